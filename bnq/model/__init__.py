@@ -1,0 +1,1 @@
+"""Networks, queries and answers: the values that every other layer shares."""

@@ -1,0 +1,118 @@
+"""The immutable network."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import NoReturn
+
+from bnq.errors import QueryError, listing, suggestion
+from bnq.model.factors import FactorGraph, directed_graph, markov_graph
+from bnq.model.parts import Potential, Utility, Variable
+
+
+class Network:
+    """A Bayesian network, an influence diagram or, with `potentials`, a Markov network.
+
+    It is valid once built, and never changes. Decisions are made in the order in which they
+    stand among `variables`.
+    """
+
+    name: str
+    description: str
+    variables: tuple[Variable, ...]
+    utilities: tuple[Utility, ...]
+    potentials: tuple[Potential, ...] | None
+    decisions: tuple[int, ...]
+    graph: FactorGraph
+    _index: Mapping[str, int]
+
+    def __init__(
+        self,
+        variables: Iterable[Variable],
+        *,
+        name: str = "",
+        description: str = "",
+        utilities: Iterable[Utility] = (),
+        potentials: Iterable[Potential] | None = None,
+    ) -> None:
+        variables = tuple(variables)
+        potentials = None if potentials is None else tuple(potentials)
+        index = {variable.name: node for node, variable in enumerate(variables)}
+        vars(self).update(
+            name=name,
+            description=description,
+            variables=variables,
+            utilities=tuple(utilities),
+            potentials=potentials,
+            decisions=tuple([node for node, v in enumerate(variables) if v.is_decision]),
+            graph=directed_graph(variables, index)
+            if potentials is None
+            else markov_graph(variables, potentials, index),
+            _index=index,
+        )
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise AttributeError("a Network cannot be changed; build a new one")
+
+    def __repr__(self) -> str:
+        return f"<Network {self.name!r} with {len(self.variables)} variables>"
+
+    def __getitem__(self, name: str) -> Variable:
+        return self.variables[self.node(name)]
+
+    @property
+    def is_directed(self) -> bool:
+        return self.potentials is None
+
+    def require_direction(self, purpose: str) -> None:
+        """Refuse `purpose`, such as "do()", on a Markov network."""
+        if not self.is_directed:
+            raise QueryError(
+                f"{purpose} needs a directed network, and this one holds plain factors. "
+                "Exact queries work on it."
+            )
+
+    def find(self, name: str) -> int | None:
+        """The number of the variable so named. Letter case is forgiven where only one fits."""
+        node = self._index.get(name)
+        return self._folded_index.get(name.casefold()) if node is None else node
+
+    def node(self, name: str) -> int:
+        """Like `find`, but an unknown name is an error that suggests another."""
+        node = self.find(name)
+        if node is not None:
+            return node
+        if any(utility.name == name for utility in self.utilities):
+            raise QueryError(f"{name} is a utility and has no states. Use `bnq decide`.")
+        raise QueryError(f"There is no variable {name!r}. {suggestion(name, self._index)}")
+
+    def state(self, node: int, name: str) -> int:
+        """The index of one of a variable's states, with letter case forgiven as in `find`."""
+        variable = self.variables[node]
+        return state_index(variable.name, variable.states, name)
+
+    @cached_property
+    def _folded_index(self) -> dict[str, int | None]:
+        return folded_index(self._index)
+
+
+def folded_index(names: Iterable[str]) -> dict[str, int | None]:
+    """Each name's position under its case-folded form; None where several names share one."""
+    index: dict[str, int | None] = {}
+    for position, name in enumerate(names):
+        folded = name.casefold()
+        index[folded] = None if folded in index else position
+    return index
+
+
+def state_index(variable: str, states: tuple[str, ...], name: str) -> int:
+    if name in states:
+        return states.index(name)
+    state = folded_index(states).get(name.casefold())
+    if state is None:
+        hint = suggestion(name, states)
+        if hint.endswith("?"):
+            hint += f" Its states are {listing(states)}."
+        raise QueryError(f"{variable} has no state {name!r}. {hint}")
+    return state
