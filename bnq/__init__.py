@@ -1,0 +1,76 @@
+"""Fast, trustworthy answers from discrete Bayesian networks."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from bnq.errors import (
+    BnqError,
+    BnqWarning,
+    BudgetError,
+    FileError,
+    ImpossibleEvidenceError,
+    QueryError,
+    UnreliableError,
+)
+
+if TYPE_CHECKING:
+    from bnq.analysis.separation import dsep
+    from bnq.analysis.structure import show
+    from bnq.cases.fitting import fit
+    from bnq.engine import Engine
+    from bnq.formats import check, dumps, examples, load, load_evidence, load_structure, loads, save
+    from bnq.model.network import Network
+    from bnq.model.parts import NoisyMax, Potential, Utility, Variable
+    from bnq.render.drawing import draw
+
+__all__ = [
+    "BnqError",
+    "BnqWarning",
+    "BudgetError",
+    "Engine",
+    "FileError",
+    "ImpossibleEvidenceError",
+    "Network",
+    "NoisyMax",
+    "Potential",
+    "QueryError",
+    "UnreliableError",
+    "Utility",
+    "Variable",
+    "check",
+    "draw",
+    "dsep",
+    "dumps",
+    "examples",
+    "fit",
+    "load",
+    "load_evidence",
+    "load_structure",
+    "loads",
+    "save",
+    "show",
+]
+
+# Where each name lives. They load on first use, so that `bnq --help` does not wait for NumPy.
+_HOMES = {
+    "analysis.separation": "dsep",
+    "analysis.structure": "show",
+    "cases.fitting": "fit",
+    "engine": "Engine",
+    "formats": "check dumps examples load load_evidence load_structure loads save",
+    "model.network": "Network",
+    "model.parts": "NoisyMax Potential Utility Variable",
+    "render.drawing": "draw",
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names.split():
+            globals()[name] = getattr(import_module(f"bnq.{module}"), name)
+            return globals()[name]
+    raise AttributeError(f"module 'bnq' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,6 +1,7 @@
 """Questions about a directed graph that is given as each node's parents."""
 
-from collections.abc import Container, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Container, Iterable, Iterator, Sequence
 
 Parents = Sequence[Sequence[int]]
 
@@ -37,3 +38,31 @@ def ancestors(parents: Parents, nodes: Iterable[int], cut: Container[int] = ()) 
                     found.add(parent)
                     queue.append(parent)
     return found
+
+
+def connected(
+    scopes: Sequence[Iterable[int]], nodes: Iterable[int], blocked: Container[int] = ()
+) -> set[int]:
+    """The positions of the scopes linked to `nodes` by a chain of shared, unblocked nodes."""
+    return set().union(*components(scopes, nodes, blocked))
+
+
+def components(
+    scopes: Sequence[Iterable[int]], nodes: Iterable[int], blocked: Container[int] = ()
+) -> Iterator[set[int]]:
+    """Like `connected`, but with one set of positions for each separate part."""
+    holders: defaultdict[int, list[int]] = defaultdict(list)
+    for position, scope in enumerate(scopes):
+        for node in scope:
+            if node not in blocked:
+                holders[node].append(position)
+    for start in nodes:
+        found: set[int] = set()
+        queue = [start]
+        for node in queue:
+            for position in holders.pop(node, ()):
+                if position not in found:
+                    found.add(position)
+                    queue += scopes[position]
+        if found:
+            yield found

@@ -1,0 +1,1 @@
+"""Speed and calibration beside the peers. `make bench` runs them all."""

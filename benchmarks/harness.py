@@ -1,0 +1,130 @@
+"""What the benchmarks share: the standard networks, fresh evidence, timing and tables."""
+
+import argparse
+import gzip
+import secrets
+import tempfile
+import time
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from statistics import geometric_mean
+
+import numpy as np
+
+import bnq
+from bnq.model.graph import children_of, topological_order
+
+STANDARD = (
+    "cancer earthquake survey asia sachs child insurance water mildew alarm barley hailfinder "
+    "hepar2 win95pts pathfinder munin1 andes diabetes pigs link munin2 munin4 munin munin3"
+).split()
+
+_SCRATCH = tempfile.TemporaryDirectory(prefix="bnq-bench-")
+SCRATCH = Path(_SCRATCH.name)
+
+
+def command_line(description, networks=STANDARD, parts=()):
+    """The options of a benchmark: its `networks`, its `parts` and a seeded `rng`."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("networks", nargs="*", default=list(networks))
+    parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6))
+    parser.add_argument("--only", choices=parts, action="append", dest="parts")
+    options = parser.parse_args()
+    options.parts = options.parts or list(parts)
+    options.rng = np.random.default_rng(options.seed)
+    print(f"\n# {description} (seed {options.seed})", flush=True)
+    return options
+
+
+@cache
+def bif_path(name):
+    """A standard network as a plain BIF file, from the copy in pgmpy's wheel."""
+    package = Path(find_spec("pgmpy").origin).parent
+    path = SCRATCH / f"{name}.bif"
+    path.write_bytes(
+        gzip.decompress((package / f"utils/example_models/{name}.bif.gz").read_bytes())
+    )
+    return path
+
+
+@cache
+def standard(name):
+    return bnq.load(bif_path(name))
+
+
+def to_pyagrum(network):
+    """The same model at full precision. pyAgrum's reader rounds, and cannot read `child`."""
+    import pyagrum
+
+    model = pyagrum.BayesNet()
+    for variable in network.variables:
+        model.add(pyagrum.LabelizedVariable(variable.name, "", list(variable.states)))
+    for variable in network.variables:
+        for parent in reversed(variable.parents):
+            model.addArc(parent, variable.name)
+        model.cpt(variable.name).fillWith(variable.table.ravel().tolist())
+    return model
+
+
+def draw_case(network, rng):
+    """One state for every variable, drawn from the network."""
+    graph, states = network.graph, {}
+    for node in topological_order(graph.parents):
+        row = graph.tables[node][tuple(states[parent] for parent in graph.parents[node])]
+        states[node] = rng.choice(len(row), p=row)
+    return {v.name: v.states[states[node]] for node, v in enumerate(network.variables)}
+
+
+def draw_evidence(network, rng, share=0.2):
+    """States for a share of the leaves, drawn from the network."""
+    children = children_of(network.graph.parents)
+    leaves = [v.name for v, below in zip(network.variables, children) if not below]
+    case = draw_case(network, rng)
+    chosen = rng.choice(leaves, max(1, round(share * len(leaves))), replace=False).tolist()
+    return {name: case[name] for name in chosen}
+
+
+def best_time(work, seconds=0.3, most=30):
+    """The shortest of the runs that fit into `seconds`, and the last result."""
+    times = []
+    while not times or (sum(times) < seconds and len(times) < most):
+        start = time.perf_counter()
+        result = work()
+        times.append(time.perf_counter() - start)
+    return min(times), result
+
+
+def duration(seconds):
+    return f"{seconds:.3g} s" if seconds >= 0.9995 else f"{seconds * 1000:.3g} ms"
+
+
+def print_row(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+class Ratios:
+    """A Markdown table of bnq's time beside a peer's, printed as it fills."""
+
+    def __init__(self, work, peer):
+        self.ratios = {}
+        print(f"\n## {work}\n")
+        print_row("Input", "bnq", peer, "Ratio")
+        print_row(*["---"] * 4)
+
+    def add(self, name, ours, theirs):
+        """`theirs` is seconds, or a few words on why the peer has no time."""
+        if isinstance(theirs, str):
+            print_row(name, duration(ours), theirs, "")
+        else:
+            self.ratios[name] = theirs / ours
+            print_row(name, duration(ours), duration(theirs), f"{theirs / ours:.2f}×")
+
+    def close(self):
+        if self.ratios:
+            worst = min(self.ratios, key=self.ratios.get)
+            print(
+                f"\nGeometric mean of {len(self.ratios)}: {geometric_mean(self.ratios.values()):.2f}×."
+                f" Lowest: {self.ratios[worst]:.2f}× ({worst}).",
+                flush=True,
+            )

@@ -1,0 +1,5 @@
+"""`python -m bnq`."""
+
+from bnq.cli import run
+
+run()

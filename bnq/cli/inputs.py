@@ -1,0 +1,49 @@
+"""From the shared options to the library's objects."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import click
+
+from bnq.cli.messages import progress_bar
+
+if TYPE_CHECKING:
+    from bnq.engine import Engine
+    from bnq.model.network import Network
+    from bnq.model.notation import Term
+
+
+class Inputs(NamedTuple):
+    engine: Engine
+    given: list[Term]  # from --given and --evidence
+    source: str  # which network this is, for a heading
+
+
+def open_inputs(network: str | Network, options: dict[str, Any]) -> Inputs:
+    """Load the network, and apply whichever encoding, evidence and budget options there are."""
+    from bnq.engine import Engine
+    from bnq.formats import load, load_evidence
+    from bnq.model.evidence import given_terms
+
+    encoding = options.get("encoding")
+    model = load(network, encoding=encoding) if isinstance(network, str) else network
+    given = given_terms(options.get("given"))
+    for path in options.get("evidence", ()):
+        given += load_evidence(path, model, encoding=encoding)
+    source = describe_source(network) if isinstance(network, str) else ""
+    return Inputs(Engine(model, **budget_arguments(options)), given, source)
+
+
+def budget_arguments(options: dict[str, Any]) -> dict[str, Any]:
+    """The budget options as keyword arguments, with a progress bar for this command."""
+    arguments = {name: options.get(name) for name in ("memory", "timeout", "jobs", "scheduler")}
+    return arguments | {"progress": click.get_current_context().with_resource(progress_bar())}
+
+
+def describe_source(network: str) -> str:
+    from bnq.formats import bundled_path
+
+    if network == "-":
+        return "network from stdin"
+    return f"bundled network {network.removesuffix('.yaml')}" if bundled_path(network) else network

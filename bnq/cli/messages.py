@@ -1,0 +1,49 @@
+"""Errors, notes and progress. All of them go to stderr."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import click
+
+from bnq.errors import BnqError
+from bnq.text import printable
+
+if TYPE_CHECKING:
+    from bnq.runtime.budget import Progress
+
+
+def report_error(error: BnqError) -> None:
+    _report("error:", "red", str(error))
+
+
+def report_note(text: str) -> None:
+    _report("note:", "yellow", text)
+
+
+def _report(label: str, colour: str, text: str) -> None:
+    lines = [printable(line) for line in f"{label} {text}".split("\n")]
+    if sys.stderr.isatty():
+        from bnq.render.console import wrapped_message
+
+        wrapped_message(lines, len(label), colour)
+    else:
+        click.echo("\n".join(lines), err=True)
+
+
+@contextmanager
+def progress_bar() -> Iterator[Progress | None]:
+    """A callback that draws a bar at a terminal once the work has gone on for a while."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from bnq.render.progress import Bar
+
+    bar = Bar()
+    try:
+        yield bar.update
+    finally:
+        bar.clear()

@@ -1,0 +1,101 @@
+"""Arguments and options that mean the same in every command."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from bnq.methods import DEFAULT_SAMPLES
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+class Count(click.ParamType):  # type: ignore[type-arg]
+    """A whole number above 0, which may be written 1e6 or 1_000_000."""
+
+    name = "N"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        try:
+            number = float(value)
+        except ValueError:
+            number = 0
+        if not 1 <= number < 1e18 or number % 1:
+            self.fail(f"{value!r} is not a whole number above 0, such as 500 or 1e6.", param, ctx)
+        return int(number)
+
+
+def together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+def complete_network(
+    ctx: click.Context, param: click.Parameter, typed: str
+) -> list[CompletionItem]:
+    from click.shell_completion import CompletionItem
+
+    from bnq.formats import examples
+
+    bundled = [CompletionItem(e.name) for e in examples() if typed and e.name.startswith(typed)]
+    return bundled or [CompletionItem(typed, type="file")]
+
+
+network_argument = click.argument("network", shell_complete=complete_network)
+
+encoding_option = click.option(
+    "--encoding", metavar="NAME", help="For input that is not UTF-8, such as cp1252 or utf-16."
+)
+
+evidence_options = together(
+    click.option(
+        "-g", "--given", metavar="TEXT", multiple=True, help='Evidence, such as "A=a, B!=b".'
+    ),
+    click.option(
+        "--evidence",
+        metavar="FILE",
+        type=click.Path(),
+        multiple=True,
+        help="Evidence from a JSON or YAML mapping, or a UAI .evid file.",
+    ),
+)
+
+sampling_options = together(
+    click.option("-n", "--samples", type=Count(), help=f"Samples to keep [{DEFAULT_SAMPLES:,}]."),
+    click.option(
+        "--seed", type=click.IntRange(0), metavar="N", help="The same seed gives the same output."
+    ),
+)
+
+budget_options = together(
+    click.option("--memory", metavar="SIZE", help="Memory for working arrays [2GiB]."),
+    click.option("--timeout", type=float, metavar="SECONDS", help="Time budget [300 for a query]."),
+    click.option("--jobs", type=Count(), help="Threads [every core]."),
+    click.option("--scheduler", metavar="ADDRESS", help="Work on this Dask cluster."),
+)
+
+output_option = click.option(
+    "-o", "--output", metavar="FILE", type=click.Path(), help="Write here, not to stdout."
+)
+
+
+def format_options(*formats: str) -> Callable[[Command], Command]:
+    """--json, --format and -o, as the parameters `as_json`, `format` and `output`."""
+    return together(
+        click.option("--json", "as_json", is_flag=True, help="JSON, one object per line."),
+        click.option(
+            "--format",
+            type=click.Choice(formats or ("table", "json", "csv"), case_sensitive=False),
+            help="By default, as the name after -o suggests.",
+        ),
+        output_option,
+    )

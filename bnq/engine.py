@@ -1,0 +1,192 @@
+"""The Engine: every question that can be asked of one network.
+
+Each method imports what it needs when it is called, so that a query starts quickly.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+from bnq.errors import QueryError, suggestion
+from bnq.exact.answering import ExactMethod, answer_exactly
+from bnq.exact.solver import Solver
+from bnq.methods import DEFAULT_SAMPLES, EXACT_METHODS, METHODS
+from bnq.model.answers import Answer
+from bnq.model.evidence import Evidence, Given, given_terms, resolve
+from bnq.model.network import Network
+from bnq.model.query import read_query
+from bnq.runtime.budget import DEFAULT_MEMORY, Budget, Progress, parse_bytes
+
+if TYPE_CHECKING:
+    import pyarrow
+
+    from bnq.analysis.decisions import Strategy
+    from bnq.analysis.ranking import Ranking
+    from bnq.analysis.sensitivity import Sensitivity
+    from bnq.cases.scoring import ScoreStream
+    from bnq.sampling.rows import SampleStream
+
+
+class Engine:
+    """Answers questions about a network, and keeps its plans between calls.
+
+    `memory` (bytes, or text such as "4GiB") and `timeout` (seconds) bound each call. Blocks of
+    work run on `jobs` threads, or on the Dask cluster whose address is `scheduler`.
+    """
+
+    def __init__(
+        self,
+        network: Network,
+        *,
+        memory: int | str | None = None,
+        timeout: float | None = None,
+        jobs: int | None = None,
+        scheduler: str | None = None,
+        progress: Progress | None = None,
+    ) -> None:
+        if not isinstance(network, Network):
+            raise QueryError("An Engine takes a Network. Open a file with bnq.load first.")
+        if timeout is not None and not (isinstance(timeout, Real) and timeout > 0):
+            raise QueryError(f"The timeout must be a number of seconds above 0, not {timeout!r}.")
+        self.network = network
+        self.budget = Budget(
+            DEFAULT_MEMORY if memory is None else parse_bytes(memory),
+            timeout,
+            None if jobs is None else _whole("jobs", jobs),
+            scheduler,
+            progress,
+        )
+        self.solver = Solver(network, self.budget)
+
+    def query(
+        self,
+        query: str = "P(*)",
+        evidence: Given = None,
+        *,
+        method: str = "exact",
+        n: int | None = None,
+        seed: int | None = None,
+        precision: float | None = None,
+        top: int = 1,
+        explain: bool = False,
+        order: str | Sequence[str] | None = None,
+    ) -> Answer:
+        """Answer a query such as "P(A | B=b)". `evidence` adds to the query's own.
+
+        `n`, `seed` and `precision` steer a sampler, and `top` asks MPE or MAP for several
+        assignments. `explain` attaches the work, and `order` sets the order of elimination.
+        """
+        question = read_query(self.network, query, evidence)
+        if top != 1:
+            top = _whole("top", top)
+        if method not in METHODS:
+            raise QueryError(f"There is no method {method!r}. {suggestion(str(method), METHODS)}")
+        if order is not None and method != "exact":
+            raise QueryError(f"An order is for the exact method, not {method}. Drop one of them.")
+        if method not in EXACT_METHODS:
+            from bnq.sampling.estimating import estimate
+
+            count = None if n is None else _whole("n", n)
+            return estimate(self.solver, question, method, count, _seed(seed), precision, explain)
+        if explain or order is not None:
+            from bnq.analysis.explaining import answer_step_by_step
+
+            return answer_step_by_step(self.solver, question, method, top, order, explain)
+        solver: ExactMethod = self.solver
+        if method == "enumeration":
+            from bnq.exact.enumeration import Enumeration
+
+            solver = Enumeration(self.network, self.budget)
+        return answer_exactly(solver, question, top)
+
+    def sample(
+        self,
+        n: int = DEFAULT_SAMPLES,
+        evidence: Given = None,
+        *,
+        method: str | None = None,
+        seed: int | None = None,
+    ) -> pyarrow.Table:
+        """Draw `n` rows: by default from the prior or, with evidence, exactly from the posterior."""
+        return self.sample_stream(n, evidence, method=method, seed=seed).to_table()
+
+    def sample_stream(
+        self,
+        n: int = DEFAULT_SAMPLES,
+        evidence: Given = None,
+        *,
+        method: str | None = None,
+        seed: int | None = None,
+    ) -> SampleStream:
+        """The rows of `sample`, a block at a time and in constant memory."""
+        from bnq.sampling.rows import SampleStream
+
+        known = self.evidence(evidence)
+        return SampleStream(self.solver, known, method, _whole("n", n), _seed(seed))
+
+    def score(
+        self,
+        cases: Any,
+        targets: str | Sequence[str] = (),
+        evidence: Given = None,
+        *,
+        fill: bool = False,
+        encoding: str | None = None,
+    ) -> pyarrow.Table:
+        """Each case with its targets' posteriors; `fill` also completes its empty cells.
+
+        `cases` is a pyarrow Table, a data frame, a dict of columns or the path of a file.
+        """
+        return self.score_stream(cases, targets, evidence, fill=fill, encoding=encoding).to_table()
+
+    def score_stream(
+        self,
+        cases: Any,
+        targets: str | Sequence[str] = (),
+        evidence: Given = None,
+        *,
+        fill: bool = False,
+        encoding: str | None = None,
+    ) -> ScoreStream:
+        """The rows of `score`, a block at a time and in constant memory."""
+        from bnq.cases.scoring import ScoreStream
+
+        names = [targets] if isinstance(targets, str) else list(targets)
+        return ScoreStream(self.solver, cases, names, self.evidence(evidence), fill, encoding)
+
+    def decide(self, evidence: Given = None) -> Strategy:
+        """The decisions with the highest expected utility, and what information is worth."""
+        from bnq.analysis.decisions import decide
+
+        return decide(self.solver, self.evidence(evidence))
+
+    def rank(self, target: str, evidence: Given = None) -> Ranking:
+        """The unobserved variables, by how much each would tell about `target`."""
+        from bnq.analysis.ranking import rank
+
+        return rank(self.solver, self.network.node(target), self.evidence(evidence))
+
+    def sensitivity(
+        self, query: str, evidence: Given = None, *, top: int | None = None
+    ) -> Sensitivity:
+        """The derivative of a probability by each table entry, or by the `top` that matter most."""
+        from bnq.analysis.sensitivity import sensitivity
+
+        count = None if top is None else _whole("top", top)
+        return sensitivity(self.solver, read_query(self.network, query, evidence), count)
+
+    def evidence(self, given: Given) -> Evidence:
+        """Findings in any accepted form, checked against the network."""
+        return resolve(self.network, given_terms(given))
+
+
+def _whole(name: str, value: Any, least: int = 1) -> int:
+    if not isinstance(value, Real) or not least <= float(value) < 1e30 or float(value) % 1:
+        raise QueryError(f"{name} must be a whole number, {least} or more, not {value!r}.")
+    return int(value)  # type: ignore[call-overload, no-any-return]
+
+
+def _seed(seed: int | None) -> int | None:
+    return None if seed is None else _whole("seed", seed, least=0)

@@ -1,0 +1,1 @@
+"""Exact inference: plan a tree of pairwise contractions, then run it up and down."""

@@ -1,0 +1,134 @@
+"""From a query to its exact answer, by elimination or by enumeration."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import product
+from math import exp, isnan, prod
+from typing import Protocol
+
+from bnq.exact.arithmetic import Scaled
+from bnq.exact.solver import Solver
+from bnq.exact.tasks import Posteriors
+from bnq.exact.traceback import States
+from bnq.model.answers import (
+    Answer,
+    Assignment,
+    Assignments,
+    JointTable,
+    Marginals,
+    Probability,
+    Row,
+)
+from bnq.model.evidence import Evidence, resolve
+from bnq.model.network import Network
+from bnq.model.parts import Scope
+from bnq.model.query import Query
+from bnq.runtime.budget import Budget
+
+_BYTES_PER_ROW = 500
+_BYTES_PER_CELL = 60
+
+
+class ExactMethod(Protocol):
+    method: str
+    network: Network
+    budget: Budget
+
+    def joint(self, targets: Scope, evidence: Evidence) -> Scaled: ...
+    def posterior(self, target: int, evidence: Evidence) -> list[float] | None: ...
+    def marginals(self, targets: Scope, evidence: Evidence) -> tuple[Posteriors, Scaled]: ...
+    def best(self, targets: Scope, evidence: Evidence, top: int) -> list[tuple[float, States]]: ...
+
+
+def answer_exactly(method: ExactMethod, query: Query, top: int = 1) -> Answer:
+    answer: Answer | None
+    if query.kind == "marginals":
+        answer = _marginals(method, query)
+    elif query.kind == "assignments":
+        answer = _assignments(method, query, top)
+    else:
+        answer = _ratio(method, query)
+    if answer is None:
+        from bnq.exact.conflict import impossible
+
+        raise impossible(Solver(method.network, method.budget), query.evidence)
+    return answer
+
+
+def table_rows(network: Network, nodes: Scope, budget: Budget) -> Iterator[dict[str, str]]:
+    """Each assignment of the nodes, the last one fastest. Refuses at once if there are too many."""
+    variables = [network.variables[node] for node in nodes]
+    _require_room(budget, prod(len(variable.states) for variable in variables), len(nodes))
+    names = [variable.name for variable in variables]
+    return (dict(zip(names, states)) for states in product(*[v.states for v in variables]))
+
+
+def _require_room(budget: Budget, rows: int, columns: int) -> None:
+    rows = min(rows, 10**300)
+    budget.require_memory(
+        rows * (_BYTES_PER_ROW + _BYTES_PER_CELL * columns),
+        f"An answer of {rows:,} rows" if rows < 1e12 else f"An answer of {rows:.1e} rows",
+        "Ask about fewer variables, for each one's marginal with P(*), or for a few best rows "
+        "with MAP(...) and --top.",
+    )
+
+
+def _marginals(method: ExactMethod, query: Query) -> Marginals | None:
+    variables, log_evidence = method.network.variables, None
+    if query.everything:
+        found, total = method.marginals(query.targets, query.evidence)
+        if total.is_zero():
+            return None
+        log_evidence = total.log_number()
+    else:
+        posterior = method.posterior(query.targets[0], query.evidence)
+        if posterior is None:
+            return None
+        found = {query.targets[0]: posterior}
+    named = {
+        variables[node].name: dict(zip(variables[node].states, found[node]))
+        for node in query.targets
+    }
+    return Marginals(query.text, method.method, named, log_evidence)
+
+
+def _ratio(method: ExactMethod, query: Query) -> Probability | JointTable | None:
+    """P(conditions, targets, event, evidence) over P(conditions, evidence)."""
+    network, evidence, nodes = method.network, query.evidence, query.conditions + query.targets
+    assignments = table_rows(network, nodes, method.budget)
+    if query.event:
+        bottom = method.joint(query.conditions, evidence)
+        top = method.joint(nodes, resolve(network, evidence.terms + query.event))
+        bottom = bottom._replace(values=bottom.values[(..., *[None] * len(query.targets))])
+    else:
+        top = method.joint(nodes, evidence)
+        bottom = top.total(tuple(range(len(query.conditions), len(nodes))))
+    if bottom.is_zero():
+        return None
+    shares = top.over(bottom).clip(max=1).ravel().tolist()
+    if query.kind == "probability":
+        log_p = min(top.log_number() - bottom.log_number(), 0.0)
+        return Probability(query.text, method.method, shares[0], log_p)
+    rows = [Row(row, None if isnan(p) else p) for row, p in zip(assignments, shares)]
+    return JointTable(query.text, method.method, rows, len(query.conditions))
+
+
+def _assignments(method: ExactMethod, query: Query, top: int) -> Assignments | None:
+    variables, sizes = method.network.variables, method.network.graph.sizes
+    if top > 1:
+        count = prod(sizes[node] for node in query.targets[:100])
+        _require_room(method.budget, min(top, count), len(query.targets))
+    found = method.best(query.targets, query.evidence, top)
+    if not found:
+        return None
+    log_evidence = method.joint((), query.evidence).log_number()
+    assignments = [
+        Assignment(
+            {variables[node].name: variables[node].states[states[node]] for node in query.targets},
+            exp(min(log_joint - log_evidence, 0.0)),
+            log_joint,
+        )
+        for log_joint, states in found
+    ]
+    return Assignments(query.text, method.method, assignments, log_evidence)

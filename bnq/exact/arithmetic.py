@@ -1,0 +1,144 @@
+"""The three arithmetics that a tree can run in, and the guard against underflow.
+
+Plain floats are fastest. Each array carries a *span*, a bound on |log2| of its non-zero entries,
+so it is known beforehand whether a product could leave the range of a float. If it could, the
+operands are rescaled by a power of two. If that is not enough, the job starts again in
+logarithms. So no entry is ever rounded to zero, and a zero result means "impossible".
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from bnq.model.parts import Floats, Scope
+
+MAX_SPAN = 1000.0
+LN2 = math.log(2)
+_SMALL_PRODUCT = 8192
+_SAFE_SUM = 1e-280
+
+
+class OutOfRangeError(ArithmeticError):
+    """The entries of one array lie too far apart for plain floats."""
+
+
+class Arithmetic(NamedTuple):
+    logarithmic: bool
+    times: np.ufunc
+    plus: np.ufunc
+    matmul: Callable[..., Floats]  # (..., M, K) with (..., K, N); a third argument takes the result
+
+
+def log(values: Floats) -> Floats:
+    with np.errstate(divide="ignore"):
+        return np.log(values)
+
+
+def rescaled(values: Floats) -> tuple[Floats, int, float]:
+    """The values over a power of two that centres them on 1, that power, and their span."""
+    high = float(values.max())
+    if high == 0:
+        return values, 0, 0.0
+    low = float(values.min()) or float(values.min(where=values > 0, initial=high))
+    bottom, top = math.log2(low), math.log2(high)
+    power = round((bottom + top) / 2)
+    return np.ldexp(values, -power), power, (top - bottom) / 2 + 1
+
+
+def _max_matmul(left: Floats, right: Floats, out: Floats | None = None) -> Floats:
+    inner, columns = right.shape[-2:]
+    if left.size * columns <= _SMALL_PRODUCT or inner > left.size * columns // inner:
+        best: Floats = np.maximum.reduce(left[..., None] + right[..., None, :, :], -2, None, out)
+        return best
+    best = np.add(left[..., :1], right[..., :1, :], out)
+    term = np.empty_like(best)
+    for k in range(1, inner):
+        np.maximum(best, np.add(left[..., k : k + 1], right[..., k : k + 1, :], term), out=best)
+    return best
+
+
+def _log_matmul(left: Floats, right: Floats, out: Floats | None = None) -> Floats:
+    inner, columns = right.shape[-2:]
+    if inner == 1:
+        return np.add(left, right, out)
+    if left.size * columns <= _SMALL_PRODUCT // 16:
+        terms = left[..., None] + right[..., None, :, :]
+        total: Floats = np.logaddexp.reduce(terms, -2, None, out)
+        return total
+    left_top, right_top = _finite_max(left, -1), _finite_max(right, -2)
+    sums = np.exp(left - left_top) @ np.exp(right - right_top)
+    total = np.add(log(sums), left_top + right_top, out)
+    doubtful = sums < _SAFE_SUM
+    if doubtful.any():
+        # The largest terms of a row and a column need not meet, so these sums may have underflowed.
+        doubtful &= np.isfinite(left).astype(float) @ np.isfinite(right).astype(float) > 0
+        places = np.argwhere(doubtful)
+        for part in np.array_split(places, 1 + len(places) * inner // 65536):
+            *batch, row, column = part.T
+            terms = left[(*batch, row)] + right.swapaxes(-1, -2)[(*batch, column)]
+            total[(*batch, row, column)] = np.logaddexp.reduce(terms, -1)
+    return total
+
+
+def _finite_max(values: Floats, axis: int | Scope | None) -> Floats:
+    top = values.max(axis, keepdims=True)
+    return np.where(top > -np.inf, top, 0)
+
+
+SUM = Arithmetic(False, np.multiply, np.add, np.matmul)
+LOG_SUM = Arithmetic(True, np.add, np.logaddexp, _log_matmul)
+LOG_MAX = Arithmetic(True, np.add, np.maximum, _max_matmul)
+
+
+class Scaled(NamedTuple):
+    """Numbers of any size: `values` (or their exponentials) times 2 ** `power`."""
+
+    values: Floats
+    power: int = 0
+    logarithmic: bool = False
+
+    def logs(self) -> Floats:
+        return (self.values if self.logarithmic else log(self.values)) + self.power * LN2
+
+    def log_number(self) -> float:
+        """The logarithm of the only entry."""
+        value: float = self.values.item()
+        if self.logarithmic:
+            return value + self.power * LN2
+        mantissa, exponent = math.frexp(value)
+        return math.log(2 * mantissa) + (self.power + exponent - 1) * LN2 if value else -math.inf
+
+    def is_zero(self) -> bool:
+        return bool(self.values.max() == -np.inf) if self.logarithmic else not self.values.any()
+
+    def total(self, axes: Scope | None = None) -> Scaled:
+        """The sums over `axes`, which stay with length 1."""
+        plus = np.logaddexp if self.logarithmic else np.add
+        return self._replace(values=plus.reduce(self.values, axes, keepdims=True))
+
+    def over(self, divisor: Scaled) -> Floats:
+        """The quotient as plain floats; NaN where both are zero."""
+        with np.errstate(all="ignore"):
+            if self.logarithmic or divisor.logarithmic:
+                return np.exp(self.logs() - divisor.logs())
+            (top, top_power), (bottom, bottom_power) = (
+                np.frexp(self.values),
+                np.frexp(divisor.values),
+            )
+            return np.ldexp(top / bottom, top_power - bottom_power + (self.power - divisor.power))
+
+    def plus(self, other: Scaled) -> Scaled:
+        return Scaled(np.logaddexp(self.logs(), other.logs()), 0, True)
+
+    def shares(self) -> list[float] | None:
+        """A vector's entries over their sum, or None if that is zero."""
+        values = self.values
+        if self.logarithmic:
+            values = np.exp(values - _finite_max(values, None))
+        entries = values.tolist()
+        total = sum(entries)
+        return [entry / total for entry in entries] if total else None

@@ -1,0 +1,56 @@
+"""Naming the findings that make evidence impossible."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from bnq.errors import BudgetError, ImpossibleEvidenceError, listing
+from bnq.exact.solver import Solver
+from bnq.model.evidence import Evidence, resolve
+from bnq.model.notation import Term
+from bnq.runtime.budget import Deadline
+
+_SEARCH_SECONDS = 5.0
+
+
+def impossible(solver: Solver, evidence: Evidence) -> ImpossibleEvidenceError:
+    """The error for evidence that is known to have probability zero."""
+    network = solver.network
+    checker = Solver(network, solver.budget._replace(timeout=_SEARCH_SECONDS))
+    deadline = Deadline(_SEARCH_SECONDS)
+
+    def conflicts(terms: list[Term]) -> bool:
+        try:
+            deadline.check()
+            return not checker.is_possible(resolve(network, terms))
+        except BudgetError:
+            return False  # unproven, so the findings stay in the set
+
+    # An intervention can make findings possible again, so all stay in force during the search.
+    forced = [term for term in evidence.terms if resolve(network, [term]).forced]
+    seen = [term for term in evidence.terms if term not in forced]
+    needed = [] if conflicts(forced) else _fewest(forced, seen, conflicts)
+    if not conflicts(needed):
+        needed += _fewest(needed, forced, conflicts)
+    names = [str(term) for term in needed]
+    if not names:
+        return ImpossibleEvidenceError("Every assignment has weight zero. Check the factors.")
+    cause = "cannot happen" if len(names) == 1 else "cannot all hold"
+    return ImpossibleEvidenceError(
+        f"The evidence is impossible: {listing(names, 30)} {cause} in this network. "
+        f"Change or drop {'it' if len(names) == 1 else 'one of them'}.",
+        names,
+    )
+
+
+def _fewest(
+    kept: list[Term], candidates: list[Term], conflicts: Callable[[list[Term]], bool]
+) -> list[Term]:
+    """A minimal part of `candidates` that conflicts with `kept` (Junker's QuickXplain)."""
+    if len(candidates) <= 1:
+        return candidates
+    front, back = candidates[: len(candidates) // 2], candidates[len(candidates) // 2 :]
+    from_back = [] if conflicts(kept + front) else _fewest(kept + front, back, conflicts)
+    if from_back and conflicts(kept + from_back):
+        return from_back
+    return _fewest(kept + from_back, front, conflicts) + from_back

@@ -1,0 +1,97 @@
+"""Inference by enumeration: write out the whole joint table, and add up its entries.
+
+It shares no arithmetic with elimination, which makes it the oracle for the tests.
+"""
+
+from __future__ import annotations
+
+from math import prod
+
+import numpy as np
+
+from bnq.errors import BudgetError
+from bnq.exact.arithmetic import Scaled, log
+from bnq.exact.tasks import Posteriors
+from bnq.exact.traceback import States
+from bnq.model.evidence import Evidence
+from bnq.model.network import Network
+from bnq.model.parts import Floats, Scope
+from bnq.runtime.budget import Budget
+
+MOST_ENTRIES = 1 << 24
+
+
+class Enumeration:
+    """The same questions as `Solver`, answered the textbook way."""
+
+    method = "enumeration"
+
+    def __init__(self, network: Network, budget: Budget) -> None:
+        self.network = network
+        self.budget = budget
+
+    def joint(self, targets: Scope, evidence: Evidence) -> Scaled:
+        nodes, logs = self._whole_joint(targets, evidence)
+        return Scaled(self._summed(logs, nodes, targets), 0, True)
+
+    def posterior(self, target: int, evidence: Evidence) -> list[float] | None:
+        return self.joint((target,), evidence).shares()
+
+    def marginals(self, targets: Scope, evidence: Evidence) -> tuple[Posteriors, Scaled]:
+        nodes, logs = self._whole_joint(targets, evidence)
+        sums = {node: Scaled(self._summed(logs, nodes, (node,)), 0, True) for node in targets}
+        total = Scaled(self._summed(logs, nodes, ()), 0, True)
+        return {node: table.shares() or [] for node, table in sums.items()}, total
+
+    def best(self, targets: Scope, evidence: Evidence, top: int) -> list[tuple[float, States]]:
+        free = tuple([node for node in targets if self.network.graph.sizes[node] > 1])
+        logs = self.joint(free, evidence).values
+        certain = dict.fromkeys(targets, 0)
+        return [
+            (
+                float(logs.flat[entry]),
+                certain | dict(zip(free, map(int, np.unravel_index(entry, logs.shape)))),
+            )
+            for entry in np.argsort(-logs, axis=None, kind="stable")[:top]
+            if logs.flat[entry] > -np.inf
+        ]
+
+    def _whole_joint(self, targets: Scope, evidence: Evidence) -> tuple[list[int], Floats]:
+        """ln P(nodes, evidence), with an axis for each target and each unobserved node."""
+        graph, sizes = self.network.graph, self.network.graph.sizes
+        fixed = {node: state for node, state in evidence.observed.items() if node not in targets}
+        nodes = [node for node, size in enumerate(sizes) if size > 1 and node not in fixed]
+        self._require_room(prod(sizes[node] for node in nodes))
+        factors = [
+            (scope, table)
+            for factor, (scope, table) in enumerate(zip(graph.scopes, graph.tables))
+            if factor not in evidence.forced
+        ]
+        factors += [((node,), weights) for node, weights in evidence.likelihoods]
+        factors += [
+            ((node,), (np.arange(sizes[node]) == state).astype(float))
+            for node, state in evidence.observed.items()
+            if node not in fixed
+        ]
+        shape = [sizes[node] for node in nodes]
+        states = dict(zip(nodes, np.indices(shape, sparse=True)))
+        logs = np.zeros(shape)
+        for scope, table in factors:
+            logs += log(table)[tuple([states.get(node, fixed.get(node, 0)) for node in scope])]
+        return nodes, logs
+
+    def _summed(self, logs: Floats, nodes: list[int], targets: Scope) -> Floats:
+        front = [nodes.index(node) for node in targets if node in nodes]
+        shape = [self.network.graph.sizes[node] for node in targets]
+        rows = np.moveaxis(logs, front, range(len(front))).reshape(prod(shape), -1)
+        top = np.nan_to_num(rows.max(1), neginf=0)
+        return (log(np.exp(rows - top[:, None]).sum(1)) + top).reshape(shape)
+
+    def _require_room(self, entries: int) -> None:
+        remedy = "Use --method exact, which does not build the joint table."
+        if entries > MOST_ENTRIES:
+            count = f"about 10^{entries.bit_length() * 0.30103:.0f}"
+            raise BudgetError(
+                f"Enumeration would add up {count} terms, and its limit is {MOST_ENTRIES:,}. {remedy}"
+            )
+        self.budget.require_memory(32 * entries, "Enumeration", remedy)

@@ -1,0 +1,88 @@
+"""Greedy elimination orders, and the tree that an order gives."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from heapq import heapify, heappop, heappush
+from math import log2
+
+from bnq.exact.plan import Tree
+from bnq.model.parts import Scope
+
+Neighbours = dict[int, set[int]]
+
+# No table over this many variables can be held, so an order that reaches it is not refined.
+HOPELESS_DEGREE = 100
+
+
+def neighbours_of(scopes: Iterable[Sequence[int]]) -> Neighbours:
+    """The graph that links the variables of each scope."""
+    neighbours: Neighbours = {}
+    for scope in scopes:
+        for node in scope:
+            if node in neighbours:
+                neighbours[node].update(scope)
+            else:
+                neighbours[node] = set(scope)
+    for node, near in neighbours.items():
+        near.remove(node)
+    return neighbours
+
+
+def smallest_first(scopes: Iterable[Sequence[int]], sizes: Sequence[int], keep: Scope) -> list[int]:
+    """Always eliminate the variable that leaves the smallest table. The cheapest order to find."""
+    neighbours = neighbours_of(scopes)
+    bits = {node: int(1024 * log2(sizes[node])) for node in neighbours}
+    bits_of = bits.__getitem__
+    weight = {node: sum(map(bits_of, near)) for node, near in neighbours.items()}
+    heap = [(cost, node) for node, cost in weight.items() if node not in keep]
+    heapify(heap)
+    order = []
+    while heap:
+        cost, node = heappop(heap)
+        if weight[node] != cost:
+            continue
+        near = neighbours.pop(node)
+        order.append(node)
+        if len(near) > HOPELESS_DEGREE:
+            return order + [other for other in neighbours if other not in keep]
+        weight[node] = -1
+        for other in near:
+            around = neighbours[other]
+            around.remove(node)
+            weight[other] -= bits[node]
+            if len(near) > 1:
+                gained = near - around
+                gained.remove(other)
+                around |= gained
+                weight[other] += sum(map(bits_of, gained))
+            if other not in keep:
+                heappush(heap, (weight[other], other))
+    return order
+
+
+def tree_from_order(scopes: Sequence[Sequence[int]], order: Sequence[int]) -> Tree:
+    """Bucket elimination as pairs: each variable's tables are joined, the narrowest first."""
+    last = len(order)
+    rank = {node: position for position, node in enumerate(order)}
+    buckets: list[list[tuple[int, int, set[int]]]] = [[] for _ in range(last + 1)]
+    for leaf, scope in enumerate(scopes):
+        ranks = {rank.get(node, last) for node in scope} or {last}
+        buckets[min(ranks)].append((len(scope), leaf, ranks))
+    tree: Tree = []
+    result = len(scopes)
+    for position, bucket in enumerate(buckets):
+        if not bucket:
+            continue
+        bucket.sort()
+        _, joined, ranks = bucket.pop(0)
+        for _, other, other_ranks in bucket:
+            tree.append((joined, other))
+            ranks |= other_ranks
+            joined = result
+            result += 1
+        if position < last:
+            ranks.remove(position)
+            buckets[min(ranks) if ranks else last].append((len(ranks), joined, ranks))
+        bucket.clear()
+    return tree

@@ -1,0 +1,144 @@
+"""A tree of pairwise contractions with its cost, worked out from scopes and sizes alone."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from math import log2, prod
+from typing import NamedTuple
+
+from bnq.model.parts import Scope
+
+# The two arrays that each step joins. Leaves are numbered first, then each step's result.
+Tree = list[tuple[int, int]]
+
+# A step is cut into tiles when it moves more entries than this, or holds many tiny matrices.
+LARGE_STEP = 40_000
+LARGE_BATCH = 512
+TINY_MATRICES = 256
+
+_COUNTLESS = 10**250  # keeps the cost of a hopeless plan within a float
+
+
+class Pace(NamedTuple):
+    """Seconds per step, per entry read or written, and per multiplication."""
+
+    step: float
+    entry: float
+    product: float
+    keeps_results: bool  # whether every step's result is needed again
+
+
+UP = Pace(2e-6, 1.0e-9, 0.03e-9, False)
+UP_AND_DOWN = Pace(8e-6, 3.0e-9, 0.09e-9, True)
+UP_AND_TRACEBACK = Pace(10e-6, 1.0e-9, 0.5e-9, True)
+
+
+class Step(NamedTuple):
+    """One batched matrix product: (batch, left only, summed) times (batch, summed, right only)."""
+
+    left: int
+    right: int
+    left_axes: list[int]
+    left_shape: Scope
+    right_axes: list[int]
+    right_shape: Scope
+    shape: list[int]
+    summed: list[int]
+    growth: float  # the bits that the sum can add to the span
+    is_large: bool
+
+
+class Plan:
+    """The steps of a tree. Each variable not in `keep` must stand in two leaves or more."""
+
+    def __init__(
+        self, leaves: Sequence[Scope], sizes: Sequence[int], keep: Scope, tree: Tree
+    ) -> None:
+        self.sizes = sizes
+        self.keep = keep
+        self.tree = tree
+        self.leaf_count = len(leaves)
+        self.scopes: list[Sequence[int]] = list(leaves)
+        self.steps: list[Step] = []
+        self.products = 0
+        self.entries = 0
+        self._compile()
+
+    def _compile(self) -> None:
+        scopes, sizes = self.scopes, self.sizes
+        holders = dict.fromkeys(self.keep, 1)
+        for scope in scopes:
+            for node in scope:
+                holders[node] = holders.get(node, 0) + 1
+        for left, right in self.tree:
+            a, b = scopes[left], scopes[right]
+            shared: list[int] = []
+            summed: list[int] = []
+            own: list[int] = []
+            batch = rows = inner = columns = 1
+            for node in a:
+                if node not in b:
+                    own.append(node)
+                    rows *= sizes[node]
+                elif holders[node] > 2:
+                    holders[node] -= 1
+                    shared.append(node)
+                    batch *= sizes[node]
+                else:
+                    summed.append(node)
+                    inner *= sizes[node]
+            own = shared + own
+            left_axes = list(map(a.index, own + summed))
+            right_axes = list(map(b.index, shared + summed))
+            for axis, node in enumerate(b):
+                if node not in a:
+                    own.append(node)
+                    right_axes.append(axis)
+                    columns *= sizes[node]
+            products = rows * inner * columns
+            entries = batch * ((rows + columns) * inner + rows * columns)
+            self.products += batch * products
+            self.entries += entries
+            scopes.append(own)
+            self.steps.append(
+                Step(
+                    left,
+                    right,
+                    left_axes,
+                    (batch, rows, inner),
+                    right_axes,
+                    (batch, inner, columns),
+                    [sizes[node] for node in own],
+                    summed,
+                    log2(inner),
+                    entries > LARGE_STEP or (batch > LARGE_BATCH and products < TINY_MATRICES),
+                )
+            )
+
+    def seconds(self, pace: Pace) -> float:
+        return (
+            len(self.steps) * pace.step
+            + min(self.entries, _COUNTLESS) * pace.entry
+            + min(self.products, _COUNTLESS) * pace.product
+        )
+
+    def memory(self, pace: Pace) -> int:
+        """The most bytes that results take at one time."""
+        size = self.result_sizes
+        live = peak = 0
+        for result, (left, right) in enumerate(self.tree, self.leaf_count):
+            live += size[result]
+            peak = max(peak, live)
+            if not pace.keeps_results:
+                live -= size[left] + size[right]
+        if pace is UP_AND_DOWN:
+            for result, (left, right) in reversed(list(enumerate(self.tree, self.leaf_count))):
+                peak = max(peak, live + size[left] + size[right])
+                live -= size[result]
+        return 8 * peak
+
+    @cached_property
+    def result_sizes(self) -> list[int]:
+        """The entries of each array that the plan allocates, and so 0 for a leaf."""
+        return [0] * self.leaf_count + [prod(step.shape) for step in self.steps]

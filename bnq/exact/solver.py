@@ -1,0 +1,150 @@
+"""Exact inference on one network: choose the factors that matter, and keep their plans."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from bnq.exact import tasks
+from bnq.exact.arithmetic import Scaled
+from bnq.exact.problem import Binding, Problem, with_likelihoods
+from bnq.exact.tasks import Posteriors
+from bnq.exact.traceback import States
+from bnq.model.evidence import Evidence
+from bnq.model.graph import ancestors, connected
+from bnq.model.network import Network
+from bnq.model.parts import Scope
+from bnq.runtime.budget import Budget
+
+Kept = TypeVar("Kept")
+_MOST_KEPT = 128
+
+
+class Solver:
+    """Variable elimination. Its methods take and give node numbers, not names."""
+
+    method = "exact"
+
+    def __init__(self, network: Network, budget: Budget) -> None:
+        self.network = network
+        self.budget = budget
+        self._kept: dict[Hashable, Any] = {}
+        sizes = network.graph.sizes
+        self._certain = {n: 0 for n, size in enumerate(sizes) if size == 1} if 1 in sizes else {}
+
+    def kept(self, key: Hashable, make: Callable[[], Kept]) -> Kept:
+        """What `make` gave for this key before, if that is still remembered."""
+        found: Kept | None = self._kept.get(key)
+        if found is None:
+            if len(self._kept) >= _MOST_KEPT:
+                self._kept.pop(next(iter(self._kept)), None)
+            found = self._kept[key] = make()
+        return found
+
+    def problem(self, targets: Scope, evidence: Evidence, keep: Scope = ()) -> Problem:
+        """The factors that bear on the targets or the evidence, with observed states filled in."""
+        evidence = self._settled(evidence)
+        binding = self.kept(
+            (targets, keep, _pattern(evidence)),
+            lambda: Binding(self.network.graph, self.relevant(targets, evidence), evidence, keep),
+        )
+        return binding.problem(evidence)
+
+    def relevant(self, targets: Iterable[int], evidence: Evidence) -> list[int]:
+        """The factors left when what is below no target and no finding has summed to 1."""
+        graph = self.network.graph
+        factors: Iterable[int] = range(len(graph.scopes))
+        if self.network.is_directed:
+            nodes = ancestors(graph.parents, [*targets, *evidence.nodes()], evidence.forced)
+            factors = sorted(nodes - evidence.forced)
+        return [*factors, *range(len(graph.scopes), len(graph.scopes) + len(evidence.likelihoods))]
+
+    def joint(self, targets: Scope, evidence: Evidence) -> Scaled:
+        """P(targets, evidence), with an axis for each target."""
+        known = self._settled(evidence).observed
+        free = tuple([node for node in targets if node not in known])
+        result = tasks.total(self.problem(free, evidence, free), self.budget)
+        if len(free) == len(targets):
+            return result
+        shape = [self.network.graph.sizes[node] for node in targets]
+        values = np.full(shape, -np.inf if result.logarithmic else 0.0)
+        values[tuple([known.get(node, slice(None)) for node in targets])] = result.values
+        return result._replace(values=values)
+
+    def posterior(self, target: int, evidence: Evidence) -> list[float] | None:
+        """P(target | evidence), or None if the evidence is impossible."""
+        settled = self._settled(evidence)
+        if target in settled.observed or not evidence.observed:
+            return self.joint((target,), evidence).shares()
+        near, far = self.kept((target, _pattern(settled)), lambda: self._separate(target, settled))
+        if far is not None and tasks.total(far.problem(settled), self.budget).is_zero():
+            return None
+        return tasks.total(near.problem(settled), self.budget).shares()
+
+    def marginals(self, targets: Scope, evidence: Evidence) -> tuple[Posteriors, Scaled]:
+        """The posteriors of the targets, at least, and P(evidence); none if that is zero."""
+        found, total = tasks.marginals(self.problem(targets, evidence), self.budget)
+        for node, state in self._settled(evidence).observed.items():
+            found[node] = [0.0] * self.network.graph.sizes[node]
+            found[node][state] = 1.0
+        return found, total
+
+    def best(self, targets: Scope, evidence: Evidence, top: int) -> list[tuple[float, States]]:
+        """The targets' `top` best assignments, each with ln P(assignment, evidence)."""
+        from bnq.exact.maximising import best_with_the_rest_summed
+
+        known = self._settled(evidence).observed
+        found = best_with_the_rest_summed(
+            self.problem(targets, evidence), targets, top, self.budget
+        )
+        return [(value, known | states) for value, states in found]
+
+    def is_possible(self, evidence: Evidence) -> bool:
+        """Whether P(evidence) > 0. Only zeros can rule it out, so this is often very cheap."""
+        evidence = self._settled(evidence)
+        binding = Binding(self.network.graph, self._constraints(evidence), evidence)
+        return not tasks.total(binding.problem(evidence), self.budget).is_zero()
+
+    def _separate(self, target: int, evidence: Evidence) -> tuple[Binding, Binding | None]:
+        """The factors that reach the target, and those of the rest that could be zero."""
+        graph, observed = self.network.graph, evidence.observed
+        factors = self.relevant((target,), evidence)
+        scopes = with_likelihoods(graph, evidence)[0]
+        reached = connected([scopes[factor] for factor in factors], [target], observed)
+        near = [factors[position] for position in sorted(reached)]
+        far = set(self._constraints(evidence)).difference(near) if near != factors else ()
+        return (
+            Binding(graph, near, evidence, (target,)),
+            Binding(graph, sorted(far), evidence) if far else None,
+        )
+
+    def _constraints(self, evidence: Evidence) -> list[int]:
+        """The factors whose zeros could contradict the evidence."""
+        graph, count = self.network.graph, len(self.network.graph.scopes)
+        has_zero = graph.has_zero
+        if self.network.is_directed:
+            # A table without zeros allows any states of its parents, so the walk ends there.
+            factors = [n for n in {*evidence.nodes()} if has_zero[n] and n not in evidence.forced]
+            seen = {*factors, *evidence.forced}
+            for node in factors:
+                for parent in graph.parents[node]:
+                    if has_zero[parent] and parent not in seen:
+                        seen.add(parent)
+                        factors.append(parent)
+        else:
+            factors = [factor for factor in range(count) if has_zero[factor]]
+        return [*factors, *range(count, count + len(evidence.likelihoods))]
+
+    def _settled(self, evidence: Evidence) -> Evidence:
+        """With every one-state variable observed, so that none takes up an axis."""
+        if not self._certain:
+            return evidence
+        return evidence._replace(observed=self._certain | evidence.observed)
+
+
+def _pattern(evidence: Evidence) -> Hashable:
+    """All of the evidence that a plan depends on."""
+    likelihoods = tuple([node for node, _ in evidence.likelihoods])
+    return frozenset(evidence.observed), likelihoods, evidence.forced

@@ -1,0 +1,1 @@
+"""What a job may spend, and the workers that run its blocks."""

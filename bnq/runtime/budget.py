@@ -1,0 +1,94 @@
+"""Limits on memory, time and workers."""
+
+from __future__ import annotations
+
+import math
+import os
+import re
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+from bnq.errors import BudgetError, QueryError
+
+DEFAULT_MEMORY = 2 << 30
+DEFAULT_TIMEOUT = 300.0
+
+# Called with what is being done, how much of it is finished, and the total if that is known.
+Progress = Callable[[str, float, float | None], None]
+
+
+class Budget(NamedTuple):
+    memory: int = DEFAULT_MEMORY  # bytes of working arrays
+    timeout: float | None = None  # None: DEFAULT_TIMEOUT for a query, no limit for a stream
+    jobs: int | None = None  # None: every core
+    scheduler: str | None = None  # a Dask scheduler's address, in place of threads
+    progress: Progress | None = None
+
+    @property
+    def seconds(self) -> float:
+        return DEFAULT_TIMEOUT if self.timeout is None else self.timeout
+
+    @property
+    def threads(self) -> int:
+        if self.jobs is not None:
+            return self.jobs
+        affinity = getattr(os, "sched_getaffinity", None)
+        return len(affinity(0)) if affinity else os.cpu_count() or 1
+
+    def report(self, task: str, done: float, total: float | None) -> None:
+        if self.progress is not None:
+            self.progress(task, done, total)
+
+    def require_memory(self, needed: float, what: str, remedy: str) -> None:
+        if needed > self.memory:
+            raise BudgetError(
+                f"{what} needs {format_bytes(needed)} of memory, and the budget is "
+                f"{format_bytes(self.memory)}. {remedy}"
+            )
+
+
+class Deadline:
+    """The moment at which a job that starts now has used up its time."""
+
+    def __init__(self, seconds: float | None) -> None:
+        self.seconds = math.inf if seconds is None else seconds
+        self._end = time.monotonic() + self.seconds
+
+    def remaining(self) -> float:
+        return self._end - time.monotonic()
+
+    def check(self) -> None:
+        if self.remaining() < 0:
+            raise BudgetError(
+                f"The time budget of {format_seconds(self.seconds)} ran out. Raise --timeout."
+            )
+
+
+def parse_bytes(size: int | str) -> int:
+    """A size such as "500MB", "4GiB" or "2g" (which is 2 GiB), in bytes."""
+    found = re.fullmatch(r"([0-9]{1,20}(?:\.[0-9]+)?) *(?:([kmgt])(i?b?)|b?)", str(size).lower())
+    if found:
+        base = 1000 if found[3] == "b" else 1024
+        count = int(float(found[1]) * base ** " kmgt".index(found[2] or " "))
+        if count > 0:
+            return count
+    raise QueryError(f"{size!r} is not an amount of memory. Write it like 500MB or 4GiB.")
+
+
+def format_bytes(count: float) -> str:
+    return _in_units(count, (("bytes", 1024), ("KiB", 1024), ("MiB", 1024), ("GiB", 1024)), "TiB")
+
+
+def format_seconds(seconds: float) -> str:
+    return _in_units(seconds, (("s", 60), ("minutes", 60), ("hours", 24), ("days", 365)), "years")
+
+
+def _in_units(amount: float, units: tuple[tuple[str, int], ...], last: str) -> str:
+    if amount > 1e300:
+        return f"more than 1e+280 {last}"
+    for unit, per_next in units:
+        if amount < min(2 * per_next, 1000):
+            return f"{amount:.3g} {unit}"
+        amount /= per_next
+    return f"{amount:.3g} {last}"

@@ -1,0 +1,16 @@
+"""Keeping users' text as text, in a terminal and in a spreadsheet."""
+
+import re
+
+_CONTROL = "[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
+_FORMULA = r"'*(?:[=@\t\r]|[-+](?![0-9]*\.?[0-9]+(?:[eE][-+]?[0-9]+)?\Z))"
+
+
+def printable(text: str) -> str:
+    """One line of text, with control characters spelt out."""
+    return text if text.isprintable() else re.sub(_CONTROL, lambda c: ascii(c[0])[1:-1], text)
+
+
+def spreadsheet_text(cell: str) -> str:
+    """With an apostrophe in front if a spreadsheet would run it as a formula."""
+    return "'" + cell if re.match(_FORMULA, cell) else cell

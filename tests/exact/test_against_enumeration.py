@@ -1,0 +1,85 @@
+"""Elimination must agree with enumeration, whichever of its paths a problem takes."""
+
+import math
+
+import pytest
+from hypothesis import given
+from pytest import approx
+
+from bnq import Engine, ImpossibleEvidenceError
+from bnq.exact import plan, tiles
+from tests.generators import random_findings, random_markov_network, random_network, seeds
+
+NETWORKS = {
+    "plain": random_network,
+    "noisy-max": lambda rng: random_network(rng, most=5, noisy=0.5),
+    "extreme": lambda rng: random_network(rng, spread=600),
+    "markov": random_markov_network,
+}
+PATHS = {
+    "small": [],
+    "tiled": [(plan, "LARGE_STEP", 0), (tiles, "TILE", 4), (tiles, "_LONG_LANES", 2)],
+}
+
+
+def random_queries(rng, network):
+    a, *rest = [network.variables[i].name for i in rng.permutation(len(network.variables))]
+    event = ", ".join(random_findings(rng, network, ("=", "!=", "in", "~")))
+    queries = ["P(*)", f"P({a})", "MPE()", f"MAP({', '.join([a, *rest[:2]])})"]
+    queries += [f"P({event})", f"P({a}, {event})"] * bool(event)
+    return queries + ([f"P({a}, {rest[0]})", f"P({a} | {rest[0]})"] if rest else [])
+
+
+def numbers(answer):
+    fields = answer.to_dict()
+    found = [fields.get(key) for key in ("p", "log_p", "log_evidence")]
+    found += [p for posterior in fields.get("marginals", {}).values() for p in posterior.values()]
+    found += [row["p"] for row in fields.get("rows", [])]
+    for best in fields.get("assignments", []):
+        found += [best["log_joint"], best["p"]]
+    return [math.nan if number is None else number for number in found]
+
+
+@pytest.mark.parametrize("path", PATHS)
+@pytest.mark.parametrize("kind", NETWORKS)
+@given(rng=seeds)
+def test_every_kind_of_query(kind, path, rng):
+    network = NETWORKS[kind](rng)
+    engine, findings = Engine(network), random_findings(rng, network)
+    with pytest.MonkeyPatch.context() as patch:
+        for setting in PATHS[path]:
+            patch.setattr(*setting)
+        for query in random_queries(rng, network):
+            try:
+                wanted = engine.query(query, findings, method="enumeration", top=3)
+            except ImpossibleEvidenceError:
+                with pytest.raises(ImpossibleEvidenceError):
+                    engine.query(query, findings)
+                continue
+            answer = engine.query(query, findings, top=3)
+            assert numbers(answer) == approx(numbers(wanted), rel=1e-9, abs=1e-11, nan_ok=True), query
+            if answer.kind == "assignments":
+                assert_assignments_have_their_values(engine, answer, findings)
+
+
+def assert_assignments_have_their_values(engine, answer, findings):
+    """Ties may come in any order, so each assignment is weighed again."""
+    assert len({str(best.assignment) for best in answer.assignments}) == len(answer.assignments)
+    for best in answer.assignments:
+        weighed = engine.query("P(*)", [findings, best.assignment], method="enumeration")
+        assert weighed.log_evidence == approx(best.log_joint, abs=1e-9)
+
+
+@given(rng=seeds)
+def test_a_conflict_is_impossible_and_minimal(rng):
+    network = random_network(rng)
+    engine = Engine(network)
+    findings = random_findings(rng, network, ("=", "=", "!="), most=7)
+    try:
+        engine.query("P(*)", findings)
+    except ImpossibleEvidenceError as error:
+        with pytest.raises(ImpossibleEvidenceError):
+            engine.query("P(*)", error.conflict, method="enumeration")
+        for dropped in error.conflict:
+            rest = [finding for finding in error.conflict if finding != dropped]
+            assert engine.query("P(*)", rest, method="enumeration").log_evidence <= 1e-9
