@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import NoReturn
 
-from bnq.errors import QueryError, listing, suggestion
+from bnq.errors import BnqError, BnqWarning, QueryError, listing, suggestion
 from bnq.model.factors import FactorGraph, directed_graph, markov_graph
 from bnq.model.parts import Potential, Utility, Variable
+from bnq.model.validation import Validated, validate
 
 
 class Network:
@@ -36,14 +38,30 @@ class Network:
         utilities: Iterable[Utility] = (),
         potentials: Iterable[Potential] | None = None,
     ) -> None:
-        variables = tuple(variables)
-        potentials = None if potentials is None else tuple(potentials)
-        index = {variable.name: node for node, variable in enumerate(variables)}
+        parts = validate(
+            tuple(variables), tuple(utilities), None if potentials is None else tuple(potentials)
+        )
+        errors = [fault.message for fault in parts.faults if not fault.is_warning]
+        if errors:
+            raise BnqError("\n".join(errors[:10]))
+        for fault in parts.faults:
+            warnings.warn(fault.message, BnqWarning, stacklevel=2)
+        self._adopt(parts, name, description)
+
+    @classmethod
+    def from_validated(cls, parts: Validated, name: str, description: str) -> Network:
+        """For a caller that ran `validate` itself, to report the faults in its own way."""
+        network = cls.__new__(cls)
+        network._adopt(parts, name, description)
+        return network
+
+    def _adopt(self, parts: Validated, name: str, description: str) -> None:
+        variables, utilities, potentials, index, _ = parts
         vars(self).update(
             name=name,
             description=description,
             variables=variables,
-            utilities=tuple(utilities),
+            utilities=utilities,
             potentials=potentials,
             decisions=tuple([node for node, v in enumerate(variables) if v.is_decision]),
             graph=directed_graph(variables, index)

@@ -1,0 +1,216 @@
+"""BIF, as written by JavaBayes, bnlearn, pgmpy and pyAgrum."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from functools import partial
+from itertools import product
+
+from bnq.formats.draft import BadLabel, Draft, Labelling, Node, Selector, Table, flat_table
+from bnq.formats.rows import state_number
+from bnq.formats.scanner import C_COMMENT, PLAIN_STRING, Scanner, Syntax
+from bnq.model.validation import hint
+
+# The // of an address in an unquoted property opens no comment.
+_SYNTAX = Syntax(PLAIN_STRING, f"(?<!:){C_COMMENT}", ("//", "/*"))
+_HEAD = re.compile(r"(network|variable|probability)\b\s*+(.*)", re.S | re.I)
+_TYPE = re.compile(r"type\s++discrete\s*+(?:\[\s*+([0-9]{1,9})\s*+\]\s*+)?", re.I)
+_ENTRY = re.compile(r"(table|default|property)\b(.*)|\((.*)\)(.*)", re.S | re.I)
+_PROPERTY = re.compile(r'property\s++"?(label|description)\s*+=(.*)', re.S | re.I)
+_NAME = re.compile(r'"([^"]*+)"|([^\s,"|]++)')
+# Most files hold nothing but these two shapes of block, which are read in one step each.
+_PLAIN_BLOCK = re.compile(
+    r"""\s*+(?: variable\ ([^\s"{};]++)\s*+\{\s*+type\ discrete\ ?\[\ ?([0-9]{1,9})\ ?\]\ ?
+                \{([^"{};]++)\};\s*+\}
+              | probability\ ?\(([^(){};]++)\)\s*+\{\s*+(?:table\ ([^"{};]++);\s*+\}|(?=\()) )""",
+    re.VERBOSE,
+)
+
+_Potential = tuple[str, int, Table | None]  # what is inside the header's brackets, and its place
+
+
+def read(text: str, draft: Draft) -> None:
+    scanner = Scanner(text, draft, _SYNTAX)
+    potentials: list[_Potential] = []
+    _plain_blocks(scanner, potentials)
+    for statement, mark in scanner.top_level():
+        head = _HEAD.match(statement)
+        if not head or mark != "{":
+            scanner.unexpected(statement or mark, "a network, variable or probability block")
+        keyword, rest, place = head[1].lower(), head[2].strip(), scanner.start
+        if keyword == "variable":
+            _variable(scanner, draft.add(rest.strip('"'), place))
+        elif keyword == "network":
+            name = rest.strip('"')
+            draft.name = "" if name.lower() == "unknown" else name
+            for entry, mark in scanner.block():
+                _property(scanner, entry, mark, draft)
+        elif rest.startswith("(") and rest.endswith(")"):
+            potentials.append((rest[1:-1], place, _table(scanner, place)))
+        else:
+            scanner.unexpected(rest, "( child | parents )")
+        _plain_blocks(scanner, potentials)
+    for header, place, table in potentials:
+        attach(draft, _header(header, draft), place, table)
+
+
+def attach(draft: Draft, names: Sequence[str], place: object, table: Table | None) -> Node | None:
+    """Give the node `names[0]` its parents and table, from a block apart from its definition."""
+    name = names[0] if names else ""
+    node = draft.nodes.get(name)
+    if node is None:
+        draft.error(
+            place,
+            f"This table is for {name!r}, which is not a variable. " + hint(name, draft.nodes),
+        )
+    elif node.parents_place is not None:
+        line = draft.line_of(node.parents_place)
+        draft.error(place, f"{name} already has a table, on line {line}. Remove one.")
+    else:
+        node.parents, node.parents_place, node.table = tuple(names[1:]), place, table
+        return node
+    return None
+
+
+def _plain_blocks(scanner: Scanner, potentials: list[_Potential]) -> None:
+    while found := scanner.match(_PLAIN_BLOCK):
+        name, count, states, header, numbers = found.groups()
+        if name:
+            _set_states(scanner.draft, scanner.draft.add(name, found.start(1)), states, count)
+        elif numbers:
+            potentials.append(
+                (header, found.start(4), flat_table(numbers, found.start(5), "child slowest"))
+            )
+        else:
+            potentials.append((header, found.start(4), _table(scanner, found.start(4))))
+
+
+def _names(text: str) -> list[str]:
+    """Commas part the names where there are any, since unquoted ones may hold spaces."""
+    if '"' in text:
+        return [quoted or bare for quoted, bare in _NAME.findall(text)]
+    return list(map(str.strip, text.split(","))) if "," in text else text.split()
+
+
+def _header(text: str, draft: Draft) -> list[str]:
+    if '"' in text:
+        return _names(text)
+    child, bar, parents = text.partition("|")
+    child, parents = child.strip(), parents.strip()
+    if not bar:
+        return [child] if child in draft.nodes else _names(child)
+    return [child, parents] if parents in draft.nodes else [child, *_names(parents)]
+
+
+def _set_states(draft: Draft, node: Node, text: str, count: str | None) -> None:
+    states = _names(text)
+    if count and int(count) != len(states):
+        if count == "1" and not any(mark in text for mark in ',"'):
+            states = [text.strip()]
+        else:
+            message = f"{node.name} declares {count} states but lists {len(states)}."
+            draft.warn(node.place, f"{message} The list was used.")
+    node.states = tuple(states)
+
+
+def _variable(scanner: Scanner, node: Node) -> None:
+    for entry, mark in scanner.block():
+        kind = _TYPE.fullmatch(entry)
+        if kind and mark == "{" and not node.states:
+            node.states_place = scanner.start
+            states, mark = scanner.statement()
+            if mark != "}":
+                scanner.unexpected(states + mark, "a list of states that ends in }")
+            _set_states(scanner.draft, node, states, kind[1])
+        elif entry.lower().split()[:2] == ["type", "continuous"]:
+            message = f"{node.name} is continuous, which bnq cannot represent. Discretise it."
+            scanner.draft.fail(scanner.start, message)
+        else:
+            _property(scanner, entry, mark, node)
+
+
+def _property(scanner: Scanner, entry: str, mark: str, owner: Node | Draft | None) -> None:
+    start = scanner.start
+    if entry[:8].lower() != "property":
+        scanner.unexpected(entry or mark, "a property" + " or one type" * isinstance(owner, Node))
+    while mark == "{":  # braces are plain text in a property
+        scanner.skip_block()
+        _, mark = scanner.statement()
+    if owner and (found := _PROPERTY.match(entry)):
+        setattr(owner, found[1].lower(), found[2].strip().strip('"').strip())
+    elif isinstance(owner, Node) and re.match(r'property\s+"?observed\b', entry):
+        scanner.draft.findings.append((start, owner.name))
+
+
+def _table(scanner: Scanner, place: int) -> Table | None:
+    """The rest of a probability block."""
+    start = scanner.position
+    end = scanner.text.find("}", start)
+    body = scanner.text[start:end]
+    parts = body.replace(")", "(").split("(")
+    rows = len(parts) // 2
+    if (
+        end < 0
+        or parts[0].strip()
+        or '"' in body
+        or not 0 < rows == body.count(";") == (len(parts) - 1) / 2
+    ):
+        return _table_by_statement(scanner, place)
+    scanner.position = end + 1
+    table = Table(parts[2::2], place, partial(_row_place, start, parts))
+    table.labels, table.labelling = parts[1::2], _LABELLING
+    return table
+
+
+def _row_place(start: int, parts: list[str], row: int) -> int:
+    return start + sum(map(len, parts[: 2 * row + 1])) + 2 * row
+
+
+def _table_by_statement(scanner: Scanner, place: int) -> Table | None:
+    labels: list[str] = []
+    places: list[int] = []
+    table, whole = Table([], place, places.__getitem__), None
+    for entry, mark in scanner.block():
+        found = _ENTRY.match(entry)
+        keyword = (found[1] or "row").lower() if found else ""
+        if keyword == "property":
+            _property(scanner, entry, mark, None)
+        elif not found or mark == "{":
+            scanner.unexpected(entry or mark, "a row, `table` or `default`")
+        elif whole or (labels and keyword == "table"):
+            scanner.draft.error(scanner.start, "Give either one `table` or rows, not both.")
+        elif keyword == "table":
+            whole = flat_table(found[2], scanner.start, "child slowest")
+        elif keyword == "default" and table.default is not None:
+            scanner.draft.error(scanner.start, "This is a second `default` row. Remove one.")
+        else:
+            if keyword == "default":
+                table.default = len(labels)
+            labels.append(found[3] or "")
+            table.texts.append(found[2] or found[4] or "")
+            places.append(scanner.start)
+    table.labels, table.labelling = labels, _LABELLING
+    return whole or (table if labels else None)
+
+
+def _spell(parents: Sequence[Node], first: str) -> Iterable[str]:
+    cases = product(*[parent.states for parent in parents])
+    labels = map((", " if ", " in first else ",").join, cases)
+    return map(" {} ".format, labels) if first.startswith(" ") else labels
+
+
+def _parse(parents: Sequence[Node], label: str) -> Selector:
+    whole = len(parents) == 1 and label.strip() in parents[0].states
+    names = [label.strip()] if whole else _names(label)
+    if len(names) != len(parents):
+        raise BadLabel(
+            f"This row names {len(names)} states. Name one for each of the {len(parents)} parents."
+        )
+    return [
+        None if name == "*" and name not in parent.states else state_number(parent, name)
+        for parent, name in zip(parents, names)
+    ]
+
+
+_LABELLING = Labelling(_spell, _parse, "default")

@@ -1,0 +1,223 @@
+"""The one way from a reader's draft to a network, with a line for everything that is wrong."""
+
+from __future__ import annotations
+
+from itertools import accumulate
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from bnq.formats.draft import CHANCE, DECISION, UTILITY, Draft, Node, Place, Table
+from bnq.formats.limits import MAX_ENTRIES, MAX_PARENTS
+from bnq.formats.numbers import convert, number_fault, words
+from bnq.formats.rows import arrange, filler
+from bnq.model.graph import topological_order
+from bnq.model.network import Network
+from bnq.model.parts import Floats, NoisyMax, Potential, Utility, Variable
+from bnq.model.validation import Fault, validate
+
+_NO_NUMBERS = np.empty(0)
+
+
+class _Job(NamedTuple):
+    """A table that is to become `rows` rows of `width` numbers."""
+
+    node: Node
+    table: Table
+    parents: list[Node]
+    shape: list[int]
+    rows: int
+    width: int
+
+
+def build(draft: Draft, structure_only: bool = False) -> Network | None:
+    """The network, or None if the draft's problems, to which this adds, include an error."""
+    jobs = _plan(draft, structure_only)
+    for node, table, parents, _, rows, width in jobs:
+        if table.labelling:
+            arrange(draft, node, table, table.labelling, parents, rows)
+        for row, cells in (table.named or {}).items():
+            table.texts[row] = " ".join([cells.get(state, "0") for state in range(width)])
+    if jobs:
+        _fill(jobs, _numbers(draft, jobs))
+    return _assemble(draft)
+
+
+def _plan(draft: Draft, structure_only: bool) -> list[_Job]:
+    """Size every table, and refuse what is too large before anything is allocated."""
+    jobs, entries, nodes = [], 0, draft.nodes
+    for node in nodes.values() if draft.factors is None else ():
+        if node.kind == DECISION or node.values is not None or node.is_faulty:
+            continue
+        if node.table is None and not structure_only:
+            message = f"{node.name} has no table. Give it one, or learn it with `bnq fit`."
+            draft.reject(node, node.place, message)
+            continue
+        parents = [nodes[name] for name in node.parents if name in nodes]
+        shape = [len(parent.states) for parent in parents]
+        width = len(node.states) if node.kind == CHANCE else 1
+        if len(parents) < len(node.parents) or not width or 0 in shape:
+            node.is_faulty = True  # validation says why
+            continue
+        if node.absent is None and len(shape) > MAX_PARENTS:
+            draft.fail(node.place, _too_large(node, f"has more than {MAX_PARENTS} parents"))
+        rows = prod(shape) if node.absent is None else sum(shape) + 1
+        entries += rows * width if node.absent is None else rows * width * width
+        if entries > MAX_ENTRIES:
+            cause = f"takes the network past the limit of {MAX_ENTRIES:,} numbers"
+            draft.fail(node.place, _too_large(node, f"has {rows:,} rows and {cause}"))
+        if node.table is None:
+            node.table = Table([filler(node) if node.kind == CHANCE else "0"], node.place, int)
+            node.table.index = np.broadcast_to(0, rows)
+        jobs.append(_Job(node, node.table, parents, shape, rows, width))
+    return jobs
+
+
+def _too_large(node: Node, cause: str) -> str:
+    return f"The table of {node.name} {cause}. Use fewer parents or states, or noisy-MAX."
+
+
+def _numbers(draft: Draft, jobs: list[_Job]) -> Floats:
+    """The numbers of all tables, in one run. Faulty texts are reported and replaced."""
+    texts: list[str] = []
+    wanted: list[int] = []
+    for _, table, _, _, rows, width in jobs:
+        texts += table.texts
+        wanted += [rows * width] if table.flat else [width] * len(table.texts)
+    converted = convert(texts)
+    if converted and converted[1] == wanted:
+        return converted[0]
+    return np.concatenate([_mended(draft, job) for job in jobs])
+
+
+def _mended(draft: Draft, job: _Job) -> Floats:
+    node, table, _, _, rows, width = job
+    wanted = rows * width if table.flat else width
+    converted = convert(table.texts)
+    if converted and converted[1] == [wanted] * len(table.texts):
+        return converted[0]
+    if converted and table.may_omit_last and converted[1] == [wanted - rows]:
+        given = converted[0].reshape(rows, width - 1)
+        rest = 1 - given.sum(axis=1, keepdims=True)
+        return np.hstack([given, np.where(rest < 1e-15, 0, rest)]).ravel()
+    values = np.full((len(table.texts), wanted), 1 / width)
+    for number, text in enumerate(table.texts):
+        found = words(text)
+        faults = [(word, fault) for word in found if (fault := number_fault(word[0]))]
+        if len(found) == wanted and not faults:
+            values[number] = [float(word[0]) for word in found]
+            continue
+        place = _text_place(table, number)
+        for word, fault in faults[:5]:
+            draft.error(place, f"In {node.name}, {fault}", text.count("\n", 0, word.start()))
+        if not faults:
+            draft.error(place, _wrong_count(job, len(found)))
+    return values.ravel()
+
+
+def _wrong_count(job: _Job, count: int) -> str:
+    node, table, _, _, rows, width = job
+    found = f"{count:,} number{'s' * (count != 1)}"
+    each = "one for each state" if node.kind == CHANCE else "a single value"
+    if table.flat and rows > 1:
+        return (
+            f"The table of {node.name} has {found}. "
+            f"Give {rows * width:,}: {rows:,} rows of {width}, {each}."
+        )
+    return f"This row of {node.name} has {found}. Give {width}, {each}."
+
+
+def _fill(jobs: list[_Job], numbers: Floats) -> None:
+    end = 0
+    for node, table, _, shape, rows, width in jobs:
+        values = numbers[end : (end := end + (rows if table.flat else len(table.texts)) * width)]
+        if table.index is not None:
+            values = values.reshape(-1, width).take(table.index, axis=0)
+        elif table.layout == "child slowest":
+            values = values.reshape(width, rows).T
+        elif table.layout == "first parent fastest":
+            values = np.moveaxis(values.reshape(*shape[::-1], width).T, 0, -1)
+        if node.absent is not None:
+            node.values = values.reshape(rows, width)
+        else:
+            node.values = values.reshape([*shape, width] if node.kind == CHANCE else shape)
+
+
+def _assemble(draft: Draft) -> Network | None:
+    nodes = [node for node in draft.nodes.values() if node.kind != UTILITY]
+    payoffs = [node for node in draft.nodes.values() if node.kind == UTILITY]
+    if not draft.decisions_are_ordered:
+        _order_decisions(nodes)
+    owners = [*nodes, *payoffs, *(draft.factors or ())]
+    parts = validate(
+        [_variable(node, draft) for node in nodes],
+        [Utility(n.name, n.parents, _values(n), n.label, n.description) for n in payoffs],
+        None
+        if draft.factors is None
+        else [Potential(n.parents, _values(n)) for n in draft.factors],
+        weights=draft.rows_are_weights,
+        unread={owner for owner, node in enumerate(owners) if node.is_faulty},
+    )
+    reported = set()
+    for fault in parts.faults:
+        place, lines_on, text = (None, 0, None)
+        if fault.owner is not None:
+            place, lines_on, text = _locate(fault, owners[fault.owner])
+        if text is None or (fault.owner, text) not in reported:  # an `else` row is many rows
+            (draft.warn if fault.is_warning else draft.error)(place, fault.message, lines_on)
+            reported.add((fault.owner, text))
+    if not all(problem.is_warning for problem in draft.problems):
+        return None
+    return Network.from_validated(parts, draft.name, draft.description)
+
+
+def _values(node: Node) -> Floats:
+    return _NO_NUMBERS if node.values is None else node.values
+
+
+def _variable(node: Node, draft: Draft) -> Variable:
+    table, noisy = node.values, None
+    if node.absent is not None and table is not None:
+        ends = list(accumulate(len(draft.nodes[name].states) for name in node.parents))
+        effects = [table[start:end] for start, end in zip([0, *ends], ends)]
+        table, noisy = None, NoisyMax(node.absent, tuple(effects), table[-1])
+    decides = node.kind == DECISION
+    return Variable(
+        node.name, node.states, node.parents, table, noisy, decides, node.label, node.description
+    )
+
+
+def _order_decisions(nodes: list[Node]) -> None:
+    """Swap decisions until they stand in an order that the arrows allow."""
+    slots = [slot for slot, node in enumerate(nodes) if node.kind == DECISION]
+    if len(slots) < 2:
+        return
+    index = {node.name: slot for slot, node in enumerate(nodes)}
+    parents = [[index[name] for name in node.parents if name in index] for node in nodes]
+    stage = [0] * len(nodes)  # the most decisions on a path down to the node
+    for slot in topological_order(parents):
+        before = max([stage[parent] for parent in parents[slot]], default=0)
+        stage[slot] = before + (nodes[slot].kind == DECISION)
+    for slot, node in zip(slots, [nodes[slot] for slot in sorted(slots, key=stage.__getitem__)]):
+        nodes[slot] = node
+
+
+def _text_place(table: Table, number: int) -> Place:
+    return table.place_of(table.order[number] if table.order else number)
+
+
+def _locate(fault: Fault, node: Node) -> tuple[Place, int, int | None]:
+    """A fault's place, the lines below that, and the written row that it is about."""
+    table = node.table
+    if fault.part != "table" or table is None:
+        place = {"states": node.states_place, "parents": node.parents_place}.get(fault.part)
+        return node.place if place is None else place, 0, None
+    row = fault.row if table.index is None else int(table.index[fault.row])
+    if not table.flat:
+        return _text_place(table, row), 0, row
+    text = table.texts[0]
+    if table.layout != "rows" or table.may_omit_last or len(text) > 100_000:
+        return table.place, 0, row
+    start = words(text)[row * len(node.states)].start()
+    return table.place, text.count("\n", 0, start), row

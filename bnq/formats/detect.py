@@ -1,0 +1,29 @@
+"""Telling a file's format from its content."""
+
+import re
+
+_FIRST_WORDS = {
+    "uai": ("bayes", "markov"),
+    "dne": ("bnet", "define"),
+    "dsc": ("belief", "diagnostic", "trouble"),
+    "bif": ("network", "variable", "probability"),
+    "net": ("net", "class", "node", "discrete", "continuous", "decision", "utility", "potential"),
+}
+_OPENING = re.compile(r"(?:\s++|(?://|[%#])[^\n]*+|/\*.*?\*/)*+(<|(\w++)(?!\s*+:))?", re.S)
+
+
+def detect(text: str) -> str:
+    """One of the keys of `_FIRST_WORDS`, "xml", or for anything else "yaml"."""
+    found = _OPENING.match(text)
+    if not found or not found[1]:
+        return "yaml"
+    if found[1] == "<":
+        return "xml"
+    word = found[2].lower()
+    if word == "decision" and text[found.end() :][:20].split()[:1] == ["network"]:
+        return "dsc"
+    # MSBNx opens its DSC files like BIF, but goes on with `node` blocks.
+    if word == "network":
+        block = re.search(r"(?:^|\})[ \t]*+(node|variable)\s", text, re.M)
+        return "dsc" if block and block[1] == "node" else "bif"
+    return next((name for name, words in _FIRST_WORDS.items() if word in words), "yaml")

@@ -1,0 +1,159 @@
+"""What a reader makes of a file: nodes whose numbers are still text, and the problems so far."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple, NoReturn
+
+from bnq.formats.limits import MAX_PROBLEMS
+from bnq.model.network import folded_index
+from bnq.model.parts import Floats
+
+# Whatever a reader has at hand: an offset, a line, an XML element. `Draft.line_of` turns it into
+# a line, and is called only when there is something to report.
+Place = Any
+Selector = Sequence[int | list[int] | None]  # for each parent a state, several, or None for all
+
+CHANCE, DECISION, UTILITY, FACTOR = "chance", "decision", "utility", "factor"
+
+
+class Problem(NamedTuple):
+    """Something wrong with a file. A warning does not keep the network from loading."""
+
+    source: str
+    line: int | None
+    message: str
+    is_warning: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.source}{f', line {self.line}' if self.line else ''}: {self.message}"
+
+
+class Unreadable(Exception):
+    """Reading cannot go on. The cause is the draft's last problem."""
+
+
+class BadLabel(Exception):
+    """A row's label does not fit the parents. The argument says why."""
+
+
+class Labelling(NamedTuple):
+    """How a format says which of the parents' states a row is for."""
+
+    spell: Callable[[Sequence[Node], str], Iterable[str]]  # every row's label, styled as the first
+    parse: Callable[[Sequence[Node], str], Selector]
+    default: str  # the format's word for the row that covers the rest
+
+
+class Table:
+    """Numbers as text: a single run of them, or else one text for each row."""
+
+    flat = False
+    layout = "rows"  # for a flat table: "rows", "child slowest" or "first parent fastest"
+    may_omit_last = False  # a flat table may leave out each row's last probability
+    labelling: Labelling | None = None
+    labels: Sequence[str] = ()
+    default: int | None = None  # the text that covers the rows that no label covers
+    named: dict[int, dict[int, str]] | None = None  # rows given as {state: probability}
+    index: Any = None  # for each row of the finished table, its row here; None if the same
+    order: Sequence[int] | None = None  # where each text stood before they were sorted
+
+    def __init__(self, texts: list[str], place: Place, places: Callable[[int], Place]) -> None:
+        self.texts = texts
+        self.place = place
+        self.place_of = places
+
+
+def flat_table(text: str, place: Place, layout: str = "rows") -> Table:
+    table = Table([text], place, lambda _: place)
+    table.flat, table.layout = True, layout
+    return table
+
+
+class Node:
+    """A variable, a decision, a utility or a plain factor."""
+
+    kind = CHANCE
+    states: tuple[str, ...] = ()
+    parents: tuple[str, ...] = ()
+    label = ""
+    description = ""
+    table: Table | None = None
+    values: Floats | None = None  # the table, once it is numbers
+    absent: int | None = None  # marks noisy-MAX: the rows are each parent's states, then the leak
+    is_faulty = False  # why it has no table has been reported
+    states_place: Place = None
+    parents_place: Place = None
+
+    def __init__(self, name: str, place: Place) -> None:
+        self.name = name
+        self.place = place
+
+    @cached_property
+    def state_numbers(self) -> dict[str, int | None]:
+        return positions(self.states)
+
+
+class Draft:
+    def __init__(self, source: str) -> None:
+        self.source = source
+        self.name = ""
+        self.description = ""
+        self.nodes: dict[str, Node] = {}
+        self.factors: list[Node] | None = None  # of a Markov network
+        self.rows_are_weights = False
+        self.decisions_are_ordered = False
+        self.findings: list[tuple[Place, str]] = []  # saved in the file, and not applied
+        self.problems: list[Problem] = []
+        self.line_of: Callable[[Place], int] = int
+
+    def add(self, name: str, place: Place) -> Node:
+        node = Node(name, place)
+        first = self.nodes.setdefault(name, node)
+        if first is not node:
+            line = self.line_of(first.place)
+            self.error(place, f"{name} was already defined on line {line}. Rename or remove one.")
+        return node
+
+    def error(self, place: Place, message: str, lines_on: int = 0) -> None:
+        """Record a problem at `place`, or `lines_on` lines below it, and go on reading."""
+        self._record(place, message, lines_on, is_warning=False)
+        if len(self.problems) >= MAX_PROBLEMS:
+            self.fail(None, f"Stopped after {MAX_PROBLEMS} problems. Fix these and check again.")
+
+    def warn(self, place: Place, message: str, lines_on: int = 0) -> None:
+        if len(self.problems) < MAX_PROBLEMS // 2:
+            self._record(place, message, lines_on, is_warning=True)
+
+    def fail(self, place: Place, message: str) -> NoReturn:
+        self._record(place, message, 0, is_warning=False)
+        raise Unreadable
+
+    def reject(self, node: Node, place: Place, message: str) -> None:
+        """Record why `node` has no usable table."""
+        node.is_faulty, node.table = True, None
+        self.error(place, message)
+
+    def _record(self, place: Place, message: str, lines_on: int, is_warning: bool) -> None:
+        line = None if place is None else self.line_of(place) + lines_on
+        if len(message) > 600:
+            message = f"{message[:300]} ... {message[-250:]}"
+        if not message.isprintable():  # the file's own text must not steer a terminal
+            message = "".join(c if c.isprintable() else repr(c)[1:-1] for c in message)
+        self.problems.append(Problem(self.source, line, message, is_warning))
+
+
+def positions(names: Sequence[str]) -> dict[str, int | None]:
+    """For `find`: each name's position, also under its case-folded form if that is unique."""
+    return folded_index(names) | {name: position for position, name in enumerate(names)}
+
+
+def find(name: str, among: dict[str, int | None]) -> int | None:
+    return among[name] if name in among else among.get(name.casefold())
+
+
+def shown(text: str) -> str:
+    """A short quotation of a file's text."""
+    text = " ".join(text[:200].split())
+    return repr(text if len(text) <= 40 else text[:37] + "...")

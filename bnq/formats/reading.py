@@ -1,0 +1,47 @@
+"""Running a reader and the builder, and turning what they found into errors and warnings."""
+
+from __future__ import annotations
+
+import warnings
+from contextlib import suppress
+from importlib import import_module
+
+from bnq.errors import BnqWarning, FileError, listing
+from bnq.formats.builder import build
+from bnq.formats.detect import detect
+from bnq.formats.draft import Draft, Problem, Unreadable
+from bnq.model.network import Network
+
+_READERS = {"yaml": "yaml_schema", "xml": "xml_tree"}  # the others are named after their format
+_SHOWN = 3
+
+
+def read(
+    text: str, name: str, structure_only: bool = False
+) -> tuple[Network | None, list[Problem]]:
+    """The network, unless there is an error, and every problem in the order of the lines."""
+    draft, network = Draft(name), None
+    kind = detect(text)
+    with suppress(Unreadable):
+        import_module(f"bnq.formats.{_READERS.get(kind, kind)}").read(text, draft)
+        if draft.findings:
+            findings = listing(finding for _, finding in draft.findings)
+            message = f"The file's saved findings are not applied: {findings}."
+            draft.warn(draft.findings[0][0], f"{message} Give them with --given if you want them.")
+        network = build(draft, structure_only)
+    return network, sorted(draft.problems, key=lambda problem: problem.line or len(text))
+
+
+def accept(network: Network | None, problems: list[Problem]) -> Network:
+    if network is None:
+        raise FileError(summary([problem for problem in problems if not problem.is_warning]))
+    if problems:
+        warnings.warn(summary(problems), BnqWarning, stacklevel=3)
+    return network
+
+
+def summary(problems: list[Problem]) -> str:
+    lines = [str(problem) for problem in problems[:_SHOWN]]
+    if len(problems) > _SHOWN:
+        lines.append(f"`bnq check` lists these and {len(problems) - _SHOWN} more.")
+    return "\n".join(lines)

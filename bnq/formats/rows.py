@@ -1,0 +1,103 @@
+"""Putting labelled rows in order, and finding those that overlap or are missing."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from bnq.formats.draft import BadLabel, Draft, Labelling, Node, Selector, Table, find
+from bnq.model.validation import FAULTS_PER_TABLE, hint, row_label
+
+
+def state_number(node: Node, state: str) -> int:
+    number = find(state, node.state_numbers)
+    if number is None:
+        raise BadLabel(f"{node.name} has no state {state!r}. {hint(state, node.states)}")
+    return number
+
+
+def arrange(
+    draft: Draft, node: Node, table: Table, labelling: Labelling, parents: Sequence[Node], rows: int
+) -> None:
+    """Sort the table's texts into row order, or else give it an index."""
+    labels = table.labels
+    if len(labels) == rows and table.default is None and not table.named:
+        # Nearly every table has one row for each case, all spelt alike, so no label is parsed.
+        position = dict(zip(labels, range(rows)))
+        try:
+            order = list(map(position.pop, labelling.spell(parents, labels[0])))
+        except KeyError:
+            pass
+        else:
+            table.texts, table.order = list(map(table.texts.__getitem__, order)), order
+            return
+    index = np.full([len(parent.states) for parent in parents], -1, np.int32)
+    understood = _cover(draft, node, table, labelling, parents, index)
+    table.index = index = index.ravel()
+    missing = np.flatnonzero(index < 0)
+    if table.default is not None:
+        index[missing] = table.default
+    elif len(missing):
+        if understood:
+            draft.error(table.place, _missing(node, parents, missing, labelling.default))
+        index[missing] = len(table.texts)
+        table.texts.append(filler(node))
+
+
+def filler(node: Node, count: int | None = None) -> str:
+    """Numbers that stand in for faulty ones, so that the rest of the table is still checked."""
+    width = len(node.states) or 1
+    return f"{1 / width!r} " * (width if count is None else count)
+
+
+def _cover(
+    draft: Draft,
+    node: Node,
+    table: Table,
+    labelling: Labelling,
+    parents: Sequence[Node],
+    index: np.ndarray[tuple[int, ...], np.dtype[np.int32]],
+) -> bool:
+    """Write each row's number into the cells that it covers. False if a label was at fault."""
+    faults = 0
+    for row, label in enumerate(table.labels):
+        if row == table.default:
+            continue
+        try:
+            cells = _cells(labelling.parse(parents, label), index.shape)
+            covered = index[cells]
+            other = int(covered.max(initial=-1) if covered.ndim else covered)
+            index[cells] = row
+            if other >= 0:
+                line = draft.line_of(table.place_of(other))
+                raise BadLabel(
+                    f"This row of {node.name} covers a case that the row on line {line} also "
+                    "covers. Give each case once."
+                )
+        except BadLabel as fault:
+            draft.error(table.place_of(row), str(fault))
+            faults += 1
+            if faults == FAULTS_PER_TABLE:
+                break
+    return not faults
+
+
+def _cells(selector: Selector, shape: tuple[int, ...]) -> tuple[Any, ...]:
+    if list not in map(type, selector):
+        return tuple([slice(None) if state is None else state for state in selector])
+    axes = [range(size) if state is None else state for state, size in zip(selector, shape)]
+    return np.ix_(*[np.array(axis, int, ndmin=1) for axis in axes])
+
+
+def _missing(node: Node, parents: Sequence[Node], rows: Sequence[int], default: str) -> str:
+    if not parents:
+        return f"The table of {node.name} is empty. Give its numbers."
+    names, states = [parent.name for parent in parents], [parent.states for parent in parents]
+    cases = "; ".join(row_label(names, states, int(row)) for row in rows[:3])
+    total = prod(map(len, states))
+    more = f" and {len(rows) - 3:,} more of its {total:,} cases" if len(rows) > 3 else ""
+    remedy = f"Add {'it' if len(rows) == 1 else 'them'}, or a row labelled `{default}`."
+    return f"{node.name} has no row for {cases}{more}. {remedy}"

@@ -1,0 +1,227 @@
+"""bnq's own YAML format: what each key means."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from itertools import accumulate
+
+from bnq.formats.draft import (
+    CHANCE,
+    DECISION,
+    UTILITY,
+    BadLabel,
+    Draft,
+    Node,
+    Table,
+    positions,
+    shown,
+)
+from bnq.formats.numbers import number_fault
+from bnq.formats.rows import state_number
+from bnq.formats.yaml_labels import LABELLING, findings
+from bnq.formats.yaml_tree import Item, parse
+from bnq.model.validation import hint
+
+_SECTIONS = {"variables": CHANCE, "decisions": DECISION, "utilities": UTILITY}
+_KEYS = {
+    CHANCE: ("states", "parents", "p", "noisy_max", "absent", "label", "description"),
+    DECISION: ("states", "knows", "label", "description"),
+    UTILITY: ("parents", "values", "label", "description"),
+}
+
+
+def read(text: str, draft: Draft) -> None:
+    root = parse(text, draft)
+    if not isinstance(root.value, dict):
+        draft.fail(
+            root.line,
+            "This is no network that bnq knows. It reads YAML with a `variables:` key, BIF, "
+            "XMLBIF, Hugin NET, GeNIe XDSL, Netica DNE, DSC and UAI.",
+        )
+    if "format" in root.value and root.value["format"].value != "1":
+        draft.fail(root.value["format"].line, "This bnq reads only `format: 1`. Try a newer one.")
+    draft.decisions_are_ordered = True
+    noisy = []
+    for key, item in _known(
+        draft, root.value, ("format", "name", "description", *_SECTIONS)
+    ).items():
+        if key in ("name", "description"):
+            setattr(draft, key, _text(draft, key, item))
+        elif key in _SECTIONS:
+            for name, entry in _mapping(draft, key, item, "each name to its definition").items():
+                node = draft.add(name, entry.line)
+                node.kind = _SECTIONS[key]
+                fields = _define(draft, node, entry)
+                if "noisy_max" in fields:
+                    noisy.append((node, fields))
+    for node, fields in noisy:
+        _noisy_max(draft, node, fields)
+
+
+def _known(draft: Draft, pairs: dict[str, Item], keys: Collection[str]) -> dict[str, Item]:
+    for key in [key for key in pairs if key not in keys]:
+        draft.error(pairs[key].line, f"The key {shown(key)} means nothing here. {hint(key, keys)}")
+    return {key: item for key, item in pairs.items() if key in keys}
+
+
+def _mapping(draft: Draft, key: str, item: Item, of_what: str) -> dict[str, Item]:
+    if isinstance(item.value, dict):
+        return item.value
+    if item.value:
+        draft.error(item.line, f"{key} must map {of_what}, as indented `key: value` lines.")
+    return {}
+
+
+def _text(draft: Draft, key: str, item: Item) -> str:
+    if isinstance(item.value, str):
+        return item.value
+    draft.error(item.line, f"The {key} must be text. Put it in quotes.")
+    return ""
+
+
+def _names(draft: Draft, key: str, item: Item) -> tuple[str, ...]:
+    if isinstance(item.value, list):
+        names = [name for name, _ in item.value if isinstance(name, str)]
+        if len(names) == len(item.value):
+            return tuple(names)
+    elif isinstance(item.value, str) and key != "states":
+        return (item.value,) if item.value else ()
+    message = f"`{key}` must be a list of names, such as [a, b]."
+    draft.error(item.line, f"{message} Quote a name that holds a bracket or a colon.")
+    return ()
+
+
+def _define(draft: Draft, node: Node, entry: Item) -> dict[str, Item]:
+    keys = _KEYS[node.kind]
+    problems = len(draft.problems)
+    fields = _known(draft, _mapping(draft, node.name, entry, f"keys such as `{keys[0]}`"), keys)
+    for key, item in fields.items():
+        if key == "states":
+            node.states, node.states_place = _names(draft, key, item), item.line
+        elif key in ("parents", "knows"):
+            node.parents, node.parents_place = _names(draft, key, item), item.line
+        elif key in ("label", "description"):
+            setattr(node, key, _text(draft, key, item))
+    numbers = fields.get("p") or fields.get("values")
+    if "noisy_max" in fields and numbers:
+        draft.reject(node, numbers.line, f"{node.name} has both `p` and `noisy_max`. Keep one.")
+    elif "absent" in fields and "noisy_max" not in fields:
+        draft.error(fields["absent"].line, "`absent` goes only with `noisy_max`. Remove it.")
+    if numbers and not node.is_faulty and (node.states or node.kind == UTILITY):
+        _table(draft, node, numbers)
+    if len(draft.problems) > problems and not node.table:
+        node.is_faulty = True  # a misspelt key is why the table is missing
+    return fields
+
+
+def _table(draft: Draft, node: Node, item: Item) -> None:
+    rows = item.value
+    if not node.parents:
+        if not isinstance(rows, dict) or list(rows) != ["else"] or "else" in node.states:
+            rows = {"else": item}
+    elif not isinstance(rows, dict):
+        message = f"{node.name} has parents, so each row needs a label."
+        draft.reject(
+            node, item.line, f"{message} Start one with `{node.parents[0]}=...:` or `else:`."
+        )
+        return
+    node.table = table = _rows(draft, node, list(rows.values()), item.line)
+    table.labels, table.labelling = list(rows), LABELLING
+    if "else" in rows:
+        table.default = table.labels.index("else")
+
+
+def _rows(draft: Draft, node: Node, rows: list[Item], line: int) -> Table:
+    table = Table([""] * len(rows), line, [row.line for row in rows].__getitem__)
+    table.named = {}
+    for number, (value, line) in enumerate(rows):
+        try:
+            if value == "":
+                raise BadLabel(
+                    f"This row of {node.name} is empty. Inside braces, quote a label that holds a "
+                    "comma and put a space after each colon; quote a state that starts with >."
+                )
+            if node.kind == UTILITY:
+                table.texts[number] = decimal(value)
+            elif isinstance(value, list):
+                table.texts[number] = " ".join([decimal(cell.value) for cell in value])
+            elif isinstance(value, dict):
+                table.named[number] = _cells(node, value)
+            else:
+                table.named[number] = {_certain_state(node, value): "1"}
+        except BadLabel as fault:
+            draft.error(line, str(fault))
+            table.named[number] = {0: "1"}
+    return table
+
+
+def _cells(node: Node, pairs: dict[str, Item]) -> dict[int, str]:
+    if not node.parents and any("=" in key and key not in node.states for key in pairs):
+        raise BadLabel(f"{node.name} has labelled rows but no parents. List them under `parents`.")
+    cells = {state_number(node, state): decimal(cell.value) for state, cell in pairs.items()}
+    if len(cells) < len(pairs):
+        raise BadLabel("This row names a state twice. Remove one.")
+    return cells
+
+
+def _certain_state(node: Node, state: str) -> int:
+    if state not in node.states and not number_fault(state.split(",")[0]):
+        raise BadLabel(
+            f"{shown(state)} is not a state of {node.name}. "
+            "Give every state's probability in brackets, as in [0.2, 0.8]."
+        )
+    return state_number(node, state)
+
+
+def decimal(value: object) -> str:
+    """The text of one number. A fraction is worked out; the builder checks the rest."""
+    if not isinstance(value, str):
+        raise BadLabel("Expected a number here, not a list or a mapping.")
+    if value.lstrip("0123456789.eE+-") == "" != value:
+        return value
+    above, slash, below = map(str.strip, value.partition("/"))
+    fault = number_fault(above) or (slash and number_fault(below))
+    if fault:
+        raise BadLabel(fault + " Put commas between numbers." * (" " in value and not slash))
+    if not slash:
+        return above
+    if not float(below) or (float(above) and not float(above) / float(below)):
+        raise BadLabel(f"{shown(value)} divides by zero or is out of range. Correct it.")
+    return repr(float(above) / float(below))
+
+
+def _noisy_max(draft: Draft, node: Node, fields: dict[str, Item]) -> None:
+    parents = [draft.nodes[name] for name in node.parents if name in draft.nodes]
+    if len(parents) < len(node.parents) or not all(part.states for part in (node, *parents)):
+        node.is_faulty = True  # validation says why
+    if node.is_faulty:
+        return
+    absent, line = fields.get("absent", Item("", node.place))
+    if absent not in (node.states[0], node.states[-1]):
+        choices = f"`absent: {node.states[0]}` or `absent: {node.states[-1]}`"
+        draft.reject(node, line, f"{node.name} needs {choices}: its state when nothing causes it.")
+        return
+    node.absent = 0 if absent == node.states[0] else len(node.states) - 1
+    rows = _mapping(draft, "noisy_max", fields["noisy_max"], "each cause to its effect")
+    no_effect = Item(node.states[node.absent], line)
+    node.table = _rows(draft, node, [*rows.values(), no_effect], fields["noisy_max"].line)
+    starts = list(accumulate([len(parent.states) for parent in parents], initial=0))
+    node.table.index = index = [len(rows)] * (starts[-1] + 1)
+    numbers = positions(node.parents)
+    for number, (label, row) in enumerate(rows.items()):
+        try:
+            for slot in [-1] if label == "leak" else _slots(label, parents, numbers, starts):
+                if index[slot] < len(rows):
+                    raise BadLabel(f"The effect of {label} is given twice. Remove one.")
+                index[slot] = number
+        except BadLabel as fault:
+            draft.error(row.line, str(fault))
+
+
+def _slots(
+    label: str, parents: list[Node], numbers: dict[str, int | None], starts: list[int]
+) -> list[int]:
+    (axis, states), *others = findings(label, parents, numbers).items()
+    if others:
+        raise BadLabel("Each cause of a noisy-MAX acts alone. Name one parent in each row.")
+    return [starts[axis] + state for state in states]

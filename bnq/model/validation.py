@@ -1,0 +1,356 @@
+"""What makes the parts of a network valid: their names, arrows, shapes and numbers."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Container, Iterable, Sequence
+from itertools import accumulate, chain
+from typing import NamedTuple
+
+import numpy as np
+
+from bnq.errors import suggestion
+from bnq.model.graph import topological_order
+from bnq.model.parts import Floats, NoisyMax, Potential, Scope, Utility, Variable
+
+# How far a row's sum may be from 1 to be kept as it is, to be normalised, or to be so with a
+# warning. The slack lets 0.333 * 3 and 0.33 * 3 stand inside their limits.
+ROUNDING, QUIET, TOLERATED = 1e-14, 0.001 + 1e-9, 0.01 + 1e-9
+FAULTS_PER_TABLE = 50
+
+
+class Fault(NamedTuple):
+    """Something wrong. `owner` counts through the variables, the utilities and the potentials."""
+
+    message: str
+    owner: int | None = None
+    part: str = ""  # "states", "parents", "table", or "" for the whole
+    row: int = 0
+    is_warning: bool = False
+
+
+class Validated(NamedTuple):
+    """A network's own copy of its parts, of use only if every fault is a warning."""
+
+    variables: tuple[Variable, ...]
+    utilities: tuple[Utility, ...]
+    potentials: tuple[Potential, ...] | None
+    index: dict[str, int]
+    faults: list[Fault]
+
+
+def validate(
+    variables: Sequence[Variable],
+    utilities: Sequence[Utility] = (),
+    potentials: Sequence[Potential] | None = None,
+    *,
+    weights: bool = False,
+    unread: Container[int] = (),
+) -> Validated:
+    """Find every fault. With `weights`, rows may have any positive sum.
+
+    The owners in `unread` are known to have no numbers, so only their structure is checked.
+    """
+    check = _Check(variables, utilities, potentials, unread)
+    check.names()
+    check.arrows()
+    check.shapes()
+    return check.result(check.probabilities(weights))
+
+
+def hint(typed: str, names: Collection[str]) -> str:
+    """`suggestion`, unless there are too many names to search for each of many faults."""
+    return suggestion(typed, names) if 0 < len(names) <= 1000 else "Check its spelling."
+
+
+def row_label(parents: Sequence[str], states: Sequence[Sequence[str]], row: int) -> str:
+    """The parents' states in a table's row, such as "A=a, B=b"."""
+    terms = []
+    for name, its_states in zip(reversed(parents), reversed(states)):
+        row, state = divmod(row, len(its_states))
+        terms.append(f"{name}={its_states[state]}")
+    return ", ".join(reversed(terms))
+
+
+class _Check:
+    def __init__(
+        self,
+        variables: Sequence[Variable],
+        utilities: Sequence[Utility],
+        potentials: Sequence[Potential] | None,
+        unread: Container[int],
+    ) -> None:
+        self.variables, self.utilities, self.potentials = variables, utilities, potentials
+        self.unread = unread
+        self.faults: list[Fault] = []
+        self.index = {variable.name: node for node, variable in enumerate(variables)}
+        self.scopes: list[Scope | None] = []  # each owner's parents; None if one is unknown
+        self.tables: list[Floats] = []  # every array whose rows are distributions
+        self.table_owners: list[int] = []
+        self.payoffs: dict[int, Floats] = {}  # the arrays of utilities and potentials
+
+    def fail(self, message: str, owner: int | None = None, part: str = "", row: int = 0) -> None:
+        self.faults.append(Fault(message, owner, part, row))
+
+    def title(self, owner: int) -> str:
+        count = len(self.variables)
+        if owner < count:
+            return self.variables[owner].name
+        number = owner - count - len(self.utilities)
+        return self.utilities[owner - count].name if number < 0 else f"factor {number}"
+
+    def names(self) -> None:
+        if not self.variables:
+            self.fail("The network has no variables. Add one.")
+        names = [part.name for part in (*self.variables, *self.utilities)]
+        states = [variable.states for variable in self.variables]
+        for owner, problem in _bad_names(names):
+            self.fail(f"The name {problem}", owner)
+        plain = _are_plain(list(chain.from_iterable(states)))
+        for owner, its in enumerate(states):
+            if not its or isinstance(its, str):
+                self.fail(f"{names[owner]} has no list of states. Give one.", owner, "states")
+            elif not plain or len(set(its)) < len(its):
+                for _, problem in _bad_names(its):
+                    self.fail(f"In {names[owner]}, the state {problem}", owner, "states")
+
+    def arrows(self) -> None:
+        lists = [variable.parents for variable in self.variables]
+        lists += [utility.parents for utility in self.utilities]
+        lists += [potential.variables for potential in self.potentials or ()]
+        find = self.index.__getitem__
+        for owner, names in enumerate(lists):
+            try:
+                scope = tuple(map(find, names))
+            except KeyError:
+                self.unknown_parents(owner, names)
+                self.scopes.append(None)
+                continue
+            self.scopes.append(scope)
+            if len(scope) > 1 and len(set(scope)) < len(scope):
+                twice = Counter(names).most_common(1)[0][0]
+                self.fail(f"{self.title(owner)} lists {twice} twice. Remove one.", owner, "parents")
+        self.cycles()
+
+    def unknown_parents(self, owner: int, names: Iterable[str]) -> None:
+        for name in [name for name in names if name not in self.index][:FAULTS_PER_TABLE]:
+            if any(utility.name == name for utility in self.utilities):
+                cause = "a utility. Nothing can depend on a utility: remove the arrow."
+            else:
+                cause = f"not a variable. {hint(str(name), self.index)}"
+            self.fail(
+                f"{self.title(owner)} depends on {name!r}, which is {cause}", owner, "parents"
+            )
+
+    def cycles(self) -> None:
+        parents = [scope or () for scope in self.scopes[: len(self.variables)]]
+        decisions = [node for node, variable in enumerate(self.variables) if variable.is_decision]
+        for earlier, later in zip(decisions, decisions[1:]):
+            parents[later] += (earlier,)
+        for cycle in _cycles(parents):
+            names = [self.variables[node].name for node in (*cycle, cycle[0])]
+            path = " -> ".join(names if len(names) < 14 else [*names[:6], "...", *names[-6:]])
+            remedy = "Remove one of these arrows."
+            if len(set(cycle).intersection(decisions)) > 1:
+                remedy += " Or reorder the decisions, which are made in the order written."
+            self.fail(f"The arrows form a cycle: {path}. {remedy}", cycle[0], "parents")
+
+    def shapes(self) -> None:
+        sizes = [len(variable.states) for variable in self.variables]
+        others = [part.values for part in (*self.utilities, *(self.potentials or ()))]
+        for owner, scope in enumerate(self.scopes):
+            if scope is None or owner in self.unread:
+                continue
+            shape = tuple([sizes[parent] for parent in scope])
+            if owner >= len(sizes):
+                self.payoff(owner, others[owner - len(sizes)], shape)
+            elif sizes[owner]:
+                self.distribution(owner, shape, sizes[owner])
+
+    def distribution(self, owner: int, shape: Scope, size: int) -> None:
+        name, _, parents, table, noisy, is_decision, _, _ = self.variables[owner]
+        if is_decision or self.potentials is not None:
+            if table is not None or noisy is not None:
+                kind = "a decision" if is_decision else "in a Markov network"
+                self.fail(f"{name} is {kind} and can have no table. Remove it.", owner)
+            if self.potentials is not None and (parents or is_decision):
+                self.fail(f"{name} is in a Markov network, which has no arrows.", owner)
+        elif (table is None) == (noisy is None):
+            self.fail(f"{name} needs either a table or noisy-MAX parameters. Give one.", owner)
+        elif noisy is None:
+            self.keep(owner, table, (*shape, size))
+        elif noisy.absent not in (0, size - 1):
+            self.fail(f"The absent state of {name} must be its first or its last.", owner)
+        elif len(noisy.effects) != len(shape):
+            self.fail(f"{name} needs one array of effects for each parent.", owner)
+        else:
+            for effect, length in zip(noisy.effects, shape):
+                self.keep(owner, effect, (length, size))
+            self.keep(owner, noisy.leak, (size,))
+
+    def array(self, owner: int, values: object, shape: Scope) -> Floats | None:
+        try:
+            array = np.asarray(values, np.float64)
+        except (TypeError, ValueError):
+            self.fail(f"The table of {self.title(owner)} is not an array of numbers.", owner)
+            return None
+        if array.shape == shape:
+            return array
+        self.fail(f"The table of {self.title(owner)} has shape {array.shape}, not {shape}.", owner)
+        return None
+
+    def keep(self, owner: int, values: object, shape: Scope) -> None:
+        array = self.array(owner, values, shape)
+        if array is not None and array.size:
+            self.tables.append(array)
+            self.table_owners.append(owner)
+
+    def payoff(self, owner: int, values: object, shape: Scope) -> None:
+        array = self.array(owner, values, shape)
+        if array is not None:
+            self.payoffs[owner] = array
+
+    def own_payoffs(self) -> dict[int, Floats]:
+        if not self.payoffs:
+            return {}
+        arrays, first = list(self.payoffs.values()), len(self.variables) + len(self.utilities)
+        entries = _joined(arrays)
+        if not np.isfinite(entries).all() or (self.potentials and (entries < 0).any()):
+            for owner, array in self.payoffs.items():
+                wrong = ~np.isfinite(array) | ((array < 0) & (owner >= first))
+                if wrong.any():
+                    remedy = "a finite number" + " that is not negative" * (owner >= first)
+                    message = f"The table of {self.title(owner)} holds {array[wrong][0]:g}."
+                    self.fail(f"{message} Use {remedy}.", owner, "table")
+        return dict(zip(self.payoffs, _parted(entries, arrays)))
+
+    def probabilities(self, weights: bool) -> list[Floats]:
+        """Every table with its rows normalised, all checked together."""
+        if not self.tables:
+            return []
+        entries = _joined(self.tables)
+        counts = [table.size // table.shape[-1] for table in self.tables]
+        widths = np.array([table.shape[-1] for table in self.tables]).repeat(counts)
+        starts = widths.cumsum() - widths
+        with np.errstate(all="ignore"):
+            sums = np.add.reduceat(entries, starts)
+            misses = abs(sums - 1)
+            worst = misses.max()
+            if not (worst <= QUIET and entries.min() >= 0):  # NaN comes here too
+                lows = np.minimum.reduceat(entries, starts)
+                fine = (sums > 0) & (sums < np.inf) if weights else misses <= QUIET
+                self.bad_rows(np.flatnonzero(~(fine & (lows >= 0))), counts, sums, lows)
+            if worst > ROUNDING:
+                sums[misses <= ROUNDING] = 1
+                entries /= sums.repeat(widths)
+        return _parted(entries, self.tables)
+
+    def bad_rows(self, rows: Floats, counts: list[int], sums: Floats, lows: Floats) -> None:
+        firsts: dict[int, int] = {}
+        for owner, first in zip(self.table_owners, accumulate(counts, initial=0)):
+            firsts.setdefault(owner, first)
+        for (owner, first), its in zip(
+            firsts.items(), np.split(rows, np.searchsorted(rows, list(firsts.values())[1:]))
+        ):
+            if not len(its):
+                continue
+            mild = (abs(sums[its] - 1) <= TOLERATED) & (lows[its] >= 0)
+            for row in its[~mild][:FAULTS_PER_TABLE].tolist():
+                subject = self.row_subject(owner, row - first)
+                self.fail(subject + _row_fault(sums[row], lows[row]), owner, "table", row - first)
+            for row in its[mild][:1].tolist():
+                message = f"{self.row_subject(owner, row - first)}sum to {sums[row]:.6g}, so they"
+                message += " were scaled to sum to 1."
+                self.faults.append(Fault(message, owner, "table", row - first, is_warning=True))
+
+    def row_subject(self, owner: int, row: int) -> str:
+        name, _, parents, table, *_ = self.variables[owner]
+        states = [self.variables[self.index[parent]].states for parent in parents]
+        if table is not None:
+            given = f" given {row_label(parents, states, row)}" if parents else ""
+            return f"The probabilities of {name}{given} "
+        causes = [f"{parent}={state}" for parent, its in zip(parents, states) for state in its]
+        return f"The probabilities of {name} for {[*causes, 'the leak'][row]} "
+
+    def result(self, tables: list[Floats]) -> Validated:
+        payoffs = self.own_payoffs()
+        if self.unread or not all(fault.is_warning for fault in self.faults):
+            return Validated((), (), None, self.index, self.faults)
+        take = iter(tables).__next__
+        variables = []
+        for name, states, parents, table, noisy, is_decision, label, about in self.variables:
+            if table is not None:
+                table = take()
+            elif noisy is not None:
+                noisy = NoisyMax(int(noisy.absent), tuple([take() for _ in parents]), take())
+            variables.append(
+                Variable(
+                    name, tuple(states), tuple(parents), table, noisy, is_decision, label, about
+                )
+            )
+        take = iter(payoffs.values()).__next__
+        utilities = [u._replace(parents=tuple(u.parents), values=take()) for u in self.utilities]
+        potentials = None
+        if self.potentials is not None:
+            potentials = tuple([Potential(tuple(p.variables), take()) for p in self.potentials])
+        return Validated(tuple(variables), tuple(utilities), potentials, self.index, self.faults)
+
+
+def _row_fault(total: float, lowest: float) -> str:
+    if lowest < 0:
+        return f"hold {lowest:g}. A probability cannot be negative."
+    if total != total:
+        return "hold NaN. Use numbers from 0 to 1."
+    percent = " Write 0.25 for 25%." * bool(abs(total - 100) <= 1)
+    return f"sum to {total:.6g}. Make them sum to 1.{percent}"
+
+
+def _joined(arrays: list[Floats]) -> Floats:
+    entries = np.concatenate([array.ravel() for array in arrays])
+    entries += 0.0  # -0.0 becomes 0.0
+    return entries
+
+
+def _parted(entries: Floats, like: list[Floats]) -> list[Floats]:
+    """Read-only views of `entries`, shaped like the arrays that it was joined from."""
+    entries.flags.writeable = False
+    end = 0
+    return [entries[end : (end := end + array.size)].reshape(array.shape) for array in like]
+
+
+def _are_plain(names: Sequence[str]) -> bool:
+    try:
+        return all(names) and "".join(names).isprintable()
+    except TypeError:
+        return False
+
+
+def _bad_names(names: Sequence[str]) -> list[tuple[int, str]]:
+    """The position of each unusable name, with the rest of a sentence about it."""
+    if _are_plain(names) and len(set(names)) == len(names):
+        return []
+    problems, seen = [], set()
+    for position, name in enumerate(names):
+        if not isinstance(name, str) or not name:
+            problems.append((position, f"{name!r} is empty or not text. Give it a name."))
+        elif any(c < " " or "\x7f" <= c <= "\x9f" or "\ud800" <= c <= "\udfff" for c in name):
+            problems.append((position, f"{name!r} holds a control character. Remove it."))
+        elif name in seen:
+            problems.append((position, f"{name!r} is used twice. Rename one."))
+        seen.add(name)
+    return problems[:FAULTS_PER_TABLE]
+
+
+def _cycles(parents: Sequence[Scope]) -> list[list[int]]:
+    """Cycles that share no node, each in the direction of its arrows."""
+    stuck = set(range(len(parents))).difference(topological_order(parents))
+    cycles, visited = [], set()
+    for node in sorted(stuck):
+        path = []
+        while node not in visited:  # every stuck node has a stuck parent
+            visited.add(node)
+            path.append(node)
+            node = next(parent for parent in parents[node] if parent in stuck)
+        if node in path:
+            cycles.append([node, *reversed(path[path.index(node) + 1 :])])
+    return cycles
