@@ -93,6 +93,8 @@ def run() -> NoReturn:
     """The process: `main`, without the start-up and tear-down work that a short run can spare."""
     # Large products run as tiles on our own threads, so BLAS need not start any.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # pyarrow would import pandas, only to ask whether a list is a Series.
+    sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]
     gc.set_threshold(200_000, 20, 20)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

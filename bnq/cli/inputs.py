@@ -22,15 +22,15 @@ class Inputs(NamedTuple):
 
 def open_inputs(network: str | Network, options: dict[str, Any]) -> Inputs:
     """Load the network, and apply whichever encoding, evidence and budget options there are."""
+    from bnq import formats
     from bnq.engine import Engine
-    from bnq.formats import load, load_evidence
     from bnq.model.evidence import given_terms
 
     encoding = options.get("encoding")
-    model = load(network, encoding=encoding) if isinstance(network, str) else network
+    model = formats.load(network, encoding=encoding) if isinstance(network, str) else network
     given = given_terms(options.get("given"))
     for path in options.get("evidence", ()):
-        given += load_evidence(path, model, encoding=encoding)
+        given += formats.load_evidence(path, model, encoding=encoding)
     source = describe_source(network) if isinstance(network, str) else ""
     return Inputs(Engine(model, **budget_arguments(options)), given, source)
 

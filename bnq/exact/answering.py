@@ -9,8 +9,8 @@ from typing import Protocol
 
 from bnq.exact.arithmetic import Scaled
 from bnq.exact.solver import Solver
-from bnq.exact.tasks import Posteriors
 from bnq.exact.traceback import States
+from bnq.exact.work import Posteriors
 from bnq.model.answers import (
     Answer,
     Assignment,

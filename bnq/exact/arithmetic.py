@@ -19,6 +19,7 @@ from bnq.model.parts import Floats, Scope
 MAX_SPAN = 1000.0
 LN2 = math.log(2)
 _SMALL_PRODUCT = 8192
+_CHUNK = 1 << 16
 _SAFE_SUM = 1e-280
 
 
@@ -38,15 +39,19 @@ def log(values: Floats) -> Floats:
         return np.log(values)
 
 
-def rescaled(values: Floats) -> tuple[Floats, int, float]:
+def rescaled(values: Floats, in_place: bool = False) -> tuple[Floats, int, float]:
     """The values over a power of two that centres them on 1, that power, and their span."""
-    high = float(values.max())
+    entries = values.ravel("K")
+    high = float(entries.max())
     if high == 0:
         return values, 0, 0.0
-    low = float(values.min()) or float(values.min(where=values > 0, initial=high))
-    bottom, top = math.log2(low), math.log2(high)
+    # Positive floats sort as their bits do, and subtracting 1 sends zeros to the far end.
+    bits, one = entries.view(np.uint64), np.uint64(1)
+    least = min((bits[at : at + _CHUNK] - one).min() for at in range(0, len(bits), _CHUNK))
+    bottom, top = math.log2((least + one).view(np.float64)), math.log2(high)
     power = round((bottom + top) / 2)
-    return np.ldexp(values, -power), power, (top - bottom) / 2 + 1
+    centred = np.ldexp(values, -power, out=values if in_place else None)
+    return centred, power, (top - bottom) / 2 + 1
 
 
 def _max_matmul(left: Floats, right: Floats, out: Floats | None = None) -> Floats:
@@ -77,7 +82,7 @@ def _log_matmul(left: Floats, right: Floats, out: Floats | None = None) -> Float
         # The largest terms of a row and a column need not meet, so these sums may have underflowed.
         doubtful &= np.isfinite(left).astype(float) @ np.isfinite(right).astype(float) > 0
         places = np.argwhere(doubtful)
-        for part in np.array_split(places, 1 + len(places) * inner // 65536):
+        for part in np.array_split(places, 1 + len(places) * inner // _CHUNK):
             *batch, row, column = part.T
             terms = left[(*batch, row)] + right.swapaxes(-1, -2)[(*batch, column)]
             total[(*batch, row, column)] = np.logaddexp.reduce(terms, -1)
@@ -136,9 +141,13 @@ class Scaled(NamedTuple):
 
     def shares(self) -> list[float] | None:
         """A vector's entries over their sum, or None if that is zero."""
-        values = self.values
-        if self.logarithmic:
-            values = np.exp(values - _finite_max(values, None))
-        entries = values.tolist()
-        total = sum(entries)
-        return [entry / total for entry in entries] if total else None
+        return shares(self.values, self.logarithmic) or None
+
+
+def shares(weights: Floats, logarithmic: bool) -> list[float]:
+    """A vector's entries over their sum; none if that is zero."""
+    if logarithmic:
+        weights = np.exp(weights - _finite_max(weights, None))
+    entries = weights.tolist()
+    total = sum(entries)
+    return [entry / total for entry in entries] if total else []

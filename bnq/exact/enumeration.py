@@ -11,8 +11,8 @@ import numpy as np
 
 from bnq.errors import BudgetError
 from bnq.exact.arithmetic import Scaled, log
-from bnq.exact.tasks import Posteriors
 from bnq.exact.traceback import States
+from bnq.exact.work import Posteriors
 from bnq.model.evidence import Evidence
 from bnq.model.network import Network
 from bnq.model.parts import Floats, Scope

@@ -6,13 +6,10 @@ from collections.abc import Iterable, Sequence
 from heapq import heapify, heappop, heappush
 from math import log2
 
-from bnq.exact.plan import Tree
+from bnq.exact.plan import HOPELESS_WIDTH, Tree
 from bnq.model.parts import Scope
 
 Neighbours = dict[int, set[int]]
-
-# No table over this many variables can be held, so an order that reaches it is not refined.
-HOPELESS_DEGREE = 100
 
 
 def neighbours_of(scopes: Iterable[Sequence[int]]) -> Neighbours:
@@ -44,7 +41,7 @@ def smallest_first(scopes: Iterable[Sequence[int]], sizes: Sequence[int], keep: 
             continue
         near = neighbours.pop(node)
         order.append(node)
-        if len(near) > HOPELESS_DEGREE:
+        if len(near) > HOPELESS_WIDTH:
             return order + [other for other in neighbours if other not in keep]
         weight[node] = -1
         for other in near:
@@ -86,3 +83,22 @@ def tree_from_order(scopes: Sequence[Sequence[int]], order: Sequence[int]) -> Tr
             buckets[min(ranks) if ranks else last].append((len(ranks), joined, ranks))
         bucket.clear()
     return tree
+
+
+def sweep(scopes: Iterable[Sequence[int]], keep: Scope) -> list[int]:
+    """From one far end of the graph to the other. On grids this beats every greedy order."""
+    neighbours = neighbours_of(scopes)
+    reached: dict[int, None] = {}
+    for node in neighbours:
+        if node not in reached:
+            far_end = _breadth_first(neighbours, node)[-1]
+            reached |= dict.fromkeys(_breadth_first(neighbours, far_end))
+    return [node for node in reversed(reached) if node not in keep]
+
+
+def _breadth_first(neighbours: Neighbours, start: int) -> list[int]:
+    order, seen = [start], {start}
+    for node in order:
+        order += sorted(neighbours[node] - seen)
+        seen |= neighbours[node]
+    return order

@@ -44,7 +44,7 @@ class Run:
         tables: Sequence[Floats],
         spans: Sequence[float] | None,
         arithmetic: Arithmetic,
-        threads: int = 1,
+        threads: int | None = 1,
         after_large_step: Callable[[Step], None] | None = None,
     ) -> None:
         self.plan = plan
@@ -178,7 +178,9 @@ class Run:
     def _rescale(self, position: int) -> float:
         # Measuring a large array is slow, and a narrow span has little to give.
         if self.spans[position] > MAX_SPAN / 16:
-            self.values[position], power, self.spans[position] = rescaled(self.values[position])
+            is_ours = position >= self.plan.leaf_count
+            centred, power, self.spans[position] = rescaled(self.values[position], is_ours)
+            self.values[position] = centred
             self.power += power
         return self.spans[position]
 

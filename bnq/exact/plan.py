@@ -17,6 +17,8 @@ LARGE_STEP = 40_000
 LARGE_BATCH = 512
 TINY_MATRICES = 256
 
+# No table over this many variables can be held, so planning stops where one appears.
+HOPELESS_WIDTH = 100
 _COUNTLESS = 10**250  # keeps the cost of a hopeless plan within a float
 
 
@@ -53,7 +55,7 @@ class Plan:
     """The steps of a tree. Each variable not in `keep` must stand in two leaves or more."""
 
     def __init__(
-        self, leaves: Sequence[Scope], sizes: Sequence[int], keep: Scope, tree: Tree
+        self, leaves: Sequence[Sequence[int]], sizes: Sequence[int], keep: Scope, tree: Tree
     ) -> None:
         self.sizes = sizes
         self.keep = keep
@@ -63,6 +65,7 @@ class Plan:
         self.steps: list[Step] = []
         self.products = 0
         self.entries = 0
+        self.is_hopeless = False
         self._compile()
 
     def _compile(self) -> None:
@@ -100,6 +103,9 @@ class Plan:
             entries = batch * ((rows + columns) * inner + rows * columns)
             self.products += batch * products
             self.entries += entries
+            if len(own) > HOPELESS_WIDTH:
+                self.is_hopeless = True
+                return
             scopes.append(own)
             self.steps.append(
                 Step(
@@ -116,15 +122,26 @@ class Plan:
                 )
             )
 
+    def rebuilt(self, sizes: Sequence[int] | None = None, tree: Tree | None = None) -> Plan:
+        """The plan for the same leaves with other sizes, or with another tree."""
+        leaves = self.scopes[: self.leaf_count]
+        return Plan(leaves, sizes or self.sizes, self.keep, tree or self.tree)
+
     def seconds(self, pace: Pace) -> float:
-        return (
-            len(self.steps) * pace.step
-            + min(self.entries, _COUNTLESS) * pace.entry
-            + min(self.products, _COUNTLESS) * pace.product
-        )
+        return len(self.steps) * pace.step + self.arithmetic_seconds(pace)
+
+    def arithmetic_seconds(self, pace: Pace) -> float:
+        """The part of the time that a better plan could save."""
+        entries, products = min(self.entries, _COUNTLESS), min(self.products, _COUNTLESS)
+        return entries * pace.entry + products * pace.product
+
+    def fits(self, pace: Pace, memory: int) -> bool:
+        return 16 * self.entries <= memory or self.memory(pace) <= memory
 
     def memory(self, pace: Pace) -> int:
         """The most bytes that results take at one time."""
+        if self.is_hopeless:
+            return 8 * min(self.entries, _COUNTLESS)
         size = self.result_sizes
         live = peak = 0
         for result, (left, right) in enumerate(self.tree, self.leaf_count):
@@ -136,7 +153,7 @@ class Plan:
             for result, (left, right) in reversed(list(enumerate(self.tree, self.leaf_count))):
                 peak = max(peak, live + size[left] + size[right])
                 live -= size[result]
-        return 8 * peak
+        return 8 * min(peak, _COUNTLESS)
 
     @cached_property
     def result_sizes(self) -> list[int]:

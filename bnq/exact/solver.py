@@ -10,8 +10,8 @@ import numpy as np
 from bnq.exact import tasks
 from bnq.exact.arithmetic import Scaled
 from bnq.exact.problem import Binding, Problem, with_likelihoods
-from bnq.exact.tasks import Posteriors
 from bnq.exact.traceback import States
+from bnq.exact.work import Posteriors
 from bnq.model.evidence import Evidence
 from bnq.model.graph import ancestors, connected
 from bnq.model.network import Network

@@ -75,7 +75,7 @@ def contract(
     b_scope: Sequence[int],
     scope: Sequence[int],
     arithmetic: Arithmetic,
-    threads: int,
+    threads: int | None,
 ) -> Floats:
     """The product of two arrays, summed over the variables that both hold and `scope` does not."""
     small, large = _Operand(a, a_scope), _Operand(b, b_scope)
@@ -144,16 +144,17 @@ def _cut(
         (outer_summed if group is summed else outer).append(group.pop(0))
 
 
-def _run(job: _Job, tile_shape: list[int], threads: int) -> Floats:
+def _run(job: _Job, tile_shape: list[int], threads: int | None) -> Floats:
+    budget = Budget(jobs=threads)
     tiles, terms = len(job.result_starts), len(job.sum_starts)
     if tiles >= _SHARES or terms == 1:
         result = np.empty([tiles, *tile_shape])
-        shares = [(result, part, range(terms)) for part in _split(tiles, 2 * threads)]
+        shares = [(result, part, range(terms)) for part in _split(tiles, 2 * budget.threads)]
     else:
         parts = _split(terms, _SHARES)
         result = np.empty([len(parts), tiles, *tile_shape])
         shares = [(partial, range(tiles), part) for partial, part in zip(result, parts)]
-    for _ in map_blocks(_fill, job, shares, Budget(jobs=threads)):
+    for _ in map_blocks(_fill, job, shares, budget):
         pass
     return result if result.ndim == 4 else job.arithmetic.plus.reduce(result)
 

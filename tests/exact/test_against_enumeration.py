@@ -7,7 +7,8 @@ from hypothesis import given
 from pytest import approx
 
 from bnq import Engine, ImpossibleEvidenceError
-from bnq.exact import plan, tiles
+from bnq.exact import plan, planner, search, slicing, tiles
+from bnq.exact.plan import Plan
 from tests.generators import random_findings, random_markov_network, random_network, seeds
 
 NETWORKS = {
@@ -16,8 +17,17 @@ NETWORKS = {
     "extreme": lambda rng: random_network(rng, spread=600),
     "markov": random_markov_network,
 }
+
+
+def fits_once_sliced(plan, pace, memory):
+    fixed = {node for scope in plan.scopes for node in scope if plan.sizes[node] == 1}
+    return len(fixed) == 2 or slicing._best_to_fix(plan, pace) is None
+
+
 PATHS = {
     "small": [],
+    "simplified": [(planner, "_LIGHT_SECONDS_PER_LEAF", 0), (search, "_SECONDS_PER_LEAF", 1e-12)],
+    "sliced": [(planner, "_LIGHT_SECONDS_PER_LEAF", 0), (Plan, "fits", fits_once_sliced)],
     "tiled": [(plan, "LARGE_STEP", 0), (tiles, "TILE", 4), (tiles, "_LONG_LANES", 2)],
 }
 
@@ -57,7 +67,9 @@ def test_every_kind_of_query(kind, path, rng):
                     engine.query(query, findings)
                 continue
             answer = engine.query(query, findings, top=3)
-            assert numbers(answer) == approx(numbers(wanted), rel=1e-9, abs=1e-11, nan_ok=True), query
+            assert numbers(answer) == approx(numbers(wanted), rel=1e-9, abs=1e-11, nan_ok=True), (
+                query
+            )
             if answer.kind == "assignments":
                 assert_assignments_have_their_values(engine, answer, findings)
 

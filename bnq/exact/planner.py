@@ -1,0 +1,55 @@
+"""Choosing a plan, with effort in proportion to the work that it could save."""
+
+from __future__ import annotations
+
+from bnq.errors import BudgetError
+from bnq.exact.plan import Pace, Plan
+from bnq.exact.problem import Shape
+from bnq.runtime.budget import Budget, format_bytes, format_seconds
+
+# Below this much arithmetic per table, no effort to improve a plan is repaid.
+_LIGHT_SECONDS_PER_LEAF = 60e-6
+
+
+def is_light(shape: Shape, pace: Pace, budget: Budget, runs: float = 1) -> bool:
+    """Whether the first greedy plan is as good as any for this many runs."""
+    plan = shape.quick_plan
+    worth = plan.arithmetic_seconds(pace) * runs
+    return worth < _LIGHT_SECONDS_PER_LEAF * plan.leaf_count and plan.fits(pace, budget.memory)
+
+
+def best_plan(shape: Shape, pace: Pace, budget: Budget, runs: float = 1) -> Plan:
+    """A plan worth running `runs` times. It need not fit the budget."""
+    if is_light(shape, pace, budget, runs):
+        return shape.quick_plan
+    from bnq.exact.search import Search
+
+    if pace not in shape.found:
+        shape.found[pace] = Search(shape, pace)
+    search: Search = shape.found[pace]
+    return search.improve(budget, runs)
+
+
+def best_order(shape: Shape, effort_seconds: float) -> list[int]:
+    from bnq.exact import search
+
+    return search.best_order(shape, effort_seconds)
+
+
+def require_affordable(plan: Plan, pace: Pace, budget: Budget) -> None:
+    if not plan.fits(pace, budget.memory) or plan.seconds(pace) > budget.seconds:
+        raise too_costly(plan, pace, budget)
+
+
+def too_costly(plan: Plan, pace: Pace, budget: Budget) -> BudgetError:
+    seconds, memory = plan.seconds(pace), plan.memory(pace)
+    over = [("--memory", memory > budget.memory), ("--timeout", seconds > budget.seconds)]
+    remedies = ["Observe more variables or ask about fewer"]
+    if seconds < 1e6:
+        remedies.append(f"raise {' and '.join(option for option, is_over in over if is_over)}")
+    return BudgetError(
+        f"The best exact plan found needs {'over' if plan.is_hopeless else 'about'} "
+        f"{format_seconds(seconds)} and {format_bytes(memory)}, and the budget is "
+        f"{format_seconds(budget.seconds)} and {format_bytes(budget.memory)}. "
+        f"{', or '.join(remedies)}. --method guided estimates probabilities within any memory."
+    )

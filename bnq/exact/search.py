@@ -1,0 +1,99 @@
+"""Looking for a cheaper plan, for as long as that is likely to pay."""
+
+from __future__ import annotations
+
+from math import inf
+from random import Random
+
+from bnq.exact.annealing import annealed
+from bnq.exact.minfill import MinFill
+from bnq.exact.ordering import smallest_first, sweep
+from bnq.exact.plan import UP, Pace, Plan
+from bnq.exact.problem import Shape
+from bnq.runtime.budget import Budget
+
+_SHARE_OF_RUN = 0.6  # searching may take this share of the best plan's time
+_SHARE_OF_TIMEOUT = 0.3
+_LONGEST_ROUND = 2.5
+_SECONDS_PER_LEAF = 12e-6  # to turn an order into a plan
+# After so many seconds of search, a plan this many times over the time budget is given up.
+_GIVE_UP = ((0.0, 1e9), (0.2, 1e4), (0.8, 100), (2.0, 8), (8.0, 1))
+
+
+class Search:
+    """Rounds of growing length, each drawing fresh orders and annealing the best of them.
+
+    All effort is counted, not timed, so the same problem always gets the same plan.
+    """
+
+    def __init__(self, shape: Shape, pace: Pace) -> None:
+        self.shape = shape
+        self.pace = pace
+        self.best = shape.quick_plan
+        self.spent = 0.0
+        self._random = Random(0)
+        self._orders = MinFill(shape.scopes, shape.sizes, shape.keep)
+        self._swept = False
+
+    def improve(self, budget: Budget, runs: float) -> Plan:
+        compiling = _SECONDS_PER_LEAF * len(self.shape.leaves)
+        while (allowed := self._allowance(budget, runs)) > 2 * compiling:
+            budget.report("Planning", self.spent, self.spent + allowed)
+            effort = min(allowed, _LONGEST_ROUND, 2 * self.spent)
+            if not self.spent:
+                self._consider(self.fresh_order(0)[1])
+            elif not self._swept and allowed > 8 * compiling:
+                self._swept = True
+                self._consider(sweep(self.shape.scopes, self.shape.keep))
+            else:
+                # Short rounds refine the best plan; long ones can afford to start again.
+                before = self.spent
+                start = self._consider(self.fresh_order(effort / 5)[1]) if effort > 0.1 else None
+                if start is None or effort < 0.5 or self._random.random() < 0.3:
+                    start = self.best
+                self._keep(annealed(start, self.pace, self._random, effort * 0.8))
+                self.spent = max(self.spent, before + effort / 5) + effort * 0.8
+            self.spent += compiling
+        budget.report("Planning", 1, 1)
+        return self.best
+
+    def fresh_order(self, seconds: float) -> tuple[float, list[int]]:
+        """The best of the min-fill orders drawn in `seconds`, after its size."""
+        orders, began = self._orders, self._orders.seconds
+        best: tuple[float, list[int]] = inf, []
+        while True:
+            before = orders.seconds
+            noise = self._random.choice((0.05, 0.3, 0.6)) if before else 0.0
+            best = min(best, orders.order(self._random, noise, best[0]))
+            if orders.seconds == before or orders.seconds - began >= seconds:
+                self.spent += orders.seconds - began
+                return best
+
+    def _allowance(self, budget: Budget, runs: float) -> float:
+        seconds = self.best.arithmetic_seconds(self.pace)
+        if not self.best.fits(self.pace, budget.memory):
+            seconds *= 2  # slices repeat some of the work
+        over = seconds / budget.seconds
+        if any(self.spent > after and over > limit for after, limit in _GIVE_UP[not self._swept :]):
+            return 0.0
+        return min(_SHARE_OF_RUN * seconds * runs, _SHARE_OF_TIMEOUT * budget.seconds) - self.spent
+
+    def _consider(self, order: list[int]) -> Plan | None:
+        return self._keep(self.shape.plan_for(order)) if order else None
+
+    def _keep(self, plan: Plan) -> Plan:
+        self.best = min(self.best, plan, key=lambda p: (p.is_hopeless, p.seconds(self.pace)))
+        return plan
+
+
+def best_order(shape: Shape, effort_seconds: float) -> list[int]:
+    """The cheapest elimination order found in about that time."""
+    orders = [smallest_first(shape.scopes, shape.sizes, shape.keep)]
+    if shape.quick_plan.arithmetic_seconds(UP) > _SECONDS_PER_LEAF * len(shape.leaves):
+        orders.append(sweep(shape.scopes, shape.keep))
+        orders.append(Search(shape, UP).fresh_order(effort_seconds)[1] or orders[0])
+    return (
+        min(orders, key=lambda order: shape.plan_for(order).seconds(UP))
+        if orders[1:]
+        else orders[0]
+    )

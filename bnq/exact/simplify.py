@@ -1,0 +1,183 @@
+"""Shrinking a problem by what its zeros say, without changing any answer.
+
+States that no non-zero entry supports are removed, variables that determine each other become
+one, and a table loses each axis along which it is constant.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from bnq.exact.arithmetic import Scaled
+from bnq.exact.problem import Problem, Shape, wide_product
+from bnq.model.parts import Scope
+
+Indices = np.ndarray[tuple[int, ...], np.dtype[np.intp]]
+
+
+class Origins(NamedTuple):
+    """The way back from a simplified problem.
+
+    Each original variable has a stand-in (None if only one state is left), and one of its own
+    states for each state of that stand-in.
+    """
+
+    shape: Shape
+    stand_in: dict[int, int | None]
+    states: dict[int, list[int]]
+
+    def assignment(self, found: dict[int, int]) -> dict[int, int]:
+        return {
+            node: self.states[node][0 if other is None else found[other]]
+            for node, other in self.stand_in.items()
+        }
+
+    def marginals(self, found: dict[int, list[float]]) -> dict[int, list[float]]:
+        restored = {node: [0.0] * self.shape.sizes[node] for node in self.stand_in}
+        for node, other in self.stand_in.items():
+            for state, p in zip(self.states[node], [1.0] if other is None else found[other]):
+                restored[node][state] = p
+        return restored
+
+    def table(self, found: Scaled) -> Scaled:
+        keep, sizes = self.shape.keep, self.shape.sizes
+        values = np.full([sizes[node] for node in keep], -np.inf if found.logarithmic else 0.0)
+        states = [self.states[node] for node in keep]
+        values[(*np.ix_(*states), ...)] = found.values.reshape(list(map(len, states)))
+        return found._replace(values=values)
+
+
+class _ContradictionError(Exception):
+    pass
+
+
+def simplified(problem: Problem) -> tuple[Problem, Origins | None]:
+    """A smaller problem with the same answers, and the way back if one is needed."""
+    if problem.spans is None:
+        return problem, None
+    product = _Product(problem)
+    try:
+        product.settle()
+    except _ContradictionError:
+        return Problem(Shape([], problem.shape.sizes, problem.shape.keep), [], [], 0.0), None
+    return product.result() if product.has_changed else (problem, None)
+
+
+class _Product:
+    """A problem being rewritten, one table at a time, until nothing more changes."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.has_changed = False
+        self.scopes = list(problem.shape.scopes)
+        self.tables = list(problem.tables)
+        self.holders: defaultdict[int, set[int]] = defaultdict(set)
+        for factor, scope in enumerate(self.scopes):
+            for node in scope:
+                self.holders[node].add(factor)
+        sizes = problem.shape.sizes
+        self.states = {node: list(range(sizes[node])) for node in self.holders}
+        self.members = {node: [node] for node in self.holders}
+        self.waiting = dict.fromkeys(range(len(self.scopes)))
+
+    def settle(self) -> None:
+        if self.problem.mantissa == 0:
+            raise _ContradictionError
+        waiting = self.waiting
+        while waiting:
+            for factor in list(waiting):
+                if not self.tables[factor].all():
+                    self._use_zeros(factor)
+                del waiting[factor]
+        for factor in range(len(self.scopes)):
+            self._drop_constant_axes(factor)
+
+    def result(self) -> tuple[Problem, Origins]:
+        old = self.problem
+        sizes = list(old.shape.sizes)
+        stand_in: dict[int, int | None] = {}
+        for node, members in self.members.items():
+            sizes[node] = len(self.states[node])
+            stand_in |= dict.fromkeys(members, node if sizes[node] > 1 else None)
+        factors = [factor for factor, scope in enumerate(self.scopes) if scope]
+        keep = tuple([node for node in old.shape.keep if sizes[node] > 1])
+        constants = [float(table) for table in self.tables if not table.ndim]
+        mantissa, power = wide_product([old.mantissa, *constants])
+        problem = Problem(
+            Shape([self.scopes[factor] for factor in factors], sizes, keep),
+            [self.tables[factor] for factor in factors],
+            old.spans and [old.spans[factor] for factor in factors],
+            mantissa,
+            power + old.power,
+        )
+        return problem, Origins(old.shape, stand_in, self.states)
+
+    def _use_zeros(self, factor: int) -> None:
+        scope, possible = self.scopes[factor], self.tables[factor] > 0
+        if not possible.any():
+            raise _ContradictionError
+        for node, size in zip(scope, possible.shape):
+            rows = possible.reshape(size, -1)
+            supported = rows.any(1)
+            possible = rows.T  # brings the next variable to the front
+            if not supported.all():
+                self._restrict(node, supported.nonzero()[0])
+        while self._merge_a_pair(factor):
+            pass
+
+    def _restrict(self, node: int, kept: Indices) -> None:
+        self.has_changed = True
+        for member in self.members[node]:
+            self.states[member] = [self.states[member][state] for state in kept.tolist()]
+        for factor in self.holders[node]:
+            scope = self.scopes[factor]
+            states = kept if len(kept) > 1 else kept[0]
+            self.tables[factor] = self.tables[factor].take(states, scope.index(node))
+            if len(kept) == 1:
+                self.scopes[factor] = _without(scope, node)
+            self.waiting[factor] = None
+
+    def _merge_a_pair(self, factor: int) -> bool:
+        scope, table, keep = self.scopes[factor], self.tables[factor], self.problem.shape.keep
+        count = np.count_nonzero(table)
+        for first, second in combinations(range(len(scope)), 2):
+            size = table.shape[first]
+            if size == table.shape[second] and count * size <= table.size:
+                others = _without(_without(tuple(range(len(scope))), first), second)
+                firsts, seconds = table.any(others).nonzero()
+                if len(firsts) == size and scope[second] not in keep:
+                    self._merge(scope[second], scope[first], seconds)
+                    return True
+        return False
+
+    def _merge(self, node: int, into: int, matching: Indices) -> None:
+        """Replace `node` by `into`, whose state i goes with `node`'s state `matching[i]`."""
+        self._restrict(node, matching)
+        self.members[into] += self.members.pop(node)
+        for factor in self.holders.pop(node):
+            scope = self.scopes[factor]
+            if into in scope:
+                axes = scope.index(node), scope.index(into)
+                self.tables[factor] = self.tables[factor].diagonal(0, *axes)
+                self.scopes[factor] = (*_without(_without(scope, node), into), into)
+            else:
+                self.scopes[factor] = tuple([into if other == node else other for other in scope])
+                self.holders[into].add(factor)
+
+    def _drop_constant_axes(self, factor: int) -> None:
+        for node in self.scopes[factor]:
+            scope, table = self.scopes[factor], self.tables[factor]
+            along = table.swapaxes(0, scope.index(node))
+            if len(self.holders[node]) > 1 and (along[1:] == along[0]).all():
+                self.tables[factor] = table.take(0, scope.index(node))
+                self.scopes[factor] = _without(scope, node)
+                self.holders[node].remove(factor)
+                self.has_changed = True
+
+
+def _without(scope: Scope, node: int) -> Scope:
+    return tuple([other for other in scope if other != node])
