@@ -2,12 +2,43 @@
 
 from __future__ import annotations
 
+import os
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from bnq.errors import FileError, listing
 from bnq.formats.draft import Problem
 from bnq.formats.reading import accept, read
-from bnq.formats.source import Source, bundled_path, read_network_bytes, source_name, to_text
+from bnq.formats.source import (
+    Source,
+    bundled_networks,
+    bundled_path,
+    read_bytes,
+    read_network_bytes,
+    source_name,
+    to_text,
+)
 from bnq.model.network import Network
 
-__all__ = ["Problem", "bundled_path", "check", "load", "load_structure", "loads"]
+if TYPE_CHECKING:
+    from bnq.formats.bundled import Example
+    from bnq.model.notation import Term
+
+__all__ = [
+    "Problem",
+    "bundled_path",
+    "check",
+    "dumps",
+    "examples",
+    "load",
+    "load_evidence",
+    "load_structure",
+    "loads",
+    "save",
+]
+
+_WRITERS = ("yaml", "bif", "xmlbif", "net", "xdsl", "uai")
+_SUFFIXES = {"yml": "yaml", "xml": "xmlbif", "bifxml": "xmlbif"}
 
 
 def load(source: Source, *, encoding: str | None = None) -> Network:
@@ -28,6 +59,45 @@ def load_structure(source: Source, *, encoding: str | None = None) -> Network:
 def check(source: Source, *, encoding: str | None = None) -> list[Problem]:
     """Every problem in a network's file. It is usable if they are all warnings."""
     return _read(source, encoding)[1]
+
+
+def load_evidence(path: Source, network: Network, *, encoding: str | None = None) -> list[Term]:
+    """Findings about `network` from a JSON or YAML mapping, or from a UAI .evid file."""
+    from bnq.formats.evidence import read_evidence
+
+    name = source_name(path)
+    return read_evidence(to_text(read_bytes(path), name, encoding), name, network)
+
+
+def dumps(network: Network, format: str = "yaml") -> str:
+    """The network as text. A `BnqWarning` tells of anything that the format made it change."""
+    name = _SUFFIXES.get(format.lower(), format.lower())
+    if name not in _WRITERS:
+        raise FileError(f"bnq cannot write the format {format!r}. Choose from {listing(_WRITERS)}.")
+    return "\n".join([*import_module(f"bnq.formats.writers.{name}").write(network), ""])
+
+
+def save(network: Network, path: Source, format: str | None = None) -> None:
+    """Write the network, by default in the format that the path's extension names (.gz too)."""
+    from bnq.files import atomic_write
+
+    name = os.fspath(path).lower()
+    suffix = os.path.splitext(name.removesuffix(".gz"))[1][1:]
+    data = dumps(network, format or suffix or "yaml").encode()
+    if name.endswith(".gz"):
+        import gzip
+
+        data = gzip.compress(data, compresslevel=6, mtime=0)
+    with atomic_write(path) as file:
+        file.write(data)
+
+
+def examples() -> list[Example]:
+    """The bundled networks, each with a query to try."""
+    from bnq.formats.bundled import QUERIES, Example
+
+    paths = bundled_networks()
+    return [Example(name, load(paths[name]).description, query) for name, query in QUERIES.items()]
 
 
 def _read(

@@ -10,7 +10,6 @@ from itertools import product
 from bnq.formats.draft import BadLabel, Draft, Labelling, Node, Selector, Table, flat_table
 from bnq.formats.rows import state_number
 from bnq.formats.scanner import C_COMMENT, PLAIN_STRING, Scanner, Syntax
-from bnq.model.validation import hint
 
 # The // of an address in an unquoted property opens no comment.
 _SYNTAX = Syntax(PLAIN_STRING, f"(?<!:){C_COMMENT}", ("//", "/*"))
@@ -42,8 +41,7 @@ def read(text: str, draft: Draft) -> None:
         if keyword == "variable":
             _variable(scanner, draft.add(rest.strip('"'), place))
         elif keyword == "network":
-            name = rest.strip('"')
-            draft.name = "" if name.lower() == "unknown" else name
+            draft.name = rest.strip('"')
             for entry, mark in scanner.block():
                 _property(scanner, entry, mark, draft)
         elif rest.startswith("(") and rest.endswith(")"):
@@ -52,25 +50,7 @@ def read(text: str, draft: Draft) -> None:
             scanner.unexpected(rest, "( child | parents )")
         _plain_blocks(scanner, potentials)
     for header, place, table in potentials:
-        attach(draft, _header(header, draft), place, table)
-
-
-def attach(draft: Draft, names: Sequence[str], place: object, table: Table | None) -> Node | None:
-    """Give the node `names[0]` its parents and table, from a block apart from its definition."""
-    name = names[0] if names else ""
-    node = draft.nodes.get(name)
-    if node is None:
-        draft.error(
-            place,
-            f"This table is for {name!r}, which is not a variable. " + hint(name, draft.nodes),
-        )
-    elif node.parents_place is not None:
-        line = draft.line_of(node.parents_place)
-        draft.error(place, f"{name} already has a table, on line {line}. Remove one.")
-    else:
-        node.parents, node.parents_place, node.table = tuple(names[1:]), place, table
-        return node
-    return None
+        draft.attach(_header(header, draft), place, table)
 
 
 def _plain_blocks(scanner: Scanner, potentials: list[_Potential]) -> None:
@@ -104,14 +84,11 @@ def _header(text: str, draft: Draft) -> list[str]:
 
 
 def _set_states(draft: Draft, node: Node, text: str, count: str | None) -> None:
-    states = _names(text)
-    if count and int(count) != len(states):
-        if count == "1" and not any(mark in text for mark in ',"'):
-            states = [text.strip()]
-        else:
-            message = f"{node.name} declares {count} states but lists {len(states)}."
-            draft.warn(node.place, f"{message} The list was used.")
-    node.states = tuple(states)
+    node.states = tuple(_names(text))
+    if count == "1" and node.states and not any(mark in text for mark in ',"'):
+        node.states = (text.strip(),)
+    elif count:
+        draft.compare_count(node, int(count))
 
 
 def _variable(scanner: Scanner, node: Node) -> None:
@@ -124,8 +101,9 @@ def _variable(scanner: Scanner, node: Node) -> None:
                 scanner.unexpected(states + mark, "a list of states that ends in }")
             _set_states(scanner.draft, node, states, kind[1])
         elif entry.lower().split()[:2] == ["type", "continuous"]:
-            message = f"{node.name} is continuous, which bnq cannot represent. Discretise it."
-            scanner.draft.fail(scanner.start, message)
+            scanner.draft.refuse(node, "is continuous", "Discretise it.")
+            if mark == "{":
+                scanner.skip_block()
         else:
             _property(scanner, entry, mark, node)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from heapq import heapify, heappop, heappush
 from itertools import accumulate
 from math import prod
 from typing import NamedTuple
@@ -12,7 +13,7 @@ from bnq.formats.draft import CHANCE, DECISION, UTILITY, Draft, Node, Place, Tab
 from bnq.formats.limits import MAX_ENTRIES, MAX_PARENTS
 from bnq.formats.numbers import convert, number_fault, words
 from bnq.formats.rows import arrange, filler
-from bnq.model.graph import topological_order
+from bnq.model.graph import children_of
 from bnq.model.network import Network
 from bnq.model.parts import Floats, NoisyMax, Potential, Utility, Variable
 from bnq.model.validation import Fault, validate
@@ -35,10 +36,14 @@ def build(draft: Draft, structure_only: bool = False) -> Network | None:
     """The network, or None if the draft's problems, to which this adds, include an error."""
     jobs = _plan(draft, structure_only)
     for node, table, parents, _, rows, width in jobs:
-        if table.labelling:
+        if table.outcomes and len(table.index) != rows:
+            count = f"{len(table.index):,} states. Give {rows:,}, one for each case of its parents."
+            draft.error(table.place, f"The table of {node.name} names {count}")
+            table.index = np.broadcast_to(0, rows)
+        elif table.labelling:
             arrange(draft, node, table, table.labelling, parents, rows)
         for row, cells in (table.named or {}).items():
-            table.texts[row] = " ".join([cells.get(state, "0") for state in range(width)])
+            table.texts[row] = _spelt_out(cells, width)
     if jobs:
         _fill(jobs, _numbers(draft, jobs))
     return _assemble(draft)
@@ -76,6 +81,13 @@ def _plan(draft: Draft, structure_only: bool) -> list[_Job]:
 
 def _too_large(node: Node, cause: str) -> str:
     return f"The table of {node.name} {cause}. Use fewer parents or states, or noisy-MAX."
+
+
+def _spelt_out(cells: dict[int, str], width: int) -> str:
+    numbers = ["0"] * width
+    for state, number in cells.items():
+        numbers[state] = number
+    return " ".join(numbers)
 
 
 def _numbers(draft: Draft, jobs: list[_Job]) -> Floats:
@@ -140,8 +152,11 @@ def _fill(jobs: list[_Job], numbers: Floats) -> None:
             values = np.moveaxis(values.reshape(*shape[::-1], width).T, 0, -1)
         if node.absent is not None:
             node.values = values.reshape(rows, width)
+        elif node.kind == CHANCE:
+            node.values = values.reshape([*shape, width])
         else:
-            node.values = values.reshape([*shape, width] if node.kind == CHANCE else shape)
+            with np.errstate(over="ignore"):  # validation refuses what overflows
+                node.values = values.reshape(shape) * node.weight
 
 
 def _assemble(draft: Draft) -> Network | None:
@@ -152,7 +167,7 @@ def _assemble(draft: Draft) -> Network | None:
     owners = [*nodes, *payoffs, *(draft.factors or ())]
     parts = validate(
         [_variable(node, draft) for node in nodes],
-        [Utility(n.name, n.parents, _values(n), n.label, n.description) for n in payoffs],
+        [Utility(n.name, n.parents, _values(n), _label(n), n.description) for n in payoffs],
         None
         if draft.factors is None
         else [Potential(n.parents, _values(n)) for n in draft.factors],
@@ -169,7 +184,8 @@ def _assemble(draft: Draft) -> Network | None:
             reported.add((fault.owner, text))
     if not all(problem.is_warning for problem in draft.problems):
         return None
-    return Network.from_validated(parts, draft.name, draft.description)
+    name = "" if draft.name.lower() in ("unknown", "untitled") else draft.name
+    return Network.from_validated(parts, name, draft.description)
 
 
 def _values(node: Node) -> Floats:
@@ -184,8 +200,13 @@ def _variable(node: Node, draft: Draft) -> Variable:
         table, noisy = None, NoisyMax(node.absent, tuple(effects), table[-1])
     decides = node.kind == DECISION
     return Variable(
-        node.name, node.states, node.parents, table, noisy, decides, node.label, node.description
+        node.name, node.states, node.parents, table, noisy, decides, _label(node), node.description
     )
+
+
+def _label(node: Node) -> str:
+    """A label is one line, and says more than the name."""
+    return "" if node.label in ("", node.name) else " ".join(node.label.split())
 
 
 def _order_decisions(nodes: list[Node]) -> None:
@@ -195,12 +216,22 @@ def _order_decisions(nodes: list[Node]) -> None:
         return
     index = {node.name: slot for slot, node in enumerate(nodes)}
     parents = [[index[name] for name in node.parents if name in index] for node in nodes]
-    stage = [0] * len(nodes)  # the most decisions on a path down to the node
-    for slot in topological_order(parents):
-        before = max([stage[parent] for parent in parents[slot]], default=0)
-        stage[slot] = before + (nodes[slot].kind == DECISION)
-    for slot, node in zip(slots, [nodes[slot] for slot in sorted(slots, key=stage.__getitem__)]):
-        nodes[slot] = node
+    children, waiting = children_of(parents), list(map(len, parents))
+    ready = [
+        (nodes[slot].kind == DECISION, slot) for slot, count in enumerate(waiting) if not count
+    ]
+    heapify(ready)
+    decisions = []
+    while ready:  # a decision is taken only when nothing else is ready, the first written first
+        decides, slot = heappop(ready)
+        decisions += [nodes[slot]] * decides
+        for child in children[slot]:
+            waiting[child] -= 1
+            if not waiting[child]:
+                heappush(ready, (nodes[child].kind == DECISION, child))
+    if len(decisions) == len(slots):  # otherwise there is a cycle, which validation reports
+        for slot, node in zip(slots, decisions):
+            nodes[slot] = node
 
 
 def _text_place(table: Table, number: int) -> Place:

@@ -13,12 +13,12 @@ _OPENING = re.compile(r"(?:\s++|(?://|[%#])[^\n]*+|/\*.*?\*/)*+(<|(\w++)(?!\s*+:
 
 
 def detect(text: str) -> str:
-    """One of the keys of `_FIRST_WORDS`, "xml", or for anything else "yaml"."""
+    """One of the keys of `_FIRST_WORDS`, "xdsl", "xmlbif", or for anything else "yaml"."""
     found = _OPENING.match(text)
     if not found or not found[1]:
         return "yaml"
     if found[1] == "<":
-        return "xml"
+        return "xdsl" if re.search(r"<smile[\s>]", text[:100_000]) else "xmlbif"
     word = found[2].lower()
     if word == "decision" and text[found.end() :][:20].split()[:1] == ["network"]:
         return "dsc"

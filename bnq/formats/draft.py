@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, NoReturn
 
-from bnq.formats.limits import MAX_PROBLEMS
+from bnq.formats.limits import MAX_PROBLEMS, MAX_STATES
 from bnq.model.network import folded_index
 from bnq.model.parts import Floats
+from bnq.model.validation import hint
 
 # Whatever a reader has at hand: an offset, a line, an XML element. `Draft.line_of` turns it into
 # a line, and is called only when there is something to report.
@@ -52,6 +53,7 @@ class Table:
     flat = False
     layout = "rows"  # for a flat table: "rows", "child slowest" or "first parent fastest"
     may_omit_last = False  # a flat table may leave out each row's last probability
+    outcomes = False  # the index is the list of a deterministic node's states
     labelling: Labelling | None = None
     labels: Sequence[str] = ()
     default: int | None = None  # the text that covers the rows that no label covers
@@ -82,6 +84,7 @@ class Node:
     table: Table | None = None
     values: Floats | None = None  # the table, once it is numbers
     absent: int | None = None  # marks noisy-MAX: the rows are each parent's states, then the leak
+    weight = 1.0  # of a utility
     is_faulty = False  # why it has no table has been reported
     states_place: Place = None
     parents_place: Place = None
@@ -107,6 +110,7 @@ class Draft:
         self.findings: list[tuple[Place, str]] = []  # saved in the file, and not applied
         self.problems: list[Problem] = []
         self.line_of: Callable[[Place], int] = int
+        self._unnamed_states = 0
 
     def add(self, name: str, place: Place) -> Node:
         node = Node(name, place)
@@ -115,6 +119,43 @@ class Draft:
             line = self.line_of(first.place)
             self.error(place, f"{name} was already defined on line {line}. Rename or remove one.")
         return node
+
+    def attach(self, names: Sequence[str], place: Place, table: Table | None) -> Node | None:
+        """Give the node `names[0]` its parents and table, from a block apart from its own."""
+        name = names[0] if names else ""
+        node = self.nodes.get(name)
+        if node is None:
+            advice = hint(name, self.nodes)
+            self.error(place, f"This table is for {name!r}, which is not a variable. {advice}")
+        elif node.parents_place is not None:
+            line = self.line_of(node.parents_place)
+            self.error(place, f"{name} already has a table, on line {line}. Remove one.")
+        else:
+            node.parents, node.parents_place = tuple(names[1:]), place
+            if node.kind != DECISION and not node.is_faulty:  # a decision's is a saved policy
+                node.table = table
+            return node
+        return None
+
+    def reserve_states(self, place: Place, count: int) -> None:
+        """Refuse a declared number of states that is too large, before any is named."""
+        self._unnamed_states += count
+        if self._unnamed_states > MAX_STATES:
+            self.fail(
+                place, f"The file declares more than {MAX_STATES:,} states. Check this count."
+            )
+
+    def compare_count(self, node: Node, declared: int) -> None:
+        if declared != len(node.states):
+            message = f"{node.name} declares {declared} states but lists {len(node.states)}."
+            self.warn(node.place, f"{message} The list was used.")
+
+    def refuse(self, node: Node, feature: str, remedy: str) -> None:
+        """Record that `node` is something that bnq cannot represent."""
+        self.reject(
+            node, node.place, f"{node.name} {feature}, which bnq cannot represent. {remedy}"
+        )
+        node.states = node.states or ("?",)  # so that nothing else is blamed on it
 
     def error(self, place: Place, message: str, lines_on: int = 0) -> None:
         """Record a problem at `place`, or `lines_on` lines below it, and go on reading."""

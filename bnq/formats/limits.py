@@ -2,8 +2,9 @@
 
 MAX_BYTES = 200_000_000  # of text, after gzip is undone
 MAX_ENTRIES = 30_000_000  # numbers in all tables together, once `else` rows are spelt out
-MAX_STATES = 1_000_000  # of all variables together, where a file gives only their number
+MAX_STATES = 3_000_000  # of all variables together, where a file gives only their number
 MAX_PARENTS = 60  # of one table, since a NumPy array has at most 64 axes; noisy-MAX has no limit
 MAX_DEPTH = 100  # of nested brackets, blocks or elements
 MAX_ALIASED = 1_000_000  # values that YAML's aliases repeat
+MAX_EXPANDED = 1_000_000  # numbers in the table written for a noisy-MAX, where a format has none
 MAX_PROBLEMS = 500  # listed for one file

@@ -11,17 +11,27 @@ import numpy as np
 from bnq.formats.draft import shown
 from bnq.model.parts import Floats
 
-SEPARATORS = ",;()"
+_SEPARATORS = ",;()"
 _BREAK = "\0"
 # Separators become spaces and what no decimal holds becomes "?", because `float` alone would
 # take nan, inf, 1_0 and digits of other scripts.
-_KEPT = {c: c for c in "0123456789.+-e\0"} | {"E": "e"} | dict.fromkeys(SEPARATORS + " \t\n", " ")
+_KEPT = {c: c for c in "0123456789.+-e\0"} | {"E": "e"} | dict.fromkeys(_SEPARATORS + " \t\n", " ")
 _CLEAN = "".join([_KEPT.get(chr(byte), "?") for byte in range(256)]).encode()
 _BATCH = 1 << 20  # bytes converted at a time, so that their words never fill the memory
 
 
+def word_pattern() -> re.Pattern[str]:
+    return re.compile(f"[^ \t\n{_SEPARATORS}]+")
+
+
 def words(text: str) -> list[re.Match[str]]:
-    return list(re.finditer(rf"[^\s{SEPARATORS}]+", text))
+    return list(word_pattern().finditer(text))
+
+
+def first_fault(text: str) -> tuple[int, str]:
+    """Where and why `convert` refused the text."""
+    faults = ((word.start(), number_fault(word[0])) for word in word_pattern().finditer(text))
+    return next((offset, fault) for offset, fault in faults if fault)
 
 
 def number_fault(word: str) -> str | None:

@@ -12,7 +12,7 @@ from bnq.formats.detect import detect
 from bnq.formats.draft import Draft, Problem, Unreadable
 from bnq.model.network import Network
 
-_READERS = {"yaml": "yaml_schema", "xml": "xml_tree"}  # the others are named after their format
+_READERS = {"yaml": "yaml_schema"}  # the others are named after their format
 _SHOWN = 3
 
 
@@ -34,13 +34,13 @@ def read(
 
 def accept(network: Network | None, problems: list[Problem]) -> Network:
     if network is None:
-        raise FileError(summary([problem for problem in problems if not problem.is_warning]))
+        raise FileError(_summary([problem for problem in problems if not problem.is_warning]))
     if problems:
-        warnings.warn(summary(problems), BnqWarning, stacklevel=3)
+        warnings.warn(_summary(problems), BnqWarning, stacklevel=3)
     return network
 
 
-def summary(problems: list[Problem]) -> str:
+def _summary(problems: list[Problem]) -> str:
     lines = [str(problem) for problem in problems[:_SHOWN]]
     if len(problems) > _SHOWN:
         lines.append(f"`bnq check` lists these and {len(problems) - _SHOWN} more.")

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import repeat
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from bnq.formats.draft import BadLabel, Draft, Labelling, Node, Selector, Table, find
+from bnq.formats.draft import BadLabel, Draft, Labelling, Node, Place, Selector, Table, find
 from bnq.model.validation import FAULTS_PER_TABLE, hint, row_label
 
 
@@ -23,17 +24,8 @@ def arrange(
     draft: Draft, node: Node, table: Table, labelling: Labelling, parents: Sequence[Node], rows: int
 ) -> None:
     """Sort the table's texts into row order, or else give it an index."""
-    labels = table.labels
-    if len(labels) == rows and table.default is None and not table.named:
-        # Nearly every table has one row for each case, all spelt alike, so no label is parsed.
-        position = dict(zip(labels, range(rows)))
-        try:
-            order = list(map(position.pop, labelling.spell(parents, labels[0])))
-        except KeyError:
-            pass
-        else:
-            table.texts, table.order = list(map(table.texts.__getitem__, order)), order
-            return
+    if _arrange_by_spelling(table, labelling, parents, rows):
+        return
     index = np.full([len(parent.states) for parent in parents], -1, np.int32)
     understood = _cover(draft, node, table, labelling, parents, index)
     table.index = index = index.ravel()
@@ -47,10 +39,49 @@ def arrange(
         table.texts.append(filler(node))
 
 
-def filler(node: Node, count: int | None = None) -> str:
+def _arrange_by_spelling(
+    table: Table, labelling: Labelling, parents: Sequence[Node], rows: int
+) -> bool:
+    """Nearly every table names each case in full, in one style. Then no label needs parsing."""
+    labels = table.labels
+    if not 0 < rows <= 30 * len(labels):
+        return False
+    position = dict(zip(labels, range(len(labels))))
+    if len(position) < len(labels):
+        return False
+    if table.default is not None:
+        del position[labels[table.default]]
+    order: list[Any] = list(
+        map(position.pop, labelling.spell(parents, labels[-1]), repeat(table.default))
+    )
+    if position or None in order:
+        return False
+    if table.default is None and not table.named:
+        table.texts, table.order = [table.texts[row] for row in order], order
+    else:
+        table.index = order
+    return True
+
+
+def outcome_table(
+    draft: Draft, node: Node, names: list[str], place: Place, number: Callable[[Node, str], int]
+) -> None:
+    """Make `node` deterministic: `names` has its state in each row, and `number` finds it."""
+    rows = {name: row for row, name in enumerate(dict.fromkeys(names))}
+    try:
+        named = {row: {number(node, name): "1"} for name, row in rows.items()}
+    except BadLabel as fault:
+        draft.reject(node, place, str(fault))
+        return
+    if names:
+        node.table = table = Table([""] * len(rows), place, lambda _: place)
+        table.named, table.index, table.outcomes = named, list(map(rows.get, names)), True
+
+
+def filler(node: Node) -> str:
     """Numbers that stand in for faulty ones, so that the rest of the table is still checked."""
     width = len(node.states) or 1
-    return f"{1 / width!r} " * (width if count is None else count)
+    return f"{1 / width!r} " * width
 
 
 def _cover(

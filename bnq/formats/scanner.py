@@ -16,13 +16,17 @@ PLAIN_STRING = r'"[^"]*+"'
 ESCAPED_STRING = r'"(?:[^"\\]++|\\.)*+"'
 C_COMMENT = r"//[^\n]*+|/\*.*?(?:\*/|\Z)"
 
+_VITAL = frozenset(("states", "parents", "data", "probs", "functable", "levels", "kind"))
+
+Attributes = dict[str, tuple[str, int]]  # each key's value, and the place of that value
+
 
 class Syntax(NamedTuple):
     """A format's strings and comments, as patterns, and the marks that can open a comment."""
 
     string: str
     comment: str
-    openers: tuple[str, ...]
+    openers: tuple[str, ...]  # all start with the same character
 
 
 def line_finder(text: str) -> Callable[[int], int]:
@@ -38,23 +42,44 @@ def line_finder(text: str) -> Callable[[int], int]:
 
 
 @cache
-def _patterns(syntax: Syntax) -> tuple[re.Pattern[str], re.Pattern[str]]:
-    statement = rf'\s*+((?:[^"{{}};]++|{syntax.string})*+)(.?)'
-    return re.compile(statement, re.S), re.compile(f"({syntax.string})|{syntax.comment}", re.S)
+def _statement(syntax: Syntax) -> re.Pattern[str]:
+    return re.compile(rf'\s*+((?:[^"{{}};]++|{syntax.string})*+)(.?)', re.S)
 
 
-def _blank(found: re.Match[str]) -> str:
-    return found[1] or " " + "\n" * found[0].count("\n")
+def _without_comments(text: str, syntax: Syntax) -> str:
+    """The text with a space for each comment, and every line where it was."""
+    if not any(opener in text for opener in syntax.openers):
+        return text
+    code = f'(?:[^"{syntax.openers[0][0]}]++|{syntax.string})*+'
+    parts = re.findall(f'({code})(?:({syntax.comment})|(".*|.?))', text, re.S)
+    return "".join([a + (other or " " + "\n" * comment.count("\n")) for a, comment, other in parts])
+
+
+def unquote(text: str) -> str:
+    """A value without its quotes and backslash escapes."""
+    text = text.strip()
+    if len(text) < 2 or text[0] != '"' or text[-1] != '"':
+        return text
+    if "\\" not in text:
+        return text[1:-1]
+    return re.sub(r"\\(\n[ \t]*|.)", _unescaped, text[1:-1])
+
+
+def attribute_text(attributes: Attributes, key: str) -> str:
+    return unquote(attributes[key][0]).strip() if key in attributes else ""
+
+
+def _unescaped(escape: re.Match[str]) -> str:
+    mark = escape[1][0]
+    return {"n": "\n", "t": "\t", "r": "", "\n": "", '"': '"', "\\": "\\"}.get(mark, escape[0])
 
 
 class Scanner:
     """Reads statements: text up to a `;`, `{` or `}` outside strings. Places are offsets."""
 
     def __init__(self, text: str, draft: Draft, syntax: Syntax) -> None:
-        self._statement, comment = _patterns(syntax)
-        if any(opener in text for opener in syntax.openers):
-            text = comment.sub(_blank, text)
-        self.text = text
+        self._statement = _statement(syntax)
+        self.text = text = _without_comments(text, syntax)
         self.draft = draft
         self.position = 0
         self.start = 0  # of the latest statement
@@ -98,6 +123,30 @@ class Scanner:
                 yield text, mark
             if mark == "}":
                 return
+
+    def attributes(self) -> Attributes:
+        """The rest of a block of `key = value;` statements. Inner blocks are skipped."""
+        found: Attributes = {}
+        for text, mark in self.block():
+            if mark == "{":
+                self.skip_block()
+                continue
+            key, equals, value = text.partition("=")
+            if not equals:
+                self.unexpected(text, "`key = value;`")
+            name = key.rstrip().lower()
+            if name in found and name in _VITAL:
+                self.draft.error(self.start, f"`{name}` is given twice. Remove one.")
+            if "=" in value:
+                self._check_ended(name, value)
+            found[name] = value, self.start + len(key) + 1
+        return found
+
+    def _check_ended(self, name: str, value: str) -> None:
+        """A lost `;` must not hide the next attribute, or pass it off as part of this one."""
+        keys = re.findall(r"\b(\w++)\s*+=", re.sub(ESCAPED_STRING, "", value, flags=re.S))
+        if keys and not _VITAL.isdisjoint([name, *keys]):
+            self.draft.fail(self.start, f"The value of {shown(name)} runs on. End it with a ;.")
 
     def skip_block(self, depth: int = 1) -> None:
         if depth > MAX_DEPTH:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import os
+import re
 import sys
 from typing import IO
 
@@ -101,6 +102,7 @@ def _gunzip(data: bytes, name: str) -> bytes:
 
 
 def _decode(data: bytes, name: str, encoding: str | None) -> str:
+    encoding = encoding or _declared_encoding(data)
     try:
         return data.decode(encoding or "utf-8")
     except LookupError:
@@ -111,3 +113,11 @@ def _decode(data: bytes, name: str, encoding: str | None) -> str:
             f"{name}, line {line}: This is not {encoding or 'UTF-8'} text. Name its encoding, "
             "as in `--encoding latin-1` or `--encoding utf-16`."
         ) from None
+
+
+def _declared_encoding(data: bytes) -> str | None:
+    """An XML file names its own. One that can be read this far is in no kind of UTF but UTF-8."""
+    if data[:5].lower() != b"<?xml":
+        return None
+    found = re.search(rb"""encoding\s*=\s*["'](?!utf|us-ascii)([-\w]+)""", data[:100], re.I)
+    return found[1].decode() if found else None

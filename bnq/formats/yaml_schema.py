@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from itertools import accumulate
 
+from bnq.formats import yaml_plain
 from bnq.formats.draft import (
     CHANCE,
     DECISION,
@@ -19,7 +20,7 @@ from bnq.formats.draft import (
 from bnq.formats.numbers import number_fault
 from bnq.formats.rows import state_number
 from bnq.formats.yaml_labels import LABELLING, findings
-from bnq.formats.yaml_tree import Item, parse
+from bnq.formats.yaml_tree import Item, Rows, Value
 from bnq.model.validation import hint
 
 _SECTIONS = {"variables": CHANCE, "decisions": DECISION, "utilities": UTILITY}
@@ -30,8 +31,16 @@ _KEYS = {
 }
 
 
+def document(text: str, draft: Draft) -> Item:
+    if root := yaml_plain.parse(text):
+        return root
+    from bnq.formats import yaml_events
+
+    return yaml_events.parse(text, draft)
+
+
 def read(text: str, draft: Draft) -> None:
-    root = parse(text, draft)
+    root = document(text, draft)
     if not isinstance(root.value, dict):
         draft.fail(
             root.line,
@@ -67,6 +76,8 @@ def _known(draft: Draft, pairs: dict[str, Item], keys: Collection[str]) -> dict[
 def _mapping(draft: Draft, key: str, item: Item, of_what: str) -> dict[str, Item]:
     if isinstance(item.value, dict):
         return item.value
+    if isinstance(item.value, Rows):
+        return item.value.mapping()
     if item.value:
         draft.error(item.line, f"{key} must map {of_what}, as indented `key: value` lines.")
     return {}
@@ -81,7 +92,7 @@ def _text(draft: Draft, key: str, item: Item) -> str:
 
 def _names(draft: Draft, key: str, item: Item) -> tuple[str, ...]:
     if isinstance(item.value, list):
-        names = [name for name, _ in item.value if isinstance(name, str)]
+        names = [name for name in item.value if isinstance(name, str)]
         if len(names) == len(item.value):
             return tuple(names)
     elif isinstance(item.value, str) and key != "states":
@@ -116,43 +127,69 @@ def _define(draft: Draft, node: Node, entry: Item) -> dict[str, Item]:
 
 def _table(draft: Draft, node: Node, item: Item) -> None:
     rows = item.value
+    if isinstance(rows, Rows) and node.parents and node.kind == CHANCE:
+        _label(node, _bulk_rows(draft, node, rows, item.line), rows.keys)
+        return
+    if isinstance(rows, Rows):
+        rows = rows.mapping()
     if not node.parents:
         if not isinstance(rows, dict) or list(rows) != ["else"] or "else" in node.states:
-            rows = {"else": item}
+            rows = {"else": Item(rows, item.line)}
     elif not isinstance(rows, dict):
         message = f"{node.name} has parents, so each row needs a label."
         draft.reject(
             node, item.line, f"{message} Start one with `{node.parents[0]}=...:` or `else:`."
         )
         return
-    node.table = table = _rows(draft, node, list(rows.values()), item.line)
-    table.labels, table.labelling = list(rows), LABELLING
-    if "else" in rows:
-        table.default = table.labels.index("else")
+    _label(node, _rows(draft, node, list(rows.values()), item.line), list(rows))
+
+
+def _label(node: Node, table: Table, labels: Sequence[str]) -> None:
+    node.table, table.labels, table.labelling = table, labels, LABELLING
+    if "else" in labels:
+        table.default = labels.index("else")
+
+
+def _bulk_rows(draft: Draft, node: Node, rows: Rows, line: int) -> Table:
+    table = Table(list(rows.numbers), line, rows.first_line.__add__)
+    if any(rows.names):
+        table.named, cells = {}, {state: {n: "1"} for n, state in enumerate(node.states)}
+        for number, name in enumerate(rows.names):
+            if name in cells and name[0] != '"':
+                table.named[number] = cells[name]
+            elif name:
+                _row(draft, node, table, number, name.strip('"'))
+    return table
 
 
 def _rows(draft: Draft, node: Node, rows: list[Item], line: int) -> Table:
     table = Table([""] * len(rows), line, [row.line for row in rows].__getitem__)
     table.named = {}
-    for number, (value, line) in enumerate(rows):
-        try:
-            if value == "":
-                raise BadLabel(
-                    f"This row of {node.name} is empty. Inside braces, quote a label that holds a "
-                    "comma and put a space after each colon; quote a state that starts with >."
-                )
-            if node.kind == UTILITY:
-                table.texts[number] = decimal(value)
-            elif isinstance(value, list):
-                table.texts[number] = " ".join([decimal(cell.value) for cell in value])
-            elif isinstance(value, dict):
-                table.named[number] = _cells(node, value)
-            else:
-                table.named[number] = {_certain_state(node, value): "1"}
-        except BadLabel as fault:
-            draft.error(line, str(fault))
-            table.named[number] = {0: "1"}
+    for number, row in enumerate(rows):
+        _row(draft, node, table, number, row.value)
     return table
+
+
+def _row(draft: Draft, node: Node, table: Table, number: int, value: Value) -> None:
+    assert table.named is not None
+    try:
+        if value == "":
+            raise BadLabel(
+                f"This row of {node.name} is empty. Inside braces, quote a label that holds a "
+                "comma and put a space after each colon; quote a state that starts with >."
+            )
+        if node.kind == UTILITY:
+            table.texts[number] = decimal(value)
+        elif isinstance(value, list):
+            table.texts[number] = " ".join([decimal(cell) for cell in value])
+        elif isinstance(value, str):
+            table.named[number] = {_certain_state(node, value): "1"}
+        else:
+            pairs = value.mapping() if isinstance(value, Rows) else value
+            table.named[number] = _cells(node, pairs)
+    except BadLabel as fault:
+        draft.error(table.place_of(number), str(fault))
+        table.named[number] = {0: "1"}
 
 
 def _cells(node: Node, pairs: dict[str, Item]) -> dict[int, str]:

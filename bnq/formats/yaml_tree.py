@@ -1,135 +1,29 @@
-"""YAML as text, lists and pairs, each with its line. Nothing is retyped and no key is lost."""
+"""YAML as text, lists and mappings, with lines. Nothing is retyped and no key is lost."""
 
 from __future__ import annotations
 
-from typing import NamedTuple, NoReturn
+from typing import NamedTuple, TypeAlias
 
-import yaml
-
-from bnq.formats.draft import Draft, shown
-from bnq.formats.limits import MAX_ALIASED, MAX_DEPTH
-
-_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+Value: TypeAlias = "str | list[Value] | dict[str, Item] | Rows"
 
 
 class Item(NamedTuple):
-    """Text, a list, or a mapping from each key to its value. A value has its key's line."""
+    """A value, and the line of its key."""
 
-    value: str | list[Item] | dict[str, Item]
+    value: Value
     line: int
 
 
-def parse(text: str, draft: Draft) -> Item:
-    """The text's one document. Events are read, since the library's own trees lose too much."""
-    loader = None
-    try:
-        loader = _LOADER(text)
-        return _Composer(loader, draft).document()
-    except yaml.MarkedYAMLError as error:
-        _syntax_error(error, text, draft)
-    except yaml.reader.ReaderError as error:
-        code = ord(error.character) if isinstance(error.character, str) else error.character
-        line = text.count("\n", 0, max(text.find(chr(code)), 0)) + 1
-        draft.fail(line, f"The character U+{code:04X} is not allowed in YAML. Remove it.")
+class Rows(NamedTuple):
+    """A mapping of one entry a line, left in bulk. Each is a list of numbers, or else a name."""
 
+    keys: tuple[str, ...]
+    numbers: tuple[str, ...]  # what stands between the brackets
+    names: tuple[str, ...]
+    first_line: int
 
-def _syntax_error(error: yaml.MarkedYAMLError, text: str, draft: Draft) -> NoReturn:
-    lines = text.split("\n")
-    mark, opened = error.problem_mark, error.context_mark
-    number = min(mark.line if mark else 0, len(lines) - 1)
-    remedy = "Check the indentation, and quote a name that starts with one of > % @ * & ! | [ {."
-    if "\t" in lines[number]:
-        remedy = "Use spaces, not tabs."
-    elif (
-        opened
-        and opened.line < number
-        and any(word in (error.context or "") for word in ("flow", "quoted", "simple key"))
-    ):
-        number = opened.line
-        remedy = "Look here for a bracket or quote that is not closed, or a missing colon."
-    elif "mapping values" in (error.problem or ""):
-        remedy = "Check the indentation, and quote text that holds a colon."
-    draft.fail(number + 1, f"{shown(lines[number])} is not valid YAML: {error.problem}. {remedy}")
-
-
-class _Composer:
-    def __init__(self, loader: yaml.BaseLoader, draft: Draft) -> None:
-        self.next = loader.get_event
-        self.draft = draft
-        self.anchors: dict[str, tuple[Item, int]] = {}
-        self.size = 0  # values so far, counting what aliases repeat
-        self.aliased = 0
-
-    def document(self) -> Item:
-        self.next()
-        if isinstance(self.next(), yaml.StreamEndEvent):
-            self.draft.fail(None, "The file is empty, or holds only comments.")
-        root = self.item(self.next(), 1)
-        self.next()
-        while not isinstance(event := self.next(), yaml.StreamEndEvent):
-            if self.item(self.next(), 1).value != "":
-                line = event.start_mark.line + 1
-                self.draft.fail(line, "A second YAML document starts here. Keep one in a file.")
-            self.next()
-        return root
-
-    def item(self, event: yaml.Event, depth: int) -> Item:
-        line, before = event.start_mark.line + 1, self.size
-        if isinstance(event, yaml.AliasEvent):
-            return self.alias(event.anchor, line)
-        if event.tag not in (None, "tag:yaml.org,2002:str"):
-            message = f"{shown(event.tag)} is a YAML tag. Remove it, or quote it if it is a name."
-            self.draft.fail(line, message)
-        if depth > MAX_DEPTH:
-            self.draft.fail(line, f"This is nested more than {MAX_DEPTH} deep. No network is.")
-        self.size += 1
-        if isinstance(event, yaml.ScalarEvent):
-            self.size += len(event.value) // 20
-            item = Item(event.value, line)
-        elif isinstance(event, yaml.SequenceStartEvent):
-            items = []
-            while not isinstance(inner := self.next(), yaml.SequenceEndEvent):
-                items.append(self.item(inner, depth + 1))
-            item = Item(items, line)
-        else:
-            item = Item(self.mapping(depth), line)
-        if event.anchor:
-            self.anchors[event.anchor] = item, self.size - before
-        return item
-
-    def alias(self, anchor: str, line: int) -> Item:
-        if anchor not in self.anchors:
-            message = f"*{anchor} refers to no finished anchor. Quote it if it is a name."
-            self.draft.fail(line, message)
-        item, size = self.anchors[anchor]
-        self.size += size
-        self.aliased += size
-        if self.aliased > MAX_ALIASED:
-            self.draft.fail(line, f"Aliases repeat more than {MAX_ALIASED:,} values. Use fewer.")
-        return Item(item.value, line)
-
-    def mapping(self, depth: int) -> dict[str, Item]:
-        pairs: dict[str, Item] = {}
-        merged: dict[str, Item] = {}
-        while not isinstance(event := self.next(), yaml.MappingEndEvent):
-            key, line = self.item(event, depth + 1)
-            value = self.item(self.next(), depth + 1).value
-            if not isinstance(key, str):
-                self.draft.error(line, "A key must be text. Label a row as in `A=yes, B=no:`.")
-            elif key == "<<" and not getattr(event, "style", None):
-                merged = self.merge(value, line) | merged
-            elif key in pairs:
-                message = f"{shown(key)} was already given on line {pairs[key].line}."
-                self.draft.error(line, f"{message} Rename or remove one.")
-            else:
-                pairs[key] = Item(value, line)
-        return merged | pairs if merged else pairs
-
-    def merge(self, value: str | list[Item] | dict[str, Item], line: int) -> dict[str, Item]:
-        merged: dict[str, Item] = {}
-        for source in [item.value for item in value] if isinstance(value, list) else [value]:
-            if not isinstance(source, dict):
-                self.draft.fail(line, "<< merges mappings, as in `<<: *name`.")
-            for key, item in source.items():
-                merged.setdefault(key, item)
-        return merged
+    def mapping(self) -> dict[str, Item]:
+        return {
+            key: Item([*numbers.split(", ")] if numbers else name.strip('"'), line)
+            for line, (key, numbers, name) in enumerate(zip(*self[:3]), self.first_line)
+        }

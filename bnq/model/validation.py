@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Container, Iterable, Sequence
-from itertools import accumulate, chain
+from itertools import accumulate, chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -145,7 +145,7 @@ class _Check:
     def cycles(self) -> None:
         parents = [scope or () for scope in self.scopes[: len(self.variables)]]
         decisions = [node for node, variable in enumerate(self.variables) if variable.is_decision]
-        for earlier, later in zip(decisions, decisions[1:]):
+        for earlier, later in pairwise(decisions):
             parents[later] += (earlier,)
         for cycle in _cycles(parents):
             names = [self.variables[node].name for node in (*cycle, cycle[0])]

@@ -1,0 +1,22 @@
+"""The networks that come with bnq, each with a question to ask of it."""
+
+from typing import NamedTuple
+
+
+class Example(NamedTuple):
+    name: str
+    description: str
+    query: str
+
+
+QUERIES = {
+    "food_web": "P(A | H=h)",
+    "sprinkler": "P(Rain | WetGrass=true)",
+    "dentist": "P(Cavity | Toothache=true)",
+    "student": "P(Intelligence | Letter=strong)",
+    "burglar": "P(Burglary | JohnCalls=true, MaryCalls=true)",
+    "asia": "MPE(dysp=yes, xray=yes)",
+    "fever": "P(Flu | Fever=high)",
+    "airport": "P(OnTime | Leave=90)",
+    "wildcatter": "P(Oil | Test=yes, Result=closed)",
+}

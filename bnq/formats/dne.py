@@ -1,0 +1,173 @@
+"""Netica's DNET text format."""
+
+from __future__ import annotations
+
+import re
+from itertools import pairwise
+
+from bnq.formats.draft import CHANCE, DECISION, UTILITY, BadLabel, Draft, Node, flat_table, shown
+from bnq.formats.rows import outcome_table, state_number
+from bnq.formats.scanner import (
+    C_COMMENT,
+    ESCAPED_STRING,
+    Attributes,
+    Scanner,
+    Syntax,
+    attribute_text,
+    unquote,
+)
+
+_SYNTAX = Syntax(ESCAPED_STRING, C_COMMENT, ("//", "/*"))
+_NODE = re.compile(r"(define\s++)?node\s++([^\s(]++)\s*+(?:\(([^()]*+)\)\s*+)?")
+_ENTRY = re.compile(rf'((?:{ESCAPED_STRING}|[^,"]++)*+),', re.S)
+_KINDS = {"": CHANCE, "NATURE": CHANCE, "DECISION": DECISION, "UTILITY": UTILITY}
+_CONSTANTS = ("CONSTANT", "ASSUME")
+
+
+def read(text: str, draft: Draft) -> None:
+    scanner = Scanner(text, draft, _SYNTAX)
+    classes: dict[str, Attributes] = {}
+    nodes: list[tuple[str, int, Attributes]] = []
+    seen_network = False
+    for statement, mark in scanner.top_level():
+        if mark == "{" and statement.split()[:1] == ["bnet"]:
+            if seen_network:
+                draft.fail(scanner.start, "A second network starts here. Keep one in a file.")
+            seen_network, draft.name = True, statement[4:].strip()
+            for statement, mark in scanner.block():
+                _member(scanner, statement, mark, classes, nodes)
+        elif statement.startswith("define"):
+            _member(scanner, statement, mark, classes, nodes)
+        else:
+            scanner.unexpected(statement or mark, "a bnet block")
+    for name, place, attributes in nodes:
+        if attribute_text(attributes, "kind").upper() not in _CONSTANTS:
+            _node(draft, draft.add(name, place), attributes)
+
+
+def _member(
+    scanner: Scanner,
+    statement: str,
+    mark: str,
+    classes: dict[str, Attributes],
+    nodes: list[tuple[str, int, Attributes]],
+) -> None:
+    head, place = _NODE.fullmatch(statement), scanner.start
+    if mark != "{":
+        key, _, value = statement.partition("=")
+        if key.strip() == "comment":
+            scanner.draft.description = unquote(value).strip()
+    elif head:
+        attributes: Attributes = {}
+        for base in _entries(head[3] or ""):
+            if base not in classes:
+                scanner.draft.fail(place, f"There is no node class {shown(base)}. Define it first.")
+            attributes |= classes[base]
+        attributes |= scanner.attributes()
+        if head[1]:
+            classes[head[2]] = attributes
+        else:
+            nodes.append((head[2], place, attributes))
+    elif re.search(r"\bnode\s", statement):  # skipping this block would drop a node
+        scanner.unexpected(statement, "`node NAME {`")
+    else:
+        scanner.skip_block()
+
+
+def _entries(text: str) -> list[str]:
+    """The entries of a list. An empty one keeps its place."""
+    text = text.strip().removeprefix("(").removesuffix(")").strip()
+    entries = _ENTRY.findall(text + ",") if '"' in text else text.split(",")
+    return [unquote(entry).strip() for entry in entries] if text else []
+
+
+def _list(attributes: Attributes, key: str) -> list[str]:
+    return _entries(attributes[key][0]) if key in attributes else []
+
+
+def _node(draft: Draft, node: Node, attributes: Attributes) -> None:
+    kind = attribute_text(attributes, "kind").upper()
+    node.kind = _KINDS.get(kind, CHANCE)
+    node.label = attribute_text(attributes, "title")
+    node.description = attribute_text(attributes, "comment")
+    node.parents = tuple(_list(attributes, "parents"))
+    node.parents_place = attributes.get("parents", ("", None))[1]
+    if node.kind != UTILITY:
+        node.states = tuple(_states(draft, node, attributes))
+    if kind not in _KINDS:
+        draft.refuse(node, f"is of kind {kind}", "Connect or remove it in Netica.")
+    elif re.search("[1-9]", attribute_text(attributes, "delays")):
+        draft.refuse(node, "has a time-delay link", "Expand the network over time in Netica.")
+    elif node.kind != UTILITY and not node.states and _is_continuous(attributes):
+        draft.refuse(node, "is continuous", "Discretise it in Netica.")
+    elif node.kind != DECISION and (node.states or node.kind == UTILITY):
+        _table(draft, node, attributes)
+    for key in ("evidence", "likelihood", "value"):
+        if key in attributes:
+            state = attribute_text(attributes, key)
+            if state[1:].isdecimal() and state[0] == "#" and len(state) < 9:
+                state = "".join(node.states[int(state[1:]) :][:1])
+            draft.findings.append((attributes[key][1], f"{node.name}={state}"))
+            break
+
+
+def _is_continuous(attributes: Attributes) -> bool:
+    return attribute_text(attributes, "discrete").upper() == "FALSE"
+
+
+def _states(draft: Draft, node: Node, attributes: Attributes) -> list[str]:
+    if states := _list(attributes, "states"):
+        return states
+    names, titles = _list(attributes, "levels"), _list(attributes, "statetitles")
+    if _is_continuous(attributes):
+        names = [f"{low} to {high}" for low, high in pairwise(names)]
+    if not names:
+        declared = attribute_text(attributes, "numstates")
+        count = len(titles) or (int(declared[:9]) if declared.isdecimal() else 0)
+        draft.reserve_states(node.place, count)
+        names = [f"state{number}" for number in range(count)]
+    titled = [" ".join(title.split()) or name for title, name in zip(titles, names)]
+    return titled if len(set(titled)) == len(names) else names
+
+
+def _table(draft: Draft, node: Node, attributes: Attributes) -> None:
+    determined = attribute_text(attributes, "chance").upper() == "DETERMIN"
+    if "functable" in attributes and (determined or "probs" not in attributes):
+        text, place = attributes["functable"]
+        if node.kind == UTILITY:
+            node.table = flat_table(text, place)
+        else:
+            levels = _list(attributes, "levels")
+            names = re.findall(r"[^\s(),]+", text)
+            outcome_table(draft, node, names, place, lambda _, name: _outcome(node, name, levels))
+    elif "probs" in attributes and node.kind == CHANCE:
+        text, place = attributes["probs"]
+        if "#" in text and not re.search(r"[(,]\s*[0-9.]", text):
+            names = re.findall(r"[^\s(),]+", text)
+            outcome_table(draft, node, names, place, lambda _, name: _outcome(node, name, []))
+        else:
+            node.table = flat_table(text.replace("@imposs", "0"), place)
+            node.table.may_omit_last = True
+    elif "equation" in attributes:
+        draft.refuse(node, "has only an equation", "Use Equation to Table in Netica.")
+
+
+def _outcome(node: Node, name: str, levels: list[str]) -> int:
+    """The state that a functable gives by name, as #index, or by a value among the levels."""
+    if re.fullmatch("#[0-9]{1,9}", name) and int(name[1:]) < len(node.states):
+        return int(name[1:])
+    if name in node.state_numbers or not levels:
+        return state_number(node, name)
+    try:
+        value, marks = float(name), [float(level) for level in levels]
+    except ValueError:
+        return state_number(node, name)
+    if len(marks) == len(node.states) and marks.count(value) == 1:
+        return marks.index(value)
+    if len(marks) == len(node.states) + 1:
+        for state, (start, end) in enumerate(pairwise(marks)):
+            if start == end == value or min(start, end) <= value < max(start, end):
+                return state
+        if value == max(marks):
+            return 0 if marks[0] == value else len(marks) - 2
+    raise BadLabel(f"The value {name} fits no one state of {node.name}. Correct its levels.")

@@ -1,0 +1,65 @@
+"""Evidence from a file: a JSON or YAML mapping, or UAI's list of indices."""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+
+from bnq.errors import FileError, QueryError
+from bnq.formats.draft import BadLabel, Draft, Unreadable
+from bnq.formats.numbers import number_fault
+from bnq.formats.yaml_schema import decimal, document
+from bnq.formats.yaml_tree import Rows, Value
+from bnq.model.network import Network
+from bnq.model.notation import Term
+
+
+def read_evidence(text: str, name: str, network: Network) -> list[Term]:
+    draft, terms = Draft(name), []
+    with suppress(Unreadable):
+        if re.fullmatch(r"\s*+[0-9][0-9\s]*+", text):
+            from bnq.formats import uai
+
+            terms = uai.read_evidence(text, draft, network.variables)
+        else:
+            terms = _mapping(text, draft, network)
+    if draft.problems:
+        raise FileError("\n".join(map(str, draft.problems[:10])))
+    return terms
+
+
+def _mapping(text: str, draft: Draft, network: Network) -> list[Term]:
+    pairs, line = document(text, draft)
+    if not isinstance(pairs, dict):
+        draft.fail(line, 'Evidence maps variables to states, as in {"Rain": "true"}.')
+    terms = []
+    for variable, (value, line) in pairs.items():
+        try:
+            term = _term(variable, value.mapping() if isinstance(value, Rows) else value)
+            node = network.node(variable)
+            for state in term.states:
+                network.state(node, state)
+            terms.append(term)
+        except (BadLabel, QueryError) as fault:
+            draft.error(line, str(fault))
+    return terms
+
+
+def _term(variable: str, value: Value) -> Term:
+    if value and isinstance(value, str):
+        return Term(variable, "=", (value,))
+    if value and isinstance(value, dict):
+        return Term(variable, "~", tuple(value), tuple(_weight(w.value) for w in value.values()))
+    states = tuple(state for state in value if isinstance(state, str))
+    if not states or len(states) < len(value):
+        raise BadLabel(f"Give {variable} a state, a list of states, or a weight for each state.")
+    return Term(variable, "in", states)
+
+
+def _weight(value: Value) -> float:
+    text = decimal(value)
+    if fault := number_fault(text):
+        raise BadLabel(fault)
+    if float(text) < 0:
+        raise BadLabel(f"The weight {text} is negative. Use 0 or more.")
+    return float(text)

@@ -1,0 +1,63 @@
+"""BIF with one labelled row for each case, the dialect that most tools read."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from itertools import product
+
+from bnq.formats.writers.common import (
+    identifier,
+    renamed,
+    require_direction,
+    require_only_chance,
+    row_texts,
+    tidy,
+    with_tables,
+)
+from bnq.model.network import Network
+
+_NEEDS_QUOTES = re.compile(r"[\s,;|(){}]|//|/\*")
+
+
+def write(network: Network) -> Iterator[str]:
+    require_direction(network, "BIF")
+    require_only_chance(network, "BIF")
+    variables, _ = renamed(with_tables(network.variables, "BIF"), (), "BIF", _respell, _respell)
+    states = {v.name: [_name(state) for state in v.states] for v in variables}
+    yield f"network {_name(_text(network.name) or 'unknown')} {{"
+    yield from _properties("", network.description)
+    yield "}"
+    for variable in variables:
+        yield f"variable {_name(variable.name)} {{"
+        its = states[variable.name]
+        yield f"  type discrete [ {len(its)} ] {{ {', '.join(its)} }};"
+        yield from _properties(variable.label, variable.description)
+        yield "}"
+    for name, _, parents, table, *_ in variables:
+        assert table is not None
+        given = f" | {', '.join(map(_name, parents))}" if parents else ""
+        yield f"probability ( {_name(name)}{given} ) {{"
+        for case, row in zip(
+            product(*[states[parent] for parent in parents]), row_texts(table, ", ")
+        ):
+            yield f"  ({', '.join(case)}) {row};" if parents else f"  table {row};"
+        yield "}"
+
+
+def _respell(name: str) -> str:
+    """Other tools' readers go wrong on these marks, even inside quotes."""
+    return identifier(name) if '"' in name or _NEEDS_QUOTES.search(name) else name
+
+
+def _name(name: str) -> str:
+    return f'"{name}"' if _NEEDS_QUOTES.search(name) else name
+
+
+def _text(text: str) -> str:
+    return " ".join(tidy(text).replace('"', "'").split())
+
+
+def _properties(label: str, description: str) -> list[str]:
+    pairs = (("label", label), ("description", description))
+    return [f'  property {key} = "{_text(text)}";' for key, text in pairs if text]

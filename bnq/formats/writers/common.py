@@ -1,0 +1,155 @@
+"""What the writers share: numbers as text, and fitting a network to a poorer format."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from bnq.errors import BnqWarning, FileError, listing
+from bnq.formats.limits import MAX_EXPANDED
+from bnq.model.network import Network
+from bnq.model.parts import Floats, NoisyMax, Utility, Variable
+
+Respell = Callable[[str], str]
+
+
+def note(text: str) -> None:
+    warnings.warn(text, BnqWarning, stacklevel=2)
+
+
+def row_texts(table: Floats, separator: str = " ") -> list[str]:
+    """Each row's numbers, in the fewest digits that read back exactly."""
+    rows = table.reshape(-1, table.shape[-1] if table.ndim else 1).tolist()
+    return [separator.join(map(repr, row)) for row in rows]
+
+
+def require_direction(network: Network, format: str) -> None:
+    if not network.is_directed:
+        raise FileError(f"{format} cannot hold plain factors. Write this network as uai.")
+
+
+def require_only_chance(network: Network, format: str) -> None:
+    if network.decisions or network.utilities:
+        raise FileError(
+            f"{format} cannot hold decisions or utilities. Write yaml, xmlbif, net or xdsl."
+        )
+
+
+def with_tables(variables: Iterable[Variable], format: str) -> list[Variable]:
+    """The variables, with a full table in place of each noisy-MAX."""
+    variables = list(variables)
+    noisy = [variable.name for variable in variables if variable.noisy_max]
+    variables = [expanded(variable, format) for variable in variables]
+    if noisy:
+        note(f"{format} has no noisy-MAX, so full tables were written for {listing(noisy)}.")
+    return variables
+
+
+def expanded(variable: Variable, format: str) -> Variable:
+    noisy = variable.noisy_max
+    if noisy is None:
+        return variable
+    if len(noisy.effects) > 30 or len(noisy.leak) * prod(map(len, noisy.effects)) > MAX_EXPANDED:
+        raise FileError(
+            f"{format} cannot hold the noisy-MAX of {variable.name}, and a full table would have "
+            f"more than {MAX_EXPANDED:,} numbers. Write yaml."
+        )
+    return variable._replace(table=_full_table(noisy), noisy_max=None)
+
+
+def _full_table(noisy: NoisyMax) -> Floats:
+    rising = slice(None, None, -1 if noisy.absent else 1)
+    table = noisy.leak[rising]
+    for effect in noisy.effects:
+        # P(max = k) = P(a = k) P(b <= k) + P(a < k) P(b = k), with no subtraction to lose digits.
+        so_far, cause = table[..., None, :], effect[:, rising]
+        table = so_far * cause.cumsum(-1)
+        table[..., 1:] += so_far.cumsum(-1)[..., :-1] * cause[:, 1:]
+    return np.ascontiguousarray(table[..., rising])
+
+
+def with_memory(variables: Iterable[Variable]) -> list[Variable]:
+    """Give each decision arrows from all that was known or decided before.
+
+    bnq takes the order of decisions and their memory for granted; other tools need the arrows.
+    """
+    past: dict[str, None] = {}
+    result = []
+    for variable in variables:
+        if variable.is_decision:
+            past |= dict.fromkeys(variable.parents)
+            result.append(variable._replace(parents=tuple(past)))
+            past[variable.name] = None
+        else:
+            result.append(variable)
+    return result
+
+
+def identifier(name: str) -> str:
+    """The nearest name of letters, digits and underscores that starts with a letter."""
+    if name.isidentifier() and name[0] != "_":
+        return name
+    for sign, word in (("<=", "le_"), (">=", "ge_"), ("<", "lt_"), (">", "gt_"), ("+", "_plus")):
+        name = name.replace(sign, word)
+    name = re.sub(r"\W+", "_", name).strip("_")
+    return name if name[:1].isalpha() else f"x{name}"
+
+
+def renamed(
+    variables: Sequence[Variable],
+    utilities: Sequence[Utility],
+    format: str,
+    respell_name: Respell,
+    respell_state: Respell,
+) -> tuple[list[Variable], list[Utility]]:
+    """The parts under names that `format` can hold. A renamed part keeps its name as a label."""
+    names = _unique([part.name for part in (*variables, *utilities)], respell_name)
+    changes = [f"{old} -> {new}" for old, new in names.items() if old != new]
+    new_variables = []
+    for variable in variables:
+        states = _unique(variable.states, respell_state)
+        changes += [f"{variable.name}={old} -> {new}" for old, new in states.items() if old != new]
+        new_variables.append(variable._replace(states=tuple(states.values())))
+    if not changes:
+        return new_variables, list(utilities)
+    note(f"{format} cannot hold some names, so they were changed: {listing(changes, 30)}.")
+
+    def fields(part: Variable | Utility) -> dict[str, Any]:
+        name, parents = names[part.name], tuple([names[parent] for parent in part.parents])
+        label = part.label or (part.name if name != part.name else "")
+        return {"name": name, "parents": parents, "label": label}
+
+    return (
+        [variable._replace(**fields(variable)) for variable in new_variables],
+        [utility._replace(**fields(utility)) for utility in utilities],
+    )
+
+
+def _unique(names: Sequence[str], respell: Respell) -> dict[str, str]:
+    wanted = {name: respell(name) for name in names}
+    taken = {name for name, new in wanted.items() if name == new}
+    for position, (name, stem) in enumerate(wanted.items()):
+        if stem != name:
+            new = stem
+            while new in taken:
+                new += f"_{position + 1}"
+            wanted[name] = new
+            taken.add(new)
+    return wanted
+
+
+def tidy(text: str) -> str:
+    """Display text without the characters that a terminal or an XML parser would choke on."""
+    if text.isprintable():
+        return text
+    return "".join([char if char.isprintable() or char == "\n" else " " for char in text])
+
+
+def xml_text(text: str) -> str:
+    text = tidy(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    return text.replace('"', "&quot;")

@@ -1,0 +1,31 @@
+"""The UAI competitions' format, in its standard order."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from bnq.formats.writers.common import note, require_only_chance, row_texts, with_tables
+from bnq.model.network import Network
+from bnq.model.parts import Potential
+
+
+def write(network: Network) -> Iterator[str]:
+    require_only_chance(network, "UAI")
+    variables = with_tables(network.variables, "UAI")
+    factors = network.potentials or [
+        Potential((*v.parents, v.name), v.table) for v in variables if v.table is not None
+    ]
+    if any(
+        name != str(number) or states != tuple(map(str, range(len(states))))
+        for number, (name, states, *_) in enumerate(variables)
+    ):
+        note("UAI holds no names, so variables and states are numbered from 0, in their order.")
+    yield "BAYES" if network.is_directed else "MARKOV"
+    yield str(len(variables))
+    yield " ".join([str(len(variable.states)) for variable in variables])
+    yield str(len(factors))
+    for names, _ in factors:
+        yield " ".join(map(str, [len(names), *map(network.node, names)]))
+    for _, table in factors:
+        yield f"\n{table.size}"
+        yield from row_texts(table)

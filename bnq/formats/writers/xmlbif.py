@@ -1,0 +1,62 @@
+"""XMLBIF 0.3."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from bnq.formats.writers.common import (
+    renamed,
+    require_direction,
+    row_texts,
+    tidy,
+    with_memory,
+    with_tables,
+    xml_text,
+)
+from bnq.model.network import Network
+from bnq.model.parts import Utility, Variable
+
+
+def write(network: Network) -> Iterator[str]:
+    require_direction(network, "XMLBIF")
+    variables = with_memory(with_tables(network.variables, "XMLBIF"))
+    variables, utilities = renamed(variables, network.utilities, "XMLBIF", _respell, _respell)
+    parts: list[Variable | Utility] = [*variables, *utilities]
+    yield '<?xml version="1.0" encoding="UTF-8"?>'
+    yield '<BIF VERSION="0.3">'
+    yield "<NETWORK>"
+    yield f"<NAME>{xml_text(network.name or 'unknown')}</NAME>"
+    if network.description:
+        yield f"<PROPERTY>description = {xml_text(network.description)}</PROPERTY>"
+    for part in parts:
+        yield from _variable(part)
+    for part in parts:
+        yield "<DEFINITION>"
+        yield f"  <FOR>{xml_text(part.name)}</FOR>"
+        yield from (f"  <GIVEN>{xml_text(parent)}</GIVEN>" for parent in part.parents)
+        table = part.values if isinstance(part, Utility) else part.table
+        if table is not None:
+            yield "  <TABLE>"
+            yield from (f"    {row}" for row in row_texts(table))
+            yield "  </TABLE>"
+        yield "</DEFINITION>"
+    yield "</NETWORK>"
+    yield "</BIF>"
+
+
+def _variable(part: Variable | Utility) -> Iterator[str]:
+    if isinstance(part, Utility):
+        kind, states = "utility", ["0"]  # aGrUM expects one dummy outcome
+    else:
+        kind, states = "decision" if part.is_decision else "nature", list(part.states)
+    yield f'<VARIABLE TYPE="{kind}">'
+    yield f"  <NAME>{xml_text(part.name)}</NAME>"
+    yield from (f"  <OUTCOME>{xml_text(state)}</OUTCOME>" for state in states)
+    for key, text in (("label", part.label), ("description", part.description)):
+        if text:
+            yield f"  <PROPERTY>{key} = {xml_text(text)}</PROPERTY>"
+    yield "</VARIABLE>"
+
+
+def _respell(name: str) -> str:
+    return tidy(name).strip() or "_"

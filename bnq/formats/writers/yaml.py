@@ -1,0 +1,138 @@
+"""bnq's YAML, laid out as a person would write it."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from itertools import product
+
+import numpy as np
+
+from bnq.formats.writers.common import require_direction, row_texts
+from bnq.model.network import Network
+from bnq.model.notation import quote, quote_variable
+from bnq.model.parts import Floats, NoisyMax, Utility, Variable
+
+# What some version of YAML would load as a Boolean, null, number or date, or as a merge.
+_RETYPED = re.compile(
+    r"(?i:yes|no|true|false|on|off|null|[-+]?\.(?:inf|nan))|~|=|<<|[-+.]?[0-9][-+.:_0-9eE]*"
+    r"|[-+]?0[xob][0-9a-fA-F_]+|[0-9]{4}-[0-9]+-[0-9]+[ Tt].*|\.[0-9_]+"
+)
+_PLAIN = re.compile(r"[\w(<][^:#]*(?<! )")
+_LONGEST_KEY = 1000  # YAML wants a longer key marked with "?"
+
+
+def write(network: Network) -> Iterator[str]:
+    require_direction(network, "YAML")
+    for key, text in (("name", network.name), ("description", network.description)):
+        if text:
+            yield f"{key}: {_scalar(text)}"
+    sections: dict[str, list[Variable] | tuple[Utility, ...]] = {
+        "decisions": [variable for variable in network.variables if variable.is_decision],
+        "variables": [variable for variable in network.variables if not variable.is_decision],
+        "utilities": network.utilities,
+    }
+    for section, parts in sections.items():
+        if parts:
+            yield f"{section}:"
+        for part in parts:
+            yield _key("  ", part.name)
+            yield from _definition(network, part)
+
+
+def _definition(network: Network, part: Variable | Utility) -> Iterator[str]:
+    for key, text in (("label", part.label), ("description", part.description)):
+        if text:
+            yield f"    {key}: {_scalar(text)}"
+    if isinstance(part, Variable):
+        yield f"    states: {_list(part.states)}"
+    if part.parents:
+        key = "knows" if isinstance(part, Variable) and part.is_decision else "parents"
+        yield f"    {key}: {_list(part.parents)}"
+    terms = [_terms(network[parent]) for parent in part.parents]
+    if isinstance(part, Utility):
+        yield from _table("values", terms, _numbers(part.values.reshape(-1, 1)))
+    elif part.table is not None:
+        yield from _table("p", terms, _distributions(part.table, part.states))
+    elif part.noisy_max:
+        yield from _noisy_max(part.noisy_max, part.states, terms)
+
+
+def _terms(parent: Variable) -> list[str]:
+    name = quote_variable(parent.name)
+    return [f"{name}={quote(state)}" for state in parent.states]
+
+
+def _table(key: str, terms: list[list[str]], rows: list[str]) -> Iterator[str]:
+    if not terms:
+        yield f"    {key}: {rows[0]}"
+        return
+    yield f"    {key}:"
+    usual, count = Counter(rows).most_common(1)[0]
+    has_else = count >= 3 and 2 * count > len(rows)
+    for case, row in zip(product(*terms), rows):
+        if not has_else or row != usual:
+            yield f"{_key('      ', ', '.join(case))} {row}"
+    if has_else:
+        yield f"      else: {usual}"
+
+
+def _noisy_max(noisy: NoisyMax, states: tuple[str, ...], terms: list[list[str]]) -> Iterator[str]:
+    absent = _scalar(states[noisy.absent])
+    yield f"    absent: {absent}"
+    yield "    noisy_max:"
+    for causes, effect in zip(terms, noisy.effects):
+        for cause, row in zip(causes, _distributions(effect, states)):
+            if row != absent:
+                yield f"{_key('      ', cause)} {row}"
+    yield f"      leak: {_distributions(noisy.leak, states)[0]}"
+
+
+def _distributions(table: Floats, states: tuple[str, ...]) -> list[str]:
+    """Each row as a list, or as the name of the state that it makes certain."""
+    table = table.reshape(-1, len(states))
+    rows = [f"[{row}]" for row in _numbers(table)]
+    certain = (table.max(axis=1) == 1) & (np.count_nonzero(table, axis=1) == 1)
+    for row, state in zip(np.flatnonzero(certain).tolist(), table[certain].argmax(axis=1).tolist()):
+        rows[row] = _scalar(states[state])
+    return rows
+
+
+def _numbers(table: Floats) -> list[str]:
+    text = "\n".join(row_texts(table, ", ")) + "\n"
+    text = text.replace(".0,", ",").replace(".0\n", "\n")
+    if "e" in text:  # YAML 1.1 takes 1e-05 for text
+        text = re.sub(r"(?<![.0-9])([0-9])e", r"\1.0e", text)
+    return text.splitlines()
+
+
+def _key(indentation: str, text: str) -> str:
+    key = _scalar(text)
+    if len(key.encode()) < _LONGEST_KEY:
+        return f"{indentation}{key}:"
+    return f"{indentation}? {key}\n{indentation}:"
+
+
+def _list(names: Iterable[str]) -> str:
+    return f"[{', '.join([_element(name) for name in names])}]"
+
+
+@lru_cache(1000)
+def _element(name: str) -> str:
+    return _quoted(name) if re.search(r'[][{},?"]', name) else _scalar(name)
+
+
+def _scalar(text: str) -> str:
+    plain = _PLAIN.fullmatch(text) and text.isprintable() and not _RETYPED.fullmatch(text)
+    return text if plain else _quoted(text)
+
+
+def _quoted(text: str) -> str:
+    if '"' in text and text.isprintable():
+        return "'" + text.replace("'", "''") + "'"
+    text = text.replace("\\", "\\\\").replace('"', '\\"')
+    if not text.isprintable():
+        text = "".join([c if c.isprintable() else ascii(c)[1:-1] for c in text])
+    return f'"{text}"'
