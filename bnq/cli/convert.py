@@ -1,0 +1,34 @@
+"""bnq convert"""
+
+from __future__ import annotations
+
+import click
+
+from bnq.cli import options as shared
+
+
+@click.command()
+@shared.network_argument
+@click.option(
+    "--to",
+    metavar="FORMAT",
+    help="yaml, bif, xmlbif, net, xdsl or uai. By default, as the name after -o says, or yaml.",
+)
+@shared.output_option
+@shared.encoding_option
+def convert(network: str, to: str | None, output: str | None, encoding: str | None) -> None:
+    """Write a network in another format.
+
+    Numbers keep their full precision. Whatever the format cannot hold is refused or noted.
+
+    \b
+      bnq convert sprinkler --to bif
+      bnq convert sprinkler -o sprinkler.xdsl
+    """
+    from bnq.formats import dumps, load, save
+
+    model = load(network, encoding=encoding)
+    if output and output != "-":
+        save(model, output, to)
+    else:
+        click.echo(dumps(model, to or "yaml").encode(), nl=False)  # a file is UTF-8 in any locale
