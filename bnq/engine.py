@@ -16,7 +16,7 @@ from bnq.methods import DEFAULT_SAMPLES, EXACT_METHODS, METHODS
 from bnq.model.answers import Answer
 from bnq.model.evidence import Evidence, Given, given_terms, resolve
 from bnq.model.network import Network
-from bnq.model.query import read_query
+from bnq.model.query import QueryReader
 from bnq.runtime.budget import DEFAULT_MEMORY, Budget, Progress, parse_bytes
 
 if TYPE_CHECKING:
@@ -59,6 +59,7 @@ class Engine:
             progress,
         )
         self.solver = Solver(network, self.budget)
+        self._reader = QueryReader(network)
 
     def query(
         self,
@@ -78,7 +79,7 @@ class Engine:
         `n`, `seed` and `precision` steer a sampler, and `top` asks MPE or MAP for several
         assignments. `explain` attaches the work, and `order` sets the order of elimination.
         """
-        question = read_query(self.network, query, evidence)
+        question = self._reader.read(query, evidence)
         if top != 1:
             top = _whole("top", top)
         if method not in METHODS:
@@ -175,7 +176,7 @@ class Engine:
         from bnq.analysis.sensitivity import sensitivity
 
         count = None if top is None else _whole("top", top)
-        return sensitivity(self.solver, read_query(self.network, query, evidence), count)
+        return sensitivity(self.solver, self._reader.read(query, evidence), count)
 
     def evidence(self, given: Given) -> Evidence:
         """Findings in any accepted form, checked against the network."""

@@ -18,7 +18,7 @@ from bnq.model.parts import Floats, Scope
 
 MAX_SPAN = 1000.0
 LN2 = math.log(2)
-_SMALL_PRODUCT = 8192
+_SMALL_PRODUCT = 2048
 _CHUNK = 1 << 16
 _SAFE_SUM = 1e-280
 
@@ -31,7 +31,7 @@ class Arithmetic(NamedTuple):
     logarithmic: bool
     times: np.ufunc
     plus: np.ufunc
-    matmul: Callable[..., Floats]  # (..., M, K) with (..., K, N); a third argument takes the result
+    matmul: Callable[..., Floats]  # (B, M, K) with (B, K, N); a third argument takes the result
 
 
 def log(values: Floats) -> Floats:
@@ -49,28 +49,51 @@ def rescaled(values: Floats, in_place: bool = False) -> tuple[Floats, int, float
     bits, one = entries.view(np.uint64), np.uint64(1)
     least = min((bits[at : at + _CHUNK] - one).min() for at in range(0, len(bits), _CHUNK))
     bottom, top = math.log2((least + one).view(np.float64)), math.log2(high)
+    if top - bottom > 2 * MAX_SPAN - 2:
+        raise OutOfRangeError
     power = round((bottom + top) / 2)
     centred = np.ldexp(values, -power, out=values if in_place else None)
     return centred, power, (top - bottom) / 2 + 1
 
 
 def _max_matmul(left: Floats, right: Floats, out: Floats | None = None) -> Floats:
-    inner, columns = right.shape[-2:]
-    if left.size * columns <= _SMALL_PRODUCT or inner > left.size * columns // inner:
-        best: Floats = np.maximum.reduce(left[..., None] + right[..., None, :, :], -2, None, out)
+    """NumPy is quick only along a long innermost axis, so the longest one is put there."""
+    batch, rows, inner = left.shape
+    columns = right.shape[2]
+    if inner == 1:
+        return np.add(left, right, out)
+    best: Floats
+    if left.size * columns <= _SMALL_PRODUCT:
+        best = np.maximum.reduce(left[..., None] + right[:, None], 2, None, out)
         return best
-    best = np.add(left[..., :1], right[..., :1, :], out)
-    term = np.empty_like(best)
-    for k in range(1, inner):
-        np.maximum(best, np.add(left[..., k : k + 1], right[..., k : k + 1, :], term), out=best)
-    return best
+    if out is None:
+        out = np.empty((batch, rows, columns))
+    if out.strides[0] == out.itemsize and batch > 1:
+        return _max_by_terms(left, right, out)
+    if inner > 2 * max(rows, columns):
+        left, flipped = np.ascontiguousarray(left), np.ascontiguousarray(right.mT)
+        for row in range(rows):
+            np.maximum.reduce(left[:, row, None] + flipped, 2, None, out[:, row])
+    elif rows > columns:
+        out[...] = _max_matmul(right.mT, left.mT).mT
+    else:
+        _max_by_terms(left, np.ascontiguousarray(right), out)
+    return out
+
+
+def _max_by_terms(left: Floats, right: Floats, out: Floats) -> Floats:
+    np.add(left[..., :1], right[:, :1], out)
+    term = np.empty_like(out)
+    for k in range(1, left.shape[2]):
+        np.maximum(out, np.add(left[..., k : k + 1], right[:, k : k + 1], term), out=out)
+    return out
 
 
 def _log_matmul(left: Floats, right: Floats, out: Floats | None = None) -> Floats:
     inner, columns = right.shape[-2:]
     if inner == 1:
         return np.add(left, right, out)
-    if left.size * columns <= _SMALL_PRODUCT // 16:
+    if left.size * columns <= _SMALL_PRODUCT // 4:
         terms = left[..., None] + right[..., None, :, :]
         total: Floats = np.logaddexp.reduce(terms, -2, None, out)
         return total
@@ -118,7 +141,9 @@ class Scaled(NamedTuple):
         return math.log(2 * mantissa) + (self.power + exponent - 1) * LN2 if value else -math.inf
 
     def is_zero(self) -> bool:
-        return bool(self.values.max() == -np.inf) if self.logarithmic else not self.values.any()
+        if self.logarithmic:
+            return bool(self.values.max() == -np.inf)
+        return not (self.values.any() if self.values.ndim else self.values)
 
     def total(self, axes: Scope | None = None) -> Scaled:
         """The sums over `axes`, which stay with length 1."""

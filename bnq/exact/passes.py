@@ -87,6 +87,8 @@ class Run:
             spans.append(span)
             if not keep_results:
                 values[left] = values[right] = None
+        if spans[-1] > MAX_SPAN:
+            self._rescale(len(values) - 1)
         root = values[-1].transpose(list(map(plan.scopes[-1].index, plan.keep)))
         return Scaled(root, self.power, self.arithmetic.logarithmic)
 

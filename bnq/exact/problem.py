@@ -37,7 +37,7 @@ class Shape:
             seen.update(scope)
         lonely = [(node,) for node in seen ^ repeated] if scopes or keep else [()]
         self.leaves: list[Scope] = [*scopes, *lonely]
-        self._ones = [_ones(sizes[scope[0]]) if scope else np.ones(()) for scope in lonely]
+        self._ones = [_ones(sizes[scope[0]]) if scope else _ONE for scope in lonely]
         self.found: dict[Any, Any] = {}
 
     @cached_property
@@ -67,6 +67,8 @@ class Problem(NamedTuple):
 
     def scaled(self, result: Scaled) -> Scaled:
         """A result for the tables alone, times the constant."""
+        if self.mantissa == 1 and not self.power:
+            return result
         values, power, logarithmic = result
         if self.mantissa != 1:
             mantissa: Any = self.mantissa
@@ -77,46 +79,59 @@ class Problem(NamedTuple):
 class Binding:
     """Some of a network's factors, ready to take any evidence on the same variables.
 
-    Factors are numbered as in the graph, and then come the evidence's likelihoods.
+    Factors are numbered as in the graph, and then come the evidence's likelihoods. Their product
+    is multiplied by 2 ** `power`.
     """
 
     def __init__(
-        self, graph: FactorGraph, factors: Iterable[int], evidence: Evidence, keep: Scope = ()
+        self,
+        graph: FactorGraph,
+        factors: Iterable[int],
+        evidence: Evidence,
+        keep: Scope = (),
+        power: int = 0,
     ) -> None:
-        self._graph = graph
+        self.graph = graph
+        self.factors: list[int] = []  # one for each scope of the shape
+        self.constants: list[int] = []  # factors whose variables are all observed
+        self.uses = 0
+        self._power = power
         self._tables: list[Floats] = []
         self._spans: list[float] = []
         self._varying: list[tuple[int, int]] = []  # position among the tables, factor
-        self._constant: list[int] = []
-        fixed = evidence.observed.keys()
+        fixed, first_likelihood = evidence.observed.keys(), len(graph.scopes)
         all_scopes, all_tables, all_spans = with_likelihoods(graph, evidence)
         scopes: list[Scope] = []
         for factor in factors:
             scope = all_scopes[factor]
-            if not scope or factor >= len(graph.scopes) or not fixed.isdisjoint(scope):
+            if not (scope and factor < first_likelihood and fixed.isdisjoint(scope)):
                 scope = tuple([node for node in scope if node not in fixed])
                 if not scope:
-                    self._constant.append(factor)
+                    self.constants.append(factor)
                     continue
                 self._varying.append((len(scopes), factor))
             scopes.append(scope)
+            self.factors.append(factor)
             self._tables.append(all_tables[factor])
             self._spans.append(all_spans[factor])
         self.shape = Shape(scopes, graph.sizes, keep)
 
     def problem(self, evidence: Evidence) -> Problem:
+        self.uses += 1
         observed = evidence.observed
-        all_scopes, all_tables, all_spans = with_likelihoods(self._graph, evidence)
+        all_scopes, all_tables, all_spans = with_likelihoods(self.graph, evidence)
         tables, spans = self._tables.copy(), self._spans.copy()
         for position, factor in self._varying:
             index = tuple([observed.get(node, _ALL) for node in all_scopes[factor]])
             tables[position] = all_tables[factor][index]
             spans[position] = all_spans[factor]
-        constants = [
+        if not self.constants:
+            return Problem(self.shape, tables, spans, 1.0, self._power)
+        mantissa, power = wide_product(
             all_tables[factor].item(tuple([observed[node] for node in all_scopes[factor]]))
-            for factor in self._constant
-        ]
-        return Problem(self.shape, tables, spans, *wide_product(constants))
+            for factor in self.constants
+        )
+        return Problem(self.shape, tables, spans, mantissa, power + self._power)
 
 
 def with_likelihoods(
@@ -142,6 +157,7 @@ def wide_product(numbers: Iterable[float]) -> tuple[float, int]:
 
 _ONES = np.ones(1024)
 _ONES.flags.writeable = False
+_ONE = _ONES[:1].reshape(())
 
 
 def _ones(size: int) -> Floats:

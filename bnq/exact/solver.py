@@ -20,6 +20,7 @@ from bnq.runtime.budget import Budget
 
 Kept = TypeVar("Kept")
 _MOST_KEPT = 128
+_USES_BEFORE_FOLDING = 2
 
 
 class Solver:
@@ -43,14 +44,11 @@ class Solver:
             found = self._kept[key] = make()
         return found
 
-    def problem(self, targets: Scope, evidence: Evidence, keep: Scope = ()) -> Problem:
+    def problem(self, targets: Scope, evidence: Evidence) -> Problem:
         """The factors that bear on the targets or the evidence, with observed states filled in."""
         evidence = self._settled(evidence)
-        binding = self.kept(
-            (targets, keep, _pattern(evidence)),
-            lambda: Binding(self.network.graph, self.relevant(targets, evidence), evidence, keep),
-        )
-        return binding.problem(evidence)
+        key = "problem", targets, _pattern(evidence)
+        return self.kept(key, lambda: self._bind(targets, evidence, ())).problem(evidence)
 
     def relevant(self, targets: Iterable[int], evidence: Evidence) -> list[int]:
         """The factors left when what is below no target and no finding has summed to 1."""
@@ -63,9 +61,13 @@ class Solver:
 
     def joint(self, targets: Scope, evidence: Evidence) -> Scaled:
         """P(targets, evidence), with an axis for each target."""
-        known = self._settled(evidence).observed
+        evidence = self._settled(evidence)
+        known = evidence.observed
         free = tuple([node for node in targets if node not in known])
-        result = tasks.total(self.problem(free, evidence, free), self.budget)
+        key = "joint", free, _pattern(evidence)
+        result = self._total(
+            self.kept(key, lambda: [self._bind(free, evidence, free)]), 0, evidence
+        )
         if len(free) == len(targets):
             return result
         shape = [self.network.graph.sizes[node] for node in targets]
@@ -78,10 +80,11 @@ class Solver:
         settled = self._settled(evidence)
         if target in settled.observed or not evidence.observed:
             return self.joint((target,), evidence).shares()
-        near, far = self.kept((target, _pattern(settled)), lambda: self._separate(target, settled))
-        if far is not None and tasks.total(far.problem(settled), self.budget).is_zero():
+        key = "posterior", target, _pattern(settled)
+        parts = self.kept(key, lambda: self._separate(target, settled))
+        if len(parts) > 1 and self._total(parts, 1, settled).is_zero():
             return None
-        return tasks.total(near.problem(settled), self.budget).shares()
+        return self._total(parts, 0, settled).shares()
 
     def marginals(self, targets: Scope, evidence: Evidence) -> tuple[Posteriors, Scaled]:
         """The posteriors of the targets, at least, and P(evidence); none if that is zero."""
@@ -107,18 +110,28 @@ class Solver:
         binding = Binding(self.network.graph, self._constraints(evidence), evidence)
         return not tasks.total(binding.problem(evidence), self.budget).is_zero()
 
-    def _separate(self, target: int, evidence: Evidence) -> tuple[Binding, Binding | None]:
-        """The factors that reach the target, and those of the rest that could be zero."""
+    def _bind(self, targets: Scope, evidence: Evidence, keep: Scope) -> Binding:
+        return Binding(self.network.graph, self.relevant(targets, evidence), evidence, keep)
+
+    def _total(self, kept: list[Binding], part: int, evidence: Evidence) -> Scaled:
+        """The sum of one kept binding, which is folded once it proves to be in demand."""
+        if kept[part].uses == _USES_BEFORE_FOLDING:
+            from bnq.exact.folding import folded
+
+            kept[part] = folded(kept[part], evidence, self.budget)
+            kept[part].uses = _USES_BEFORE_FOLDING + 1
+        return tasks.total(kept[part].problem(evidence), self.budget)
+
+    def _separate(self, target: int, evidence: Evidence) -> list[Binding]:
+        """The factors that reach the target and, if there are any, the others that could be zero."""
         graph, observed = self.network.graph, evidence.observed
         factors = self.relevant((target,), evidence)
         scopes = with_likelihoods(graph, evidence)[0]
         reached = connected([scopes[factor] for factor in factors], [target], observed)
         near = [factors[position] for position in sorted(reached)]
         far = set(self._constraints(evidence)).difference(near) if near != factors else ()
-        return (
-            Binding(graph, near, evidence, (target,)),
-            Binding(graph, sorted(far), evidence) if far else None,
-        )
+        parts = [Binding(graph, near, evidence, (target,))]
+        return [*parts, Binding(graph, sorted(far), evidence)] if far else parts
 
     def _constraints(self, evidence: Evidence) -> list[int]:
         """The factors whose zeros could contradict the evidence."""
@@ -146,5 +159,5 @@ class Solver:
 
 def _pattern(evidence: Evidence) -> Hashable:
     """All of the evidence that a plan depends on."""
-    likelihoods = tuple([node for node, _ in evidence.likelihoods])
-    return frozenset(evidence.observed), likelihoods, evidence.forced
+    likelihoods = evidence.likelihoods and tuple([node for node, _ in evidence.likelihoods])
+    return frozenset(evidence.observed), likelihoods or (), evidence.forced

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from bnq.exact.arithmetic import Scaled
+from bnq.exact.arithmetic import MAX_SPAN, Scaled
 from bnq.exact.plan import UP, UP_AND_DOWN, UP_AND_TRACEBACK, Pace, Plan, Step
 from bnq.exact.planner import best_plan, is_light, require_affordable
 from bnq.exact.problem import Problem
@@ -31,6 +31,10 @@ Parts = Iterable[tuple[States, Result]]  # each slice's fixed states, and its re
 
 def total(problem: Problem, budget: Budget) -> Scaled:
     """The product summed over all variables but the shape's `keep`."""
+    if problem.shape.leaves == [problem.shape.keep]:
+        (table,), spans = problem.shape.padded(problem.tables, problem.spans)
+        if spans and spans[0] < MAX_SPAN:
+            return problem.scaled(Scaled(table))
     problem, origins, parts = _run(Work.total, problem, UP, budget)
     result = problem.scaled(reduce(Scaled.plus, (part for _, part in parts)))
     return result if origins is None else origins.table(result)

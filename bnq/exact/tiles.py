@@ -8,7 +8,7 @@ whatever layout the products give it, behind a transposed view.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from math import prod
+from math import inf, prod
 from typing import NamedTuple
 
 import numpy as np
@@ -41,22 +41,27 @@ class _Operand:
 
 
 class _Tiles:
-    """Reads an operand's tiles, with their axes in the order of `groups`."""
+    """Reads an operand's tiles, with an axis for each of three groups of variables."""
 
-    def __init__(self, operand: _Operand, groups: list[list[int]]) -> None:
-        self.shape = [prod([operand.size[node] for node in group]) for group in groups]
-        nodes = [node for group in groups for node in group]
+    def __init__(self, operand: _Operand, groups: list[list[int]], in_order: bool) -> None:
+        # BLAS takes either axis of a matrix innermost, so the groups stay as they lie in memory
+        # where that is allowed, and the gather moves the longest runs.
+        depth = [operand.stride[group[-1]] if group else inf for group in groups]
+        *outer, inner = sorted(range(3), key=depth.__getitem__, reverse=True)
+        order = [0, 1, 2] if in_order else [0, *outer] if inner == 0 else [*outer, inner]
+        self.axes = list(map(order.index, range(3)))
+        self.shape = [_count(groups[group], operand.size) for group in order]
+        nodes = [node for group in order for node in groups[group]]
         self.run = 1
         while nodes and operand.stride[nodes[-1]] == self.run:
             self.run *= operand.size[nodes.pop()]
         self.runs = operand.flat.reshape(-1, self.run)
-        self.index = _offsets(nodes, operand.size, operand.stride) // self.run if nodes else None
+        self.index = _offsets(nodes, operand.size, operand.stride, self.run) if nodes else None
 
     def at(self, offset: int) -> Floats:
-        start = offset // self.run
-        if self.index is None:
-            return self.runs[start].reshape(self.shape)  # type: ignore[no-any-return]
-        return self.runs[start:].take(self.index, 0, mode="clip").reshape(self.shape)
+        runs = self.runs[offset // self.run :]
+        tile: Floats = runs[0] if self.index is None else runs.take(self.index, 0, mode="wrap")
+        return tile.reshape(self.shape).transpose(self.axes)
 
 
 class _Job(NamedTuple):
@@ -97,8 +102,8 @@ def contract(
         layouts = [[*matrix, batch] for _, *matrix in layouts]
     job = _Job(
         arithmetic,
-        _Tiles(small, layouts[0]),
-        _Tiles(large, layouts[1]),
+        _Tiles(small, layouts[0], in_lanes),
+        _Tiles(large, layouts[1], in_lanes or arithmetic.logarithmic),
         _starts(outer, size, small, large),
         _starts(outer_summed, size, small, large),
         in_lanes,
@@ -139,7 +144,7 @@ def _cut(
             or large.stride[batch[0]] > large.stride.get(group[0], 0)
         ):
             group = batch
-        if tile // size[group[0]] < TILE // 32:
+        if tile * tile // size[group[0]] < TILE * TILE // 3:  # further from the aim than now
             return outer, outer_summed
         (outer_summed if group is summed else outer).append(group.pop(0))
 
@@ -202,9 +207,19 @@ def _starts(
     return list(zip(*(_offsets(nodes, size, side.stride).tolist() for side in (small, large))))
 
 
-def _offsets(nodes: list[int], size: dict[int, int], stride: dict[int, int]) -> Offsets:
+def _offsets(
+    nodes: list[int], size: dict[int, int], stride: dict[int, int], unit: int = 1
+) -> Offsets:
     """Where each joint state of `nodes` lies in flat memory, the last node fastest."""
-    offsets: Offsets = np.zeros(1, np.intp)
-    for node in reversed(nodes):
-        offsets = (np.arange(size[node])[:, None] * stride.get(node, 0) + offsets).ravel()
-    return offsets
+    if len(nodes) > 3 or _count(nodes, size) > 256:
+        middle = len(nodes) // 2
+        if middle:
+            front, back = (
+                _offsets(part, size, stride, unit) for part in (nodes[:middle], nodes[middle:])
+            )
+            return (front[:, None] + back).ravel()
+    offsets = [0]
+    for node in nodes:
+        step = stride.get(node, 0) // unit
+        offsets = [start + step * state for start in offsets for state in range(size[node])]
+    return np.array(offsets, np.intp)

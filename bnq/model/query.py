@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from bnq.errors import QueryError, listing
 from bnq.model.evidence import Evidence, Given, given_terms, located, resolve
@@ -11,6 +11,8 @@ from bnq.model.graph import ancestors, connected
 from bnq.model.network import Network
 from bnq.model.notation import Term, parse_query
 from bnq.model.parts import Scope
+
+_MOST_FORMS = 128
 
 
 class Query(NamedTuple):
@@ -25,8 +27,67 @@ class Query(NamedTuple):
     everything: bool  # P(*) or MPE: the targets are all unobserved variables
 
 
+class QueryReader:
+    """Reads queries, and spares the parsing when only the states in a mapping are new."""
+
+    def __init__(self, network: Network) -> None:
+        self.network = network
+        self._forms: dict[tuple[str, ...], _Form] = {}
+
+    def read(self, text: str, given: Given = None) -> Query:
+        if type(given) is not dict or not given or type(text) is not str:
+            return read_query(self.network, text, given)
+        key = (text, *given)
+        form = self._forms.get(key)
+        query = form and form.filled(given)
+        if query is None:
+            query = read_query(self.network, text, given)
+            # Otherwise some finding is a set or a weight, or repeats a variable.
+            if len(query.evidence.observed) == len(query.evidence.terms):
+                if len(self._forms) >= _MOST_FORMS:
+                    self._forms.clear()
+                self._forms[key] = _Form(self.network, query)
+        return query
+
+
+class _Form:
+    """A query whose last findings are blanks."""
+
+    def __init__(self, network: Network, query: Query) -> None:
+        self.network = network
+        self.query = query
+        self.opening = ""
+        self.findings: dict[tuple[str, str], tuple[int, int, Term, str]] = {}
+
+    def filled(self, given: dict[str, Any]) -> Query | None:
+        text, kind, targets, conditions, event, evidence, everything = self.query
+        observed, terms = evidence.observed.copy(), evidence.terms[: -len(given)]
+        if not self.opening:
+            self.opening = text.removesuffix(
+                ", ".join(map(str, evidence.terms[len(terms) :])) + ")"
+            )
+        spelt = []
+        for pair in given.items():
+            if type(pair[1]) is not str:
+                return None
+            node, state, term, spelling = self.findings.get(pair) or self._learn(pair)
+            observed[node] = state
+            terms.append(term)
+            spelt.append(spelling)
+        evidence = Evidence(observed, [], evidence.forced, terms)
+        text = f"{self.opening}{', '.join(spelt)})"
+        return Query(text, kind, targets, conditions, event, evidence, everything)
+
+    def _learn(self, pair: tuple[str, str]) -> tuple[int, int, Term, str]:
+        observed, _, _, (term,) = resolve(self.network, given_terms(dict([pair])))
+        self.findings[pair] = (*observed.popitem(), term, str(term))
+        return self.findings[pair]
+
+
 def read_query(network: Network, text: str, given: Given = None) -> Query:
     """Parse `text`, add the `given` findings to its own, and look up every name."""
+    if not isinstance(text, str):
+        raise QueryError(f'A query is text such as "P(A | B=b)", not {type(text).__name__}.')
     head, left, right = parse_query(text)
     if head == "MPE":
         if left and (right or not all(term.operator for term in left)):

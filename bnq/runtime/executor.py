@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
-from functools import cache
 from itertools import chain, islice
+from threading import RLock
 from typing import Any, Protocol, TypeVar
 
 from bnq.runtime.budget import Budget
@@ -41,7 +40,7 @@ def map_blocks(
         return
     pool = ThreadPoolExecutor(budget.threads)
     try:
-        with blas_threads(1):
+        with ONE_BLAS_THREAD:
             submitted = (pool.submit(work, shared, block) for block in chain(first, blocks))
             yield from in_order(submitted, ahead=budget.threads + 1)
     finally:
@@ -57,14 +56,29 @@ def in_order(submitted: Iterator[Pending[Result]], ahead: int) -> Iterator[Resul
         yield result
 
 
-def blas_threads(count: int) -> AbstractContextManager[object]:
-    """Hold BLAS to `count` threads, so that its own do not compete with ours."""
-    limit: AbstractContextManager[object] = _thread_pools().limit(limits=count, user_api="blas")
-    return limit
+class _OneBlasThread:
+    """Holds BLAS to one thread while any of our pools runs, so that the two do not compete."""
+
+    def __init__(self) -> None:
+        self._lock = RLock()
+        self._holders = 0
+        self._controller: Any = None
+        self._limit: Any = None
+
+    def __enter__(self) -> None:
+        from threadpoolctl import ThreadpoolController
+
+        with self._lock:
+            self._holders += 1
+            if self._holders == 1:
+                self._controller = self._controller or ThreadpoolController()
+                self._limit = self._controller.limit(limits=1, user_api="blas")
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._holders -= 1
+            if not self._holders:
+                self._limit.restore_original_limits()
 
 
-@cache
-def _thread_pools() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()
+ONE_BLAS_THREAD = _OneBlasThread()

@@ -7,7 +7,7 @@ from hypothesis import given
 from pytest import approx
 
 from bnq import Engine, ImpossibleEvidenceError
-from bnq.exact import plan, planner, search, slicing, tiles
+from bnq.exact import arithmetic, folding, plan, planner, search, slicing, tiles
 from bnq.exact.plan import Plan
 from tests.generators import random_findings, random_markov_network, random_network, seeds
 
@@ -28,7 +28,13 @@ PATHS = {
     "small": [],
     "simplified": [(planner, "_LIGHT_SECONDS_PER_LEAF", 0), (search, "_SECONDS_PER_LEAF", 1e-12)],
     "sliced": [(planner, "_LIGHT_SECONDS_PER_LEAF", 0), (Plan, "fits", fits_once_sliced)],
-    "tiled": [(plan, "LARGE_STEP", 0), (tiles, "TILE", 4), (tiles, "_LONG_LANES", 2)],
+    "long rows": [(arithmetic, "_SMALL_PRODUCT", 0)],
+    "tiled": [
+        (arithmetic, "_SMALL_PRODUCT", 0),
+        (plan, "LARGE_STEP", 0),
+        (tiles, "TILE", 4),
+        (tiles, "_LONG_LANES", 2),
+    ],
 }
 
 
@@ -60,18 +66,21 @@ def test_every_kind_of_query(kind, path, rng):
         for setting in PATHS[path]:
             patch.setattr(*setting)
         for query in random_queries(rng, network):
-            try:
-                wanted = engine.query(query, findings, method="enumeration", top=3)
-            except ImpossibleEvidenceError:
-                with pytest.raises(ImpossibleEvidenceError):
-                    engine.query(query, findings)
-                continue
-            answer = engine.query(query, findings, top=3)
-            assert numbers(answer) == approx(numbers(wanted), rel=1e-9, abs=1e-11, nan_ok=True), (
-                query
-            )
-            if answer.kind == "assignments":
-                assert_assignments_have_their_values(engine, answer, findings)
+            assert_agrees(engine, query, findings)
+
+
+def assert_agrees(engine, query, findings):
+    try:
+        wanted = Engine(engine.network).query(query, findings, method="enumeration", top=3)
+    except ImpossibleEvidenceError:
+        with pytest.raises(ImpossibleEvidenceError):
+            engine.query(query, findings)
+        return
+    answer = engine.query(query, findings, top=3)
+    assert answer.query == wanted.query
+    assert numbers(answer) == approx(numbers(wanted), rel=1e-9, abs=1e-11, nan_ok=True), query
+    if answer.kind == "assignments":
+        assert_assignments_have_their_values(engine, answer, findings)
 
 
 def assert_assignments_have_their_values(engine, answer, findings):
@@ -80,6 +89,22 @@ def assert_assignments_have_their_values(engine, answer, findings):
     for best in answer.assignments:
         weighed = engine.query("P(*)", [findings, best.assignment], method="enumeration")
         assert weighed.log_evidence == approx(best.log_joint, abs=1e-9)
+
+
+@pytest.mark.parametrize("kind", NETWORKS)
+@given(rng=seeds)
+def test_a_kept_engine_takes_other_values(kind, rng):
+    network = NETWORKS[kind](rng)
+    engine, queries = Engine(network), random_queries(rng, network)
+    query = queries[rng.choice([1, 1, -1, rng.integers(len(queries))])]
+    observed = [variable for variable in network.variables if rng.random() < 0.4]
+    others = random_findings(rng, network, most=1)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(folding, "_MOST_WITH_FINDINGS", rng.choice([8, 1000]))
+        for _ in range(5):
+            case = {variable.name: str(rng.choice(variable.states)) for variable in observed}
+            findings = [others, case] if others else case
+            assert_agrees(engine, query, findings)
 
 
 @given(rng=seeds)

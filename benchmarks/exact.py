@@ -1,0 +1,209 @@
+"""Exact queries beside pyAgrum, MPE beside toulbar2, and start-up beside NumPy alone."""
+
+import math
+import multiprocessing
+import os
+import resource
+import subprocess
+import sys
+import time
+from itertools import cycle
+from pathlib import Path
+
+import numpy as np
+
+import bnq
+from benchmarks.harness import (
+    SCRATCH,
+    Ratios,
+    best_time,
+    bif_path,
+    command_line,
+    draw_case,
+    draw_evidence,
+    duration,
+    print_row,
+    standard,
+    to_pyagrum,
+)
+
+PEER_SECONDS = 60
+PEER_MEMORY = 12 << 30
+BNQ = Path(sys.executable).with_name("bnq")
+
+
+def apart(peer, *arguments):
+    """Run a peer in its own process, since some networks exhaust its time or memory."""
+    with multiprocessing.get_context("spawn").Pool(1, _limit_memory) as pool:
+        try:
+            return pool.apply_async(peer, arguments).get(PEER_SECONDS)
+        except multiprocessing.TimeoutError:
+            return f"over {PEER_SECONDS} s", None
+        except MemoryError:
+            return f"over {PEER_MEMORY >> 30} GiB", None
+
+
+def _limit_memory():
+    resource.setrlimit(resource.RLIMIT_AS, (PEER_MEMORY, PEER_MEMORY))
+
+
+def pyagrum_posteriors(name, targets, cases, kept_engine):
+    """The time of pyAgrum's faster engine for these cases, and its answers to the last."""
+    import pyagrum
+
+    model = to_pyagrum(standard(name))
+
+    def start(kind):
+        engine = kind(model)
+        engine.setEvidence(cases[0])
+        if len(targets) == 1:
+            engine.addTarget(targets[0])
+        return engine
+
+    def answer(engine):
+        engine.makeInference()
+        return [engine.posterior(target) for target in targets]
+
+    def again(engine):
+        for case in cases:
+            engine.updateEvidence(case)
+            found = answer(engine)
+        return found
+
+    results = []
+    for kind in [pyagrum.LazyPropagation] + [pyagrum.VariableElimination] * (len(targets) == 1):
+        engine = start(kind)
+        if kept_engine:
+            again(engine)
+            seconds, found = best_time(lambda engine=engine: again(engine))
+        else:
+            seconds, (engine, found) = best_time(lambda k=kind: (e := start(k), answer(e)))
+        results.append((seconds / len(cases), [posterior.tolist() for posterior in found]))
+    return min(results)
+
+
+def compare_posteriors(options, work, every=False, kept_engine=False):
+    table = Ratios(work, "pyAgrum")
+    for name in options.networks:
+        network = standard(name)
+        cases = [draw_evidence(network, options.rng)]
+        targets = [v.name for v in network.variables if v.name not in cases[0]]
+        if not every:
+            targets = [str(options.rng.choice(targets))]
+        if kept_engine:
+            cases = other_values(network, cases[0], options.rng)
+        query = "P(*)" if every else f"P({targets[0]})"
+        ours, answer = time_bnq(network, query, cases, kept_engine)
+        theirs, posteriors = apart(pyagrum_posteriors, name, targets, cases, kept_engine)
+        for target, posterior in zip(targets, posteriors or ()):
+            assert np.allclose(list(answer[target].values()), posterior, atol=1e-7), (name, target)
+        table.add(name, ours, theirs)
+    table.close()
+
+
+def other_values(network, evidence, rng, count=6):
+    """Cases for the same variables, each unlike the one before, so that none is a plain repeat."""
+    cases = [evidence]
+    for _ in range(2000):
+        case = draw_case(network, rng)
+        case = {name: case[name] for name in evidence}
+        if case != cases[-1]:
+            cases.append(case)
+        if len(cases) >= count and cases[-1] != cases[0]:
+            break
+    return cases
+
+
+def time_bnq(network, query, cases, kept_engine):
+    kept = bnq.Engine(network)
+
+    def work():
+        engine = kept if kept_engine else bnq.Engine(network)
+        return [engine.query(query, case).marginals for case in cases][-1]
+
+    work()
+    seconds, answer = best_time(work)
+    return seconds / len(cases), answer
+
+
+def toulbar2_mpe(path, states):
+    import pytoulbar2
+
+    start = time.perf_counter()
+    problem = pytoulbar2.CFN()
+    problem.Read(path)
+    for node, state in states.items():
+        problem.Assign(node, state)
+    solution = problem.Solve()[0]
+    return time.perf_counter() - start, list(solution)
+
+
+def compare_mpe(options):
+    """Both read a file: toulbar2 reads UAI, and bnq reads the same file."""
+    table = Ratios("MPE, reading included", "toulbar2")
+    for name in options.networks:
+        network, path = standard(name), str(SCRATCH / f"{name}.uai")
+        drawn = draw_evidence(network, options.rng)
+        states = {network.node(v): network[v].states.index(state) for v, state in drawn.items()}
+        Path(path).write_text(bnq.dumps(network, "uai"))
+        ours, answer = best_time(lambda p=path, s=states: bnq.Engine(bnq.load(p)).query("MPE()", s))
+        theirs, solution = apart(toulbar2_mpe, path, states)
+        if solution and theirs < 1:
+            theirs = min(theirs, *(apart(toulbar2_mpe, path, states)[0] for _ in range(2)))
+        if solution:
+            entries = [t[tuple(solution[n] for n in s)] for s, t in zip(*network.graph[2:4])]
+            value = sum(map(math.log, entries))
+            assert abs(answer.assignments[0].log_joint - value) < 1e-4, name
+        table.add(name, ours, theirs)
+    table.close()
+
+
+def whole_process(*command):
+    """The seconds and peak bytes of one run."""
+    start = time.perf_counter()
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0, command
+    return time.perf_counter() - start, usage.ru_maxrss * 1024
+
+
+def process_costs(options):
+    print("\n## Whole process: the slowest and the largest of the networks\n")
+    for query in ("P(*)", "MPE()"):
+        costs = {}
+        for name in options.networks:
+            given = [f'-g{v}="{s}"' for v, s in draw_evidence(standard(name), options.rng).items()]
+            costs[name] = whole_process(BNQ, "query", bif_path(name), query, "--json", *given)
+        slowest, largest = (max(costs, key=lambda name, i=i: costs[name][i]) for i in (0, 1))
+        time_taken, memory = duration(costs[slowest][0]), f"{costs[largest][1] >> 20} MiB"
+        print_row(query, f"{time_taken} ({slowest})", f"{memory} ({largest})")
+
+
+def start_up():
+    commands = [
+        (BNQ, "query", "food_web.yaml", "P(A|H=h)", "--json"),
+        (sys.executable, "-c", "import numpy"),
+    ]
+    times = [whole_process(*command)[0] for command, _ in zip(cycle(commands), range(60))]
+    ours, numpy = np.median(times[::2]), np.median(times[1::2])
+    print(f"\nStart-up: {duration(ours)}, which is {ours / numpy:.2f}× `import numpy`.")
+
+
+def main():
+    options = command_line(__doc__, parts=("start", "process", "all", "one", "again", "mpe"))
+    if "start" in options.parts:
+        start_up()
+    if "process" in options.parts:
+        process_costs(options)
+    if "all" in options.parts:
+        compare_posteriors(options, "All marginals, new engine", every=True)
+    if "one" in options.parts:
+        compare_posteriors(options, "One posterior, new engine")
+    if "again" in options.parts:
+        compare_posteriors(options, "The same posterior with other values", kept_engine=True)
+    if "mpe" in options.parts:
+        compare_mpe(options)
+
+
+if __name__ == "__main__":
+    main()
