@@ -1,0 +1,1 @@
+"""Reasoning beyond one query: structure, explanations, decisions, ranking and sensitivity."""

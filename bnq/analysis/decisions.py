@@ -1,0 +1,165 @@
+"""The best decisions, how often each rule applies, and what information would be worth."""
+
+from __future__ import annotations
+
+import warnings
+from functools import cached_property
+from math import isfinite, isnan
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bnq.analysis.factors import Factor, gradients, product_of
+from bnq.analysis.induction import Diagram
+from bnq.errors import BnqWarning, BudgetError, QueryError, listing
+from bnq.exact.answering import table_rows
+from bnq.exact.arithmetic import log
+from bnq.exact.solver import Solver
+from bnq.model.evidence import Evidence
+from bnq.model.graph import ancestors
+from bnq.model.parts import Floats
+from bnq.runtime.budget import Deadline
+
+_ROUNDING = 1e-12  # utilities whose ratio is this near to 1 are the same
+
+
+class Rule(NamedTuple):
+    given: dict[str, str]
+    choice: str  # the first of the best options
+    options: dict[str, float]  # each one's expected utility, if later decisions are the best
+    p: float  # how often the rule applies, if the whole strategy is followed
+
+
+class Policy(NamedTuple):
+    depends_on: list[str]
+    counts_all_utilities: bool  # if not, `options` leaves out some that the choice cannot change
+    rules: list[Rule]
+
+
+class Information(NamedTuple):
+    variable: str
+    value: float | None  # None if it could not be found within the budget
+
+
+class Strategy:
+    """A solved influence diagram. `policies` and `information` are worked out on first use."""
+
+    def __init__(self, diagram: Diagram, given: list[str]) -> None:
+        self._diagram = diagram
+        self._network, self._budget = diagram.solver.network, diagram.solver.budget
+        self.given = given
+        self.expected_utility, self._stages = diagram.solve(Deadline(self._budget.seconds))
+
+    def __repr__(self) -> str:
+        return f"<Strategy with expected utility {self.expected_utility:g}>"
+
+    @cached_property
+    def policies(self) -> dict[str, Policy]:
+        """For each open decision in turn, what to choose."""
+        variables, stages = self._network.variables, self._stages
+        pasts = [table_rows(self._network, stage.past, self._budget) for stage in stages]
+        choices = [_first_best(stage.utilities) for stage in stages]
+        policies = {}
+        for stage, past, chosen, shares in zip(stages, pasts, choices, self._shares(choices)):
+            name, options = variables[stage.decision][:2]
+            utilities = stage.utilities.reshape(-1, len(options))
+            if not stage.past and not stage.counts_all:
+                utilities = self.expected_utility - (utilities.max() - utilities)
+            rows = zip(past, chosen.ravel().tolist(), utilities.tolist(), shares.ravel().tolist())
+            policies[name] = Policy(
+                [variables[node].name for node in stage.past],
+                stage.counts_all or not stage.past,
+                [
+                    Rule(given, options[choice], dict(zip(options, values)), p)
+                    for given, choice, values, p in rows
+                    if not isnan(values[0])
+                ],
+            )
+        return policies
+
+    @cached_property
+    def information(self) -> list[Information]:
+        """What it is worth to learn each variable before the first decision, best first."""
+        nodes, deadline = self._diagram.observable_first(), Deadline(self._budget.seconds)
+        found = []
+        for done, node in enumerate(nodes):
+            self._budget.report("Valuing information", done, len(nodes))
+            found.append(
+                Information(self._network.variables[node].name, self._gain(node, deadline))
+            )
+        self._budget.report("Valuing information", 1, 1)
+        if missing := [name for name, value in found if value is None]:
+            note = f"The value of knowing {listing(missing)} needs more --memory or --timeout."
+            warnings.warn(note, BnqWarning, stacklevel=3)
+        return sorted(found, key=lambda entry: 1 if entry.value is None else -entry.value)
+
+    def to_dict(self, information: bool = True) -> dict[str, Any]:
+        fields = {
+            "given": self.given,
+            "expected_utility": self.expected_utility,
+            "policies": {
+                name: policy._asdict() | {"rules": [rule._asdict() for rule in policy.rules]}
+                for name, policy in self.policies.items()
+            },
+        }
+        if information:
+            fields["information"] = [entry._asdict() for entry in self.information]
+        return fields
+
+    def _gain(self, node: int, deadline: Deadline) -> float | None:
+        try:
+            informed = self._diagram.solve(deadline, (node,)).expected_utility
+        except BudgetError:
+            return None
+        gain = informed - self.expected_utility
+        return gain if gain > _ROUNDING * abs(informed) else 0.0
+
+    def _shares(self, choices: list[Any]) -> list[Floats]:
+        """The probability of each past of each decision, with the policies as its tables."""
+        diagram, sizes = self._diagram, self._network.graph.sizes
+        pasts = [node for stage in self._stages for node in stage.past]
+        if not pasts:
+            return [np.ones(())] * len(choices)
+        factors = [
+            Factor((*stage.past, stage.decision), 1.0 * (chosen[..., None] == np.arange(size)))
+            for stage, chosen in zip(self._stages, choices)
+            for size in [sizes[stage.decision]]
+        ]
+        above = ancestors(diagram.parents, pasts + diagram.findings).difference(diagram.decisions)
+        for node in sorted(above):
+            if diagram.parents[node] or node not in diagram.observed:
+                factors.append(diagram.factor(node))
+            if node not in diagram.observed:
+                factors += diagram.likelihoods.get(node, ())
+        total, by_leaf = gradients(product_of(factors, sizes), range(len(choices)), self._budget)
+        shares = []
+        for leaf, policy in enumerate(factors[: len(choices)]):
+            table = by_leaf[leaf]
+            table = table + log(policy.table) if total.logarithmic else table * policy.table
+            joint = total._replace(values=table)
+            shares.append(joint.total((-1,)).over(joint.total()))
+        return shares
+
+
+def decide(solver: Solver, evidence: Evidence) -> Strategy:
+    """The strategy of highest expected utility. The evidence is known to every decision."""
+    network = solver.network
+    if not network.utilities:
+        raise QueryError(
+            "The network has no utilities, so there is nothing to decide. Add decisions and "
+            "utilities: `bnq convert airport` prints an example."
+        )
+    if not isfinite(4 * sum(float(abs(utility.values).max()) for utility in network.utilities)):
+        raise QueryError("The utilities are too large to add up. Use a larger unit.")
+    diagram = Diagram(solver, evidence)
+    if evidence.terms and not solver.is_possible(evidence):
+        from bnq.exact.conflict import impossible
+
+        raise impossible(solver, evidence)
+    return Strategy(diagram, list(map(str, evidence.terms)))
+
+
+def _first_best(utilities: Floats) -> Any:
+    """Along the last axis, so that rounding does not choose among equal options."""
+    best = utilities.max(-1, keepdims=True)
+    return np.asarray((utilities >= best - _ROUNDING * abs(best)).argmax(-1))

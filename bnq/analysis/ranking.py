@@ -1,0 +1,95 @@
+"""What to observe next: each variable's mutual information with a target."""
+
+from __future__ import annotations
+
+from itertools import accumulate
+from math import inf
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bnq.errors import QueryError
+from bnq.exact.arithmetic import LN2
+from bnq.exact.solver import Solver
+from bnq.model.evidence import Evidence
+from bnq.model.parts import Floats
+from bnq.model.query import require_decisions, unobserved
+from bnq.runtime.budget import Deadline
+
+_NEGLIGIBLE = 1e-300  # a state less likely than this adds nothing that a float could hold
+_ROUNDING = 1e-11  # probabilities whose ratio is this near to 1 are the same
+
+
+class Candidate(NamedTuple):
+    variable: str
+    bits: float
+
+
+class Ranking(NamedTuple):
+    target: str
+    given: list[str]
+    entropy: float  # of the target, in bits: the most that any observation could tell
+    ranking: list[Candidate]
+
+    def to_dict(self) -> dict[str, Any]:
+        return self._asdict() | {"ranking": [candidate._asdict() for candidate in self.ranking]}
+
+
+def rank(solver: Solver, target: int, evidence: Evidence) -> Ranking:
+    """I(target; X | evidence) for each unobserved X, from one pass per state of the target."""
+    network = solver.network
+    name, nodes = network.variables[target].name, unobserved(network, evidence)
+    if target not in nodes:
+        cause = "a decision" if target in network.decisions else "already known"
+        raise QueryError(f"{name} is {cause}. Choose a target that is uncertain.")
+    if network.decisions:
+        require_decisions(network, nodes, evidence)
+    others = tuple([node for node in nodes if node != target])
+    weights, posteriors = _given_each_state(solver, target, others, evidence)
+    entropy = 0.0 - float(weights @ np.log2(weights))
+    starts = [*accumulate([network.graph.sizes[node] for node in others], initial=0)][:-1]
+    bits = np.add.reduceat(_information(weights, posteriors), starts).tolist() if others else []
+    ranking = [Candidate(network.variables[node].name, b) for node, b in zip(others, bits)]
+    ranking.sort(key=lambda candidate: -candidate.bits)
+    return Ranking(name, list(map(str, evidence.terms)), entropy, ranking)
+
+
+def _given_each_state(
+    solver: Solver, target: int, others: tuple[int, ...], evidence: Evidence
+) -> tuple[Floats, Floats]:
+    """For each possible state of the target: its probability, and a row of the others' posteriors."""
+    budget, sizes = solver.budget, solver.network.graph.sizes
+    entries = sizes[target] * sum(sizes[node] for node in others)
+    budget.require_memory(48 * entries, "The ranking", "Raise --memory.")
+    deadline = Deadline(budget.seconds)
+    logs, rows = [], []
+    for state in range(sizes[target]):
+        deadline.check()
+        supposed = evidence._replace(observed=evidence.observed | {target: state})
+        found, total = solver.marginals(others, supposed)
+        if (log_weight := total.log_number()) > -inf:
+            logs.append(log_weight)
+            rows.append(np.array([p for node in others for p in found[node]]))
+    if not logs:
+        from bnq.exact.conflict import impossible
+
+        raise impossible(solver, evidence)
+    weights = np.exp(np.array(logs) - max(logs))
+    weights /= weights.sum()
+    likely = weights > _NEGLIGIBLE
+    return weights[likely], np.array(rows)[likely]
+
+
+def _information(weights: Floats, posteriors: Floats) -> Floats:
+    """Each column's part of the mutual information, in bits.
+
+    It sums p ln(p/q) - p + q, whose terms are never negative, so that a faint dependence is not
+    lost among rounding errors.
+    """
+    mixture = weights @ posteriors
+    with np.errstate(all="ignore"):
+        change = (posteriors - mixture) / mixture
+        terms = np.where(change > -1, posteriors * np.log1p(change), 0) - (posteriors - mixture)
+    terms[~(abs(change) > _ROUNDING) | (mixture == 0)] = 0
+    bits: Floats = weights @ terms / LN2
+    return bits

@@ -1,0 +1,184 @@
+"""The table entries that move a probability most, as the rest of each row changes in proportion."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bnq.analysis.derivatives import ROUNDING, derivatives
+from bnq.errors import QueryError
+from bnq.exact.solver import Solver
+from bnq.model.network import Network
+from bnq.model.notation import Term
+from bnq.model.parts import Floats, NoisyMax, Variable
+from bnq.model.query import Query
+
+_BYTES_PER_PARAMETER = 1000
+
+
+class Parameter(NamedTuple):
+    variable: str
+    state: str
+    parents: dict[str, str]
+    derivative: float
+    value: float
+    kind: str  # "table" or, for a noisy-MAX variable, "cause" or "leak"
+
+
+class Sensitivity(NamedTuple):
+    query: str
+    p: float
+    parameters: list[Parameter]  # the largest derivative first, whatever its sign
+
+    def to_dict(self) -> dict[str, Any]:
+        return self._asdict() | {"parameters": [entry._asdict() for entry in self.parameters]}
+
+
+class _Table(NamedTuple):
+    """Rows of probabilities as the user wrote them."""
+
+    node: int
+    parents: tuple[str, ...]
+    kind: str
+    values: Floats
+    slopes: Floats | None  # with the other entries held still; None where all are zero
+
+
+def sensitivity(solver: Solver, query: Query, top: int | None = None) -> Sensitivity:
+    """The derivative by each entry, or by the `top` largest that are not zero."""
+    network = solver.network
+    network.require_direction("Sensitivity analysis")
+    _require_one_number(network, query)
+    p, by_node = derivatives(solver, query)
+    nodes = range(len(network.variables)) if top is None else by_node
+    tables = list(_tables(network, nodes, by_node))
+    if not tables:
+        return Sensitivity(query.text, p, [])
+    # Tables of one width stand together, so that their rows can be worked on as one array.
+    tables.sort(key=lambda table: table.values.shape[-1])
+    values, slopes = _in_proportion(tables)
+    chosen = _largest(slopes, top)
+    solver.budget.require_memory(
+        _BYTES_PER_PARAMETER * len(chosen), f"A list of {len(chosen):,} entries", "Use --top."
+    )
+    entries = zip(chosen, slopes[chosen].tolist(), values[chosen].tolist())
+    return Sensitivity(query.text, p, _named(network, tables, entries))
+
+
+def _require_one_number(network: Network, query: Query) -> None:
+    if query.kind != "probability":
+        variable = network.variables[(*query.targets, *query.conditions, 0)[0]]
+        example = Term(variable.name, "=", variable.states[:1])
+        raise QueryError(
+            f"Sensitivity is for one probability, and {query.text} is not one. "
+            f"Give each variable a state, as in P({example})."
+        )
+
+
+def _tables(network: Network, nodes: Iterable[int], by_node: dict[int, Floats]) -> Iterator[_Table]:
+    variables = network.variables
+    if network.graph.sizes[len(variables) :]:
+        # Any link of a noisy-MAX chain may matter, even where the last one does not.
+        nodes = sorted({*nodes, *[n for n, v in enumerate(variables) if v.noisy_max is not None]})
+    for node in nodes:
+        if node < len(variables) and len((variable := variables[node]).states) > 1:
+            if variable.table is not None:
+                yield _Table(node, variable.parents, "table", variable.table, by_node.get(node))
+            elif variable.noisy_max is not None:
+                yield from _noisy_tables(network, node, variable.noisy_max, by_node)
+
+
+def _noisy_tables(
+    network: Network, node: int, noisy: NoisyMax, by_node: dict[int, Floats]
+) -> Iterator[_Table]:
+    """The chain rule, back through the running maxima that `model.factors` builds."""
+    effects = dict(zip(network.variables[node].parents, noisy.effects))
+    states = np.arange(len(noisy.leak))
+    stronger = (np.minimum if noisy.absent else np.maximum).outer(states, states)
+    link, by_leak = node, None if effects else by_node.get(node)
+    for _ in effects:
+        *earlier, cause = network.graph.parents[link]
+        name, by_link, by_effect = network.variables[cause].name, by_node.get(link), None
+        if by_link is not None and earlier:
+            by_effect = by_link[states[:, None], :, stronger].sum(0).T
+        elif by_link is not None:
+            by_pair = by_link[:, stronger]  # axes: the cause, the leak's state, the effect's
+            by_effect = noisy.leak @ by_pair
+            by_leak = np.einsum("cle,ce->l", by_pair, effects[name])
+        yield _Table(node, (name,), "cause", effects[name], by_effect)
+        link = earlier[0] if earlier else link
+    yield _Table(node, (), "leak", noisy.leak, by_leak)
+
+
+def _in_proportion(tables: list[_Table]) -> tuple[Floats, Floats]:
+    """All entries end to end, and each one's derivative as the rest of its row makes way."""
+    values = np.concatenate([table.values for table in tables], axis=None)
+    slopes = np.concatenate(
+        [np.zeros(t.values.size) if t.slopes is None else t.slopes for t in tables], axis=None
+    )
+    ends = dict(
+        zip([t.values.shape[-1] for t in tables], accumulate([t.values.size for t in tables]))
+    )
+    for start, (width, end) in zip([0, *ends.values()], ends.items()):
+        rows, own = (flat[start:end].reshape(-1, width) for flat in (values, slopes))
+        rest = own[:, ::-1] if width == 2 else _mean_of_the_rest(own, rows)
+        change = own - rest
+        change[abs(change) <= ROUNDING * abs(own)] = 0
+        own[...] = change
+    return values, slopes
+
+
+def _mean_of_the_rest(slopes: Floats, rows: Floats) -> Floats:
+    """For each entry, the mean slope of the others in its row, weighted by their values.
+
+    Beside an entry of 1 the others are all 0, and they share its loss equally.
+    """
+    largest = np.arange(len(rows)), rows.argmax(1)
+    weighted = slopes * rows
+    with np.errstate(all="ignore"):
+        means: Floats = (weighted.sum(1, keepdims=True) - weighted) / (1 - rows)
+    # Subtracting the largest entry from its row could cancel every digit, so sum without it.
+    others = rows.copy()
+    others[largest] = 0
+    others[~others.any(1)] = 1
+    others[largest] = 0
+    means[largest] = (slopes * others).sum(1) / others.sum(1)
+    return means
+
+
+def _largest(slopes: Floats, top: int | None) -> list[int]:
+    """Positions by falling size. Equal sizes keep their order."""
+    sizes = abs(slopes)
+    chosen = np.arange(len(sizes))
+    if top is not None:
+        least = np.partition(sizes, -top)[-top] if top < len(sizes) else 0
+        chosen = np.flatnonzero(sizes > least * (1 - ROUNDING))
+    chosen = chosen[np.argsort(-sizes[chosen], kind="stable")]
+    positions: list[int] = chosen[:top].tolist()
+    return positions
+
+
+def _named(
+    network: Network, tables: list[_Table], entries: Iterable[tuple[int, float, float]]
+) -> list[Parameter]:
+    starts = [0, *accumulate([table.values.size for table in tables])]
+    axes: dict[int, list[Variable]] = {}
+    parameters = []
+    for position, derivative, value in entries:
+        number = bisect_right(starts, position) - 1
+        node, parents, kind, _, _ = tables[number]
+        if number not in axes:
+            axes[number] = [network[parent] for parent in reversed(parents)]
+        variable, given = network.variables[node], dict.fromkeys(parents, "")
+        row, state = divmod(position - starts[number], len(variable.states))
+        for parent in axes[number]:
+            row, its = divmod(row, len(parent.states))
+            given[parent.name] = parent.states[its]
+        parameters.append(
+            Parameter(variable.name, variable.states[state], given, derivative, value, kind)
+        )
+    return parameters

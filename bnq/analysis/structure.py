@@ -1,0 +1,111 @@
+"""A network's structure: families, Markov blankets and parameter counts."""
+
+from __future__ import annotations
+
+from math import fsum, log10, prod
+from typing import Any, NamedTuple
+
+from bnq.analysis.names import Names, nodes_named
+from bnq.model.graph import children_of
+from bnq.model.network import Network
+from bnq.model.parts import Scope, Variable
+
+_MOST_DIGITS = 15  # a larger count is not exact in every reader of JSON
+
+
+class Family(NamedTuple):
+    """One variable's place in the network. A decision's parents are what it knows."""
+
+    states: list[str]
+    parents: list[str]
+    children: list[str]
+    markov_blanket: list[str]
+    kind: str  # "table", "noisy_max", "decision", or "markov" in a Markov network
+    parameters: int
+
+
+class Structure(NamedTuple):
+    network: Network
+    parameters: int  # the free ones, in the whole network
+    joint_parameters: int | None  # those of the full joint table; None if they are too many
+    log10_joint_entries: float
+    variables: dict[str, Family]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "name": self.network.name,
+            "parameters": self.parameters,
+            "joint_parameters": self.joint_parameters,
+            "log10_joint_entries": self.log10_joint_entries,
+            "variables": {name: family._asdict() for name, family in self.variables.items()},
+            "utilities": {u.name: {"parents": list(u.parents)} for u in self.network.utilities},
+        }
+
+
+def show(network: Network, variables: Names = ()) -> Structure:
+    """The structure around the named variables, or around all of them."""
+    names = [variable.name for variable in network.variables]
+    parents = [list(map(network.node, variable.parents)) for variable in network.variables]
+    children = children_of(parents)
+    scopes = network.graph.scopes
+    if network.is_directed:
+        scopes = [(*above, node) for node, above in enumerate(arrows_in(network))]
+    holders = holders_of(scopes, len(names))
+    counts = [_free_parameters(variable) for variable in network.variables]
+    families = {}
+    for node in nodes_named(network, variables) or range(len(names)):
+        variable = network.variables[node]
+        blanket = {other for factor in holders[node] for other in scopes[factor]} - {node}
+        families[variable.name] = Family(
+            list(variable.states),
+            list(variable.parents),
+            [names[child] for child in children[node]],
+            [names[other] for other in sorted(blanket)],
+            _kind(variable),
+            counts[node],
+        )
+    total = sum(counts) + sum(potential.values.size - 1 for potential in network.potentials or ())
+    return Structure(network, total, *_joint_size(network), families)
+
+
+def arrows_in(network: Network) -> list[list[int]]:
+    """Each variable's causes. A decision is set from outside, and so has none."""
+    return [
+        [] if variable.is_decision else list(map(network.node, variable.parents))
+        for variable in network.variables
+    ]
+
+
+def holders_of(scopes: list[Scope], count: int) -> list[list[int]]:
+    """For each of `count` nodes, the positions of the scopes that hold it."""
+    holders: list[list[int]] = [[] for _ in range(count)]
+    for position, scope in enumerate(scopes):
+        for node in scope:
+            holders[node].append(position)
+    return holders
+
+
+def _kind(variable: Variable) -> str:
+    if variable.table is not None:
+        return "table"
+    if variable.noisy_max is not None:
+        return "noisy_max"
+    return "decision" if variable.is_decision else "markov"
+
+
+def _free_parameters(variable: Variable) -> int:
+    size, noisy = len(variable.states), variable.noisy_max
+    rows = 0 if variable.table is None else variable.table.size // size
+    if noisy is not None:
+        # The leak, and each state of each cause but one that has no effect.
+        rows = 1 + sum(len(e) - bool((e[:, noisy.absent] == 1).any()) for e in noisy.effects)
+    return rows * (size - 1)
+
+
+def _joint_size(network: Network) -> tuple[int | None, float]:
+    """An influence diagram has one joint table for each choice of its decisions."""
+    sizes = [len(variable.states) for variable in network.variables]
+    digits = fsum(map(log10, sizes))
+    if digits > _MOST_DIGITS:
+        return None, digits
+    return prod(sizes) - prod(sizes[node] for node in network.decisions), digits

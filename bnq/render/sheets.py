@@ -1,0 +1,56 @@
+"""The results of the reasoning commands as rows for CSV, each under its header."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from bnq.model.notation import Term, quote, quote_variable
+
+if TYPE_CHECKING:
+    from bnq.analysis.decisions import Strategy
+    from bnq.analysis.sensitivity import Sensitivity
+    from bnq.analysis.separation import Separation
+    from bnq.analysis.structure import Structure
+
+Rows = Iterator[Sequence[Any]]
+
+
+def structure_rows(structure: Structure) -> Rows:
+    yield "variable", "states", "parents", "children", "markov_blanket", "kind", "parameters"
+    for name, (states, parents, children, blanket, kind, count) in structure.variables.items():
+        relatives = map(_names, (parents, children, blanket))
+        yield name, ", ".join(map(quote, states)), *relatives, kind, count
+
+
+def separation_rows(result: Separation) -> Rows:
+    yield "x", "y", "given", "independent", "path"
+    sides = _names(result.x), _names(result.y), ", ".join(result.given)
+    yield *sides, str(result.independent).lower(), _names(result.path or ())
+
+
+def sensitivity_rows(result: Sensitivity) -> Rows:
+    yield "variable", "state", "parents", "derivative", "value", "kind"
+    for variable, state, parents, *rest in result.parameters:
+        yield variable, state, _findings(parents), *rest
+
+
+def strategy_rows(strategy: Strategy, information: bool) -> Rows:
+    """One header serves the whole strategy, each option of each rule, and each information."""
+    yield "kind", "variable", "given", "p", "option", "value", "chosen"
+    yield "expected_utility", "", ", ".join(strategy.given), "", "", strategy.expected_utility, ""
+    for name, policy in strategy.policies.items():
+        for given, choice, options, p in policy.rules:
+            for option, value in options.items():
+                chosen = str(option == choice).lower()
+                yield "option", name, _findings(given), p, option, value, chosen
+    for variable, gain in strategy.information if information else ():
+        yield "information", variable, "", "", "", gain, ""
+
+
+def _names(names: Iterable[str]) -> str:
+    return ", ".join(map(quote_variable, names))
+
+
+def _findings(states: Mapping[str, str]) -> str:
+    return ", ".join([str(Term(name, "=", (state,))) for name, state in states.items()])
