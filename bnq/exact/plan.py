@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from math import log2, prod
 from typing import NamedTuple
 
@@ -49,6 +49,9 @@ class Step(NamedTuple):
     summed: list[int]
     growth: float  # the bits that the sum can add to the span
     is_large: bool
+
+
+_make_step = partial(tuple.__new__, Step)  # as Step(...), at a third of the cost
 
 
 class Plan:
@@ -108,17 +111,19 @@ class Plan:
                 return
             scopes.append(own)
             self.steps.append(
-                Step(
-                    left,
-                    right,
-                    left_axes,
-                    (batch, rows, inner),
-                    right_axes,
-                    (batch, inner, columns),
-                    [sizes[node] for node in own],
-                    summed,
-                    log2(inner),
-                    entries > LARGE_STEP or (batch > LARGE_BATCH and products < TINY_MATRICES),
+                _make_step(
+                    (
+                        left,
+                        right,
+                        left_axes,
+                        (batch, rows, inner),
+                        right_axes,
+                        (batch, inner, columns),
+                        [sizes[node] for node in own],
+                        summed,
+                        log2(inner),
+                        entries > LARGE_STEP or (batch > LARGE_BATCH and products < TINY_MATRICES),
+                    )
                 )
             )
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bnq.exact import tiny
 from bnq.exact.arithmetic import Scaled, log
 from bnq.exact.ordering import smallest_first, tree_from_order
 from bnq.exact.plan import Plan
@@ -20,25 +21,27 @@ _ALL = slice(None)
 
 
 class Shape:
-    """The scopes of a product, and the plans found for it so far.
-
-    A step sums only variables that both its operands hold. So `leaves` adds a vector of ones for
-    each variable that stands in one scope alone.
-    """
+    """The scopes of a product, and the plans found for it so far."""
 
     def __init__(self, scopes: Sequence[Scope], sizes: Sequence[int], keep: Scope = ()) -> None:
         self.scopes = scopes
         self.sizes = sizes
         self.keep = keep
+        self.labels = tiny.labels_for(scopes, sizes, keep)
+        self.found: dict[Any, Any] = {}
+
+    @cached_property
+    def leaves(self) -> list[Scope]:
+        """The scopes, and a vector of ones for each variable that stands in one of them alone.
+
+        A step sums only the variables that both its operands hold.
+        """
         seen: set[int] = set()
-        repeated = set(keep)
-        for scope in scopes:
+        repeated = set(self.keep)
+        for scope in self.scopes:
             repeated.update(seen.intersection(scope))
             seen.update(scope)
-        lonely = [(node,) for node in seen ^ repeated] if scopes or keep else [()]
-        self.leaves: list[Scope] = [*scopes, *lonely]
-        self._ones = [_ones(sizes[scope[0]]) if scope else _ONE for scope in lonely]
-        self.found: dict[Any, Any] = {}
+        return [*self.scopes, *[(node,) for node in seen ^ repeated]] or [()]
 
     @cached_property
     def quick_plan(self) -> Plan:
@@ -51,9 +54,11 @@ class Shape:
         self, tables: list[Floats], spans: list[float] | None
     ) -> tuple[list[Floats], list[float] | None]:
         """The tables and spans of all `leaves`, given those of `scopes`."""
+        sizes, extra = self.sizes, self.leaves[len(tables) :]
+        ones = [_ones(sizes[scope[0]]) if scope else np.ones(()) for scope in extra]
         if spans is None:
-            return tables + [ones - 1 for ones in self._ones], None
-        return tables + self._ones, spans + [0.0] * len(self._ones)
+            return tables + [np.log(vector) for vector in ones], None
+        return tables + ones, spans + [0.0] * len(ones)
 
 
 class Problem(NamedTuple):
@@ -64,6 +69,11 @@ class Problem(NamedTuple):
     spans: list[float] | None
     mantissa: float = 1.0
     power: int = 0
+
+    def tiny_labels(self) -> tiny.Labels | None:
+        """The shape's labels, if it is tiny and a plain product of its tables cannot underflow."""
+        labels, spans = self.shape.labels, self.spans
+        return labels if labels and spans is not None and sum(spans) < tiny.MOST_SPAN else None
 
     def scaled(self, result: Scaled) -> Scaled:
         """A result for the tables alone, times the constant."""
@@ -157,7 +167,6 @@ def wide_product(numbers: Iterable[float]) -> tuple[float, int]:
 
 _ONES = np.ones(1024)
 _ONES.flags.writeable = False
-_ONE = _ONES[:1].reshape(())
 
 
 def _ones(size: int) -> Floats:

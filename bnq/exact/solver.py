@@ -46,7 +46,7 @@ class Solver:
 
     def problem(self, targets: Scope, evidence: Evidence) -> Problem:
         """The factors that bear on the targets or the evidence, with observed states filled in."""
-        evidence = self._settled(evidence)
+        evidence = self.settled(evidence)
         key = "problem", targets, _pattern(evidence)
         return self.kept(key, lambda: self._bind(targets, evidence, ())).problem(evidence)
 
@@ -61,7 +61,7 @@ class Solver:
 
     def joint(self, targets: Scope, evidence: Evidence) -> Scaled:
         """P(targets, evidence), with an axis for each target."""
-        evidence = self._settled(evidence)
+        evidence = self.settled(evidence)
         known = evidence.observed
         free = tuple([node for node in targets if node not in known])
         key = "joint", free, _pattern(evidence)
@@ -77,7 +77,7 @@ class Solver:
 
     def posterior(self, target: int, evidence: Evidence) -> list[float] | None:
         """P(target | evidence), or None if the evidence is impossible."""
-        settled = self._settled(evidence)
+        settled = self.settled(evidence)
         if target in settled.observed or not evidence.observed:
             return self.joint((target,), evidence).shares()
         key = "posterior", target, _pattern(settled)
@@ -89,7 +89,7 @@ class Solver:
     def marginals(self, targets: Scope, evidence: Evidence) -> tuple[Posteriors, Scaled]:
         """The posteriors of the targets, at least, and P(evidence); none if that is zero."""
         found, total = tasks.marginals(self.problem(targets, evidence), self.budget)
-        for node, state in self._settled(evidence).observed.items():
+        for node, state in self.settled(evidence).observed.items():
             found[node] = [0.0] * self.network.graph.sizes[node]
             found[node][state] = 1.0
         return found, total
@@ -98,7 +98,7 @@ class Solver:
         """The targets' `top` best assignments, each with ln P(assignment, evidence)."""
         from bnq.exact.maximising import best_with_the_rest_summed
 
-        known = self._settled(evidence).observed
+        known = self.settled(evidence).observed
         found = best_with_the_rest_summed(
             self.problem(targets, evidence), targets, top, self.budget
         )
@@ -106,7 +106,7 @@ class Solver:
 
     def is_possible(self, evidence: Evidence) -> bool:
         """Whether P(evidence) > 0. Only zeros can rule it out, so this is often very cheap."""
-        evidence = self._settled(evidence)
+        evidence = self.settled(evidence)
         binding = Binding(self.network.graph, self._constraints(evidence), evidence)
         return not tasks.total(binding.problem(evidence), self.budget).is_zero()
 
@@ -150,7 +150,7 @@ class Solver:
             factors = [factor for factor in range(count) if has_zero[factor]]
         return [*factors, *range(count, count + len(evidence.likelihoods))]
 
-    def _settled(self, evidence: Evidence) -> Evidence:
+    def settled(self, evidence: Evidence) -> Evidence:
         """With every one-state variable observed, so that none takes up an axis."""
         if not self._certain:
             return evidence

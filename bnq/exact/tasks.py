@@ -1,7 +1,7 @@
 """The three things to do with a problem: sum it, find every marginal, or find the best states.
 
-A light problem runs at once. A heavy one is simplified first, then planned with care, and then
-cut into slices if it does not fit in memory.
+A tiny problem needs no plan, and a light one runs on the first plan found. A heavy one is
+simplified, then planned with care, and then cut into slices if it does not fit in memory.
 """
 
 from __future__ import annotations
@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from bnq.exact.arithmetic import MAX_SPAN, Scaled
+from bnq.exact import tiny
+from bnq.exact.arithmetic import Scaled
 from bnq.exact.plan import UP, UP_AND_DOWN, UP_AND_TRACEBACK, Pace, Plan, Step
 from bnq.exact.planner import best_plan, is_light, require_affordable
 from bnq.exact.problem import Problem
@@ -31,10 +32,8 @@ Parts = Iterable[tuple[States, Result]]  # each slice's fixed states, and its re
 
 def total(problem: Problem, budget: Budget) -> Scaled:
     """The product summed over all variables but the shape's `keep`."""
-    if problem.shape.leaves == [problem.shape.keep]:
-        (table,), spans = problem.shape.padded(problem.tables, problem.spans)
-        if spans and spans[0] < MAX_SPAN:
-            return problem.scaled(Scaled(table))
+    if labels := problem.tiny_labels():
+        return problem.scaled(Scaled(tiny.total(labels, problem.tables)))
     problem, origins, parts = _run(Work.total, problem, UP, budget)
     result = problem.scaled(reduce(Scaled.plus, (part for _, part in parts)))
     return result if origins is None else origins.table(result)
@@ -42,6 +41,9 @@ def total(problem: Problem, budget: Budget) -> Scaled:
 
 def marginals(problem: Problem, budget: Budget) -> tuple[Posteriors, Scaled]:
     """Every variable's marginal, and the total. If that is zero they mean nothing."""
+    if labels := problem.tiny_labels():
+        found, whole = tiny.marginals(labels, problem.tables)
+        return found, problem.scaled(whole)
     problem, origins, parts = _run(Work.marginals, problem, UP_AND_DOWN, budget)
     found, whole = reduce(_mixed, (_placed(*part, problem) for part in parts))
     whole = problem.scaled(whole)

@@ -35,7 +35,7 @@ class Evidence(NamedTuple):
 def given_terms(given: Given) -> list[Term]:
     if given is None:
         return []
-    if isinstance(given, dict | Mapping):
+    if isinstance(given, (dict, Mapping)):
         return [_mapped_term(str(name), value) for name, value in given.items()]
     if isinstance(given, str):
         return [term._replace(position=0) for term in parse_terms(given)]

@@ -19,7 +19,6 @@ _WEIGHTED_STATE = re.compile(rf"""\s*+(?:{_QUOTED} | ((?!['"])[^,|(){{}}"]+)(?=:
 _OPERATOR = re.compile(r"\s*(=|!=|~|in(?=\s*\{))", re.IGNORECASE)
 _HEAD = re.compile(r"\s*(pr?|mpe|map)\s*\(", re.IGNORECASE)
 _DO = re.compile(r"\s*do\s*\(", re.IGNORECASE)
-_MARK = re.compile(r"\s*(.?)", re.DOTALL)
 _UNSAFE = re.compile(r"""[,|(){}\[\]"']|^\s|\s$|^$""")
 _UNSAFE_IN_VARIABLE = re.compile(r"[=~]|!$|^\*$")
 _DECIMAL = r"\+?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
@@ -36,6 +35,8 @@ class Term(NamedTuple):
     position: int = 0
 
     def __str__(self) -> str:
+        if self.operator == "=":
+            return f"{quote_variable(self.variable)}={quote(self.states[0])}"
         if self.operator == "*":
             return "*"
         name, states = quote_variable(self.variable), [quote(state) for state in self.states]
@@ -59,10 +60,13 @@ class Sentence(NamedTuple):
 
 def quote(name: str) -> str:
     """A state's name as the notation needs it."""
-    return '"' + name.replace('"', '""') + '"' if _UNSAFE.search(name) else name
+    is_safe = name.isalnum() or not _UNSAFE.search(name)
+    return name if is_safe else '"' + name.replace('"', '""') + '"'
 
 
 def quote_variable(name: str) -> str:
+    if name.isidentifier():
+        return name
     quoted = quote(name)
     return f'"{name}"' if quoted == name and _UNSAFE_IN_VARIABLE.search(name) else quoted
 
@@ -108,8 +112,9 @@ class _Reader:
         raise QueryError(with_caret(message, self.text, self.next_position()))
 
     def next_position(self) -> int:
-        mark = _MARK.match(self.text, self.position)
-        return mark.start(1) if mark else self.position
+        while self.text[self.position : self.position + 1].isspace():
+            self.position += 1
+        return self.position
 
     def match(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
         found = pattern.match(self.text, self.position)
@@ -119,11 +124,11 @@ class _Reader:
 
     def take(self, mark: str) -> bool:
         """Step over `mark` if it comes next; "" stands for the end of the text."""
-        found = _MARK.match(self.text, self.position)
-        if found and found[1] == mark:
-            self.position = found.end()
-            return True
-        return False
+        start = self.next_position()
+        if self.text[start : start + 1] != mark:
+            return False
+        self.position += len(mark)
+        return True
 
     def expect(self, mark: str) -> None:
         if not self.take(mark):

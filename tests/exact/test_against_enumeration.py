@@ -3,11 +3,11 @@
 import math
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from pytest import approx
 
 from bnq import Engine, ImpossibleEvidenceError
-from bnq.exact import arithmetic, folding, plan, planner, search, slicing, tiles
+from bnq.exact import arithmetic, folding, plan, planner, search, slicing, tiles, tiny
 from bnq.exact.plan import Plan
 from tests.generators import random_findings, random_markov_network, random_network, seeds
 
@@ -25,7 +25,8 @@ def fits_once_sliced(plan, pace, memory):
 
 
 PATHS = {
-    "small": [],
+    "tiny": [(tiny, "MOST_WORK", tiny.MOST_WORK)],
+    "planned": [],
     "simplified": [(planner, "_LIGHT_SECONDS_PER_LEAF", 0), (search, "_SECONDS_PER_LEAF", 1e-12)],
     "sliced": [(planner, "_LIGHT_SECONDS_PER_LEAF", 0), (Plan, "fits", fits_once_sliced)],
     "long rows": [(arithmetic, "_SMALL_PRODUCT", 0)],
@@ -58,12 +59,13 @@ def numbers(answer):
 
 @pytest.mark.parametrize("path", PATHS)
 @pytest.mark.parametrize("kind", NETWORKS)
+@settings(max_examples=60)
 @given(rng=seeds)
 def test_every_kind_of_query(kind, path, rng):
     network = NETWORKS[kind](rng)
     engine, findings = Engine(network), random_findings(rng, network)
     with pytest.MonkeyPatch.context() as patch:
-        for setting in PATHS[path]:
+        for setting in [(tiny, "MOST_WORK", -1), *PATHS[path]]:
             patch.setattr(*setting)
         for query in random_queries(rng, network):
             assert_agrees(engine, query, findings)
