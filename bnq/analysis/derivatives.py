@@ -34,7 +34,7 @@ class Derivatives(NamedTuple):
 
 
 def derivatives(solver: Solver, query: Query) -> Derivatives:
-    evidence, graph = solver._settled(query.evidence), solver.network.graph
+    evidence, graph = solver.settled(query.evidence), solver.network.graph
     event = _event_weights(solver, query)
     settled = prod(
         float(event.pop(node)[evidence.observed[node]])
@@ -80,7 +80,7 @@ def _bearing_on(
 ) -> tuple[list[int], list[Factor], bool]:
     """The nodes whose tables reach the targets; their factors, and then those of soft findings;
     and whether these hold all the evidence."""
-    graph, observed = solver.network.graph, solver._settled(evidence).observed
+    graph, observed = solver.network.graph, solver.settled(evidence).observed
     relevant = solver.relevant(targets, evidence)
     scopes, tables, spans = with_likelihoods(graph, evidence)
     reached = connected([scopes[factor] for factor in relevant], targets, observed)

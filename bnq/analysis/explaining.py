@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from itertools import pairwise
 from math import prod
 
 import numpy as np
@@ -85,7 +86,7 @@ class _Schedule:
 
 def _require_sums_first(book: Textbook, order: list[int], maximised: set[int]) -> None:
     free = [node for node in order if node not in book.evidence.observed]
-    for earlier, later in zip(free, free[1:]):
+    for earlier, later in pairwise(free):
         if earlier in maximised and later not in maximised:
             first, second = book.names((earlier, later))
             raise QueryError(
@@ -112,7 +113,7 @@ class _Stepwise:
     def joint(self, targets: Scope, evidence: Evidence) -> Scaled:
         if not targets and not evidence.terms and self.network.is_directed:
             return Scaled(np.ones(()))
-        evidence = _with_axes(self._solver._settled(evidence), targets, self._sizes)
+        evidence = _with_axes(self._solver.settled(evidence), targets, self._sizes)
         book = Textbook(self.network, evidence)
         schedule = _Schedule(self._solver, book, targets, None, self._order)
         result = self._sum(schedule.root)
@@ -123,7 +124,7 @@ class _Stepwise:
         return self.joint((target,), evidence).shares()
 
     def marginals(self, targets: Scope, evidence: Evidence) -> tuple[Posteriors, Scaled]:
-        book = Textbook(self.network, self._solver._settled(evidence))
+        book = Textbook(self.network, self._solver.settled(evidence))
         schedule = _Schedule(self._solver, book, targets, "downward pass", self._order)
         run, places = run_of(schedule.root, self._sizes, LOG_SUM, UP_AND_DOWN, self.budget)
         total = run.up(keep_results=True)
@@ -133,7 +134,7 @@ class _Stepwise:
         return {node: found.get(node, [1.0]) for node in targets}, total
 
     def best(self, targets: Scope, evidence: Evidence, top: int) -> list[tuple[float, States]]:
-        book = Textbook(self.network, self._solver._settled(evidence))
+        book = Textbook(self.network, self._solver.settled(evidence))
         known = book.evidence.observed
         free = tuple([node for node in targets if node not in known])
         schedule = _Schedule(self._solver, book, free, "traceback", self._order)

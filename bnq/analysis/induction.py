@@ -62,7 +62,7 @@ class Diagram:
     def __init__(self, solver: Solver, evidence: Evidence) -> None:
         network, graph = solver.network, solver.network.graph
         self.solver = solver
-        self.observed = solver._settled(evidence).observed
+        self.observed = solver.settled(evidence).observed
         cut = {*evidence.forced, *[node for node in self.observed if graph.sizes[node] == 1]}
         self.parents = [() if node in cut else above for node, above in enumerate(graph.parents)]
         self.children = children_of(self.parents)

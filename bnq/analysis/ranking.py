@@ -57,7 +57,7 @@ def rank(solver: Solver, target: int, evidence: Evidence) -> Ranking:
 def _given_each_state(
     solver: Solver, target: int, others: tuple[int, ...], evidence: Evidence
 ) -> tuple[Floats, Floats]:
-    """For each possible state of the target: its probability, and a row of the others' posteriors."""
+    """Each possible state's probability, and a row of the others' posteriors given that state."""
     budget, sizes = solver.budget, solver.network.graph.sizes
     entries = sizes[target] * sum(sizes[node] for node in others)
     budget.require_memory(48 * entries, "The ranking", "Raise --memory.")

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
-from collections.abc import Iterable, Iterator
-from itertools import accumulate
+from collections.abc import Callable, Iterable, Iterator
+from itertools import accumulate, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,9 +13,10 @@ from bnq.errors import QueryError
 from bnq.exact.solver import Solver
 from bnq.model.network import Network
 from bnq.model.notation import Term
-from bnq.model.parts import Floats, NoisyMax, Variable
+from bnq.model.parts import Floats, NoisyMax
 from bnq.model.query import Query
 
+Positions = np.ndarray[tuple[int, ...], np.dtype[np.intp]]
 _BYTES_PER_PARAMETER = 1000
 
 
@@ -65,8 +65,7 @@ def sensitivity(solver: Solver, query: Query, top: int | None = None) -> Sensiti
     solver.budget.require_memory(
         _BYTES_PER_PARAMETER * len(chosen), f"A list of {len(chosen):,} entries", "Use --top."
     )
-    entries = zip(chosen, slopes[chosen].tolist(), values[chosen].tolist())
-    return Sensitivity(query.text, p, _named(network, tables, entries))
+    return Sensitivity(query.text, p, _named(network, tables, chosen, slopes, values))
 
 
 def _require_one_number(network: Network, query: Query) -> None:
@@ -150,35 +149,50 @@ def _mean_of_the_rest(slopes: Floats, rows: Floats) -> Floats:
     return means
 
 
-def _largest(slopes: Floats, top: int | None) -> list[int]:
+def _largest(slopes: Floats, top: int | None) -> Positions:
     """Positions by falling size. Equal sizes keep their order."""
     sizes = abs(slopes)
-    chosen = np.arange(len(sizes))
-    if top is not None:
-        least = np.partition(sizes, -top)[-top] if top < len(sizes) else 0
-        chosen = np.flatnonzero(sizes > least * (1 - ROUNDING))
-    chosen = chosen[np.argsort(-sizes[chosen], kind="stable")]
-    positions: list[int] = chosen[:top].tolist()
-    return positions
+    if top is None:
+        return np.argsort(-sizes, kind="stable")
+    least = np.partition(sizes, -top)[-top] if top < len(sizes) else 0
+    chosen = np.flatnonzero(sizes >= least if least else sizes)
+    return chosen[np.argsort(-sizes[chosen], kind="stable")[:top]]
 
 
 def _named(
-    network: Network, tables: list[_Table], entries: Iterable[tuple[int, float, float]]
+    network: Network, tables: list[_Table], chosen: Positions, slopes: Floats, values: Floats
 ) -> list[Parameter]:
-    starts = [0, *accumulate([table.values.size for table in tables])]
-    axes: dict[int, list[Variable]] = {}
-    parameters = []
-    for position, derivative, value in entries:
-        number = bisect_right(starts, position) - 1
-        node, parents, kind, _, _ = tables[number]
-        if number not in axes:
-            axes[number] = [network[parent] for parent in reversed(parents)]
-        variable, given = network.variables[node], dict.fromkeys(parents, "")
-        row, state = divmod(position - starts[number], len(variable.states))
-        for parent in axes[number]:
-            row, its = divmod(row, len(parent.states))
-            given[parent.name] = parent.states[its]
-        parameters.append(
-            Parameter(variable.name, variable.states[state], given, derivative, value, kind)
+    """The chosen entries. Those of one row share their `parents`."""
+    starts = np.array([0, *accumulate([table.values.size for table in tables])])
+    numbers = starts.searchsorted(chosen, "right") - 1
+    widths = np.array([table.values.shape[-1] for table in tables])
+    rows, states = np.divmod(chosen - starts[numbers], widths[numbers])
+    counts = np.bincount(numbers).tolist()
+    labels = {
+        number: (*network.variables[table.node][:2], _rows(network, table, count), table.kind)
+        for number, (table, count) in enumerate(zip(tables, counts))
+        if count
+    }
+    columns = (column.tolist() for column in (rows, states, slopes[chosen], values[chosen]))
+    return [
+        tuple.__new__(Parameter, (name, names[state], parents(row), slope, value, kind))
+        for (name, names, parents, kind), row, state, slope, value in zip(
+            map(labels.__getitem__, numbers.tolist()), *columns
         )
-    return parameters
+    ]
+
+
+def _rows(network: Network, table: _Table, wanted: int) -> Callable[[int], dict[str, str]]:
+    """From a row's number to its parents' states; all at once if all entries are wanted."""
+    parents, states = table.parents, [network[parent].states for parent in table.parents]
+    if wanted == table.values.size:
+        return [dict(zip(parents, row)) for row in product(*states)].__getitem__
+
+    def label(row: int) -> dict[str, str]:
+        found = []
+        for names in reversed(states):
+            row, state = divmod(row, len(names))
+            found.append(names[state])
+        return dict(zip(parents, reversed(found)))
+
+    return label

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Container, Iterable, Iterator
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from bnq.analysis.names import Names, nodes_named, terms_in
@@ -66,7 +67,7 @@ def dsep(network: Network, x: Names, y: Names, given: Given = None) -> Separatio
 
     visits = _shortest_path(starts, set(ends), moves)
     junctions = []
-    for (node, before), (_, after) in zip(visits[1:], visits[2:]):
+    for (node, before), (_, after) in pairwise(visits[1:]):
         role = _ROLES.get((before, after), "chain")
         opener = names[openers[node]] if role == "collider" else None
         junctions.append(Junction(names[node], role, opener))

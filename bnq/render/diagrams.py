@@ -96,8 +96,8 @@ def _dot_line(line: Line, colour: str) -> str:
         for width, fill in ((filled, colour), (_BAR_POINTS - filled, "white"))
         if width
     ]
-    size = f'width="{_BAR_POINTS}" height="9" fixedsize="true"'
-    bar = f'<table border="0" cellspacing="0" cellpadding="0" {size}><tr>{"".join(cells)}</tr></table>'
+    size = f'cellspacing="0" cellpadding="0" width="{_BAR_POINTS}" height="9" fixedsize="true"'
+    bar = f'<table border="0" {size}><tr>{"".join(cells)}</tr></table>'
     share = f'<font point-size="10">{_dot_text(percent(line.p))}</font>'
     return (
         f'<tr><td align="left" balign="left">{state}</td><td>{bar}</td>'
