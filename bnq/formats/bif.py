@@ -6,13 +6,14 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import product
+from operator import attrgetter
 
 from bnq.formats.draft import BadLabel, Draft, Labelling, Node, Selector, Table, flat_table
 from bnq.formats.rows import state_number
 from bnq.formats.scanner import C_COMMENT, PLAIN_STRING, Scanner, Syntax
 
 # The // of an address in an unquoted property opens no comment.
-_SYNTAX = Syntax(PLAIN_STRING, f"(?<!:){C_COMMENT}", ("//", "/*"))
+_SYNTAX = Syntax(PLAIN_STRING, f"(?<!:){C_COMMENT}", "/")
 _HEAD = re.compile(r"(network|variable|probability)\b\s*+(.*)", re.S | re.I)
 _TYPE = re.compile(r"type\s++discrete\s*+(?:\[\s*+([0-9]{1,9})\s*+\]\s*+)?", re.I)
 _ENTRY = re.compile(r"(table|default|property)\b(.*)|\((.*)\)(.*)", re.S | re.I)
@@ -54,23 +55,25 @@ def read(text: str, draft: Draft) -> None:
 
 
 def _plain_blocks(scanner: Scanner, potentials: list[_Potential]) -> None:
-    while found := scanner.match(_PLAIN_BLOCK):
+    draft, text = scanner.draft, scanner.text
+    while found := _PLAIN_BLOCK.match(text, scanner.position):
         name, count, states, header, numbers = found.groups()
+        scanner.position = found.end()
         if name:
-            _set_states(scanner.draft, scanner.draft.add(name, found.start(1)), states, count)
-        elif numbers:
-            potentials.append(
-                (header, found.start(4), flat_table(numbers, found.start(5), "child slowest"))
-            )
+            _set_states(draft, draft.add(name, found.start(1)), states, count)
+            continue
+        place = found.start(4)
+        if numbers:
+            potentials.append((header, place, flat_table(numbers, found.start(5), "child slowest")))
         else:
-            potentials.append((header, found.start(4), _table(scanner, found.start(4))))
+            potentials.append((header, place, _table(scanner, place)))
 
 
 def _names(text: str) -> list[str]:
     """Commas part the names where there are any, since unquoted ones may hold spaces."""
     if '"' in text:
         return [quoted or bare for quoted, bare in _NAME.findall(text)]
-    return list(map(str.strip, text.split(","))) if "," in text else text.split()
+    return [name.strip() for name in text.split(",")] if "," in text else text.split()
 
 
 def _header(text: str, draft: Draft) -> list[str]:
@@ -85,9 +88,11 @@ def _header(text: str, draft: Draft) -> list[str]:
 
 def _set_states(draft: Draft, node: Node, text: str, count: str | None) -> None:
     node.states = tuple(_names(text))
+    if not count or int(count) == len(node.states):
+        return
     if count == "1" and node.states and not any(mark in text for mark in ',"'):
         node.states = (text.strip(),)
-    elif count:
+    else:
         draft.compare_count(node, int(count))
 
 
@@ -172,10 +177,10 @@ def _table_by_statement(scanner: Scanner, place: int) -> Table | None:
     return whole or (table if labels else None)
 
 
-def _spell(parents: Sequence[Node], first: str) -> Iterable[str]:
+def _spell(parents: Sequence[Node], sample: str) -> Iterable[str]:
     cases = product(*[parent.states for parent in parents])
-    labels = map((", " if ", " in first else ",").join, cases)
-    return map(" {} ".format, labels) if first.startswith(" ") else labels
+    labels = map((", " if ", " in sample else ",").join, cases)
+    return map(" {} ".format, labels) if sample.startswith(" ") else labels
 
 
 def _parse(parents: Sequence[Node], label: str) -> Selector:
@@ -191,4 +196,4 @@ def _parse(parents: Sequence[Node], label: str) -> Selector:
     ]
 
 
-_LABELLING = Labelling(_spell, _parse, "default")
+_LABELLING = Labelling(_spell, _parse, attrgetter("states"), "default")

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from heapq import heapify, heappop, heappush
-from itertools import accumulate
+from itertools import accumulate, islice
 from math import prod
-from typing import NamedTuple
 
 import numpy as np
 
 from bnq.formats.draft import CHANCE, DECISION, UTILITY, Draft, Node, Place, Table
 from bnq.formats.limits import MAX_ENTRIES, MAX_PARENTS
-from bnq.formats.numbers import convert, number_fault, words
+from bnq.formats.numbers import convert, word_faults, words
 from bnq.formats.rows import arrange, filler
 from bnq.model.graph import children_of
 from bnq.model.network import Network
@@ -21,41 +20,35 @@ from bnq.model.validation import Fault, validate
 _NO_NUMBERS = np.empty(0)
 
 
-class _Job(NamedTuple):
-    """A table that is to become `rows` rows of `width` numbers."""
-
-    node: Node
-    table: Table
-    parents: list[Node]
-    shape: list[int]
-    rows: int
-    width: int
+# A node, its table, its parents, their sizes, and the number and width of the rows it is to have.
+_Job = tuple[Node, Table, list[Node], list[int], int, int]
 
 
-def build(draft: Draft, structure_only: bool = False) -> Network | None:
+def build(draft: Draft) -> Network | None:
     """The network, or None if the draft's problems, to which this adds, include an error."""
-    jobs = _plan(draft, structure_only)
+    jobs = _plan(draft)
     for node, table, parents, _, rows, width in jobs:
-        if table.outcomes and len(table.index) != rows:
+        if table.labelling:
+            arrange(draft, node, table, table.labelling, parents, rows)
+        elif table.index is not None and len(table.index) != rows:
             count = f"{len(table.index):,} states. Give {rows:,}, one for each case of its parents."
             draft.error(table.place, f"The table of {node.name} names {count}")
             table.index = np.broadcast_to(0, rows)
-        elif table.labelling:
-            arrange(draft, node, table, table.labelling, parents, rows)
-        for row, cells in (table.named or {}).items():
-            table.texts[row] = _spelt_out(cells, width)
+        if table.named:
+            for row, cells in table.named.items():
+                table.texts[row] = _spelt_out(cells, width)
     if jobs:
         _fill(jobs, _numbers(draft, jobs))
     return _assemble(draft)
 
 
-def _plan(draft: Draft, structure_only: bool) -> list[_Job]:
+def _plan(draft: Draft) -> list[_Job]:
     """Size every table, and refuse what is too large before anything is allocated."""
     jobs, entries, nodes = [], 0, draft.nodes
     for node in nodes.values() if draft.factors is None else ():
         if node.kind == DECISION or node.values is not None or node.is_faulty:
             continue
-        if node.table is None and not structure_only:
+        if node.table is None and not draft.structure_only:
             message = f"{node.name} has no table. Give it one, or learn it with `bnq fit`."
             draft.reject(node, node.place, message)
             continue
@@ -68,14 +61,16 @@ def _plan(draft: Draft, structure_only: bool) -> list[_Job]:
         if node.absent is None and len(shape) > MAX_PARENTS:
             draft.fail(node.place, _too_large(node, f"has more than {MAX_PARENTS} parents"))
         rows = prod(shape) if node.absent is None else sum(shape) + 1
-        entries += rows * width if node.absent is None else rows * width * width
+        entries += max(rows, len(node.table.texts) if node.table else 0) * width
+        if node.absent is not None:  # the engines' links have an axis more
+            entries += max(rows, width) * width * width
         if entries > MAX_ENTRIES:
             cause = f"takes the network past the limit of {MAX_ENTRIES:,} numbers"
             draft.fail(node.place, _too_large(node, f"has {rows:,} rows and {cause}"))
         if node.table is None:
             node.table = Table([filler(node) if node.kind == CHANCE else "0"], node.place, int)
             node.table.index = np.broadcast_to(0, rows)
-        jobs.append(_Job(node, node.table, parents, shape, rows, width))
+        jobs.append((node, node.table, parents, shape, rows, width))
     return jobs
 
 
@@ -96,7 +91,7 @@ def _numbers(draft: Draft, jobs: list[_Job]) -> Floats:
     wanted: list[int] = []
     for _, table, _, _, rows, width in jobs:
         texts += table.texts
-        wanted += [rows * width] if table.flat else [width] * len(table.texts)
+        wanted += [rows * width] if table.layout else [width] * len(table.texts)
     converted = convert(texts)
     if converted and converted[1] == wanted:
         return converted[0]
@@ -105,7 +100,7 @@ def _numbers(draft: Draft, jobs: list[_Job]) -> Floats:
 
 def _mended(draft: Draft, job: _Job) -> Floats:
     node, table, _, _, rows, width = job
-    wanted = rows * width if table.flat else width
+    wanted = rows * width if table.layout else width
     converted = convert(table.texts)
     if converted and converted[1] == [wanted] * len(table.texts):
         return converted[0]
@@ -115,16 +110,15 @@ def _mended(draft: Draft, job: _Job) -> Floats:
         return np.hstack([given, np.where(rest < 1e-15, 0, rest)]).ravel()
     values = np.full((len(table.texts), wanted), 1 / width)
     for number, text in enumerate(table.texts):
-        found = words(text)
-        faults = [(word, fault) for word in found if (fault := number_fault(word[0]))]
-        if len(found) == wanted and not faults:
-            values[number] = [float(word[0]) for word in found]
-            continue
-        place = _text_place(table, number)
-        for word, fault in faults[:5]:
-            draft.error(place, f"In {node.name}, {fault}", text.count("\n", 0, word.start()))
-        if not faults:
-            draft.error(place, _wrong_count(job, len(found)))
+        converted = convert([text])
+        if not converted:
+            for offset, fault in islice(word_faults(text), 5):
+                lines_on = text.count("\n", 0, offset)
+                draft.error(table.place_of(number), f"In {node.name}, {fault}", lines_on)
+        elif converted[1] == [wanted]:
+            values[number] = converted[0]
+        else:
+            draft.error(table.place_of(number), _wrong_count(job, converted[1][0]))
     return values.ravel()
 
 
@@ -132,7 +126,7 @@ def _wrong_count(job: _Job, count: int) -> str:
     node, table, _, _, rows, width = job
     found = f"{count:,} number{'s' * (count != 1)}"
     each = "one for each state" if node.kind == CHANCE else "a single value"
-    if table.flat and rows > 1:
+    if table.layout and rows > 1:
         return (
             f"The table of {node.name} has {found}. "
             f"Give {rows * width:,}: {rows:,} rows of {width}, {each}."
@@ -143,10 +137,10 @@ def _wrong_count(job: _Job, count: int) -> str:
 def _fill(jobs: list[_Job], numbers: Floats) -> None:
     end = 0
     for node, table, _, shape, rows, width in jobs:
-        values = numbers[end : (end := end + (rows if table.flat else len(table.texts)) * width)]
+        values = numbers[end : (end := end + (rows if table.layout else len(table.texts)) * width)]
         if table.index is not None:
             values = values.reshape(-1, width).take(table.index, axis=0)
-        elif table.layout == "child slowest":
+        elif table.layout == "child slowest" and rows > 1:
             values = values.reshape(width, rows).T
         elif table.layout == "first parent fastest":
             values = np.moveaxis(values.reshape(*shape[::-1], width).T, 0, -1)
@@ -197,7 +191,8 @@ def _variable(node: Node, draft: Draft) -> Variable:
     if node.absent is not None and table is not None:
         ends = list(accumulate(len(draft.nodes[name].states) for name in node.parents))
         effects = [table[start:end] for start, end in zip([0, *ends], ends)]
-        table, noisy = None, NoisyMax(node.absent, tuple(effects), table[-1])
+        noisy = NoisyMax(node.absent, tuple(effects), table[-1])
+        table = None
     decides = node.kind == DECISION
     return Variable(
         node.name, node.states, node.parents, table, noisy, decides, _label(node), node.description
@@ -234,10 +229,6 @@ def _order_decisions(nodes: list[Node]) -> None:
             nodes[slot] = node
 
 
-def _text_place(table: Table, number: int) -> Place:
-    return table.place_of(table.order[number] if table.order else number)
-
-
 def _locate(fault: Fault, node: Node) -> tuple[Place, int, int | None]:
     """A fault's place, the lines below that, and the written row that it is about."""
     table = node.table
@@ -245,10 +236,11 @@ def _locate(fault: Fault, node: Node) -> tuple[Place, int, int | None]:
         place = {"states": node.states_place, "parents": node.parents_place}.get(fault.part)
         return node.place if place is None else place, 0, None
     row = fault.row if table.index is None else int(table.index[fault.row])
-    if not table.flat:
-        return _text_place(table, row), 0, row
+    if not table.layout:
+        return table.place_of(row), 0, row
     text = table.texts[0]
     if table.layout != "rows" or table.may_omit_last or len(text) > 100_000:
         return table.place, 0, row
-    start = words(text)[row * len(node.states)].start()
+    first = next(islice(words(text), row * len(node.states), None), None)
+    start = first.start() if first else 0
     return table.place, text.count("\n", 0, start), row

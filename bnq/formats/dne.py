@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from itertools import pairwise
 
-from bnq.formats.draft import CHANCE, DECISION, UTILITY, BadLabel, Draft, Node, flat_table, shown
+from bnq.formats.draft import CHANCE, DECISION, UTILITY, BadLabel, Draft, Node, flat_table
 from bnq.formats.rows import outcome_table, state_number
 from bnq.formats.scanner import (
     C_COMMENT,
@@ -17,8 +17,8 @@ from bnq.formats.scanner import (
     unquote,
 )
 
-_SYNTAX = Syntax(ESCAPED_STRING, C_COMMENT, ("//", "/*"))
-_NODE = re.compile(r"(define\s++)?node\s++([^\s(]++)\s*+(?:\(([^()]*+)\)\s*+)?")
+_SYNTAX = Syntax(ESCAPED_STRING, C_COMMENT, "/")
+_NODE = re.compile(r"node\s++(\S++)\s*+")
 _ENTRY = re.compile(rf'((?:{ESCAPED_STRING}|[^,"]++)*+),', re.S)
 _KINDS = {"": CHANCE, "NATURE": CHANCE, "DECISION": DECISION, "UTILITY": UTILITY}
 _CONSTANTS = ("CONSTANT", "ASSUME")
@@ -26,48 +26,28 @@ _CONSTANTS = ("CONSTANT", "ASSUME")
 
 def read(text: str, draft: Draft) -> None:
     scanner = Scanner(text, draft, _SYNTAX)
-    classes: dict[str, Attributes] = {}
-    nodes: list[tuple[str, int, Attributes]] = []
-    seen_network = False
-    for statement, mark in scanner.top_level():
-        if mark == "{" and statement.split()[:1] == ["bnet"]:
-            if seen_network:
-                draft.fail(scanner.start, "A second network starts here. Keep one in a file.")
-            seen_network, draft.name = True, statement[4:].strip()
-            for statement, mark in scanner.block():
-                _member(scanner, statement, mark, classes, nodes)
-        elif statement.startswith("define"):
-            _member(scanner, statement, mark, classes, nodes)
-        else:
+    for number, (statement, mark) in enumerate(scanner.top_level()):
+        if mark != "{" or statement.split()[:1] != ["bnet"]:
             scanner.unexpected(statement or mark, "a bnet block")
-    for name, place, attributes in nodes:
-        if attribute_text(attributes, "kind").upper() not in _CONSTANTS:
-            _node(draft, draft.add(name, place), attributes)
+        if number:
+            draft.fail(scanner.start, "A second network starts here. Keep one in a file.")
+        draft.name = statement[4:].strip()
+        for statement, mark in scanner.block():
+            _member(scanner, statement, mark)
 
 
-def _member(
-    scanner: Scanner,
-    statement: str,
-    mark: str,
-    classes: dict[str, Attributes],
-    nodes: list[tuple[str, int, Attributes]],
-) -> None:
-    head, place = _NODE.fullmatch(statement), scanner.start
+def _member(scanner: Scanner, statement: str, mark: str) -> None:
+    draft, place = scanner.draft, scanner.start
     if mark != "{":
         key, _, value = statement.partition("=")
         if key.strip() == "comment":
-            scanner.draft.description = unquote(value).strip()
-    elif head:
-        attributes: Attributes = {}
-        for base in _entries(head[3] or ""):
-            if base not in classes:
-                scanner.draft.fail(place, f"There is no node class {shown(base)}. Define it first.")
-            attributes |= classes[base]
-        attributes |= scanner.attributes()
-        if head[1]:
-            classes[head[2]] = attributes
-        else:
-            nodes.append((head[2], place, attributes))
+            draft.description = unquote(value).strip()
+    elif head := _NODE.fullmatch(statement):
+        attributes = scanner.attributes()
+        if attribute_text(attributes, "kind").upper() not in _CONSTANTS:
+            _node(draft, draft.add(head[1], place), attributes)
+    elif statement.startswith("define"):
+        draft.fail(place, "bnq does not read node classes. Open and save the file in Netica.")
     elif re.search(r"\bnode\s", statement):  # skipping this block would drop a node
         scanner.unexpected(statement, "`node NAME {`")
     else:
@@ -148,7 +128,7 @@ def _table(draft: Draft, node: Node, attributes: Attributes) -> None:
         else:
             node.table = flat_table(text.replace("@imposs", "0"), place)
             node.table.may_omit_last = True
-    elif "equation" in attributes:
+    elif "equation" in attributes and not draft.structure_only:
         draft.refuse(node, "has only an equation", "Use Equation to Table in Netica.")
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, NoReturn
 
@@ -42,56 +42,51 @@ class BadLabel(Exception):
 class Labelling(NamedTuple):
     """How a format says which of the parents' states a row is for."""
 
-    spell: Callable[[Sequence[Node], str], Iterable[str]]  # every row's label, styled as the first
+    spell: Callable[[Sequence[Node], str], Iterable[str]]  # every row's label, styled like a sample
     parse: Callable[[Sequence[Node], str], Selector]
+    key: Callable[[Node], Hashable]  # all that `spell` needs to know of a parent
     default: str  # the format's word for the row that covers the rest
 
 
 class Table:
     """Numbers as text: a single run of them, or else one text for each row."""
 
-    flat = False
-    layout = "rows"  # for a flat table: "rows", "child slowest" or "first parent fastest"
-    may_omit_last = False  # a flat table may leave out each row's last probability
-    outcomes = False  # the index is the list of a deterministic node's states
-    labelling: Labelling | None = None
-    labels: Sequence[str] = ()
-    default: int | None = None  # the text that covers the rows that no label covers
-    named: dict[int, dict[int, str]] | None = None  # rows given as {state: probability}
-    index: Any = None  # for each row of the finished table, its row here; None if the same
-    order: Sequence[int] | None = None  # where each text stood before they were sorted
-
-    def __init__(self, texts: list[str], place: Place, places: Callable[[int], Place]) -> None:
+    def __init__(self, texts: list[str], place: Place, place_of: Callable[[int], Place]) -> None:
         self.texts = texts
         self.place = place
-        self.place_of = places
+        self.place_of = place_of  # each text's own place
+        self.layout = ""  # of a single run: "rows", "child slowest" or "first parent fastest"
+        self.may_omit_last = False  # a single run may leave out each row's last probability
+        self.labelling: Labelling | None = None
+        self.labels: Sequence[str] = ()
+        self.default: int | None = None  # the text that covers the rows that no label covers
+        self.named: dict[int, dict[int, str]] | None = None  # texts given as {state: probability}
+        self.index: Any = None  # for each row of the finished table, its row here; None if the same
 
 
 def flat_table(text: str, place: Place, layout: str = "rows") -> Table:
     table = Table([text], place, lambda _: place)
-    table.flat, table.layout = True, layout
+    table.layout = layout
     return table
 
 
 class Node:
     """A variable, a decision, a utility or a plain factor."""
 
-    kind = CHANCE
-    states: tuple[str, ...] = ()
-    parents: tuple[str, ...] = ()
-    label = ""
-    description = ""
-    table: Table | None = None
-    values: Floats | None = None  # the table, once it is numbers
-    absent: int | None = None  # marks noisy-MAX: the rows are each parent's states, then the leak
-    weight = 1.0  # of a utility
-    is_faulty = False  # why it has no table has been reported
-    states_place: Place = None
-    parents_place: Place = None
-
     def __init__(self, name: str, place: Place) -> None:
         self.name = name
+        self.kind = CHANCE
+        self.label = self.description = ""
+        self.states: tuple[str, ...] = ()
+        self.parents: tuple[str, ...] = ()
         self.place = place
+        self.states_place: Place = None
+        self.parents_place: Place = None
+        self.table: Table | None = None
+        self.values: Floats | None = None  # the table, once it is numbers
+        self.absent: int | None = None  # marks noisy-MAX: a row for each parent state, and the leak
+        self.weight = 1.0  # of a utility
+        self.is_faulty = False  # why it has no table has been reported
 
     @cached_property
     def state_numbers(self) -> dict[str, int | None]:
@@ -99,8 +94,9 @@ class Node:
 
 
 class Draft:
-    def __init__(self, source: str) -> None:
+    def __init__(self, source: str, structure_only: bool = False) -> None:
         self.source = source
+        self.structure_only = structure_only  # a missing table is to be uniform
         self.name = ""
         self.description = ""
         self.nodes: dict[str, Node] = {}
@@ -110,6 +106,8 @@ class Draft:
         self.findings: list[tuple[Place, str]] = []  # saved in the file, and not applied
         self.problems: list[Problem] = []
         self.line_of: Callable[[Place], int] = int
+        # For each kind of parents: the labels, default row and index of the latest such table.
+        self.latest_order: dict[Hashable, tuple[Sequence[str], int | None, Any]] = {}
         self._unnamed_states = 0
 
     def add(self, name: str, place: Place) -> Node:

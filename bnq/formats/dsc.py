@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 from itertools import product
+from operator import attrgetter
 
 from bnq.formats.draft import BadLabel, Draft, Labelling, Node, Selector, Table, shown
 from bnq.formats.scanner import C_COMMENT, ESCAPED_STRING, Scanner, Syntax, unquote
 
-_SYNTAX = Syntax(ESCAPED_STRING, C_COMMENT, ("//", "/*"))
+_SYNTAX = Syntax(ESCAPED_STRING, C_COMMENT, "/")
 _OPENING = re.compile(rf"\s*+(?:\w++\s++)?network\b\s*+({ESCAPED_STRING}|(?!node\b)\w++)?", re.I)
 _HEAD = re.compile(r"(node|probability)\b\s*+(.*)", re.S | re.I)
 _ATTRIBUTE = re.compile(r"(\w++)\s*+(?:[:=]|is\b)?\s*+(.*)", re.S)
@@ -118,4 +119,4 @@ def _parse(parents: Sequence[Node], label: str) -> Selector:
     return list(map(int, indices))
 
 
-_LABELLING = Labelling(_spell, _parse, "default")
+_LABELLING = Labelling(_spell, _parse, attrgetter("states"), "default")

@@ -9,7 +9,7 @@ from itertools import pairwise
 from bnq.formats.draft import CHANCE, DECISION, UTILITY, Draft, Node, flat_table, shown
 from bnq.formats.scanner import ESCAPED_STRING, Attributes, Scanner, Syntax, attribute_text, unquote
 
-_SYNTAX = Syntax(ESCAPED_STRING, r"%[^\n]*+", ("%",))
+_SYNTAX = Syntax(ESCAPED_STRING, r"%[^\n]*+", "%")
 _HEAD = re.compile(
     r"(?:(discrete|continuous|temporal)\s++)?"
     r"(net|class|node|decision|utility|function|instance|potential)\b\s*+(.*)",
@@ -103,5 +103,6 @@ def _potential(draft: Draft, header: str, place: int, attributes: Attributes) ->
         return
     table = flat_table(*attributes["data"]) if "data" in attributes else None
     node = draft.attach(names + _items(parents), place, table)
-    if node and not table and "model_data" in attributes and not node.is_faulty:
+    needs_table = node and not (table or node.is_faulty or draft.structure_only)
+    if node and needs_table and "model_data" in attributes:
         draft.refuse(node, "is given by expressions", "Have Hugin generate its table.")

@@ -4,34 +4,36 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 from bnq.formats.draft import shown
 from bnq.model.parts import Floats
 
+Integers = np.ndarray[tuple[int, ...], np.dtype[np.intp]]
+Bytes = np.ndarray[tuple[int, ...], np.dtype[np.uint8]]
+
 _SEPARATORS = ",;()"
 _BREAK = "\0"
-# Separators become spaces and what no decimal holds becomes "?", because `float` alone would
+# Separators become spaces and what no decimal holds becomes "x", because `float` alone would
 # take nan, inf, 1_0 and digits of other scripts.
 _KEPT = {c: c for c in "0123456789.+-e\0"} | {"E": "e"} | dict.fromkeys(_SEPARATORS + " \t\n", " ")
-_CLEAN = "".join([_KEPT.get(chr(byte), "?") for byte in range(256)]).encode()
-_BATCH = 1 << 20  # bytes converted at a time, so that their words never fill the memory
+_CLEAN = "".join([_KEPT.get(chr(byte), "x") for byte in range(256)]).encode()
+_BATCH = 1 << 17  # bytes converted at a time, so that the working arrays stay in the cache
+_FEW = 2500  # bytes below which setting up the arrays costs more than they save
+_ONES = 0x0101010101010101
+_FIRST_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
 
 
-def word_pattern() -> re.Pattern[str]:
-    return re.compile(f"[^ \t\n{_SEPARATORS}]+")
+def words(text: str) -> Iterator[re.Match[str]]:
+    return re.finditer(f"[^ \t\n{_SEPARATORS}]+", text)
 
 
-def words(text: str) -> list[re.Match[str]]:
-    return list(word_pattern().finditer(text))
-
-
-def first_fault(text: str) -> tuple[int, str]:
-    """Where and why `convert` refused the text."""
-    faults = ((word.start(), number_fault(word[0])) for word in word_pattern().finditer(text))
-    return next((offset, fault) for offset, fault in faults if fault)
+def word_faults(text: str) -> Iterator[tuple[int, str]]:
+    """Where and why `convert` refuses the text."""
+    return ((word.start(), fault) for word in words(text) if (fault := number_fault(word[0])))
 
 
 def number_fault(word: str) -> str | None:
@@ -46,31 +48,84 @@ def number_fault(word: str) -> str | None:
 
 def convert(texts: Sequence[str]) -> tuple[Floats, list[int]] | None:
     """All the numbers, and how many each text holds; None if `number_fault` objects to a word."""
-    data = _BREAK.join(texts).encode("ascii", "replace").translate(_CLEAN)
-    if data.count(b"\0") != len(texts) - 1:
+    data = _BREAK.join([*texts, ""]).encode("ascii", "replace").translate(_CLEAN)
+    try:
+        values, ends = _convert_few(data) if len(data) < _FEW else _convert_many(data)
+    except ValueError:
         return None
-    data = data.replace(b"\0", b" nan ") + b" nan "
-    batches, start = [], 0
-    while start < len(data):
-        end = data.find(b" ", start + _BATCH) + 1 or len(data)
-        batch = data[start:end].split()
-        try:
-            batches.append(np.fromiter(map(float, batch), np.float64, len(batch)))
-        except ValueError:
-            return None
-        start = end
-    marked = np.concatenate(batches)
-    breaks = np.isnan(marked)
-    values = marked[~breaks]
-    if np.isinf(values).any() or _underflows(data):
+    if len(ends) != len(texts):  # a text held the mark that parts them
         return None
-    ends = breaks.nonzero()[0]
-    ends[1:] -= ends[:-1] + 1
+    ends[1:] -= ends[:-1].copy()
     return values, ends.tolist()
 
 
-def _underflows(data: bytes) -> bool:
-    """Whether a number is so small that it would silently become 0."""
-    if b"0" * 200 not in data and (b"e" not in data or not re.search(rb"e-[0-9]{3}", data)):
-        return False
-    return any(number_fault(word.decode()) for word in set(data.split()) - {b"nan"})
+def _convert_few(data: bytes) -> tuple[Floats, Integers]:
+    """The numbers, and how many of them stand before each break."""
+    marked = _floats(data.replace(b"\0", b" nan "))
+    breaks = np.isnan(marked)
+    ends = breaks.nonzero()[0]
+    return marked[~breaks], ends - np.arange(len(ends))
+
+
+def _floats(data: bytes) -> Floats:
+    found = data.split()
+    values = np.fromiter(map(float, found), np.float64, len(found))
+    # Only an exponent of three digits, or a very long number, can silently become 0 or infinity.
+    suspect = b"e" in data and re.search(rb"e[-+]?[0-9]{3}", data)
+    if suspect or np.isinf(values).any() or b"0" * 200 in data:
+        for position in np.flatnonzero((values == 0) | np.isinf(values)).tolist():
+            if number_fault(found[position].decode()):
+                raise ValueError
+    return values
+
+
+def _convert_many(data: bytes) -> tuple[Floats, Integers]:
+    values, ends, start, count = [], [], 0, 0
+    gap = re.compile(rb"[ \0]|\Z")
+    while start < len(data):
+        found = gap.search(data, start + _BATCH)
+        stop = found.end() if found else len(data)
+        batch = np.frombuffer(b"".join([b" ", data[start:stop], b" " * 24]), np.uint8)
+        in_word = batch > 32
+        edges = (in_word[1:] != in_word[:-1]).nonzero()[0]
+        firsts = edges[::2] + 1
+        values.append(_decimals(batch, firsts, edges[1::2] - edges[::2]))
+        ends.append(firsts.searchsorted((batch == 0).nonzero()[0]) + count)
+        start, count = stop, count + len(firsts)
+    return np.concatenate(values), np.concatenate(ends)
+
+
+def _decimals(batch: Bytes, firsts: Integers, lengths: Integers) -> Floats:
+    """The value of each word. `float` is called only for those that are not like 0.25 or 1.
+
+    With up to 15 places, the digits and 1e15 are both exact, so their quotient is rounded just as
+    `float` would round it.
+    """
+    eights = np.ndarray((len(batch) - 8,), "<u8", batch, strides=(1,))  # the 8 bytes at each offset
+    units = batch.take(firsts) - np.uint8(48)
+    places, plain = _eight_digits(eights[firsts + 2], lengths - 2)
+    plain &= (units < 9) & ((batch.take(firsts + 1) == 46) | (lengths == 1))
+    values: Floats = (units * 1e8 + places) * 1e7
+    if len(lengths) and lengths.max() > 10:
+        more, all_digits = _eight_digits(eights[firsts + 10], lengths - 10)
+        plain &= all_digits & (lengths <= 17)
+        values += more / 10
+    values /= 1e15
+    if not plain.all():
+        spans = np.append(firsts[1:], len(batch)) - firsts
+        others = batch[firsts[0] :][(~plain).repeat(spans)].tobytes()
+        values[~plain] = _floats(others.replace(b"\0", b" "))
+    return values
+
+
+def _eight_digits(eights: Any, counts: Integers) -> tuple[Any, Any]:
+    """The first `counts` bytes of each eight, padded with zeros, and whether all were digits."""
+    eights ^= 0x30 * _ONES
+    eights &= _FIRST_BYTES.take(counts, mode="clip")
+    all_digits = eights & 0xF0 * _ONES == 0  # no other byte that `_CLEAN` leaves starts with 3
+    # Each step joins neighbours: single digits into pairs, pairs into fours, fours into eight.
+    for bits, mask in ((8, 0x00FF00FF00FF00FF), (16, 0x0000FFFF0000FFFF), (32, 0xFFFFFFFF)):
+        eights *= (10 ** (bits // 8) << bits) + 1
+        eights >>= bits
+        eights &= mask
+    return eights.view(np.int64), all_digits

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import gc
 import warnings
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from importlib import import_module
 
 from bnq.errors import BnqWarning, FileError, listing
@@ -20,16 +22,28 @@ def read(
     text: str, name: str, structure_only: bool = False
 ) -> tuple[Network | None, list[Problem]]:
     """The network, unless there is an error, and every problem in the order of the lines."""
-    draft, network = Draft(name), None
+    draft, network = Draft(name, structure_only), None
     kind = detect(text)
-    with suppress(Unreadable):
+    with suppress(Unreadable), _collector_paused():
         import_module(f"bnq.formats.{_READERS.get(kind, kind)}").read(text, draft)
         if draft.findings:
             findings = listing(finding for _, finding in draft.findings)
             message = f"The file's saved findings are not applied: {findings}."
             draft.warn(draft.findings[0][0], f"{message} Give them with --given if you want them.")
-        network = build(draft, structure_only)
+        network = build(draft)
     return network, sorted(draft.problems, key=lambda problem: problem.line or len(text))
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Reading makes many objects and frees few, so searching them for cycles only costs time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def accept(network: Network | None, problems: list[Problem]) -> Network:

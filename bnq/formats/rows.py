@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 
 from bnq.formats.draft import BadLabel, Draft, Labelling, Node, Place, Selector, Table, find
-from bnq.model.validation import FAULTS_PER_TABLE, hint, row_label
+from bnq.formats.numbers import Integers
+from bnq.model.distributions import FAULTS_PER_TABLE
+from bnq.model.validation import hint, row_label
 
 
 def state_number(node: Node, state: str) -> int:
@@ -23,9 +25,14 @@ def state_number(node: Node, state: str) -> int:
 def arrange(
     draft: Draft, node: Node, table: Table, labelling: Labelling, parents: Sequence[Node], rows: int
 ) -> None:
-    """Sort the table's texts into row order, or else give it an index."""
-    if _arrange_by_spelling(table, labelling, parents, rows):
-        return
+    """Give the table the index that puts its texts in row order."""
+    if not _arrange_by_spelling(draft, table, labelling, parents, rows):
+        _arrange_by_parsing(draft, node, table, labelling, parents)
+
+
+def _arrange_by_parsing(
+    draft: Draft, node: Node, table: Table, labelling: Labelling, parents: Sequence[Node]
+) -> None:
     index = np.full([len(parent.states) for parent in parents], -1, np.int32)
     understood = _cover(draft, node, table, labelling, parents, index)
     table.index = index = index.ravel()
@@ -40,10 +47,16 @@ def arrange(
 
 
 def _arrange_by_spelling(
-    table: Table, labelling: Labelling, parents: Sequence[Node], rows: int
+    draft: Draft, table: Table, labelling: Labelling, parents: Sequence[Node], rows: int
 ) -> bool:
     """Nearly every table names each case in full, in one style. Then no label needs parsing."""
     labels = table.labels
+    # Large networks repeat a few shapes of table many times.
+    cases = tuple(map(labelling.key, parents))
+    known = draft.latest_order.get(cases)
+    if known and known[0] == labels and known[1] == table.default:
+        table.index = known[2]
+        return True
     if not 0 < rows <= 30 * len(labels):
         return False
     position = dict(zip(labels, range(len(labels))))
@@ -56,10 +69,9 @@ def _arrange_by_spelling(
     )
     if position or None in order:
         return False
-    if table.default is None and not table.named:
-        table.texts, table.order = [table.texts[row] for row in order], order
-    else:
-        table.index = order
+    if order != list(range(len(labels))):
+        table.index = np.array(order)
+    draft.latest_order[cases] = labels, table.default, table.index
     return True
 
 
@@ -75,7 +87,7 @@ def outcome_table(
         return
     if names:
         node.table = table = Table([""] * len(rows), place, lambda _: place)
-        table.named, table.index, table.outcomes = named, list(map(rows.get, names)), True
+        table.named, table.index = named, list(map(rows.get, names))
 
 
 def filler(node: Node) -> str:
@@ -123,7 +135,7 @@ def _cells(selector: Selector, shape: tuple[int, ...]) -> tuple[Any, ...]:
     return np.ix_(*[np.array(axis, int, ndmin=1) for axis in axes])
 
 
-def _missing(node: Node, parents: Sequence[Node], rows: Sequence[int], default: str) -> str:
+def _missing(node: Node, parents: Sequence[Node], rows: Integers, default: str) -> str:
     if not parents:
         return f"The table of {node.name} is empty. Give its numbers."
     names, states = [parent.name for parent in parents], [parent.states for parent in parents]

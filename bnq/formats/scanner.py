@@ -22,11 +22,11 @@ Attributes = dict[str, tuple[str, int]]  # each key's value, and the place of th
 
 
 class Syntax(NamedTuple):
-    """A format's strings and comments, as patterns, and the marks that can open a comment."""
+    """A format's strings and comments, as patterns, and the first character of a comment."""
 
     string: str
     comment: str
-    openers: tuple[str, ...]  # all start with the same character
+    opener: str
 
 
 def line_finder(text: str) -> Callable[[int], int]:
@@ -48,9 +48,9 @@ def _statement(syntax: Syntax) -> re.Pattern[str]:
 
 def _without_comments(text: str, syntax: Syntax) -> str:
     """The text with a space for each comment, and every line where it was."""
-    if not any(opener in text for opener in syntax.openers):
+    if syntax.opener not in text:
         return text
-    code = f'(?:[^"{syntax.openers[0][0]}]++|{syntax.string})*+'
+    code = f'(?:[^"{syntax.opener}]++|{syntax.string})*+'
     parts = re.findall(f'({code})(?:({syntax.comment})|(".*|.?))', text, re.S)
     return "".join([a + (other or " " + "\n" * comment.count("\n")) for a, comment, other in parts])
 
@@ -114,7 +114,7 @@ class Scanner:
 
     def block(self) -> Iterator[tuple[str, str]]:
         """The statements of the block just opened. The last one may do without its `;`."""
-        opened = self.position - 1
+        opened = self.text.rfind("{", 0, self.position)
         while True:
             text, mark = self.statement()
             if not mark:

@@ -53,10 +53,11 @@ def read_bytes(source: Source) -> bytes:
     name = source_name(source)
     try:
         if os.fspath(source) == "-":
-            return _bounded(sys.stdin.buffer, name)
-        with open(source, "rb") as file:
-            _check_size(os.fstat(file.fileno()).st_size, name)
-            return _bounded(file, name)
+            return _bounded(sys.stdin.buffer, name) if sys.stdin else b""
+        with open(source, "rb", buffering=0) as file:
+            size = os.fstat(file.fileno()).st_size  # 0 for a pipe or a device
+            _check_size(size, name)
+            return file.read() if size else _bounded(file, name)
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error
         raise FileError(f"Cannot read {name}: {cause}. Check the path.") from None
@@ -102,6 +103,11 @@ def _gunzip(data: bytes, name: str) -> bytes:
 
 
 def _decode(data: bytes, name: str, encoding: str | None) -> str:
+    if not encoding and b"\0" in data[:100]:
+        raise FileError(
+            f"{name} is not UTF-8 text. If it is UTF-16, give `--encoding utf-16`. If it is "
+            "binary, like Netica's .neta, save it in a text format."
+        )
     encoding = encoding or _declared_encoding(data)
     try:
         return data.decode(encoding or "utf-8")

@@ -10,11 +10,11 @@ import numpy as np
 
 from bnq.formats.draft import FACTOR, Draft, Node, shown
 from bnq.formats.limits import MAX_ENTRIES, MAX_PARENTS
-from bnq.formats.numbers import convert, first_fault, word_pattern
+from bnq.formats.numbers import convert, word_faults, words
 from bnq.formats.scanner import line_finder
+from bnq.model.distributions import TOLERATED, row_sums
 from bnq.model.notation import Term
 from bnq.model.parts import Floats, Variable
-from bnq.model.validation import TOLERATED
 
 _COMMENT = r"#[^\n]*+"
 
@@ -25,7 +25,7 @@ class _Numbers:
     def __init__(self, text: str, draft: Draft) -> None:
         converted = convert([text])
         if converted is None:
-            offset, fault = first_fault(text)
+            offset, fault = next(word_faults(text))
             draft.fail(text.count("\n", 0, offset) + 1, fault)
         self.values = converted[0]
         self.position = 0
@@ -61,11 +61,11 @@ class _Numbers:
 
 def _number_lines(text: str) -> Callable[[int], int]:
     offsets: list[int] = []
-    words, line_of = word_pattern().finditer(text), line_finder(text)
+    unseen, line_of = words(text), line_finder(text)
 
     def number_line(position: int) -> int:
         while len(offsets) <= position:
-            offsets.append(next(words).start())
+            offsets.append(next(unseen).start())
         return line_of(offsets[position])
 
     return number_line
@@ -154,11 +154,11 @@ def _keep_as_factors(draft: Draft, factors: list[Node]) -> bool:
     tables = [factor.values for factor in factors if factor.values is not None]
     if not tables or not all(table.ndim for table in tables):
         return False
-    sums = _row_sums(tables)
+    sums = row_sums(tables)
     if (abs(sums - 1) <= TOLERATED).all():
         return False
     turned = [table.reshape(table.shape[::-1]).T for table in tables]
-    if (abs(_row_sums(turned) - 1) <= TOLERATED).all():
+    if (abs(row_sums(turned) - 1) <= TOLERATED).all():
         for factor, table in zip(factors, turned):
             factor.values = table
         draft.warn(
@@ -174,14 +174,6 @@ def _keep_as_factors(draft: Draft, factors: list[Node]) -> bool:
         "so the file was read as plain factors.",
     )
     return True
-
-
-def _row_sums(tables: list[Floats]) -> Floats:
-    widths = np.repeat([t.shape[-1] for t in tables], [t.size // t.shape[-1] for t in tables])
-    with np.errstate(all="ignore"):
-        return np.add.reduceat(
-            np.concatenate([t.ravel() for t in tables]), widths.cumsum() - widths
-        )
 
 
 def read_evidence(text: str, draft: Draft, variables: Sequence[Variable]) -> list[Term]:

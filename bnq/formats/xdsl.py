@@ -18,15 +18,15 @@ _TERM = rf"([-+])(?:({_NUMBER})\*)?([^\W\d]\w*+)(?:\*({_NUMBER}))?"
 
 def read(text: str, draft: Draft) -> None:
     root = parse(text, draft)
-    if (plate := root.find("dynamic")) is not None or (
-        plate := root.find("nodes/*[@dynamic]")
-    ) is not None:
+    elements = [element for nodes in root.findall("nodes") for element in nodes]
+    plates = root.findall("dynamic") or [node for node in elements if node.get("dynamic")]
+    if plates:
         message = "This is a dynamic network, with a temporal plate, which bnq cannot represent."
-        draft.fail(plate, f"{message} Unroll it in GeNIe.")
-    genie = root.find("extensions/genie")
+        draft.fail(plates[0], f"{message} Unroll it in GeNIe.")
+    genie = next(root.iter("genie"), None)
     by_agrum = genie is not None and "agrum" in genie.get("app", "").lower()
     totals, noisy = [], []
-    for element in root.iterfind("nodes/*"):
+    for element in elements:
         if element.tag in ("mau", "maux"):
             totals.append(element)
             continue
@@ -40,14 +40,16 @@ def read(text: str, draft: Draft) -> None:
     draft.name = root.get("id", "")
     if genie is not None:
         _display_text(draft, genie)
-    for case in root.iterfind("cases/case[evidence]"):
+    for case in root.iterfind("cases/case[evidence]") if root.findall("cases") else ():
         draft.findings.append((case, f"case {case.get('name', '')}"))
 
 
 def _node(draft: Draft, element: Element, layout: str) -> Node:
     node = draft.add(element.get("id", "").strip(), element)
     states = [state.get("id", "").strip() for state in element.findall("state")]
-    node.states = tuple([state or f"State{number}" for number, state in enumerate(states)])
+    if not all(states):  # intervals need no names
+        states = [state or f"State{number}" for number, state in enumerate(states)]
+    node.states = tuple(states)
     node.parents_place = element.find("parents")
     node.parents = tuple(content(node.parents_place).split())
     if element.tag not in _KINDS:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from xml.etree.ElementTree import Element, ParseError, TreeBuilder, XMLParser
 from xml.parsers import expat
 
@@ -22,10 +23,9 @@ _PIECE = 1 << 16
 
 def parse(text: str, draft: Draft) -> Element:
     """The root element. From here on, the draft's places are elements."""
-    if "<!ENTITY" in text:
-        line = text.count("\n", 0, text.index("<!ENTITY")) + 1
-        draft.fail(line, "bnq does not expand XML entities. Write their text out in full.")
-    text = _NOISE.sub(_blank, text)
+    # Most files have only a prolog, and finding that out is far quicker than the pattern.
+    end = len(text) if "!" in text else text.rfind("?") + 2
+    text = _NOISE.sub(partial(_blank, draft), text[:end]) + text[end:]
     builder = TreeBuilder()
     holder = builder.start("holder", {})  # shows the tree while it grows
     parser = XMLParser(target=builder)
@@ -48,7 +48,10 @@ def content(element: Element | None) -> str:
     return "" if element is None else (element.text or "").strip()
 
 
-def _blank(found: re.Match[str]) -> str:
+def _blank(draft: Draft, found: re.Match[str]) -> str:
+    if found[0][2:9].upper() == "DOCTYPE" and "<!ENTITY" in found[0]:
+        line = found.string.count("\n", 0, found.start() + found[0].index("<!ENTITY")) + 1
+        draft.fail(line, "bnq does not expand XML entities. Write their text out in full.")
     return found[0] if found[1] else " " + "\n" * found[0].count("\n")
 
 

@@ -14,6 +14,7 @@ from bnq.formats.limits import MAX_ALIASED, MAX_DEPTH
 from bnq.formats.yaml_tree import Item, Value
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_TOO_DEEP = f"This is nested more than {MAX_DEPTH} deep. Look for brackets that are not closed."
 _SURROGATE_PAIR = r"(?<!\\)\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}"
 
 
@@ -38,6 +39,8 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, draft: Draft) -> NoRet
     mark, opened = error.problem_mark, error.context_mark
     number = min(mark.line if mark else 0, len(lines) - 1)
     remedy = "Check the indentation, and quote a name that starts with one of > % @ * & ! | [ {."
+    if "nesting depth" in (error.problem or ""):
+        draft.fail(number + 1, _TOO_DEEP)
     if "\t" in lines[number]:
         remedy = "Use spaces, not tabs."
     elif (
@@ -76,12 +79,12 @@ class _Composer:
     def item(self, event: Any, depth: int) -> Item:
         line, before = event.start_mark.line + 1, self.size
         if isinstance(event, yaml.AliasEvent):
-            return self.alias(event.anchor, line)
+            return self.alias(event.anchor or "", line)
         if event.tag not in (None, "tag:yaml.org,2002:str"):
             message = f"{shown(event.tag)} is a YAML tag. Remove it, or quote it if it is a name."
             self.draft.fail(line, message)
         if depth > MAX_DEPTH:
-            self.draft.fail(line, f"This is nested more than {MAX_DEPTH} deep. No network is.")
+            self.draft.fail(line, _TOO_DEEP)
         self.size += 1
         if isinstance(event, yaml.ScalarEvent):
             self.size += len(event.value) // 20

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from itertools import product
+from operator import attrgetter
 
 from bnq.errors import QueryError
 from bnq.formats.draft import BadLabel, Labelling, Node, Selector, find, positions, shown
@@ -39,7 +40,7 @@ def findings(
     return found
 
 
-def _spell(parents: Sequence[Node], _first: str) -> Iterable[str]:
+def _spell(parents: Sequence[Node], _sample: str) -> Iterable[str]:
     terms = [[f"{parent.name}={state}" for state in parent.states] for parent in parents]
     return map(", ".join, product(*terms))
 
@@ -50,4 +51,4 @@ def _parse(parents: Sequence[Node], label: str) -> Selector:
     return [states[0] if states and len(states) == 1 else states for states in picks]
 
 
-LABELLING = Labelling(_spell, _parse, "else")
+LABELLING = Labelling(_spell, _parse, attrgetter("name"), "else")

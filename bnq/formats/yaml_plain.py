@@ -19,7 +19,7 @@ _LINE = re.compile(
          \ *+(?:(?<![^\ \n])\#.*+)?\n""",
     re.VERBOSE,
 )
-_ROW = re.compile(rf" ++({_PLAIN}): (?:\[([^]\n]++)\]|({_QUOTED}|{_PLAIN}))\n")
+_ROW = re.compile(rf"^ ++({_PLAIN}): (?:\[([^]\n]++)\]|({_QUOTED}|{_PLAIN}))\n", re.M)
 _ELEMENT = re.compile(rf"""\ *+({_QUOTED}|(?:[\w(+=/~]|[-.<](?=\w))[^,:#?"]*+)\ *+,|(.)""")
 _BULK_KEYS = ("p", "values")
 _NUMERIC = b"0123456789.eE+-, "
@@ -106,15 +106,18 @@ def _rows(text: str, start: int, spaces: str, line: int) -> tuple[Rows, int] | N
     if len(rows) != text.count("\n", start, end):
         return None
     keys, numbers, names = zip(*rows)
+    words = "\n".join([*keys, *names, ""])
     listed = ", ".join(filter(None, numbers))
     if (
         len(set(keys)) < len(keys)
-        or " \n" in "\n".join([*keys, *names, ""])
+        or " \n" in words
         or listed.encode().translate(None, _NUMERIC)
         or not listed.count(",") == listed.count(", ") == listed.count(" ")
         or (listed and (" ," in f" {listed}," or "-," in f"{listed},"))
     ):
         return None
+    if '"' in words:
+        names = tuple([name[1:-1] if name[:1] == '"' else name for name in names])
     return Rows(keys, numbers, names, line), end
 
 

@@ -155,10 +155,10 @@ def _bulk_rows(draft: Draft, node: Node, rows: Rows, line: int) -> Table:
     if any(rows.names):
         table.named, cells = {}, {state: {n: "1"} for n, state in enumerate(node.states)}
         for number, name in enumerate(rows.names):
-            if name in cells and name[0] != '"':
+            if name in cells:
                 table.named[number] = cells[name]
             elif name:
-                _row(draft, node, table, number, name.strip('"'))
+                _row(draft, node, table, number, name)
     return table
 
 

@@ -24,6 +24,6 @@ class Rows(NamedTuple):
 
     def mapping(self) -> dict[str, Item]:
         return {
-            key: Item([*numbers.split(", ")] if numbers else name.strip('"'), line)
+            key: Item([*numbers.split(", ")] if numbers else name, line)
             for line, (key, numbers, name) in enumerate(zip(*self[:3]), self.first_line)
         }

@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Collection, Container, Iterable, Sequence
-from itertools import accumulate, chain, pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from bnq.errors import suggestion
+from bnq.model.distributions import FAULTS_PER_TABLE, joined, normalised, parted
 from bnq.model.graph import topological_order
 from bnq.model.parts import Floats, NoisyMax, Potential, Scope, Utility, Variable
-
-# How far a row's sum may be from 1 to be kept as it is, to be normalised, or to be so with a
-# warning. The slack lets 0.333 * 3 and 0.33 * 3 stand inside their limits.
-ROUNDING, QUIET, TOLERATED = 1e-14, 0.001 + 1e-9, 0.01 + 1e-9
-FAULTS_PER_TABLE = 50
 
 
 class Fault(NamedTuple):
@@ -35,7 +32,7 @@ class Validated(NamedTuple):
     variables: tuple[Variable, ...]
     utilities: tuple[Utility, ...]
     potentials: tuple[Potential, ...] | None
-    index: dict[str, int]
+    numbers: dict[str, int]  # each variable's position
     faults: list[Fault]
 
 
@@ -102,7 +99,7 @@ class _Check:
     def names(self) -> None:
         if not self.variables:
             self.fail("The network has no variables. Add one.")
-        names = [part.name for part in (*self.variables, *self.utilities)]
+        names = [v.name for v in self.variables] + [u.name for u in self.utilities]
         states = [variable.states for variable in self.variables]
         for owner, problem in _bad_names(names):
             self.fail(f"The name {problem}", owner)
@@ -137,7 +134,8 @@ class _Check:
             if any(utility.name == name for utility in self.utilities):
                 cause = "a utility. Nothing can depend on a utility: remove the arrow."
             else:
-                cause = f"not a variable. {hint(str(name), self.index)}"
+                known = self.index if len(self.faults) < FAULTS_PER_TABLE else ()
+                cause = f"not a variable. {hint(str(name), known)}"
             self.fail(
                 f"{self.title(owner)} depends on {name!r}, which is {cause}", owner, "parents"
             )
@@ -157,7 +155,7 @@ class _Check:
 
     def shapes(self) -> None:
         sizes = [len(variable.states) for variable in self.variables]
-        others = [part.values for part in (*self.utilities, *(self.potentials or ()))]
+        others = [u.values for u in self.utilities] + [p.values for p in self.potentials or ()]
         for owner, scope in enumerate(self.scopes):
             if scope is None or owner in self.unread:
                 continue
@@ -214,7 +212,7 @@ class _Check:
         if not self.payoffs:
             return {}
         arrays, first = list(self.payoffs.values()), len(self.variables) + len(self.utilities)
-        entries = _joined(arrays)
+        entries = joined(arrays)
         if not np.isfinite(entries).all() or (self.potentials and (entries < 0).any()):
             for owner, array in self.payoffs.items():
                 wrong = ~np.isfinite(array) | ((array < 0) & (owner >= first))
@@ -222,46 +220,16 @@ class _Check:
                     remedy = "a finite number" + " that is not negative" * (owner >= first)
                     message = f"The table of {self.title(owner)} holds {array[wrong][0]:g}."
                     self.fail(f"{message} Use {remedy}.", owner, "table")
-        return dict(zip(self.payoffs, _parted(entries, arrays)))
+        return dict(zip(self.payoffs, parted(entries, arrays)))
 
     def probabilities(self, weights: bool) -> list[Floats]:
-        """Every table with its rows normalised, all checked together."""
-        if not self.tables:
-            return []
-        entries = _joined(self.tables)
-        counts = [table.size // table.shape[-1] for table in self.tables]
-        widths = np.array([table.shape[-1] for table in self.tables]).repeat(counts)
-        starts = widths.cumsum() - widths
-        with np.errstate(all="ignore"):
-            sums = np.add.reduceat(entries, starts)
-            misses = abs(sums - 1)
-            worst = misses.max()
-            if not (worst <= QUIET and entries.min() >= 0):  # NaN comes here too
-                lows = np.minimum.reduceat(entries, starts)
-                fine = (sums > 0) & (sums < np.inf) if weights else misses <= QUIET
-                self.bad_rows(np.flatnonzero(~(fine & (lows >= 0))), counts, sums, lows)
-            if worst > ROUNDING:
-                sums[misses <= ROUNDING] = 1
-                entries /= sums.repeat(widths)
-        return _parted(entries, self.tables)
-
-    def bad_rows(self, rows: Floats, counts: list[int], sums: Floats, lows: Floats) -> None:
-        firsts: dict[int, int] = {}
-        for owner, first in zip(self.table_owners, accumulate(counts, initial=0)):
-            firsts.setdefault(owner, first)
-        for (owner, first), its in zip(
-            firsts.items(), np.split(rows, np.searchsorted(rows, list(firsts.values())[1:]))
-        ):
-            if not len(its):
-                continue
-            mild = (abs(sums[its] - 1) <= TOLERATED) & (lows[its] >= 0)
-            for row in its[~mild][:FAULTS_PER_TABLE].tolist():
-                subject = self.row_subject(owner, row - first)
-                self.fail(subject + _row_fault(sums[row], lows[row]), owner, "table", row - first)
-            for row in its[mild][:1].tolist():
-                message = f"{self.row_subject(owner, row - first)}sum to {sums[row]:.6g}, so they"
-                message += " were scaled to sum to 1."
-                self.faults.append(Fault(message, owner, "table", row - first, is_warning=True))
+        tables, bad_rows = normalised(self.tables, weights)
+        for table, row, complaint, is_warning in bad_rows:
+            owner = self.table_owners[table]
+            row += sum(map(len, self.tables[bisect_left(self.table_owners, owner) : table]))
+            message = self.row_subject(owner, row) + complaint
+            self.faults.append(Fault(message, owner, "table", row, is_warning))
+        return tables
 
     def row_subject(self, owner: int, row: int) -> str:
         name, _, parents, table, *_ = self.variables[owner]
@@ -294,28 +262,6 @@ class _Check:
         if self.potentials is not None:
             potentials = tuple([Potential(tuple(p.variables), take()) for p in self.potentials])
         return Validated(tuple(variables), tuple(utilities), potentials, self.index, self.faults)
-
-
-def _row_fault(total: float, lowest: float) -> str:
-    if lowest < 0:
-        return f"hold {lowest:g}. A probability cannot be negative."
-    if total != total:
-        return "hold NaN. Use numbers from 0 to 1."
-    percent = " Write 0.25 for 25%." * bool(abs(total - 100) <= 1)
-    return f"sum to {total:.6g}. Make them sum to 1.{percent}"
-
-
-def _joined(arrays: list[Floats]) -> Floats:
-    entries = np.concatenate([array.ravel() for array in arrays])
-    entries += 0.0  # -0.0 becomes 0.0
-    return entries
-
-
-def _parted(entries: Floats, like: list[Floats]) -> list[Floats]:
-    """Read-only views of `entries`, shaped like the arrays that it was joined from."""
-    entries.flags.writeable = False
-    end = 0
-    return [entries[end : (end := end + array.size)].reshape(array.shape) for array in like]
 
 
 def _are_plain(names: Sequence[str]) -> bool:

@@ -17,6 +17,8 @@ from bnq.formats.writers.common import (
 )
 from bnq.model.network import Network
 
+# Other tools' readers go wrong on these even inside quotes.
+_BREAKS_READERS = re.compile(r'[",;|(){}]|[^\S ]|^ | $|//|/\*')
 _NEEDS_QUOTES = re.compile(r"[\s,;|(){}]|//|/\*")
 
 
@@ -46,8 +48,7 @@ def write(network: Network) -> Iterator[str]:
 
 
 def _respell(name: str) -> str:
-    """Other tools' readers go wrong on these marks, even inside quotes."""
-    return identifier(name) if '"' in name or _NEEDS_QUOTES.search(name) else name
+    return identifier(name) if _BREAKS_READERS.search(name) else name
 
 
 def _name(name: str) -> str:

@@ -108,7 +108,7 @@ def renamed(
     respell_state: Respell,
 ) -> tuple[list[Variable], list[Utility]]:
     """The parts under names that `format` can hold. A renamed part keeps its name as a label."""
-    names = _unique([part.name for part in (*variables, *utilities)], respell_name)
+    names = _unique([v.name for v in variables] + [u.name for u in utilities], respell_name)
     changes = [f"{old} -> {new}" for old, new in names.items() if old != new]
     new_variables = []
     for variable in variables:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import accumulate
 from operator import mul
+from unicodedata import combining, normalize
 
 from bnq.formats.writers.common import (
     identifier,
@@ -22,7 +23,9 @@ from bnq.model.parts import Floats, Utility, Variable
 def write(network: Network) -> Iterator[str]:
     require_direction(network, "NET")
     variables = with_memory(with_tables(network.variables, "NET"))
-    variables, utilities = renamed(variables, network.utilities, "NET", identifier, _respell_state)
+    variables, utilities = renamed(
+        variables, network.utilities, "NET", _respell_name, _respell_state
+    )
     parts: list[Variable | Utility] = [*variables, *utilities]
     yield "net {"
     yield from _attributes(name=network.name, HR_Desc=network.description)
@@ -54,11 +57,19 @@ def _nested_rows(table: Floats) -> Iterator[str]:
 
 
 def _attributes(**texts: str) -> list[str]:
-    return [f"  {key} = {_string(text)};" for key, text in texts.items() if text]
+    # pyAgrum cannot read an escaped quote, which display text can do without.
+    plain = {key: text.replace('"', "'") for key, text in texts.items() if text}
+    return [f"  {key} = {_string(text)};" for key, text in plain.items()]
 
 
 def _string(text: str) -> str:
     return '"' + tidy(text).replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
+
+
+def _respell_name(name: str) -> str:
+    """Hugin's names are those of C."""
+    letters = "".join([char for char in normalize("NFKD", name) if not combining(char)])
+    return identifier(letters.encode("ascii", "replace").decode())
 
 
 def _respell_state(name: str) -> str:

@@ -88,7 +88,7 @@ def _strongest_first(
     )
 
     def flip(array: Floats, *names: str) -> Floats:
-        return np.flip(array, [axis for axis, name in enumerate(names) if name in turned])
+        return np.flip(array, tuple(axis for axis, name in enumerate(names) if name in turned))
 
     def turn(variable: Variable) -> Variable:
         name, states, parents, table, noisy, *_ = variable

@@ -1,0 +1,170 @@
+import gzip
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import bnq
+from tests.formats.samples import FILES, NAMES, refusal, sample
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*(pyAgrum|pgmpy):bnq.BnqWarning")
+GOOD = [[0.3, 0.55], [0.9, 0.6], [0.7, 0.05]]
+
+
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize(
+    "resave",
+    [
+        lambda data: data,
+        lambda data: b"\xef\xbb\xbf" + data.replace(b"\n", b"\r\n"),
+        lambda data: b"\n" + data.rstrip(),
+        gzip.compress,
+    ],
+)
+def test_every_dialect_gives_the_same_network(name, resave):
+    soil, rain, crop = bnq.loads(resave((FILES / name).read_bytes())).variables
+    assert crop.parents == (soil.name, rain.name)
+    assert_allclose(soil.table, [0.2, 0.5, 0.3])
+    assert_allclose(rain.table, [0.35, 0.65])
+    assert_allclose(crop.table[..., 0], GOOD)
+    if not name.endswith(".uai"):
+        assert (soil.name, soil.states) == ("Soil", ("clay", "loam", "sand"))
+    assert crop.label == ("The harvest" if "harvest" in sample(name) else "")
+
+
+@pytest.mark.parametrize("tool", ["pyAgrum", "pgmpy"])
+def test_a_guessed_uai_order_is_announced(tool):
+    with pytest.warns(bnq.BnqWarning, match=tool):
+        bnq.load(FILES / f"{tool.lower()}.uai")
+
+
+@pytest.mark.parametrize("states", [("Grocery Store", "Long Term"), ("_35_45]", "<5"), ("1", "0")])
+def test_bif_states_are_names(states):
+    text = sample("bnlearn.bif").replace("wet", states[0]).replace("dry", states[1])
+    network = bnq.loads(text)
+    assert network["Rain"].states == states
+    assert_allclose(network["Crop"].table[..., 0], GOOD)
+
+
+def test_bif_default_and_wildcard_rows():
+    head = sample("bnlearn.bif").partition("  (clay, wet)")[0]
+    network = bnq.loads(head + "(loam, *) 1 0; default 0.5 0.5; (sand, dry) 0 1; }")
+    assert network["Crop"].table[..., 0].tolist() == [[0.5, 0.5], [1, 1], [0.5, 0]]
+
+
+def test_a_wrong_state_count_is_noted():
+    with pytest.warns(bnq.BnqWarning, match="line 3: Soil declares 2 states but lists 3"):
+        assert len(bnq.loads(sample("bnlearn.bif", ("[ 3 ]", "[ 2 ]")))["Soil"].states) == 3
+
+
+def test_hugin_names_empty_states_after_their_intervals():
+    change = ('states = ("clay  " "loam" "sand");', 'states = ("a" "" ""); state_values=(0 1 2 9);')
+    assert bnq.loads(sample("hugin.oobn", change))["Soil"].states == ("a", "1 to 2", "2 to 9")
+
+
+def test_xml_is_read_in_its_declared_encoding():
+    data = sample("genie.xdsl").replace("Rain", "Föhn").encode("latin-1")
+    assert bnq.loads(data).variables[1].name == "Föhn"
+
+
+def with_nodes(nodes):
+    return sample("genie.xdsl", ("</nodes>", nodes + "</nodes>"))
+
+
+def test_xdsl_strengths_say_which_state_a_row_is_for():
+    text = with_nodes("""<noisymax id="Weeds"><state id="many"/><state id="none"/>
+        <parents>Soil Rain</parents><strengths>1 2 0 0 1</strengths>
+        <parameters>0.6 0.4 0.2 0.8 0 1 0.5 0.5 0 1 0.1 0.9</parameters></noisymax>""")
+    answer = bnq.Engine(bnq.loads(text)).query("P(Weeds=none | Soil=loam, Rain=wet)")
+    assert answer.to_dict()["p"] == pytest.approx(0.4 * 0.5 * 0.9)
+
+
+def test_xdsl_deterministic_node():
+    text = with_nodes("""<deterministic id="Mud"><state id="a"/><state id="b"/>
+        <parents>Soil Rain</parents>
+        <resultingstates>b a a a b b</resultingstates></deterministic>""")
+    assert bnq.loads(text)["Mud"].table[..., 1].tolist() == [[1, 0], [0, 0], [1, 1]]
+
+
+UTILITIES = """<utility id="U"><parents>Rain</parents><utilities>1 2</utilities></utility>
+    <utility id="V"><utilities>10</utilities></utility>
+    <mau id="M"><parents>U V</parents><weights>2 3</weights></mau>
+    <maux id="T"><parents>M V</parents><expression>{}</expression></maux>"""
+
+
+def test_xdsl_weights_are_folded_into_the_utilities():
+    first, second = bnq.loads(with_nodes(UTILITIES.format("0.5*M - V"))).utilities
+    assert (first.values.tolist(), second.values.tolist()) == ([1, 2], 5)
+    assert "no weighted sum" in refusal(with_nodes(UTILITIES.format("M*V")))
+
+
+def with_netica_node(body):
+    return sample("netica.dne", ("node TITLE1", f"node X {{ {body} }};\nnode TITLE1"))
+
+
+@pytest.mark.parametrize(
+    ("definition", "states"),
+    [
+        ("states = (a, b); functable = (b, #0, b);", ("a", "b")),
+        ("numstates = 2; probs = (#1, #0, #1);", ("state0", "state1")),
+        ("numstates = 2; probs = (@imposs, 1, 1, @imposs, 0, 1);", ("state0", "state1")),
+        ("discrete = TRUE; levels = (5, 7); functable = (7.0, 5, 7);", ("5", "7")),
+        ("discrete = FALSE; levels = (0, 2, 4); functable = (2, 1.5, 4);", ("0 to 2", "2 to 4")),
+    ],
+)
+def test_netica_states_and_function_tables(definition, states):
+    variable = bnq.loads(with_netica_node(f"parents = (Soil); {definition}"))["X"]
+    assert (variable.states, variable.table[:, 1].tolist()) == (states, [1, 0, 1])
+
+
+def test_saved_findings_are_announced_and_not_applied():
+    with pytest.warns(bnq.BnqWarning, match="not applied: Rain=dry"):
+        network = bnq.loads(sample("netica.dne", ("belief", "evidence = #1; belief")))
+    assert network["Rain"].table.tolist() == [0.35, 0.65]
+
+
+def test_decisions_are_put_in_the_order_of_their_arrows():
+    network = bnq.loads("""decision Late { states = (a b); } decision Early { states = (a b); }
+        node X { states = (a b); } potential (X | Early) { data = (1 0 0 1); }
+        potential (Late | X) { }""")
+    assert [network.variables[node].name for node in network.decisions] == ["Early", "Late"]
+
+
+def test_folded_findings_load_as_plain_factors():
+    with pytest.warns(bnq.BnqWarning, match="plain factors"):
+        network = bnq.loads(sample("standard.uai", ("0.35 0.65", "0.35 0")))
+    assert network.potentials[2].values.tolist() == [0.35, 0]
+
+
+def test_markov_tables_are_kept_as_they_are():
+    network = bnq.loads("MARKOV 2  2 3  1  2 1 0  6  1 2 3 4 5 6")
+    assert network.potentials[0].variables == ("1", "0")
+    assert network.potentials[0].values.tolist() == [[1, 2], [3, 4], [5, 6]]
+
+
+@pytest.mark.parametrize(
+    ("text", "feature"),
+    [
+        (with_nodes('<equation id="E"/>'), "<equation>"),
+        (with_nodes('<noisyadder id="E"/>'), "<noisyadder>"),
+        (sample("genie.xdsl", ("</nodes>", "</nodes><dynamic/>")), "temporal plate"),
+        (sample("hugin.oobn", ("discrete node", "continuous node")), "Rain is continuous"),
+        (sample("hugin.oobn", ("data = (0.35 0.65)", "model_data = (x)")), "expressions"),
+        (sample("hugin.oobn", ("inputs = ()", "instance F : field () {}")), "object-oriented"),
+        (with_netica_node("discrete = FALSE;"), "X is continuous"),
+        (with_netica_node('states = (a, b); equation = "X () = a";'), "only an equation"),
+        (with_netica_node("states = (a, b); delays = ((1));"), "time-delay"),
+        (with_netica_node("states = (a, b);"), "X has no table"),
+        (sample("msbnx.dsc", ("(0, 0) =", "function: max; (0, 0) =")), "noisy-MAX"),
+        (sample("pyagrum.uai", ("# Crop", "# P(Crop | Soil, Rain)")), "pyAgrum"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_what_cannot_be_represented_is_refused_by_name(text, feature):
+    assert feature in refusal(text)
+
+
+def test_a_structure_gets_uniform_tables(tmp_path):
+    path = tmp_path / "structure.yaml"
+    path.write_text("variables:\n  A: {states: [x, y]}\n  B: {states: [u, v, w], parents: A}\n")
+    assert_allclose(bnq.load_structure(path)["B"].table, np.full((2, 3), 1 / 3))

@@ -1,0 +1,66 @@
+"""Each fast path gives what the plain way gives."""
+
+import random
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import bnq
+from bnq.formats import numbers, yaml_events, yaml_plain
+from bnq.formats.draft import Draft
+from bnq.formats.yaml_tree import Rows
+from tests.formats.samples import sample
+from tests.formats.test_problems import mutated
+
+decimals = st.one_of(
+    st.builds("{:.{}f}".format, st.floats(0, 11), st.integers(0, 20)),
+    st.floats(allow_nan=False, allow_infinity=False).map(repr),
+    st.sampled_from(["1.", ".5", "+1", "007", "1E3", "8.999999999999999", "9.999999999999999"]),
+)
+
+
+@given(st.lists(st.lists(decimals, max_size=8), min_size=1, max_size=5), st.sampled_from([1, 200]))
+def test_numbers_are_converted_exactly_as_float_does(rows, repeats):
+    values, counts = numbers.convert([", ".join(row) for row in rows] * repeats)
+    assert values.tolist() == [float(word) for row in rows for word in row] * repeats
+    assert counts == [len(row) for row in rows] * repeats
+
+
+@pytest.mark.parametrize("padding", ["", "0.25 " * 60_000], ids=["few", "many"])
+@pytest.mark.parametrize(
+    "word",
+    ["nan", "inf", "1_0", "٣", "0.1.2", "0.12e", "0.123456789-", "1e400", "1e-400", ".", "\0"],
+)
+def test_what_is_no_decimal_is_refused(padding, word):
+    assert numbers.convert([padding + word, "1"]) is None
+    assert numbers.number_fault(word)
+
+
+def unpacked(value):
+    if isinstance(value, Rows):
+        value = value.mapping()
+    if isinstance(value, dict):
+        return [(key, item.line, unpacked(item.value)) for key, item in value.items()]
+    return value
+
+
+def compare_parsers(text, rng, rounds):
+    """How many mutations the fast parser took."""
+    taken = 0
+    for _ in range(rounds):
+        changed = mutated(text, rng)
+        if "9" * 1000 not in changed and (fast := yaml_plain.parse(changed)):
+            draft = Draft("net")
+            assert unpacked(fast.value) == unpacked(yaml_events.parse(changed, draft).value), (
+                changed
+            )
+            assert not draft.problems
+            taken += 1
+    return taken
+
+
+@pytest.mark.parametrize("name", ["asia", "fever", "airport", ""])
+def test_plain_yaml_is_parsed_as_libyaml_does(name):
+    text = bnq.dumps(bnq.load(name)) if name else sample("plain.yaml")
+    assert compare_parsers(text, random.Random(name), 600) > 50
