@@ -7,6 +7,7 @@ import resource
 import subprocess
 import sys
 import time
+import warnings
 from itertools import cycle
 from pathlib import Path
 
@@ -129,13 +130,14 @@ def time_bnq(network, query, cases, kept_engine):
 def toulbar2_mpe(path, states):
     import pytoulbar2
 
-    start = time.perf_counter()
-    problem = pytoulbar2.CFN()
-    problem.Read(path)
-    for node, state in states.items():
-        problem.Assign(node, state)
-    solution = problem.Solve()[0]
-    return time.perf_counter() - start, list(solution)
+    def solve():
+        problem = pytoulbar2.CFN()
+        problem.Read(path)
+        for node, state in states.items():
+            problem.Assign(node, state)
+        return list(problem.Solve()[0])
+
+    return best_time(solve)
 
 
 def compare_mpe(options):
@@ -145,11 +147,10 @@ def compare_mpe(options):
         network, path = standard(name), str(SCRATCH / f"{name}.uai")
         drawn = draw_evidence(network, options.rng)
         states = {network.node(v): network[v].states.index(state) for v, state in drawn.items()}
-        Path(path).write_text(bnq.dumps(network, "uai"))
+        with warnings.catch_warnings(action="ignore", category=bnq.BnqWarning):
+            bnq.save(network, path)
         ours, answer = best_time(lambda p=path, s=states: bnq.Engine(bnq.load(p)).query("MPE()", s))
         theirs, solution = apart(toulbar2_mpe, path, states)
-        if solution and theirs < 1:
-            theirs = min(theirs, *(apart(toulbar2_mpe, path, states)[0] for _ in range(2)))
         if solution:
             entries = [t[tuple(solution[n] for n in s)] for s, t in zip(*network.graph[2:4])]
             value = sum(map(math.log, entries))

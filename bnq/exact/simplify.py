@@ -107,8 +107,15 @@ class _Product:
         keep = tuple([node for node in old.shape.keep if sizes[node] > 1])
         constants = [float(table) for table in self.tables if not table.ndim]
         mantissa, power = wide_product([old.mantissa, *constants])
+        # Other evidence often leaves the same shape, whose plans are then still good.
+        scopes, shape = (
+            [self.scopes[factor] for factor in factors],
+            old.shape.found.get("simplified"),
+        )
+        if shape is None or (shape.scopes, shape.sizes) != (scopes, sizes):
+            shape = old.shape.found["simplified"] = Shape(scopes, sizes, keep)
         problem = Problem(
-            Shape([self.scopes[factor] for factor in factors], sizes, keep),
+            shape,
             [self.tables[factor] for factor in factors],
             old.spans and [old.spans[factor] for factor in factors],
             mantissa,

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
 from bnq.exact import tasks
 from bnq.exact.arithmetic import Scaled
+from bnq.exact.plan import UP_AND_DOWN
 from bnq.exact.problem import Binding, Problem, with_likelihoods
 from bnq.exact.traceback import States
 from bnq.exact.work import Posteriors
@@ -16,11 +18,12 @@ from bnq.model.evidence import Evidence
 from bnq.model.graph import ancestors, connected
 from bnq.model.network import Network
 from bnq.model.parts import Scope
-from bnq.runtime.budget import Budget
+from bnq.runtime.budget import Budget, Deadline
 
 Kept = TypeVar("Kept")
 _MOST_KEPT = 128
 _USES_BEFORE_FOLDING = 2
+_SECONDS_WORTH_SPLITTING = 2.0
 
 
 class Solver:
@@ -88,8 +91,18 @@ class Solver:
 
     def marginals(self, targets: Scope, evidence: Evidence) -> tuple[Posteriors, Scaled]:
         """The posteriors of the targets, at least, and P(evidence); none if that is zero."""
-        found, total = tasks.marginals(self.problem(targets, evidence), self.budget)
-        for node, state in self.settled(evidence).observed.items():
+        evidence = self.settled(evidence)
+        problem = self.problem(targets, evidence)
+        if sinks := self._cheaper_apart(problem, targets, evidence):
+            found, deadline = {}, Deadline(self.budget.seconds)
+            for done, sink in enumerate(sinks, 1):
+                deadline.check()
+                part, total = tasks.marginals(self.problem((sink,), evidence), self.budget)
+                found |= part
+                self.budget.report("Eliminating for each leaf", done, len(sinks))
+        else:
+            found, total = tasks.marginals(problem, self.budget)
+        for node, state in evidence.observed.items():
             found[node] = [0.0] * self.network.graph.sizes[node]
             found[node][state] = 1.0
         return found, total
@@ -109,6 +122,16 @@ class Solver:
         evidence = self.settled(evidence)
         binding = Binding(self.network.graph, self._constraints(evidence), evidence)
         return not tasks.total(binding.problem(evidence), self.budget).is_zero()
+
+    def _cheaper_apart(self, whole: Problem, targets: Scope, evidence: Evidence) -> list[int]:
+        if whole.shape.labels or not self.network.is_directed:
+            return []
+        if whole.shape.quick_plan.arithmetic_seconds(UP_AND_DOWN) < _SECONDS_WORTH_SPLITTING:
+            return []
+        from bnq.exact.splitting import cheaper_apart
+
+        problem_for = partial(self.problem, evidence=evidence)
+        return cheaper_apart(self.network.graph, targets, evidence, problem_for, self.budget)
 
     def _bind(self, targets: Scope, evidence: Evidence, keep: Scope) -> Binding:
         return Binding(self.network.graph, self.relevant(targets, evidence), evidence, keep)
@@ -151,10 +174,18 @@ class Solver:
         return [*factors, *range(count, count + len(evidence.likelihoods))]
 
     def settled(self, evidence: Evidence) -> Evidence:
-        """With every one-state variable observed, so that none takes up an axis."""
-        if not self._certain:
+        """With what is plainly certain observed too, so that none of it takes up an axis.
+
+        That is each one-state variable, and the hidden chain of a noisy-MAX seen to be absent.
+        """
+        graph = self.network.graph
+        if not self._certain and not graph.chains:
             return evidence
-        return evidence._replace(observed=self._certain | evidence.observed)
+        observed = self._certain | evidence.observed
+        for node, (absent, hidden) in graph.chains.items():
+            if observed.get(node) == absent and node not in evidence.forced:
+                observed |= dict.fromkeys(hidden, absent)
+        return evidence._replace(observed=observed)
 
 
 def _pattern(evidence: Evidence) -> Hashable:

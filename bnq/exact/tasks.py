@@ -62,6 +62,15 @@ def best(problem: Problem, top: int, budget: Budget) -> list[tuple[float, States
     ]
 
 
+def predicted_seconds(problem: Problem, pace: Pace, budget: Budget) -> float:
+    """What the task would take if memory were ample. The search for its plan is not wasted."""
+    if not is_light(problem.shape, pace, budget):
+        from bnq.exact.simplify import simplified
+
+        problem, _ = simplified(problem)
+    return best_plan(problem.shape, pace, budget).seconds(pace)
+
+
 def _run(
     job: Callable[[Work], Result], problem: Problem, pace: Pace, budget: Budget
 ) -> tuple[Problem, Origins | None, Parts[Result]]:

@@ -25,6 +25,7 @@ class FactorGraph(NamedTuple):
     tables: list[Floats]
     spans: list[float]  # see `measure`
     has_zero: list[bool]
+    chains: Mapping[int, tuple[int, range]] = {}  # a noisy-MAX's absent state and hidden nodes
 
 
 def measure(tables: Sequence[Floats]) -> tuple[list[float], list[bool]]:
@@ -45,12 +46,14 @@ def directed_graph(variables: Sequence[Variable], index: Mapping[str, int]) -> F
     parents: list[Scope] = []
     tables: list[Floats] = []
     links: list[tuple[Scope, Floats]] = []
-    for variable in variables:
+    chains = {}
+    for node, variable in enumerate(variables):
         scope = tuple([index[name] for name in variable.parents])
         if variable.table is not None:
             table = variable.table
         elif variable.noisy_max is not None:
             *hidden, (scope, table) = _chain(variable.noisy_max, scope, len(sizes))
+            chains[node] = variable.noisy_max.absent, range(len(sizes), len(sizes) + len(hidden))
             sizes += [len(variable.states)] * len(hidden)
             links += hidden
         else:
@@ -60,7 +63,7 @@ def directed_graph(variables: Sequence[Variable], index: Mapping[str, int]) -> F
     parents += [scope for scope, _ in links]
     tables += [table for _, table in links]
     scopes = [(*scope, node) for node, scope in enumerate(parents)]
-    return FactorGraph(sizes, parents, scopes, tables, *measure(tables))
+    return FactorGraph(sizes, parents, scopes, tables, *measure(tables), chains)
 
 
 def markov_graph(

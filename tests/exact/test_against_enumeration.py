@@ -7,7 +7,18 @@ from hypothesis import given, settings
 from pytest import approx
 
 from bnq import Engine, ImpossibleEvidenceError
-from bnq.exact import arithmetic, folding, plan, planner, search, slicing, tiles, tiny
+from bnq.exact import (
+    arithmetic,
+    folding,
+    plan,
+    planner,
+    search,
+    slicing,
+    solver,
+    splitting,
+    tiles,
+    tiny,
+)
 from bnq.exact.plan import Plan
 from tests.generators import random_findings, random_markov_network, random_network, seeds
 
@@ -27,6 +38,7 @@ def fits_once_sliced(plan, pace, memory):
 PATHS = {
     "tiny": [(tiny, "MOST_WORK", tiny.MOST_WORK)],
     "planned": [],
+    "split": [(solver, "_SECONDS_WORTH_SPLITTING", 0), (splitting, "_SETUP_SECONDS_PER_TABLE", -1)],
     "simplified": [(planner, "_LIGHT_SECONDS_PER_LEAF", 0), (search, "_SECONDS_PER_LEAF", 1e-12)],
     "sliced": [(planner, "_LIGHT_SECONDS_PER_LEAF", 0), (Plan, "fits", fits_once_sliced)],
     "long rows": [(arithmetic, "_SMALL_PRODUCT", 0)],
