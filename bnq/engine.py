@@ -6,7 +6,6 @@ Each method imports what it needs when it is called, so that a query starts quic
 from __future__ import annotations
 
 from collections.abc import Sequence
-from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 from bnq.errors import QueryError, suggestion
@@ -17,7 +16,7 @@ from bnq.model.answers import Answer
 from bnq.model.evidence import Evidence, Given, given_terms, resolve
 from bnq.model.network import Network
 from bnq.model.query import QueryReader
-from bnq.runtime.budget import DEFAULT_MEMORY, Budget, Progress, parse_bytes
+from bnq.runtime.budget import Progress, make_budget, whole_number
 
 if TYPE_CHECKING:
     import pyarrow
@@ -48,16 +47,8 @@ class Engine:
     ) -> None:
         if not isinstance(network, Network):
             raise QueryError("An Engine takes a Network. Open a file with bnq.load first.")
-        if timeout is not None and not (isinstance(timeout, Real) and timeout > 0):
-            raise QueryError(f"The timeout must be a number of seconds above 0, not {timeout!r}.")
         self.network = network
-        self.budget = Budget(
-            DEFAULT_MEMORY if memory is None else parse_bytes(memory),
-            timeout,
-            None if jobs is None else _whole("jobs", jobs),
-            scheduler,
-            progress,
-        )
+        self.budget = make_budget(memory, timeout, jobs, scheduler, progress)
         self.solver = Solver(network, self.budget)
         self._reader = QueryReader(network)
 
@@ -81,7 +72,7 @@ class Engine:
         """
         question = self._reader.read(query, evidence)
         if top != 1:
-            top = _whole("top", top)
+            top = whole_number("top", top)
         if method not in METHODS:
             raise QueryError(f"There is no method {method!r}. {suggestion(str(method), METHODS)}")
         if order is not None and method != "exact":
@@ -89,7 +80,7 @@ class Engine:
         if method not in EXACT_METHODS:
             from bnq.sampling.estimating import estimate
 
-            count = None if n is None else _whole("n", n)
+            count = None if n is None else whole_number("n", n)
             return estimate(self.solver, question, method, count, _seed(seed), precision, explain)
         if explain or order is not None:
             from bnq.analysis.explaining import answer_step_by_step
@@ -125,7 +116,7 @@ class Engine:
         from bnq.sampling.rows import SampleStream
 
         known = self.evidence(evidence)
-        return SampleStream(self.solver, known, method, _whole("n", n), _seed(seed))
+        return SampleStream(self.solver, known, method, whole_number("n", n), _seed(seed))
 
     def score(
         self,
@@ -175,7 +166,7 @@ class Engine:
         """The derivative of a probability by each table entry, or by the `top` that matter most."""
         from bnq.analysis.sensitivity import sensitivity
 
-        count = None if top is None else _whole("top", top)
+        count = None if top is None else whole_number("top", top)
         return sensitivity(self.solver, self._reader.read(query, evidence), count)
 
     def evidence(self, given: Given) -> Evidence:
@@ -183,11 +174,5 @@ class Engine:
         return resolve(self.network, given_terms(given))
 
 
-def _whole(name: str, value: Any, least: int = 1) -> int:
-    if not isinstance(value, Real) or not least <= float(value) < 1e30 or float(value) % 1:
-        raise QueryError(f"{name} must be a whole number, {least} or more, not {value!r}.")
-    return int(value)  # type: ignore[call-overload, no-any-return]
-
-
 def _seed(seed: int | None) -> int | None:
-    return None if seed is None else _whole("seed", seed, least=0)
+    return None if seed is None else whole_number("seed", seed, least=0)

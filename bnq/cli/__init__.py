@@ -89,12 +89,19 @@ def main() -> None:
     """
 
 
+class _WithoutPandas:
+    """pyarrow would import pandas, which is slow, only to ask whether a list is a Series."""
+
+    def find_spec(self, name: str, path: object, target: object = None) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name, name=name)
+
+
 def run() -> NoReturn:
     """The process: `main`, without the start-up and tear-down work that a short run can spare."""
     # Large products run as tiles on our own threads, so BLAS need not start any.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # pyarrow would import pandas, only to ask whether a list is a Series.
-    sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]
+    sys.meta_path.insert(0, _WithoutPandas())
     gc.set_threshold(200_000, 20, 20)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

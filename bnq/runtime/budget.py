@@ -7,7 +7,8 @@ import os
 import re
 import time
 from collections.abc import Callable
-from typing import NamedTuple
+from numbers import Real
+from typing import Any, NamedTuple
 
 from bnq.errors import BudgetError, QueryError
 
@@ -46,6 +47,34 @@ class Budget(NamedTuple):
                 f"{what} needs {format_bytes(needed)} of memory, and the budget is "
                 f"{format_bytes(self.memory)}. {remedy}"
             )
+
+
+def make_budget(
+    memory: int | str | None,
+    timeout: float | None,
+    jobs: int | None,
+    scheduler: str | None,
+    progress: Progress | None,
+) -> Budget:
+    """The budget for a caller's arguments, once they are checked."""
+    if timeout is not None and not (isinstance(timeout, Real) and timeout > 0):
+        raise QueryError(f"The timeout must be a number of seconds above 0, not {timeout!r}.")
+    return Budget(
+        DEFAULT_MEMORY if memory is None else parse_bytes(memory),
+        timeout,
+        None if jobs is None else whole_number("jobs", jobs),
+        scheduler,
+        progress,
+    )
+
+
+def whole_number(name: str, value: Any, least: int = 1) -> int:
+    try:
+        if int(value) == value and value >= least:
+            return int(value)
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise QueryError(f"{name} must be a whole number, {least} or more, not {value!r}.")
 
 
 class Deadline:

@@ -1,0 +1,38 @@
+PYTHON ?= python3
+BIN := .venv/bin
+BENCHMARKS := exact reading sampling calibration cases reasoning kernel everything
+
+.PHONY: demo test lint docs bench compiled
+
+demo: .venv/.installed compiled
+	$(BIN)/bnq query food_web.yaml "P(A|H=h)"
+
+test: .venv/.installed-test compiled
+	$(BIN)/pytest
+
+lint: .venv/.installed-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict bnq
+
+docs: .venv/.installed-test
+	$(BIN)/python -m tests.command_reference > docs/commands.md
+
+# Settings that pin OpenBLAS to an older processor would slow every NumPy user alike.
+bench: .venv/.installed-bench compiled
+	for name in $(BENCHMARKS); do \
+	  env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks.$$name || exit; \
+	done
+
+# pip compiles what it copies, but an editable install is left to Python, which may not cache.
+compiled: .venv/.installed
+	@$(BIN)/python -m compileall -q bnq
+
+.venv/.installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+.venv/.installed-%: .venv/.installed
+	$(BIN)/pip install --quiet --editable ".[$*]"
+	@touch $@
