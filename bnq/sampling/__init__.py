@@ -1,0 +1,1 @@
+"""The samplers, and the error bars that say how far to trust them."""

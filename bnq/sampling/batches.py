@@ -1,0 +1,67 @@
+"""A block of samples, and the protocol of what makes one."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import inf
+from typing import NamedTuple, Protocol
+
+from numpy.random import Generator
+
+from bnq.model.parts import Floats
+from bnq.sampling.draws import Draw
+from bnq.sampling.factors import Integers, Samples
+
+
+class NoStartError(Exception):
+    """Gibbs found no state that fits the evidence."""
+
+
+class Chains(NamedTuple):
+    """How a Gibbs batch was made. Its sample i comes from chain i modulo `count`."""
+
+    count: int
+    r_hat: float
+    burn_in: int  # sweeps
+    start: dict[int, int]  # the first chain, before the sweep that made the first sample
+    moves: list[dict[int, int]]  # the new states of each block in that sweep
+
+
+class Batch(NamedTuple):
+    samples: Samples
+    size: int
+    log_weights: Floats | None = None
+    tries: Integers | None = None  # rejection: the samples drawn up to and with each one kept
+    chains: Chains | None = None
+
+
+class Core(Protocol):
+    """The part in which methods differ: drawing the nodes that lie above the evidence."""
+
+    @property
+    def draws(self) -> Sequence[Draw]: ...
+
+    def batch(self, count: int, rng: Generator) -> Batch: ...
+
+
+class Specimen(NamedTuple):
+    """One sample, kept to be explained."""
+
+    number: int  # among those drawn, from 1
+    states: dict[int, int]
+    log_weight: float | None
+    chains: Chains | None
+
+
+def specimen(batch: Batch) -> Specimen | None:
+    """The first sample that counts for anything."""
+    logs = batch.log_weights
+    first = 0 if logs is None else int((logs > -inf).argmax())
+    if logs is not None and logs[first] == -inf:
+        return None
+    return Specimen(
+        first + 1 if batch.tries is None else int(batch.tries[0]),
+        {node: states.item(first) for node, states in batch.samples.items()},
+        None if logs is None else float(logs[first]),
+        batch.chains,
+    )

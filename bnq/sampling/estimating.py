@@ -1,0 +1,124 @@
+"""From a query to its sampled answer."""
+
+from __future__ import annotations
+
+import time
+from functools import partial
+from math import ceil
+from numbers import Real
+
+from numpy.random import Generator
+
+from bnq.errors import BudgetError, QueryError, UnreliableError
+from bnq.exact.solver import Solver
+from bnq.methods import DEFAULT_SAMPLES
+from bnq.model.answers import Answer
+from bnq.model.query import Query
+from bnq.runtime.budget import Deadline, format_seconds
+from bnq.sampling.batches import Batch, Specimen, specimen
+from bnq.sampling.error_bars import Estimates
+from bnq.sampling.question import Question
+from bnq.sampling.run import Run
+from bnq.sampling.sampler import make_sampler
+from bnq.sampling.tally import Tally
+from bnq.sampling.trust import trusted_estimates
+
+_MARGIN = 1.1  # on the samples that a precision seems to need, so that one more round will do
+_MOST_GROWTH = 30
+_RETRY_GROWTH = 4
+_RETRY_SHARE = 0.02  # of the time budget, for trying to outgrow a refusal
+_FAIR_TRIAL_SECONDS = 0.3
+
+
+def estimate(
+    solver: Solver,
+    query: Query,
+    method: str,
+    n: int | None,
+    seed: int | None,
+    precision: float | None,
+    explain: bool,
+) -> Answer:
+    """Answer from `n` samples, and then from as many more as `precision` needs."""
+    if query.kind == "assignments":
+        raise QueryError(
+            f"A sampler cannot prove an assignment the best, so {method} does not answer MPE or "
+            "MAP. Use --method exact, or ask for a table such as P(A, B | ...)."
+        )
+    if precision is not None and not (isinstance(precision, Real) and 0 < precision < 1):
+        raise QueryError(
+            f"The precision is a standard error between 0 and 1, such as 0.001, not {precision!r}."
+        )
+    estimator = _Estimator(solver, query, method, seed, explain)
+    estimator.draw(n or DEFAULT_SAMPLES)
+    found = estimator.judge() if precision is None else estimator.refine(precision)
+    answer = estimator.question.answer(estimator.run, estimator.tally, found)
+    if estimator.specimen is not None:
+        from bnq.sampling.walk import walk
+
+        answer.explanation = walk(estimator.run, estimator.specimen)
+    return answer
+
+
+def _digest(
+    question: Question, explain: bool, batch: Batch, rng: Generator
+) -> tuple[Tally, Specimen | None]:
+    one = specimen(batch) if explain else None
+    return question.tally(batch, rng), one
+
+
+class _Estimator:
+    """The samples drawn for one query so far."""
+
+    def __init__(
+        self, solver: Solver, query: Query, method: str, seed: int | None, explain: bool
+    ) -> None:
+        self._deadline = Deadline(solver.budget.seconds)
+        self._explain = explain
+        self._seconds = 0.0
+        self.question = Question(solver, query)
+        self.tally = self.question.cells.empty_tally()
+        self.specimen: Specimen | None = None
+        sampler = make_sampler(solver, method, query.evidence, self.question.nodes)
+        self.run = Run(solver, query.evidence, sampler, seed)
+
+    def draw(self, n: int) -> None:
+        began, before = time.monotonic(), self.tally.samples
+        digest = partial(_digest, self.question, self._explain)
+        for tally, one in self.run.digests(n, self._deadline, digest):
+            self.tally = self.tally.plus(tally)
+            self.specimen = self.specimen or one
+            self.run.solver.budget.report("Sampling", self.tally.samples - before, n)
+        self._seconds += time.monotonic() - began
+
+    def judge(self) -> Estimates:
+        return trusted_estimates(self.run, self.question, self.tally)
+
+    def refine(self, precision: float) -> Estimates:
+        """Draw more until no standard error is above `precision`."""
+        while True:
+            try:
+                found = self.judge()
+            except UnreliableError:
+                if self._seconds * _RETRY_GROWTH > _RETRY_SHARE * self._deadline.seconds:
+                    raise
+                self.draw(self.tally.samples * (_RETRY_GROWTH - 1))
+                continue
+            worst = float(self.question.standard_errors(found).max(initial=0))
+            if worst <= precision:
+                return found
+            # The variance falls as 1 / n, and so does the doubt, which is already an error.
+            noise = float(found.variance.max()) / precision / precision
+            growth = _MARGIN * max(worst / precision, noise)
+            self._require_time(growth, worst, precision)
+            self.draw(ceil(self.tally.samples * (min(growth, _MOST_GROWTH) - 1)))
+
+    def _require_time(self, growth: float, worst: float, precision: float) -> None:
+        needed, remaining = self._seconds * (growth - 1), self._deadline.remaining()
+        if needed > remaining and self._seconds > min(_FAIR_TRIAL_SECONDS, remaining):
+            raise BudgetError(
+                f"After {self.tally.samples:,} samples the largest standard error is {worst:.2g}. "
+                f"Reaching {precision:g} would take about {format_seconds(needed)}, and the budget "
+                f"is {format_seconds(self._deadline.seconds)}. Ask for less precision, raise "
+                "--timeout, or use --method exact."
+            )

@@ -1,0 +1,130 @@
+"""Gibbs sampling: many chains, burnt in until they agree."""
+
+from __future__ import annotations
+
+from itertools import accumulate
+
+import numpy as np
+from numpy.random import Generator
+
+from bnq.errors import UnreliableError
+from bnq.model.network import Network
+from bnq.model.parts import Floats
+from bnq.runtime.budget import Budget, Deadline
+from bnq.sampling.batches import Batch, Chains, NoStartError
+from bnq.sampling.blocking import Blocking
+from bnq.sampling.factors import Factor, Integers, state_type
+from bnq.sampling.importance import Proposal
+from bnq.sampling.sweeps import Sweep
+
+LARGEST_R_HAT = 1.05
+_FEWEST_CHAINS, _MOST_CHAINS = 64, 1024
+_SWEEPS_PER_CHAIN = 32
+_FIRST_ROUND, _LAST_ROUND = 32, 2048
+_CANDIDATE_STARTS = 2048
+# Added to the variance within chains, so that one brief visit to a rare state raises no alarm.
+_QUIET_VARIANCE = 0.003
+
+
+class Gibbs:
+    """Each batch runs chains of its own. Inside, nodes are numbered by their place in `nodes`."""
+
+    def __init__(
+        self, network: Network, target: list[Factor], starts: Proposal, budget: Budget
+    ) -> None:
+        self._proposal = starts
+        self._target = target
+        self._seconds = budget.seconds
+        self.draws = self._proposal.draws
+        self.nodes = sorted(draw.node for draw in self.draws)
+        self._names = [network.variables[n].name for n in self.nodes if n < len(network.variables)]
+        self._sizes = [network.graph.sizes[node] for node in self.nodes]
+        place = {node: position for position, node in enumerate(self.nodes)}
+        factors = [Factor(tuple([place[n] for n in scope]), logs) for scope, logs in target]
+        blocks = Blocking(factors, self._sizes, len(self._names)).blocks()
+        self._sweep = Sweep(blocks, self._sizes, budget.memory)
+        self._first_cells = np.array([0, *accumulate(self._sizes)])
+        per_chain = 32 * int(self._sweep.entries + self._first_cells[-1])
+        self._most_chains = min(_MOST_CHAINS, max(_FEWEST_CHAINS, budget.memory // 8 // per_chain))
+
+    def batch(self, count: int, rng: Generator) -> Batch:
+        deadline = Deadline(self._seconds)
+        chains = min(self._most_chains, max(_FEWEST_CHAINS, count // _SWEEPS_PER_CHAIN))
+        state = self._starts(chains, rng)
+        r_hat, burn_in = self._burn_in(state, rng, deadline)
+        start = dict(zip(self.nodes, state[:, 0].tolist()))
+        moves = self._sweep.run_and_record(state, rng)
+        kept = np.empty((len(state), count), state.dtype)
+        for first in range(0, count, chains):
+            if first:
+                deadline.check()
+                self._sweep.run(state, rng)
+            kept[:, first : first + chains] = state[:, : count - first]
+        moves = [{self.nodes[place]: value for place, value in move.items()} for move in moves]
+        record = Chains(chains, r_hat, burn_in, start, moves)
+        return Batch(dict(zip(self.nodes, kept)), count, chains=record)
+
+    def _starts(self, chains: int, rng: Generator) -> Integers:
+        """Half start where the posterior seems to lie, and half anywhere that fits the evidence.
+
+        The first half finds the modes that matter. The second lets R-hat fail when there are
+        places that a chain cannot leave, and so cannot enter either.
+        """
+        count = max(2 * chains, min(_CANDIDATE_STARTS, (1 << 25) // (len(self.nodes) + 1)))
+        found = self._proposal.explore(self._target, count, rng)
+        logs = found.log_weights
+        if logs is None or logs.max() == -np.inf:
+            raise NoStartError
+        weights = np.exp(logs - logs.max())
+        likely = rng.choice(count, chains // 2, p=weights / weights.sum())
+        valid = np.resize((logs > -np.inf).nonzero()[0], chains - len(likely))
+        chosen = np.concatenate([likely, valid])
+        state = np.empty((len(self.nodes), chains), state_type(max(self._sizes, default=1)))
+        for row, node in zip(state, self.nodes):
+            row[:] = found.samples[node][chosen]
+        return state
+
+    def _burn_in(self, state: Integers, rng: Generator, deadline: Deadline) -> tuple[float, int]:
+        """Rounds that double in length until R-hat is small. Returns it, and the sweeps made."""
+        done = sweeps = _FIRST_ROUND // 2
+        self._visits(state, sweeps, rng, deadline)
+        while True:
+            sweeps *= 2
+            done += sweeps
+            by_state = r_hats(self._visits(state, sweeps, rng, deadline), sweeps)
+            worst = float(by_state.max(initial=1))
+            if worst <= LARGEST_R_HAT:
+                return worst, done
+            # R-hat squared less 1 falls as 1 / sweeps, which says how long the round must be.
+            needed = sweeps * (worst**2 - 1) / (LARGEST_R_HAT**2 - 1)
+            if sweeps >= _LAST_ROUND or (sweeps > _FIRST_ROUND and needed > 4 * _LAST_ROUND):
+                raise self._stuck(by_state, done)
+
+    def _visits(self, state: Integers, sweeps: int, rng: Generator, deadline: Deadline) -> Integers:
+        """How often each chain (a column) is in each state of each node (a row)."""
+        chains = state.shape[1]
+        visits = np.zeros((self._first_cells[-1], chains), np.int16)
+        firsts = self._first_cells[:-1, None] * chains + np.arange(chains)
+        for _ in range(sweeps):
+            deadline.check()
+            self._sweep.run(state, rng)
+            visits.ravel()[firsts + state * np.intp(chains)] += 1
+        return visits
+
+    def _stuck(self, by_state: Floats, sweeps: int) -> UnreliableError:
+        visible = np.maximum.reduceat(by_state, self._first_cells[:-1])[: len(self._names)]
+        about = f" about {self._names[visible.argmax()]}" if len(visible) else ""
+        return UnreliableError(
+            f"The Gibbs chains still disagree{about} after {sweeps:,} sweeps: R-hat is "
+            f"{by_state.max():.2f}, and should be at most {LARGEST_R_HAT}. They cannot move "
+            "freely between the explanations of the evidence. Use --method guided, or exact."
+        )
+
+
+def r_hats(visits: Integers, sweeps: int) -> Floats:
+    """Gelman and Rubin's R-hat for being in each state, from each chain's count of visits."""
+    shares = visits / sweeps
+    within = (shares * (1 - shares)).mean(1) * sweeps / (sweeps - 1)
+    excess = shares.var(1, ddof=1) - within / sweeps
+    found: Floats = np.sqrt(1 + excess / (within + _QUIET_VARIANCE))
+    return found

@@ -1,0 +1,142 @@
+"""Proposals from elimination: exact where that fits in memory, and otherwise from mini-buckets."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from bnq.errors import BudgetError
+from bnq.exact.ordering import smallest_first
+from bnq.exact.problem import Problem
+from bnq.model.parts import Floats
+from bnq.runtime.budget import Budget, Deadline, format_bytes
+from bnq.sampling.buckets import LARGEST_TABLE_DRAW, Bucket, Layout, eliminate
+from bnq.sampling.draws import ProductDraw
+from bnq.sampling.factors import Factor, Samples, log_factors
+from bnq.sampling.importance import Proposal, effective_size, log_weights
+
+_SECONDS_PER_ENTRY = 8e-9
+_LONGEST_ORDER_SEARCH = 3.0
+_QUICK_WORK = 1 << 21
+_FIRST_LIMIT = 1 << 12
+_GROWTH = 8
+_PILOT_SAMPLES = 1000
+_GOOD_SHARE = 0.5  # of effective samples; a larger proposal could at best halve the work
+_ROUGH_SHARE = 0.05
+
+
+class _Shortfall(NamedTuple):
+    """A split bucket's true sum over the bound that its messages claimed."""
+
+    bucket: ProductDraw
+    messages: list[Factor]
+
+    def at(self, samples: Samples) -> Floats:
+        totals = self.bucket.log_totals(samples)
+        claimed = log_weights(self.messages, samples, len(totals))
+        return np.subtract(totals, claimed, totals, where=totals > -np.inf)
+
+    def highest(self) -> float:
+        return 0.0
+
+
+class Guide:
+    """Makes proposals for the product of a problem's tables, within a budget."""
+
+    def __init__(self, problem: Problem, budget: Budget) -> None:
+        self.factors = log_factors(problem)
+        self._shape = problem.shape
+        self._budget = budget
+        self._scopes = [factor.scope for factor in self.factors]
+
+    def exact(self) -> Proposal:
+        """Independent draws from the posterior."""
+        proposal = self._build(self._layout(self._order, self._budget.memory / 16), split=False)
+        if proposal is None:
+            raise BudgetError(
+                "Exact draws given this evidence need more than the "
+                f"{format_bytes(self._budget.memory)} of memory allowed. Raise --memory, or use "
+                "--method guided for weighted rows."
+            )
+        return proposal
+
+    def best(self) -> Proposal:
+        """The exact proposal if it fits; otherwise as large a one as helps and fits."""
+        exact = self._build(self._layout(self._order, self._budget.memory / 16), split=False)
+        return exact or self._grown(self._order, _GOOD_SHARE, self._budget.memory)
+
+    def rough(self, largest: float) -> Proposal:
+        """A quick one, for looking around. No table grows past `largest` entries."""
+        return self._grown(self._quick_order, _ROUGH_SHARE, largest)
+
+    @cached_property
+    def _quick_order(self) -> list[int]:
+        return smallest_first(self._scopes, self._shape.sizes, ())
+
+    @cached_property
+    def _order(self) -> list[int]:
+        quick = self._layout(self._quick_order, self._budget.memory)
+        if quick.is_exact and quick.work <= _QUICK_WORK:
+            return self._quick_order
+        from bnq.exact.planner import best_order
+
+        seconds = min(quick.work, self._budget.memory) * _SECONDS_PER_ENTRY / 4
+        return best_order(self._shape, min(seconds, _LONGEST_ORDER_SEARCH))
+
+    def _layout(self, order: list[int], limit: float) -> Layout:
+        return Layout(self._scopes, self._shape.sizes, order, limit)
+
+    def _grown(self, order: list[int], wanted_share: float, largest: float) -> Proposal:
+        """The first of ever larger proposals whose pilot run is good enough, or else the last."""
+        proposal = None
+        for layout in self._affordable_layouts(order, largest):
+            del proposal  # two need not fit together
+            proposal = self._build(layout)
+            assert proposal is not None
+            if layout.is_exact:
+                break
+            pilot = proposal.batch(_PILOT_SAMPLES, np.random.default_rng(0)).log_weights
+            if pilot is not None and effective_size(pilot) >= wanted_share * _PILOT_SAMPLES:
+                break
+        if proposal is None:
+            needed = self._layout(order, 1).memory(0)
+            self._budget.require_memory(needed, "The smallest proposal", "Raise --memory.")
+        assert proposal is not None
+        return proposal
+
+    def _affordable_layouts(self, order: list[int], largest: float) -> Iterator[Layout]:
+        def fitting(limit: int, above: int) -> tuple[int, Layout | None]:
+            while limit > above:
+                layout = self._layout(order, limit)
+                if layout.memory(0) <= self._budget.memory:
+                    return limit, layout
+                limit //= 2
+            return limit, None
+
+        limit, layout = fitting(_FIRST_LIMIT, 0)
+        while layout is not None:
+            yield layout
+            limit, layout = fitting(int(min(limit * _GROWTH, largest)), limit)
+
+    def _build(self, layout: Layout, split: bool = True) -> Proposal | None:
+        """None if the layout does not fit in memory, or is split when it may not be."""
+        budget = self._budget
+        if not (split or layout.is_exact) or layout.memory(0) > budget.memory:
+            return None
+        tabulated = LARGEST_TABLE_DRAW
+        while tabulated and layout.memory(tabulated) > budget.memory:
+            tabulated //= 8
+        deadline, done = Deadline(budget.seconds), 0
+
+        def on_bucket(bucket: Bucket) -> None:
+            nonlocal done
+            done += sum(part.entries for part in bucket.parts)
+            budget.report("Eliminating", done, layout.work)
+            deadline.check()
+
+        draws, splits, leftovers = eliminate(self.factors, layout, tabulated, on_bucket)
+        bound = Factor((), np.array(sum(factor.highest() for factor in leftovers)))
+        return Proposal(draws, [bound, *[_Shortfall(*split) for split in splits]])

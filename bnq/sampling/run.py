@@ -1,0 +1,161 @@
+"""Running a sampler's blocks, within the budget."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator
+from itertools import count as counting
+from math import inf
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.random import Generator
+
+from bnq.errors import BnqError, BudgetError, UnreliableError
+from bnq.exact.solver import Solver
+from bnq.methods import DEFAULT_SAMPLES
+from bnq.model.evidence import Evidence
+from bnq.runtime.budget import Deadline, format_seconds
+from bnq.runtime.executor import map_blocks
+from bnq.sampling.batches import Batch, NoStartError
+from bnq.sampling.sampler import Sampler, better_methods, impossible, is_ruled_out
+
+Result = TypeVar("Result")
+
+_BLOCK = 1 << 16  # long enough to hide Python's overhead, short enough for the processor's cache
+_GIBBS_BLOCK = 1 << 18  # each one pays for a burn-in
+_SMALLEST_BLOCK = 256
+_BLOCK_BYTES = 4 << 20, 256 << 20
+_PATIENCE_SECONDS = 0.5  # before the pace so far is taken to predict the rest
+
+
+class _Job(NamedTuple, Generic[Result]):
+    sampler: Sampler
+    seed: int
+    digest: Callable[[Batch, Generator], Result]
+
+
+def chosen_seed(seed: int | None) -> int:
+    return int.from_bytes(os.urandom(4)) >> 2 if seed is None else seed
+
+
+def _stream(seed: int, *place: int) -> Generator:
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=place))
+
+
+def _run_block(job: _Job[Result], block: tuple[int, int]) -> Result:
+    number, count = block
+    rng = _stream(job.seed, number)
+    return job.digest(job.sampler.batch(count, rng), rng)
+
+
+def _as_it_is(batch: Batch, rng: Generator) -> Batch:
+    return batch
+
+
+class Run:
+    """A sampler at work. Each block has a random stream of its own, so workers do not matter."""
+
+    def __init__(
+        self, solver: Solver, evidence: Evidence, sampler: Sampler, seed: int | None
+    ) -> None:
+        self.solver = solver
+        self.evidence = evidence
+        self.sampler = sampler
+        self.seed = chosen_seed(seed)
+        self.drawn = 0  # by rejection, kept or not
+        self._blocks = 0
+        budget, each = solver.budget, sampler.bytes_per_sample()
+        room = min(max(budget.memory // 8, _BLOCK_BYTES[0]), _BLOCK_BYTES[1])
+        most = _GIBBS_BLOCK if sampler.method == "gibbs" else _BLOCK
+        self.block = min(max(room // each, _SMALLEST_BLOCK), most)
+        fitting = max(2, budget.memory // (self.block * each) - 2)
+        self._budget = budget._replace(jobs=min(budget.threads, fitting))
+
+    def side_stream(self, number: int) -> Generator:
+        """Random numbers that no block uses."""
+        return _stream(self.seed, self._blocks, number)
+
+    def digests(
+        self, n: int, deadline: Deadline, digest: Callable[[Batch, Generator], Result]
+    ) -> Iterator[Result]:
+        """What `digest` makes of each block of the next `n` samples. It runs on the workers."""
+        if self.sampler.method == "rejection":
+            yield from (digest(batch, self.side_stream(0)) for batch in self._kept(n, deadline))
+            return
+        blocks = -(-n // self.block)
+        counts = (n // blocks + (number < n % blocks) for number in range(blocks))
+        began = time.monotonic()
+        try:
+            for done, result in enumerate(self._map(counts, digest), 1):
+                yield result
+                spent = time.monotonic() - began
+                if done < blocks and (done > self._budget.threads or deadline.remaining() < 0):
+                    _require_time(spent, spent / done * (blocks - done), deadline, n)
+        except NoStartError:
+            raise self.nothing_fits() from None
+
+    def nothing_fits(self) -> BnqError:
+        """The error for when no sample has fitted the evidence."""
+        if is_ruled_out(self.solver, self.evidence):
+            return impossible(self.solver, self.evidence)
+        method = self.sampler.method
+        advice = "Raise --memory, or use exact." if method == "gibbs" else better_methods(method)
+        return UnreliableError(f"No sample fitted the evidence: it is too unlikely. {advice}")
+
+    def _map(
+        self, counts: Iterable[int], digest: Callable[[Batch, Generator], Result]
+    ) -> Iterator[Result]:
+        job = _Job(self.sampler, self.seed, digest)
+        for result in map_blocks(_run_block, job, enumerate(counts, self._blocks), self._budget):
+            self._blocks += 1
+            yield result
+
+    def _kept(self, n: int, deadline: Deadline) -> Iterator[Batch]:
+        """Rejection: blocks of tries until `n` are kept, or until that is plainly out of reach."""
+
+        def tries(number: int) -> int:
+            return min(self.block, (n + _SMALLEST_BLOCK) << min(number, 20))
+
+        began, kept = time.monotonic(), 0
+        for number, batch in enumerate(self._map(map(tries, counting()), _as_it_is)):
+            assert batch.tries is not None
+            if kept + batch.size >= n:
+                self.drawn += int(batch.tries[n - kept - 1])
+                samples = {node: states[: n - kept] for node, states in batch.samples.items()}
+                yield Batch(samples, n - kept, tries=batch.tries)
+                return
+            self.drawn += tries(number)
+            kept += batch.size
+            if batch.size:
+                yield batch
+            elif number == 0:
+                if is_ruled_out(self.solver, self.evidence):
+                    raise impossible(self.solver, self.evidence)
+                began = time.monotonic()
+            self._require_progress(kept, n, time.monotonic() - began, deadline)
+
+    def _require_progress(self, kept: int, n: int, spent: float, deadline: Deadline) -> None:
+        allowed = deadline.remaining()
+        if allowed == inf:  # a stream may be as long as it likes, but must flow
+            n, allowed = min(n, DEFAULT_SAMPLES), self._budget.seconds - spent
+        if kept >= n or (spent < _PATIENCE_SECONDS and allowed > 0):
+            return
+        needed = spent * (n - kept) / (kept + 3)  # three more is what bad luck could explain
+        if needed > allowed:
+            raise BudgetError(
+                f"Rejection kept {kept:,} of {self.drawn:,} samples, so the evidence is too rare: "
+                f"keeping {n:,} would take {'about' if kept > 30 else 'over'} "
+                f"{format_seconds(max(needed + spent, spent + allowed))}, and the budget is "
+                f"{format_seconds(self._budget.seconds)}. Use --method guided or lw, or exact."
+            )
+
+
+def _require_time(spent: float, needed: float, deadline: Deadline, n: int) -> None:
+    if spent > _PATIENCE_SECONDS and needed > 2 * deadline.remaining():
+        raise BudgetError(
+            f"Drawing {n:,} samples would take about {format_seconds(spent + needed)}, and the "
+            f"budget is {format_seconds(deadline.seconds)}. Ask for fewer, or raise --timeout."
+        )
+    deadline.check()

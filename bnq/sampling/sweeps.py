@@ -1,0 +1,143 @@
+"""One Gibbs sweep: every block redrawn given its Markov blanket, in many chains at once.
+
+The chains' state is a matrix with a row for each node and a column for each chain.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import accumulate, count
+from math import prod
+
+import numpy as np
+from numpy.random import Generator
+
+from bnq.sampling.blocking import Block, inner_scopes
+from bnq.sampling.buckets import LARGEST_TABLE_DRAW, Layout, eliminate
+from bnq.sampling.draws import TableDraw, Thresholds, draw_in_turn
+from bnq.sampling.factors import Factor, Integers, state_type
+
+_MOST_STACKED = 256
+_MOST_TABULATED = 1 << 22
+
+
+class _Stack:
+    """Table draws that do not depend on each other, made as one."""
+
+    def __init__(self, draws: Sequence[TableDraw]) -> None:
+        width = max(len(draw.context) for draw in draws)
+        self._nodes = np.array([draw.node for draw in draws])
+        self._context = np.zeros((width, len(draws)), np.intp)
+        self._strides = np.zeros((width, len(draws), 1), np.int32)
+        starts = [0, *accumulate(len(draw.weights) for draw in draws)]
+        self._starts = np.array(starts[:-1], np.int32)[:, None]
+        weights = np.zeros((starts[-1], max(draw.size for draw in draws)))
+        for column, draw in enumerate(draws):
+            axes = range(len(draw.context))
+            self._context[: len(axes), column] = draw.context
+            self._strides[: len(axes), column, 0] = [prod(draw.shape[i + 1 :]) for i in axes]
+            weights[starts[column] : starts[column + 1], : draw.size] = draw.weights
+        self._thresholds = Thresholds(weights)
+        self._type = state_type(weights.shape[1])
+
+    def move(self, state: Integers, rng: Generator) -> None:
+        rows = np.add.reduce(state.take(self._context, 0) * self._strides, 0, np.int32)
+        rows += self._starts
+        drawn = np.empty(rows.shape, self._type)
+        self._thresholds.draw(rows.ravel(), rng, drawn.ravel())
+        state[self._nodes] = drawn
+
+
+class _LiveBlock:
+    """A block whose blanket is too large to tabulate. Each move eliminates it for each chain."""
+
+    def __init__(self, block: Block, sizes: Sequence[int]) -> None:
+        self._chain = len(sizes)  # the chains count as one more node, which is never summed out
+        self._inner = inner_scopes(block)
+        self._factors = [
+            factor.arranged((*inner, *[node for node in factor.scope if node not in inner]))
+            for factor, inner in zip(block.factors, self._inner)
+        ]
+        self._blanket = blanket(block)
+        scopes = [
+            inner if len(inner) == len(factor.scope) else (*inner, self._chain)
+            for factor, inner in zip(block.factors, self._inner)
+        ]
+        self._scopes = scopes
+        lengths = {node: sizes[node] for node in block.nodes} | {self._chain: 1}
+        self._layout = Layout(scopes, lengths, block.nodes)
+        self.entries = self._layout.work + sum(prod(lengths[n] for n in scope) for scope in scopes)
+
+    def move(self, state: Integers, rng: Generator) -> None:
+        around = {node: state[node] for node in self._blanket}
+        factors = [
+            factor if scope is inner else Factor(scope, factor.columns_at(around, len(inner)))
+            for factor, inner, scope in zip(self._factors, self._inner, self._scopes)
+        ]
+        chains = state.shape[1]
+        draws = eliminate(factors, self._layout, tabulated=0).draws
+        drawn = draw_in_turn(draws, {self._chain: np.arange(chains)}, chains, rng)
+        for draw in draws:
+            state[draw.node] = drawn[draw.node]
+
+
+class Sweep:
+    """Blocks of one colour share no factor, so they move in the same steps."""
+
+    def __init__(self, blocks: Sequence[Block], sizes: Sequence[int], memory: int) -> None:
+        self.colours = _coloured(blocks)
+        self.entries = 1  # the most that a move holds for one chain
+        self._room = min(_MOST_TABULATED, memory // 256)
+        self._moves = [self._compile(colour, sizes) for colour in self.colours]
+
+    def run(self, state: Integers, rng: Generator) -> None:
+        for moves in self._moves:
+            for move in moves:
+                move.move(state, rng)
+
+    def run_and_record(self, state: Integers, rng: Generator) -> list[dict[int, int]]:
+        """Also returns each block's new states in the first chain."""
+        record = []
+        for blocks, moves in zip(self.colours, self._moves):
+            for move in moves:
+                move.move(state, rng)
+            record += [{node: state.item(node, 0) for node in b.nodes[::-1]} for b in blocks]
+        return record
+
+    def _compile(self, blocks: list[Block], sizes: Sequence[int]) -> list[_Stack | _LiveBlock]:
+        moves: list[_Stack | _LiveBlock] = []
+        levels: defaultdict[tuple[int, int], list[TableDraw]] = defaultdict(list)
+        for block in blocks:
+            layout = Layout([factor.scope for factor in block.factors], sizes, block.nodes)
+            if layout.largest > LARGEST_TABLE_DRAW or layout.work > self._room:
+                moves.append(live := _LiveBlock(block, sizes))
+                self.entries = max(self.entries, live.entries)
+                continue
+            self._room -= layout.work
+            depths: dict[int, int] = {}
+            for draw in eliminate(block.factors, layout).draws:
+                assert isinstance(draw, TableDraw)
+                depths[draw.node] = 1 + max([depths.get(n, 0) for n in draw.context], default=0)
+                # A stack pads its tables to one width, so very different widths stay apart.
+                levels[depths[draw.node], draw.size.bit_length() // 4].append(draw)
+        for _, draws in sorted(levels.items()):
+            for start in range(0, len(draws), _MOST_STACKED):
+                moves.append(_Stack(draws[start : start + _MOST_STACKED]))
+        return moves
+
+
+def blanket(block: Block) -> list[int]:
+    return sorted({node for factor in block.factors for node in factor.scope} - set(block.nodes))
+
+
+def _coloured(blocks: Sequence[Block]) -> list[list[Block]]:
+    colours: defaultdict[int, list[Block]] = defaultdict(list)
+    taken: defaultdict[int, set[int]] = defaultdict(set)  # the colours that move each node
+    for block in blocks:
+        near = set().union(*[taken[node] for node in (*block.nodes, *blanket(block))])
+        colour = next(number for number in count() if number not in near)
+        colours[colour].append(block)
+        for node in block.nodes:
+            taken[node].add(colour)
+    return list(colours.values())
