@@ -1,0 +1,191 @@
+"""Scoring and fitting tables of cases, beside pyAgrum and pgmpy. A fifth of the cells are empty."""
+
+import os
+import subprocess
+import sys
+import time
+import warnings
+
+import numpy as np
+import pyagrum
+import pyarrow as pa
+
+import bnq
+from benchmarks.harness import (
+    SCRATCH,
+    Ratios,
+    best_time,
+    bif_path,
+    command_line,
+    standard,
+    to_pyagrum,
+)
+from bnq.cases.layout import plan_rows
+from bnq.render.rows import write_rows
+
+NETWORKS = ("alarm", "hepar2", "win95pts", "andes", "pathfinder", "pigs")
+EMPTY = 0.2
+ROWS = 100_000
+
+
+def draw_cases(network, rows, rng, empty=EMPTY):
+    drawn = bnq.Engine(network).sample(rows, seed=int(rng.integers(1 << 30)))
+    columns = {}
+    for name, column in zip(drawn.column_names, drawn.columns):
+        states = column.combine_chunks()
+        picks = pa.array(states.indices.to_numpy(), mask=rng.random(rows) < empty)
+        columns[name] = pa.DictionaryArray.from_arrays(picks, states.dictionary)
+    return pa.table(columns)
+
+
+def write_csv(cases, name):
+    path = SCRATCH / f"{name}.csv"
+    with path.open("wb") as file:
+        write_rows(file, "csv", cases.schema, cases.to_batches())
+    return path
+
+
+def pyagrum_loop(network, cases, target, seconds=0.5):
+    """Seconds for a row, and the first rows' results: the posterior and the likelihood."""
+    inference = pyagrum.LazyPropagation(to_pyagrum(network))
+    inference.addTarget(target)
+    rows = cases.drop_columns(target)[:2000].to_pylist()
+    rows = [{name: state for name, state in row.items() if state} for row in rows]
+    results, start = [], time.perf_counter()
+    for row in rows:
+        inference.setEvidence(row)
+        inference.makeInference()
+        results.append([*inference.posterior(target).tolist(), inference.evidenceProbability()])
+        if time.perf_counter() - start > seconds:
+            break
+    return (time.perf_counter() - start) / len(results), np.array(results)
+
+
+def from_cold(work):
+    def run():
+        plan_rows.cache_clear()
+        return work()
+
+    return run
+
+
+def score(names, rng):
+    table = Ratios(f"Engine.score from cold, {ROWS:,} rows, one target", "pyAgrum loop, pro rata")
+    for name in names:
+        network = standard(name)
+        cases, target = (
+            draw_cases(network, ROWS, rng),
+            rng.choice([v.name for v in network.variables]),
+        )
+        ours, scored = best_time(from_cold(lambda: bnq.Engine(network).score(cases, target)))  # noqa: B023
+        theirs, expected = pyagrum_loop(network, cases, target)
+        found = [scored[f"P({target}={state})"] for state in network[target].states]
+        np.testing.assert_allclose(np.array(found).T[: len(expected)], expected[:, :-1], atol=1e-6)
+        table.add(f"{name}, {ROWS / ours:,.0f} rows/s", ours, theirs * ROWS)
+    table.close()
+
+
+def run_command(*arguments, feed=()):
+    """The seconds and the peak megabytes of a whole process, given `feed` on stdin."""
+    # A small parent in between keeps this process's memory out of the child's peak.
+    measure = (
+        "import resource, subprocess, sys, time; start = time.perf_counter();"
+        "subprocess.run(sys.argv[1:], check=True, stderr=subprocess.DEVNULL);"
+        "print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    command = [sys.executable, "-c", measure, sys.executable, "-m", "bnq", *map(str, arguments)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        process.stdin.writelines(feed)
+        seconds, peak = map(float, process.communicate()[0].split())
+    return seconds, peak / (1e6 if sys.platform == "darwin" else 1e3)
+
+
+def pipeline(_, rng):
+    network, target = standard("alarm"), "HYPOVOLEMIA"
+    cases = draw_cases(network, 10**6, rng)
+    path, per_row = write_csv(cases, "million"), pyagrum_loop(network, cases, target)[0]
+    arguments = ("score", bif_path("alarm"), "--target", target, "-o")
+    table = Ratios("bnq score on alarm, CSV to CSV, whole process", "pyAgrum loop, pro rata")
+    seconds, peak = min(run_command(*arguments, SCRATCH / "scored.csv", path) for _ in range(2))
+    table.add(f"1,000,000 rows, file to file, peak {peak:.0f} MB", seconds, per_row * 10**6)
+    header, body = path.read_bytes().split(b"\n", 1)
+    seconds, peak = run_command(*arguments, os.devnull, "-", feed=[header, b"\n", *[body] * 10])
+    table.add(f"10,000,000 rows, piped, peak {peak:.0f} MB", seconds, per_row * 10**7)
+
+
+def pyagrum_learner(data, model):
+    learner = pyagrum.BNLearner(data, model, ["?"])
+    learner.useSmoothingPrior(1)
+    return learner
+
+
+def pgmpy_fit(network, frame):
+    from pgmpy.models import DiscreteBayesianNetwork
+    from pgmpy.parameter_estimator import DiscreteBayesianEstimator
+
+    model = DiscreteBayesianNetwork([(p, v.name) for v in network.variables for p in v.parents])
+    model.add_nodes_from(v.name for v in network.variables)
+    return model.fit(frame, estimator=DiscreteBayesianEstimator(prior_type="K2"))
+
+
+def fit(names, rng):
+    import pandas
+
+    files = Ratios(f"fit, {ROWS:,} complete rows from CSV", "the faster of pgmpy and pyAgrum")
+    frames = []
+    for name in names[:4]:
+        network = standard(name)
+        model, cases = to_pyagrum(network), draw_cases(network, ROWS, rng, empty=0)
+        path, frame = write_csv(cases, name), cases.to_pandas()
+
+        def read(path=path):
+            return pandas.read_csv(path, dtype="category", keep_default_na=False)
+
+        ours, fitted = best_time(lambda: bnq.fit(path, network))  # noqa: B023
+        agrum, learnt = best_time(
+            lambda: pyagrum_learner(str(path), model).learnParameters(model.dag())  # noqa: B023
+        )
+        last = network.variables[-1]
+        np.testing.assert_allclose(
+            np.sort(learnt.cpt(last.name).toarray(), None), np.sort(fitted[last.name].table, None)
+        )
+        counting = best_time(lambda: pgmpy_fit(network, frame), 1, 2)[0]  # noqa: B023
+        files.add(name, ours, min(agrum, counting + best_time(read)[0]))
+        frames.append((name, best_time(lambda: bnq.fit(frame, network))[0], counting))  # noqa: B023
+    files.close()
+    table = Ratios(f"fit, {ROWS:,} complete rows from a categorical data frame", "pgmpy")
+    for row in frames:
+        table.add(*row)
+    table.close()
+
+
+def pyagrum_iteration(network, cases):
+    """Seconds for a row in one iteration of EM."""
+    path, model = SCRATCH / "gaps.csv", to_pyagrum(network)
+    cases.to_pandas().to_csv(path, index=False, na_rep="?")
+    learner = pyagrum_learner(str(path), model)
+    learner.useEM(1e-12)
+    learner.EMsetMaxIter(1)
+    start = time.perf_counter()
+    learner.learnParameters(model.dag())
+    return (time.perf_counter() - start) / max(1, learner.EMnbrIterations()) / cases.num_rows
+
+
+def em(names, rng, rows=10_000, iterations=5):
+    table = Ratios(f"One EM iteration, {rows:,} rows, set-up included", "pyAgrum, pro rata")
+    for name in names:
+        network = standard(name)
+        cases = draw_cases(network, rows, rng)
+        work = from_cold(lambda: bnq.fit(cases, network, iterations=iterations))  # noqa: B023
+        theirs = pyagrum_iteration(network, cases[: 10_000 // len(network.variables)])
+        table.add(name, best_time(work)[0] / iterations, theirs * rows)
+    table.close()
+
+
+PARTS = {"score": score, "pipeline": pipeline, "fit": fit, "em": em}
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    options = command_line(__doc__, NETWORKS, tuple(PARTS))
+    for part in options.parts:
+        PARTS[part](options.networks, options.rng)

@@ -1,0 +1,200 @@
+"""A source's cells as the states of a network's variables."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from bnq.cases.items import Integers
+from bnq.cases.source import Part, Source
+from bnq.cases.spelling import Names, is_no_value
+from bnq.errors import BnqWarning, FileError, listing, suggestion
+from bnq.model.graph import ancestors, children_of
+from bnq.model.network import Network
+from bnq.runtime.budget import Budget
+from bnq.runtime.executor import map_blocks
+
+Result = TypeVar("Result")
+
+
+class CellError(Exception):
+    """Something is wrong in one row of a batch. Only the reader knows where in the file that is."""
+
+    def __init__(self, row: int, column: str, message: str) -> None:
+        self.row, self.column, self.message = int(row), column, message
+
+
+def read_batches(
+    source: Source, work: Callable[[pa.RecordBatch], Result], budget: Budget
+) -> Iterator[tuple[Result, int]]:
+    """`work` on each batch, on this machine's threads, with how much of the source is read."""
+
+    def read(_: None, part: Part) -> tuple[Part, int, Any]:
+        batch = source.parse(part)
+        try:
+            return part, batch.num_rows, work(batch) if batch.num_rows else None
+        except CellError as error:
+            return part, batch.num_rows, error
+
+    before = 0
+    for part, rows, result in map_blocks(read, None, source.parts, Budget(jobs=budget.threads)):
+        if isinstance(result, CellError):
+            line, row = source.line_of(part, result.row), f"row {before + result.row + 1}"
+            place = [source.name, row if line is None else f"line {line} ({row})"]
+            place += [f"column {result.column}"] * bool(result.column)
+            raise FileError(f"{', '.join(place)}: {result.message}")
+        before += rows
+        if rows:
+            yield result, part.done
+    if source.blank_rows:
+        warnings.warn(
+            f"Skipped {counted(sum(source.blank_rows), 'empty row')}. For a case with nothing "
+            "observed, write NA or ?.",
+            BnqWarning,
+            stacklevel=2,
+        )
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+class Distinct(NamedTuple):
+    """A column as its distinct values, of which the last stands for null."""
+
+    texts: list[str | None]
+    kind: pa.DataType
+    picks: Integers
+
+
+def distinct(column: pa.Array, name: str) -> Distinct:
+    try:
+        if pa.types.is_null(column.type) or pa.types.is_float16(column.type):
+            column = column.cast(pa.float32())
+        coded = column if pa.types.is_dictionary(column.type) else column.dictionary_encode()
+        texts = [*coded.dictionary.cast(pa.string()).to_pylist(), None]
+    except pa.ArrowException:
+        raise CellError(0, name, f"Values of type {column.type} cannot be states.") from None
+    picks = coded.indices
+    if picks.null_count:
+        picks = picks.cast(pa.int32()).fill_null(len(texts) - 1)
+    return Distinct(texts, coded.dictionary.type, picks.to_numpy())
+
+
+class Coding:
+    """Which column holds which variable. `nodes` and `positions` pair them, in the file's order."""
+
+    def __init__(self, network: Network, source: Source, ignored: Collection[str] = ()) -> None:
+        self._network, self._titles = network, source.schema.names
+        variables = variable_names(network)
+        found: dict[int, int] = {}
+        for position, title in enumerate(self._titles):
+            node = None if title in ignored else variables.find(title)
+            if node is not None and found.setdefault(node, position) != position:
+                raise FileError(
+                    f"{source.name}: The columns {self._titles[found[node]]!r} and {title!r} both "
+                    f"stand for {network.variables[node].name}. Rename or remove one."
+                )
+        if not found:
+            raise FileError(
+                f"{source.name}: No column is named after a variable. The columns are "
+                f"{listing([repr(title[:40]) for title in self._titles], 6) or 'missing'}, and the "
+                f"variables are {listing(variables.names, 6)}. Name them alike in a header."
+            )
+        self.nodes, self.positions = list(found), list(found.values())
+        taken = set(self.positions)
+        self.others = [title for i, title in enumerate(self._titles) if i not in taken]
+        self._states = [Names(network.variables[node].states) for node in self.nodes]
+        self._lookups: list[dict[str | None, int]] = [{None: len(s.names)} for s in self._states]
+        self.sizes = np.array([len(states.names) for states in self._states])
+        self._dtype = np.min_scalar_type(self.sizes.max() + 1)
+
+    def cells(self, batch: pa.RecordBatch) -> Integers:
+        """A line for each variable: each row's state, or the number of states if it is empty."""
+        cells = np.empty((len(self.nodes), batch.num_rows), self._dtype)
+        errors = []
+        for line, position in enumerate(self.positions):
+            texts, kind, picks = distinct(batch.column(position), self._titles[position])
+            states, lookup = self._states[line], self._lookups[line]
+            unknown = len(states.names) + 1
+            for text in texts:
+                if text not in lookup:
+                    state = states.state(str(text), kind)
+                    lookup[text] = unknown if state is None else state
+            codes = list(map(lookup.__getitem__, texts))
+            np.array(codes, self._dtype).take(picks, out=cells[line], mode="clip")
+            if unknown in codes and cells[line].max() == unknown:
+                row = int(cells[line].argmax())
+                errors.append((row, line, str(texts[picks[row]])))
+        if errors:
+            row, line, text = min(errors)
+            raise CellError(row, self._titles[self.positions[line]], self._unknown(line, text))
+        return cells
+
+    def _unknown(self, line: int, text: str) -> str:
+        name, states = self._network.variables[self.nodes[line]][:2]
+        if is_no_value(text):
+            return f"{text!r} could be a state of {name} or no value. Write the state's own name."
+        hint = suggestion(text, states)
+        advice = hint if hint.endswith("?") else f"Its states are {listing(states)}."
+        return f"{name} has no state {text[:60]!r}. {advice} For no value, write NA or nothing."
+
+
+def variable_names(network: Network) -> Names:
+    return Names([variable.name for variable in network.variables])
+
+
+class Decisions:
+    """A decision has no probabilities, so each row must say which were made above what it holds."""
+
+    def __init__(
+        self,
+        network: Network,
+        columns: Sequence[int],
+        asked: Collection[int],
+        given: Collection[int],
+    ) -> None:
+        self._network, self._lines = network, {node: line for line, node in enumerate(columns)}
+        self._asked = asked
+        children = children_of(network.graph.parents) if network.decisions else []
+        self._below = {
+            node: ancestors(children, [node]) for node in network.decisions if node not in given
+        }
+
+    def log_correction(self, cells: Integers) -> Any:
+        """What undoes the uniform tables that stand in for the decisions made in each row."""
+        sizes, correction = self._network.graph.sizes, 0.0
+
+        def is_given(node: int) -> Any:
+            if node in self._lines:
+                return cells[self._lines[node]] < sizes[node]
+            return np.zeros(cells.shape[1], bool)
+
+        for node, below in self._below.items():
+            is_needed = np.any([is_given(n) | (n in self._asked) for n in below], 0)
+            lacking = np.flatnonzero(is_needed & ~is_given(node))
+            if len(lacking):
+                name = self._network.variables[node].name
+                message = f"This case depends on the decision {name}. Give it in a column {name}."
+                raise CellError(lacking[0], "", message)
+            correction = correction + is_given(node) * np.log(sizes[node])
+        return correction
+
+
+def distinct_rows(cells: Integers) -> tuple[Integers, Integers]:
+    """The distinct rows of the cells, and which of them each row is."""
+    rows = np.ascontiguousarray(cells.T)
+    width = rows.shape[1] * rows.itemsize
+    keys = pa.Array.from_buffers(pa.binary(width), len(rows), [None, pa.py_buffer(rows)])
+    coded = keys.dictionary_encode()
+    picks = coded.indices.to_numpy()
+    if len(coded.dictionary) == len(rows):
+        return cells, picks
+    kept = np.frombuffer(
+        coded.dictionary.buffers()[1], rows.dtype, len(coded.dictionary) * len(cells)
+    )
+    return np.ascontiguousarray(kept.reshape(-1, len(cells)).T), picks

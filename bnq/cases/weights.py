@@ -1,0 +1,65 @@
+"""How much each case counts."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bnq.cases.coding import CellError, distinct
+from bnq.model.parts import Floats
+
+WEIGHT_COLUMNS = ("_log_weight", "_weight")
+
+
+class Weights(NamedTuple):
+    """`_weight` alone is a count. `_log_weight` is a sampler's, and has no scale of its own."""
+
+    position: int
+    is_logarithm: bool
+
+    @staticmethod
+    def among(titles: list[str]) -> Weights | None:
+        folded = [title.strip().casefold() for title in titles]
+        for name in WEIGHT_COLUMNS:
+            if name in folded:
+                return Weights(folded.index(name), name == "_log_weight")
+        return None
+
+    def read(self, batch: pa.RecordBatch) -> Floats:
+        column, title = batch.column(self.position), batch.schema.names[self.position]
+        try:
+            plain = pc.utf8_trim_whitespace(column) if column.type == pa.string() else column
+            values = plain.cast(pa.float64(), safe=False).fill_null(self._if_empty).to_numpy()
+        except pa.ArrowException:
+            texts, _, picks = distinct(column, title)
+            values = np.array(list(map(self._number, texts)))[picks]
+        wrong = np.flatnonzero(~((values < np.inf) & (self.is_logarithm | (values >= 0))))
+        if len(wrong):
+            wanted = "a logarithm" if self.is_logarithm else "a number, 0 or more"
+            cell = column[wrong[0]].as_py()
+            raise CellError(wrong[0], title, f"{cell!r} is no weight. Write {wanted}.")
+        return values  # type: ignore[no-any-return]
+
+    def scaled(self, blocks: list[Floats]) -> list[Floats]:
+        """A sampler's weights sum to the effective sample size, which the prior is set against."""
+        if not self.is_logarithm:
+            return blocks
+        top = max(block.max() for block in blocks)
+        if top == -np.inf:
+            return [np.zeros(len(block)) for block in blocks]
+        blocks = [np.exp(block - top) for block in blocks]
+        scale = sum(block.sum() for block in blocks) / sum((block**2).sum() for block in blocks)
+        return [block * scale for block in blocks]
+
+    @property
+    def _if_empty(self) -> float:
+        return -np.inf if self.is_logarithm else np.nan  # the logarithm of zero is written as null
+
+    def _number(self, text: str | None) -> float:
+        try:
+            return float(text) if text and text.strip() else self._if_empty
+        except ValueError:
+            return np.nan

@@ -1,0 +1,68 @@
+"""bnq score"""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from bnq.cli import options as shared
+from bnq.cli.inputs import open_inputs
+from bnq.cli.rows import emit_rows, row_format, row_format_options
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+
+@click.command()
+@shared.network_argument
+@click.argument("cases", type=click.Path(allow_dash=True))
+@click.option(
+    "-t", "--target", "targets", metavar="X", multiple=True, help="Predict X. Repeatable."
+)
+@click.option("--fill", is_flag=True, help="Give empty cells their jointly most probable states.")
+@shared.evidence_options
+@shared.budget_options
+@row_format_options
+@shared.encoding_option
+def score(network: str, cases: str, targets: tuple[str, ...], fill: bool, **options: Any) -> None:
+    """Answer one question for every row of a table.
+
+    CASES is CSV, TSV, JSON Lines or Parquet, or - for stdin. Each column that is named after a
+    variable is evidence, except a target's own. Empty, NA and ? mean unobserved.
+
+    \b
+      bnq score sprinkler days.csv --target Rain -o scored.csv
+      bnq score sprinkler days.csv --fill
+    """
+    if network == cases == "-":
+        raise click.UsageError("The network and the cases cannot both come from stdin.")
+    is_table = row_format(options) == "table"
+    engine, given, source = open_inputs(network, options)
+    names = [part for name in targets for part in _listed(name, engine.network.find(name))]
+    stream = engine.score_stream(cases, names, given, fill=fill, encoding=options["encoding"])
+
+    def heading(console: Console) -> None:
+        from bnq.render.console import print_heading
+
+        title = f"{stream.rows:,} case{'s' * (stream.rows != 1)} scored"
+        print_heading(console, title, source, ", ".join(map(str, given)))
+
+    pinned = 0 if fill else stream.result_columns
+    emit_rows(options, stream.schema, stream, engine.budget, heading=heading, pinned=pinned)
+    sys.stdout.flush()
+    for tally in stream.accuracies:
+        if tally.rows:
+            from bnq.render.console import console_on
+            from bnq.render.scores import print_accuracy
+
+            console = console_on(sys.stderr)
+            if is_table or tally is not stream.accuracies[0]:
+                console.print()
+            print_accuracy(console, tally)
+
+
+def _listed(typed: str, node: int | None) -> list[str]:
+    """`--target A,B` is two targets, unless a variable has that very name."""
+    return [typed] if node is not None else [name.strip() for name in typed.split(",")]

@@ -1,0 +1,19 @@
+import pytest
+
+from bnq.cases import layout
+
+
+@pytest.fixture(params=["chosen", "dense", "sparse"])
+def every_layout(request, monkeypatch):
+    """Small networks would be one table. This makes them take the paths of large ones, too."""
+    if request.param != "chosen":
+        monkeypatch.setattr(layout, "_LARGEST_TABLE", 8)
+
+        def forced(outline, order):
+            sparse = outline.gappy if request.param == "sparse" else frozenset()
+            return layout.RowPlan(outline, order, sparse)
+
+        monkeypatch.setattr(layout, "_dense_or_sparse", forced)
+    layout.plan_rows.cache_clear()
+    yield
+    layout.plan_rows.cache_clear()

@@ -1,0 +1,76 @@
+"""A real scheduler and two worker processes, all on loopback."""
+
+import os
+import signal
+import socket
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import bnq
+from bnq.cases import source
+from bnq.runtime import cluster
+from tests.cases.helpers import drawn_columns
+from tests.generators import grid
+
+distributed = pytest.importorskip("distributed")
+pytestmark = pytest.mark.filterwarnings("ignore::bnq.BnqWarning")
+
+NETWORK = grid(4, size=3)
+CASES = pa.table(
+    drawn_columns(np.random.default_rng(0), NETWORK, 40_000, empty=0.2) | {"id": range(40_000)}
+)
+
+
+def local_cluster(workers):
+    return distributed.LocalCluster(
+        n_workers=workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+    )
+
+
+@pytest.fixture(scope="module")
+def address():
+    with local_cluster(2) as running:
+        yield running.scheduler_address
+
+
+def test_em_and_sampling_give_what_threads_give(address):
+    here, there = (bnq.fit(CASES, NETWORK, iterations=2, scheduler=s) for s in (None, address))
+    assert bnq.dumps(here) == bnq.dumps(there)
+    here, there = (bnq.Engine(NETWORK, scheduler=s).sample(70_000, seed=1) for s in (None, address))
+    assert here.equals(there)
+
+
+def test_a_workers_error_arrives_as_it_is(address):
+    with pytest.raises(bnq.BudgetError, match="One case needs"):
+        bnq.Engine(NETWORK, memory=50, scheduler=address).score(CASES[:5], "V5")
+
+
+def test_no_row_is_lost_or_repeated_when_a_worker_is_killed(address, monkeypatch):
+    monkeypatch.setattr(source, "_MOST_ROWS", 2000)
+    with distributed.Client(address) as client:
+        victim = min(client.run(os.getpid).values())
+    stream = bnq.Engine(NETWORK, scheduler=address).score_stream(CASES, "V5", fill=True)
+    batches = []
+    for batch in stream:
+        batches.append(batch)
+        if len(batches) == 3:
+            os.kill(victim, signal.SIGKILL)
+    assert len(batches) >= 20
+    assert pa.Table.from_batches(batches).equals(bnq.Engine(NETWORK).score(CASES, "V5", fill=True))
+
+
+def test_a_scheduler_that_does_not_answer_is_a_clear_error(monkeypatch):
+    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 0.2)
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        engine = bnq.Engine(NETWORK, scheduler=f"tcp://127.0.0.1:{silent.getsockname()[1]}")
+        with pytest.raises(bnq.QueryError, match="No Dask scheduler answers"):
+            engine.score(CASES[:5], "V5")
+
+
+def test_a_cluster_without_workers_is_a_clear_error(monkeypatch):
+    monkeypatch.setattr(cluster, "WORKER_SECONDS", 0.2)
+    with local_cluster(0) as empty, pytest.raises(bnq.BudgetError, match="dask worker"):
+        bnq.Engine(NETWORK, scheduler=empty.scheduler_address).score(CASES[:5], "V5")

@@ -1,0 +1,159 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+
+import bnq
+from bnq import BnqWarning, Engine, Network, NoisyMax, Variable
+from bnq.cases.inference import RowModel
+from tests.cases.helpers import (
+    drawn_columns,
+    joint_table,
+    marginal,
+    random_columns,
+    restricted,
+    rows_of,
+)
+from tests.generators import network_from_parents, random_network, seeds
+
+pytestmark = pytest.mark.filterwarnings("ignore::bnq.BnqWarning")
+
+
+def enumerated_counts(network, columns, weights):
+    joint = joint_table(network)
+    tables = [restricted(network, joint, row) for row in rows_of(columns)]
+    total = sum((w * t / t.sum() for w, t in zip(weights, tables) if t.any()), 0 * joint)
+    return [marginal(network, total, [*v.parents, v.name]) for v in network.variables]
+
+
+def rows_normalised(counts):
+    return counts / counts.sum(-1, keepdims=True)
+
+
+@settings(max_examples=60)
+@given(rng=seeds)
+def test_expected_counts_match_enumeration(every_layout, rng):
+    network = random_network(rng, spread=rng.choice([1, 30]))
+    columns, weights = random_columns(rng, network, 10), rng.random(10) + 0.1
+    cells = [[(*network[name].states, None).index(c) for c in its] for name, its in columns.items()]
+    model = RowModel(network.graph, list(map(network.node, columns)), 1 << 30, 10)
+    expected = enumerated_counts(network, columns, weights)
+    for node, table in model.expected_counts(np.array(cells, np.uint8), weights).items():
+        assert table == pytest.approx(expected[node], abs=1e-10)
+
+
+@settings(max_examples=30)
+@given(rng=seeds)
+def test_fitted_tables_are_their_own_expected_counts_plus_the_prior(rng):
+    network, empty = random_network(rng, most=5), rng.choice([0, 0.25])
+    columns, weights = drawn_columns(rng, network, 40, empty), rng.integers(1, 4, 40)
+    fitted = bnq.fit(columns | {"_weight": weights}, network, pseudo_count=0.5)
+    for variable, counts in zip(fitted.variables, enumerated_counts(fitted, columns, weights)):
+        tolerance = 1e-4 if empty else 1e-14
+        assert variable.table == pytest.approx(rows_normalised(counts + 0.5), abs=tolerance)
+
+
+def test_a_hidden_class_is_found_from_a_structure_without_numbers():
+    sharp, flat = np.array([[0.9, 0.1], [0.15, 0.85]]), np.full((2, 2), 0.5)
+    hidden = Variable("H", ("a", "b"), (), np.array([0.3, 0.7]))
+    signs = [Variable(f"X{n}", ("y", "n"), ("H",), sharp) for n in range(5)]
+    columns = drawn_columns(np.random.default_rng(0), Network([hidden, *signs]), 5000)
+    del columns["H"]
+    blank = Network([hidden._replace(table=flat[0]), *[v._replace(table=flat) for v in signs]])
+    with pytest.warns(BnqWarning, match="No case has a value for H"):
+        assert sorted(bnq.fit(columns, blank)["H"].table) == pytest.approx([0.3, 0.7], abs=0.03)
+    # A network's own numbers say which state is which.
+    assert bnq.fit(columns, Network([hidden, *signs]))["X0"].table == pytest.approx(sharp, abs=0.03)
+
+
+@pytest.mark.parametrize("absent", [0, 2])
+def test_noisy_max_parameters_are_learnt(absent):
+    turn = slice(None, None, -1 if absent else 1)
+
+    def network(first, second, leak):
+        effects = tuple(np.array([[1, 0, 0], row])[:, turn] for row in (first, second))
+        noisy = NoisyMax(absent, effects, np.array(leak)[turn])
+        causes = [Variable(name, ("off", "on"), (), np.full(2, 0.5)) for name in "AB"]
+        return Network([*causes, Variable("E", ("x", "y", "z"), ("B", "A"), noisy_max=noisy)])
+
+    truth = network([0.2, 0.3, 0.5], [0.4, 0.5, 0.1], [0.9, 0.08, 0.02])
+    columns = drawn_columns(np.random.default_rng(0), truth, 40_000, empty=0.1)
+    found, wanted = (
+        bnq.fit(columns, network(*[[1 / 3] * 3] * 3))["E"].noisy_max,
+        truth["E"].noisy_max,
+    )
+    assert np.array(found.effects) == pytest.approx(np.array(wanted.effects), abs=0.02)
+    assert found.leak == pytest.approx(wanted.leak, abs=0.02)
+    assert found.effects[0][0, absent] == 1
+
+
+def test_decisions_and_utilities_are_kept():
+    network = bnq.load("wildcatter")
+    fitted = bnq.fit(drawn_columns(np.random.default_rng(0), network, 20_000), network)
+    assert (fitted.decisions, len(fitted.utilities)) == (network.decisions, len(network.utilities))
+    assert joint_table(fitted) == pytest.approx(joint_table(network), abs=0.01)
+
+
+def test_log_weights_count_even_where_the_weights_underflow():
+    network = network_from_parents([[]])
+    cases = {"V0": ["s0", "s1", "s1"], "_weight": [0, 0, 0]}
+    fitted = bnq.fit(cases | {"_log_weight": [-2000 + np.log(3), -2000, None]}, network)
+    assert fitted["V0"].table == pytest.approx(rows_normalised(np.array([1.2, 0.4]) + 1))
+    with pytest.raises(bnq.FileError, match="sum to 0"):
+        bnq.fit(cases, network)
+    with pytest.raises(bnq.FileError, match="row 2, column _weight: 'heavy' is no weight"):
+        bnq.fit(cases | {"_weight": ["1", "heavy", "-1"]}, network)
+
+
+def test_rows_without_support_are_uniform_and_reported():
+    with pytest.warns(BnqWarning, match=r"supports 1 row of the tables.*\n  P\(V1 \| V0=s1\)"):
+        fitted = bnq.fit(
+            {"V0": ["s0"], "V1": ["s1"]}, network_from_parents([[], [0]]), pseudo_count=0
+        )
+    assert fitted["V1"].table.tolist() == [[0, 1], [0.5, 0.5]]
+
+
+def test_em_says_when_it_has_not_settled_and_ignores_the_threads():
+    network = network_from_parents([[], [0], [0, 1], [2]], size=3)
+    columns = drawn_columns(np.random.default_rng(0), network, 300, empty=0.4)
+    with pytest.warns(BnqWarning, match="EM stopped after 2 iterations"):
+        one, two = (bnq.fit(columns, network, iterations=2, jobs=jobs) for jobs in (1, 2))
+    assert bnq.dumps(one) == bnq.dumps(two)
+
+
+def test_naive_bayes_takes_its_states_from_the_cases():
+    rng = np.random.default_rng(0)
+    cases = {
+        "id": [f"p{n}" for n in range(60)],
+        "height": rng.normal(170, 9, 60).round(1),
+        "Rooms": [10.0, 2.0, np.nan] * 20,
+        "colour": ["Red", "red ", "red", "Blue", "NA", "Blue"] * 10,
+        "blank": [None] * 60,
+        "Class": ["b", "a"] * 30,
+    }
+    left_out = r"id \(an identifier\), height \(a continuous measure\), blank \(empty\)"
+    with pytest.warns(BnqWarning, match=left_out):
+        network = bnq.fit(cases, naive_bayes="class")
+    assert [v[:3] for v in network.variables] == [
+        ("Class", ("a", "b"), ()),
+        ("Rooms", ("2", "10"), ("Class",)),
+        ("colour", ("Blue", "red"), ("Class",)),
+    ]
+    assert network["colour"].table == pytest.approx(
+        np.array([[21 / 32, 11 / 32], [1 / 22, 21 / 22]])
+    )
+    assert Engine(network).score(cases, "Class")["log_evidence"].null_count == 0
+
+
+@pytest.mark.parametrize(
+    ("cases", "options", "words"),
+    [
+        ({"Rain": ["true"]}, {}, "in one way"),
+        ({"Rain": []}, {"network": "sprinkler"}, "no cases"),
+        ({"Rain": ["true"]}, {"network": "sprinkler", "pseudo_count": -1}, "pseudo-count"),
+        ({"Rain": ["true"]}, {"naive_bayes": "Rian"}, "Did you mean Rain"),
+        ({"id": range(50)}, {"naive_bayes": "id"}, "is an identifier"),
+    ],
+)
+def test_a_fit_that_cannot_be_made_is_refused(cases, options, words):
+    with pytest.raises(bnq.BnqError, match=words):
+        bnq.fit(cases, **options)
