@@ -132,13 +132,8 @@ def _table(scanner: Scanner, place: int) -> Table | None:
     end = scanner.text.find("}", start)
     body = scanner.text[start:end]
     parts = body.replace(")", "(").split("(")
-    rows = len(parts) // 2
-    if (
-        end < 0
-        or parts[0].strip()
-        or '"' in body
-        or not 0 < rows == body.count(";") == (len(parts) - 1) / 2
-    ):
+    only_rows = not parts[0].strip() and '"' not in body and "property" not in body
+    if end < 0 or not only_rows or not 1 < len(parts) == 2 * body.count(";") + 1:
         return _table_by_statement(scanner, place)
     scanner.position = end + 1
     table = Table(parts[2::2], place, partial(_row_place, start, parts))

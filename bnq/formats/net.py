@@ -15,7 +15,8 @@ _HEAD = re.compile(
     r"(net|class|node|decision|utility|function|instance|potential)\b\s*+(.*)",
     re.S | re.I,
 )
-_ITEM = re.compile(rf'{ESCAPED_STRING}|[^\s(),"]++', re.S)
+_BARE_ITEM = re.compile(r'[^\s(),"]++')
+_ITEM = re.compile(f"{ESCAPED_STRING}|{_BARE_ITEM.pattern}", re.S)
 _KINDS = {"node": CHANCE, "decision": DECISION, "utility": UTILITY}
 
 _Potential = tuple[str, int, Attributes]
@@ -64,6 +65,11 @@ def _blocks(
 
 
 def _items(text: str) -> list[str]:
+    parts = text.split('"')
+    if len(parts) > 1 and "\\" not in text and not "".join(parts[::2]).strip("() \t\n"):
+        return [part.strip() for part in parts[1::2]]
+    if len(parts) == 1:
+        return _BARE_ITEM.findall(text)
     return [unquote(item).strip() for item in _ITEM.findall(text)]
 
 
@@ -103,6 +109,7 @@ def _potential(draft: Draft, header: str, place: int, attributes: Attributes) ->
         return
     table = flat_table(*attributes["data"]) if "data" in attributes else None
     node = draft.attach(names + _items(parents), place, table)
-    needs_table = node and not (table or node.is_faulty or draft.structure_only)
-    if node and needs_table and "model_data" in attributes:
+    if not node or node.is_faulty or node.kind == DECISION or draft.structure_only:
+        return
+    if not table and "model_data" in attributes:
         draft.refuse(node, "is given by expressions", "Have Hugin generate its table.")

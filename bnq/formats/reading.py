@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import gc
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from importlib import import_module
 
 from bnq.errors import BnqWarning, FileError, listing
@@ -22,9 +21,20 @@ def read(
     text: str, name: str, structure_only: bool = False
 ) -> tuple[Network | None, list[Problem]]:
     """The network, unless there is an error, and every problem in the order of the lines."""
-    draft, network = Draft(name, structure_only), None
+    # Reading makes many objects and frees few, so searching them for cycles only costs time.
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return _read(text, Draft(name, structure_only))
+    finally:
+        if was_collecting:
+            gc.enable()
+
+
+def _read(text: str, draft: Draft) -> tuple[Network | None, list[Problem]]:
+    network = None
     kind = detect(text)
-    with suppress(Unreadable), _collector_paused():
+    with suppress(Unreadable):
         import_module(f"bnq.formats.{_READERS.get(kind, kind)}").read(text, draft)
         if draft.findings:
             findings = listing(finding for _, finding in draft.findings)
@@ -32,18 +42,6 @@ def read(
             draft.warn(draft.findings[0][0], f"{message} Give them with --given if you want them.")
         network = build(draft)
     return network, sorted(draft.problems, key=lambda problem: problem.line or len(text))
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Reading makes many objects and frees few, so searching them for cycles only costs time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def accept(network: Network | None, problems: list[Problem]) -> Network:

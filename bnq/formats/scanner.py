@@ -144,7 +144,7 @@ class Scanner:
 
     def _check_ended(self, name: str, value: str) -> None:
         """A lost `;` must not hide the next attribute, or pass it off as part of this one."""
-        keys = re.findall(r"\b(\w++)\s*+=", re.sub(ESCAPED_STRING, "", value, flags=re.S))
+        keys = re.findall(r"\b(\w++)\s*+=(?!=)", re.sub(ESCAPED_STRING, "", value, flags=re.S))
         if keys and not _VITAL.isdisjoint([name, *keys]):
             self.draft.fail(self.start, f"The value of {shown(name)} runs on. End it with a ;.")
 

@@ -133,5 +133,5 @@ def _display_text(draft: Draft, genie: Element) -> None:
     draft.description = content(genie.find("comment"))
     for element in genie.iter("node"):
         if node := draft.nodes.get(element.get("id", "")):
-            node.label = content(element.find("name"))
-            node.description = content(element.find("comment"))
+            node.label = element.findtext("name", "").strip()
+            node.description = element.findtext("comment", "").strip()

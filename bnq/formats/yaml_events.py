@@ -43,6 +43,10 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, draft: Draft) -> NoRet
         draft.fail(number + 1, _TOO_DEEP)
     if "\t" in lines[number]:
         remedy = "Use spaces, not tabs."
+    elif "\xa0" in "".join(lines[max(number - 1, 0) : number + 1]):
+        remedy = "Replace the no-break space on this line or the one above with a plain one."
+    elif lines[number].startswith("```"):
+        remedy = "Remove the Markdown fences."
     elif (
         opened
         and opened.line < number

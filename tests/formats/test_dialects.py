@@ -52,6 +52,11 @@ def test_bif_default_and_wildcard_rows():
     assert network["Crop"].table[..., 0].tolist() == [[0.5, 0.5], [1, 1], [0.5, 0]]
 
 
+def test_a_bif_property_may_stand_among_the_rows():
+    text = sample("bnlearn.bif", ("  (clay, dry)", "  property at = (1, 2);\n  (clay, dry)"))
+    assert_allclose(bnq.loads(text)["Crop"].table[..., 0], GOOD)
+
+
 def test_a_wrong_state_count_is_noted():
     with pytest.warns(bnq.BnqWarning, match="line 3: Soil declares 2 states but lists 3"):
         assert len(bnq.loads(sample("bnlearn.bif", ("[ 3 ]", "[ 2 ]")))["Soil"].states) == 3

@@ -25,21 +25,23 @@ _NEEDS_QUOTES = re.compile(r"[\s,;|(){}]|//|/\*")
 def write(network: Network) -> Iterator[str]:
     require_direction(network, "BIF")
     require_only_chance(network, "BIF")
-    variables, _ = renamed(with_tables(network.variables, "BIF"), (), "BIF", _respell, _respell)
+    variables, _ = renamed(
+        with_tables(network.variables, "BIF"), (), "BIF", _respell_name, _respell_state
+    )
     states = {v.name: [_name(state) for state in v.states] for v in variables}
     yield f"network {_name(_text(network.name) or 'unknown')} {{"
     yield from _properties("", network.description)
     yield "}"
     for variable in variables:
-        yield f"variable {_name(variable.name)} {{"
+        yield f"variable {variable.name} {{"
         its = states[variable.name]
         yield f"  type discrete [ {len(its)} ] {{ {', '.join(its)} }};"
         yield from _properties(variable.label, variable.description)
         yield "}"
     for name, _, parents, table, *_ in variables:
         assert table is not None
-        given = f" | {', '.join(map(_name, parents))}" if parents else ""
-        yield f"probability ( {_name(name)}{given} ) {{"
+        given = f" | {', '.join(parents)}" if parents else ""
+        yield f"probability ( {name}{given} ) {{"
         for case, row in zip(
             product(*[states[parent] for parent in parents]), row_texts(table, ", ")
         ):
@@ -47,7 +49,11 @@ def write(network: Network) -> Iterator[str]:
         yield "}"
 
 
-def _respell(name: str) -> str:
+def _respell_name(name: str) -> str:
+    return identifier(name) if " " in name else _respell_state(name)
+
+
+def _respell_state(name: str) -> str:
     return identifier(name) if _BREAKS_READERS.search(name) else name
 
 

@@ -36,9 +36,7 @@ def write(network: Network) -> Iterator[str]:
         yield from (f"  <GIVEN>{xml_text(parent)}</GIVEN>" for parent in part.parents)
         table = part.values if isinstance(part, Utility) else part.table
         if table is not None:
-            yield "  <TABLE>"
-            yield from (f"    {row}" for row in row_texts(table))
-            yield "  </TABLE>"
+            yield f"  <TABLE>{' '.join(row_texts(table))}</TABLE>"
         yield "</DEFINITION>"
     yield "</NETWORK>"
     yield "</BIF>"
