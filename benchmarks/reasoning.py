@@ -11,7 +11,8 @@ from benchmarks.harness import best_time, duration, print_row
 from bnq.model.graph import ancestors, children_of
 from tests.analysis import diagrams
 
-NETWORKS = ["asia", "child", "insurance", "alarm", "hailfinder", "hepar2", "win95pts", "andes", "pigs", "munin2", "munin"]
+SLOW = ("link", "mildew", "munin1", "munin3", "munin4")
+NETWORKS = [name for name in harness.STANDARD[3:] if name not in SLOW]
 DIAGRAM_BASES = ("alarm", "hailfinder", "hepar2", "win95pts", "andes")
 
 

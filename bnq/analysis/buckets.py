@@ -16,7 +16,7 @@ from bnq.exact.passes import Run
 from bnq.exact.plan import Pace, Plan, Tree
 from bnq.model.network import Network
 from bnq.model.parts import Floats, Scope
-from bnq.runtime.budget import Budget, format_seconds
+from bnq.runtime.budget import Budget, Deadline, format_seconds
 
 Leaf = tuple[Scope, Floats]  # a table of logarithms
 _REMEDY = "Try another --order, or drop --order and --explain, which rule out some savings."
@@ -110,7 +110,8 @@ def run_of(
         raise BudgetError(
             f"This order needs about {needed}, and the budget is {allowed}. {_REMEDY}"
         )
-    return Run(plan, [logs for _, logs in leaves], None, arithmetic, budget.jobs), places
+    deadline, logs = Deadline(budget.seconds), [table for _, table in leaves]
+    return Run(plan, logs, None, arithmetic, budget.jobs, lambda _: deadline.check()), places
 
 
 def below_maxima(root: Table) -> list[Table]:

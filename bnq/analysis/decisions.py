@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import warnings
 from functools import cached_property
 from math import isfinite, isnan
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from bnq.analysis.factors import Factor, gradients, product_of
+from bnq.analysis.factors import ROUNDING, Factor, gradients, product_of
 from bnq.analysis.induction import Diagram
-from bnq.errors import BnqWarning, BudgetError, QueryError, listing
+from bnq.analysis.information import Information, information_values
+from bnq.errors import QueryError
 from bnq.exact.answering import table_rows
 from bnq.exact.arithmetic import log
 from bnq.exact.solver import Solver
@@ -19,8 +19,6 @@ from bnq.model.evidence import Evidence
 from bnq.model.graph import ancestors
 from bnq.model.parts import Floats
 from bnq.runtime.budget import Deadline
-
-_ROUNDING = 1e-12  # utilities whose ratio is this near to 1 are the same
 
 
 class Rule(NamedTuple):
@@ -34,11 +32,6 @@ class Policy(NamedTuple):
     depends_on: list[str]
     counts_all_utilities: bool  # if not, `options` leaves out some that the choice cannot change
     rules: list[Rule]
-
-
-class Information(NamedTuple):
-    variable: str
-    value: float | None  # None if it could not be found within the budget
 
 
 class Strategy:
@@ -80,18 +73,7 @@ class Strategy:
     @cached_property
     def information(self) -> list[Information]:
         """What it is worth to learn each variable before the first decision, best first."""
-        nodes, deadline = self._diagram.observable_first(), Deadline(self._budget.seconds)
-        found = []
-        for done, node in enumerate(nodes):
-            self._budget.report("Valuing information", done, len(nodes))
-            found.append(
-                Information(self._network.variables[node].name, self._gain(node, deadline))
-            )
-        self._budget.report("Valuing information", 1, 1)
-        if missing := [name for name, value in found if value is None]:
-            note = f"The value of knowing {listing(missing)} needs more --memory or --timeout."
-            warnings.warn(note, BnqWarning, stacklevel=3)
-        return sorted(found, key=lambda entry: 1 if entry.value is None else -entry.value)
+        return information_values(self._diagram, self.expected_utility)
 
     def to_dict(self, information: bool = True) -> dict[str, Any]:
         fields = {
@@ -105,14 +87,6 @@ class Strategy:
         if information:
             fields["information"] = [entry._asdict() for entry in self.information]
         return fields
-
-    def _gain(self, node: int, deadline: Deadline) -> float | None:
-        try:
-            informed = self._diagram.solve(deadline, (node,)).expected_utility
-        except BudgetError:
-            return None
-        gain = informed - self.expected_utility
-        return gain if gain > _ROUNDING * abs(informed) else 0.0
 
     def _shares(self, choices: list[Any]) -> list[Floats]:
         """The probability of each past of each decision, with the policies as its tables."""
@@ -162,4 +136,4 @@ def decide(solver: Solver, evidence: Evidence) -> Strategy:
 def _first_best(utilities: Floats) -> Any:
     """Along the last axis, so that rounding does not choose among equal options."""
     best = utilities.max(-1, keepdims=True)
-    return np.asarray((utilities >= best - _ROUNDING * abs(best)).argmax(-1))
+    return np.asarray((utilities >= best - ROUNDING * abs(best)).argmax(-1))

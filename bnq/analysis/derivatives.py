@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnq.analysis.factors import Factor, Gradients, gradients, index_of, product_of
+from bnq.analysis.factors import ROUNDING, Factor, Gradients, gradients, index_of, product_of
 from bnq.exact.arithmetic import log
 from bnq.exact.problem import Problem, with_likelihoods
 from bnq.exact.solver import Solver
@@ -22,7 +22,6 @@ from bnq.model.graph import connected
 from bnq.model.parts import Floats
 from bnq.model.query import Query
 
-ROUNDING = 1e-12  # numbers whose ratio is this near to 1 are the same
 _LARGEST_LOG = 700.0
 
 
@@ -48,7 +47,7 @@ def derivatives(solver: Solver, query: Query) -> Derivatives:
 
     ones = [Factor((node,), np.ones(len(weights))) for node, weights in event.items()]
     problem = product_of(factors + ones, graph.sizes)
-    whole = gradients(problem, range(len(problem.tables)), solver.budget)
+    whole = gradients(problem, range(len(problem.tables)), solver.budget, runs=2)
     if whole.total.is_zero():
         raise _impossible(solver, query)
     weights = list(event.values())

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from itertools import pairwise
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from bnq.exact.arithmetic import LOG_MAX, LOG_SUM, Scaled
 from bnq.exact.enumeration import Enumeration
 from bnq.exact.passes import Run
 from bnq.exact.plan import UP, UP_AND_DOWN, UP_AND_TRACEBACK
-from bnq.exact.planner import best_order
+from bnq.exact.planner import best_plan, too_costly
 from bnq.exact.problem import Shape
 from bnq.exact.solver import Solver
 from bnq.exact.traceback import States, best_assignments
@@ -27,8 +28,6 @@ from bnq.model.answers import Answer
 from bnq.model.evidence import Evidence
 from bnq.model.parts import Floats, Scope
 from bnq.model.query import Query
-
-_MOST_PLANNING_SECONDS = 5.0
 
 
 def answer_step_by_step(
@@ -80,8 +79,12 @@ class _Schedule:
         for node in first:
             self._buckets.remove(node, "observe" if node in evidence.observed else operation)
         shape = Shape([table.scope for table in self._buckets.left], self._sizes, keep)
-        for node in best_order(shape, min(shape.quick_plan.seconds(UP), _MOST_PLANNING_SECONDS)):
-            self._buckets.remove(node, operation)
+        plan = best_plan(shape, UP, self._buckets.budget)
+        if plan.is_hopeless:
+            raise too_costly(plan, UP, self._buckets.budget)
+        for step in plan.steps:
+            for node in step.summed:
+                self._buckets.remove(node, operation)
 
 
 def _require_sums_first(book: Textbook, order: list[int], maximised: set[int]) -> None:
@@ -147,15 +150,15 @@ class _Stepwise:
         return [(value, known | states) for value, states in found]
 
     def _sum(self, root: Table) -> Scaled:
-        pace = UP._replace(keeps_results=self._explain)
-        run, places = run_of(root, self._sizes, LOG_SUM, pace, self.budget)
-        result = run.up(keep_results=self._explain)
+        run, places = run_of(root, self._sizes, LOG_SUM, UP, self.budget)
+        run.values = _SmallOnesStay(run.values)
+        result = run.up()
         self._note_values(run, places)
         return result
 
     def _note_values(self, run: Run, places: dict[Table, int]) -> None:
         for table, place in places.items() if self._explain else ():
-            if table.operation and run.values[place].size <= MOST_VALUES:
+            if table.operation and _is_small(run.values[place]):
                 axes = list(map(run.plan.scopes[place].index, table.scope))
                 self._logs[table] = run.values[place].transpose(axes)
 
@@ -186,6 +189,18 @@ class _Stepwise:
             return book.cost(_Schedule(self._solver, book, targets, then, []).steps)
         except BudgetError:
             return None  # the order given is better than any that the search finds
+
+
+class _SmallOnesStay(list[Any]):
+    """A run's arrays. It frees each one after use, but those small enough to show are kept."""
+
+    def __setitem__(self, place: Any, values: Any) -> None:
+        if values is not None or not _is_small(self[place]):
+            super().__setitem__(place, values)
+
+
+def _is_small(values: Floats | None) -> bool:
+    return values is not None and values.size <= MOST_VALUES
 
 
 class _RecordedEnumeration(Enumeration):

@@ -13,6 +13,7 @@ from bnq.exact.problem import Problem, Shape
 from bnq.model.parts import Floats, Scope
 from bnq.runtime.budget import Budget
 
+ROUNDING = 1e-12  # numbers whose ratio is this near to 1 are the same
 _ALL = slice(None)
 
 
@@ -50,9 +51,9 @@ def product_of(factors: Sequence[Factor], sizes: Sequence[int], keep: Scope = ()
     return Problem(shape, [factor.table for factor in factors], [factor.span for factor in factors])
 
 
-def gradients(problem: Problem, leaves: range, budget: Budget) -> Gradients:
+def gradients(problem: Problem, leaves: range, budget: Budget, runs: int = 1) -> Gradients:
     """One pass up and one down. No state is ruled out, since a zero has a derivative too."""
-    plan = best_plan(problem.shape, UP_AND_DOWN, budget)
+    plan = best_plan(problem.shape, UP_AND_DOWN, budget, runs)
     require_affordable(plan, UP_AND_DOWN, budget)
     tables, spans = problem.shape.padded(problem.tables, problem.spans)
 

@@ -20,12 +20,12 @@ from bnq.exact import tasks
 from bnq.exact.solver import Solver
 from bnq.model.evidence import Evidence
 from bnq.model.factors import measure
-from bnq.model.graph import children_of, topological_order
+from bnq.model.graph import topological_order
 from bnq.model.notation import Term
 from bnq.model.parts import Floats, Scope
 from bnq.runtime.budget import Deadline
 
-_START = -1  # the stage before any decision, at which only the evidence is known
+START = -1  # the stage before any decision, at which only the evidence is known
 _COPIES = 4  # of a decision's table, while it is added up and maximised
 
 
@@ -43,17 +43,16 @@ class Solution(NamedTuple):
     stages: list[Stage]
 
 
-class _Payoff(NamedTuple):
+class Payoff(NamedTuple):
     scope: Scope
     table: Floats
     sources: int = 1  # how many of the diagram's utilities it stands for
 
 
 class _Knowledge(NamedTuple):
-    """The first stage at which each node is known, and at which it lies above something known."""
-
-    known: dict[int, int]
-    informed: dict[int, int]
+    known: dict[int, int]  # the first stage at which each node is known
+    # Each node's children, with the first stage at which the child or a descendant is known.
+    informed: dict[int, list[tuple[int, int]]]
 
 
 class Diagram:
@@ -61,11 +60,10 @@ class Diagram:
 
     def __init__(self, solver: Solver, evidence: Evidence) -> None:
         network, graph = solver.network, solver.network.graph
-        self.solver = solver
+        self.solver, self.evidence = solver, evidence
         self.observed = solver.settled(evidence).observed
         cut = {*evidence.forced, *[node for node in self.observed if graph.sizes[node] == 1]}
         self.parents = [() if node in cut else above for node, above in enumerate(graph.parents)]
-        self.children = children_of(self.parents)
         self.decisions = [node for node in network.decisions if node not in self.observed]
         self.last_decision = self._last_decisions()
         self.findings = evidence.nodes()
@@ -74,7 +72,7 @@ class Diagram:
         for node, weights in evidence.likelihoods:
             self.likelihoods[node].append(Factor((node,), weights, measure([weights])[0][0]))
         self.payoffs = [
-            _Payoff(*Factor(tuple(map(network.node, u.parents)), u.values).given(self.observed)[:2])
+            Payoff(*Factor(tuple(map(network.node, u.parents)), u.values).given(self.observed)[:2])
             for u in network.utilities
         ]
         # Two more nodes serve as an axis that holds the parts of a utility.
@@ -86,25 +84,17 @@ class Diagram:
             self.observed
         )
 
-    def observable_first(self) -> list[int]:
-        """The variables that no decision affects, and that the first one does not yet know."""
-        if not self.decisions:
-            return []
-        known = self._knowledge(()).known
-        return [
-            node
-            for node in range(len(self.solver.network.variables))
-            if self.last_decision[node] == _START
-            and node not in self.observed
-            and known.get(node) != 0
-        ]
+    def known_first(self) -> list[int]:
+        """What the first open decision knows, beyond the evidence."""
+        known = [node for node, stage in self._knowledge(()).known.items() if stage == 0]
+        return [node for node in known if node not in self.observed and node != self.decisions[0]]
 
     def solve(self, deadline: Deadline, seen_first: Scope = ()) -> Solution:
         """The best policies, were `seen_first` also known to every decision."""
         knowledge = self._knowledge(seen_first)
-        waiting: defaultdict[int, list[_Payoff]] = defaultdict(list)
+        waiting: defaultdict[int, list[Payoff]] = defaultdict(list)
         for payoff in self.payoffs:
-            waiting[self._stage_of(payoff)].append(payoff)
+            waiting[self.stage_of(payoff)].append(payoff)
         stages, held = [], 0
         for stage, decision in reversed(list(enumerate(self.decisions))):
             deadline.check()
@@ -119,18 +109,18 @@ class Diagram:
                 keep = tuple([node for node in (*past, decision) if node in known])
                 spread = [self._sizes[node] if node in known else 1 for node in (*past, decision)]
                 utilities += self._expectation(payoff, factors, keep).reshape(spread)
-            value = _Payoff(past, _best_values(utilities), sum(p.sources for p in payoffs))
-            waiting[self._stage_of(value)].append(value)
+            value = Payoff(past, _best_values(utilities), sum(p.sources for p in payoffs))
+            waiting[self.stage_of(value)].append(value)
             stages.append(Stage(decision, past, utilities, value.sources == len(self.payoffs)))
         total = fsum(
-            float(self._expectation(payoff, self._reach(payoff, _START, knowledge)[0], ()))
-            for payoff in waiting[_START]
+            float(self._expectation(payoff, self._reach(payoff, START, knowledge)[0], ()))
+            for payoff in waiting[START]
         )
         return Solution(total, stages[::-1])
 
     def _last_decisions(self) -> list[int]:
         """For each node, the stage of the last open decision at or above it."""
-        last = [_START] * len(self.parents)
+        last = [START] * len(self.parents)
         for stage, decision in enumerate(self.decisions):
             last[decision] = stage
         for node in topological_order(self.parents):
@@ -138,20 +128,23 @@ class Diagram:
                 last[node] = max(last[node], last[parent])
         return last
 
-    def _stage_of(self, payoff: _Payoff) -> int:
-        return max([self.last_decision[node] for node in payoff.scope], default=_START)
+    def stage_of(self, payoff: Payoff) -> int:
+        return max([self.last_decision[node] for node in payoff.scope], default=START)
 
     def _knowledge(self, seen_first: Scope) -> _Knowledge:
         network, knowledge = self.solver.network, _Knowledge({}, {})
+        seen: set[int] = set()
 
         def inform(nodes: Iterable[int], stage: int) -> None:
             queue = list(nodes)
             for node in queue:
-                if node not in knowledge.informed:
-                    knowledge.informed[node] = stage
+                if node not in seen:
+                    seen.add(node)
+                    for parent in self.parents[node]:
+                        knowledge.informed.setdefault(parent, []).append((node, stage))
                     queue += self.parents[node]
 
-        inform(self.findings, _START)
+        inform(self.findings, START)
         stage, news = 0, list(seen_first)
         for decision in network.decisions:
             news += map(network.node, network.variables[decision].parents)
@@ -163,7 +156,7 @@ class Diagram:
         return knowledge
 
     def _reach(
-        self, payoff: _Payoff, stage: int, knowledge: _Knowledge
+        self, payoff: Payoff, stage: int, knowledge: _Knowledge
     ) -> tuple[list[Factor], set[int]]:
         """The factors that a payoff's expectation needs, and the known nodes that they hold."""
         queue, seen = list(payoff.scope), set(payoff.scope)
@@ -175,7 +168,7 @@ class Diagram:
                 known.add(node)
                 continue
             factors += self.likelihoods.get(node, ())
-            below = [c for c in self.children[node] if knowledge.informed.get(c, inf) <= stage]
+            below = [child for child, first in knowledge.informed.get(node, ()) if first <= stage]
             for owner in (node, *below):
                 if owner not in used:
                     used.add(owner)
@@ -185,7 +178,7 @@ class Diagram:
                     queue += fresh
         return factors, known
 
-    def _expectation(self, payoff: _Payoff, factors: list[Factor], keep: Scope) -> Floats:
+    def _expectation(self, payoff: Payoff, factors: list[Factor], keep: Scope) -> Floats:
         """E[payoff | keep], with NaN where `keep` cannot occur.
 
         The sums take no negative numbers, so one more axis carries the weight, the gains and
@@ -211,7 +204,7 @@ class Diagram:
     def _require_settled_findings(self) -> None:
         variables = self.solver.network.variables
         for node in self.findings:
-            if self.last_decision[node] != _START:
+            if self.last_decision[node] != START:
                 decision = variables[self.decisions[self.last_decision[node]]]
                 raise QueryError(
                     f"{variables[node].name} depends on the decision {decision.name}, so it cannot "

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bnq.analysis.derivatives import ROUNDING, derivatives
+from bnq.analysis.derivatives import derivatives
+from bnq.analysis.factors import ROUNDING
 from bnq.errors import QueryError
 from bnq.exact.solver import Solver
 from bnq.model.network import Network

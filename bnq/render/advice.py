@@ -11,7 +11,8 @@ from bnq.render.numbers import probability
 from bnq.render.prose import amount, counted, given_text
 
 if TYPE_CHECKING:
-    from bnq.analysis.decisions import Information, Policy, Strategy
+    from bnq.analysis.decisions import Policy, Strategy
+    from bnq.analysis.information import Information
     from bnq.analysis.ranking import Ranking
     from bnq.analysis.sensitivity import Parameter, Sensitivity
 
@@ -20,15 +21,14 @@ _UTILITY_DIGITS = 6
 
 
 def print_strategy(console: Console, strategy: Strategy, source: str, information: bool) -> None:
-    # Both are worked out first, so that a progress bar or a refusal does not break into the tables.
-    policies, values = strategy.policies, strategy.information if information else []
+    policies = strategy.policies  # first, since there may be too many rules to list
     value = amount(strategy.expected_utility, _UTILITY_DIGITS)
     print_heading(console, f"Expected utility {value}{given_text(strategy.given)}", "exact", source)
     for name, policy in policies.items():
         console.print()
         (_print_rules if policy.depends_on else _print_options)(console, name, policy)
-    if values:
-        _print_information(console, values)
+    if information and strategy.information:
+        _print_information(console, strategy.information)
 
 
 def _print_information(console: Console, information: list[Information]) -> None:

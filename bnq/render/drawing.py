@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import warnings
 from typing import TYPE_CHECKING
 
 from bnq.errors import BnqError, BudgetError, QueryError, listing, suggestion
@@ -78,7 +77,5 @@ def _laid_out(dot: str, format: str, parts: int) -> bytes:
     graph = AGraph(string=dot)
     if format == "png":
         graph.graph_attr.update(dpi=_PNG_DPI, size=_MOST_PIXELS / _PNG_DPI)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", RuntimeWarning)  # Graphviz's remarks on fonts
-        content: bytes = graph.draw(format=format, prog="dot")
+    content: bytes = graph.draw(format=format, prog="dot")
     return content

@@ -110,7 +110,8 @@ def _counts(network: Network) -> str:
     counts += [f"{utilities:,} utilit{'y' if utilities == 1 else 'ies'}"] * bool(utilities)
     if network.potentials is not None:
         return ", ".join([*counts, counted(len(network.potentials), "factor")])
-    arrows = sum(len(part.parents) for part in (*network.variables, *network.utilities))
+    arrows = sum(len(variable.parents) for variable in network.variables)
+    arrows += sum(len(utility.parents) for utility in network.utilities)
     return ", ".join([*counts, counted(arrows, "arrow")])
 
 

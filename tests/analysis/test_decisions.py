@@ -1,4 +1,5 @@
 import json
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from pytest import approx
 
 import bnq
 from bnq import Engine, Network, Utility, Variable
+from bnq.analysis import information
 from bnq.exact.enumeration import Enumeration
 from tests.analysis import diagrams
 from tests.generators import random_findings, seeds
@@ -85,6 +87,9 @@ def test_random_diagrams_agree_with_the_decision_tree(rng):
         informed = rolled_back(network, findings, [network.node(name)])
         assert value == approx(informed - best, abs=1e-9)
     json.dumps(strategy.to_dict(), allow_nan=False)
+    with patch.object(information, "SOLVES_PER_PASS", 0):
+        at_once = Engine(network).decide(findings).information
+    assert dict(at_once) == approx(dict(strategy.information), abs=1e-9)
 
 
 @pytest.mark.parametrize("make", [diagrams.observed_process, diagrams.hidden_process])

@@ -1,0 +1,117 @@
+"""The value of perfect information: what it is worth to learn a variable before deciding."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import accumulate, product
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from bnq.analysis.factors import ROUNDING, Factor
+from bnq.analysis.induction import START, Diagram, Payoff
+from bnq.errors import BnqWarning, BudgetError, listing
+from bnq.exact import tasks
+from bnq.exact.arithmetic import Scaled
+from bnq.exact.problem import Shape
+from bnq.model.evidence import Evidence
+from bnq.model.factors import measure
+from bnq.model.parts import Floats, Scope
+from bnq.runtime.budget import Deadline
+
+SOLVES_PER_PASS = 4  # about what a pass for every marginal costs, in solutions of the diagram
+
+
+class Information(NamedTuple):
+    variable: str
+    value: float | None  # None if it could not be found within the budget
+
+
+def information_values(diagram: Diagram, baseline: float) -> list[Information]:
+    """For each variable that no decision affects and the first does not know; the best first."""
+    if not diagram.decisions:
+        return []
+    budget, variables = diagram.solver.budget, diagram.solver.network.variables
+    known = {*diagram.observed, *diagram.known_first()}
+    nodes = [
+        n for n in range(len(variables)) if diagram.last_decision[n] == START and n not in known
+    ]
+    deadline, gains = Deadline(budget.seconds), {}
+    if len(diagram.decisions) == 1 and nodes:
+        single = _SingleDecision(diagram, tuple(nodes), deadline)
+        if single.passes() * SOLVES_PER_PASS < len(nodes):
+            with suppress(BudgetError):
+                gains = dict(zip(nodes, single.gains()))
+    for done, node in enumerate([] if gains else nodes):
+        if deadline.remaining() < 0:
+            break
+        budget.report("Valuing information", done, len(nodes))
+        with suppress(BudgetError):
+            informed = diagram.solve(deadline, (node,)).expected_utility
+            gain = informed - baseline
+            gains[node] = gain if gain > ROUNDING * abs(informed) else 0.0
+    budget.report("Valuing information", 1, 1)
+    if missing := [variables[node].name for node in nodes if node not in gains]:
+        note = f"The value of knowing {listing(missing)} needs more --memory or --timeout."
+        warnings.warn(note, BnqWarning, stacklevel=4)
+    nodes.sort(key=lambda node: -gains.get(node, -1))
+    return [Information(variables[node].name, gains.get(node)) for node in nodes]
+
+
+class _SingleDecision:
+    """With one decision, marginals weighted by a utility value every variable at once."""
+
+    def __init__(self, diagram: Diagram, nodes: Scope, deadline: Deadline) -> None:
+        self._diagram, self._solver = diagram, diagram.solver
+        self._nodes, self._deadline = nodes, deadline
+        self._sizes = diagram.solver.network.graph.sizes
+        self._known = diagram.known_first()
+        self._payoffs = [payoff for payoff in diagram.payoffs if diagram.stage_of(payoff) != START]
+        self._shapes: dict[tuple[Shape, Scope], Shape] = {}
+
+    def passes(self) -> int:
+        cases = prod(self._sizes[node] for node in self._known + self._diagram.decisions)
+        return 2 * cases * len(self._payoffs)
+
+    def gains(self) -> list[float]:
+        evidence, (decision,) = self._diagram.evidence, self._diagram.decisions
+        *starts, width = accumulate([self._sizes[node] for node in self._nodes], initial=0)
+        likelihood, gains = self._solver.joint((), evidence), np.zeros(width)
+        for states in product(*[range(self._sizes[node]) for node in self._known]):
+            # A row for each option, and a column for each state of each variable.
+            values = np.zeros((self._sizes[decision], width))
+            for option, row in enumerate(values):
+                observed = evidence.observed | dict(zip(self._known, states)) | {decision: option}
+                case = evidence._replace(observed=observed, forced=evidence.forced | {decision})
+                for payoff in self._payoffs:
+                    row += sum(self._weighted(payoff, case, likelihood))
+            uninformed = values[values[:, : self._sizes[self._nodes[0]]].sum(1).argmax()]
+            regret = values.max(0) - uninformed
+            gains += np.where(regret > ROUNDING * abs(uninformed), regret, 0)
+        totals: list[float] = np.add.reduceat(gains, starts).tolist()
+        return totals
+
+    def _weighted(self, payoff: Payoff, case: Evidence, likelihood: Scaled) -> Iterator[Floats]:
+        """E[payoff, on each state of each variable and the case]: the gains, then the losses."""
+        scope, table, _ = Factor(payoff.scope, payoff.table).given(case.observed)
+        if not scope:
+            scope, table = self._nodes[:1], np.full(self._sizes[self._nodes[0]], table)
+        problem = self._solver.problem(self._nodes + scope, case)
+        if (key := (problem.shape, scope)) not in self._shapes:
+            self._shapes[key] = Shape([*problem.shape.scopes, scope], self._sizes)
+        for sign in (1, -1):
+            self._deadline.check()
+            part = np.maximum(sign * table, 0)
+            if part.any():
+                weighted = problem._replace(
+                    shape=self._shapes[key],
+                    tables=[*problem.tables, part],
+                    spans=[*(problem.spans or ()), *measure([part])[0]],
+                )
+                found, total = tasks.marginals(weighted, self._solver.budget)
+                if not total.is_zero():
+                    shares = np.array([p for node in self._nodes for p in found[node]])
+                    yield sign * float(total.over(likelihood)) * shares
