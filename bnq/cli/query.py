@@ -88,7 +88,9 @@ def _each_query(queries: tuple[str, ...], encoding: str | None) -> Iterator[str]
             yield text
             continue
         try:
-            for line in click.get_text_stream("stdin", encoding or "utf-8-sig"):
+            stdin: Any = sys.stdin
+            stdin.reconfigure(encoding=encoding or "utf-8-sig", errors="strict")
+            for line in stdin:
                 if line.strip() and not line.lstrip().startswith("#"):
                     yield line.strip()
         except (UnicodeError, LookupError) as error:

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -62,10 +62,8 @@ def _max_matmul(left: Floats, right: Floats, out: Floats | None = None) -> Float
     columns = right.shape[2]
     if inner == 1:
         return np.add(left, right, out)
-    best: Floats
     if left.size * columns <= _SMALL_PRODUCT:
-        best = np.maximum.reduce(left[..., None] + right[:, None], 2, None, out)
-        return best
+        return _all_terms_at_once(np.maximum, left, right, out)
     if out is None:
         out = np.empty((batch, rows, columns))
     if out.strides[0] == out.itemsize and batch > 1:
@@ -73,12 +71,17 @@ def _max_matmul(left: Floats, right: Floats, out: Floats | None = None) -> Float
     if inner > 2 * max(rows, columns):
         left, flipped = np.ascontiguousarray(left), np.ascontiguousarray(right.mT)
         for row in range(rows):
-            np.maximum.reduce(left[:, row, None] + flipped, 2, None, out[:, row])
+            np.maximum.reduce(left[:, row, None] + flipped, 2, out=out[:, row])
     elif rows > columns:
         out[...] = _max_matmul(right.mT, left.mT).mT
     else:
         _max_by_terms(left, np.ascontiguousarray(right), out)
     return out
+
+
+def _all_terms_at_once(plus: Any, left: Floats, right: Floats, out: Floats | None) -> Floats:
+    total: Floats = plus.reduce(left[..., None] + right[:, None], 2, None, out)
+    return total
 
 
 def _max_by_terms(left: Floats, right: Floats, out: Floats) -> Floats:
@@ -94,12 +97,10 @@ def _log_matmul(left: Floats, right: Floats, out: Floats | None = None) -> Float
     if inner == 1:
         return np.add(left, right, out)
     if left.size * columns <= _SMALL_PRODUCT // 4:
-        terms = left[..., None] + right[..., None, :, :]
-        total: Floats = np.logaddexp.reduce(terms, -2, None, out)
-        return total
+        return _all_terms_at_once(np.logaddexp, left, right, out)
     left_top, right_top = _finite_max(left, -1), _finite_max(right, -2)
     sums = np.exp(left - left_top) @ np.exp(right - right_top)
-    total = np.add(log(sums), left_top + right_top, out)
+    total: Floats = np.add(log(sums), left_top + right_top, out)
     doubtful = sums < _SAFE_SUM
     if doubtful.any():
         # The largest terms of a row and a column need not meet, so these sums may have underflowed.
@@ -155,11 +156,11 @@ class Scaled(NamedTuple):
         with np.errstate(all="ignore"):
             if self.logarithmic or divisor.logarithmic:
                 return np.exp(self.logs() - divisor.logs())
-            (top, top_power), (bottom, bottom_power) = (
-                np.frexp(self.values),
-                np.frexp(divisor.values),
-            )
-            return np.ldexp(top / bottom, top_power - bottom_power + (self.power - divisor.power))
+            top, top_power = np.frexp(self.values)
+            bottom, bottom_power = np.frexp(divisor.values)
+            power = top_power - bottom_power + (self.power - divisor.power)
+            quotient: Floats = np.ldexp(top / bottom, power)
+            return quotient
 
     def plus(self, other: Scaled) -> Scaled:
         return Scaled(np.logaddexp(self.logs(), other.logs()), 0, True)

@@ -85,7 +85,8 @@ class Enumeration:
         shape = [self.network.graph.sizes[node] for node in targets]
         rows = np.moveaxis(logs, front, range(len(front))).reshape(prod(shape), -1)
         top = np.nan_to_num(rows.max(1), neginf=0)
-        return (log(np.exp(rows - top[:, None]).sum(1)) + top).reshape(shape)
+        sums: Floats = log(np.exp(rows - top[:, None]).sum(1)) + top
+        return sums.reshape(shape)
 
     def _require_room(self, entries: int) -> None:
         remedy = "Use --method exact, which does not build the joint table."

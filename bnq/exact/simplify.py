@@ -47,7 +47,7 @@ class Origins(NamedTuple):
         keep, sizes = self.shape.keep, self.shape.sizes
         values = np.full([sizes[node] for node in keep], -np.inf if found.logarithmic else 0.0)
         states = [self.states[node] for node in keep]
-        values[(*np.ix_(*states), ...)] = found.values.reshape(list(map(len, states)))
+        values[np.ix_(*states)] = found.values.reshape(list(map(len, states)))
         return found._replace(values=values)
 
 
@@ -132,7 +132,7 @@ class _Product:
             supported = rows.any(1)
             possible = rows.T  # brings the next variable to the front
             if not supported.all():
-                self._restrict(node, supported.nonzero()[0])
+                self._restrict(node, np.flatnonzero(supported))
         while self._merge_a_pair(factor):
             pass
 
@@ -155,7 +155,7 @@ class _Product:
             size = table.shape[first]
             if size == table.shape[second] and count * size <= table.size:
                 others = _without(_without(tuple(range(len(scope))), first), second)
-                firsts, seconds = table.any(others).nonzero()
+                firsts, seconds = np.nonzero(table.any(others))
                 if len(firsts) == size and scope[second] not in keep:
                     self._merge(scope[second], scope[first], seconds)
                     return True
@@ -180,7 +180,7 @@ class _Product:
             scope, table = self.scopes[factor], self.tables[factor]
             along = table.swapaxes(0, scope.index(node))
             if len(self.holders[node]) > 1 and (along[1:] == along[0]).all():
-                self.tables[factor] = table.take(0, scope.index(node))
+                self.tables[factor] = np.asarray(table.take(0, scope.index(node)))
                 self.scopes[factor] = _without(scope, node)
                 self.holders[node].remove(factor)
                 self.has_changed = True

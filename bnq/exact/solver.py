@@ -94,7 +94,8 @@ class Solver:
         evidence = self.settled(evidence)
         problem = self.problem(targets, evidence)
         if sinks := self._cheaper_apart(problem, targets, evidence):
-            found, deadline = {}, Deadline(self.budget.seconds)
+            found: Posteriors = {}
+            deadline = Deadline(self.budget.seconds)
             for done, sink in enumerate(sinks, 1):
                 deadline.check()
                 part, total = tasks.marginals(self.problem((sink,), evidence), self.budget)

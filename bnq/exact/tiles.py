@@ -21,6 +21,7 @@ from bnq.runtime.executor import map_blocks
 
 TILE = 1 << 16
 _LONG_LANES = 64
+_LONG_PRODUCT = 512
 _THREADED_WORK = 1 << 20
 _SHARES = 8  # fixed, so that the rounding of a split sum does not depend on the threads
 
@@ -135,7 +136,9 @@ def _cut(
             (lanes * height * depth, rows, summed),
             key=lambda candidate: candidate[0],
         )
-        if tile <= TILE:
+        # Long products repay larger tiles: each entry is then gathered fewer times.
+        aim = TILE * (16 if min(height, depth, width) > _LONG_PRODUCT else 1)
+        if tile <= aim:
             return outer, outer_summed
         # The longer side is cut, which keeps the matrices square and each tile read least often.
         group = max(sides, key=lambda side: _count(side, size))
@@ -144,7 +147,7 @@ def _cut(
             or large.stride[batch[0]] > large.stride.get(group[0], 0)
         ):
             group = batch
-        if tile * tile // size[group[0]] < TILE * TILE // 3:  # further from the aim than now
+        if tile * tile // size[group[0]] < aim * aim // 3:  # further from the aim than now
             return outer, outer_summed
         (outer_summed if group is summed else outer).append(group.pop(0))
 

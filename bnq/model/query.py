@@ -39,7 +39,7 @@ class QueryReader:
             return read_query(self.network, text, given)
         key = (text, *given)
         form = self._forms.get(key)
-        query = form and form.filled(given)
+        query = form.filled(given) if form else None
         if query is None:
             query = read_query(self.network, text, given)
             # Otherwise some finding is a set or a weight, or repeats a variable.
