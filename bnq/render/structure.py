@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from bnq.model.parts import Floats, Utility, Variable
 
 _FEW_VARIABLES = 12
+_MANY_VARIABLES = 100
 _FEW_ENTRIES = 400
 _MOST_NAMES = 8
 
@@ -32,7 +33,8 @@ def print_overview(console: Console, structure: Structure, source: str) -> None:
     if network.description:
         console.print(printable(" ".join(network.description.split())))
     console.print()
-    _print_families(console, structure)
+    is_long = len(network.variables) > _MANY_VARIABLES and network.is_directed
+    (_print_parents if is_long else _print_families)(console, structure)
     joint = large_count(structure.log10_joint_entries)
     if structure.joint_parameters is not None:
         joint = f"{structure.joint_parameters:,}"
@@ -126,6 +128,17 @@ def _print_families(console: Console, structure: Structure) -> None:
     rows = [row(name, family) for name, family in structure.variables.items()]
     kept = range(5) if structure.network.is_directed else (0, 1, 3)
     print_table(console, [columns[k] for k in kept], [[cells[k] for k in kept] for cells in rows])
+
+
+def _print_parents(console: Console, structure: Structure) -> None:
+    """A line for each arrow, which stays narrow however long the lists are."""
+    rows = []
+    for name, family in structure.variables.items():
+        first, *others = family.parents or [""]
+        rows.append([name, f"{len(family.states):,}", f"{family.parameters:,}", first])
+        rows += [["", "", "", parent] for parent in others]
+    numbers = [Column("States", "number"), Column("Parameters", "number")]
+    print_table(console, [Column("Variable", "name"), *numbers, Column("Parents")], rows)
 
 
 def _print_numbers(console: Console, network: Network, variable: Variable) -> None:

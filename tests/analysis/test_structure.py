@@ -27,3 +27,10 @@ def test_a_joint_table_with_thousands_of_digits_is_given_by_its_logarithm():
     shown = bnq.show(network_from_parents([[]] * 5000, size=10), "V7").to_dict()
     assert json.loads(json.dumps(shown))["log10_joint_entries"] == 5000
     assert (shown["joint_parameters"], list(shown["variables"])) == (None, ["V7"])
+
+
+def test_a_large_network_is_listed_within_the_screen(bnq_cli, tmp_path):
+    bnq.save(network_from_parents([range(n)[-5:] for n in range(200)]), tmp_path / "wide.bif")
+    lines = bnq_cli("show", "wide.bif").stdout.splitlines()
+    assert ["V199", "2", "32", "V194"] in [line.split() for line in lines]
+    assert max(map(len, lines)) <= 80
