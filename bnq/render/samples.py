@@ -109,7 +109,7 @@ def _weight_sentence(walk: Walk, log_weight: float) -> str:
         return f"The sample counts with weight {_number(log_weight)}."
     return (
         f"Its weight is P(sample, evidence) / q(sample) = {_number(walk.log_joint)} / "
-        f"{_number(walk.log_chance)} = {_number(log_weight)}, over the variables above the evidence."
+        f"{_number(walk.log_chance)} = {_number(log_weight)}, over the variables drawn from q."
     )
 
 

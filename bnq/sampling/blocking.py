@@ -20,7 +20,8 @@ from bnq.sampling.buckets import Layout
 from bnq.sampling.factors import Factor, log_total
 
 MOST_NODES = 32
-_MOST_WORK = 8192  # entries for one chain's move
+MOST_TABULATED = 1 << 20  # entries, for a block's moves under every state of its blanket
+_MOST_WORK = 2048  # entries for one chain's move, where a block cannot be tabulated
 _TIGHT = log(50)  # a table is a tie if other nodes change a state's chance by this ratio
 _NEVER = -30.0  # stands in for the logarithm of zero
 
@@ -66,7 +67,7 @@ class Blocking:
         """The tie's nodes, and as many of the nearest tied ones as can be afforded."""
         nodes, least = self._reach(tie), len(self._factors[tie].scope)
         block = self._block(nodes)
-        while len(nodes) > least and self._work(block) > _MOST_WORK:
+        while len(nodes) > least and not self._is_affordable(block):
             nodes = nodes[: max(least, len(nodes) * 3 // 4)]
             block = self._block(nodes)
         inside = set(nodes)
@@ -96,8 +97,16 @@ class Blocking:
             return block
         return block._replace(nodes=tuple(smallest_first(inner_scopes(block), self._sizes, ())))
 
-    def _work(self, block: Block) -> int:
-        return Layout(inner_scopes(block), self._sizes, block.nodes).work
+    def _is_affordable(self, block: Block) -> bool:
+        return (
+            Layout(inner_scopes(block), self._sizes, block.nodes).work <= _MOST_WORK
+            or with_blanket(block, self._sizes).work <= MOST_TABULATED
+        )
+
+
+def with_blanket(block: Block, sizes: Sequence[int]) -> Layout:
+    """The block's elimination for every state of its blanket at once."""
+    return Layout([factor.scope for factor in block.factors], sizes, block.nodes)
 
 
 def inner_scopes(block: Block) -> list[Scope]:

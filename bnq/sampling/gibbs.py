@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from itertools import accumulate
+from math import sqrt
 
 import numpy as np
 from numpy.random import Generator
@@ -19,8 +20,8 @@ from bnq.sampling.sweeps import Sweep
 
 LARGEST_R_HAT = 1.05
 _FEWEST_CHAINS, _MOST_CHAINS = 64, 1024
-_SWEEPS_PER_CHAIN = 32
 _FIRST_ROUND, _LAST_ROUND = 32, 2048
+_SHARE_FOR_A_ROUND = 0.03  # of the time budget
 _CANDIDATE_STARTS = 2048
 # Added to the variance within chains, so that one brief visit to a rare state raises no alarm.
 _QUIET_VARIANCE = 0.003
@@ -49,7 +50,7 @@ class Gibbs:
 
     def batch(self, count: int, rng: Generator) -> Batch:
         deadline = Deadline(self._seconds)
-        chains = min(self._most_chains, max(_FEWEST_CHAINS, count // _SWEEPS_PER_CHAIN))
+        chains = self._chains_for(count)
         state = self._starts(chains, rng)
         r_hat, burn_in = self._burn_in(state, rng, deadline)
         start = dict(zip(self.nodes, state[:, 0].tolist()))
@@ -63,6 +64,12 @@ class Gibbs:
         moves = [{self.nodes[place]: value for place, value in move.items()} for move in moves]
         record = Chains(chains, r_hat, burn_in, start, moves)
         return Batch(dict(zip(self.nodes, kept)), count, chains=record)
+
+    def _chains_for(self, count: int) -> int:
+        """More chains share the overhead of each sweep, but every one must be burnt in."""
+        burn_in = _FIRST_ROUND * 3 // 2 * self._sweep.seconds_per_chain
+        quickest = int(sqrt(count * self._sweep.overhead / burn_in))
+        return max(_FEWEST_CHAINS, min(quickest, self._most_chains))
 
     def _starts(self, chains: int, rng: Generator) -> Integers:
         """Half start where the posterior seems to lie, and half anywhere that fits the evidence.
@@ -88,6 +95,9 @@ class Gibbs:
         """Rounds that double in length until R-hat is small. Returns it, and the sweeps made."""
         done = sweeps = _FIRST_ROUND // 2
         self._visits(state, sweeps, rng, deadline)
+        # Estimated, not timed, so that a seed gives the same outcome on every machine.
+        cost = self._sweep.overhead + self._sweep.seconds_per_chain * state.shape[1]
+        longest = min(_LAST_ROUND, _SHARE_FOR_A_ROUND * self._seconds / cost)
         while True:
             sweeps *= 2
             done += sweeps
@@ -97,7 +107,7 @@ class Gibbs:
                 return worst, done
             # R-hat squared less 1 falls as 1 / sweeps, which says how long the round must be.
             needed = sweeps * (worst**2 - 1) / (LARGEST_R_HAT**2 - 1)
-            if sweeps >= _LAST_ROUND or (sweeps > _FIRST_ROUND and needed > 4 * _LAST_ROUND):
+            if sweeps > _FIRST_ROUND and (2 * sweeps > longest or needed > 4 * longest):
                 raise self._stuck(by_state, done)
 
     def _visits(self, state: Integers, sweeps: int, rng: Generator, deadline: Deadline) -> Integers:

@@ -23,10 +23,10 @@ from bnq.sampling.sampler import Sampler, better_methods, impossible, is_ruled_o
 
 Result = TypeVar("Result")
 
-_BLOCK = 1 << 16  # long enough to hide Python's overhead, short enough for the processor's cache
-_GIBBS_BLOCK = 1 << 18  # each one pays for a burn-in
+_BLOCK = 1 << 19  # with shorter ones, threads spend their time handing over Python's lock
+_WORTH_SHARING = 1 << 17
 _SMALLEST_BLOCK = 256
-_BLOCK_BYTES = 4 << 20, 256 << 20
+_BLOCK_BYTES = 4 << 20, 128 << 20
 _PATIENCE_SECONDS = 0.5  # before the pace so far is taken to predict the rest
 
 
@@ -68,8 +68,7 @@ class Run:
         self._blocks = 0
         budget, each = solver.budget, sampler.bytes_per_sample()
         room = min(max(budget.memory // 8, _BLOCK_BYTES[0]), _BLOCK_BYTES[1])
-        most = _GIBBS_BLOCK if sampler.method == "gibbs" else _BLOCK
-        self.block = min(max(room // each, _SMALLEST_BLOCK), most)
+        self.block = min(max(room // each, _SMALLEST_BLOCK), _BLOCK)
         fitting = max(2, budget.memory // (self.block * each) - 2)
         self._budget = budget._replace(jobs=min(budget.threads, fitting))
 
@@ -85,6 +84,8 @@ class Run:
             yield from (digest(batch, self.side_stream(0)) for batch in self._kept(n, deadline))
             return
         blocks = -(-n // self.block)
+        if n >= _WORTH_SHARING:
+            blocks += blocks % 2
         counts = (n // blocks + (number < n % blocks) for number in range(blocks))
         began = time.monotonic()
         try:

@@ -13,13 +13,17 @@ from math import prod
 import numpy as np
 from numpy.random import Generator
 
-from bnq.sampling.blocking import Block, inner_scopes
-from bnq.sampling.buckets import LARGEST_TABLE_DRAW, Layout, eliminate
+from bnq.sampling.blocking import MOST_TABULATED, Block, inner_scopes, with_blanket
+from bnq.sampling.buckets import Layout, eliminate
 from bnq.sampling.draws import TableDraw, Thresholds, draw_in_turn
-from bnq.sampling.factors import Factor, Integers, state_type
+from bnq.sampling.factors import Factor, Integers, merged, state_type
 
 _MOST_STACKED = 256
-_MOST_TABULATED = 1 << 22
+_LARGEST_PARTIAL_TABLE = 1 << 16
+_MOST_IN_ALL_TABLES = 1 << 24
+# Rough costs, to weigh more chains against more sweeps.
+_SECONDS_PER_STACK, _SECONDS_PER_STACKED_DRAW = 15e-6, 15e-9
+_SECONDS_PER_LIVE_NODE, _SECONDS_PER_LIVE_ENTRY = 60e-6, 3e-9
 
 
 class _Stack:
@@ -50,7 +54,7 @@ class _Stack:
 
 
 class _LiveBlock:
-    """A block whose blanket is too large to tabulate. Each move eliminates it for each chain."""
+    """Nodes whose blanket is too large to tabulate. Each move eliminates them for each chain."""
 
     def __init__(self, block: Block, sizes: Sequence[int]) -> None:
         self._chain = len(sizes)  # the chains count as one more node, which is never summed out
@@ -88,7 +92,8 @@ class Sweep:
     def __init__(self, blocks: Sequence[Block], sizes: Sequence[int], memory: int) -> None:
         self.colours = _coloured(blocks)
         self.entries = 1  # the most that a move holds for one chain
-        self._room = min(_MOST_TABULATED, memory // 256)
+        self.overhead = self.seconds_per_chain = 1e-9
+        self._room = min(_MOST_IN_ALL_TABLES, memory // 128)
         self._moves = [self._compile(colour, sizes) for colour in self.colours]
 
     def run(self, state: Integers, rng: Generator) -> None:
@@ -109,22 +114,41 @@ class Sweep:
         moves: list[_Stack | _LiveBlock] = []
         levels: defaultdict[tuple[int, int], list[TableDraw]] = defaultdict(list)
         for block in blocks:
-            layout = Layout([factor.scope for factor in block.factors], sizes, block.nodes)
-            if layout.largest > LARGEST_TABLE_DRAW or layout.work > self._room:
-                moves.append(live := _LiveBlock(block, sizes))
-                self.entries = max(self.entries, live.entries)
-                continue
-            self._room -= layout.work
+            tabulated, live = self._tabulate(block, sizes)
+            if live.nodes:
+                moves.append(move := _LiveBlock(live, sizes))
+                self.entries = max(self.entries, move.entries)
+                self.overhead += _SECONDS_PER_LIVE_NODE * len(live.nodes)
+                self.seconds_per_chain += _SECONDS_PER_LIVE_ENTRY * move.entries
+            self.seconds_per_chain += _SECONDS_PER_STACKED_DRAW * len(tabulated)
             depths: dict[int, int] = {}
-            for draw in eliminate(block.factors, layout).draws:
-                assert isinstance(draw, TableDraw)
+            for draw in tabulated:
                 depths[draw.node] = 1 + max([depths.get(n, 0) for n in draw.context], default=0)
                 # A stack pads its tables to one width, so very different widths stay apart.
-                levels[depths[draw.node], draw.size.bit_length() // 4].append(draw)
+                levels[depths[draw.node], draw.size.bit_length() // 2].append(draw)
         for _, draws in sorted(levels.items()):
             for start in range(0, len(draws), _MOST_STACKED):
                 moves.append(_Stack(draws[start : start + _MOST_STACKED]))
+                self.overhead += _SECONDS_PER_STACK
         return moves
+
+    def _tabulate(self, block: Block, sizes: Sequence[int]) -> tuple[list[TableDraw], Block]:
+        """Tables for the nodes that can be summed out in advance, and the block that is left."""
+        layout = with_blanket(block, sizes)
+        is_small = layout.work <= min(MOST_TABULATED, self._room)
+        early, late = [], set()
+        for scope, (part,) in layout.buckets:
+            fits = is_small or part.entries <= min(_LARGEST_PARTIAL_TABLE, self._room)
+            if fits and scope[0] not in late:
+                early.append(scope[0])
+                self._room -= part.entries
+            else:
+                late.update(scope)
+        layout = Layout([factor.scope for factor in block.factors], sizes, early)
+        draws, _, leftovers = eliminate(block.factors, layout, MOST_TABULATED)
+        rest = tuple([node for node in block.nodes if node in late])
+        factors = merged(f for f in leftovers if not set(rest).isdisjoint(f.scope))
+        return [draw for draw in draws if isinstance(draw, TableDraw)], Block(rest, factors)
 
 
 def blanket(block: Block) -> list[int]:

@@ -1,0 +1,296 @@
+"""The speed of the samplers, beside R's bnlearn (where Rscript has it), pyAgrum and pgmpy."""
+
+import contextlib
+import logging
+import math
+import shutil
+import subprocess
+import sys
+import time
+import warnings
+from functools import cache
+
+import numpy as np
+
+import bnq
+from benchmarks.harness import (
+    SCRATCH,
+    Ratios,
+    best_time,
+    bif_path,
+    command_line,
+    draw_evidence,
+    print_row,
+    standard,
+    to_pyagrum,
+)
+from bnq.model.graph import children_of
+from bnq.runtime.budget import Deadline
+from bnq.sampling.importance import effective_size
+from bnq.sampling.run import Run
+from bnq.sampling.sampler import make_sampler
+
+NETWORKS = (
+    *("asia", "child", "insurance", "alarm", "hailfinder", "hepar2", "win95pts"),
+    *("pathfinder", "andes", "pigs", "barley", "munin1"),
+)
+SLOW_PEER_NETWORKS = ("asia", "alarm", "hepar2")
+UNLIKELY_NETWORKS = ("hepar2", "andes", "pathfinder", "pigs", "munin2", "link")
+CSV_ROWS = 10_000_000
+GIBBS_ERROR = 0.01
+GIBBS_PATIENCE = 12.0  # seconds for pyAgrum
+SMALL_MEMORY = "1MB"
+
+
+@cache
+def has_bnlearn():
+    found = shutil.which("Rscript") and not subprocess.call(
+        ["Rscript", "-e", "library(bnlearn)"], stderr=subprocess.DEVNULL
+    )
+    if not found:
+        print("\nbnlearn is skipped: no Rscript on the PATH has it.")
+    return found
+
+
+def bnlearn_seconds(name, work, runs=2):
+    """The best time of an R expression on the network `bn`, without reading it."""
+    script = (
+        f'library(bnlearn); bn <- read.bif("{bif_path(name)}"); '
+        f"cat(min(replicate({runs}, system.time({work})[['elapsed']])))"
+    )
+    return float(subprocess.check_output(["Rscript", "-e", script], stderr=subprocess.DEVNULL))
+
+
+def rows_for(network):
+    """A million, or fewer where that would keep the peers busy for long."""
+    return min(1_000_000, 10 ** round(math.log10(4e7 / len(network.variables))) * 2)
+
+
+def posterior_question(network, rng):
+    """A variable that has children, and evidence on a fifth of the leaves."""
+    children = children_of(network.graph.parents)
+    inner = [v.name for v, below in zip(network.variables, children) if below]
+    return str(rng.choice(inner)), draw_evidence(network, rng)
+
+
+def prior(options):
+    def ours(name, n):
+        return best_time(lambda: bnq.Engine(standard(name)).sample(n, seed=1))[0]
+
+    if has_bnlearn():
+        table = Ratios("Prior samples as a table", "bnlearn rbn")
+        for name in options.networks:
+            n = rows_for(standard(name))
+            table.add(f"{name}, {n:,}", ours(name, n), bnlearn_seconds(name, f"rbn(bn, {n})"))
+        table.close()
+    for peer, sampler in (("pyAgrum", pyagrum_prior), ("pgmpy", pgmpy_prior)):
+        table = Ratios("Prior samples as a table", peer)
+        for name in SLOW_PEER_NETWORKS:
+            work = sampler(name, 20_000)
+            table.add(f"{name}, 20,000", ours(name, 20_000), best_time(work)[0])
+        table.close()
+
+
+def pyagrum_prior(name, n):
+    import pyagrum
+
+    model = to_pyagrum(standard(name))
+    return lambda: pyagrum.BNDatabaseGenerator(model).drawSamples(n)
+
+
+@cache
+def pgmpy_sampler(name):
+    warnings.simplefilter("ignore")
+    logging.disable(logging.WARNING)
+    from pgmpy.readwrite import BIFReader
+    from pgmpy.sampling import BayesianModelSampling
+
+    return BayesianModelSampling(BIFReader(bif_path(name)).get_model())
+
+
+def pgmpy_prior(name, n):
+    sampler = pgmpy_sampler(name)
+    return lambda: sampler.forward_sample(n, show_progress=False)
+
+
+def weighted_seconds(name, target, evidence, n):
+    """The time to an answer with its error bars, or to the refusal of one."""
+
+    def work():
+        with contextlib.suppress(bnq.UnreliableError):
+            bnq.Engine(standard(name)).query(f"P({target})", evidence, method="lw", n=n, seed=1)
+
+    return best_time(work)[0]
+
+
+def weighting(options):
+    questions = {
+        name: posterior_question(standard(name), options.rng)
+        for name in (*options.networks, *SLOW_PEER_NETWORKS)
+    }
+    if has_bnlearn():
+        table = Ratios("A posterior by likelihood weighting", "bnlearn cpdist")
+        for name in options.networks:
+            (target, evidence), n = questions[name], 1_000_000
+            listed = ", ".join(f'"{variable}"="{state}"' for variable, state in evidence.items())
+            work = f'cpdist(bn, nodes="{target}", evidence=list({listed}), method="lw", n={n})'
+            ours = weighted_seconds(name, target, evidence, n)
+            table.add(f"{name}, {n:,}", ours, bnlearn_seconds(name, work))
+        table.close()
+    for peer, sampler in (("pyAgrum", pyagrum_weighting), ("pgmpy", pgmpy_weighting)):
+        table = Ratios("A posterior by likelihood weighting", peer)
+        for name in SLOW_PEER_NETWORKS:
+            work = sampler(name, *questions[name], 20_000)
+            ours = weighted_seconds(name, *questions[name], 20_000)
+            table.add(f"{name}, 20,000", ours, best_time(work)[0])
+        table.close()
+
+
+def pyagrum_sampling(kind, model, evidence, samples, seconds=1e9):
+    """One of pyAgrum's samplers, stopped by nothing but the count or the time."""
+    inference = kind(model)
+    inference.setEvidence(evidence)
+    inference.setEpsilon(0)
+    inference.setMinEpsilonRate(0)
+    inference.setMaxIter(samples)
+    inference.setMaxTime(seconds)
+    return inference
+
+
+def pyagrum_weighting(name, target, evidence, n):
+    import pyagrum
+
+    model = to_pyagrum(standard(name))
+
+    def work():
+        inference = pyagrum_sampling(pyagrum.WeightedSampling, model, evidence, n)
+        inference.addTarget(target)
+        return inference.posterior(target)
+
+    return work
+
+
+def pgmpy_weighting(name, target, evidence, n):
+    sampler, findings = pgmpy_sampler(name), list(evidence.items())
+    return lambda: sampler.likelihood_weighted_sample(findings, n, show_progress=False)
+
+
+def largest_error(found, exact):
+    return max(abs(p - q) for name in exact for p, q in zip(found[name], exact[name].values()))
+
+
+def gibbs(options):
+    """Each tool's runs double in length until every marginal is within the error."""
+    table = Ratios(f"Gibbs: time to a largest error of {GIBBS_ERROR}", "pyAgrum")
+    notes = []
+    for name in ("alarm", "hepar2"):
+        network = standard(name)
+        evidence = draw_evidence(network, options.rng)
+        exact = bnq.Engine(network).query("P(*)", evidence).marginals
+        ours = sorted(our_gibbs_seconds(network, evidence, exact, seed) for seed in range(5))[2]
+        theirs, error = pyagrum_gibbs_seconds(network, evidence, exact)
+        table.add(name, ours, theirs)
+        if error > GIBBS_ERROR:
+            notes.append(f"On {name} pyAgrum was stopped at an error of {error:.3f}.")
+    table.close()
+    print(
+        "bnq's time is the median of five seeds.",
+        *notes,
+        "Those ratios are lower bounds." * bool(notes),
+    )
+
+
+def our_gibbs_seconds(network, evidence, exact, seed):
+    for n in (10_000 << doubling for doubling in range(12)):
+        start = time.perf_counter()
+        found = (
+            bnq.Engine(network).query("P(*)", evidence, method="gibbs", n=n, seed=seed).marginals
+        )
+        seconds = time.perf_counter() - start
+        if largest_error({name: p.values() for name, p in found.items()}, exact) <= GIBBS_ERROR:
+            return seconds
+    raise RuntimeError("Gibbs sampling never reached the error")
+
+
+def pyagrum_gibbs_seconds(network, evidence, exact):
+    import pyagrum
+
+    model = to_pyagrum(network)
+    for allowed in (GIBBS_PATIENCE / 2**halvings for halvings in (4, 3, 2, 1, 0)):
+        start = time.perf_counter()
+        inference = pyagrum_sampling(pyagrum.GibbsSampling, model, evidence, 10**9, allowed)
+        inference.makeInference()
+        seconds = time.perf_counter() - start
+        error = largest_error({name: inference.posterior(name).tolist() for name in exact}, exact)
+        if error <= GIBBS_ERROR:
+            break
+    return seconds, error
+
+
+def csv_file(options):
+    path = SCRATCH / "rows.csv"
+    command = [sys.executable, "-m", "bnq", "sample", bif_path("alarm"), "-n", str(CSV_ROWS)]
+    # A child of this large process would start with its peak, so a small one runs the command.
+    measure = (
+        "import resource, subprocess, sys, time; start = time.perf_counter(); "
+        "subprocess.run(sys.argv[1:], check=True); "
+        "print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    output = subprocess.check_output([sys.executable, "-c", measure, *command, "-o", path])
+    seconds, peak = map(float, output.split())
+    peak *= 1 if sys.platform == "darwin" else 1024
+    size = path.stat().st_size
+    path.unlink()
+    table = Ratios(f"{CSV_ROWS:,} alarm rows to a CSV file", "bnlearn rbn, write.csv")
+    work = f'write.csv(rbn(bn, {CSV_ROWS // 20}), "{path}", row.names=FALSE, quote=FALSE)'
+    table.add(
+        "alarm", seconds, 20 * bnlearn_seconds("alarm", work, 1) if has_bnlearn() else "absent"
+    )
+    print(
+        f"\nbnq's time is the whole command's: {size / 1e9:.1f} GB, with {peak / 1e6:.0f} MB of "
+        "memory at the peak. bnlearn's is 20 times that of a twentieth of the rows."
+    )
+
+
+def effective_rate(network, evidence, method, **budget):
+    """Effective samples a second, making the proposal included, and the share that is effective."""
+    n = 100_000
+    start = time.perf_counter()
+    solver = bnq.Engine(network, **budget).solver
+    known = bnq.Engine(network).evidence(evidence)
+    run = Run(solver, known, make_sampler(solver, method, known, ()), seed=1)
+    blocks = run.digests(n, Deadline(None), lambda batch, rng: batch.log_weights)
+    size = effective_size(np.concatenate(list(blocks)))
+    return size / (time.perf_counter() - start), size / n
+
+
+def guided(options):
+    print("\n## Effective samples a second, with evidence on every leaf\n")
+    print_row("Network", "lw", "guided", "Ratio", f"guided in {SMALL_MEMORY}", "Effective", "Ratio")
+    print_row(*["---"] * 7)
+    for name in UNLIKELY_NETWORKS:
+        network = standard(name)
+        evidence = draw_evidence(network, options.rng, share=1)
+        plain = effective_rate(network, evidence, "lw")[0]
+        full = effective_rate(network, evidence, "guided")[0]
+        small, share = effective_rate(network, evidence, "guided", memory=SMALL_MEMORY)
+        ratios = [
+            f"{rate / plain:,.0f}×" if plain else "no lw sample fits" for rate in (full, small)
+        ]
+        print_row(
+            name,
+            f"{plain:,.0f}",
+            f"{full:,.0f}",
+            ratios[0],
+            f"{small:,.0f}",
+            f"{share:.1%}",
+            ratios[1],
+        )
+
+
+PARTS = {"prior": prior, "lw": weighting, "gibbs": gibbs, "csv": csv_file, "guided": guided}
+
+if __name__ == "__main__":
+    chosen = command_line("Sampling", NETWORKS, PARTS)
+    for part in chosen.parts:
+        PARTS[part](chosen)
