@@ -164,7 +164,7 @@ def pyagrum_weighting(name, target, evidence, n):
 
     def work():
         inference = pyagrum_sampling(pyagrum.WeightedSampling, model, evidence, n)
-        inference.addTarget(target)
+        inference.makeInference()
         return inference.posterior(target)
 
     return work

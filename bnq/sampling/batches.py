@@ -18,9 +18,9 @@ class NoStartError(Exception):
 
 
 class Chains(NamedTuple):
-    """How a Gibbs batch was made. Its sample i comes from chain i modulo `count`."""
+    """How a Gibbs batch was made. Its sample i comes from chain i modulo `number`."""
 
-    count: int
+    number: int
     r_hat: float
     burn_in: int  # sweeps
     start: dict[int, int]  # the first chain, before the sweep that made the first sample

@@ -22,6 +22,7 @@ from bnq.sampling.factors import Factor, log_total
 MOST_NODES = 32
 MOST_TABULATED = 1 << 20  # entries, for a block's moves under every state of its blanket
 _MOST_WORK = 2048  # entries for one chain's move, where a block cannot be tabulated
+_MOST_WORK_FOR_ONE_TIE = 1 << 15
 _TIGHT = log(50)  # a table is a tie if other nodes change a state's chance by this ratio
 _NEVER = -30.0  # stands in for the logarithm of zero
 
@@ -32,7 +33,7 @@ class Block(NamedTuple):
 
 
 class Blocking:
-    """Blocks that cover every node. They may overlap, so that every tie lies within one."""
+    """Blocks that cover every node. They may overlap, so that ties are not cut."""
 
     def __init__(self, factors: Sequence[Factor], sizes: Sequence[int], first_hidden: int) -> None:
         self._factors = factors
@@ -65,10 +66,10 @@ class Blocking:
 
     def _around(self, tie: int) -> Block:
         """The tie's nodes, and as many of the nearest tied ones as can be afforded."""
-        nodes, least = self._reach(tie), len(self._factors[tie].scope)
+        nodes, own = self._reach(tie), len(self._factors[tie].scope)
         block = self._block(nodes)
-        while len(nodes) > least and not self._is_affordable(block):
-            nodes = nodes[: max(least, len(nodes) * 3 // 4)]
+        while len(nodes) > 1 and not self._is_affordable(block, is_one_tie=len(nodes) <= own):
+            nodes = nodes[: max(own, len(nodes) * 3 // 4) if len(nodes) > own else -1]
             block = self._block(nodes)
         inside = set(nodes)
         for node in nodes:
@@ -97,9 +98,10 @@ class Blocking:
             return block
         return block._replace(nodes=tuple(smallest_first(inner_scopes(block), self._sizes, ())))
 
-    def _is_affordable(self, block: Block) -> bool:
+    def _is_affordable(self, block: Block, is_one_tie: bool) -> bool:
+        most = _MOST_WORK_FOR_ONE_TIE if is_one_tie else _MOST_WORK
         return (
-            Layout(inner_scopes(block), self._sizes, block.nodes).work <= _MOST_WORK
+            Layout(inner_scopes(block), self._sizes, block.nodes).work <= most
             or with_blanket(block, self._sizes).work <= MOST_TABULATED
         )
 

@@ -16,7 +16,7 @@ from bnq.model.parts import Floats, Scope
 from bnq.sampling.draws import Draw, ProductDraw, TableDraw
 from bnq.sampling.factors import Factor, Sizes, exponentiate, log_total, product
 
-LARGEST_TABLE_DRAW = 1 << 14
+LARGEST_TABLE_DRAW = 1 << 17
 _BYTES_PER_DRAW_ENTRY = 16  # a weight and a threshold
 _BYTES_PER_DRAW_ROW = 256  # the guide
 
@@ -60,9 +60,7 @@ class Layout:
                 self._place(part.scope[1:])
         self.leftovers = self._waiting[-1]
         self.is_exact = all(len(bucket.parts) == 1 for bucket in self.buckets)
-        entries = [part.entries for bucket in self.buckets for part in bucket.parts]
-        self.work = sum(entries)
-        self.largest = max(entries, default=0)
+        self.work = sum(part.entries for bucket in self.buckets for part in bucket.parts)
 
     def memory(self, tabulated: int) -> int:
         """The most bytes in use, if buckets of up to `tabulated` entries become tables."""

@@ -63,7 +63,7 @@ class Thresholds:
 
     def draw(self, rows: Integers, rng: Generator, out: Integers) -> None:
         count = len(out)
-        if count < max(_WORTH_A_GUIDE, self._rows):
+        if count < max(_WORTH_A_GUIDE, 2 * self._rows):
             out[:] = self._search(rows, self._bits, count, rng)
             return
         guide, bits, has_gaps = self._guide
@@ -147,10 +147,11 @@ class ProductDraw(NamedTuple):
             ends[state] += ends[state - 1]
         points = rng.random(len(out))
         points *= ends[-1]
-        np.add.reduce(ends[:-1] <= points, 0, out.dtype, out)
+        np.add.reduce(ends[:-1] <= points, 0, out.dtype, out=out)
 
     def chances(self, samples: Samples) -> Floats:
-        return np.take_along_axis(_shares(self._weights(samples)), samples[self.node][None], 0)[0]
+        shares = _shares(self._weights(samples))
+        return np.take_along_axis(shares, samples[self.node][None], 0).ravel()
 
     def log_totals(self, samples: Samples) -> Floats:
         """For each sample, the product summed over the node's states."""

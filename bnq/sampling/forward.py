@@ -110,8 +110,8 @@ def noisy_weight(network: Network, node: int, known: dict[int, int]) -> NoisyWei
     scopes: list[Scope] = [(), *[(network.node(name),) for name in variable.parents]]
     factors = []
     for scope, effect in zip(scopes, [leak, *effects]):
-        if scope and scope[0] in known:
-            scope, effect = (), effect[known[scope[0]]]
+        if known.keys() >= set(scope):
+            scope, effect = (), effect[tuple([known[cause] for cause in scope])]
         rising = effect[..., ::-1] if absent else effect
         up_to = rising[..., : strength + 1].sum(-1)
         share = rising[..., strength] / np.where(up_to > 0, up_to, 1)

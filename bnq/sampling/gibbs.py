@@ -108,7 +108,8 @@ class Gibbs:
             # R-hat squared less 1 falls as 1 / sweeps, which says how long the round must be.
             needed = sweeps * (worst**2 - 1) / (LARGEST_R_HAT**2 - 1)
             if sweeps > _FIRST_ROUND and (2 * sweeps > longest or needed > 4 * longest):
-                raise self._stuck(by_state, done)
+                may_finish = longest < _LAST_ROUND and needed < _LAST_ROUND
+                raise self._stuck(by_state, done, may_finish)
 
     def _visits(self, state: Integers, sweeps: int, rng: Generator, deadline: Deadline) -> Integers:
         """How often each chain (a column) is in each state of each node (a row)."""
@@ -121,13 +122,15 @@ class Gibbs:
             visits.ravel()[firsts + state * np.intp(chains)] += 1
         return visits
 
-    def _stuck(self, by_state: Floats, sweeps: int) -> UnreliableError:
+    def _stuck(self, by_state: Floats, sweeps: int, may_finish: bool) -> UnreliableError:
         visible = np.maximum.reduceat(by_state, self._first_cells[:-1])[: len(self._names)]
         about = f" about {self._names[visible.argmax()]}" if len(visible) else ""
         return UnreliableError(
             f"The Gibbs chains still disagree{about} after {sweeps:,} sweeps: R-hat is "
-            f"{by_state.max():.2f}, and should be at most {LARGEST_R_HAT}. They cannot move "
-            "freely between the explanations of the evidence. Use --method guided, or exact."
+            f"{by_state.max():.2f}, and should be at most {LARGEST_R_HAT}. They move too "
+            "slowly between the explanations of the evidence. Use --method guided, or exact."
+            + " A larger --timeout allows a longer burn-in."
+            * may_finish
         )
 
 

@@ -4,22 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cached_property
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
 
 from bnq.errors import BudgetError
 from bnq.exact.ordering import smallest_first
+from bnq.exact.planner import best_order
 from bnq.exact.problem import Problem
 from bnq.model.parts import Floats
 from bnq.runtime.budget import Budget, Deadline, format_bytes
 from bnq.sampling.buckets import LARGEST_TABLE_DRAW, Bucket, Layout, eliminate
-from bnq.sampling.draws import ProductDraw
+from bnq.sampling.draws import ProductDraw, draw_in_turn
 from bnq.sampling.factors import Factor, Samples, log_factors
 from bnq.sampling.importance import Proposal, effective_size, log_weights
 
 _SECONDS_PER_ENTRY = 8e-9
-_LONGEST_ORDER_SEARCH = 3.0
+_WORTH_A_SEARCH = 0.05  # seconds
 _QUICK_WORK = 1 << 21
 _FIRST_LIMIT = 1 << 12
 _GROWTH = 8
@@ -54,23 +56,29 @@ class Guide:
 
     def exact(self) -> Proposal:
         """Independent draws from the posterior."""
-        proposal = self._build(self._layout(self._order, self._budget.memory / 16), split=False)
-        if proposal is None:
+        if self._whole is None:
             raise BudgetError(
                 "Exact draws given this evidence need more than the "
                 f"{format_bytes(self._budget.memory)} of memory allowed. Raise --memory, or use "
                 "--method guided for weighted rows."
             )
-        return proposal
+        return self._build(self._whole)
 
     def best(self) -> Proposal:
         """The exact proposal if it fits; otherwise as large a one as helps and fits."""
-        exact = self._build(self._layout(self._order, self._budget.memory / 16), split=False)
-        return exact or self._grown(self._order, _GOOD_SHARE, self._budget.memory)
+        if self._whole is None or not self._is_affordable(self._whole):
+            return self._grown(self._order, _GOOD_SHARE, self._budget.memory)
+        return self._build(self._whole)
 
     def rough(self, largest: float) -> Proposal:
         """A quick one, for looking around. No table grows past `largest` entries."""
         return self._grown(self._quick_order, _ROUGH_SHARE, largest)
+
+    @cached_property
+    def _whole(self) -> Layout | None:
+        """The layout that splits no bucket, if that fits in memory."""
+        layout = self._layout(self._order, self._budget.memory)
+        return layout if layout.is_exact and layout.memory(0) <= self._budget.memory else None
 
     @cached_property
     def _quick_order(self) -> list[int]:
@@ -78,13 +86,20 @@ class Guide:
 
     @cached_property
     def _order(self) -> list[int]:
-        quick = self._layout(self._quick_order, self._budget.memory)
-        if quick.is_exact and quick.work <= _QUICK_WORK:
+        """Found with effort in proportion to the work that it could save."""
+        if self._work(self._quick_order) <= _QUICK_WORK:
             return self._quick_order
-        from bnq.exact.planner import best_order
+        order = best_order(self._shape, 0)
+        seconds = min(self._work(order), self._budget.memory / 8) * _SECONDS_PER_ENTRY / 4
+        return order if seconds < _WORTH_A_SEARCH else best_order(self._shape, seconds)
 
-        seconds = min(quick.work, self._budget.memory) * _SECONDS_PER_ENTRY / 4
-        return best_order(self._shape, min(seconds, _LONGEST_ORDER_SEARCH))
+    def _work(self, order: list[int]) -> float:
+        layout = self._layout(order, self._budget.memory)
+        return layout.work if layout.is_exact else inf
+
+    def _is_affordable(self, layout: Layout) -> bool:
+        is_quick = layout.work <= max(_QUICK_WORK, self._budget.seconds / 4 / _SECONDS_PER_ENTRY)
+        return is_quick and layout.memory(0) <= self._budget.memory
 
     def _layout(self, order: list[int], limit: float) -> Layout:
         return Layout(self._scopes, self._shape.sizes, order, limit)
@@ -93,25 +108,22 @@ class Guide:
         """The first of ever larger proposals whose pilot run is good enough, or else the last."""
         proposal = None
         for layout in self._affordable_layouts(order, largest):
-            del proposal  # two need not fit together
+            proposal = None  # two need not fit in memory together
             proposal = self._build(layout)
-            assert proposal is not None
-            if layout.is_exact:
-                break
-            pilot = proposal.batch(_PILOT_SAMPLES, np.random.default_rng(0)).log_weights
-            if pilot is not None and effective_size(pilot) >= wanted_share * _PILOT_SAMPLES:
+            if layout.is_exact or _effective_share(proposal) >= wanted_share:
                 break
         if proposal is None:
-            needed = self._layout(order, 1).memory(0)
-            self._budget.require_memory(needed, "The smallest proposal", "Raise --memory.")
-        assert proposal is not None
+            needed = format_bytes(self._layout(order, 1).memory(0))
+            raise BudgetError(
+                f"Even the smallest proposal needs {needed}. Raise --memory or --timeout."
+            )
         return proposal
 
     def _affordable_layouts(self, order: list[int], largest: float) -> Iterator[Layout]:
         def fitting(limit: int, above: int) -> tuple[int, Layout | None]:
             while limit > above:
                 layout = self._layout(order, limit)
-                if layout.memory(0) <= self._budget.memory:
+                if self._is_affordable(layout):
                     return limit, layout
                 limit //= 2
             return limit, None
@@ -121,11 +133,8 @@ class Guide:
             yield layout
             limit, layout = fitting(int(min(limit * _GROWTH, largest)), limit)
 
-    def _build(self, layout: Layout, split: bool = True) -> Proposal | None:
-        """None if the layout does not fit in memory, or is split when it may not be."""
+    def _build(self, layout: Layout) -> Proposal:
         budget = self._budget
-        if not (split or layout.is_exact) or layout.memory(0) > budget.memory:
-            return None
         tabulated = LARGEST_TABLE_DRAW
         while tabulated and layout.memory(tabulated) > budget.memory:
             tabulated //= 8
@@ -140,3 +149,9 @@ class Guide:
         draws, splits, leftovers = eliminate(self.factors, layout, tabulated, on_bucket)
         bound = Factor((), np.array(sum(factor.highest() for factor in leftovers)))
         return Proposal(draws, [bound, *[_Shortfall(*split) for split in splits]])
+
+
+def _effective_share(proposal: Proposal) -> float:
+    """From a pilot run with a seed of its own, so that every seed gets the same proposal."""
+    samples = draw_in_turn(proposal.draws, {}, _PILOT_SAMPLES, np.random.default_rng(0))
+    return effective_size(log_weights(proposal.weights, samples, _PILOT_SAMPLES)) / _PILOT_SAMPLES

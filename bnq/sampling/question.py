@@ -71,7 +71,7 @@ class Question:
         is_given = all(node in observed for node in self.nodes[len(self.query.conditions) :])
         if is_given and not (self._event and self._event.likelihoods):
             return np.zeros(len(found.p))
-        return found.stderr * cells.spread((found.sizes > 0) & (cells.widths > 1))
+        return np.where(cells.spread((found.sizes > 0) & (cells.widths > 1)), found.stderr, 0)
 
     def answer(self, run: Run, tally: Tally, found: Estimates) -> Answer:
         answer = self._bare_answer(run.solver, run.sampler.method, found)

@@ -108,6 +108,9 @@ class Run:
     def _map(
         self, counts: Iterable[int], digest: Callable[[Batch, Generator], Result]
     ) -> Iterator[Result]:
+        # Once glibc has freed one large array it keeps such memory for reuse. Otherwise every
+        # temporary array faults its pages in afresh, which can double the time.
+        np.empty(31 << 20, np.uint8)
         job = _Job(self.sampler, self.seed, digest)
         for result in map_blocks(_run_block, job, enumerate(counts, self._blocks), self._budget):
             self._blocks += 1

@@ -75,8 +75,10 @@ def _core(solver: Solver, method: str, evidence: Evidence) -> Core:
     from bnq.sampling.guided import Guide
 
     guide = Guide(solver.problem((), evidence), solver.budget)
-    makers = {"exact": guide.exact, "guided": guide.best, "gibbs": lambda: guide.rough(inf)}
-    proposal = makers[method]()
+    if method == "gibbs":
+        proposal = guide.rough(inf)
+    else:
+        proposal = guide.best() if method == "guided" else guide.exact()
     if proposal.ceiling() == -inf:
         raise impossible(solver, evidence)
     if method != "gibbs":

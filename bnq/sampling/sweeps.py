@@ -136,7 +136,8 @@ class Sweep:
         """Tables for the nodes that can be summed out in advance, and the block that is left."""
         layout = with_blanket(block, sizes)
         is_small = layout.work <= min(MOST_TABULATED, self._room)
-        early, late = [], set()
+        early: list[int] = []
+        late: set[int] = set()
         for scope, (part,) in layout.buckets:
             fits = is_small or part.entries <= min(_LARGEST_PARTIAL_TABLE, self._room)
             if fits and scope[0] not in late:

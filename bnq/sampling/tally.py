@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from math import exp, inf, prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bnq.model.parts import Floats, Scope
 from bnq.sampling.batches import Batch
@@ -59,17 +60,17 @@ class Cells:
         self._is_joint = conditions is not None
         if conditions is None:
             self.widths = np.array(sizes, np.intp)
-            self._tables = [(node,) for node in nodes]
+            self._tables: list[Scope] = [(node,) for node in nodes]
         else:
             self.widths = np.full(prod(sizes[:conditions]), prod(sizes[conditions:]))
             self._tables = [nodes]
         self.starts = self.widths.cumsum() - self.widths
 
-    def totals(self, values: Floats) -> Floats:
+    def totals(self, values: NDArray[Any]) -> Floats:
         """The sum over each distribution's cells."""
         return np.add.reduceat(values, self.starts)
 
-    def spread(self, values: Floats) -> Floats:
+    def spread(self, values: NDArray[Any]) -> Floats:
         """Each distribution's value, for each of its cells."""
         return values.repeat(self.widths)
 
@@ -81,7 +82,7 @@ class Cells:
         samples, logs = batch.samples, batch.log_weights
         heaviest = np.ones(len(self.widths))
         if batch.chains is not None:
-            chains = min(batch.chains.count, batch.size)
+            chains = min(batch.chains.number, batch.size)
             chain = np.arange(batch.size) % chains
             sums = [self._by_chain(samples, scope, chain, chains) for scope in self._tables]
             a, aa, ab = np.concatenate(sums, 1)

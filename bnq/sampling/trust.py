@@ -74,7 +74,7 @@ def _doubt(run: Run, core: Proposal, question: Question, tally: Tally, found: Es
     doubt: Floats = np.maximum(found.doubt, bound)
     if not question.is_joint:
         return _scouted(run, core, question, tally, found, 0) if matters.any() else doubt
-    for number in cells.totals(matters * 1.0).nonzero()[0][:_MOST_SCOUTS].tolist():
+    for number in cells.totals(matters).nonzero()[0][:_MOST_SCOUTS].tolist():
         own = slice(cells.starts[number], cells.starts[number] + cells.widths[number])
         doubt[own] = _scouted(run, core, question, tally, found, number)[own]
     return doubt
@@ -103,7 +103,8 @@ def _scouted(
             "fit the evidence far better than any that was drawn, but are too rare to come up. "
             + better_methods(run.sampler.method)
         )
-    return np.hypot(found.doubt, shifts)
+    doubt: Floats = np.hypot(found.doubt, shifts)
+    return doubt
 
 
 def _scout(

@@ -141,18 +141,20 @@ class _Teller:
             p = float(self._row(node)[state])
         else:
             p = exp(noisy_weight(network, node, self.states).at({}).item())
-        if node not in evidence.observed and likelihood is None:
-            return Step("drawn", own, given, p)
-        if not is_lw:
-            return Step("checked", own, given, p)
         if node in evidence.observed:
             factor = p if likelihood is None else p * float(likelihood[state])
-            return Step("observed", own, given, factor=factor)
+            return (
+                Step("observed", own, given, None, factor)
+                if is_lw
+                else Step("checked", own, given, p)
+            )
+        if likelihood is None or not is_lw:
+            return Step("drawn" if likelihood is None else "checked", own, given, p)
         leaning = self._row(node) * likelihood
-        return Step(
-            "drawn", own, given, float(leaning[state] / leaning.sum()), float(leaning.sum())
-        )
+        total = float(leaning.sum())
+        return Step("drawn", own, given, float(leaning[state]) / total, total)
 
     def _row(self, node: int) -> Floats:
         graph = self._network.graph
-        return graph.tables[node][tuple([self.states[parent] for parent in graph.parents[node]])]
+        row: Floats = graph.tables[node][tuple([self.states[p] for p in graph.parents[node]])]
+        return row
