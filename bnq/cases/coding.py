@@ -79,10 +79,23 @@ def distinct(column: pa.Array, name: str) -> Distinct:
         texts = [*coded.dictionary.cast(pa.string()).to_pylist(), None]
     except pa.ArrowException:
         raise CellError(0, name, f"Values of type {column.type} cannot be states.") from None
-    picks = coded.indices
-    if picks.null_count:
-        picks = picks.cast(pa.int32()).fill_null(len(texts) - 1)
-    return Distinct(texts, coded.dictionary.type, picks.to_numpy())
+    return Distinct(texts, coded.dictionary.type, _picks(coded.indices, len(texts) - 1))
+
+
+def _picks(indices: pa.Array, null: int) -> Integers:
+    """The indices, with `null` for nulls. Arithmetic on bytes is ten times as fast as fill_null."""
+    valid, data = indices.buffers()
+    start, end = indices.offset, indices.offset + len(indices)
+    raw = np.frombuffer(data, f"u{indices.type.byte_width}", end)[start:]
+    picks = raw.astype(np.min_scalar_type(null))
+    if indices.null_count:
+        bits = np.unpackbits(
+            np.frombuffer(valid, np.uint8)[start // 8 : end // 8 + 1], bitorder="little"
+        )
+        picks -= null
+        picks *= bits[start % 8 :][: len(picks)]
+        picks += null
+    return picks
 
 
 class Coding:
@@ -126,7 +139,10 @@ class Coding:
                     state = states.state(str(text), kind)
                     lookup[text] = unknown if state is None else state
             codes = list(map(lookup.__getitem__, texts))
-            np.array(codes, self._dtype).take(picks, out=cells[line], mode="clip")
+            if codes == list(range(len(codes))):
+                cells[line] = picks
+            else:
+                np.array(codes, self._dtype).take(picks, out=cells[line], mode="wrap")
             if unknown in codes and cells[line].max() == unknown:
                 row = int(cells[line].argmax())
                 errors.append((row, line, str(texts[picks[row]])))

@@ -11,13 +11,14 @@ import io
 import re
 from collections.abc import Callable, Iterator
 from itertools import islice, starmap
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from bnq.cases.items import Integers
 from bnq.cases.source import Part, Source, decoded, one_batch
 from bnq.errors import FileError
 from bnq.text import spreadsheet_text
@@ -191,11 +192,11 @@ def _unguarded_column(column: pa.Array) -> pa.Array:
     return pc.replace_with_mask(column, marked, plain)
 
 
-def _blank_rows(columns: list[pa.Array]) -> np.ndarray[tuple[int, ...], np.dtype[np.intp]]:
-    def is_blank(texts: pa.Array) -> np.ndarray[tuple[int, ...], np.dtype[np.bool_]]:
+def _blank_rows(columns: list[pa.Array]) -> Integers:
+    def is_blank(texts: pa.Array) -> Any:
         if pa.types.is_dictionary(texts.type):
             return is_blank(texts.dictionary).take(texts.indices.to_numpy())
-        return pc.binary_length(pc.utf8_trim_whitespace(texts)).to_numpy() == 0  # type: ignore[no-any-return]
+        return pc.binary_length(pc.utf8_trim_whitespace(texts)).to_numpy() == 0
 
     rows = np.flatnonzero(is_blank(columns[0]))
     for column in columns[1:]:

@@ -13,9 +13,10 @@ import pyarrow as pa
 
 from bnq.cases import learning
 from bnq.cases.coding import Coding, Decisions, counted, distinct_rows, read_batches, variable_names
-from bnq.cases.inference import RowModel
+from bnq.cases.inference import expected_counts
 from bnq.cases.items import Integers
 from bnq.cases.opening import open_source
+from bnq.cases.rowmodel import RowModel
 from bnq.cases.spelling import Names
 from bnq.cases.weights import WEIGHT_COLUMNS, Weights
 from bnq.errors import BnqWarning, FileError, QueryError, listing
@@ -36,6 +37,12 @@ class _Cases(NamedTuple):
     columns: list[int]
     cells: list[Integers]  # in blocks, each with a line for each column
     weights: list[Any]
+
+    @property
+    def empty(self) -> Integers:
+        """What stands for an empty cell on each line."""
+        sizes = self.structure.graph.sizes
+        return np.array([sizes[node] for node in self.columns], self.cells[0].dtype)[:, None]
 
 
 def fit(
@@ -70,34 +77,37 @@ def fit(
     else:
         data = _read(cases, _structure(network, encoding), encoding, budget)
     structure, graph = data.structure, data.structure.graph
-
-    def count(_: None, block: tuple[Integers, Floats | None]) -> tuple[dict[int, Floats], Integers]:
-        empty = np.array([graph.sizes[node] for node in data.columns], block[0].dtype)[:, None]
-        gaps = np.array([np.count_nonzero(line) for line in block[0] == empty])
-        return learning.family_counts(graph, data.columns, *block), gaps
-
-    blocks = zip(data.cells, data.weights)
-    found, gaps = zip(*map_blocks(count, None, blocks, budget._replace(scheduler=None)))
-    counts, rows = _added(found), sum(cells.shape[1] for cells in data.cells)
-    seen = {node for node, gap in zip(data.columns, sum(gaps)) if gap < rows}
-    hidden = [node for node in range(len(structure.variables)) if node not in seen]
-    if hidden:
-        names = listing(structure.variables[node].name for node in hidden)
-        _note(f"No case has a value for {names}, so EM can only infer them from the others.")
     variables = list(structure.variables)
-    if hidden or np.any(gaps) or len(graph.sizes) > len(variables):
+    counts, known = _count(data, budget)
+    hidden = [node for node in range(len(variables)) if not known.get(node)]
+    if hidden:
+        names = listing(variables[node].name for node in hidden)
+        _note(f"No case has a value for {names}, so EM can only infer that from the rest.")
+    rows = sum(cells.shape[1] for cells in data.cells)
+    if sum(known.values()) < rows * len(graph.sizes):
         rng = np.random.default_rng(seed)
         start = learning.starting_point(variables, graph, counts, set(hidden), rng)
         variables, counts = _expectation_maximisation(data, start, pseudo_count, iterations, budget)
     else:
         variables = learning.estimated(variables, graph, counts, pseudo_count)
     _report_unsupported(structure, counts)
-    return Network(
-        variables,
-        name=structure.name,
-        description=structure.description,
-        utilities=structure.utilities,
-    )
+    name, description, utilities = structure.name, structure.description, structure.utilities
+    return Network(variables, name=name, description=description, utilities=utilities)
+
+
+def _count(data: _Cases, budget: Budget) -> tuple[learning.Counts, dict[int, int]]:
+    """The counts that need no inference, and how many rows have a value for each variable."""
+
+    def count(empty: Integers, block: tuple[Integers, Any]) -> tuple[learning.Counts, Integers]:
+        known = np.array([np.count_nonzero(line) for line in block[0] < empty])
+        return learning.family_counts(data.structure.graph, data.columns, *block), known
+
+    counts: learning.Counts = {}
+    known = np.zeros(len(data.columns), int)
+    blocks = zip(data.cells, data.weights)
+    for its_counts, its_known in map_blocks(count, data.empty, blocks, Budget(jobs=budget.jobs)):
+        counts, known = _added([counts, its_counts]), known + its_known
+    return counts, dict(zip(data.columns, known.tolist()))
 
 
 def _structure(network: Any, encoding: str | None) -> Network:
@@ -160,9 +170,7 @@ def _expectation_maximisation(
 ) -> tuple[list[Variable], learning.Counts]:
     """Dempster, Laird and Rubin's EM: estimate from the counts that the last estimate expects."""
     index = {variable.name: node for node, variable in enumerate(variables)}
-    cells, picks = distinct_rows(np.concatenate(data.cells, 1))
-    weights = np.bincount(picks, None if data.weights[0] is None else np.concatenate(data.weights))
-    cells, weights = cells.compress(weights > 0, 1), weights[weights > 0].astype(float)
+    cells, weights = _informative(data)
     deadline, change = Deadline(budget.timeout), np.inf
 
     def model_of(graph: FactorGraph) -> RowModel:
@@ -172,12 +180,12 @@ def _expectation_maximisation(
     seconds = 3 * model_of(graph).seconds_per_row(cells)
     blocks = [(cells[:, rows], weights[rows]) for rows in RowModel.blocks(len(weights), seconds)]
     for iteration in range(iterations):
-        found = []
-        for counts in map_blocks(_expect, model_of(graph), blocks, budget):
+        total: dict[int, Floats] = {}
+        for counts in map_blocks(expected_counts, model_of(graph), blocks, budget):
             deadline.check()
-            found = [_added([*found, counts])]
+            total = _added([total, counts])
             budget.report("EM iterations", iteration, None)
-        before, variables = variables, learning.estimated(variables, graph, found[0], pseudo_count)
+        before, variables = variables, learning.estimated(variables, graph, total, pseudo_count)
         change = abs(learning.numbers(variables) - learning.numbers(before)).max()
         if change <= TOLERANCE:
             break
@@ -188,11 +196,17 @@ def _expectation_maximisation(
             f"EM stopped after {counted(iterations, 'iteration')}, while a probability still moved "
             f"by {change:.2g} in each. Raise --iterations to let it settle."
         )
-    return variables, found[0]
+    return variables, total
 
 
-def _expect(model: RowModel, block: tuple[Integers, Floats]) -> dict[int, Floats]:
-    return model.expected_counts(*block)
+def _informative(data: _Cases) -> tuple[Integers, Floats]:
+    """Each distinct case that has a weight and a value, with the weight of all its copies."""
+    cells, picks = distinct_rows(np.concatenate(data.cells, 1))
+    weights = np.bincount(picks, None if data.weights[0] is None else np.concatenate(data.weights))
+    counts = (weights > 0) & (cells < data.empty).any(0)
+    if not counts.any():
+        raise FileError("Every cell is empty, so there is nothing to learn from. Add cases.")
+    return cells.compress(counts, 1), weights[counts].astype(float)
 
 
 def _added(parts: Iterable[learning.Counts]) -> dict[int, Floats]:

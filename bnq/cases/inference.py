@@ -2,269 +2,68 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from math import ceil, inf, log
-from typing import Any, TypeVar
-
 import numpy as np
 
 from bnq.cases.items import Integers
-from bnq.cases.layout import Outline, RowPlan, plan_rows
-from bnq.cases.rowrun import RowRun, Tables, TooManyItemsError
-from bnq.exact.arithmetic import LOG_SUM, SUM, Arithmetic, OutOfRangeError, Scaled
-from bnq.model.evidence import Evidence
-from bnq.model.factors import FactorGraph, measure
-from bnq.model.graph import ancestors
-from bnq.model.parts import Floats, Scope
-from bnq.runtime.budget import Budget
+from bnq.cases.rowmodel import RowModel, Rows
+from bnq.cases.rowrun import RowRun
+from bnq.exact.arithmetic import OutOfRangeError, Scaled
+from bnq.model.parts import Floats
 
-Result = TypeVar("Result")
-Rows = slice | Integers
-Bound = tuple[RowPlan, list[int]]  # a plan, and the factor behind each of its first leaves
-
-NO_EVIDENCE = Evidence({}, [], frozenset(), [])
-_SCARCE = 0.75  # the share of empty cells above which a variable is never sparse
-_MANY_STATES = 16
-_STEP_SECONDS = 200e-6  # long enough to hide Python's share, short enough to stay in the cache
-_BLOCK_SECONDS = 0.2
-_WORTH_SORTING = 0.05
-_RUN_BYTES = 1 << 27
-_TABLES_KEPT = 8
+_WIDEST_SEED = 600  # natural logarithms; any wider and a row's share would underflow
 
 
-class RowModel:
-    """A network with evidence that holds for all rows, ready for the cells of `columns`.
+def posteriors(model: RowModel, cells: Integers) -> tuple[list[Floats], Floats]:
+    """Each target's (states, rows) posterior and each row's log-likelihood.
 
-    `cells` has a line for each column: a state for each row, or the number of states if empty.
-    Nothing here depends on the number of workers, so the results do not either.
+    A row that is impossible has NaN and minus infinity.
     """
-
-    def __init__(
-        self,
-        graph: FactorGraph,
-        columns: Sequence[int],
-        memory: int,
-        scale: int,
-        *,
-        evidence: Evidence = NO_EVIDENCE,
-        is_directed: bool = True,
-        targets: Scope = (),
-        maximise: bool = False,
-    ) -> None:
-        """`scale` is roughly the number of rows to come. It sets the effort spent on planning."""
-        self._graph, self._evidence, self._is_directed = graph, evidence, is_directed
-        self._columns, self._targets, self._maximise = np.array(columns, int), targets, maximise
-        self._memory, self._scale = memory, 4 ** round(log(max(scale, 1), 4))
-        self.empty = np.array([graph.sizes[node] for node in columns], int)
-        self.empty = self.empty.astype(np.min_scalar_type(self.empty.max(initial=0)))[:, None]
-        certain = {n: 0 for n, size in enumerate(graph.sizes) if size == 1 and n not in targets}
-        asked = {*columns, *targets}
-        fixed = certain | {n: s for n, s in evidence.observed.items() if n not in asked}
-        extra = evidence.likelihoods + [
-            (node, 1.0 * (np.arange(graph.sizes[node]) == state))
-            for node, state in evidence.observed.items()
-            if node not in fixed
-        ]
-        self._scopes = graph.scopes + [(node,) for node, _ in extra]
-        self._tables = graph.tables + [weights for _, weights in extra]
-        self._spans = graph.spans + measure([weights for _, weights in extra])[0]
-        for factor, scope in enumerate(self._scopes):
-            if not fixed.keys().isdisjoint(scope):
-                index = tuple([fixed.get(node, slice(None)) for node in scope])
-                self._tables[factor] = np.asarray(self._tables[factor][index])
-                self._scopes[factor] = tuple([node for node in scope if node not in fixed])
-        self._kept: dict[Any, Any] = {}
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_kept": {}}
-
-    def seconds_per_row(self, cells: Integers) -> float:
-        return self._plan(cells)[0].seconds_per_row
-
-    @staticmethod
-    def blocks(rows: int, seconds_per_row: float, most: float = inf) -> list[slice]:
-        """The rows in equal shares of a fraction of a second's work, and of at most `most`."""
-        seconds = min(seconds_per_row, _BLOCK_SECONDS) * rows
-        parts = 2 * ceil(seconds / _BLOCK_SECONDS / 2) if seconds > _BLOCK_SECONDS / 4 else 1
-        return _shares(rows, max(parts, rows / max(most, 256)))
-
-    def posteriors(self, cells: Integers) -> tuple[list[Floats], Floats]:
-        """Each target's (states, rows) posterior and each row's log-likelihood.
-
-        A row that is impossible has NaN and minus infinity.
-        """
-        sizes, count = self._graph.sizes, cells.shape[1]
-        found, logs = [np.empty((sizes[node], count)) for node in self._targets], np.empty(count)
-        for rows, (its_logs, joints) in self._each(cells, _joints, len(self._targets) > 1):
-            logs[rows] = its_logs
-            for posterior, joint in zip(found, joints):
-                posterior[:, rows] = _shares_of(joint)
-        return found, logs
-
-    def completed(self, cells: Integers, unused: Sequence[int]) -> Integers:
-        """The cells, with the empty ones of each possible row at their jointly best states.
-
-        What the `unused` lines hold is no evidence: there those variables are summed out.
-        """
-        filled = cells.copy()
-        is_held = cells[unused] < self.empty[unused]
-        patterns, picks = np.unique(is_held, return_inverse=True, axis=1)
-        for number, pattern in enumerate(patterns.T if len(unused) else [[]]):
-            index = np.flatnonzero(picks.ravel() == number) if unused else np.arange(cells.shape[1])
-            hidden = [line for line, held in zip(unused, pattern) if held]
-            part = cells.take(index, 1)
-            part[hidden] = self.empty[hidden]
-            for rows, (is_possible, states) in self._each(part, _best_states, True, hidden):
-                chosen = index[rows][is_possible]
-                for line, node in enumerate(self._columns.tolist()):
-                    if node in states:
-                        filled[line, chosen] = states[node][is_possible]
-                filled[np.ix_(self.empty[:, 0] == 1, chosen)] = 0
-        return filled
-
-    def expected_counts(self, cells: Integers, weights: Floats) -> dict[int, Floats]:
-        """The expected counts for each table that bears on the rows."""
-
-        def task(run: RowRun, factors: list[int], rows: Rows) -> dict[int, Floats]:
-            return dict(zip(factors, _counts(run, weights[rows])))
-
-        counts: dict[int, Floats] = {}
-        for _, found in self._each(cells, task, True):
-            for factor, table in found.items():
-                table = table.reshape(self._graph.tables[factor].shape)
-                counts[factor] = counts[factor] + table if factor in counts else table
-        return counts
-
-    def _each(
-        self,
-        cells: Integers,
-        task: Callable[[RowRun, list[int], Rows], Result],
-        goes_down: bool,
-        hidden: Sequence[int] = (),
-    ) -> Iterator[tuple[Rows, Result]]:
-        """Run `task` on all the rows, a few thousand at a time."""
-        for group in self._alike(cells, hidden):
-            plan, _ = bound = self._plan(
-                cells if len(group) == cells.shape[1] else cells.take(group, 1), hidden
-            )
-            row_bytes = plan.whole_row + plan.widest_row if goes_down else 2 * plan.widest_row
-            room = min(_RUN_BYTES, self._memory / 4)
-            speedy = _STEP_SECONDS * len(plan.item_bytes) / plan.seconds_per_row
-            most = max(1, min(speedy * (4 if plan.sparse else 1), room / 2 / row_bytes))
-            pending = [(group[part], bound) for part in _shares(len(group), len(group) / most)]
-            while pending:
-                rows, bound = pending.pop()
-                try:
-                    if bound[0] is plan and row_bytes + plan.table_bytes > self._memory:
-                        raise TooManyItemsError
-                    yield self._run(cells, rows, bound, task, room)
-                except TooManyItemsError:
-                    if len(rows) > 1:
-                        pending += [(half, bound) for half in np.array_split(rows, 2)]
-                    else:
-                        alone = self._alone(cells[:, rows], goes_down, hidden)
-                        yield self._run(cells, rows, alone, task, inf)
-
-    def _alone(self, cells: Integers, goes_down: bool, hidden: Sequence[int]) -> Bound:
-        """The plan for one row, in which just its empty cells take an axis."""
-        plan, _ = bound = self._plan(cells, hidden)
-        Budget(self._memory).require_memory(
-            plan.widest_row + plan.whole_row * goes_down + plan.table_bytes,
-            "Filling one case" if self._maximise else "One case",
-            "Raise --memory, or observe more of its variables.",
-        )
-        return bound
-
-    def _run(
-        self,
-        cells: Integers,
-        index: Integers,
-        bound: Bound,
-        task: Callable[[RowRun, list[int], Rows], Result],
-        room: float,
-    ) -> tuple[Rows, Result]:
-        is_run = index[-1] - index[0] + 1 == len(index)
-        rows: Rows = slice(index[0], index[-1] + 1) if is_run else index
-        lines = dict(
-            zip(self._columns.tolist(), cells[:, rows] if is_run else cells.take(index, 1))
-        )
-        if not self._maximise:
-            try:
-                run = RowRun(self._leaves(bound, SUM), lines, len(index), room)
-                return rows, task(run, bound[1], rows)
-            except OutOfRangeError:
-                pass
-        run = RowRun(self._leaves(bound, LOG_SUM), lines, len(index), room)
-        return rows, task(run, bound[1], rows)
-
-    def _alike(self, cells: Integers, hidden: Sequence[int]) -> list[Integers]:
-        """The rows in a few groups, where it pays for each to have a plan of its own."""
-        rows = np.arange(cells.shape[1])
-        plan = self._plan(cells, hidden)[0]
-        if not plan.outline.gappy or plan.seconds_per_row * len(rows) < _WORTH_SORTING:
-            return [rows]
-        is_empty = cells == self.empty
-        lines = np.flatnonzero(np.isin(self._columns, list(plan.outline.gappy)))
-        label = 2 * (is_empty[lines].sum(0, dtype=np.int32) > _SCARCE * len(lines))
-        largest = lines[self.empty[lines].argmax()]
-        if self.empty[largest] >= _MANY_STATES:
-            label += is_empty[largest]
-        return [rows[label == value] for value in np.flatnonzero(np.bincount(label))]
-
-    def _plan(self, cells: Integers, hidden: Sequence[int] = ()) -> Bound:
-        shares = np.array([np.count_nonzero(line) for line in cells == self.empty]) / cells.shape[1]
-        kinds = np.select([shares == 0, shares <= _SCARCE, shares < 1], [0, 1, 2], 3)
-        if self._maximise:
-            kinds = np.minimum(kinds, 2)
-            kinds[list(hidden)] = 3
-        share = max(0.02, round(shares[kinds == 1].mean(), 1)) if 1 in kinds else 0.0
-        return self._remembered((kinds.tobytes(), share), lambda: self._new_plan(kinds, share))
-
-    def _new_plan(self, kinds: Integers, share: float) -> Bound:
-        graph, evidence = self._graph, self._evidence
-        factors = list(range(len(graph.scopes)))
-        if self._is_directed:
-            nodes = [*self._columns[kinds < 3].tolist(), *self._targets, *evidence.nodes()]
-            factors = sorted(ancestors(graph.parents, nodes, evidence.forced) - evidence.forced)
-        factors += range(len(graph.scopes), len(self._scopes))
-        complete, gappy, scarce = (
-            frozenset(self._columns[(kinds == kind) & (self.empty[:, 0] > 1)].tolist())
-            for kind in range(3)
-        )
-        outline = Outline(
-            tuple([self._scopes[factor] for factor in factors]),
-            tuple(graph.sizes),
-            complete,
-            gappy,
-            scarce,
-            float(share),
-            self._targets,
-            gappy | scarce if self._maximise else frozenset(),
-            self._scale,
-        )
-        return plan_rows(outline), factors
-
-    def _leaves(self, bound: Bound, arithmetic: Arithmetic) -> Tables:
-        plan, factors = bound
-
-        def make() -> Tables:
-            tables = [self._tables[factor] for factor in factors]
-            return Tables(plan, tables, [self._spans[factor] for factor in factors], arithmetic)
-
-        return self._remembered((plan, tuple(factors), arithmetic.logarithmic), make)
-
-    def _remembered(self, key: Any, make: Callable[[], Result]) -> Result:
-        found: Result | None = self._kept.get(key)
-        if found is None:
-            if len(self._kept) > 2 * _TABLES_KEPT:
-                self._kept = {}
-            found = self._kept[key] = make()
-        return found
+    sizes, count = model.graph.sizes, cells.shape[1]
+    found: list[Floats] = [np.empty((sizes[node], count)) for node in model.targets]
+    logs = np.empty(count)
+    for rows, (its_logs, joints) in model.each(cells, _joints, len(model.targets) > 1):
+        logs[rows] = its_logs
+        for posterior, joint in zip(found, joints):
+            posterior[:, rows] = _shares_of(joint)
+    return found, logs
 
 
-def _shares(rows: int, parts: float) -> list[slice]:
-    parts = max(1, min(rows, ceil(parts)))
-    return [slice(rows * part // parts, rows * (part + 1) // parts) for part in range(parts)]
+def completed(model: RowModel, cells: Integers, unused: list[int]) -> Integers:
+    """The cells, with the empty ones of each possible row at their jointly best states.
+
+    What the `unused` lines hold is no evidence: there those variables are summed out.
+    """
+    filled = cells.copy()
+    groups: list[tuple[Integers, list[int]]] = [(np.arange(cells.shape[1]), [])]
+    for line in unused:
+        is_held = cells[line] < model.empty[line]
+        held = [(index[is_held[index]], [*hidden, line]) for index, hidden in groups]
+        rest = [(index[~is_held[index]], hidden) for index, hidden in groups]
+        groups = [group for group in held + rest if len(group[0])]
+    for index, hidden in groups:
+        part = cells.take(index, 1)
+        part[hidden] = model.empty[hidden]
+        for rows, (is_possible, states) in model.each(part, _best_states, True, hidden):
+            chosen = index[rows][is_possible]
+            for line, node in enumerate(model.columns.tolist()):
+                if node in states:
+                    filled[line, chosen] = states[node][is_possible]
+            filled[np.ix_(model.empty[:, 0] == 1, chosen)] = 0
+    return filled
+
+
+def expected_counts(model: RowModel, block: tuple[Integers, Floats]) -> dict[int, Floats]:
+    """The expected counts in each table that bears on a block's cells, given their weights."""
+    cells, weights = block
+
+    def task(run: RowRun, factors: list[int], rows: Rows) -> dict[int, Floats]:
+        return dict(zip(factors, _counts(run, weights[rows])))
+
+    counts: dict[int, Floats] = {}
+    for _, found in model.each(cells, task, True):
+        for factor, table in found.items():
+            counts[factor] = counts.get(factor, 0) + table.reshape(model.graph.tables[factor].shape)
+    return counts
 
 
 def _shares_of(joint: Scaled) -> Floats:
@@ -297,7 +96,7 @@ def _counts(run: RowRun, weights: Floats) -> list[Floats]:
     if not len(weights):
         return []
     seed -= seed.max()
-    if not run.arithmetic.logarithmic and seed[seed > -np.inf].min() < -600:
+    if not run.arithmetic.logarithmic and seed[seed > -np.inf].min() < -_WIDEST_SEED:
         raise OutOfRangeError
     gradients = run.gradients(
         range(len(tables)), seed if run.arithmetic.logarithmic else np.exp(seed)

@@ -24,10 +24,10 @@ from bnq.model.graph import components
 from bnq.model.parts import Scope
 
 ROWS = ~0
-_MOST_SPARSE = 62  # a row's pattern of empty cells is the bits of one integer
 
 # Seconds for each step, for each entry read or written, and for each item that is indexed.
 _STEP, _SPARSE_STEP, _ENTRY, _SPARSE_ENTRY, _ITEM = 10e-6, 40e-6, 0.4e-9, 1.2e-9, 10e-9
+_PLANNING_SHARE = 0.02
 _LARGEST_TABLE = 1 << 16
 _COUNTLESS = 10**200
 _NONE = frozenset[int]()
@@ -57,7 +57,7 @@ class _Array(NamedTuple):
 def plan_rows(outline: Outline) -> RowPlan:
     """The cheapest plan found, with effort in proportion to the work."""
     plan = _dense_or_sparse(outline, _order(outline, 0))
-    effort = min(0.1 * plan.seconds_per_row * outline.rows, 1.0)
+    effort = min(_PLANNING_SHARE * plan.seconds_per_row * outline.rows, 1.0)
     if effort < 0.003:
         return plan
     return min(plan, _dense_or_sparse(outline, _order(outline, effort)), key=RowPlan.cost)
@@ -78,10 +78,12 @@ def _order(outline: Outline, effort: float) -> list[int]:
     if not maximised:
         return best_order(Shape(scopes, sizes, _kept(outline)), effort)
     summed = sorted(set().union(*scopes) - maximised)
-    order = best_order(Shape(scopes, sizes, tuple(sorted(maximised))), effort) if summed else []
     left = [scope for scope in scopes if maximised.issuperset(scope)]
     for part in components(scopes, summed, maximised):
         left.append(tuple(sorted(maximised & set().union(*[scopes[factor] for factor in part]))))
+    if max(map(len, left)) > HOPELESS_WIDTH:
+        return summed + sorted(maximised)
+    order = best_order(Shape(scopes, sizes, tuple(sorted(maximised))), effort) if summed else []
     return order + best_order(Shape(left, sizes), effort)
 
 
@@ -205,7 +207,7 @@ class RowPlan(Plan):
 
     def _join(self, a: _Array, b: _Array, into_table: bool) -> _Array:
         summed, both = self._summed(a, b), a.free | b.free
-        if len(both) > HOPELESS_WIDTH or len(both & self.sparse) > _MOST_SPARSE:
+        if len(both) > HOPELESS_WIDTH:
             raise OverflowError
         for node in a.free & b.free:
             self._holders[node] -= 1

@@ -78,9 +78,10 @@ def starting_point(
             variable = variable._replace(noisy_max=NoisyMax(noisy.absent, tuple(effects), leak))
         elif variable.table is not None:
             if node in counts and not any(member in hidden for member in graph.scopes[node]):
-                variable = variable._replace(table=_normalised(counts[node] + 1))
+                table = _normalised(counts[node] + 1)
             else:
-                variable = variable._replace(table=_shaken(variable.table, rng))
+                table = _shaken(variable.table, rng)
+            variable = variable._replace(table=table)
         result.append(variable)
     return result
 

@@ -22,7 +22,8 @@ from bnq.runtime.budget import Budget
 from bnq.text import printable
 
 MOST_STATES = 5000
-_MOST_NUMBERS, _MOST_FRACTIONS = 100, 20
+_MOST_NUMBERS, _MOST_FRACTIONS = 40, 20
+_MAY_MEAN_EMPTY = ("n/a", "#n/a", "nan", "null", "<na>", "\\n", "-", "*", ".")
 _NUMBER = re.compile(r"[-+]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:e[-+]?[0-9]+)?", re.IGNORECASE)
 
 
@@ -101,9 +102,9 @@ def read_classifier(
     states = [_in_order(column.values()) for column in columns]
     dtype = np.min_scalar_type(max(map(len, states)))
     tables = []
-    for column, its in zip(columns, states):
-        rank = {state: position for position, state in enumerate(its)}
-        tables.append(np.array([len(its), *map(rank.__getitem__, column.values())], dtype))
+    for column, names in zip(columns, states):
+        rank = {state: position for position, state in enumerate(names)}
+        tables.append(np.array([len(names), *map(rank.__getitem__, column.values())], dtype))
     blocks = [
         np.stack([table.take(column.blocks.pop(0)) for column, table in zip(columns, tables)])
         for _ in weight_blocks
@@ -144,11 +145,16 @@ def _usable(columns: list[_Column], name: str) -> list[_Column]:
     left_out = [f"{c.name or 'a column'} ({flaw})" for c, flaw in zip(features, flaws) if flaw]
     if left_out:
         warnings.warn(
-            f"Left out {listing(left_out)}. To use a measure, cut it into a few ranges first.",
+            f"Left out {listing(left_out)}. A feature needs a few repeated values.",
             BnqWarning,
             stacklevel=4,
         )
-    return [target, *[column for column, flaw in zip(features, flaws) if not flaw]]
+    kept = [target, *[column for column, flaw in zip(features, flaws) if not flaw]]
+    odd = [f"{c.name}={v}" for c in kept for v in c.values() if v.casefold() in _MAY_MEAN_EMPTY]
+    if odd:
+        text = f"Taken as states: {listing(odd)}. For no value, write NA or nothing."
+        warnings.warn(text, BnqWarning, stacklevel=4)
+    return kept
 
 
 def _in_order(values: list[str]) -> tuple[str, ...]:

@@ -12,6 +12,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from bnq.cases.source import Source, batch_parts, memory_source, not_text, rows_per_batch
@@ -53,7 +54,8 @@ class Text:
             if end:
                 done = self._file.tell() if self.size else done + end
                 yield data[:end], line, done
-                line += data.count(b"\n", 0, end) or data.count(b"\r", 0, end)
+                feeds = int(np.count_nonzero(np.frombuffer(data, np.uint8, end) == ord("\n")))
+                line += feeds or data.count(b"\r", 0, end)
             data = data[end:]
             if not more:
                 self.close()
@@ -67,7 +69,7 @@ class Text:
 
     def _read(self, size: int) -> bytes:
         try:
-            return self._decoder.read(size).encode() if self._decoder else self._stream.read(size)  # type: ignore[no-any-return]
+            return self._decoder.read(size).encode() if self._decoder else self._stream.read(size)
         except UnicodeError:
             raise not_text(self.name, None, self._encoding) from None
         except (OSError, EOFError, zlib.error) as error:

@@ -155,7 +155,7 @@ class RowRun(Run):
         """An array with the step's items along its last axis, unless it is the same for all."""
         index = self._index(rest, items)
         if index is not None:
-            values = values.reshape(*values.shape[: len(dense)], -1).take(index, -1, mode="clip")
+            values = values.reshape(*values.shape[: len(dense)], -1).take(index, -1, mode="wrap")
         return values, (*dense, ROWS) if rest else dense
 
     def _index(self, rest: Scope, items: Items | None) -> Integers | None:
@@ -182,7 +182,7 @@ class RowRun(Run):
             stride = strides[axis] = stride // sizes[axis]
         if items is None:
             return firsts.astype(np.intp)
-        return items.in_table(firsts.astype(np.intp), [strides.get(n, 0) for n in items.variables])
+        return items.in_table(firsts.astype(np.intp), strides)
 
     def _shape(self, rest: Scope) -> list[int]:
         if rest[0] >= 0:
@@ -220,19 +220,19 @@ def _product(
         return arithmetic.times(a, b)  # type: ignore[no-any-return]
     if arithmetic is SUM and prod(sizes.values()) <= _PLAIN_PRODUCT * sizes[ROWS]:
         label = list(sizes).index
-        labels = [list(map(label, its)) for its in (a_axes, b_axes, axes)]
-        return np.einsum(a, labels[0], b, labels[1], labels[2])  # type: ignore[no-any-return]
+        a_labels, b_labels, labels = (list(map(label, its)) for its in (a_axes, b_axes, axes))
+        operands: list[Any] = [a, a_labels, b, b_labels, labels]
+        return np.einsum(*operands)  # type: ignore[no-any-return]
     return contract(a, a_axes, b, b_axes, axes, arithmetic, 1)
 
 
 def _add_up(values: Floats, index: Integers, shape: list[int], arithmetic: Arithmetic) -> Floats:
     """Each entry along the last axis, added into its place in an array of `shape`."""
-    size, lines = prod(shape), values.size // len(index)
-    if lines > 1:
-        index = (index + size * np.arange(lines)[:, None]).ravel()
-    if arithmetic is SUM:
-        total: Any = np.bincount(index, values.ravel(), lines * size)
+    lines = values.reshape(-1, len(index))
+    total = np.full((len(lines), prod(shape)), -np.inf if arithmetic.logarithmic else 0.0)
+    if len(lines) > len(index):
+        arithmetic.plus.at(total.T, index, lines.T)
     else:
-        total = np.full(lines * size, -np.inf)
-        arithmetic.plus.at(total, index, values.ravel())
-    return total.reshape(*values.shape[:-1], *shape)  # type: ignore[no-any-return]
+        for sums, line in zip(total, lines):  # `at` is fast only on vectors
+            arithmetic.plus.at(sums, index, line)
+    return total.reshape(*values.shape[:-1], *shape)

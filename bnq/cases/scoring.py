@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from bnq.cases import inference
 from bnq.cases.accuracy import Accuracy
 from bnq.cases.coding import (
     Coding,
@@ -21,9 +22,9 @@ from bnq.cases.coding import (
     read_batches,
     variable_names,
 )
-from bnq.cases.inference import RowModel
 from bnq.cases.items import Integers
 from bnq.cases.opening import open_source
+from bnq.cases.rowmodel import RowModel
 from bnq.errors import BnqWarning, QueryError, listing
 from bnq.exact.solver import Solver
 from bnq.model.evidence import Evidence
@@ -210,13 +211,14 @@ def _score(job: _Job, cells: Integers) -> _Scores:
     evidence, picks = cells[job.evidence_lines], None
     if len(evidence) and job.model.seconds_per_row(evidence) > _WORTH_COMPARING:
         evidence, picks = distinct_rows(evidence)
-    posteriors, logs = job.model.posteriors(evidence)
+    posteriors, logs = inference.posteriors(job.model, evidence)
     if picks is not None and len(logs) < len(picks):
         posteriors, logs = [posterior.take(picks, 1) for posterior in posteriors], logs.take(picks)
     if job.filler is None:
         return _Scores(posteriors, logs, None)
     kept, picks = distinct_rows(cells)
-    return _Scores(posteriors, logs, job.filler.completed(kept, job.target_lines).take(picks, 1))
+    filled = inference.completed(job.filler, kept, job.target_lines)
+    return _Scores(posteriors, logs, filled.take(picks, 1))
 
 
 def _filled(column: pa.Array, is_new: Integers, new: Integers, states: Sequence[str]) -> pa.Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -38,7 +39,7 @@ class Weights(NamedTuple):
             values = np.array(list(map(self._number, texts)))[picks]
         wrong = np.flatnonzero(~((values < np.inf) & (self.is_logarithm | (values >= 0))))
         if len(wrong):
-            wanted = "a logarithm" if self.is_logarithm else "a number, 0 or more"
+            wanted = "a logarithm" if self.is_logarithm else "a number such as 1.5, 0 or more"
             cell = column[wrong[0]].as_py()
             raise CellError(wrong[0], title, f"{cell!r} is no weight. Write {wanted}.")
         return values  # type: ignore[no-any-return]
@@ -59,7 +60,11 @@ class Weights(NamedTuple):
         return -np.inf if self.is_logarithm else np.nan  # the logarithm of zero is written as null
 
     def _number(self, text: str | None) -> float:
+        if not text or not text.strip():
+            return self._if_empty
+        if not re.fullmatch(r"\s*-?[1-9][0-9]{0,2},[0-9]{3}\s*", text):  # 1,500 is ambiguous
+            text = text.replace(",", ".")
         try:
-            return float(text) if text and text.strip() else self._if_empty
+            return float(text)
         except ValueError:
             return np.nan

@@ -79,7 +79,7 @@ def _style(format: str, names: list[str], for_terminal: bool) -> _Style:
 
 def _lines(style: _Style, batch: pa.RecordBatch) -> memoryview:
     pieces = list(_pieces(style, batch))
-    return _bytes(pc.binary_join_element_wise(*pieces, style.end, ""))[0].data
+    return memoryview(_bytes(pc.binary_join_element_wise(*pieces, style.end, ""))[0])
 
 
 def _pieces(style: _Style, batch: pa.RecordBatch) -> Iterator[Any]:
@@ -226,6 +226,12 @@ def print_first_rows(console: Console, head: pa.Table, count: int, pinned: int =
 
 def _glimpse(value: object) -> str:
     if isinstance(value, float):
-        return probability(value) if 0 <= value <= 1 else f"{value:.6g}"
+        return (
+            probability(value)
+            if 0 <= value <= 1
+            else f"{value:.4f}"
+            if 0.001 <= abs(value) < 1e9
+            else f"{value:.2e}"
+        )
     text = "" if value is None else str(value)
     return text if len(text) <= _LONGEST_GLIMPSE else text[: _LONGEST_GLIMPSE - 3] + "..."

@@ -1,6 +1,6 @@
 import pytest
 
-from bnq.cases import layout
+from bnq.cases import items, layout
 
 
 @pytest.fixture(params=["chosen", "dense", "sparse"])
@@ -8,6 +8,7 @@ def every_layout(request, monkeypatch):
     """Small networks would be one table. This makes them take the paths of large ones, too."""
     if request.param != "chosen":
         monkeypatch.setattr(layout, "_LARGEST_TABLE", 8)
+        monkeypatch.setattr(items, "_MOST_KINDS", 10)
 
         def forced(outline, order):
             sparse = outline.gappy if request.param == "sparse" else frozenset()

@@ -4,7 +4,8 @@ from hypothesis import given, settings
 
 import bnq
 from bnq import BnqWarning, Engine, Network, NoisyMax, Variable
-from bnq.cases.inference import RowModel
+from bnq.cases.inference import expected_counts
+from bnq.cases.rowmodel import RowModel
 from tests.cases.helpers import (
     drawn_columns,
     joint_table,
@@ -37,7 +38,7 @@ def test_expected_counts_match_enumeration(every_layout, rng):
     cells = [[(*network[name].states, None).index(c) for c in its] for name, its in columns.items()]
     model = RowModel(network.graph, list(map(network.node, columns)), 1 << 30, 10)
     expected = enumerated_counts(network, columns, weights)
-    for node, table in model.expected_counts(np.array(cells, np.uint8), weights).items():
+    for node, table in expected_counts(model, (np.array(cells, np.uint8), weights)).items():
         assert table == pytest.approx(expected[node], abs=1e-10)
 
 
@@ -102,6 +103,19 @@ def test_log_weights_count_even_where_the_weights_underflow():
         bnq.fit(cases, network)
     with pytest.raises(bnq.FileError, match="row 2, column _weight: 'heavy' is no weight"):
         bnq.fit(cases | {"_weight": ["1", "heavy", "-1"]}, network)
+
+
+def test_a_decimal_comma_is_read_unless_it_could_mark_thousands():
+    network, cases = network_from_parents([[]]), {"V0": ["s0", "s1"]}
+    fitted = bnq.fit(cases | {"_weight": ["1,5", "0,500"]}, network, pseudo_count=0)
+    assert fitted["V0"].table.tolist() == [0.75, 0.25]
+    with pytest.raises(bnq.FileError, match="'1,500' is no weight"):
+        bnq.fit(cases | {"_weight": ["1,500", "2"]}, network)
+
+
+def test_naive_bayes_points_out_a_state_that_may_mean_no_value():
+    with pytest.warns(BnqWarning, match="Taken as states: X=N/A"):
+        bnq.fit({"C": ["a", "b", "a"], "X": ["x", "N/A", "x"]}, naive_bayes="C")
 
 
 def test_rows_without_support_are_uniform_and_reported():

@@ -127,6 +127,12 @@ def test_rows_with_many_empty_cells_stay_within_memory():
         Engine(network, memory=500).score(columns, "V9")
 
 
+def test_a_fill_that_links_too_many_cells_is_refused():
+    network = network_from_parents([[], *[[0]] * 500])
+    with pytest.raises(bnq.BudgetError, match="Filling one case"):
+        Engine(network).score({f"V{n}": [None] for n in range(1, 501)}, fill=True)
+
+
 def test_results_do_not_depend_on_the_threads():
     network = grid(6, size=3)
     columns = drawn_columns(np.random.default_rng(2), network, 500, empty=0.2)

@@ -1,0 +1,230 @@
+"""A network made ready for rows: which plan each row gets, and how many rows run at once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from math import ceil, inf, log
+from threading import Lock
+from typing import Any, TypeVar
+
+import numpy as np
+
+from bnq.cases.items import Integers
+from bnq.cases.layout import Outline, RowPlan, plan_rows
+from bnq.cases.rowrun import RowRun, Tables, TooManyItemsError
+from bnq.exact.arithmetic import LOG_SUM, SUM, Arithmetic, OutOfRangeError
+from bnq.model.evidence import Evidence
+from bnq.model.factors import FactorGraph, measure
+from bnq.model.graph import ancestors
+from bnq.model.parts import Scope
+from bnq.runtime.budget import Budget
+
+Result = TypeVar("Result")
+Rows = slice | Integers
+Bound = tuple[RowPlan, list[int]]  # a plan, and the factor behind each of its first leaves
+
+NO_EVIDENCE = Evidence({}, [], frozenset(), [])
+_SCARCE = 0.75  # the share of empty cells above which a variable is never sparse
+_MANY_STATES = 16
+_STEP_SECONDS = 300e-6  # long enough to hide Python's share, short enough to stay in the cache
+_BLOCK_SECONDS = 0.3
+_WORTH_SORTING = 0.05
+_RUN_BYTES = 1 << 27
+_TABLES_KEPT = 8
+_PLANNING = Lock()  # two threads that need the same plan look for it once
+
+
+class RowModel:
+    """A network with evidence that holds for all rows, ready for the cells of `columns`.
+
+    `cells` has a line for each column: a state for each row, or the number of states if empty.
+    Nothing here depends on the number of workers, so the results do not either.
+    """
+
+    def __init__(
+        self,
+        graph: FactorGraph,
+        columns: Sequence[int],
+        memory: int,
+        scale: int,
+        *,
+        evidence: Evidence = NO_EVIDENCE,
+        is_directed: bool = True,
+        targets: Scope = (),
+        maximise: bool = False,
+    ) -> None:
+        """`scale` is roughly the number of rows to come. It sets the effort spent on planning."""
+        _keep_freed_memory()
+        self.graph, self._evidence, self._is_directed = graph, evidence, is_directed
+        self.columns, self.targets, self._maximise = np.array(columns, int), targets, maximise
+        self._memory, self._scale = memory, 4 ** round(log(max(scale, 1), 4))
+        self.empty = np.array([graph.sizes[node] for node in columns], int)
+        self.empty = self.empty.astype(np.min_scalar_type(self.empty.max(initial=0)))[:, None]
+        certain = {n: 0 for n, size in enumerate(graph.sizes) if size == 1 and n not in targets}
+        asked = {*columns, *targets}
+        fixed = certain | {n: s for n, s in evidence.observed.items() if n not in asked}
+        extra = evidence.likelihoods + [
+            (node, 1.0 * (np.arange(graph.sizes[node]) == state))
+            for node, state in evidence.observed.items()
+            if node not in fixed
+        ]
+        self._scopes = graph.scopes + [(node,) for node, _ in extra]
+        self._tables = graph.tables + [weights for _, weights in extra]
+        self._spans = graph.spans + measure([weights for _, weights in extra])[0]
+        for factor, scope in enumerate(self._scopes):
+            if not fixed.keys().isdisjoint(scope):
+                index = tuple([fixed.get(node, slice(None)) for node in scope])
+                self._tables[factor] = np.asarray(self._tables[factor][index])
+                self._scopes[factor] = tuple([node for node in scope if node not in fixed])
+        self._kept: dict[Any, Any] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_kept": {}}
+
+    def seconds_per_row(self, cells: Integers) -> float:
+        return self._plan(cells)[0].seconds_per_row
+
+    @staticmethod
+    def blocks(rows: int, seconds_per_row: float, most: float = inf) -> list[slice]:
+        """The rows in equal shares of a fraction of a second's work, and of at most `most`."""
+        seconds = min(seconds_per_row, _BLOCK_SECONDS) * rows
+        parts = 2 * ceil(seconds / _BLOCK_SECONDS / 2) if seconds > _BLOCK_SECONDS / 4 else 1
+        return _shares(rows, max(parts, rows / max(most, 256)))
+
+    def each(
+        self,
+        cells: Integers,
+        task: Callable[[RowRun, list[int], Rows], Result],
+        goes_down: bool,
+        hidden: Sequence[int] = (),
+    ) -> Iterator[tuple[Rows, Result]]:
+        """Run `task` on all the rows, a few thousand at a time. `hidden` lines are summed out."""
+        for group in self._alike(cells, hidden):
+            plan, _ = bound = self._plan(
+                cells if len(group) == cells.shape[1] else cells.take(group, 1), hidden
+            )
+            row_bytes = plan.whole_row + plan.widest_row if goes_down else 2 * plan.widest_row
+            room = min(_RUN_BYTES, self._memory / 4)
+            speedy = _STEP_SECONDS * len(plan.item_bytes) / plan.seconds_per_row
+            most = max(1, min(speedy * (4 if plan.sparse else 1), room / 2 / row_bytes))
+            pending = [(group[part], bound) for part in _shares(len(group), len(group) / most)]
+            while pending:
+                rows, bound = pending.pop()
+                try:
+                    if bound[0] is plan and row_bytes + plan.table_bytes > self._memory:
+                        raise TooManyItemsError
+                    yield self._run(cells, rows, bound, task, room)
+                except TooManyItemsError:
+                    if len(rows) > 1:
+                        pending += [(half, bound) for half in np.array_split(rows, 2)]
+                    else:
+                        alone = self._alone(cells[:, rows], goes_down, hidden)
+                        yield self._run(cells, rows, alone, task, inf)
+
+    def _alone(self, cells: Integers, goes_down: bool, hidden: Sequence[int]) -> Bound:
+        """The plan for one row, in which just its empty cells take an axis."""
+        plan, _ = bound = self._plan(cells, hidden)
+        Budget(self._memory).require_memory(
+            plan.widest_row + plan.whole_row * goes_down + plan.table_bytes,
+            "Filling one case" if self._maximise else "One case",
+            "Raise --memory, or observe more of its variables.",
+        )
+        return bound
+
+    def _run(
+        self,
+        cells: Integers,
+        index: Integers,
+        bound: Bound,
+        task: Callable[[RowRun, list[int], Rows], Result],
+        room: float,
+    ) -> tuple[Rows, Result]:
+        is_run = index[-1] - index[0] + 1 == len(index)
+        rows: Rows = slice(index[0], index[-1] + 1) if is_run else index
+        lines = dict(zip(self.columns.tolist(), cells[:, rows] if is_run else cells.take(index, 1)))
+        if not self._maximise:
+            try:
+                run = RowRun(self._leaves(bound, SUM), lines, len(index), room)
+                return rows, task(run, bound[1], rows)
+            except OutOfRangeError:
+                pass
+        run = RowRun(self._leaves(bound, LOG_SUM), lines, len(index), room)
+        return rows, task(run, bound[1], rows)
+
+    def _alike(self, cells: Integers, hidden: Sequence[int]) -> list[Integers]:
+        """The rows in a few groups, where it pays for each to have a plan of its own."""
+        rows = np.arange(cells.shape[1])
+        plan = self._plan(cells, hidden)[0]
+        if not plan.outline.gappy or plan.seconds_per_row * len(rows) < _WORTH_SORTING:
+            return [rows]
+        is_empty = cells == self.empty
+        lines = np.flatnonzero(np.isin(self.columns, list(plan.outline.gappy)))
+        label = 2 * (is_empty[lines].sum(0, dtype=np.int32) > _SCARCE * len(lines))
+        largest = lines[self.empty[lines].argmax()]
+        if self.empty[largest] >= _MANY_STATES:
+            label += is_empty[largest]
+        return [rows[label == value] for value in np.flatnonzero(np.bincount(label))]
+
+    def _plan(self, cells: Integers, hidden: Sequence[int] = ()) -> Bound:
+        shares = np.array([np.count_nonzero(line) for line in cells == self.empty]) / cells.shape[1]
+        kinds = np.select([shares == 0, shares <= _SCARCE, shares < 1], [0, 1, 2], 3)
+        if self._maximise:
+            kinds = np.minimum(kinds, 2)
+            kinds[list(hidden)] = 3
+        share = max(0.02, round(shares[kinds == 1].mean(), 1)) if 1 in kinds else 0.0
+        return self._remembered((kinds.tobytes(), share), lambda: self._new_plan(kinds, share))
+
+    def _new_plan(self, kinds: Integers, share: float) -> Bound:
+        graph, evidence = self.graph, self._evidence
+        factors = list(range(len(graph.scopes)))
+        if self._is_directed:
+            nodes = [*self.columns[kinds < 3].tolist(), *self.targets, *evidence.nodes()]
+            factors = sorted(ancestors(graph.parents, nodes, evidence.forced) - evidence.forced)
+        factors += range(len(graph.scopes), len(self._scopes))
+        complete, gappy, scarce = (
+            frozenset(self.columns[(kinds == kind) & (self.empty[:, 0] > 1)].tolist())
+            for kind in range(3)
+        )
+        outline = Outline(
+            tuple([self._scopes[factor] for factor in factors]),
+            tuple(graph.sizes),
+            complete,
+            gappy,
+            scarce,
+            float(share),
+            self.targets,
+            gappy | scarce if self._maximise else frozenset(),
+            self._scale,
+        )
+        with _PLANNING:
+            return plan_rows(outline), factors
+
+    def _leaves(self, bound: Bound, arithmetic: Arithmetic) -> Tables:
+        plan, factors = bound
+
+        def make() -> Tables:
+            tables = [self._tables[factor] for factor in factors]
+            return Tables(plan, tables, [self._spans[factor] for factor in factors], arithmetic)
+
+        return self._remembered((plan, tuple(factors), arithmetic.logarithmic), make)
+
+    def _remembered(self, key: Any, make: Callable[[], Result]) -> Result:
+        found: Result | None = self._kept.get(key)
+        if found is None:
+            if len(self._kept) > 2 * _TABLES_KEPT:
+                self._kept = {}
+            found = self._kept[key] = make()
+        return found
+
+
+def _keep_freed_memory() -> None:
+    """Spare a quarter of the time, which goes on page faults when arrays are freed and remade.
+
+    glibc keeps freed memory up to twice the largest block freed so far, if that is under 32 MiB.
+    """
+    np.empty(31 << 20, np.uint8)
+
+
+def _shares(rows: int, parts: float) -> list[slice]:
+    parts = max(1, min(rows, ceil(parts)))
+    return [slice(rows * part // parts, rows * (part + 1) // parts) for part in range(parts)]
