@@ -107,11 +107,11 @@ def noisy_weight(network: Network, node: int, known: dict[int, int]) -> NoisyWei
     assert variable.noisy_max is not None
     absent, effects, leak = variable.noisy_max
     strength = abs(known[node] - absent)
-    scopes: list[Scope] = [(), *[(network.node(name),) for name in variable.parents]]
+    parts: list[tuple[Scope, Floats]] = [((), leak)]
+    for cause, effect in zip(map(network.node, variable.parents), effects):
+        parts.append(((), effect[known[cause]]) if cause in known else ((cause,), effect))
     factors = []
-    for scope, effect in zip(scopes, [leak, *effects]):
-        if known.keys() >= set(scope):
-            scope, effect = (), effect[tuple([known[cause] for cause in scope])]
+    for scope, effect in parts:
         rising = effect[..., ::-1] if absent else effect
         up_to = rising[..., : strength + 1].sum(-1)
         share = rising[..., strength] / np.where(up_to > 0, up_to, 1)

@@ -23,7 +23,7 @@ from bnq.sampling.sampler import Sampler, better_methods, impossible, is_ruled_o
 
 Result = TypeVar("Result")
 
-_BLOCK = 1 << 19  # with shorter ones, threads spend their time handing over Python's lock
+_BLOCK = 1 << 18  # with shorter ones, threads spend their time handing over Python's lock
 _WORTH_SHARING = 1 << 17
 _SMALLEST_BLOCK = 256
 _BLOCK_BYTES = 4 << 20, 128 << 20

@@ -2,7 +2,7 @@
 
 Weighted samples that never met the explanation that matters look healthy: their weights are
 even, and their effective size is large. Only a look from outside can tell. So unless a bound on
-the weights rules that out, a second sampler, the scout, seeks out heavier samples than any drawn.
+the weights rules that out, a second sampler, the scout, finds what the heavy samples hold.
 """
 
 from __future__ import annotations
@@ -10,6 +10,7 @@ from __future__ import annotations
 from math import exp, inf, log
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bnq.errors import UnreliableError, listing
 from bnq.model.parts import Floats
@@ -48,7 +49,7 @@ def trusted_estimates(run: Run, question: Question, tally: Tally) -> Estimates:
             f"{found.ess:.1f}, because the evidence is so unlikely. "
             + better_methods(run.sampler.method)
         )
-    return found._replace(doubt=_doubt(run, core, question, tally, found))
+    return _widened(run, core, question, tally, found)
 
 
 def _require_each_condition(run: Run, question: Question, found: Estimates) -> None:
@@ -63,69 +64,91 @@ def _require_each_condition(run: Run, question: Question, found: Estimates) -> N
             )
 
 
-def _doubt(run: Run, core: Proposal, question: Question, tally: Tally, found: Estimates) -> Floats:
-    """For each cell, the error that samples heavier than any seen could bring."""
-    cells = question.cells
+def _widened(
+    run: Run, core: Proposal, question: Question, tally: Tally, found: Estimates
+) -> Estimates:
+    """With the error that heavy samples could bring, had more of them been drawn."""
+    cells, is_seen = question.cells, found.sizes > 0
     ceiling = exp(min(core.ceiling() - tally.scale, 300))
-    is_open = (found.sizes > 0) & (tally.heaviest < ceiling * (1 - _ROUNDING))
-    bound = UNSEEN_SAMPLES * np.minimum(ceiling, found.weights) * is_open
-    bound = cells.spread(bound / np.where(is_open, found.weights, 1))
+    shares = np.minimum(ceiling, found.weights) / np.where(is_seen, found.weights, 1)
+    bound = cells.spread(UNSEEN_SAMPLES * shares * is_seen)
     matters = bound > np.maximum(2 * found.doubt, _NEGLIGIBLE * found.stderr)
-    doubt: Floats = np.maximum(found.doubt, bound)
-    if not question.is_joint:
-        return _scouted(run, core, question, tally, found, 0) if matters.any() else doubt
-    for number in cells.totals(matters).nonzero()[0][:_MOST_SCOUTS].tolist():
-        own = slice(cells.starts[number], cells.starts[number] + cells.widths[number])
-        doubt[own] = _scouted(run, core, question, tally, found, number)[own]
-    return doubt
+    variance, doubt = found.variance.copy(), np.maximum(found.doubt, bound)
+    numbers = cells.totals(matters).nonzero()[0].tolist()
+    for number in numbers[: _MOST_SCOUTS if question.is_joint else 1]:
+        scout = _Scout(run, core, question, tally, found, number)
+        variance[scout.own] = np.maximum(variance[scout.own], scout.variance())
+        doubt[scout.own] = np.hypot(found.doubt[scout.own], scout.shifts())
+    return found._replace(variance=variance, doubt=doubt)
 
 
-def _scouted(
-    run: Run, core: Proposal, question: Question, tally: Tally, found: Estimates, number: int
-) -> Floats:
-    """The doubt in the cells of distribution `number`, once a scout has looked."""
-    threshold = tally.scale + log(tally.heaviest[number]) + _ROUNDING
-    heavy, tried = _scout(run, core, question, number, threshold)
-    if not heavy.size:
-        return found.doubt
-    missed = question.tally(heavy, run.side_stream(2))
-    weight = question.cells.totals(missed.a)[number]
-    log_missed = missed.scale + log(weight / tried)
-    log_seen = tally.scale + log(found.weights[number] / tally.samples)
-    share = exp(log_missed - np.logaddexp(log_missed, log_seen))
-    shifts = share * np.abs(missed.a / weight - found.p)
-    if question.is_joint:
-        shifts *= question.cells.spread(np.arange(len(found.sizes)) == number)
-    allowed = _MOST_MISSED + 2 * UNSEEN_SAMPLES / found.sizes[number]
-    if share > min(allowed, 0.9) or (shifts > _LARGEST_SHIFT + 3 * found.stderr).any():
-        raise UnreliableError(
-            f"The samples missed about {min(share, 0.99):.0%} of the posterior: some explanations "
-            "fit the evidence far better than any that was drawn, but are too rare to come up. "
-            + better_methods(run.sampler.method)
-        )
-    doubt: Floats = np.hypot(found.doubt, shifts)
-    return doubt
+class _Scout:
+    """A look at one distribution of a table, or at all the marginals, from near the posterior."""
+
+    def __init__(
+        self,
+        run: Run,
+        core: Proposal,
+        question: Question,
+        tally: Tally,
+        found: Estimates,
+        number: int,
+    ) -> None:
+        self._run, self._question, self._found, self._number = run, question, found, number
+        start, width = question.cells.starts[number], question.cells.widths[number]
+        self.own = slice(start, start + width) if question.is_joint else slice(None)
+        self._batch = _explored(run, core, question, number)
+        assert self._batch.log_weights is not None
+        # All as logarithms: the share of the samples' total weight that each of the scout's would
+        # have had, the largest share seen, and the share of the posterior that each stands for.
+        total = tally.scale + log(found.weights[number])
+        self._shares = log_weights(core.weights, self._batch.samples, self._batch.size) - total
+        self._heaviest = log(tally.heaviest[number] / found.weights[number]) + _ROUNDING
+        self._masses = self._batch.log_weights - total + log(tally.samples / self._batch.size)
+
+    def variance(self) -> Floats:
+        """The variance from samples no heavier than those seen, in their true proportions."""
+        p = self._found.p[self.own]
+        scale, shares = self._sum(self._shares, self._shares <= self._heaviest)
+        spread: Floats = np.maximum(shares * (1 - p) ** 2 + (1 - shares) * p**2, 0)
+        return exp(min(scale, 0)) * spread
+
+    def shifts(self) -> Floats:
+        """How far the heavier ones would move each cell. Raises if that is too far."""
+        found = self._found
+        scale, shares = self._sum(0.0, self._shares > self._heaviest)
+        missed = exp(scale - np.logaddexp(scale, 0))
+        shifts: Floats = missed * np.abs(shares - found.p[self.own])
+        allowed = min(_MOST_MISSED + 2 * UNSEEN_SAMPLES / found.sizes[self._number], 0.9)
+        if missed > allowed or (shifts > _LARGEST_SHIFT + 3 * found.stderr[self.own]).any():
+            raise UnreliableError(
+                f"The samples missed about {min(missed, 0.99):.0%} of the posterior: some "
+                "explanations fit the evidence far better than any that was drawn, but are too "
+                "rare to come up. " + better_methods(self._run.sampler.method)
+            )
+        return shifts
+
+    def _sum(self, logs: Floats | float, chosen: NDArray[np.bool_]) -> tuple[float, Floats]:
+        """The log of the chosen samples' total of mass times e ** `logs`, and each cell's share."""
+        weighted = self._batch._replace(log_weights=np.where(chosen, self._masses + logs, -inf))
+        tally = self._question.tally(weighted, self._run.side_stream(2))
+        if tally.scale == -inf:
+            return -inf, tally.a[self.own]
+        total = self._question.cells.totals(tally.a)[self._number]
+        return tally.scale + log(total), tally.a[self.own] / total
 
 
-def _scout(
-    run: Run, core: Proposal, question: Question, number: int, threshold: float
-) -> tuple[Batch, int]:
-    """The scout's samples to which `core` would give over that log weight, and how many it drew."""
+def _explored(run: Run, core: Proposal, question: Question, number: int) -> Batch:
+    """The scout's samples, under the condition of distribution `number` if it has one."""
     from bnq.sampling.guided import Guide
 
     solver, rng = run.solver, run.side_stream(1)
     evidence = question.evidence_under(solver.network, number)
     guide = Guide(solver.problem((), evidence), solver.budget)
     is_own = run.sampler.method == "guided" and not question.query.conditions
-    scout = core if is_own else guide.rough(_SCOUT_TABLE)
-    count = min(_SCOUT_SAMPLES, run.block)
-    samples, _, logs, *_ = scout.explore(guide.factors, count, rng)
-    assert logs is not None
+    proposal = core if is_own else guide.rough(_SCOUT_TABLE)
+    batch = proposal.explore(guide.factors, min(_SCOUT_SAMPLES, run.block), rng)
     for node, size in enumerate(solver.network.graph.sizes):
         if size == 1 or node in evidence.observed:
-            samples[node] = constant(evidence.observed.get(node, 0), size, count)
-    heavy = ((log_weights(core.weights, samples, count) > threshold) & (logs > -inf)).nonzero()[0]
-    batch = Batch(
-        {node: states[heavy] for node, states in samples.items()}, len(heavy), logs[heavy]
-    )
-    return run.sampler.completed(batch, rng), count
+            batch.samples[node] = constant(evidence.observed.get(node, 0), size, batch.size)
+    return run.sampler.completed(batch, rng)
