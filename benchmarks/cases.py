@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 import warnings
+from functools import partial
 
 import numpy as np
 import pyagrum
@@ -61,12 +62,14 @@ def pyagrum_loop(network, cases, target, seconds=0.5):
     return (time.perf_counter() - start) / len(results), np.array(results)
 
 
-def from_cold(work):
-    def run():
-        plan_rows.cache_clear()
-        return work()
+def cold_score(network, cases, target):
+    plan_rows.cache_clear()
+    return bnq.Engine(network).score(cases, target)
 
-    return run
+
+def cold_fit(cases, network, **options):
+    plan_rows.cache_clear()
+    return bnq.fit(cases, network, **options)
 
 
 def score(names, rng):
@@ -77,9 +80,11 @@ def score(names, rng):
             draw_cases(network, ROWS, rng),
             rng.choice([v.name for v in network.variables]),
         )
-        ours, scored = best_time(from_cold(lambda: bnq.Engine(network).score(cases, target)))  # noqa: B023
+        ours, scored = best_time(partial(cold_score, network, cases, target))
         theirs, expected = pyagrum_loop(network, cases, target)
         found = [scored[f"P({target}={state})"] for state in network[target].states]
+        logs = scored["log_evidence"].to_numpy()[: len(expected)]
+        np.testing.assert_allclose(logs, np.log(expected[:, -1]), atol=1e-6)
         np.testing.assert_allclose(np.array(found).T[: len(expected)], expected[:, :-1], atol=1e-6)
         table.add(f"{name}, {ROWS / ours:,.0f} rows/s", ours, theirs * ROWS)
     table.close()
@@ -128,30 +133,28 @@ def pgmpy_fit(network, frame):
     return model.fit(frame, estimator=DiscreteBayesianEstimator(prior_type="K2"))
 
 
+def pyagrum_fit(path, model):
+    return pyagrum_learner(str(path), model).learnParameters(model.dag())
+
+
 def fit(names, rng):
     import pandas
 
     files = Ratios(f"fit, {ROWS:,} complete rows from CSV", "the faster of pgmpy and pyAgrum")
     frames = []
-    for name in names[:4]:
+    for name in names:
         network = standard(name)
-        model, cases = to_pyagrum(network), draw_cases(network, ROWS, rng, empty=0)
+        cases = draw_cases(network, ROWS, rng, empty=0)
         path, frame = write_csv(cases, name), cases.to_pandas()
-
-        def read(path=path):
-            return pandas.read_csv(path, dtype="category", keep_default_na=False)
-
-        ours, fitted = best_time(lambda: bnq.fit(path, network))  # noqa: B023
-        agrum, learnt = best_time(
-            lambda: pyagrum_learner(str(path), model).learnParameters(model.dag())  # noqa: B023
-        )
-        last = network.variables[-1]
-        np.testing.assert_allclose(
-            np.sort(learnt.cpt(last.name).toarray(), None), np.sort(fitted[last.name].table, None)
-        )
-        counting = best_time(lambda: pgmpy_fit(network, frame), 1, 2)[0]  # noqa: B023
-        files.add(name, ours, min(agrum, counting + best_time(read)[0]))
-        frames.append((name, best_time(lambda: bnq.fit(frame, network))[0], counting))  # noqa: B023
+        ours, fitted = best_time(partial(cold_fit, path, network), 1)
+        agrum, learnt = best_time(partial(pyagrum_fit, path, to_pyagrum(network)), 1)
+        last = fitted.variables[-1]
+        expected = np.sort(learnt.cpt(last.name).toarray(), None)
+        np.testing.assert_allclose(np.sort(last.table, None), expected)
+        counting = best_time(partial(pgmpy_fit, network, frame), 1, 2)[0]
+        reading = best_time(partial(pandas.read_csv, path, dtype="category", na_filter=False))[0]
+        files.add(name, ours, min(agrum, reading + counting))
+        frames.append((name, best_time(partial(cold_fit, frame, network))[0], counting))
     files.close()
     table = Ratios(f"fit, {ROWS:,} complete rows from a categorical data frame", "pgmpy")
     for row in frames:
@@ -168,7 +171,8 @@ def pyagrum_iteration(network, cases):
     learner.EMsetMaxIter(1)
     start = time.perf_counter()
     learner.learnParameters(model.dag())
-    return (time.perf_counter() - start) / max(1, learner.EMnbrIterations()) / cases.num_rows
+    passes = learner.EMnbrIterations() + 1  # its time shows one more pass than it reports
+    return (time.perf_counter() - start) / passes / cases.num_rows
 
 
 def em(names, rng, rows=10_000, iterations=5):
@@ -176,8 +180,8 @@ def em(names, rng, rows=10_000, iterations=5):
     for name in names:
         network = standard(name)
         cases = draw_cases(network, rows, rng)
-        work = from_cold(lambda: bnq.fit(cases, network, iterations=iterations))  # noqa: B023
-        theirs = pyagrum_iteration(network, cases[: 10_000 // len(network.variables)])
+        work = partial(cold_fit, cases, network, iterations=iterations)
+        theirs = pyagrum_iteration(network, cases[: max(2, 200_000 // len(network.variables) ** 2)])
         table.add(name, best_time(work)[0] / iterations, theirs * rows)
     table.close()
 

@@ -82,9 +82,11 @@ def fit(
     hidden = [node for node in range(len(variables)) if not known.get(node)]
     if hidden:
         names = listing(variables[node].name for node in hidden)
-        _note(f"No case has a value for {names}, so EM can only infer that from the rest.")
+        _note(f"No case has a value for {names}, so the cases bear on that only indirectly.")
     rows = sum(cells.shape[1] for cells in data.cells)
-    if sum(known.values()) < rows * len(graph.sizes):
+    # An empty cell of a childless variable says nothing about any table, so counting is exact.
+    has_gaps = any(known.get(node, 0) < rows for node in set().union(*graph.parents))
+    if has_gaps or any(variable.noisy_max for variable in variables):
         rng = np.random.default_rng(seed)
         start = learning.starting_point(variables, graph, counts, set(hidden), rng)
         variables, counts = _expectation_maximisation(data, start, pseudo_count, iterations, budget)
@@ -205,7 +207,7 @@ def _informative(data: _Cases) -> tuple[Integers, Floats]:
     weights = np.bincount(picks, None if data.weights[0] is None else np.concatenate(data.weights))
     counts = (weights > 0) & (cells < data.empty).any(0)
     if not counts.any():
-        raise FileError("Every cell is empty, so there is nothing to learn from. Add cases.")
+        raise FileError("No case has both a value and a weight. There is nothing to learn from.")
     return cells.compress(counts, 1), weights[counts].astype(float)
 
 
@@ -234,7 +236,7 @@ def _report_unsupported(network: Network, counts: learning.Counts) -> None:
     if len(lacking) > len(examples):
         examples.append(f"\n  and rows of {listing((v.name for v, _ in lacking[4:]), 6)}")
     total = counted(sum(len(its) for _, its in lacking), "row")
-    _note(f"No case supports {total} of the tables, left uniform:{''.join(examples)}")
+    _note(f"No case supports {total} of the tables, which can only be guessed:{''.join(examples)}")
 
 
 def _note(text: str) -> None:

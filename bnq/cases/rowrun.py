@@ -16,7 +16,10 @@ from bnq.exact.plan import Step
 from bnq.exact.tiles import contract
 from bnq.model.parts import Floats, Scope
 
+Axes = Sequence[int]
+
 _ITEMS_KEPT = 8
+_SMALL_STEP = 8192
 _PLAIN_PRODUCT = 512  # multiplications for each item, above which BLAS wins
 
 
@@ -112,10 +115,10 @@ class RowRun(Run):
     def _contract(
         self,
         a: Floats,
-        a_scope: Sequence[int],
+        a_scope: Axes,
         b: Floats,
-        b_scope: Sequence[int],
-        scope: Sequence[int],
+        b_scope: Axes,
+        scope: Axes,
     ) -> Floats:
         is_upward, result = self._is_upward, len(self.values)
         if is_upward and result in self._shared:
@@ -125,7 +128,7 @@ class RowRun(Run):
             arithmetic = LOG_MAX
         scopes = (a_scope, b_scope, scope)
         if all(not axes or axes[-1] >= 0 for axes in scopes):
-            table = np.array(contract(a, a_scope, b, b_scope, scope, arithmetic, 1), order="C")
+            table = np.array(_product(a, a_scope, b, b_scope, scope, arithmetic), order="C")
             return self._shared.setdefault(result, table) if is_upward else table
         (a_dense, a_rest), (b_dense, b_rest), (dense, rest) = map(plan.parted, scopes)
         sparse = plan.sparse_among(a_rest + b_rest + rest)
@@ -210,15 +213,17 @@ class RowRun(Run):
 
 
 def _product(
-    a: Floats, a_axes: Scope, b: Floats, b_axes: Scope, axes: Scope, arithmetic: Arithmetic
+    a: Floats, a_axes: Axes, b: Floats, b_axes: Axes, axes: Axes, arithmetic: Arithmetic
 ) -> Floats:
     """Like `contract`, which is left for the steps that are large enough to repay its set-up."""
-    sizes = dict(zip(a_axes + b_axes, a.shape + b.shape))
-    if len(sizes) == len(axes):
+    sizes = dict(zip((*a_axes, *b_axes), a.shape + b.shape))
+    work = prod(sizes.values())
+    is_small = work <= _SMALL_STEP
+    if len(sizes) == len(axes) and (is_small or ROWS in sizes):
         a = a.reshape([sizes[axis] if axis in a_axes else 1 for axis in axes])
         b = b.reshape([sizes[axis] if axis in b_axes else 1 for axis in axes])
         return arithmetic.times(a, b)  # type: ignore[no-any-return]
-    if arithmetic is SUM and prod(sizes.values()) <= _PLAIN_PRODUCT * sizes[ROWS]:
+    if arithmetic is SUM and (is_small or work <= _PLAIN_PRODUCT * sizes.get(ROWS, 0)):
         label = list(sizes).index
         a_labels, b_labels, labels = (list(map(label, its)) for its in (a_axes, b_axes, axes))
         operands: list[Any] = [a, a_labels, b, b_labels, labels]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import pickle
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any, TypeVar
@@ -84,12 +85,7 @@ def _client(address: str) -> Iterator[Any]:
         import distributed
     except ImportError:
         raise QueryError("--scheduler needs Dask. Install it: pip install 'bnq[dask]'.") from None
-    from concurrent.futures import CancelledError
-
-    log = logging.getLogger("distributed")
-    level = log.level
-    log.setLevel(logging.CRITICAL)  # its tracebacks would only repeat the errors below
-    try:
+    with _quiet("distributed"), _quiet("distributed.client"):
         try:
             client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError, RuntimeError, AssertionError):
@@ -106,5 +102,15 @@ def _client(address: str) -> Iterator[Any]:
             ) from None
         finally:
             client.close()
+
+
+@contextmanager
+def _quiet(logger: str) -> Iterator[None]:
+    """Dask logs tracebacks that would only repeat bnq's own errors."""
+    log = logging.getLogger(logger)
+    level = log.level
+    log.setLevel(logging.CRITICAL + 1)
+    try:
+        yield
     finally:
         log.setLevel(level)

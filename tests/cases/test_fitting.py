@@ -87,6 +87,15 @@ def test_noisy_max_parameters_are_learnt(absent):
     assert found.effects[0][0, absent] == 1
 
 
+def test_noisy_max_with_one_cause_and_complete_cases():
+    noisy = NoisyMax(0, (np.array([[1, 0], [0.5, 0.5]]),), np.full(2, 0.5))
+    cause = Variable("A", ("off", "on"), (), np.full(2, 0.5))
+    network = Network([cause, Variable("E", ("no", "yes"), ("A",), noisy_max=noisy)])
+    cases = {"A": ["off", "off", "on", "on"], "E": ["no", "yes"] * 2, "_weight": [90, 10, 18, 82]}
+    found = bnq.fit(cases, network, pseudo_count=0)["E"].noisy_max
+    assert [found.leak[1], found.effects[0][1, 1]] == pytest.approx([0.1, 0.8], abs=1e-4)
+
+
 def test_decisions_and_utilities_are_kept():
     network = bnq.load("wildcatter")
     fitted = bnq.fit(drawn_columns(np.random.default_rng(0), network, 20_000), network)
