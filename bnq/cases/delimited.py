@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50  # lines
-_PART_BYTES, _PART_BYTES_PER_COLUMN, _MOST_PART_BYTES = 1 << 22, 1 << 16, 1 << 25
+_PART_BYTES, _PART_BYTES_PER_COLUMN, _MOST_PART_BYTES = 1 << 22, 1 << 14, 1 << 25
 _CODED = pa.dictionary(pa.int32(), pa.string())
 
 

@@ -15,7 +15,7 @@ from bnq.cases import learning
 from bnq.cases.coding import Coding, Decisions, counted, distinct_rows, read_batches, variable_names
 from bnq.cases.inference import expected_counts
 from bnq.cases.items import Integers
-from bnq.cases.opening import open_source
+from bnq.cases.opening import load_beside_cases, open_source
 from bnq.cases.rowmodel import RowModel
 from bnq.cases.spelling import Names
 from bnq.cases.weights import WEIGHT_COLUMNS, Weights
@@ -76,13 +76,14 @@ def fit(
         data = _read_classifier(cases, str(naive_bayes), encoding, budget)
     else:
         data = _read(cases, _structure(network, encoding), encoding, budget)
+    budget.report("Reading", 1, 1)
     structure, graph = data.structure, data.structure.graph
     variables = list(structure.variables)
     counts, known = _count(data, budget)
     hidden = [node for node in range(len(variables)) if not known.get(node)]
     if hidden:
         names = listing(variables[node].name for node in hidden)
-        _note(f"No case has a value for {names}, so the cases bear on that only indirectly.")
+        _note(f"No case has a value for {names}, so any numbers learnt there are indirect.")
     rows = sum(cells.shape[1] for cells in data.cells)
     # An empty cell of a childless variable says nothing about any table, so counting is exact.
     has_gaps = any(known.get(node, 0) < rows for node in set().union(*graph.parents))
@@ -116,7 +117,7 @@ def _structure(network: Any, encoding: str | None) -> Network:
     if isinstance(network, str | os.PathLike):
         from bnq.formats import load_structure
 
-        network = load_structure(network, encoding=encoding)
+        network = load_beside_cases(load_structure, network, encoding)
     if not isinstance(network, Network):
         raise QueryError(f"The structure is a Network or a path, not {type(network).__name__}.")
     network.require_direction("Fitting")

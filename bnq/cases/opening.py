@@ -17,6 +17,7 @@ import pyarrow as pa
 
 from bnq.cases.source import Source, batch_parts, memory_source, not_text, rows_per_batch
 from bnq.errors import FileError
+from bnq.model.network import Network
 
 _FIRST_BYTES = 1 << 22
 _LONGEST_ROW = 1 << 26
@@ -107,6 +108,17 @@ def open_source(cases: Any, is_known: Callable[[str], bool], encoding: str | Non
     from bnq.cases.delimited import Delimited
 
     return Delimited(text, is_known)
+
+
+def load_beside_cases(load: Callable[..., Network], path: Any, encoding: str | None) -> Network:
+    """An encoding is for text that is not UTF-8: often the cases, but not their network."""
+    if encoding and path != "-":
+        try:
+            return load(path)
+        except FileError as error:
+            if "--encoding" not in str(error):
+                raise
+    return load(path, encoding=encoding)
 
 
 def _size(file: Any) -> int | None:

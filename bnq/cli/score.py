@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from bnq.cli import options as shared
-from bnq.cli.inputs import open_inputs
+from bnq.cli.inputs import describe_source, open_inputs
 from bnq.cli.rows import emit_rows, row_format, row_format_options
 
 if TYPE_CHECKING:
@@ -36,10 +36,13 @@ def score(network: str, cases: str, targets: tuple[str, ...], fill: bool, **opti
       bnq score sprinkler days.csv --target Rain -o scored.csv
       bnq score sprinkler days.csv --fill
     """
+    from bnq.cases.opening import load_beside_cases
+    from bnq.formats import load
+
     if network == cases == "-":
         raise click.UsageError("The network and the cases cannot both come from stdin.")
     is_table = row_format(options) == "table"
-    engine, given, source = open_inputs(network, options)
+    engine, given, _ = open_inputs(load_beside_cases(load, network, options["encoding"]), options)
     names = [part for name in targets for part in _listed(name, engine.network.find(name))]
     stream = engine.score_stream(cases, names, given, fill=fill, encoding=options["encoding"])
 
@@ -47,7 +50,7 @@ def score(network: str, cases: str, targets: tuple[str, ...], fill: bool, **opti
         from bnq.render.console import print_heading
 
         title = f"{stream.rows:,} case{'s' * (stream.rows != 1)} scored"
-        print_heading(console, title, source, ", ".join(map(str, given)))
+        print_heading(console, title, describe_source(network), ", ".join(map(str, given)))
 
     pinned = 0 if fill else stream.result_columns
     emit_rows(options, stream.schema, stream, engine.budget, heading=heading, pinned=pinned)

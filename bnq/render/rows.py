@@ -98,8 +98,8 @@ def _pieces(style: _Style, batch: pa.RecordBatch) -> Iterator[Any]:
             yield from (before, _cells(column, style))
             continue
         texts = [*_cells(column.dictionary, style).to_pylist(), style.null][:size]
-        codes = column.indices.fill_null(size - 1) if column.null_count else column.indices
-        own = codes.to_numpy().astype(np.int16)
+        codes = column.indices.cast(pa.int16(), safe=False)
+        own = (codes.fill_null(size - 1) if codes.null_count else codes).to_numpy()
         picks = picks * size + own if fused else own
         fused.append(tuple([before + text for text in texts]))
         count *= size

@@ -64,3 +64,11 @@ def test_fit_takes_a_structure_without_tables(bnq_cli):
     assert bnq_cli("fit", "-", "--naive-bayes", "Rain", "-o", "n.bif", stdin=DAYS).exit_code == 0
     assert bnq.load("n.bif")["Cloudy"].parents == ("Rain",)
     assert bnq_cli("fit", "-", stdin=DAYS).exit_code == 2
+
+
+@pytest.mark.parametrize("network_encoding", ["utf-8", "utf-16"])
+def test_the_network_need_not_share_the_encoding_of_the_cases(bnq_cli, network_encoding):
+    Path("n.yaml").write_text("variables: {Gäste: {states: [ä, b], p: [1, 0]}}", network_encoding)
+    Path("c.csv").write_text("Gäste\nä\n", "utf-16")
+    assert bnq_cli("score", "n.yaml", "c.csv", "--encoding", "utf-16").stdout.endswith("ä,0\n")
+    assert "Gäste" in bnq_cli("fit", "c.csv", "--network", "n.yaml", "--encoding", "utf-16").stdout
