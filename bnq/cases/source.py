@@ -99,7 +99,8 @@ def text_column(values: Iterable[Any]) -> pa.Array:
             return value
         if value is None or str(value) in ("nan", "<NA>", "NaT"):
             return None
-        return json.dumps(value, default=str) if isinstance(value, list | dict) else str(value)
+        is_json = isinstance(value, bool | list | dict)
+        return json.dumps(value, default=str) if is_json else str(value)
 
     return pa.array(list(map(text, values)), pa.string())
 
