@@ -6,8 +6,9 @@ import bnq
 from benchmarks.harness import command_line, draw_evidence, print_row, standard
 
 NETWORKS = ("asia", "child", "insurance", "alarm", "hepar2", "win95pts", "hailfinder")
+HARD_NETWORKS = ("andes", "pathfinder", "water", "win95pts", "hailfinder", "insurance")
 RUNS = 210
-SMALL_MEMORY = "40kB"
+SMALL_MEMORY = "60kB"
 # Each setting: the method, the share of the leaves that are observed, and the memory allowed.
 SETTINGS = {
     "prior": [("prior", 0, None)],
@@ -37,7 +38,8 @@ def one_run(network, method, share, memory, rng):
 
 
 def report(options, method, share, memory):
-    networks = [standard(name) for name in options.networks]
+    is_hard = share == 1 and method != "gibbs"  # Gibbs takes a second on each of those
+    networks = [standard(name) for name in (HARD_NETWORKS if is_hard else options.networks)]
     runs = [
         one_run(networks[run % len(networks)], method, share, memory, options.rng)
         for run in range(RUNS)

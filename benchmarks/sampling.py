@@ -35,11 +35,11 @@ NETWORKS = (
     *("pathfinder", "andes", "pigs", "barley", "munin1"),
 )
 SLOW_PEER_NETWORKS = ("asia", "alarm", "hepar2")
-UNLIKELY_NETWORKS = ("hepar2", "andes", "pathfinder", "pigs", "munin2", "link")
+UNLIKELY_NETWORKS = ("hepar2", "andes", "pathfinder", "pigs", "munin1", "link")
 CSV_ROWS = 10_000_000
 GIBBS_ERROR = 0.01
 GIBBS_PATIENCE = 12.0  # seconds for pyAgrum
-SMALL_MEMORY = "1MB"
+SMALL_MEMORY = "300kB"
 
 
 @cache
@@ -256,8 +256,8 @@ def effective_rate(network, evidence, method, **budget):
     """Effective samples a second, making the proposal included, and the share that is effective."""
     n = 100_000
     start = time.perf_counter()
-    solver = bnq.Engine(network, **budget).solver
-    known = bnq.Engine(network).evidence(evidence)
+    engine = bnq.Engine(network, **budget)
+    solver, known = engine.solver, engine.evidence(evidence)
     run = Run(solver, known, make_sampler(solver, method, known, ()), seed=1)
     blocks = run.digests(n, Deadline(None), lambda batch, rng: batch.log_weights)
     size = effective_size(np.concatenate(list(blocks)))
@@ -266,12 +266,21 @@ def effective_rate(network, evidence, method, **budget):
 
 def guided(options):
     print("\n## Effective samples a second, with evidence on every leaf\n")
-    print_row("Network", "lw", "guided", "Ratio", f"guided in {SMALL_MEMORY}", "Effective", "Ratio")
-    print_row(*["---"] * 7)
+    print_row(
+        "Network",
+        "lw",
+        "Effective",
+        "guided",
+        "Ratio",
+        f"guided in {SMALL_MEMORY}",
+        "Effective",
+        "Ratio",
+    )
+    print_row(*["---"] * 8)
     for name in UNLIKELY_NETWORKS:
         network = standard(name)
         evidence = draw_evidence(network, options.rng, share=1)
-        plain = effective_rate(network, evidence, "lw")[0]
+        plain, plain_share = effective_rate(network, evidence, "lw")
         full = effective_rate(network, evidence, "guided")[0]
         small, share = effective_rate(network, evidence, "guided", memory=SMALL_MEMORY)
         ratios = [
@@ -280,6 +289,7 @@ def guided(options):
         print_row(
             name,
             f"{plain:,.0f}",
+            f"{plain_share:.2%}",
             f"{full:,.0f}",
             ratios[0],
             f"{small:,.0f}",

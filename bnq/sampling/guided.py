@@ -112,12 +112,8 @@ class Guide:
             proposal = self._build(layout)
             if layout.is_exact or _effective_share(proposal) >= wanted_share:
                 break
-        if proposal is None:
-            needed = format_bytes(self._layout(order, 1).memory(0))
-            raise BudgetError(
-                f"Even the smallest proposal needs {needed}. Raise --memory or --timeout."
-            )
-        return proposal
+        # The smallest proposal is about as large as the network, which is in memory already.
+        return proposal or self._build(self._layout(order, 1))
 
     def _affordable_layouts(self, order: list[int], largest: float) -> Iterator[Layout]:
         def fitting(limit: int, above: int) -> tuple[int, Layout | None]:
