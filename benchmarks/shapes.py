@@ -45,11 +45,11 @@ def many_states(rng, states=1000):
     return network, "V1", {"V2": "s0", "V4": "s7"}
 
 
-def noisy_layers(rng, causes=100, effects=200):
-    """Each effect has up to ten causes; ten effects are seen to be present and forty absent."""
+def noisy_layers(rng, causes=100, effects=200, most=10):
+    """Each effect has up to `most` causes; ten effects are seen to be present and forty absent."""
     variables = [Variable(f"C{i}", BINARY, (), np.array([0.02, 0.98])) for i in range(causes)]
     for effect in range(effects):
-        parents = rng.choice(causes, rng.integers(3, 11), replace=False)
+        parents = rng.choice(causes, rng.integers(most // 3, most + 1), replace=False)
         rows = tuple(np.array([[p, 1 - p], [0, 1]]) for p in rng.uniform(0.1, 0.9, len(parents)))
         noisy = NoisyMax(1, rows, np.array([0.01, 0.99]))
         variables.append(

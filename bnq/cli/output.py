@@ -17,6 +17,8 @@ from bnq.files import atomic_write
 if TYPE_CHECKING:
     from rich.console import Console
 
+    from bnq.model.network import Network
+
 _SUFFIX_FORMATS = {".jsonl": "json", ".ndjson": "json", ".pq": "parquet"}
 
 
@@ -61,3 +63,13 @@ def open_output(options: dict[str, Any]) -> Iterator[Output]:
     format = chosen_format(options) or "table"
     with text_output(options["output"]) as stream:
         yield Output(stream, format)
+
+
+def write_network(network: Network, path: str | None, format: str | None) -> None:
+    from bnq.formats import dumps, save
+
+    if path in (None, "-"):
+        # As bytes, because a network file is UTF-8 in any locale.
+        click.echo(dumps(network, format or "yaml").encode(), nl=False)
+    else:
+        save(network, str(path), format)

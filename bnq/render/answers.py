@@ -42,6 +42,8 @@ def provenance(answer: Answer) -> str:
     name, sampling = _METHOD_NAMES[answer.method], answer.sampling
     if sampling is None:
         return f"exact, by {name}"
+    if answer.method == "exact":
+        name = "exact posterior sampling"
     facts = [f"{sampling.samples:,} samples"]
     if sampling.drawn is not None:
         facts[0] += f" kept of {sampling.drawn:,} drawn"
