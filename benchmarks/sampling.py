@@ -35,7 +35,7 @@ NETWORKS = (
     *("pathfinder", "andes", "pigs", "barley", "munin1"),
 )
 SLOW_PEER_NETWORKS = ("asia", "alarm", "hepar2")
-UNLIKELY_NETWORKS = ("hepar2", "andes", "pathfinder", "pigs", "munin1", "link")
+UNLIKELY_NETWORKS = ("hepar2", "andes", "pathfinder", "pigs", "munin2")
 CSV_ROWS = 10_000_000
 GIBBS_ERROR = 0.01
 GIBBS_PATIENCE = 12.0  # seconds for pyAgrum
@@ -265,7 +265,7 @@ def effective_rate(network, evidence, method, **budget):
 
 
 def guided(options):
-    print("\n## Effective samples a second, with evidence on every leaf\n")
+    print("\n## Effective samples a second, given the least likely of 20 cases on every leaf\n")
     print_row(
         "Network",
         "lw",
@@ -279,12 +279,14 @@ def guided(options):
     print_row(*["---"] * 8)
     for name in UNLIKELY_NETWORKS:
         network = standard(name)
-        evidence = draw_evidence(network, options.rng, share=1)
+        engine = bnq.Engine(network)
+        cases = [draw_evidence(network, options.rng, share=1) for _ in range(20)]
+        evidence = min(cases, key=lambda case: engine.query("P(*)", case).log_evidence)
         plain, plain_share = effective_rate(network, evidence, "lw")
         full = effective_rate(network, evidence, "guided")[0]
         small, share = effective_rate(network, evidence, "guided", memory=SMALL_MEMORY)
         ratios = [
-            f"{rate / plain:,.0f}×" if plain else "no lw sample fits" for rate in (full, small)
+            f"{rate / plain:,.1f}×" if plain else "no lw sample fits" for rate in (full, small)
         ]
         print_row(
             name,

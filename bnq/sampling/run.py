@@ -16,7 +16,7 @@ from bnq.errors import BnqError, BudgetError, UnreliableError
 from bnq.exact.solver import Solver
 from bnq.methods import DEFAULT_SAMPLES
 from bnq.model.evidence import Evidence
-from bnq.runtime.budget import Deadline, format_seconds
+from bnq.runtime.budget import Budget, Deadline, format_seconds
 from bnq.runtime.executor import map_blocks
 from bnq.sampling.batches import Batch, NoStartError
 from bnq.sampling.sampler import Sampler, better_methods, impossible, is_ruled_out
@@ -38,6 +38,17 @@ class _Job(NamedTuple, Generic[Result]):
 
 def chosen_seed(seed: int | None) -> int:
     return int.from_bytes(os.urandom(4)) >> 2 if seed is None else seed
+
+
+def _block_and_jobs(bytes_per_sample: int, budget: Budget) -> tuple[int, int]:
+    """The samples in a block, and how many blocks to work on at once."""
+    least, most = _BLOCK_BYTES
+    block = min(max(budget.memory // 8, least), most) // bytes_per_sample
+    if block < _WORTH_SHARING // 2:  # threads would only get in each other's way
+        block = max(budget.memory // 3, least) // bytes_per_sample
+        return min(max(block, _SMALLEST_BLOCK), _WORTH_SHARING), 1
+    block = min(block, _BLOCK)
+    return block, min(budget.threads, max(2, budget.memory // (block * bytes_per_sample) - 2))
 
 
 def _stream(seed: int, *place: int) -> Generator:
@@ -66,11 +77,8 @@ class Run:
         self.seed = chosen_seed(seed)
         self.drawn = 0  # by rejection, kept or not
         self._blocks = 0
-        budget, each = solver.budget, sampler.bytes_per_sample()
-        room = min(max(budget.memory // 8, _BLOCK_BYTES[0]), _BLOCK_BYTES[1])
-        self.block = min(max(room // each, _SMALLEST_BLOCK), _BLOCK)
-        fitting = max(2, budget.memory // (self.block * each) - 2)
-        self._budget = budget._replace(jobs=min(budget.threads, fitting))
+        self.block, jobs = _block_and_jobs(sampler.bytes_per_sample(), solver.budget)
+        self._budget = solver.budget._replace(jobs=jobs)
 
     def side_stream(self, number: int) -> Generator:
         """Random numbers that no block uses."""

@@ -19,9 +19,9 @@ METHODS = ["exact", "rejection", "lw", "gibbs", "guided"]
 def test_a_seed_gives_the_same_rows_and_answers_for_any_jobs(method):
     network, found = load("food_web"), []
     for jobs, seed in ((1, 5), (3, 5), (3, 6)):
-        engine = Engine(network, jobs=jobs, memory="8MB")  # small, so that there are many blocks
-        rows = engine.sample(200_000, "H=h", method=method, seed=seed)
-        answer = engine.query("P(A | H=h)", method=method, n=200_000, seed=seed)
+        engine = Engine(network, jobs=jobs)
+        rows = engine.sample(300_000, "H=h", method=method, seed=seed)
+        answer = engine.query("P(A | H=h)", method=method, n=300_000, seed=seed)
         found.append((rows, answer.to_dict()))
     assert found[0] == found[1]
     assert found[1][0] != found[2][0]
