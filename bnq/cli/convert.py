@@ -5,6 +5,7 @@ from __future__ import annotations
 import click
 
 from bnq.cli import options as shared
+from bnq.cli.output import write_network
 
 
 @click.command()
@@ -25,10 +26,6 @@ def convert(network: str, to: str | None, output: str | None, encoding: str | No
       bnq convert sprinkler --to bif
       bnq convert sprinkler -o sprinkler.xdsl
     """
-    from bnq.formats import dumps, load, save
+    from bnq.formats import load
 
-    model = load(network, encoding=encoding)
-    if output and output != "-":
-        save(model, output, to)
-    else:
-        click.echo(dumps(model, to or "yaml").encode(), nl=False)  # a file is UTF-8 in any locale
+    write_network(load(network, encoding=encoding), output, to)

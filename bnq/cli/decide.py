@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import click
@@ -9,7 +10,7 @@ import click
 from bnq.cli import options as shared
 from bnq.cli.inputs import open_inputs
 from bnq.cli.output import open_output
-from bnq.render.records import write_csv, write_json
+from bnq.render.sheets import strategy_rows, write_data
 
 
 @click.command()
@@ -29,15 +30,12 @@ def decide(network: str, policy_only: bool, **options: Any) -> None:
       bnq decide wildcatter -g "Test=yes, Result=open"
     """
     engine, given, source = open_inputs(network, options)
-    strategy = engine.decide(given)
+    strategy, information = engine.decide(given), not policy_only
     with open_output(options) as output:
-        if output.format == "json":
-            write_json(output.stream, strategy.to_dict(information=not policy_only))
-        elif output.format == "csv":
-            from bnq.render.sheets import strategy_rows
-
-            write_csv(output.stream, list(strategy_rows(strategy, information=not policy_only)))
+        if output.format != "table":
+            record = partial(strategy.to_dict, information)
+            write_data(output.stream, output.format, record, strategy_rows(strategy, information))
         else:
             from bnq.render.advice import print_strategy
 
-            print_strategy(output.console, strategy, source, information=not policy_only)
+            print_strategy(output.console, strategy, source, information)

@@ -29,7 +29,7 @@ from bnq.render import drawing
 def draw(network: str, no_bars: bool, across: bool, **options: Any) -> None:
     """Draw the graph, with posteriors as bars.
 
-    SVG, PNG and PDF need the extra bnq[draw].
+    SVG, PNG and PDF need Graphviz: pip install '.[draw]' in your clone of bnq.
 
     \b
       bnq draw food_web -g H=h -o food_web.svg

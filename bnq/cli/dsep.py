@@ -9,7 +9,7 @@ import click
 from bnq.cli import options as shared
 from bnq.cli.inputs import describe_source
 from bnq.cli.output import open_output
-from bnq.render.records import write_csv, write_json
+from bnq.render.sheets import separation_rows, write_data
 
 
 @click.command()
@@ -45,12 +45,8 @@ def dsep(network: str, x: str, y: str, **options: Any) -> None:
     files = [formats.load_evidence(path, model, encoding=encoding) for path in options["evidence"]]
     result = separation.dsep(model, x, y, [*options["given"], *files])
     with open_output(options) as output:
-        if output.format == "json":
-            write_json(output.stream, result.to_dict())
-        elif output.format == "csv":
-            from bnq.render.sheets import separation_rows
-
-            write_csv(output.stream, separation_rows(result))
+        if output.format != "table":
+            write_data(output.stream, output.format, result.to_dict, separation_rows(result))
         else:
             from bnq.render.structure import print_separation
 

@@ -9,7 +9,7 @@ import click
 from bnq.cli import options as shared
 from bnq.cli.inputs import open_inputs
 from bnq.cli.output import open_output
-from bnq.render.records import write_csv, write_json
+from bnq.render.sheets import write_data
 
 
 @click.command()
@@ -32,10 +32,9 @@ def rank(network: str, target: str, top: int | None, **options: Any) -> None:
     result = engine.rank(target, given)
     result = result._replace(ranking=result.ranking[:top])
     with open_output(options) as output:
-        if output.format == "json":
-            write_json(output.stream, result.to_dict())
-        elif output.format == "csv":
-            write_csv(output.stream, [("variable", "bits"), *result.ranking])
+        if output.format != "table":
+            rows = [("variable", "bits"), *result.ranking]
+            write_data(output.stream, output.format, result.to_dict, rows)
         else:
             from bnq.render.advice import print_ranking
 

@@ -9,7 +9,7 @@ import click
 from bnq.cli import options as shared
 from bnq.cli.inputs import open_inputs
 from bnq.cli.output import open_output
-from bnq.render.records import write_csv, write_json
+from bnq.render.sheets import sensitivity_rows, write_data
 
 _TABLE_ROWS = 20
 
@@ -39,12 +39,8 @@ def sensitivity(network: str, query: str, top: int | None, **options: Any) -> No
         if top is None and output.format == "table":
             top = _TABLE_ROWS
         result = engine.sensitivity(query, given, top=top)
-        if output.format == "json":
-            write_json(output.stream, result.to_dict())
-        elif output.format == "csv":
-            from bnq.render.sheets import sensitivity_rows
-
-            write_csv(output.stream, sensitivity_rows(result))
+        if output.format != "table":
+            write_data(output.stream, output.format, result.to_dict, sensitivity_rows(result))
         else:
             from bnq.render.advice import print_sensitivity
 

@@ -9,7 +9,7 @@ import click
 from bnq.cli import options as shared
 from bnq.cli.inputs import describe_source
 from bnq.cli.output import open_output
-from bnq.render.records import write_csv, write_json
+from bnq.render.sheets import structure_rows, write_data
 
 
 @click.command()
@@ -29,12 +29,8 @@ def show(network: str, variables: tuple[str, ...], **options: Any) -> None:
 
     result = structure.show(load(network, encoding=options["encoding"]), variables)
     with open_output(options) as output:
-        if output.format == "json":
-            write_json(output.stream, result.to_dict())
-        elif output.format == "csv":
-            from bnq.render.sheets import structure_rows
-
-            write_csv(output.stream, structure_rows(result))
+        if output.format != "table":
+            write_data(output.stream, output.format, result.to_dict, structure_rows(result))
         else:
             from bnq.render.structure import print_details, print_overview
 

@@ -279,8 +279,8 @@ def _bad_names(names: Sequence[str]) -> list[tuple[int, str]]:
     for position, name in enumerate(names):
         if not isinstance(name, str) or not name:
             problems.append((position, f"{name!r} is empty or not text. Give it a name."))
-        elif any(c < " " or "\x7f" <= c <= "\x9f" or "\ud800" <= c <= "\udfff" for c in name):
-            problems.append((position, f"{name!r} holds a control character. Remove it."))
+        elif any("\ud800" <= c <= "\udfff" for c in name):
+            problems.append((position, f"{name!r} is not valid Unicode. Retype it."))
         elif name in seen:
             problems.append((position, f"{name!r} is used twice. Rename one."))
         seen.add(name)

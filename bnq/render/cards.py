@@ -11,6 +11,7 @@ from bnq.model.answers import Answer, Marginals
 from bnq.model.evidence import Evidence, resolve
 from bnq.model.network import Network
 from bnq.model.notation import parse_query
+from bnq.text import printable
 
 _MOST_LINES = 12
 
@@ -64,7 +65,7 @@ def percent(p: float) -> str:
 
 def visible(text: str) -> str:
     """With what a picture cannot hold, such as a control character, spelt out."""
-    return "".join([c if c.isprintable() else ascii(c)[1:-1] for c in text])
+    return printable(text).replace("\ufffe", r"\ufffe").replace("\uffff", r"\uffff")
 
 
 def _shortened(lines: list[Line]) -> list[Line]:

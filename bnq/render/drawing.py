@@ -66,7 +66,7 @@ def _laid_out(dot: str, format: str, parts: int) -> bytes:
         from pygraphviz import AGraph
     except ImportError:
         raise BnqError(
-            f'{format.upper()} needs Graphviz: pip install "bnq[draw]". '
+            f"{format.upper()} needs Graphviz. In your clone of bnq, run: pip install '.[draw]'. "
             "DOT and Mermaid need nothing more."
         ) from None
     if parts > _MOST_PARTS:

@@ -13,7 +13,6 @@ from bnq.errors import listing
 from bnq.model.answers import Explanation
 from bnq.render.console import Column, print_heading, print_table
 from bnq.render.prose import aligned, amount, large_count, print_labelled
-from bnq.text import printable
 
 _MOST_STEPS = 200
 _MOST_FACTORS = 40
@@ -77,7 +76,7 @@ def _print_steps(console: Console, steps: list[Step]) -> None:
         if step.values is None or max(map(len, lines)) + width + 4 > console.width:
             lines = _long_value_lines(step)
         for line in lines:
-            console.print(" " * (width + 4) + printable(line), soft_wrap=True)
+            console.print(" " * (width + 4) + line, soft_wrap=True)
         console.print()
 
 

@@ -37,6 +37,7 @@ def given_text(findings: Sequence[str]) -> str:
 
 
 def aligned(rows: list[list[str]]) -> list[str]:
+    rows = [list(map(printable, row)) for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*rows)]
     return [
         "  ".join(

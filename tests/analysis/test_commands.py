@@ -49,6 +49,37 @@ def test_names_stay_text_in_every_format(bnq_cli, awkward, command):
     assert not [cell for row in rows for cell in row if cell.startswith(("=", "@"))]
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["show"],
+        ["show", "a\nb", "c\x1b[2J"],
+        ["dsep", "a\nb", "e\tf"],
+        ["decide"],
+        ["rank", "a\nb"],
+        ["sensitivity", "P(a\nb=x\ty | e\tf=\x1b[0m)"],
+        ["query", "P(a\nb, e\tf)", "--explain"],
+        ["draw", "-g", "a\nb=x\ty"],
+        ["convert"],
+    ],
+    ids=lambda command: command[0],
+)
+def test_control_characters_are_spelt_out(bnq_cli, tmp_path, command):
+    states, table = ("x\ty", "\x1b[0m"), np.array([[0.9, 0.1], [0.2, 0.8]])
+    variables = [
+        Variable("a\nb", states, table=table[0]),
+        Variable("c\x1b[2J", states, ("a\nb",), table),
+        Variable("e\tf", states, ("c\x1b[2J",), table),
+        Variable("d\r", states, ("e\tf",), is_decision=True),
+    ]
+    network = Network(variables, utilities=[Utility("u\0", ("d\r", "a\nb"), np.eye(2))])
+    bnq.save(network, tmp_path / "net.yaml")
+    result = bnq_cli(command[0], "net.yaml", *command[1:])
+    assert result.exit_code == 0, result.stderr
+    assert result.stdout.replace("\n", "").isprintable()
+    assert r"a\nb" in result.stdout.replace("\\\\", "\\") and "a\nb" not in result.stdout
+
+
 def test_the_json_of_decide(bnq_cli):
     found = json.loads(bnq_cli("decide", "wildcatter", "--json").stdout)
     assert found["policies"]["Test"]["rules"] == [

@@ -37,8 +37,11 @@ def test_names_stay_text_in_svg():
 
 
 def test_what_xml_cannot_hold_is_spelt_out():
-    network = Network([Variable("a\u202e\uffff", ("x",), table=[1])])
-    assert texts(bnq.draw(network, format="svg")) == ["a\\u202e\\uffff"]
+    network = Network([Variable("a\u202e\uffff\n\x1b", ("x\t",), table=[1])])
+    answer = Engine(network).query()
+    shown = texts(bnq.draw(network, answer, format="svg"))
+    assert shown == [r"a\u202e\uffff\n\x1b", r"x\t", "100%"]
+    assert "x#92;t" in bnq.draw(network, answer, format="mermaid")
 
 
 def test_names_stay_text_in_mermaid():
@@ -77,4 +80,4 @@ def test_an_unknown_suffix_is_refused(bnq_cli, tmp_path):
 def test_only_a_layout_needs_the_extra(bnq_cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "pygraphviz", None)
     assert bnq_cli("draw", "dentist").exit_code == 0
-    assert "bnq[draw]" in bnq_cli("draw", "dentist", "-o", "a.svg").stderr
+    assert "pip install '.[draw]'" in bnq_cli("draw", "dentist", "-o", "a.svg").stderr

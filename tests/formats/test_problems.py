@@ -48,7 +48,6 @@ from tests.formats.samples import NAMES, refusal, sample
         ("plain.yaml", "    label:", "    lable:", 11, "Did you mean label?"),
         ("plain.yaml", "[good, poor]", "[good, good]", 12, "used twice"),
         ("plain.yaml", "[good, poor]", "[>5, poor]", 12, "quote a name"),
-        ("plain.yaml", "[good, poor]", '["\\e[2J", poor]', 12, "control character"),
         ("plain.yaml", "[good, poor]", "[!low x, poor]", 12, "YAML tag"),
         ("plain.yaml", "name: Farm", "format: 2", 1, "format: 1"),
         ("plain.yaml", "[0.35, 0.65]", "{else: wet}\n    parents: [Crop]", 10, "Crop -> Rain"),

@@ -75,7 +75,11 @@ AWKWARD = [
 ]
 names = st.one_of(
     st.sampled_from(AWKWARD),
-    st.text("ab1 _-.,;:=!~|\"'\\/*#%&<>()[]{}é天\u2028\xa0\uffff😀", min_size=1, max_size=5),
+    st.text(
+        "ab1 _-.,;:=!~|\"'\\/*#%&<>()[]{}é天\u2028\xa0\uffff😀\t\n\r\0\x1b\x1f\x85",
+        min_size=1,
+        max_size=5,
+    ),
 )
 
 
@@ -90,6 +94,7 @@ def test_any_name_is_kept_or_its_change_is_noted(format, words, about):
     with warnings.catch_warnings(record=True) as notes:
         warnings.simplefilter("always")
         text = bnq.dumps(network, format)
+    assert not set("".join([text, *[str(note.message) for note in notes]])) & set("\t\r\0\x1b")
     copy = bnq.loads(text.encode())
     assert copy.variables[1].table.tolist() == table.tolist()
     assert bool(notes) == ([v[:3] for v in copy.variables] != [v[:3] for v in network.variables])

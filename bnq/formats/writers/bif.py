@@ -18,7 +18,7 @@ from bnq.formats.writers.common import (
 from bnq.model.network import Network
 
 # Other tools' readers go wrong on these even inside quotes.
-_BREAKS_READERS = re.compile(r'[",;|(){}]|[^\S ]|^ | $|//|/\*')
+_BREAKS_READERS = re.compile(r'[",;|(){}]|^ | $|//|/\*')
 _NEEDS_QUOTES = re.compile(r"[\s,;|(){}]|//|/\*")
 
 
@@ -54,7 +54,7 @@ def _respell_name(name: str) -> str:
 
 
 def _respell_state(name: str) -> str:
-    return identifier(name) if _BREAKS_READERS.search(name) else name
+    return identifier(name) if _BREAKS_READERS.search(name) or not name.isprintable() else name
 
 
 def _name(name: str) -> str:

@@ -14,12 +14,13 @@ from bnq.errors import BnqWarning, FileError, listing
 from bnq.formats.limits import MAX_EXPANDED
 from bnq.model.network import Network
 from bnq.model.parts import Floats, NoisyMax, Utility, Variable
+from bnq.text import printable
 
 Respell = Callable[[str], str]
 
 
 def note(text: str) -> None:
-    warnings.warn(text, BnqWarning, stacklevel=2)
+    warnings.warn(printable(text), BnqWarning, stacklevel=2)
 
 
 def row_texts(table: Floats, separator: str = " ") -> list[str]:
@@ -148,6 +149,11 @@ def tidy(text: str) -> str:
     if text.isprintable():
         return text
     return "".join([char if char.isprintable() or char == "\n" else " " for char in text])
+
+
+def trimmed(name: str) -> str:
+    """The nearest name on one line, with no control character and no space at either end."""
+    return tidy(name).replace("\n", " ").strip() or "_"
 
 
 def xml_text(text: str) -> str:

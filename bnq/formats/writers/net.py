@@ -13,6 +13,7 @@ from bnq.formats.writers.common import (
     require_direction,
     row_texts,
     tidy,
+    trimmed,
     with_memory,
     with_tables,
 )
@@ -23,9 +24,7 @@ from bnq.model.parts import Floats, Utility, Variable
 def write(network: Network) -> Iterator[str]:
     require_direction(network, "NET")
     variables = with_memory(with_tables(network.variables, "NET"))
-    variables, utilities = renamed(
-        variables, network.utilities, "NET", _respell_name, _respell_state
-    )
+    variables, utilities = renamed(variables, network.utilities, "NET", _respell_name, trimmed)
     parts: list[Variable | Utility] = [*variables, *utilities]
     yield "net {"
     yield from _attributes(name=network.name, HR_Desc=network.description)
@@ -70,7 +69,3 @@ def _respell_name(name: str) -> str:
     """Hugin's names are those of C."""
     letters = "".join([char for char in normalize("NFKD", name) if not combining(char)])
     return identifier(letters.encode("ascii", "replace").decode())
-
-
-def _respell_state(name: str) -> str:
-    return tidy(name).strip() or "_"

@@ -8,7 +8,7 @@ from bnq.formats.writers.common import (
     renamed,
     require_direction,
     row_texts,
-    tidy,
+    trimmed,
     with_memory,
     with_tables,
     xml_text,
@@ -20,7 +20,7 @@ from bnq.model.parts import Utility, Variable
 def write(network: Network) -> Iterator[str]:
     require_direction(network, "XMLBIF")
     variables = with_memory(with_tables(network.variables, "XMLBIF"))
-    variables, utilities = renamed(variables, network.utilities, "XMLBIF", _respell, _respell)
+    variables, utilities = renamed(variables, network.utilities, "XMLBIF", trimmed, trimmed)
     parts: list[Variable | Utility] = [*variables, *utilities]
     yield '<?xml version="1.0" encoding="UTF-8"?>'
     yield '<BIF VERSION="0.3">'
@@ -54,7 +54,3 @@ def _variable(part: Variable | Utility) -> Iterator[str]:
         if text:
             yield f"  <PROPERTY>{key} = {xml_text(text)}</PROPERTY>"
     yield "</VARIABLE>"
-
-
-def _respell(name: str) -> str:
-    return tidy(name).strip() or "_"
