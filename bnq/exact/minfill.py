@@ -18,6 +18,7 @@ from bnq.model.parts import Scope
 BITS_PER_DOUBLING = 3
 MOST_VARIABLES = 20_000  # the sets take memory in proportion to the square of this
 _SECONDS_PER_LINK = 0.18e-6
+_SECONDS_PER_LINK_AND_BIT = 2e-11
 _SECONDS_PER_SCORE = 1.5e-6
 
 
@@ -47,21 +48,25 @@ class MinFill:
         self.prefix = _peel(self.core, sizes, self.keep)
         self.seconds = 0.0
 
-    def order(self, random: Random, noise: float, limit: float) -> tuple[float, list[int]]:
-        """An order and the entries of the tables that it makes, or infinity past `limit`."""
+    def order(
+        self, random: Random, noise: float, most_entries: float, most_seconds: float
+    ) -> tuple[float, list[int]]:
+        """The entries of the tables that an order makes, and the order; none past either limit."""
         if len(self.core) > MOST_VARIABLES:
             return inf, []
         bits = variable_bits(self.core, self.sizes)
         neighbours = {node: near.copy() for node, near in self.core.items()}
         clique = {n: sum(map(bits.__getitem__, near), bits[n]) for n, near in neighbours.items()}
         width = {node: mask.bit_count() for node, mask in bits.items()}
+        per_link = _SECONDS_PER_LINK + _SECONDS_PER_LINK_AND_BIT * sum(width.values())
+        end = self.seconds + most_seconds
 
         def score(node: int) -> float:
             mask, near = clique[node], neighbours[node]
             size = mask.bit_count()
             if len(near) > HOPELESS_WIDTH:
                 return inf
-            self.seconds += _SECONDS_PER_SCORE + _SECONDS_PER_LINK * len(near)
+            self.seconds += _SECONDS_PER_SCORE + per_link * len(near)
             fill = sum([width[n] * (size - (mask & clique[n]).bit_count()) for n in near])
             return (fill / width[node] + size / 10) * (1 + noise * random.random())
 
@@ -74,7 +79,7 @@ class MinFill:
             if scores.get(node) != value:
                 continue
             entries += entries_of(clique[node].bit_count())
-            if entries > limit or value == inf:
+            if entries > most_entries or value == inf or self.seconds > end:
                 return inf, []
             del scores[node]
             order.append(node)

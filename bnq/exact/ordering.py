@@ -85,6 +85,18 @@ def tree_from_order(scopes: Sequence[Sequence[int]], order: Sequence[int]) -> Tr
     return tree
 
 
+def as_numbered(scopes: Iterable[Sequence[int]], keep: Scope) -> list[int]:
+    """Take the tables by their lowest variable, and remove each variable after its last table.
+
+    This follows a file's own order through time slices or rows, and moves through all noisy-MAX
+    chains together, one cause at a time.
+    """
+    last: dict[int, int] = {}
+    for scope in sorted(filter(None, scopes), key=min):
+        last |= dict.fromkeys(scope, min(scope))
+    return sorted(last.keys() - keep, key=lambda node: (last[node], node))
+
+
 def sweep(scopes: Iterable[Sequence[int]], keep: Scope) -> list[int]:
     """From one far end of the graph to the other. On grids this beats every greedy order."""
     neighbours = neighbours_of(scopes)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property, partial
-from math import log2, prod
+from math import inf, log2, prod
 from typing import NamedTuple
 
 from bnq.model.parts import Scope
@@ -55,10 +55,13 @@ _make_step = partial(tuple.__new__, Step)  # as Step(...), at a third of the cos
 
 
 class Plan:
-    """The steps of a tree. Each variable not in `keep` must stand in two leaves or more."""
+    """The steps of a tree. Each variable not in `keep` must stand in two leaves or more.
+
+    A plan is hopeless, and left unfinished, if a step is too wide or passes `most_entries`.
+    """
 
     def __init__(
-        self, leaves: Sequence[Sequence[int]], sizes: Sequence[int], keep: Scope, tree: Tree
+        self, leaves: Sequence[Sequence[int]], sizes: Sequence[int], keep: Scope, tree: Tree, most_entries: float = inf
     ) -> None:
         self.sizes = sizes
         self.keep = keep
@@ -69,9 +72,9 @@ class Plan:
         self.products = 0
         self.entries = 0
         self.is_hopeless = False
-        self._compile()
+        self._compile(most_entries)
 
-    def _compile(self) -> None:
+    def _compile(self, most_entries: float) -> None:
         scopes, sizes = self.scopes, self.sizes
         holders = dict.fromkeys(self.keep, 1)
         for scope in scopes:
@@ -106,7 +109,7 @@ class Plan:
             entries = batch * ((rows + columns) * inner + rows * columns)
             self.products += batch * products
             self.entries += entries
-            if len(own) > HOPELESS_WIDTH:
+            if len(own) > HOPELESS_WIDTH or entries > most_entries:
                 self.is_hopeless = True
                 return
             scopes.append(own)

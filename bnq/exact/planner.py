@@ -8,7 +8,7 @@ from bnq.exact.problem import Shape
 from bnq.runtime.budget import Budget, format_bytes, format_seconds
 
 # Below this much arithmetic per table, no effort to improve a plan is repaid.
-_LIGHT_SECONDS_PER_LEAF = 60e-6
+_LIGHT_SECONDS_PER_LEAF = 45e-6
 
 
 def is_light(shape: Shape, pace: Pace, budget: Budget, runs: float = 1) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from math import frexp
+from math import frexp, inf
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,8 +47,9 @@ class Shape:
     def quick_plan(self) -> Plan:
         return self.plan_for(smallest_first(self.scopes, self.sizes, self.keep))
 
-    def plan_for(self, order: Sequence[int]) -> Plan:
-        return Plan(self.leaves, self.sizes, self.keep, tree_from_order(self.leaves, order))
+    def plan_for(self, order: Sequence[int], most_entries: float = inf) -> Plan:
+        tree = tree_from_order(self.leaves, order)
+        return Plan(self.leaves, self.sizes, self.keep, tree, most_entries)
 
     def padded(
         self, tables: list[Floats], spans: list[float] | None

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from math import inf
 from random import Random
 
 from bnq.exact.annealing import annealed
 from bnq.exact.minfill import MinFill
-from bnq.exact.ordering import smallest_first, sweep
+from bnq.exact.ordering import as_numbered, smallest_first, sweep
 from bnq.exact.plan import UP, Pace, Plan
 from bnq.exact.problem import Shape
 from bnq.runtime.budget import Budget
@@ -15,6 +16,7 @@ from bnq.runtime.budget import Budget
 _SHARE_OF_RUN = 0.6  # searching may take this share of the best plan's time
 _SHARE_OF_TIMEOUT = 0.3
 _LONGEST_ROUND = 2.5
+_LONGEST_ORDER = 1.0
 _SECONDS_PER_LEAF = 12e-6  # to turn an order into a plan
 # After so many seconds of search, a plan this many times over the time budget is given up.
 _GIVE_UP = ((0.0, 1e9), (0.2, 1e4), (0.8, 100), (2.0, 8), (8.0, 1))
@@ -32,19 +34,25 @@ class Search:
         self.best = shape.quick_plan
         self.spent = 0.0
         self._random = Random(0)
-        self._orders = MinFill(shape.scopes, shape.sizes, shape.keep)
-        self._swept = False
+        self._patience = _LONGEST_ORDER
+        self._openings = [
+            lambda: as_numbered(shape.scopes, shape.keep),
+            lambda: self.fresh_order(0)[1],
+            lambda: sweep(shape.scopes, shape.keep),
+        ]
+
+    @cached_property
+    def _orders(self) -> MinFill:
+        return MinFill(self.shape.scopes, self.shape.sizes, self.shape.keep)
 
     def improve(self, budget: Budget, runs: float) -> Plan:
         compiling = _SECONDS_PER_LEAF * len(self.shape.leaves)
         while (allowed := self._allowance(budget, runs)) > 2 * compiling:
             budget.report("Planning", self.spent, self.spent + allowed)
+            self._patience = min(_LONGEST_ORDER, 2 * allowed)
             effort = min(allowed, _LONGEST_ROUND, 2 * self.spent)
-            if not self.spent:
-                self._consider(self.fresh_order(0)[1])
-            elif not self._swept and allowed > 8 * compiling:
-                self._swept = True
-                self._consider(sweep(self.shape.scopes, self.shape.keep))
+            if self._openings:
+                self._consider(self._openings.pop(0)(), 2 * self.best.entries)
             else:
                 # Short rounds refine the best plan; long ones can afford to start again.
                 before = self.spent
@@ -64,7 +72,7 @@ class Search:
         while True:
             before = orders.seconds
             noise = self._random.choice((0.05, 0.3, 0.6)) if before else 0.0
-            best = min(best, orders.order(self._random, noise, best[0]))
+            best = min(best, orders.order(self._random, noise, best[0], self._patience))
             if orders.seconds == before or orders.seconds - began >= seconds:
                 self.spent += orders.seconds - began
                 return best
@@ -73,16 +81,17 @@ class Search:
         seconds = self.best.arithmetic_seconds(self.pace)
         if not self.best.fits(self.pace, budget.memory):
             seconds *= 2  # slices repeat some of the work
-        over = seconds / budget.seconds
-        if any(self.spent > after and over > limit for after, limit in _GIVE_UP[not self._swept :]):
+        over = 0 if self._openings else seconds / budget.seconds
+        if any(self.spent > after and over > limit for after, limit in _GIVE_UP):
             return 0.0
         return min(_SHARE_OF_RUN * seconds * runs, _SHARE_OF_TIMEOUT * budget.seconds) - self.spent
 
-    def _consider(self, order: list[int]) -> Plan | None:
-        return self._keep(self.shape.plan_for(order)) if order else None
+    def _consider(self, order: list[int], most_entries: float = inf) -> Plan | None:
+        return self._keep(self.shape.plan_for(order, most_entries)) if order else None
 
     def _keep(self, plan: Plan) -> Plan:
-        self.best = min(self.best, plan, key=lambda p: (p.is_hopeless, p.seconds(self.pace)))
+        if not plan.is_hopeless:
+            self.best = min(self.best, plan, key=lambda kept: kept.seconds(self.pace))
         return plan
 
 
@@ -90,7 +99,7 @@ def best_order(shape: Shape, effort_seconds: float) -> list[int]:
     """The cheapest elimination order found in about that time."""
     orders = [smallest_first(shape.scopes, shape.sizes, shape.keep)]
     if shape.quick_plan.arithmetic_seconds(UP) > _SECONDS_PER_LEAF * len(shape.leaves):
-        orders.append(sweep(shape.scopes, shape.keep))
+        orders += as_numbered(shape.scopes, shape.keep), sweep(shape.scopes, shape.keep)
         orders.append(Search(shape, UP).fresh_order(effort_seconds)[1] or orders[0])
     return (
         min(orders, key=lambda order: shape.plan_for(order).seconds(UP))

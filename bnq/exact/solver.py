@@ -93,14 +93,14 @@ class Solver:
         """The posteriors of the targets, at least, and P(evidence); none if that is zero."""
         evidence = self.settled(evidence)
         problem = self.problem(targets, evidence)
-        if sinks := self._cheaper_apart(problem, targets, evidence):
+        if groups := self._cheaper_apart(problem, targets, evidence):
             found: Posteriors = {}
-            deadline = Deadline(self.budget.seconds)
-            for done, sink in enumerate(sinks, 1):
+            deadline, quiet = Deadline(self.budget.seconds), self.budget._replace(progress=None)
+            for done, group in enumerate(groups, 1):
                 deadline.check()
-                part, total = tasks.marginals(self.problem((sink,), evidence), self.budget)
+                part, total = tasks.marginals(self.problem(group, evidence), quiet)
                 found |= part
-                self.budget.report("Eliminating for each leaf", done, len(sinks))
+                self.budget.report("Eliminating for groups of leaves", done, len(groups))
         else:
             found, total = tasks.marginals(problem, self.budget)
         for node, state in evidence.observed.items():
@@ -124,7 +124,7 @@ class Solver:
         binding = Binding(self.network.graph, self._constraints(evidence), evidence)
         return not tasks.total(binding.problem(evidence), self.budget).is_zero()
 
-    def _cheaper_apart(self, whole: Problem, targets: Scope, evidence: Evidence) -> list[int]:
+    def _cheaper_apart(self, whole: Problem, targets: Scope, evidence: Evidence) -> list[Scope]:
         if whole.shape.labels or not self.network.is_directed:
             return []
         if whole.shape.quick_plan.arithmetic_seconds(UP_AND_DOWN) < _SECONDS_WORTH_SPLITTING:

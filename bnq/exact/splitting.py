@@ -1,13 +1,15 @@
 """Every marginal, where the variables below the evidence make one tree too wide.
 
 Two unobserved effects tie their causes together only if both are in the same problem. Asked
-about one at a time, each costs little more than the evidence alone.
+about a few at a time, each group costs little more than the evidence alone.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from math import ceil, inf
 
+from bnq.errors import BudgetError
 from bnq.exact import tasks
 from bnq.exact.plan import UP_AND_DOWN
 from bnq.exact.problem import Problem
@@ -15,9 +17,11 @@ from bnq.model.evidence import Evidence
 from bnq.model.factors import FactorGraph
 from bnq.model.graph import ancestors
 from bnq.model.parts import Scope
-from bnq.runtime.budget import Budget
+from bnq.runtime.budget import Budget, format_seconds
 
-_SETUP_SECONDS_PER_TABLE = 15e-6
+_SETUP_SECONDS_PER_TABLE = 30e-6
+_TRIAL_SECONDS = 0.5
+_SAMPLE = 200
 
 
 def cheaper_apart(
@@ -26,25 +30,33 @@ def cheaper_apart(
     evidence: Evidence,
     problem_for: Callable[[Scope], Problem],
     budget: Budget,
-) -> list[int]:
-    """Targets whose problems cover all the others and cost less than one for all; or none."""
+) -> list[Scope]:
+    """Groups of targets whose problems cover the others and cost less than one for all; or none."""
     free = [node for node in targets if node not in evidence.observed]
     above = [parent for node in free for parent in graph.parents[node]]
     covered = ancestors(graph.parents, above + evidence.nodes(), evidence.forced)
-    sinks = [node for node in free if node not in covered]
-    if len(sinks) < 2:
+    sinks = tuple([node for node in free if node not in covered])
+    cut = ancestors(graph.parents, evidence.nodes(), evidence.forced) | evidence.forced
+    sample = sinks[:: 1 + len(sinks) // _SAMPLE]
+    costliest = sorted(sample, key=lambda sink: -len(ancestors(graph.parents, [sink], cut)))
+
+    def seconds(group: Scope, most: float) -> float:
+        problem = problem_for(group)
+        run = tasks.predicted_seconds(problem, UP_AND_DOWN, budget._replace(timeout=most))
+        return run + _SETUP_SECONDS_PER_TABLE * len(problem.tables)
+
+    size, apart = 0, inf
+    while (larger := max(1, 2 * size)) < len(sample):
+        total = ceil(len(sinks) / larger) * seconds(tuple(costliest[:larger]), _TRIAL_SECONDS)
+        if total >= apart:
+            break
+        size, apart = larger, total
+    if not size or 2 * apart > seconds(targets, max(_TRIAL_SECONDS, min(apart, budget.seconds))):
         return []
-    core = ancestors(graph.parents, evidence.nodes(), evidence.forced)
-    cut = core | evidence.forced
-    sample = sinks[:: 1 + len(sinks) // 200]
-    largest = problem_for(
-        (max(sample, key=lambda sink: len(ancestors(graph.parents, [sink], cut))),)
-    )
-    each = tasks.predicted_seconds(largest, UP_AND_DOWN, budget._replace(timeout=1.0))
-    apart = len(sinks) * (each + _SETUP_SECONDS_PER_TABLE * len(largest.tables))
     if apart > budget.seconds:
-        return []
-    together = tasks.predicted_seconds(
-        problem_for(targets), UP_AND_DOWN, budget._replace(timeout=apart)
-    )
-    return sinks if 2 * apart < together else []
+        raise BudgetError(
+            f"The best exact plan found for every marginal needs about {format_seconds(apart)}, "
+            f"and the budget is {format_seconds(budget.seconds)}. Ask about single variables, "
+            "raise --timeout, or estimate with --method guided."
+        )
+    return [sinks[start : start + size] for start in range(0, len(sinks), size)]

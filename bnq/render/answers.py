@@ -44,7 +44,7 @@ def provenance(answer: Answer) -> str:
         return f"exact, by {name}"
     if answer.method == "exact":
         name = "exact posterior sampling"
-    facts = [f"{sampling.samples:,} samples"]
+    facts = [f"{sampling.samples:,} sample{'s' * (sampling.samples > 1)}"]
     if sampling.drawn is not None:
         facts[0] += f" kept of {sampling.drawn:,} drawn"
     if round(sampling.ess) != sampling.samples:
