@@ -19,6 +19,8 @@ _TYPE = re.compile(r"type\s++discrete\s*+(?:\[\s*+([0-9]{1,9})\s*+\]\s*+)?", re.
 _ENTRY = re.compile(r"(table|default|property)\b(.*)|\((.*)\)(.*)", re.S | re.I)
 _PROPERTY = re.compile(r'property\s++"?(label|description)\s*+=(.*)', re.S | re.I)
 _NAME = re.compile(r'"([^"]*+)"|([^\s,"|]++)')
+# pgmpy leaves an interval such as (0.5, 1.5] unquoted.
+_ENTRY_OF_LIST = r"(\s*+[(\[][-+.0-9einf]++, ?[-+.0-9einf]++[)\]]\s*+|[^,]*+),"
 # Most files hold nothing but these two shapes of block, which are read in one step each.
 _PLAIN_BLOCK = re.compile(
     r"""\s*+(?: variable\ ([^\s"{};]++)\s*+\{\s*+type\ discrete\ ?\[\ ?([0-9]{1,9})\ ?\]\ ?
@@ -73,7 +75,12 @@ def _names(text: str) -> list[str]:
     """Commas part the names where there are any, since unquoted ones may hold spaces."""
     if '"' in text:
         return [quoted or bare for quoted, bare in _NAME.findall(text)]
-    return [name.strip() for name in text.split(",")] if "," in text else text.split()
+    if "," not in text:
+        return text.split()
+    has_intervals = "(" in text or "[" in text
+    return list(
+        map(str.strip, re.findall(_ENTRY_OF_LIST, text + ",") if has_intervals else text.split(","))
+    )
 
 
 def _header(text: str, draft: Draft) -> list[str]:

@@ -6,6 +6,7 @@ import re
 from itertools import pairwise
 
 from bnq.formats.draft import CHANCE, DECISION, UTILITY, BadLabel, Draft, Node, flat_table
+from bnq.formats.limits import MAX_ENTRIES
 from bnq.formats.rows import outcome_table, state_number
 from bnq.formats.scanner import (
     C_COMMENT,
@@ -20,6 +21,8 @@ from bnq.formats.scanner import (
 _SYNTAX = Syntax(ESCAPED_STRING, C_COMMENT, "/")
 _NODE = re.compile(r"node\s++(\S++)\s*+")
 _ENTRY = re.compile(rf'((?:{ESCAPED_STRING}|[^,"]++)*+),', re.S)
+_WORD = r"[^\s(),]+"
+_INDEX = r"#([0-9]{1,9})\b"
 _KINDS = {"": CHANCE, "NATURE": CHANCE, "DECISION": DECISION, "UTILITY": UTILITY}
 _CONSTANTS = ("CONSTANT", "ASSUME")
 
@@ -115,26 +118,38 @@ def _table(draft: Draft, node: Node, attributes: Attributes) -> None:
     if "functable" in attributes and (determined or "probs" not in attributes):
         text, place = attributes["functable"]
         if node.kind == UTILITY:
-            node.table = flat_table(text, place)
+            node.table = flat_table(_as_values(text, attributes), place)
         else:
             levels = _list(attributes, "levels")
-            names = re.findall(r"[^\s(),]+", text)
+            names = re.findall(_WORD, text)
             outcome_table(draft, node, names, place, lambda _, name: _outcome(node, name, levels))
     elif "probs" in attributes and node.kind == CHANCE:
         text, place = attributes["probs"]
-        if "#" in text and not re.search(r"[(,]\s*[0-9.]", text):
-            names = re.findall(r"[^\s(),]+", text)
-            outcome_table(draft, node, names, place, lambda _, name: _outcome(node, name, []))
-        else:
-            node.table = flat_table(text.replace("@imposs", "0"), place)
-            node.table.may_omit_last = True
+        if text.count("#") * len(node.states) > MAX_ENTRIES:
+            draft.fail(place, f"The table of {node.name} has more than {MAX_ENTRIES:,} numbers.")
+        text = re.sub(_INDEX, lambda index: _certain_row(index, len(node.states)), text)
+        node.table = flat_table(text.replace("@imposs", "0"), place)
+        node.table.may_omit_last = True
     elif "equation" in attributes and not draft.structure_only:
         draft.refuse(node, "has only an equation", "Use Equation to Table in Netica.")
 
 
+def _as_values(text: str, attributes: Attributes) -> str:
+    """A discrete utility's table may name its states, each of which is worth its level."""
+    levels = [] if _is_continuous(attributes) else _list(attributes, "levels")
+    values = {f"#{state}": level for state, level in enumerate(levels)}
+    values |= zip(_list(attributes, "states"), levels)
+    return re.sub(_WORD, lambda word: values.get(word[0], word[0]), text) if values else text
+
+
+def _certain_row(index: re.Match[str], width: int) -> str:
+    state = int(index[1])
+    return "0 " * state + "1" + " 0" * (width - state - 1) if state < width else index[0]
+
+
 def _outcome(node: Node, name: str, levels: list[str]) -> int:
     """The state that a functable gives by name, as #index, or by a value among the levels."""
-    if re.fullmatch("#[0-9]{1,9}", name) and int(name[1:]) < len(node.states):
+    if re.fullmatch(_INDEX, name) and int(name[1:]) < len(node.states):
         return int(name[1:])
     if name in node.state_numbers or not levels:
         return state_number(node, name)

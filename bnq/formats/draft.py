@@ -17,6 +17,7 @@ Place = Any
 Selector = Sequence[int | list[int] | None]  # for each parent a state, several, or None for all
 
 CHANCE, DECISION, UTILITY, FACTOR = "chance", "decision", "utility", "factor"
+_MOST_HINTS = 20  # each one compares a name with every other
 
 
 class Problem(NamedTuple):
@@ -123,7 +124,7 @@ class Draft:
         name = names[0] if names else ""
         node = self.nodes.get(name)
         if node is None:
-            advice = hint(name, self.nodes)
+            advice = hint(name, self.nodes if len(self.problems) < _MOST_HINTS else ())
             self.error(place, f"This table is for {name!r}, which is not a variable. {advice}")
         elif node.parents_place is not None:
             line = self.line_of(node.parents_place)

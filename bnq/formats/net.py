@@ -23,6 +23,8 @@ _Potential = tuple[str, int, Attributes]
 
 
 def read(text: str, draft: Draft) -> None:
+    if 'software = "aGrUM' in text[:1000]:  # it leaves intervals such as [0;5[ unquoted
+        text = re.sub(r"(?<=[( ])[\[(][-+.\w]++;[-+.\w]++[\][)](?= )", r'"\g<0>"', text)
     scanner = Scanner(text, draft, _SYNTAX)
     draft.rows_are_weights = True
     potentials: list[_Potential] = []

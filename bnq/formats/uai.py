@@ -81,6 +81,8 @@ def read(text: str, draft: Draft) -> None:
     factors = _factors(numbers, nodes)
     numbers.finish()
     if kind[1].upper() == "MARKOV":
+        if "# nbr Factors" in text:
+            _undo_agrum_markov_order(draft, factors, text.split("\n"))
         draft.factors = factors
         return
     if "#" in text:
@@ -126,8 +128,7 @@ def _factors(numbers: _Numbers, nodes: list[Node]) -> list[Node]:
 
 def _undo_agrum_order(draft: Draft, factors: list[Node], lines: list[str]) -> None:
     """pyAgrum puts the first parent fastest. The only sign is a name after every scope."""
-    scope_lines = [draft.line_of(factor.parents_place) for factor in factors]
-    comments = [lines[line - 1].partition("#")[2].strip() for line in scope_lines]
+    comments = [_comment(lines, draft.line_of(factor.parents_place)) for factor in factors]
     joint = [factor for factor in factors if len(factor.parents) > 2]
     if not joint or not all(comments):
         return
@@ -147,6 +148,26 @@ def _undo_agrum_order(draft: Draft, factors: list[Node], lines: list[str]) -> No
         "The name after each scope marks a file from pyAgrum, so the first parent was read as the "
         "fastest. If the order is the standard one, remove those comments.",
     )
+
+
+def _undo_agrum_markov_order(draft: Draft, factors: list[Node], lines: list[str]) -> None:
+    """pyAgrum shuffles each scope. A comment after the table's size has it, the fastest first."""
+    for factor in factors:
+        assert factor.values is not None
+        scope = re.findall("[0-9]+", _comment(lines, draft.line_of(factor.place)))[::-1]
+        if sorted(scope) != sorted(factor.parents):
+            draft.fail(
+                factor.place,
+                "`# nbr Factors` marks a file from pyAgrum, but no comment here gives the order of "
+                "this table. If the order is standard, remove that mark.",
+            )
+        factor.parents = tuple(scope)
+        factor.values = factor.values.reshape([len(draft.nodes[name].states) for name in scope])
+    draft.warn(None, "This file is from pyAgrum, so each table's order was read from its comment.")
+
+
+def _comment(lines: list[str], line: int) -> str:
+    return lines[line - 1].partition("#")[2].strip()
 
 
 def _keep_as_factors(draft: Draft, factors: list[Node]) -> bool:

@@ -122,6 +122,44 @@ def test_netica_states_and_function_tables(definition, states):
     assert (variable.states, variable.table[:, 1].tolist()) == (states, [1, 0, 1])
 
 
+def test_a_netica_row_may_be_a_state_index():
+    text = with_netica_node("parents = (Soil); states = (a, b); probs = (#1, (0.25, 0.75), #0);")
+    assert bnq.loads(text)["X"].table.tolist() == [[0, 1], [0.25, 0.75], [1, 0]]
+
+
+@pytest.mark.parametrize("entries", ["#2, #0, #1", "high, low, fair", "40, -100, 0.5"])
+def test_a_discrete_netica_utility_is_worth_its_levels(entries):
+    text = with_netica_node(
+        "kind = UTILITY; discrete = TRUE; states = (low, fair, high); levels = (-100, 0.5, 40);"
+        f"parents = (Soil); functable = ({entries});"
+    )
+    assert bnq.loads(text).utilities[0].values.tolist() == [40, -100, 0.5]
+
+
+def test_pgmpy_leaves_intervals_unquoted_in_bif():
+    network = bnq.loads("""variable A { type discrete [ 2 ] { (-inf, 1.5], (1.5, 3] }; }
+        variable B { type discrete [ 2 ] { [0, 1), 1] }; }
+        variable C { type discrete [ 2 ] { x, y }; }
+        probability ( A ) { table 0.3, 0.7; } probability ( B ) { table 0.3, 0.7; }
+        probability ( C | A, B ) { ( (1.5, 3], [0, 1) ) 1, 0; ( *, 1] ) 0.5, 0.5; default 0, 1; }""")
+    assert network["A"].states + network["B"].states == ("(-inf, 1.5]", "(1.5, 3]", "[0, 1)", "1]")
+    assert network["C"].table[..., 0].tolist() == [[0, 0.5], [1, 0.5]]
+
+
+def test_pyagrum_leaves_intervals_unquoted_in_net():
+    network = bnq.loads("""net { software = "aGrUM 3.3.1"; }
+        node A { states = ([-1;0.5[ [0.5;3] ); } potential (A) { data = (1 3); }""")
+    assert network["A"].states == ("[-1;0.5[", "[0.5;3]")
+
+
+def test_pyagrum_gives_the_order_of_a_markov_table_in_a_comment():
+    text = "MARKOV\n2 # nbr Nodes\n2 3\n1 # nbr Factors\n2 0 1\n6 # {0, 1}\n1 2\n3 4\n5 6\n"
+    with pytest.warns(bnq.BnqWarning, match="pyAgrum"):
+        engine = bnq.Engine(bnq.loads(text))
+    assert engine.query("P(0=1, 1=0)").p == pytest.approx(2 / 21)
+    assert "line 6" in refusal(text.replace(" # {0, 1}", ""))
+
+
 def test_saved_findings_are_announced_and_not_applied():
     with pytest.warns(bnq.BnqWarning, match="not applied: Rain=dry"):
         network = bnq.loads(sample("netica.dne", ("belief", "evidence = #1; belief")))
