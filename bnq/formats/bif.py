@@ -139,7 +139,7 @@ def _table(scanner: Scanner, place: int) -> Table | None:
     end = scanner.text.find("}", start)
     body = scanner.text[start:end]
     parts = body.replace(")", "(").split("(")
-    only_rows = not parts[0].strip() and '"' not in body and "property" not in body
+    only_rows = not (parts[0].strip() or '"' in body or "property" in body or "default" in body)
     if end < 0 or not only_rows or not 1 < len(parts) == 2 * body.count(";") + 1:
         return _table_by_statement(scanner, place)
     scanner.position = end + 1

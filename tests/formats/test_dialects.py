@@ -141,7 +141,8 @@ def test_pgmpy_leaves_intervals_unquoted_in_bif():
         variable B { type discrete [ 2 ] { [0, 1), 1] }; }
         variable C { type discrete [ 2 ] { x, y }; }
         probability ( A ) { table 0.3, 0.7; } probability ( B ) { table 0.3, 0.7; }
-        probability ( C | A, B ) { ( (1.5, 3], [0, 1) ) 1, 0; ( *, 1] ) 0.5, 0.5; default 0, 1; }""")
+        probability ( C | A, B ) { ( (1.5, 3], [0, 1) ) 1, 0; ( *, 1] ) 0.5, 0.5; default 0, 1; }
+    """)
     assert network["A"].states + network["B"].states == ("(-inf, 1.5]", "(1.5, 3]", "[0, 1)", "1]")
     assert network["C"].table[..., 0].tolist() == [[0, 0.5], [1, 0.5]]
 
