@@ -106,8 +106,10 @@ def _quotient_rule(part: Gradients, whole: Gradients, tables: list[Floats]) -> F
         flat = np.concatenate([found.by_leaf[leaf] for leaf in range(len(tables))], axis=None)
         if found.total.logarithmic:
             return flat - log_whole
-        sums = np.add.reduceat(flat * entries, starts)
-        return log(flat) - (np.log(sums) - log_share).repeat(counts)
+        logs, log_sums = log(flat), log(np.add.reduceat(flat * entries, starts))
+        if log_sums.min() < -_LARGEST_LOG / 2:  # the products may have underflowed
+            log_sums = np.logaddexp.reduceat(logs + log(entries), starts)
+        return logs - (log_sums - log_share).repeat(counts)
 
     rise, fall = logs_over_whole(part, log_p), logs_over_whole(whole, 0) + log_p
     scale = np.maximum(np.maximum(rise, fall), -2 * _LARGEST_LOG)
