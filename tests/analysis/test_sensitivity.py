@@ -94,7 +94,7 @@ def test_a_tiny_entry_under_a_tiny_weight():
     network = Network([Variable("A", ("a", "b", "c"), table=[1e-186, 1e-274, 1])])
     found = Engine(network).sensitivity("P(A=a | A!=c, A ~ {a: 1, b: 1e-200, c: 1})", top=1)
     assert found.parameters[0].state == "b"
-    assert found.parameters[0].derivative == approx(-1e-14, abs=0)
+    assert found.parameters[0].derivative == approx(-1e-14, rel=1e-9, abs=0)
 
 
 def test_a_query_for_many_numbers_is_refused():
