@@ -7,15 +7,19 @@ from typing import TYPE_CHECKING
 
 from bnq.errors import BnqError, BudgetError, QueryError, listing, suggestion
 from bnq.files import atomic_write
+from bnq.model.graph import children_of, topological_order
 
 if TYPE_CHECKING:
     from bnq.model.answers import Answer
     from bnq.model.network import Network
+    from bnq.render.cards import Arrow
 
 FORMATS = ("dot", "mermaid", "svg", "png", "pdf")
 BINARY_FORMATS = ("png", "pdf")
 _SUFFIXES = {"gv": "dot", "mmd": "mermaid"} | {format: format for format in FORMATS}
-_MOST_PARTS = 4000  # nodes and arrows; Graphviz cannot be interrupted, and slows down sharply
+# Graphviz cannot be interrupted, and slows down sharply with size and with long arrows.
+_MOST_PARTS = 4000  # nodes and arrows
+_CAREFUL_SPAN, _MOST_SPAN = 4000, 25_000  # see `_span`
 _PNG_DPI = 192
 _MOST_PIXELS = 8000  # along each side
 
@@ -42,7 +46,7 @@ def draw(
     if format in ("dot", "mermaid"):
         content = text.encode()
     else:
-        content = _laid_out(text, format, len(cards) + len(arrows))
+        content = _laid_out(text, format, len(cards), arrows)
     if path is not None:
         with atomic_write(path) as file:
             file.write(content)
@@ -61,7 +65,7 @@ def picture_format(format: str | None, path: str | os.PathLike[str] | None) -> s
     return _SUFFIXES.get(suffix, "dot")
 
 
-def _laid_out(dot: str, format: str, parts: int) -> bytes:
+def _laid_out(dot: str, format: str, nodes: int, arrows: list[Arrow]) -> bytes:
     try:
         from pygraphviz import AGraph
     except ImportError:
@@ -69,13 +73,31 @@ def _laid_out(dot: str, format: str, parts: int) -> bytes:
             f"{format.upper()} needs Graphviz. In your clone of bnq, run: pip install '.[draw]'. "
             "DOT and Mermaid need nothing more."
         ) from None
-    if parts > _MOST_PARTS:
+    parts, span = nodes + len(arrows), _span(nodes, arrows)
+    if parts > _MOST_PARTS or span > _MOST_SPAN:
         raise BudgetError(
-            f"The picture has {parts:,} nodes and arrows, and {format.upper()} allows "
-            f"{_MOST_PARTS:,}. Write DOT, and lay that out with Graphviz's sfdp."
+            f"The picture has {parts:,} nodes and arrows, and the arrows span {span:,} rows. "
+            f"{format.upper()} allows {_MOST_PARTS:,} and {_MOST_SPAN:,}. "
+            "Write DOT, and lay that out with Graphviz's sfdp."
         )
     graph = AGraph(string=dot)
+    if span > _CAREFUL_SPAN:
+        graph.graph_attr.update(nslimit=1, mclimit=0.1)
     if format == "png":
         graph.graph_attr.update(dpi=_PNG_DPI, size=_MOST_PIXELS / _PNG_DPI)
     content: bytes = graph.draw(format=format, prog="dot")
     return content
+
+
+def _span(nodes: int, arrows: list[Arrow]) -> int:
+    """About how many rows the arrows cross in all. Graphviz places a hidden node at each."""
+    parents: list[list[int]] = [[] for _ in range(nodes)]
+    for source, target, _ in arrows:
+        parents[target].append(source)
+    order, children, rows = topological_order(parents), children_of(parents), [0] * nodes
+    for node in order:
+        rows[node] = max([rows[parent] + 1 for parent in parents[node]], default=0)
+    for node in reversed(order):
+        if len(children[node]) >= max(len(parents[node]), 1):  # moving down shortens the sum
+            rows[node] = min([rows[child] for child in children[node]]) - 1
+    return sum([rows[target] - rows[source] for source, target, _ in arrows])

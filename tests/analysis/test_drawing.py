@@ -57,6 +57,14 @@ def test_many_states_are_gathered():
     assert texts(bnq.draw(network, Engine(network).query(), format="svg"))[-2] == "989 others"
 
 
+def test_arrows_too_long_to_lay_out_are_refused():
+    hub = network_from_parents([[], [0]] + [[0, node] for node in range(1, 300)])
+    with pytest.raises(bnq.BudgetError, match="span 45,449 rows"):
+        bnq.draw(hub, format="svg")
+    comb = network_from_parents([[]] * 301 + [[node, node + 300] for node in range(300)])
+    assert len(texts(bnq.draw(comb, format="svg"))) == 601
+
+
 def test_a_diagram_has_bars_where_no_decision_is_awaited(bnq_cli):
     shown = bnq_cli("draw", "wildcatter", "--format", "mermaid").stdout
     assert "dry █████░░░░░ 50.0%" in shown and "closed<br/>" in shown and "n3 -.-> n1" in shown
