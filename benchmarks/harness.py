@@ -15,10 +15,11 @@ import numpy as np
 import bnq
 from bnq.model.graph import children_of, topological_order
 
-STANDARD = (
-    "cancer earthquake survey asia sachs child insurance water mildew alarm barley hailfinder "
-    "hepar2 win95pts pathfinder munin1 andes diabetes pigs link munin2 munin4 munin munin3"
-).split()
+STANDARD = [
+    *("cancer", "earthquake", "survey", "asia", "sachs", "child", "insurance", "water"),
+    *("mildew", "alarm", "barley", "hailfinder", "hepar2", "win95pts", "pathfinder", "munin1"),
+    *("andes", "diabetes", "pigs", "link", "munin2", "munin4", "munin", "munin3"),
+]
 
 _SCRATCH = tempfile.TemporaryDirectory(prefix="bnq-bench-")
 SCRATCH = Path(_SCRATCH.name)
@@ -123,8 +124,6 @@ class Ratios:
     def close(self):
         if self.ratios:
             worst = min(self.ratios, key=self.ratios.get)
-            print(
-                f"\nGeometric mean of {len(self.ratios)}: {geometric_mean(self.ratios.values()):.2f}×."
-                f" Lowest: {self.ratios[worst]:.2f}× ({worst}).",
-                flush=True,
-            )
+            mean, lowest = geometric_mean(self.ratios.values()), self.ratios[worst]
+            print(f"\nGeometric mean of {len(self.ratios)}: {mean:.2f}×.", end=" ")
+            print(f"Lowest: {lowest:.2f}× ({worst}).", flush=True)

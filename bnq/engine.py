@@ -101,7 +101,7 @@ class Engine:
         method: str | None = None,
         seed: int | None = None,
     ) -> pyarrow.Table:
-        """Draw `n` rows: by default from the prior or, with evidence, exactly from the posterior."""
+        """Draw `n` rows: by default from the prior or, with evidence, from the posterior."""
         return self.sample_stream(n, evidence, method=method, seed=seed).to_table()
 
     def sample_stream(

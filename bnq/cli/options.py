@@ -69,6 +69,14 @@ evidence_options = together(
     ),
 )
 
+
+def method_option(
+    methods: tuple[str, ...], usual: str, default: str | None = None
+) -> Callable[[Command], Command]:
+    choice, text = click.Choice(methods, case_sensitive=False), f"{', '.join(methods)} [{usual}]."
+    return click.option("-m", "--method", type=choice, metavar="NAME", default=default, help=text)
+
+
 sampling_options = together(
     click.option("-n", "--samples", type=Count(), help=f"Samples to keep [{DEFAULT_SAMPLES:,}]."),
     click.option(

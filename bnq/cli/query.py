@@ -24,14 +24,7 @@ if TYPE_CHECKING:
 @shared.network_argument
 @click.argument("queries", metavar="[QUERY]...", nargs=-1)
 @shared.evidence_options
-@click.option(
-    "-m",
-    "--method",
-    type=click.Choice(METHODS, case_sensitive=False),
-    metavar="NAME",
-    default="exact",
-    help=f"{', '.join(METHODS)} [exact].",
-)
+@shared.method_option(METHODS, "exact", default="exact")
 @shared.sampling_options
 @click.option(
     "--precision", type=float, metavar="X", help="Sample until no standard error is larger."

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from bnq.cli import options as shared
-from bnq.cli.inputs import Inputs, open_inputs
+from bnq.cli.inputs import Inputs, describe_source, open_inputs
 from bnq.cli.messages import report_note
 from bnq.cli.rows import emit_rows, row_format, row_format_options
 from bnq.methods import DEFAULT_SAMPLES, SAMPLERS
@@ -16,20 +16,13 @@ from bnq.methods import DEFAULT_SAMPLES, SAMPLERS
 if TYPE_CHECKING:
     from rich.console import Console
 
-_METHODS = ("exact", *SAMPLERS)
 _DEFAULT_NETWORK = "sprinkler"
 
 
 @click.command()
 @click.argument("network", required=False, shell_complete=shared.complete_network)
 @shared.evidence_options
-@click.option(
-    "-m",
-    "--method",
-    type=click.Choice(_METHODS, case_sensitive=False),
-    metavar="NAME",
-    help=f"{', '.join(_METHODS)} [prior; with evidence, exact].",
-)
+@shared.method_option(("exact", *SAMPLERS), "prior; with evidence, exact")
 @shared.sampling_options
 @shared.budget_options
 @row_format_options
@@ -78,10 +71,8 @@ def _open(network: str | None, options: dict[str, Any]) -> Inputs:
     has_pipe = sys.stdin is not None and not sys.stdin.isatty()
     piped = read_bytes("-") if has_pipe else b""
     if piped.strip():
-        model, source = (
-            loads(piped, name="stdin", encoding=options["encoding"]),
-            "network from stdin",
-        )
+        model = loads(piped, name="stdin", encoding=options["encoding"])
+        source = describe_source("-")
     else:
         report_note(f"No network was given, so this samples the bundled {_DEFAULT_NETWORK}.")
         model = load(bundled_networks()[_DEFAULT_NETWORK])

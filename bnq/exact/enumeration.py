@@ -93,6 +93,7 @@ class Enumeration:
         if entries > MOST_ENTRIES:
             count = f"about 10^{entries.bit_length() * 0.30103:.0f}"
             raise BudgetError(
-                f"Enumeration would add up {count} terms, and its limit is {MOST_ENTRIES:,}. {remedy}"
+                f"Enumeration would add up {count} terms, and its limit is {MOST_ENTRIES:,}. "
+                + remedy
             )
         self.budget.require_memory(32 * entries, "Enumeration", remedy)

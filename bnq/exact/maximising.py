@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from math import prod
+
 from bnq.exact import tasks
 from bnq.exact.arithmetic import log
+from bnq.exact.plan import UP_AND_TRACEBACK
 from bnq.exact.problem import Problem, Shape
 from bnq.exact.traceback import States
 from bnq.model.graph import components
@@ -22,6 +25,13 @@ def best_with_the_rest_summed(
     sums = [_part(problem, group, chosen) for group in groups]
     plain = sorted(set(range(len(scopes))).difference(*groups))
     shape = Shape([scopes[factor] for factor in plain] + [p.shape.keep for p in sums], sizes)
+    entries = sum(prod(sizes[node] for node in part.shape.keep) for part in sums)
+    budget.require_memory(
+        16 * min(entries, 10**300),
+        "Summing out the other variables ties the maximised ones together, which",
+        "Ask MAP about fewer variables, or ask P(*) for each one's own posterior.",
+    )
+    tasks.require_feasible(shape, UP_AND_TRACEBACK, budget)
     tables = [log(problem.tables[factor]) for factor in plain]
     tables += [tasks.total(part, budget).logs() for part in sums]
     return tasks.best(problem._replace(shape=shape, tables=tables, spans=None), top, budget)

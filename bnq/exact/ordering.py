@@ -94,7 +94,7 @@ def as_numbered(scopes: Iterable[Sequence[int]], keep: Scope) -> list[int]:
     last: dict[int, int] = {}
     for scope in sorted(filter(None, scopes), key=min):
         last |= dict.fromkeys(scope, min(scope))
-    return sorted(last.keys() - keep, key=lambda node: (last[node], node))
+    return sorted(last.keys() - keep, key=lambda node: (last[node], -node))
 
 
 def sweep(scopes: Iterable[Sequence[int]], keep: Scope) -> list[int]:

@@ -103,6 +103,7 @@ class Run:
                 joint = self._contract(values, scope, gradient, scope, summed)
             else:
                 joint = plus.reduce(times(values, gradient), (0, 1 if side == step.left else 2))
+            del values, gradient  # the plan counts on their memory for the next step
             if len(summed) == 1:
                 found[summed[0]] = joint
                 continue

@@ -13,9 +13,10 @@ from bnq.model.parts import Scope
 Tree = list[tuple[int, int]]
 
 # A step is cut into tiles when it moves more entries than this, or holds many tiny matrices.
-LARGE_STEP = 40_000
-LARGE_BATCH = 512
+LARGE_STEP = 100_000
+LARGE_BATCH = 2000
 TINY_MATRICES = 256
+_ENTRIES_PER_TILING = 40_000  # setting tiles up takes as long as moving these
 
 # No table over this many variables can be held, so planning stops where one appears.
 HOPELESS_WIDTH = 100
@@ -61,7 +62,12 @@ class Plan:
     """
 
     def __init__(
-        self, leaves: Sequence[Sequence[int]], sizes: Sequence[int], keep: Scope, tree: Tree, most_entries: float = inf
+        self,
+        leaves: Sequence[Sequence[int]],
+        sizes: Sequence[int],
+        keep: Scope,
+        tree: Tree,
+        most_entries: float = inf,
     ) -> None:
         self.sizes = sizes
         self.keep = keep
@@ -71,6 +77,7 @@ class Plan:
         self.steps: list[Step] = []
         self.products = 0
         self.entries = 0
+        self.large_steps = 0
         self.is_hopeless = False
         self._compile(most_entries)
 
@@ -112,22 +119,13 @@ class Plan:
             if len(own) > HOPELESS_WIDTH or entries > most_entries:
                 self.is_hopeless = True
                 return
+            large = entries > LARGE_STEP or (batch > LARGE_BATCH and products < TINY_MATRICES)
+            self.large_steps += large
             scopes.append(own)
+            shape = [sizes[node] for node in own]
+            operands = left_axes, (batch, rows, inner), right_axes, (batch, inner, columns)
             self.steps.append(
-                _make_step(
-                    (
-                        left,
-                        right,
-                        left_axes,
-                        (batch, rows, inner),
-                        right_axes,
-                        (batch, inner, columns),
-                        [sizes[node] for node in own],
-                        summed,
-                        log2(inner),
-                        entries > LARGE_STEP or (batch > LARGE_BATCH and products < TINY_MATRICES),
-                    )
-                )
+                _make_step((left, right, *operands, shape, summed, log2(inner), large))
             )
 
     def rebuilt(self, sizes: Sequence[int] | None = None, tree: Tree | None = None) -> Plan:
@@ -140,7 +138,8 @@ class Plan:
 
     def arithmetic_seconds(self, pace: Pace) -> float:
         """The part of the time that a better plan could save."""
-        entries, products = min(self.entries, _COUNTLESS), min(self.products, _COUNTLESS)
+        entries = min(self.entries, _COUNTLESS) + self.large_steps * _ENTRIES_PER_TILING
+        products = min(self.products, _COUNTLESS)
         return entries * pace.entry + products * pace.product
 
     def fits(self, pace: Pace, memory: int) -> bool:

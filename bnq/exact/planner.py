@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from bnq.errors import BudgetError
-from bnq.exact.plan import Pace, Plan
+from bnq.exact.ordering import as_numbered, smallest_first, sweep
+from bnq.exact.plan import UP, Pace, Plan
 from bnq.exact.problem import Shape
 from bnq.runtime.budget import Budget, format_bytes, format_seconds
 
@@ -31,9 +32,16 @@ def best_plan(shape: Shape, pace: Pace, budget: Budget, runs: float = 1) -> Plan
 
 
 def best_order(shape: Shape, effort_seconds: float) -> list[int]:
-    from bnq.exact import search
+    """The cheapest elimination order found in about that time."""
+    from bnq.exact.search import Search
 
-    return search.best_order(shape, effort_seconds)
+    scopes, keep = shape.scopes, shape.keep
+    greedy = smallest_first(scopes, shape.sizes, keep)
+    if is_light(shape, UP, Budget(), runs=4):
+        return greedy
+    drawn = Search(shape, UP).fresh_order(effort_seconds)[1] or greedy
+    orders = greedy, drawn, as_numbered(scopes, keep), sweep(scopes, keep)
+    return min(orders, key=lambda order: shape.plan_for(order).seconds(UP))
 
 
 def require_affordable(plan: Plan, pace: Pace, budget: Budget) -> None:

@@ -8,8 +8,8 @@ from random import Random
 
 from bnq.exact.annealing import annealed
 from bnq.exact.minfill import MinFill
-from bnq.exact.ordering import as_numbered, smallest_first, sweep
-from bnq.exact.plan import UP, Pace, Plan
+from bnq.exact.ordering import as_numbered, sweep
+from bnq.exact.plan import Pace, Plan
 from bnq.exact.problem import Shape
 from bnq.runtime.budget import Budget
 
@@ -93,16 +93,3 @@ class Search:
         if not plan.is_hopeless:
             self.best = min(self.best, plan, key=lambda kept: kept.seconds(self.pace))
         return plan
-
-
-def best_order(shape: Shape, effort_seconds: float) -> list[int]:
-    """The cheapest elimination order found in about that time."""
-    orders = [smallest_first(shape.scopes, shape.sizes, shape.keep)]
-    if shape.quick_plan.arithmetic_seconds(UP) > _SECONDS_PER_LEAF * len(shape.leaves):
-        orders += as_numbered(shape.scopes, shape.keep), sweep(shape.scopes, shape.keep)
-        orders.append(Search(shape, UP).fresh_order(effort_seconds)[1] or orders[0])
-    return (
-        min(orders, key=lambda order: shape.plan_for(order).seconds(UP))
-        if orders[1:]
-        else orders[0]
-    )

@@ -147,7 +147,7 @@ class Solver:
         return tasks.total(kept[part].problem(evidence), self.budget)
 
     def _separate(self, target: int, evidence: Evidence) -> list[Binding]:
-        """The factors that reach the target and, if there are any, the others that could be zero."""
+        """The factors that reach the target and then any others that could be zero."""
         graph, observed = self.network.graph, evidence.observed
         factors = self.relevant((target,), evidence)
         scopes = with_likelihoods(graph, evidence)[0]

@@ -18,7 +18,7 @@ from bnq.exact import tiny
 from bnq.exact.arithmetic import Scaled
 from bnq.exact.plan import UP, UP_AND_DOWN, UP_AND_TRACEBACK, Pace, Plan, Step
 from bnq.exact.planner import best_plan, is_light, require_affordable
-from bnq.exact.problem import Problem
+from bnq.exact.problem import Problem, Shape
 from bnq.exact.traceback import States
 from bnq.exact.work import Posteriors, Work
 from bnq.runtime.budget import Budget, Deadline
@@ -52,7 +52,8 @@ def marginals(problem: Problem, budget: Budget) -> tuple[Posteriors, Scaled]:
 
 def best(problem: Problem, top: int, budget: Budget) -> list[tuple[float, States]]:
     """The `top` largest non-zero entries of the product, as logarithms with their states."""
-    problem, origins, parts = _run(partial(Work.best, top=top), problem, UP_AND_TRACEBACK, budget)
+    job = partial(Work.best, top=top, seconds=budget.seconds)
+    problem, origins, parts = _run(job, problem, UP_AND_TRACEBACK, budget)
     constant = problem.scaled(Scaled(np.ones(()))).log_number()
     every = ((value + constant, found | fixed) for fixed, part in parts for value, found in part)
     return [
@@ -69,6 +70,14 @@ def predicted_seconds(problem: Problem, pace: Pace, budget: Budget) -> float:
 
         problem, _ = simplified(problem)
     return best_plan(problem.shape, pace, budget).seconds(pace)
+
+
+def require_feasible(shape: Shape, pace: Pace, budget: Budget) -> None:
+    """Refuse a shape now, before any work goes into making its tables."""
+    if not is_light(shape, pace, budget):
+        from bnq.exact.slicing import sliced_to_fit
+
+        sliced_to_fit(best_plan(shape, pace, budget), pace, budget)
 
 
 def _run(

@@ -19,7 +19,7 @@ from bnq.model.parts import Floats
 from bnq.runtime.budget import Budget
 from bnq.runtime.executor import map_blocks
 
-TILE = 1 << 16
+TILE = 1 << 17
 _LONG_LANES = 64
 _LONG_PRODUCT = 512
 _THREADED_WORK = 1 << 20
@@ -137,7 +137,7 @@ def _cut(
             key=lambda candidate: candidate[0],
         )
         # Long products repay larger tiles: each entry is then gathered fewer times.
-        aim = TILE * (16 if min(height, depth, width) > _LONG_PRODUCT else 1)
+        aim = TILE * (8 if min(height, depth, width) > _LONG_PRODUCT else 1)
         if tile <= aim:
             return outer, outer_summed
         # The longer side is cut, which keeps the matrices square and each tile read least often.

@@ -11,12 +11,13 @@ import numpy as np
 from bnq.exact.passes import Run
 from bnq.exact.plan import Step
 from bnq.model.parts import Floats
+from bnq.runtime.budget import Deadline
 
 States = dict[int, int]
 _ALL = slice(None)
 
 
-def best_assignments(run: Run, top: int) -> list[tuple[float, States]]:
+def best_assignments(run: Run, top: int, deadline: Deadline) -> list[tuple[float, States]]:
     """The `top` best possible assignments with their logarithms, best first.
 
     Going down the tree, each step chooses states for the variables that it removed, and the
@@ -30,6 +31,8 @@ def best_assignments(run: Run, top: int) -> list[tuple[float, States]]:
     # Minus the value; a tie-breaker; the assignment followed; the step; the rank chosen there.
     heap: list[tuple[float, int, States, int, int]] = [(-best, next(serial), {}, 0, 0)]
     while heap and len(found) < top and heap[0][0] < inf:
+        if found:
+            deadline.check()
         loss, _, followed, start, rank = heappop(heap)
         states = {node: followed[node] for step in steps[:start] for node in step.summed}
         for position in range(start, len(steps)):

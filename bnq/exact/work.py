@@ -10,6 +10,7 @@ from bnq.exact.passes import Run, without_underflow
 from bnq.exact.plan import Plan, Step
 from bnq.exact.traceback import States, best_assignments
 from bnq.model.parts import Floats
+from bnq.runtime.budget import Deadline
 
 Posteriors = dict[int, list[float]]
 
@@ -31,8 +32,8 @@ class Work(NamedTuple):
     def marginals(self) -> tuple[Posteriors, Scaled]:
         return without_underflow(self._marginals)
 
-    def best(self, top: int) -> list[tuple[float, States]]:
-        return best_assignments(self.start(LOG_MAX), top)
+    def best(self, top: int, seconds: float) -> list[tuple[float, States]]:
+        return best_assignments(self.start(LOG_MAX), top, Deadline(seconds))
 
     def _marginals(self, arithmetic: Arithmetic) -> tuple[Posteriors, Scaled]:
         run = self.start(arithmetic)

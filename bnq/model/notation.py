@@ -195,9 +195,10 @@ class _Reader:
     def weight(self) -> float:
         start = self.position
         found = self.match(_WEIGHT)
-        if found and (divisor := float(found[2] or 1)):
-            weight = float(found[1]) / divisor
-            if 0 < weight < math.inf or not re.match(r"[^eE]*[1-9]", found[1]):
-                return weight
-        self.position = start
-        self.fail("Expected a weight here: 0, or a number between 1e-300 and 1e300.")
+        divisor = float(found[2] or 1) if found else 0
+        weight = float(found[1]) / divisor if found and divisor else math.nan
+        has_vanished = found and weight == 0 and re.match(r"[^eE]*[1-9]", found[1])
+        if has_vanished or not weight < math.inf:
+            self.position = start
+            self.fail("Expected a weight here: 0, or a number between 1e-300 and 1e300.")
+        return weight
