@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from bnq.cases.items import Integers
-from bnq.cases.source import Part, Source
+from bnq.cases.source import Part, Source, without_json
 from bnq.cases.spelling import Names, is_no_value
 from bnq.errors import BnqWarning, FileError, listing, suggestion
 from bnq.model.graph import ancestors, children_of
@@ -72,6 +72,7 @@ class Distinct(NamedTuple):
 
 
 def distinct(column: pa.Array, name: str) -> Distinct:
+    column = without_json(column)
     try:
         if pa.types.is_null(column.type) or pa.types.is_float16(column.type):
             column = column.cast(pa.float32())

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
 from bnq.cases.items import Integers
+from bnq.cases.queries import Queries
 from bnq.cases.rowmodel import RowModel, Rows
 from bnq.cases.rowrun import RowRun
 from bnq.exact.arithmetic import OutOfRangeError, Scaled
@@ -13,7 +16,7 @@ from bnq.model.parts import Floats
 _WIDEST_SEED = 600  # natural logarithms; any wider and a row's share would underflow
 
 
-def posteriors(model: RowModel, cells: Integers) -> tuple[list[Floats], Floats]:
+def posteriors(model: RowModel, queries: Queries, cells: Integers) -> tuple[list[Floats], Floats]:
     """Each target's (states, rows) posterior and each row's log-likelihood.
 
     A row that is impossible has NaN and minus infinity.
@@ -21,14 +24,15 @@ def posteriors(model: RowModel, cells: Integers) -> tuple[list[Floats], Floats]:
     sizes, count = model.graph.sizes, cells.shape[1]
     found: list[Floats] = [np.empty((sizes[node], count)) for node in model.targets]
     logs = np.empty(count)
-    for rows, (its_logs, joints) in model.each(cells, _joints, len(model.targets) > 1):
+    singly = partial(queries.joints, model.columns.tolist(), model.targets)
+    for rows, (its_logs, joints) in model.each(cells, _joints, len(model.targets) > 1, (), singly):
         logs[rows] = its_logs
         for posterior, joint in zip(found, joints):
             posterior[:, rows] = _shares_of(joint)
     return found, logs
 
 
-def completed(model: RowModel, cells: Integers, unused: list[int]) -> Integers:
+def completed(model: RowModel, queries: Queries, cells: Integers, unused: list[int]) -> Integers:
     """The cells, with the empty ones of each possible row at their jointly best states.
 
     What the `unused` lines hold is no evidence: there those variables are summed out.
@@ -43,7 +47,8 @@ def completed(model: RowModel, cells: Integers, unused: list[int]) -> Integers:
     for index, hidden in groups:
         part = cells.take(index, 1)
         part[hidden] = model.empty[hidden]
-        for rows, (is_possible, states) in model.each(part, _best_states, True, hidden):
+        singly = partial(queries.best_states, model.columns.tolist(), hidden)
+        for rows, (is_possible, states) in model.each(part, _best_states, True, hidden, singly):
             chosen = index[rows][is_possible]
             for line, node in enumerate(model.columns.tolist()):
                 if node in states:

@@ -1,4 +1,7 @@
-"""JSON Lines. The first few megabytes settle the columns and their types."""
+"""JSON Lines. The first few megabytes settle the columns and their types.
+
+A column whose values no plain type would keep as they were typed holds their JSON text.
+"""
 
 from __future__ import annotations
 
@@ -10,13 +13,28 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 import pyarrow.json
 
-from bnq.cases.source import Part, Source, column_of, decoded, one_batch, text_column
+from bnq.cases.source import Part, Source, decoded, one_batch
 from bnq.errors import FileError
 
 if TYPE_CHECKING:
     from bnq.cases.opening import Text
 
 _PART_BYTES = 1 << 22
+_JSON = pa.json_()
+
+
+class _Fraction(float):
+    """A number with a point or an exponent, which remembers how it was typed."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    def is_shortest(self) -> bool:
+        """Whether a float prints the same digits. Exponents may differ, as in 1e-7 and 1e-07."""
+        return repr(self).partition("e")[0] == self.text.partition("e")[0]
+
+
+_DECODER = json.JSONDecoder(parse_float=_Fraction, parse_constant=lambda _: None)
 
 
 class JsonLines(Source):
@@ -24,12 +42,18 @@ class JsonLines(Source):
         parts = starmap(Part, text.pieces(text.start, 1, _PART_BYTES, lambda d: d.rfind(b"\n") + 1))
         first = next(parts)
         super().__init__(text.name, pa.schema([]), chain([first], parts), text.size)
-        records = [record for _, record in self._records(first)]
-        names = dict.fromkeys(name for record in records for name in record)
-        types = [self._column([record.get(name) for record in records]).type for name in names]
-        self.schema = pa.schema(zip(names, [pa.string() if t == pa.null() else t for t in types]))
+        columns: dict[str, list[Any]] = {}
+        for _, record in self._records(first):
+            for name, value in record.items():
+                columns.setdefault(name, []).append(value)
+        try:
+            self.schema = pa.schema([(name, _type_of(values)) for name, values in columns.items()])
+        except UnicodeError:
+            raise self._bad_escape() from None
 
     def parse(self, part: Part) -> pa.RecordBatch:
+        if _JSON in self.schema.types:
+            return self._parse_slowly(part)
         options = pyarrow.json.ParseOptions(self.schema, unexpected_field_behavior="error")
         try:
             table = pyarrow.json.read_json(
@@ -54,33 +78,42 @@ class JsonLines(Source):
                     f"{self.name}, line {line}: The key {name!r} first appears here, after the "
                     "columns were settled. Give it on the first line, with the value null."
                 )
-        columns = []
-        for name, kind in zip(self.schema.names, self.schema.types):
-            values = [record.get(name) for _, record in records]
-            try:
-                column = self._column(values, kind == pa.string())
-                if pa.types.is_string(column.type) != pa.types.is_string(kind):
-                    raise pa.ArrowInvalid
-                columns.append(column.cast(kind))
-            except pa.ArrowException:
-                raise FileError(
-                    f"{self.name}, line {part.line} or later: {name!r} no longer holds only {kind} "
-                    "values, as it did above. Keep to one type, with null for no value."
-                ) from None
+        try:
+            columns = [self._column(field.name, field.type, records) for field in self.schema]
+        except UnicodeError:
+            raise self._bad_escape() from None
+        except RecursionError:
+            raise FileError(f"{self.name} nests a value too deeply. Flatten it.") from None
         return pa.RecordBatch.from_arrays(columns, schema=self.schema)
 
-    def _column(self, values: list[Any], as_text: bool = False) -> pa.Array:
-        try:
-            return text_column(values) if as_text else column_of(values)
-        except UnicodeError:
-            raise FileError(f"{self.name} holds half of a \\u surrogate pair. Remove it.") from None
+    def _column(
+        self, name: str, kind: pa.DataType, records: list[tuple[int, dict[str, Any]]]
+    ) -> pa.Array:
+        values = [record.get(name) for _, record in records]
+        if kind == _JSON:
+            return pa.array([v if v is None else _as_typed(v) for v in values], kind)
+        if kind == pa.string():
+            values = [v if v is None or isinstance(v, str) else _as_typed(v) for v in values]
+        elif kind != _type_of(values):
+            is_numeric = kind == pa.float64()
+            for (line, _), value in zip(records, values):
+                fits = isinstance(value, float) if is_numeric else _type_of([value]) == kind
+                if not (value is None or fits or (is_numeric and _is_exact_float(value))):
+                    raise FileError(
+                        f"{self.name}, line {line}: {name!r} is {_as_typed(value)[:60]} here, and "
+                        f"held only {kind} values above. Keep to one type, with null for no value."
+                    )
+        return pa.array(values, kind)
+
+    def _bad_escape(self) -> FileError:
+        return FileError(f"{self.name} holds half of a \\u surrogate pair. Remove it.")
 
     def _records(self, part: Part) -> Iterator[tuple[int, dict[str, Any]]]:
         for line, text in enumerate(decoded(part, self.name).split("\n"), part.line):
             if not text.strip():
                 continue
             try:
-                record = json.loads(text)
+                record = _DECODER.decode(text)
             except (ValueError, RecursionError):
                 record = None
             if not isinstance(record, dict):
@@ -89,3 +122,29 @@ class JsonLines(Source):
                     "Write one whole object on each line."
                 )
             yield line, record
+
+
+def _type_of(values: list[Any]) -> pa.DataType:
+    kinds = set(map(type, values)) - {type(None)}
+    if kinds <= {str}:
+        return pa.string()
+    if kinds == {bool}:
+        return pa.bool_()
+    values = [value for value in values if value is not None]
+    if kinds == {int} and min(values) >= -(2**63) and max(values) < 2**63:
+        return pa.int64()
+    return pa.float64() if all(map(_is_exact_float, values)) else _JSON
+
+
+def _is_exact_float(value: Any) -> bool:
+    if isinstance(value, _Fraction):
+        return value.is_shortest()
+    return type(value) is int and abs(value) <= 2**53
+
+
+def _as_typed(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_as_typed(k)}: {_as_typed(v)}" for k, v in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_as_typed, value)) + "]"
+    return value.text if isinstance(value, _Fraction) else json.dumps(value)

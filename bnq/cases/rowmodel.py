@@ -29,6 +29,7 @@ _MANY_STATES = 16
 _STEP_SECONDS = 300e-6  # long enough to hide Python's share, short enough to stay in the cache
 _BLOCK_SECONDS = 0.3
 _WORTH_SORTING = 0.05
+_QUERY, _QUERY_FACTOR = 0.02, 100e-6  # roughly the seconds that a single query spends planning
 _RUN_BYTES = 1 << 27
 _TABLES_KEPT = 8
 _PLANNING = Lock()  # two threads that need the same plan look for it once
@@ -82,7 +83,14 @@ class RowModel:
         return vars(self) | {"_kept": {}}
 
     def seconds_per_row(self, cells: Integers) -> float:
-        return self._plan(cells)[0].seconds_per_row
+        bound = self._plan(cells)
+        return max(bound[0].seconds_per_row, _QUERY * self._is_heavy(bound))
+
+    def _is_heavy(self, bound: Bound) -> bool:
+        """Whether each row had better be a query of its own."""
+        plan, factors = bound
+        is_slow = plan.seconds_per_row > _QUERY + _QUERY_FACTOR * len(factors)
+        return is_slow or plan.table_bytes > self._memory
 
     @staticmethod
     def blocks(rows: int, seconds_per_row: float, most: float = inf) -> list[slice]:
@@ -97,12 +105,19 @@ class RowModel:
         task: Callable[[RowRun, list[int], Rows], Result],
         goes_down: bool,
         hidden: Sequence[int] = (),
+        singly: Callable[[Integers], Result] | None = None,
     ) -> Iterator[tuple[Rows, Result]]:
-        """Run `task` on all the rows, a few thousand at a time. `hidden` lines are summed out."""
+        """Run `task` on all the rows, a few thousand at a time. `hidden` lines are summed out.
+
+        `singly` takes the cells of each row that is too costly for that, or does not fit.
+        """
         for group in self._alike(cells, hidden):
             plan, _ = bound = self._plan(
                 cells if len(group) == cells.shape[1] else cells.take(group, 1), hidden
             )
+            if singly and self._is_heavy(bound):
+                yield from ((slice(row, row + 1), singly(cells[:, row])) for row in group)
+                continue
             row_bytes = plan.whole_row + plan.widest_row if goes_down else 2 * plan.widest_row
             room = min(_RUN_BYTES, self._memory / 4)
             speedy = _STEP_SECONDS * len(plan.item_bytes) / plan.seconds_per_row
@@ -117,16 +132,18 @@ class RowModel:
                 except TooManyItemsError:
                     if len(rows) > 1:
                         pending += [(half, bound) for half in np.array_split(rows, 2)]
+                    elif singly:
+                        yield rows, singly(cells[:, rows[0]])
                     else:
-                        alone = self._alone(cells[:, rows], goes_down, hidden)
+                        alone = self._alone(cells[:, rows])
                         yield self._run(cells, rows, alone, task, inf)
 
-    def _alone(self, cells: Integers, goes_down: bool, hidden: Sequence[int]) -> Bound:
+    def _alone(self, cells: Integers) -> Bound:
         """The plan for one row, in which just its empty cells take an axis."""
-        plan, _ = bound = self._plan(cells, hidden)
+        plan, _ = bound = self._plan(cells)
         Budget(self._memory).require_memory(
-            plan.widest_row + plan.whole_row * goes_down + plan.table_bytes,
-            "Filling one case" if self._maximise else "One case",
+            plan.widest_row + plan.whole_row + plan.table_bytes,
+            "One case",
             "Raise --memory, or observe more of its variables.",
         )
         return bound

@@ -24,6 +24,7 @@ from bnq.cases.coding import (
 )
 from bnq.cases.items import Integers
 from bnq.cases.opening import open_source
+from bnq.cases.queries import Queries
 from bnq.cases.rowmodel import RowModel
 from bnq.errors import BnqWarning, QueryError, listing
 from bnq.exact.solver import Solver
@@ -44,6 +45,7 @@ class _Job(NamedTuple):
     evidence_lines: list[int]
     target_lines: list[int]
     filler: RowModel | None
+    queries: Queries
 
 
 class _Block(NamedTuple):
@@ -174,6 +176,7 @@ class ScoreStream:
             [self._lines[node] for node in nodes],
             [self._lines[node] for node in targets if node in self._lines],
             model(self._coding.nodes, maximise=True) if self._fill else None,
+            Queries(network, self._evidence, self._solver.budget),
         )
 
     def _shares(self, job: _Job, cells: Integers) -> list[slice]:
@@ -211,13 +214,13 @@ def _score(job: _Job, cells: Integers) -> _Scores:
     evidence, picks = cells[job.evidence_lines], None
     if len(evidence) and job.model.seconds_per_row(evidence) > _WORTH_COMPARING:
         evidence, picks = distinct_rows(evidence)
-    posteriors, logs = inference.posteriors(job.model, evidence)
+    posteriors, logs = inference.posteriors(job.model, job.queries, evidence)
     if picks is not None and len(logs) < len(picks):
         posteriors, logs = [posterior.take(picks, 1) for posterior in posteriors], logs.take(picks)
     if job.filler is None:
         return _Scores(posteriors, logs, None)
     kept, picks = distinct_rows(cells)
-    filled = inference.completed(job.filler, kept, job.target_lines)
+    filled = inference.completed(job.filler, job.queries, kept, job.target_lines)
     return _Scores(posteriors, logs, filled.take(picks, 1))
 
 

@@ -74,7 +74,7 @@ def _to_table(cases: Any) -> pa.Table:
             raise QueryError('Each column of the cases must be a list, as in {"A": ["a"]}.')
         if len({len(values) for _, values in pairs}) > 1:
             raise QueryError("The columns of the cases differ in length. Pad them with None.")
-        return pa.table([column_of(v) for _, v in pairs], [str(name) for name, _ in pairs])
+        return pa.table([_column_of(v) for _, v in pairs], [str(name) for name, _ in pairs])
     if hasattr(cases, "__arrow_c_stream__"):
         return pa.table(cases).replace_schema_metadata()
     raise QueryError(
@@ -83,26 +83,34 @@ def _to_table(cases: Any) -> pa.Table:
     )
 
 
-def column_of(values: Any) -> pa.Array:
+def _column_of(values: Any) -> pa.Array:
     """Python values as a column. If they are of several types, they all become text."""
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values
     try:
         return pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError):
-        return text_column(values)
+        return pa.array(list(map(_text, values)), pa.string())
 
 
-def text_column(values: Iterable[Any]) -> pa.Array:
-    def text(value: Any) -> str | None:
-        if isinstance(value, str):
-            return value
-        if value is None or str(value) in ("nan", "<NA>", "NaT"):
-            return None
-        is_json = isinstance(value, bool | list | dict)
-        return json.dumps(value, default=str) if is_json else str(value)
+def _text(value: Any) -> str | None:
+    if isinstance(value, str):
+        return value
+    if value is None or str(value) in ("nan", "<NA>", "NaT"):
+        return None
+    is_json = isinstance(value, bool | list | dict)
+    return json.dumps(value, default=str) if is_json else str(value)
 
-    return pa.array(list(map(text, values)), pa.string())
+
+def without_json(column: pa.Array) -> pa.Array:
+    """A column of JSON as plain text, in which a string has no quotes. Any other stays as it is."""
+    if not isinstance(column.type, pa.JsonType):
+        return column
+    coded = column.storage.dictionary_encode()
+    texts = [json.loads(text) if text[:1] == '"' else text for text in coded.dictionary.to_pylist()]
+    return pa.array([text.encode(errors="replace") for text in texts], pa.string()).take(
+        coded.indices
+    )
 
 
 def not_text(name: str, line: int | None, encoding: str | None = None) -> FileError:

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bnq.cases.coding import CellError, distinct
+from bnq.cases.source import without_json
 from bnq.model.parts import Floats
 
 WEIGHT_COLUMNS = ("_log_weight", "_weight")
@@ -30,7 +31,7 @@ class Weights(NamedTuple):
         return None
 
     def read(self, batch: pa.RecordBatch) -> Floats:
-        column, title = batch.column(self.position), batch.schema.names[self.position]
+        column, title = without_json(batch.column(self.position)), batch.schema.names[self.position]
         try:
             plain = pc.utf8_trim_whitespace(column) if column.type == pa.string() else column
             values = plain.cast(pa.float64(), safe=False).fill_null(self._if_empty).to_numpy()

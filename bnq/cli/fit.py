@@ -8,6 +8,7 @@ import click
 
 from bnq.cli import options as shared
 from bnq.cli.inputs import budget_arguments
+from bnq.cli.output import write_network
 
 
 @click.command()
@@ -44,7 +45,6 @@ def fit(
       bnq fit days.csv --network sprinkler -o fitted.yaml
       bnq fit days.csv --naive-bayes Rain -o classifier.yaml
     """
-    from bnq import formats
     from bnq.cases import fitting
 
     if (network is None) == (options["naive_bayes"] is None):
@@ -52,7 +52,4 @@ def fit(
     if network == cases == "-":
         raise click.UsageError("The network and the cases cannot both come from stdin.")
     fitted = fitting.fit(cases, network, **options | budget_arguments(options))
-    if output and output != "-":
-        formats.save(fitted, output, to)
-    else:
-        click.echo(formats.dumps(fitted, to or "yaml").encode(), nl=False)
+    write_network(fitted, output, to)

@@ -7,6 +7,7 @@ every combination of their cells is spelt once, and a row just picks one.
 from __future__ import annotations
 
 import json
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
@@ -15,6 +16,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from bnq.cases.source import without_json
+from bnq.errors import FileError
 from bnq.render.numbers import probability
 from bnq.runtime.budget import Budget
 from bnq.runtime.executor import map_blocks
@@ -51,6 +54,12 @@ def write_rows(
 
     Nothing is written until the first batch has arrived, so an early error leaves no stray header.
     """
+    for name, count in Counter(schema.names).items():
+        if count > 1 and format not in _SEPARATORS:
+            raise FileError(
+                f"{count} columns are named {name!r}, and {format} output would keep only one. "
+                "Rename them, or write CSV."
+            )
     if format == "parquet":
         _write_parquet(stream, schema, batches)
         return
@@ -125,17 +134,19 @@ def _cells(column: pa.Array, style: _Style) -> pa.Array:
         cells = pc.if_else(pc.is_finite(column), column.cast(pa.string()), None)
     elif pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_boolean(kind):
         cells = column.cast(pa.string())
+    elif isinstance(kind, pa.JsonType) and style.separator is None:
+        cells = pc.replace_substring_regex(column.storage.cast(pa.string()), "[\r\n]", " ")
     elif pa.types.is_nested(kind) and style.separator is None:
-        cells = as_text(column)
+        cells = _as_text(column)
     else:
-        cells = _escaped(as_text(column), style)
+        cells = _escaped(_as_text(column), style)
     return cells.fill_null(style.null) if cells.null_count else cells
 
 
-def as_text(column: pa.Array) -> pa.Array:
+def _as_text(column: pa.Array) -> pa.Array:
     """Any column as strings; lists and records become JSON."""
     try:
-        return column.cast(pa.string())
+        return without_json(column).cast(pa.string())
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         spell = _json_text if pa.types.is_nested(column.type) else str
         return pa.array([v if v is None else spell(v) for v in column.to_pylist()], pa.string())

@@ -84,14 +84,16 @@ def _client(address: str) -> Iterator[Any]:
     try:
         import distributed
     except ImportError:
-        raise QueryError("--scheduler needs Dask. Install it: pip install 'bnq[dask]'.") from None
+        raise QueryError(
+            "--scheduler needs Dask. In your clone of bnq, run: pip install '.[dask]'"
+        ) from None
     with _quiet("distributed"), _quiet("distributed.client"):
         try:
             client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError, RuntimeError, AssertionError):
             raise QueryError(
                 f"No Dask scheduler answers at {address}. Check the address, such as "
-                "tcp://host:8786, or start one with `dask scheduler`."
+                "tcp://HOST:8786, or start one with `dask scheduler`."
             ) from None
         try:
             yield client

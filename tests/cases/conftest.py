@@ -1,12 +1,14 @@
 import pytest
 
-from bnq.cases import items, layout
+from bnq.cases import items, layout, rowmodel
 
 
-@pytest.fixture(params=["chosen", "dense", "sparse"])
+@pytest.fixture(params=["chosen", "dense", "sparse", "queries"])
 def every_layout(request, monkeypatch):
     """Small networks would be one table. This makes them take the paths of large ones, too."""
-    if request.param != "chosen":
+    if request.param == "queries":
+        monkeypatch.setattr(rowmodel, "_QUERY", -1)
+    elif request.param != "chosen":
         monkeypatch.setattr(layout, "_LARGEST_TABLE", 8)
         monkeypatch.setattr(items, "_MOST_KINDS", 10)
 

@@ -46,9 +46,29 @@ def test_em_and_sampling_give_what_threads_give(address):
     assert here.equals(there)
 
 
+@pytest.mark.parametrize("query", ["P(*)", "P(V3)", "MPE()"])
+def test_the_slices_of_a_query_give_what_threads_give(address, query, monkeypatch):
+    network, sent = grid(9, size=4), []
+    original = cluster.map_on_cluster
+    monkeypatch.setattr(cluster, "map_on_cluster", lambda *job: sent.append(job) or original(*job))
+    engines = (bnq.Engine(network, memory="1MiB", scheduler=s) for s in (None, address))
+    here, there = (engine.query(query, {"V80": "s0"}).to_dict() for engine in engines)
+    assert sent
+    for name, posterior in here.pop("marginals", {}).items():
+        assert there["marginals"][name] == pytest.approx(posterior, rel=1e-12)
+    assert there.items() >= here.items()
+
+
+def test_rows_that_are_queries_of_their_own_give_what_threads_give(address):
+    network, cases = grid(9, size=4), {"V80": ["s0", "s1"]}
+    engines = (bnq.Engine(network, memory="1MiB", scheduler=s) for s in (None, address))
+    here, there = (engine.score(cases, "V3") for engine in engines)
+    assert here.equals(there)
+
+
 def test_a_workers_error_arrives_as_it_is(address):
     with pytest.raises(bnq.BudgetError, match="One case needs"):
-        bnq.Engine(NETWORK, memory=50, scheduler=address).score(CASES[:5], "V5")
+        bnq.fit(CASES[:5], NETWORK, memory=50, scheduler=address)
 
 
 def test_no_row_is_lost_or_repeated_when_a_worker_is_killed(address, monkeypatch):

@@ -9,8 +9,9 @@ from hypothesis import given, settings, strategies
 from pyarrow import parquet
 
 import bnq
-from bnq.cases import delimited, jsonlines, opening
+from bnq.cases import delimited, jsonlines, opening, words
 from bnq.render.rows import write_rows
+from tests.generators import seeds
 
 pytestmark = pytest.mark.filterwarnings("ignore::bnq.BnqWarning")
 
@@ -48,6 +49,9 @@ SAME_AS_CLEAN = {
     "no last line end": CLEAN.strip(),
     "title": "Garden, week 3\n\n" + CLEAN,
     "title that names a variable": "Target,Rain,\n,,\n" + CLEAN,
+    "title with another separator": "Cloudy, WetGrass, week 3\n" + CLEAN.replace(",", ";"),
+    "title of more cells": "Report,Cloudy,WetGrass,week 3\n" + CLEAN,
+    "title with a quote": '"Garden\n' + CLEAN,
     "empty rows": CLEAN.replace("\n1", "\n\n,,\n   \n1") + " , ,\n",
     "letter case": CLEAN.replace("true", "TRUE").replace("Cloudy", "cloudy"),
     "spaces": CLEAN.replace(",", ", ").replace("\n", " \n"),
@@ -78,7 +82,7 @@ def test_parquet_and_other_encodings(score):
 
 
 @pytest.mark.parametrize(
-    ("content", "words"),
+    ("content", "message"),
     [
         ("", "is empty"),
         ("a,b\n1,2\n", "No column is named after a variable"),
@@ -86,6 +90,7 @@ def test_parquet_and_other_encodings(score):
         (CLEAN + "9,true\n", "line 5: This row has 2 cells and the header has 3"),
         (CLEAN + "9,9,true,true\n", "line 5: This row has 4 cells"),
         (CLEAN + '"9,true,true\n8,true,true\n', "line 5: A quote is never closed"),
+        (CLEAN + '"9,true,true\nsaid "8",true,true\n', "line 5: A quote is never closed"),
         (CLEAN.encode() + b"\xe9,true,true\n", "line 5: This is not UTF-8"),
         (CLEAN.encode("utf-16"), "--encoding"),
         (gzip.compress(CLEAN.encode())[:-9], "Cannot read"),
@@ -96,14 +101,16 @@ def test_parquet_and_other_encodings(score):
         ('{"Cloudy": "true"}\n\n{"Cloudy": 3}\n', r"line 3 \(row 2\), column Cloudy"),
     ],
 )
-def test_a_bad_file_is_refused_with_the_place_and_cause(score, content, words):
-    with pytest.raises(bnq.FileError, match=words):
+def test_a_bad_file_is_refused_with_the_place_and_cause(score, content, message):
+    with pytest.raises(bnq.FileError, match=message):
         score(content)
 
 
 def test_faults_late_in_a_file_have_their_own_line(score, small_parts):
     with pytest.raises(bnq.FileError, match=r"line 105 \(row 104\)"):
         score(CLEAN + "1,true,true\n" * 100 + "1,true,soggy\n")
+    with pytest.raises(bnq.FileError, match=r"line 41: 'n' is 1\.5 here"):
+        score('{"Cloudy": true, "n": 1}\n' * 40 + '{"n": 1.5}\n')
     with pytest.raises(bnq.FileError, match="line 41: The key 'Rain' first appears here"):
         score('{"Cloudy": "true"}\n' * 40 + '{"Rain": "true"}\n')
 
@@ -115,6 +122,49 @@ def test_a_header_alone_gives_no_rows(score):
 def test_a_stray_quote_is_text(score, small_parts):
     rows = '5" pipe,true\n"two\nlines",false\n' * 30
     assert score("id,Cloudy\n" + rows)["id"].to_pylist() == ['5" pipe', "two\nlines"] * 30
+
+
+def test_cells_stay_as_typed_beside_odd_quotes(score):
+    notes = ['"Big" Joe', "  indented", "x" * 200_000]
+    rows = "".join(f'{note}, "true",\n' for note in notes)
+    assert score("id,Cloudy,\n" + rows)["id"].to_pylist() == notes
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        ["123456789012345678901234", "1"],
+        ["9007199254740993", "0.5"],
+        ["1.10", "1e400", "0.1234567890123456789012"],
+        ["1.5", "true"],
+        ["1", '"1"', "[1.0]"],
+        ['{"a": 1}', '{"b": null}', "{}"],
+    ],
+)
+def test_json_values_stay_as_typed(score, values):
+    table = score("".join(f'{{"id": {value}, "Cloudy": true}}\n' for value in values))
+    for format in ("parquet", "json"):
+        file = io.BytesIO()
+        write_rows(file, format, table.schema, table.to_batches())
+        table = score(file.getvalue())
+    lines = file.getvalue().decode().splitlines()
+    assert [line.partition(', "Cloudy"')[0] for line in lines] == [f'{{"id": {v}' for v in values]
+
+
+@settings(max_examples=100)
+@given(rng=seeds)
+def test_short_words_are_split_into_their_cells(rng, monkeypatch):
+    monkeypatch.setattr(words, "_BYTES_AT_ONCE", 100)
+    monkeypatch.setattr(words, "_MOST_AWKWARD", 1)
+
+    def column(longest, distinct):
+        texts = ["".join(rng.choice(list("ab ,é"), rng.integers(longest))) for _ in range(distinct)]
+        return rng.choice(texts, 50).tolist()
+
+    columns = [column(rng.integers(1, 12), rng.integers(1, 40)) for _ in range(rng.integers(2, 6))]
+    text = "".join(";".join(row) + rng.choice(["\n", "\r\n"]) for row in zip(*columns))
+    found = words.split_words(text.encode(), ";", (rng.random(len(columns)) < 0.8).tolist())
+    assert [column.to_pylist() for column in found] == columns
 
 
 @settings(max_examples=60)

@@ -123,13 +123,29 @@ def test_rows_with_many_empty_cells_stay_within_memory():
     few, many = (drawn_columns(rng, network, n, empty) for n, empty in ((3, 0.95), (300, 0.1)))
     columns = {name: few[name] + many[name] for name in few}
     assert_matches_queries(Engine(network, memory="200KB"), columns, ["V9"], rows=6)
-    with pytest.raises(bnq.BudgetError, match="--memory"):
-        Engine(network, memory=500).score(columns, "V9")
+
+
+@pytest.mark.parametrize("targets", [["V3"], ["V3", "V40"]])
+def test_a_row_that_does_not_fit_is_sliced_as_a_query_would_be(targets):
+    network, cases = grid(9, size=4), {"V80": ["s0", "s1"], "V79": [None, "s2"], "V5": [None, "s0"]}
+    tight, ample = (Engine(network, memory=memory) for memory in ("1MiB", "2GiB"))
+    assert_matches_queries(tight, cases, targets)
+    assert tight.score(cases, fill=True).columns[:3] == ample.score(cases, fill=True).columns[:3]
+
+
+def test_absent_effects_of_many_causes_are_as_cheap_as_in_a_query():
+    rng, states = np.random.default_rng(0), ("yes", "no")
+    causes = [Variable(f"C{n}", states, (), np.array([0.1, 0.9])) for n in range(80)]
+    noisy = bnq.NoisyMax(1, (np.array([[0.7, 0.3], [0, 1]]),) * 8, np.array([0.01, 0.99]))
+    parents = [tuple(f"C{n}" for n in rng.choice(80, 8, replace=False)) for _ in range(60)]
+    effects = [Variable(f"E{n}", states, its, None, noisy) for n, its in enumerate(parents)]
+    cases = {f"E{n}": [states[n > 2], states[n < 57]] for n in range(60)}
+    assert_matches_queries(Engine(Network(causes + effects)), cases, ["C0"])
 
 
 def test_a_fill_that_links_too_many_cells_is_refused():
     network = network_from_parents([[], *[[0]] * 500])
-    with pytest.raises(bnq.BudgetError, match="Filling one case"):
+    with pytest.raises(bnq.BudgetError, match="One case cannot be filled.*--memory"):
         Engine(network).score({f"V{n}": [None] for n in range(1, 501)}, fill=True)
 
 

@@ -4,7 +4,9 @@ import json
 
 import numpy as np
 import pyarrow as pa
+import pytest
 
+from bnq import FileError
 from bnq.render.rows import write_rows
 
 
@@ -40,6 +42,12 @@ def test_fused_dictionary_columns_give_the_same_rows():
     assert list(map(json.loads, written("json", batch).splitlines())) == batch.to_pylist()
     rows = csv.DictReader(io.StringIO(written("csv", batch)))
     assert [{k: v or None for k, v in row.items()} for row in rows] == batch.to_pylist()
+
+
+@pytest.mark.parametrize("format", ["json", "parquet"])
+def test_columns_of_one_name_are_not_merged(format):
+    with pytest.raises(FileError, match="2 columns are named 'id'"):
+        written(format, pa.record_batch([[1], [2]], ["id", "id"]))
 
 
 def test_a_terminal_gets_no_control_characters():
