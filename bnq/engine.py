@@ -8,8 +8,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from bnq.errors import QueryError, suggestion
-from bnq.exact.answering import ExactMethod, answer_exactly
+from bnq.errors import BudgetError, QueryError, suggestion
+from bnq.exact.answering import answer_exactly
 from bnq.exact.solver import Solver
 from bnq.methods import DEFAULT_SAMPLES, EXACT_METHODS, METHODS
 from bnq.model.answers import Answer
@@ -77,21 +77,28 @@ class Engine:
             raise QueryError(f"There is no method {method!r}. {suggestion(str(method), METHODS)}")
         if order is not None and method != "exact":
             raise QueryError(f"An order is for the exact method, not {method}. Drop one of them.")
-        if method not in EXACT_METHODS:
-            from bnq.sampling.estimating import estimate
+        try:
+            if method not in EXACT_METHODS:
+                from bnq.sampling.estimating import estimate
 
-            count = None if n is None else whole_number("n", n)
-            return estimate(self.solver, question, method, count, _seed(seed), precision, explain)
-        if explain or order is not None:
-            from bnq.analysis.explaining import answer_step_by_step
+                n = None if n is None else whole_number("n", n)
+                return estimate(self.solver, question, method, n, _seed(seed), precision, explain)
+            if explain or order is not None:
+                from bnq.analysis.explaining import answer_step_by_step
 
-            return answer_step_by_step(self.solver, question, method, top, order, explain)
-        solver: ExactMethod = self.solver
-        if method == "enumeration":
-            from bnq.exact.enumeration import Enumeration
+                return answer_step_by_step(self.solver, question, method, top, order, explain)
+            if method == "enumeration":
+                from bnq.exact.enumeration import Enumeration
 
-            solver = Enumeration(self.network, self.budget)
-        return answer_exactly(solver, question, top)
+                return answer_exactly(Enumeration(self.network, self.budget), question, top)
+            return answer_exactly(self.solver, question, top)
+        except BudgetError:
+            from bnq.exact.conflict import impossible, is_ruled_out
+
+            # No budget would help if the evidence is impossible, and that is often quick to see.
+            if is_ruled_out(self.solver, question.evidence):
+                raise impossible(self.solver, question.evidence) from None
+            raise
 
     def sample(
         self,

@@ -1,4 +1,4 @@
-"""Naming the findings that make evidence impossible."""
+"""Proving evidence impossible, and naming the findings that make it so."""
 
 from __future__ import annotations
 
@@ -13,22 +13,29 @@ from bnq.runtime.budget import Deadline
 _SEARCH_SECONDS = 5.0
 
 
+def is_ruled_out(solver: Solver, evidence: Evidence) -> bool:
+    """Whether the evidence can be proved impossible in a few seconds."""
+    try:
+        checker = Solver(solver.network, solver.budget._replace(timeout=_SEARCH_SECONDS))
+        return not checker.is_possible(evidence)
+    except BudgetError:
+        return False
+
+
 def impossible(solver: Solver, evidence: Evidence) -> ImpossibleEvidenceError:
     """The error for evidence that is known to have probability zero."""
     network = solver.network
-    checker = Solver(network, solver.budget._replace(timeout=_SEARCH_SECONDS))
     deadline = Deadline(_SEARCH_SECONDS)
 
     def conflicts(terms: list[Term]) -> bool:
-        try:
-            deadline.check()
-            return not checker.is_possible(resolve(network, terms))
-        except BudgetError:
-            return False  # unproven, so the findings stay in the set
+        # What is not proved in time counts as possible, so its findings stay in the set.
+        return deadline.remaining() > 0 and is_ruled_out(solver, resolve(network, terms))
 
     # An intervention can make findings possible again, so all stay in force during the search.
-    forced = [term for term in evidence.terms if resolve(network, [term]).forced]
-    seen = [term for term in evidence.terms if term not in forced]
+    forced: list[Term] = []
+    seen: list[Term] = []
+    for term in evidence.terms:
+        (forced if resolve(network, [term]).forced else seen).append(term)
     needed = [] if conflicts(forced) else _fewest(forced, seen, conflicts)
     if not conflicts(needed):
         needed += _fewest(needed, forced, conflicts)

@@ -12,6 +12,7 @@ import pyarrow as pa
 from numpy.random import Generator
 
 from bnq.errors import BnqWarning, QueryError, UnreliableError, suggestion
+from bnq.exact.conflict import impossible, is_ruled_out
 from bnq.exact.solver import Solver
 from bnq.methods import SAMPLERS
 from bnq.model.answers import Answer
@@ -22,7 +23,7 @@ from bnq.sampling.batches import Batch
 from bnq.sampling.factors import state_type
 from bnq.sampling.question import Question
 from bnq.sampling.run import Run, chosen_seed
-from bnq.sampling.sampler import impossible, is_ruled_out, make_sampler, only_intervenes
+from bnq.sampling.sampler import make_sampler, only_intervenes
 from bnq.sampling.tally import Tally
 from bnq.sampling.trust import trusted_estimates
 

@@ -13,13 +13,14 @@ import numpy as np
 from numpy.random import Generator
 
 from bnq.errors import BnqError, BudgetError, UnreliableError
+from bnq.exact.conflict import impossible, is_ruled_out
 from bnq.exact.solver import Solver
 from bnq.methods import DEFAULT_SAMPLES
 from bnq.model.evidence import Evidence
 from bnq.runtime.budget import Budget, Deadline, format_seconds
 from bnq.runtime.executor import map_blocks
 from bnq.sampling.batches import Batch, NoStartError
-from bnq.sampling.sampler import Sampler, better_methods, impossible, is_ruled_out
+from bnq.sampling.sampler import Sampler, better_methods
 
 Result = TypeVar("Result")
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from contextlib import suppress
 from math import inf
 from typing import NamedTuple
 
 from numpy.random import Generator
 
-from bnq.errors import BnqError, BudgetError, QueryError
+from bnq.errors import QueryError
+from bnq.exact.conflict import impossible
 from bnq.exact.solver import Solver
 from bnq.model.evidence import Evidence
 from bnq.model.graph import ancestors
@@ -91,19 +91,6 @@ def _core(solver: Solver, method: str, evidence: Evidence) -> Core:
 
 def only_intervenes(evidence: Evidence) -> bool:
     return not evidence.likelihoods and evidence.forced.issuperset(evidence.observed)
-
-
-def impossible(solver: Solver, evidence: Evidence) -> BnqError:
-    from bnq.exact import conflict
-
-    return conflict.impossible(solver, evidence)
-
-
-def is_ruled_out(solver: Solver, evidence: Evidence) -> bool:
-    """Whether the evidence can be proved impossible within the budget."""
-    with suppress(BudgetError):
-        return not solver.is_possible(evidence)
-    return False
 
 
 def better_methods(method: str) -> str:

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bnq.errors import UnreliableError, listing
+from bnq.exact.conflict import is_ruled_out
 from bnq.model.parts import Floats
 from bnq.sampling.batches import Batch
 from bnq.sampling.draws import constant
@@ -20,7 +21,7 @@ from bnq.sampling.error_bars import UNSEEN_SAMPLES, Estimates, estimates
 from bnq.sampling.importance import Proposal, log_weights
 from bnq.sampling.question import Question
 from bnq.sampling.run import Run
-from bnq.sampling.sampler import better_methods, is_ruled_out
+from bnq.sampling.sampler import better_methods
 from bnq.sampling.tally import Tally
 
 FEWEST_EFFECTIVE = 50

@@ -122,6 +122,18 @@ def test_a_huge_table_is_refused(method):
         Engine(grid(7)).query(query, method=method)
 
 
+@pytest.mark.parametrize("method", ["exact", "enumeration"])
+def test_impossible_evidence_is_named_even_past_the_budget(method):
+    with pytest.raises(ImpossibleEvidenceError):
+        Engine(grid(7), timeout=1e-9).query("P(* | V48 in {s0}, V48 in {s1})", method=method)
+
+
+def test_an_oversized_map_is_refused():
+    star = network_from_parents([[]] + [[0]] * 40)
+    with pytest.raises(BudgetError, match="fewer variables"):
+        Engine(star).query(f"MAP({', '.join(f'V{node}' for node in range(1, 41))})")
+
+
 def test_enumeration_has_a_limit():
     with pytest.raises(BudgetError, match="--method exact"):
         Engine(grid(7)).query("P(V0)", method="enumeration")
