@@ -28,6 +28,7 @@ from bnq.model.answers import Answer
 from bnq.model.evidence import Evidence
 from bnq.model.parts import Floats, Scope
 from bnq.model.query import Query
+from bnq.runtime.budget import Deadline
 
 
 def answer_step_by_step(
@@ -144,7 +145,7 @@ class _Stepwise:
         for table in below_maxima(schedule.root):
             table.leaves = [(table.scope, self._sum(table).values)]
         run, places = run_of(schedule.root, self._sizes, LOG_MAX, UP_AND_TRACEBACK, self.budget)
-        found = best_assignments(run, top)
+        found = best_assignments(run, top, Deadline(self.budget.seconds))
         self._note_values(run, places)
         self._record(book, schedule, free, "traceback")
         return [(value, known | states) for value, states in found]

@@ -47,9 +47,10 @@ def show(network: Network, variables: Names = ()) -> Structure:
     names = [variable.name for variable in network.variables]
     parents = [list(map(network.node, variable.parents)) for variable in network.variables]
     children = children_of(parents)
-    scopes = network.graph.scopes
     if network.is_directed:
         scopes = [(*above, node) for node, above in enumerate(arrows_in(network))]
+    else:
+        scopes = network.graph.scopes
     holders = holders_of(scopes, len(names))
     counts = [_free_parameters(variable) for variable in network.variables]
     families = {}

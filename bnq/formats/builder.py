@@ -52,8 +52,11 @@ def _plan(draft: Draft) -> list[_Job]:
             message = f"{node.name} has no table. Give it one, or learn it with `bnq fit`."
             draft.reject(node, node.place, message)
             continue
-        parents = [nodes[name] for name in node.parents if name in nodes]
-        shape = [len(parent.states) for parent in parents]
+        parents, shape = [], []
+        for name in node.parents:
+            if parent := nodes.get(name):
+                parents.append(parent)
+                shape.append(len(parent.states))
         width = len(node.states) if node.kind == CHANCE else 1
         if len(parents) < len(node.parents) or not width or 0 in shape:
             node.is_faulty = True  # validation says why
@@ -68,7 +71,7 @@ def _plan(draft: Draft) -> list[_Job]:
             cause = f"takes the network past the limit of {MAX_ENTRIES:,} numbers"
             draft.fail(node.place, _too_large(node, f"has {rows:,} rows and {cause}"))
         if node.table is None:
-            node.table = Table([filler(node) if node.kind == CHANCE else "0"], node.place, int)
+            node.table = Table([filler(node) if node.kind == CHANCE else "0"], node.place)
             node.table.index = np.broadcast_to(0, rows)
         jobs.append((node, node.table, parents, shape, rows, width))
     return jobs
@@ -193,9 +196,9 @@ def _variable(node: Node, draft: Draft) -> Variable:
         effects = [table[start:end] for start, end in zip([0, *ends], ends)]
         noisy = NoisyMax(node.absent, tuple(effects), table[-1])
         table = None
-    decides = node.kind == DECISION
-    return Variable(
-        node.name, node.states, node.parents, table, noisy, decides, _label(node), node.description
+    decides, label = node.kind == DECISION, node.label and _label(node)
+    return Variable._make(
+        (node.name, node.states, node.parents, table, noisy, decides, label, node.description)
     )
 
 

@@ -52,21 +52,27 @@ class Labelling(NamedTuple):
 class Table:
     """Numbers as text: a single run of them, or else one text for each row."""
 
-    def __init__(self, texts: list[str], place: Place, place_of: Callable[[int], Place]) -> None:
+    layout = ""  # of a single run: "rows", "child slowest" or "first parent fastest"
+    may_omit_last = False  # a single run may leave out each row's last probability
+    labelling: Labelling | None = None
+    labels: Sequence[str] = ()
+    default: int | None = None  # the text that covers the rows that no label covers
+    named: dict[int, dict[int, str]] | None = None  # texts given as {state: probability}
+    index: Any = None  # for each row of the finished table, its row here; None if the same
+
+    def __init__(
+        self, texts: list[str], place: Place, places: Callable[[int], Place] | None = None
+    ) -> None:
         self.texts = texts
         self.place = place
-        self.place_of = place_of  # each text's own place
-        self.layout = ""  # of a single run: "rows", "child slowest" or "first parent fastest"
-        self.may_omit_last = False  # a single run may leave out each row's last probability
-        self.labelling: Labelling | None = None
-        self.labels: Sequence[str] = ()
-        self.default: int | None = None  # the text that covers the rows that no label covers
-        self.named: dict[int, dict[int, str]] | None = None  # texts given as {state: probability}
-        self.index: Any = None  # for each row of the finished table, its row here; None if the same
+        self._places = places
+
+    def place_of(self, text: int) -> Place:
+        return self._places(text) if self._places else self.place
 
 
 def flat_table(text: str, place: Place, layout: str = "rows") -> Table:
-    table = Table([text], place, lambda _: place)
+    table = Table([text], place)
     table.layout = layout
     return table
 

@@ -23,6 +23,7 @@ _KEPT = {c: c for c in "0123456789.+-e\0"} | {"E": "e"} | dict.fromkeys(_SEPARAT
 _CLEAN = "".join([_KEPT.get(chr(byte), "x") for byte in range(256)]).encode()
 _BATCH = 1 << 17  # bytes converted at a time, so that the working arrays stay in the cache
 _FEW = 2500  # bytes below which setting up the arrays costs more than they save
+_FEW_LONG = 150  # likewise, for numbers of more than 8 places
 _ONES = 0x0101010101010101
 _FIRST_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
 
@@ -70,12 +71,11 @@ def _convert_few(data: bytes) -> tuple[Floats, Integers]:
 def _floats(data: bytes) -> Floats:
     found = data.split()
     values = np.fromiter(map(float, found), np.float64, len(found))
-    # Only an exponent of three digits, or a very long number, can silently become 0 or infinity.
-    suspect = b"e" in data and re.search(rb"e[-+]?[0-9]{3}", data)
-    if suspect or np.isinf(values).any() or b"0" * 200 in data:
-        for position in np.flatnonzero((values == 0) | np.isinf(values)).tolist():
-            if number_fault(found[position].decode()):
-                raise ValueError
+    # A word as long as 1e999 can silently become 0 or infinity.
+    extreme = ((values == 0) | np.isinf(values)).nonzero()[0].tolist()
+    for word in {found[position] for position in extreme}:
+        if len(word) > 4 and number_fault(word.decode()):
+            raise ValueError
     return values
 
 
@@ -85,7 +85,7 @@ def _convert_many(data: bytes) -> tuple[Floats, Integers]:
     while start < len(data):
         found = gap.search(data, start + _BATCH)
         stop = found.end() if found else len(data)
-        batch = np.frombuffer(b"".join([b" ", data[start:stop], b" " * 24]), np.uint8)
+        batch = np.frombuffer(b"".join([b" ", data[start:stop], b" " * 32]), np.uint8)
         in_word = batch > 32
         edges = (in_word[1:] != in_word[:-1]).nonzero()[0]
         firsts = edges[::2] + 1
@@ -98,24 +98,41 @@ def _convert_many(data: bytes) -> tuple[Floats, Integers]:
 def _decimals(batch: Bytes, firsts: Integers, lengths: Integers) -> Floats:
     """The value of each word. `float` is called only for those that are not like 0.25 or 1.
 
-    With up to 15 places, the digits and 1e15 are both exact, so their quotient is rounded just as
+    With up to 8 places, the digits and 1e8 are both exact, so their quotient is rounded just as
     `float` would round it.
     """
     eights = np.ndarray((len(batch) - 8,), "<u8", batch, strides=(1,))  # the 8 bytes at each offset
     units = batch.take(firsts) - np.uint8(48)
     places, plain = _eight_digits(eights[firsts + 2], lengths - 2)
-    plain &= (units < 9) & ((batch.take(firsts + 1) == 46) | (lengths == 1))
-    values: Floats = (units * 1e8 + places) * 1e7
-    if len(lengths) and lengths.max() > 10:
-        more, all_digits = _eight_digits(eights[firsts + 10], lengths - 10)
-        plain &= all_digits & (lengths <= 17)
-        values += more / 10
-    values /= 1e15
+    plain &= (units < 10) & ((batch.take(firsts + 1) == 46) | (lengths == 1))
+    heads = units * 1e8 + places
+    values: Floats = heads / 1e8
+    long = (plain & (lengths > 10)).nonzero()[0]
+    plain[long] = False
+    if len(long) > _FEW_LONG:
+        starts, counts = firsts[long] + 10, lengths[long] - 10
+        middle, fits = _eight_digits(eights[starts], counts)
+        last, last_fits = _eight_digits(eights[starts + 8], counts - 8)
+        plain[long] = fits & last_fits & (counts <= 12)
+        values[long] = _twenty_places(heads[long], middle * 10**4 + last // 10**4)
     if not plain.all():
         spans = np.append(firsts[1:], len(batch)) - firsts
         others = batch[firsts[0] :][(~plain).repeat(spans)].tobytes()
         values[~plain] = _floats(others.replace(b"\0", b" "))
     return values
+
+
+def _twenty_places(heads: Floats, tails: Any) -> Any:
+    """(heads * 10**12 + tails) / 10**20, correctly rounded.
+
+    The quotient by 5**20 is estimated in floats. Its remainder is small, so integers that wrap
+    around give it exactly.
+    """
+    mantissas, exponents = np.frexp((heads * 1e12 + tails) / 5**20)
+    mantissas *= 2**53
+    digits = heads.astype(np.int64) * 10**12 + tails
+    remainders = (digits << (53 - exponents)) - mantissas.astype(np.int64) * 5**20
+    return np.ldexp(mantissas + remainders / 5**20, exponents - 53 - 20)
 
 
 def _eight_digits(eights: Any, counts: Integers) -> tuple[Any, Any]:

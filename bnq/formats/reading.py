@@ -5,7 +5,9 @@ from __future__ import annotations
 import gc
 import warnings
 from contextlib import suppress
+from functools import cache
 from importlib import import_module
+from typing import Any
 
 from bnq.errors import BnqWarning, FileError, listing
 from bnq.formats.builder import build
@@ -33,15 +35,19 @@ def read(
 
 def _read(text: str, draft: Draft) -> tuple[Network | None, list[Problem]]:
     network = None
-    kind = detect(text)
     with suppress(Unreadable):
-        import_module(f"bnq.formats.{_READERS.get(kind, kind)}").read(text, draft)
+        _reader(detect(text))(text, draft)
         if draft.findings:
             findings = listing(finding for _, finding in draft.findings)
             message = f"The file's saved findings are not applied: {findings}."
             draft.warn(draft.findings[0][0], f"{message} Give them with --given if you want them.")
         network = build(draft)
     return network, sorted(draft.problems, key=lambda problem: problem.line or len(text))
+
+
+@cache
+def _reader(kind: str) -> Any:
+    return import_module(f"bnq.formats.{_READERS.get(kind, kind)}").read
 
 
 def accept(network: Network | None, problems: list[Problem]) -> Network:

@@ -86,7 +86,7 @@ def outcome_table(
         draft.reject(node, place, str(fault))
         return
     if names:
-        node.table = table = Table([""] * len(rows), place, lambda _: place)
+        node.table = table = Table([""] * len(rows), place)
         table.named, table.index = named, list(map(rows.get, names))
 
 

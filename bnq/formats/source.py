@@ -39,8 +39,10 @@ def source_name(source: Source) -> str:
 
 def read_network_bytes(source: Source) -> bytes:
     name = os.fspath(source)
+    if name == "-" or os.path.dirname(name):
+        return read_bytes(name)
     path = bundled_path(name) or name
-    if name != "-" and not os.path.dirname(path) and not os.path.lexists(path):
+    if not os.path.lexists(path):
         bundled = list(bundled_networks())
         advice = suggestion(name, [*bundled, *os.listdir()[:1000]])
         if not advice.endswith("?"):

@@ -14,10 +14,15 @@ _KINDS = dict.fromkeys(("cpt", "deterministic", "truthtable", "noisymax"), CHANC
 _KINDS |= {"decision": DECISION, "utility": UTILITY}
 _NUMBER = r"[0-9]++\.?[0-9]*+(?:[eE][-+]?[0-9]++)?"
 _TERM = rf"([-+])(?:({_NUMBER})\*)?([^\W\d]\w*+)(?:\*({_NUMBER}))?"
+# These four lines say how a node looks, and are a third of the parser's work.
+_LOOKS = re.compile(
+    r"</name>(?:\n[ \t]*+<(?:interior|outline|font) [^\n]*+(?<=/>)){3}"
+    r"\n[ \t]*+<position>[-0-9 ]*+</position>"
+)
 
 
 def read(text: str, draft: Draft) -> None:
-    root = parse(text, draft)
+    root = parse(_LOOKS.sub("</name>\n\n\n\n", text), draft)
     elements = [element for nodes in root.findall("nodes") for element in nodes]
     plates = root.findall("dynamic") or [node for node in elements if node.get("dynamic")]
     if plates:
@@ -25,12 +30,13 @@ def read(text: str, draft: Draft) -> None:
         draft.fail(plates[0], f"{message} Unroll it in GeNIe.")
     genie = next(root.iter("genie"), None)
     by_agrum = genie is not None and "agrum" in genie.get("app", "").lower()
+    layout = "first parent fastest" if by_agrum else "rows"
     totals, noisy = [], []
     for element in elements:
         if element.tag in ("mau", "maux"):
             totals.append(element)
             continue
-        node = _node(draft, element, "first parent fastest" if by_agrum else "rows")
+        node = _node(draft, element, layout)
         if element.tag == "noisymax":
             noisy.append((node, element))
     for node, element in noisy:
@@ -47,17 +53,18 @@ def read(text: str, draft: Draft) -> None:
 def _node(draft: Draft, element: Element, layout: str) -> Node:
     node = draft.add(element.get("id", "").strip(), element)
     states = [state.get("id", "").strip() for state in element.findall("state")]
-    if not all(states):  # intervals need no names
+    if "" in states:  # intervals need no names
         states = [state or f"State{number}" for number, state in enumerate(states)]
     node.states = tuple(states)
-    node.parents_place = element.find("parents")
-    node.parents = tuple(content(node.parents_place).split())
-    if element.tag not in _KINDS:
-        draft.refuse(node, f"is of type <{element.tag}>", "Change it to a chance node in GeNIe.")
+    if (parents := element.find("parents")) is not None:
+        node.parents, node.parents_place = tuple((parents.text or "").split()), parents
+    tag = element.tag
+    if tag not in _KINDS:
+        draft.refuse(node, f"is of type <{tag}>", "Change it to a chance node in GeNIe.")
         return node
-    node.kind = _KINDS[element.tag]
-    if element.tag in ("cpt", "utility"):
-        numbers = element.findall("probabilities" if element.tag == "cpt" else "utilities")
+    node.kind = _KINDS[tag]
+    if tag in ("cpt", "utility"):
+        numbers = element.findall("probabilities" if tag == "cpt" else "utilities")
         if len(numbers) > 1:
             draft.reject(node, numbers[1], f"{node.name} has a second table. Remove one.")
         elif numbers:

@@ -35,13 +35,18 @@ def read(text: str, draft: Draft) -> None:
 
 def _variable(draft: Draft, element: Element) -> None:
     node = draft.add(element.findtext("NAME", "").strip(), element)
-    states = element.findall("OUTCOME") + element.findall("VALUE")
-    node.states = tuple([(state.text or "").strip() for state in states])
-    for child in element.findall("PROPERTY"):
-        _property(draft, node, child)
-    for kind in (element.get("TYPE") or element.get("type"), element.findtext("TYPE")):
-        if kind and kind != "nature":
-            _set_kind(draft, node, kind.strip().lower())
+    states, kind = [], element.get("TYPE") or element.get("type") or "nature"
+    for child in element:
+        tag = child.tag
+        if tag in ("OUTCOME", "VALUE"):
+            states.append((child.text or "").strip())
+        elif tag == "PROPERTY":
+            _property(draft, node, child)
+        elif tag == "TYPE" and kind == "nature":
+            kind = child.text or kind
+    node.states = tuple(states)
+    if kind != "nature":
+        _set_kind(draft, node, kind.strip().lower())
 
 
 def _set_kind(draft: Draft, node: Node, kind: str) -> None:
@@ -67,14 +72,23 @@ def _property(draft: Draft, owner: Node | Draft, element: Element) -> None:
 
 
 def _definition(draft: Draft, element: Element, layout: str) -> None:
-    names, tables = element.findall("FOR"), element.findall("TABLE")
+    names, parents, tables, has_rows = [], [], [], False
+    for child in element:
+        tag = child.tag
+        if tag == "GIVEN":
+            parents.append((child.text or "").strip())
+        elif tag == "FOR":
+            names.append((child.text or "").strip())
+        elif tag == "TABLE":
+            tables.append(child)
+        elif tag in ("ENTRY", "DEFAULT"):
+            has_rows = True
     if len(names) != 1 or len(tables) > 1:
         draft.error(element, "A definition has one FOR and one TABLE. Correct this one.")
         return
-    scope = [(name.text or "").strip() for name in names + element.findall("GIVEN")]
     text = tables[0].text if tables else None
     table = flat_table(text, tables[0], layout) if text and not text.isspace() else None
-    node = draft.attach(scope, element, table)
-    if node and (element.findall("ENTRY") or element.findall("DEFAULT")):
+    node = draft.attach(names + parents, element, table)
+    if node and has_rows:
         message = f"bnq does not read the ENTRY and DEFAULT elements of {node.name}."
         draft.reject(node, element, f"{message} Give one TABLE.")

@@ -49,7 +49,7 @@ def row_sums(tables: Sequence[Floats]) -> Floats:
 
 
 def joined(arrays: Sequence[Floats]) -> Floats:
-    entries = np.concatenate([array.ravel() for array in arrays])
+    entries = np.concatenate(arrays, axis=None)
     entries += 0.0  # -0.0 becomes 0.0
     return entries
 

@@ -26,7 +26,6 @@ class Network:
     utilities: tuple[Utility, ...]
     potentials: tuple[Potential, ...] | None
     decisions: tuple[int, ...]
-    graph: FactorGraph
     _index: Mapping[str, int]
 
     def __init__(
@@ -64,9 +63,6 @@ class Network:
             utilities=utilities,
             potentials=potentials,
             decisions=tuple([node for node, v in enumerate(variables) if v.is_decision]),
-            graph=directed_graph(variables, index)
-            if potentials is None
-            else markov_graph(variables, potentials, index),
             _index=index,
         )
 
@@ -78,6 +74,13 @@ class Network:
 
     def __getitem__(self, name: str) -> Variable:
         return self.variables[self.node(name)]
+
+    @cached_property
+    def graph(self) -> FactorGraph:
+        """Built on first use, since checking or converting a file has no need of it."""
+        if self.potentials is None:
+            return directed_graph(self.variables, self._index)
+        return markov_graph(self.variables, self.potentials, self._index)
 
     @property
     def is_directed(self) -> bool:

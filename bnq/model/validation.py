@@ -155,13 +155,15 @@ class _Check:
 
     def shapes(self) -> None:
         sizes = [len(variable.states) for variable in self.variables]
+        size_of = sizes.__getitem__
         others = [u.values for u in self.utilities] + [p.values for p in self.potentials or ()]
         for owner, scope in enumerate(self.scopes):
             if scope is None or owner in self.unread:
                 continue
-            shape = tuple([sizes[parent] for parent in scope])
+            shape = tuple(map(size_of, scope))
             if owner >= len(sizes):
-                self.payoff(owner, others[owner - len(sizes)], shape)
+                if (array := self.array(owner, others[owner - len(sizes)], shape)) is not None:
+                    self.payoffs[owner] = array
             elif sizes[owner]:
                 self.distribution(owner, shape, sizes[owner])
 
@@ -202,11 +204,6 @@ class _Check:
         if array is not None and array.size:
             self.tables.append(array)
             self.table_owners.append(owner)
-
-    def payoff(self, owner: int, values: object, shape: Scope) -> None:
-        array = self.array(owner, values, shape)
-        if array is not None:
-            self.payoffs[owner] = array
 
     def own_payoffs(self) -> dict[int, Floats]:
         if not self.payoffs:
@@ -289,6 +286,8 @@ def _bad_names(names: Sequence[str]) -> list[tuple[int, str]]:
 
 def _cycles(parents: Sequence[Scope]) -> list[list[int]]:
     """Cycles that share no node, each in the direction of its arrows."""
+    if all(parent < node for node, above in enumerate(parents) for parent in above):
+        return []
     stuck = set(range(len(parents))).difference(topological_order(parents))
     cycles, visited = [], set()
     for node in sorted(stuck):

@@ -1,6 +1,8 @@
 """Each fast path gives what the plain way gives."""
 
+import math
 import random
+from decimal import Decimal
 
 import pytest
 from hypothesis import given
@@ -27,10 +29,33 @@ def test_numbers_are_converted_exactly_as_float_does(rows, repeats):
     assert counts == [len(row) for row in rows] * repeats
 
 
-@pytest.mark.parametrize("padding", ["", "0.25 " * 60_000], ids=["few", "many"])
+def test_long_decimals_are_rounded_as_float_rounds_them():
+    rng = random.Random(0)
+    centres = [rng.random() * 10 ** rng.randint(-20, 1) for _ in range(3000)]
+    centres += [2.0**power for power in range(-30, 4)] * 20
+    # Halfway between two floats is where a slip would show.
+    halves = [Decimal(x) + Decimal(math.ulp(x)) * rng.randint(-2, 2) / 4 for x in centres]
+    words = [f"{half:.{places}f}" for half in halves for places in (9, 16, 17, 19, 20, 21)]
+    assert numbers.convert([" ".join(words)])[0].tolist() == list(map(float, words))
+
+
+@pytest.mark.parametrize("padding", ["", "0.25 0.123456789012 " * 20_000], ids=["few", "many"])
 @pytest.mark.parametrize(
     "word",
-    ["nan", "inf", "1_0", "٣", "0.1.2", "0.12e", "0.123456789-", "1e400", "1e-400", ".", "\0"],
+    [
+        "nan",
+        "inf",
+        "1_0",
+        "٣",
+        "0.1.2",
+        "0.12e",
+        "0.123456789-",
+        "0.12345678901234567-",
+        "1e400",
+        "1e-400",
+        ".",
+        "\0",
+    ],
 )
 def test_what_is_no_decimal_is_refused(padding, word):
     assert numbers.convert([padding + word, "1"]) is None
