@@ -27,7 +27,9 @@ ROWS = ~0
 
 # Seconds for each step, for each entry read or written, and for each item that is indexed.
 _STEP, _SPARSE_STEP, _ENTRY, _SPARSE_ENTRY, _ITEM = 10e-6, 40e-6, 0.4e-9, 1.2e-9, 10e-9
+_CACHED_ENTRIES, _UNCACHED = 1 << 18, 4  # a larger step is so many times as slow for each entry
 _PLANNING_SHARE = 0.02
+_SLOWEST_ROW = 0.5  # seconds; a slower one gets a plan of its own anyway
 _LARGEST_TABLE = 1 << 16
 _COUNTLESS = 10**200
 _NONE = frozenset[int]()
@@ -57,7 +59,7 @@ class _Array(NamedTuple):
 def plan_rows(outline: Outline) -> RowPlan:
     """The cheapest plan found, with effort in proportion to the work."""
     plan = _dense_or_sparse(outline, _order(outline, 0))
-    effort = min(_PLANNING_SHARE * plan.seconds_per_row * outline.rows, 1.0)
+    effort = min(_PLANNING_SHARE * min(plan.seconds_per_row, _SLOWEST_ROW) * outline.rows, 1.0)
     if effort < 0.003:
         return plan
     return min(plan, _dense_or_sparse(outline, _order(outline, effort)), key=RowPlan.cost)
@@ -220,9 +222,8 @@ class RowPlan(Plan):
         sparse, items = both & self.sparse, self._items(both)
         entries = sum(self._size(free - sparse) for free in (a.free, b.free, both - summed))
         self.seconds_per_run += _SPARSE_STEP if sparse else _STEP
-        self.seconds_per_row += items * (
-            _ITEM + entries * _SPARSE_ENTRY if sparse else entries * _ENTRY
-        )
+        seconds = _ITEM + entries * _SPARSE_ENTRY if sparse else entries * _ENTRY
+        self.seconds_per_row += items * seconds * (_UNCACHED if entries > _CACHED_ENTRIES else 1)
         result = self._add(both - summed, None)
         self.item_bytes[result.number] = size = 8 * (entries + 4 * bool(sparse))
         self.widest_row = max(self.widest_row, items * size)

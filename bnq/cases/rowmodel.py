@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from math import ceil, inf, log
 from threading import Lock
 from typing import Any, TypeVar
@@ -78,11 +78,21 @@ class RowModel:
                 self._tables[factor] = np.asarray(self._tables[factor][index])
                 self._scopes[factor] = tuple([node for node in scope if node not in fixed])
         self._kept: dict[Any, Any] = {}
+        self._is_all_heavy = False
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_kept": {}}
 
+    def probe(self, cells: Integers) -> None:
+        """If all of these first rows are heavy, look for no plan for each later block."""
+        groups = (cells.take(group, 1) for group in self._alike(cells, ()))
+        self._is_all_heavy = self._is_heavy(self._plan(cells)) and all(
+            self._is_heavy(self._plan(group)) for group in groups
+        )
+
     def seconds_per_row(self, cells: Integers) -> float:
+        if self._is_all_heavy:
+            return 5 * _QUERY
         bound = self._plan(cells)
         return max(bound[0].seconds_per_row, _QUERY * self._is_heavy(bound))
 
@@ -111,12 +121,15 @@ class RowModel:
 
         `singly` takes the cells of each row that is too costly for that, or does not fit.
         """
+        if singly and self._is_all_heavy:
+            yield from _one_by_one(singly, cells, range(cells.shape[1]))
+            return
         for group in self._alike(cells, hidden):
             plan, _ = bound = self._plan(
                 cells if len(group) == cells.shape[1] else cells.take(group, 1), hidden
             )
             if singly and self._is_heavy(bound):
-                yield from ((slice(row, row + 1), singly(cells[:, row])) for row in group)
+                yield from _one_by_one(singly, cells, group)
                 continue
             row_bytes = plan.whole_row + plan.widest_row if goes_down else 2 * plan.widest_row
             room = min(_RUN_BYTES, self._memory / 4)
@@ -133,7 +146,7 @@ class RowModel:
                     if len(rows) > 1:
                         pending += [(half, bound) for half in np.array_split(rows, 2)]
                     elif singly:
-                        yield rows, singly(cells[:, rows[0]])
+                        yield from _one_by_one(singly, cells, rows)
                     else:
                         alone = self._alone(cells[:, rows])
                         yield self._run(cells, rows, alone, task, inf)
@@ -232,6 +245,12 @@ class RowModel:
                 self._kept = {}
             found = self._kept[key] = make()
         return found
+
+
+def _one_by_one(
+    singly: Callable[[Integers], Result], cells: Integers, rows: Iterable[int]
+) -> Iterator[tuple[Rows, Result]]:
+    return ((slice(row, row + 1), singly(cells[:, row])) for row in rows)
 
 
 def _keep_freed_memory() -> None:

@@ -19,7 +19,7 @@ from bnq.model.parts import Floats, Scope
 Axes = Sequence[int]
 
 _ITEMS_KEPT = 8
-_SMALL_STEP = 8192
+_SMALL_STEP, _SMALL_LOG_STEP = 8192, 2048
 _PLAIN_PRODUCT = 512  # multiplications for each item, above which BLAS wins
 
 
@@ -228,7 +228,17 @@ def _product(
         a_labels, b_labels, labels = (list(map(label, its)) for its in (a_axes, b_axes, axes))
         operands: list[Any] = [a, a_labels, b, b_labels, labels]
         return np.einsum(*operands)  # type: ignore[no-any-return]
+    if work <= _SMALL_LOG_STEP:
+        order = [*axes, *[axis for axis in sizes if axis not in axes]]
+        terms = arithmetic.times(_aligned(a, a_axes, order), _aligned(b, b_axes, order))
+        return arithmetic.plus.reduce(terms, tuple(range(len(axes), len(order))))  # type: ignore[no-any-return]
     return contract(a, a_axes, b, b_axes, axes, arithmetic, 1)
+
+
+def _aligned(values: Floats, axes: Axes, order: Axes) -> Floats:
+    """A view with the axes in this order, and length 1 along those that it lacks."""
+    moved = values.transpose([axes.index(axis) for axis in order if axis in axes])
+    return moved[tuple([slice(None) if axis in axes else None for axis in order])]
 
 
 def _add_up(values: Floats, index: Integers, shape: list[int], arithmetic: Arithmetic) -> Floats:

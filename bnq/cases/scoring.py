@@ -106,7 +106,7 @@ class ScoreStream:
         first = next(batches, None)
         if first is None:
             return
-        job = self._job(first[0][0].num_rows)
+        job = self._job(first[0][1])
         waiting: deque[_Block] = deque()
 
         def blocks() -> Iterator[Integers]:
@@ -163,13 +163,16 @@ class ScoreStream:
         cells = self._coding.cells(batch)
         return batch, cells, np.zeros(batch.num_rows) + self._decisions.log_correction(cells)
 
-    def _job(self, scale: int) -> _Job:
+    def _job(self, first: Integers) -> _Job:
         network, targets = self._network, self._targets
         nodes = [node for node in self._lines if node not in targets]
 
         def model(columns: list[int], **options: Any) -> RowModel:
             options |= {"evidence": self._evidence, "is_directed": network.is_directed}
-            return RowModel(network.graph, columns, self._solver.budget.memory, scale, **options)
+            memory, scale = self._solver.budget.memory, first.shape[1]
+            made = RowModel(network.graph, columns, memory, scale, **options)
+            made.probe(first[[self._lines[node] for node in columns]])
+            return made
 
         return _Job(
             model(nodes, targets=targets),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Set
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -63,14 +63,15 @@ def one_batch(table: pa.Table) -> pa.RecordBatch:
 def _to_table(cases: Any) -> pa.Table:
     if isinstance(cases, pa.Table):
         return cases.replace_schema_metadata()
-    if any(getattr(getattr(cases, "index", None), "names", ())):
-        cases = cases.reset_index()  # a data frame's named index is one of its columns
+    levels = getattr(getattr(cases, "index", None), "names", ())
+    if levels := [name for name in levels if name and name not in cases]:
+        cases = cases.reset_index(levels)  # a data frame's named index is one of its columns
     if isinstance(cases, list) and all(isinstance(row, Mapping) for row in cases):
         names = dict.fromkeys(name for row in cases for name in row)
         cases = {name: [row.get(name) for row in cases] for name in names}
     if hasattr(cases, "items"):
         pairs = list(cases.items())
-        if any(isinstance(v, str | bytes) or not hasattr(v, "__len__") for _, v in pairs):
+        if any(isinstance(v, str | bytes | Mapping | Set) or not hasattr(v, "__len__") for _, v in pairs):
             raise QueryError('Each column of the cases must be a list, as in {"A": ["a"]}.')
         if len({len(values) for _, values in pairs}) > 1:
             raise QueryError("The columns of the cases differ in length. Pad them with None.")

@@ -231,3 +231,14 @@ def test_accuracy_counts_rows_with_a_label():
 def test_unusable_cases_are_refused(cases, words):
     with pytest.raises(bnq.BnqError, match=words):
         Engine(bnq.load("sprinkler")).score(cases, "Cloudy")
+
+
+def test_an_index_that_is_also_a_column_stands_once():
+    frame = pd.DataFrame({"id": [7], "Rain": ["true"]}).set_index("id", drop=False)
+    assert Engine(bnq.load("sprinkler")).score(frame).column_names[:2] == ["id", "Rain"]
+
+
+def test_the_keys_of_a_column_are_not_taken_for_its_cells():
+    network = Network([Variable("A", ("0", "1"), (), np.array([0.3, 0.7]))])
+    with pytest.raises(bnq.QueryError, match="must be a list"):
+        Engine(network).score(pd.DataFrame({"A": [1, 1]}).to_dict())
