@@ -69,7 +69,7 @@ def _plan(draft: Draft) -> list[_Job]:
             entries += max(rows, width) * width * width
         if entries > MAX_ENTRIES:
             cause = f"takes the network past the limit of {MAX_ENTRIES:,} numbers"
-            draft.fail(node.place, _too_large(node, f"has {rows:,} rows and {cause}"))
+            draft.fail(node.place, _too_large(node, f"has {rows:,} rows of {width:,} and {cause}"))
         if node.table is None:
             node.table = Table([filler(node) if node.kind == CHANCE else "0"], node.place)
             node.table.index = np.broadcast_to(0, rows)
@@ -78,7 +78,8 @@ def _plan(draft: Draft) -> list[_Job]:
 
 
 def _too_large(node: Node, cause: str) -> str:
-    return f"The table of {node.name} {cause}. Use fewer parents or states, or noisy-MAX."
+    other_way = ", or noisy-MAX" * (node.absent is None and node.kind == CHANCE)
+    return f"The table of {node.name} {cause}. Use fewer parents or states{other_way}."
 
 
 def _spelt_out(cells: dict[int, str], width: int) -> str:

@@ -16,7 +16,7 @@ from bnq.model.validation import hint
 Place = Any
 Selector = Sequence[int | list[int] | None]  # for each parent a state, several, or None for all
 
-CHANCE, DECISION, UTILITY, FACTOR = "chance", "decision", "utility", "factor"
+CHANCE, DECISION, UTILITY = "chance", "decision", "utility"
 _MOST_HINTS = 20  # each one compares a name with every other
 
 

@@ -8,7 +8,7 @@ from math import prod
 
 import numpy as np
 
-from bnq.formats.draft import FACTOR, Draft, Node, shown
+from bnq.formats.draft import Draft, Node, shown
 from bnq.formats.limits import MAX_ENTRIES, MAX_PARENTS
 from bnq.formats.numbers import convert, word_faults, words
 from bnq.formats.scanner import line_finder
@@ -116,7 +116,7 @@ def _factors(numbers: _Numbers, nodes: list[Node]) -> list[Node]:
         factor = Node("", numbers.position)
         length = numbers.integer("the length of a scope", 0, MAX_PARENTS + 1)
         scope = [nodes[numbers.integer("a variable", 0, last)] for _ in range(length)]
-        factor.kind, factor.parents_place = FACTOR, factor.place
+        factor.parents_place = factor.place
         factor.parents = tuple([node.name for node in scope])
         factors.append(factor)
         shapes.append([len(node.states) for node in scope])

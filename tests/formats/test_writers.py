@@ -147,8 +147,13 @@ def test_many_causes_are_never_expanded():
     for format in ("yaml", "xdsl"):
         answer = bnq.Engine(round_trip(network, format)).query("P(E=off)")
         assert answer.to_dict()["p"] == pytest.approx(0.995**200)
-    with pytest.raises(bnq.FileError, match="noisy-MAX of E"):
+    with pytest.raises(bnq.FileError, match="full tables for E would"):
         bnq.dumps(network, "net")
+    fewer = effect._replace(
+        parents=effect.parents[:18], noisy_max=noisy._replace(effects=noisy.effects[:18])
+    )
+    with pytest.raises(bnq.FileError, match="full tables for E0, E1"):
+        bnq.dumps(Network([*causes, *[fewer._replace(name=f"E{n}") for n in range(50)]]), "bif")
 
 
 def test_yaml_is_written_as_a_person_would():

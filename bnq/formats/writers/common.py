@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from bnq.errors import BnqWarning, FileError, listing
-from bnq.formats.limits import MAX_EXPANDED
+from bnq.formats.limits import MAX_EXPANDED, MAX_PARENTS
 from bnq.model.network import Network
 from bnq.model.parts import Floats, NoisyMax, Utility, Variable
 from bnq.text import printable
@@ -41,26 +41,28 @@ def require_only_chance(network: Network, format: str) -> None:
         )
 
 
-def with_tables(variables: Iterable[Variable], format: str) -> list[Variable]:
+def with_tables(variables: Sequence[Variable], format: str) -> list[Variable]:
     """The variables, with a full table in place of each noisy-MAX."""
-    variables = list(variables)
-    noisy = [variable.name for variable in variables if variable.noisy_max]
-    variables = [expanded(variable, format) for variable in variables]
-    if noisy:
-        note(f"{format} has no noisy-MAX, so full tables were written for {listing(noisy)}.")
-    return variables
+    noisy = {variable.name: variable.noisy_max for variable in variables if variable.noisy_max}
+    return expanded(variables, noisy, f"{format} has no noisy-MAX")
 
 
-def expanded(variable: Variable, format: str) -> Variable:
-    noisy = variable.noisy_max
-    if noisy is None:
-        return variable
-    if len(noisy.effects) > 30 or len(noisy.leak) * prod(map(len, noisy.effects)) > MAX_EXPANDED:
+def expanded(
+    variables: Sequence[Variable], noisy: dict[str, NoisyMax], reason: str
+) -> list[Variable]:
+    """The variables, with full tables for those in `noisy`."""
+    shapes = [[*map(len, its.effects), len(its.leak)] for its in noisy.values()]
+    if any(len(shape) > MAX_PARENTS for shape in shapes) or sum(map(prod, shapes)) > MAX_EXPANDED:
         raise FileError(
-            f"{format} cannot hold the noisy-MAX of {variable.name}, and a full table would have "
-            f"more than {MAX_EXPANDED:,} numbers. Write yaml."
+            f"{reason}, and full tables for {listing(noisy)} would have more than "
+            f"{MAX_EXPANDED:,} numbers. Write yaml."
         )
-    return variable._replace(table=_full_table(noisy), noisy_max=None)
+    if noisy:
+        note(f"{reason}, so full tables were written for {listing(noisy)}.")
+    return [
+        v._replace(table=_full_table(noisy[v.name]), noisy_max=None) if v.name in noisy else v
+        for v in variables
+    ]
 
 
 def _full_table(noisy: NoisyMax) -> Floats:

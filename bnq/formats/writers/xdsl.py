@@ -59,19 +59,14 @@ def _idle_states(effect: Floats, absent: int) -> list[int]:
 
 def _with_absent_causes(network: Network) -> list[Variable]:
     """GeNIe's noisy-MAX needs a state without effect in every cause. Others get a full table."""
-    variables, changed = [], []
-    for variable in network.variables:
-        noisy = variable.noisy_max
-        if noisy and not all(_idle_states(effect, noisy.absent) for effect in noisy.effects):
-            variable = expanded(variable, "XDSL")
-            changed.append(variable.name)
-        variables.append(variable)
-    if changed:
-        note(
-            "XDSL's noisy-MAX needs a state without effect in each cause, "
-            f"so full tables were written for {listing(changed)}."
-        )
-    return variables
+    unfit = {
+        variable.name: noisy
+        for variable in network.variables
+        if (noisy := variable.noisy_max)
+        and not all(_idle_states(effect, noisy.absent) for effect in noisy.effects)
+    }
+    reason = "XDSL's noisy-MAX needs a state without effect in each cause"
+    return expanded(network.variables, unfit, reason)
 
 
 def _strongest_first(
