@@ -5,7 +5,8 @@ from __future__ import annotations
 from random import Random
 
 from bnq.exact.minfill import MOST_VARIABLES, entries_of, variable_bits
-from bnq.exact.plan import Pace, Plan, Tree
+from bnq.exact.ordering import depth_first
+from bnq.exact.plan import Pace, Plan
 
 _SECONDS_PER_MOVE = 0.8e-6
 _STAGES = 40
@@ -31,7 +32,7 @@ def annealed(plan: Plan, pace: Pace, random: Random, seconds: float) -> Plan:
         tree.shake(costs, random, temperature, moves * _STAGES // stages)
         costs = tree.costs()
         if sum(costs) < least:
-            least, best = sum(costs), tree.steps()
+            least, best = sum(costs), depth_first(tree.left, tree.right, plan.leaf_count)
     return plan if best is None else plan.rebuilt(tree=best)
 
 
@@ -84,16 +85,3 @@ class _MutableTree:
             if after <= before or (after + floor) * (chance % 1) ** temperature < before + floor:
                 left[child], right[child], masks[child] = x, z, new
                 left[node], right[node] = child, y
-
-    def steps(self) -> Tree:
-        """Depth first, so that few results wait for their step at any time."""
-        nodes, stack = [], [len(self.masks) - 1]
-        while stack:
-            node = stack.pop()
-            if node >= self.leaf_count:
-                nodes.append(node)
-                stack += self.left[node], self.right[node]
-        nodes.reverse()
-        number = {node: position for position, node in enumerate(nodes, self.leaf_count)}
-        pairs = [(self.left[node], self.right[node]) for node in nodes]
-        return [(number.get(left, left), number.get(right, right)) for left, right in pairs]

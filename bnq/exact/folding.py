@@ -17,7 +17,7 @@ from bnq.runtime.budget import Budget
 
 _MOST_WITH_FINDINGS = 1 << 15  # entries of a table that has axes for findings
 _MOST_WITHOUT = 1 << 18
-_MOST_IN_ALL = 1 << 21
+_MOST_IN_ALL = 1 << 20
 
 
 def folded(binding: Binding, evidence: Evidence, budget: Budget) -> Binding:

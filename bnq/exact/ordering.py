@@ -85,6 +85,19 @@ def tree_from_order(scopes: Sequence[Sequence[int]], order: Sequence[int]) -> Tr
     return tree
 
 
+def depth_first(left: Sequence[int], right: Sequence[int], leaf_count: int) -> Tree:
+    """The tree with these children, ordered so that few results wait for their step at a time."""
+    nodes, stack = [], [len(left) - 1]
+    while stack:
+        node = stack.pop()
+        if node >= leaf_count:
+            nodes.append(node)
+            stack += left[node], right[node]
+    nodes.reverse()
+    number = {node: position for position, node in enumerate(nodes, leaf_count)}
+    return [(number.get(left[n], left[n]), number.get(right[n], right[n])) for n in nodes]
+
+
 def as_numbered(scopes: Iterable[Sequence[int]], keep: Scope) -> list[int]:
     """Take the tables by their lowest variable, and remove each variable after its last table.
 

@@ -62,8 +62,17 @@ class Run:
 
     def up(self, keep_results: bool = False) -> Scaled:
         """The product of all tables, summed over every variable but the plan's `keep`."""
+        plan = self.plan
+        for stretch in plan.stretches:
+            self._climb(stretch, plan.kept_below(stretch, keep_results))
+        if self.spans[-1] > MAX_SPAN:
+            self._rescale(len(self.values) - 1)
+        root = self.values[-1].transpose(list(map(plan.scopes[-1].index, plan.keep)))
+        return Scaled(root, self.power, self.arithmetic.logarithmic)
+
+    def _climb(self, stretch: range, kept_below: int) -> None:
         plan, values, spans, matmul = self.plan, self.values, self.spans, self.arithmetic.matmul
-        for step in plan.steps:
+        for step in plan.steps[stretch.start : stretch.stop]:
             left, right, left_axes, left_shape, right_axes, right_shape, shape, _, growth, large = (
                 step
             )
@@ -85,12 +94,20 @@ class Run:
                 ).reshape(shape)
             values.append(result)
             spans.append(span)
-            if not keep_results:
-                values[left] = values[right] = None
-        if spans[-1] > MAX_SPAN:
-            self._rescale(len(values) - 1)
-        root = values[-1].transpose(list(map(plan.scopes[-1].index, plan.keep)))
-        return Scaled(root, self.power, self.arithmetic.logarithmic)
+            if left >= kept_below:
+                values[left] = None
+            if right >= kept_below:
+                values[right] = None
+
+    def _descent(self) -> Iterator[Step]:
+        """The steps from the root down, each with its operands at hand."""
+        plan = self.plan
+        for stretch in reversed(plan.stretches):
+            if stretch is not plan.stretches[-1]:
+                first = plan.leaf_count + stretch.start
+                del self.values[first:], self.spans[first:]
+                self._climb(stretch, len(plan.scopes))
+            yield from reversed(plan.steps[stretch.start : stretch.stop])
 
     def marginals(self) -> dict[int, Floats]:
         """After `up`: for each summed variable, a vector in proportion to its marginal."""
@@ -133,7 +150,7 @@ class Run:
         plan, values, spans, matmul = self.plan, self.values, self.spans, self.arithmetic.matmul
         first_result, scopes = plan.leaf_count, plan.scopes
         gradients = {len(values) - 1: self._root_gradient(seed)}
-        for step in reversed(plan.steps):
+        for step in self._descent():
             result = len(values) - 1
             values.pop()
             above, span = gradients.pop(result)
@@ -167,6 +184,7 @@ class Run:
                 if side == witness or side in leaves:
                     yield step, side, own, gradient
             values[left] = values[right] = None
+            del a, b, own, other, above
             if large:
                 self._after(step)
 

@@ -80,6 +80,7 @@ class Plan:
         self.large_steps = 0
         self.is_hopeless = False
         self._compile(most_entries)
+        self.stretches = [range(len(self.steps))]  # see `checkpoints`
 
     def _compile(self, most_entries: float) -> None:
         scopes, sizes = self.scopes, self.sizes
@@ -149,18 +150,30 @@ class Plan:
         """The most bytes that results take at one time."""
         if self.is_hopeless:
             return 8 * min(self.entries, _COUNTLESS)
-        size = self.result_sizes
+        size, first = self.result_sizes, self.leaf_count
         live = peak = 0
-        for result, (left, right) in enumerate(self.tree, self.leaf_count):
-            live += size[result]
-            peak = max(peak, live)
-            if not pace.keeps_results:
-                live -= size[left] + size[right]
-        if pace is UP_AND_DOWN:
-            for result, (left, right) in reversed(list(enumerate(self.tree, self.leaf_count))):
+        for stretch in self.stretches:
+            kept = self.kept_below(stretch, pace.keeps_results)
+            for step in stretch:
+                live += size[first + step]
+                peak = max(peak, live)
+                live -= sum([size[operand] for operand in self.tree[step] if operand >= kept])
+        for stretch in reversed(self.stretches) if pace is UP_AND_DOWN else ():
+            # A result's derivative takes its place. One that is made again stands beside it.
+            again = {first + step for step in stretch if stretch is not self.stretches[-1]}
+            live += sum(map(size.__getitem__, again))
+            for step in reversed(stretch):
+                left, right = self.tree[step]
                 peak = max(peak, live + size[left] + size[right])
-                live -= size[result]
+                again -= {left, right}
+                live -= size[first + step] * (1 + (first + step in again))
         return 8 * min(peak, _COUNTLESS)
+
+    def kept_below(self, stretch: range, keep_results: bool) -> int:
+        """On the way up through a stretch, arrays numbered below this outlive their use."""
+        if not keep_results:
+            return 0
+        return self.leaf_count + (stretch.stop if stretch is self.stretches[-1] else stretch.start)
 
     @cached_property
     def result_sizes(self) -> list[int]:

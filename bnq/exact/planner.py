@@ -55,9 +55,10 @@ def too_costly(plan: Plan, pace: Pace, budget: Budget) -> BudgetError:
     remedies = ["Observe more variables or ask about fewer"]
     if seconds < 1e6:
         remedies.append(f"raise {' and '.join(option for option, is_over in over if is_over)}")
+    sliced = "Slices that fit would take too long. " if seconds <= budget.seconds else ""
     return BudgetError(
         f"The best exact plan found needs {'over' if plan.is_hopeless else 'about'} "
         f"{format_seconds(seconds)} and {format_bytes(memory)}, and the budget is "
         f"{format_seconds(budget.seconds)} and {format_bytes(budget.memory)}. "
-        f"{', or '.join(remedies)}. --method guided estimates probabilities within any memory."
+        f"{sliced}{', or '.join(remedies)}. --method guided estimates probabilities within any memory."
     )

@@ -10,7 +10,8 @@ from random import Random
 from typing import NamedTuple, TypeVar
 
 from bnq.exact.annealing import annealed
-from bnq.exact.plan import Pace, Plan
+from bnq.exact.checkpoints import with_checkpoints
+from bnq.exact.plan import UP_AND_DOWN, Pace, Plan
 from bnq.exact.planner import too_costly
 from bnq.exact.traceback import States
 from bnq.exact.work import Work
@@ -36,11 +37,13 @@ class Slices(NamedTuple):
 
 def sliced_to_fit(whole: Plan, pace: Pace, budget: Budget) -> Slices:
     """Slices that each fit in memory, or the refusal if they would take too long."""
-    slices, random = Slices(whole, {}), Random(0)
+    slices, random, room = Slices(whole, {}), Random(0), int(_HEADROOM * budget.memory)
     while (seconds := slices.number * slices.plan.seconds(pace)) <= budget.seconds:
         plan = slices.plan
-        if plan.fits(pace, int(_HEADROOM * budget.memory)):
+        if plan.fits(pace, room):
             return slices
+        if pace is UP_AND_DOWN and (thrifty := with_checkpoints(plan)).fits(pace, room):
+            return slices._replace(plan=thrifty)
         node = _best_to_fix(plan, pace)
         if node is None:
             break

@@ -22,6 +22,7 @@ from bnq.runtime.budget import Budget, Deadline
 
 Kept = TypeVar("Kept")
 _MOST_KEPT = 128
+_MOST_KEPT_STEPS = 300_000  # of all kept plans together, at about 1 kB each
 _USES_BEFORE_FOLDING = 2
 _SECONDS_WORTH_SPLITTING = 2.0
 
@@ -42,7 +43,8 @@ class Solver:
         """What `make` gave for this key before, if that is still remembered."""
         found: Kept | None = self._kept.get(key)
         if found is None:
-            if len(self._kept) >= _MOST_KEPT:
+            room = min(_MOST_KEPT, 2 + _MOST_KEPT_STEPS // len(self.network.graph.scopes))
+            if len(self._kept) >= room:
                 self._kept.pop(next(iter(self._kept)), None)
             found = self._kept[key] = make()
         return found

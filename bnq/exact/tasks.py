@@ -112,8 +112,9 @@ def _work(problem: Problem, plan: Plan, budget: Budget) -> Work:
 def _watcher(plan: Plan, pace: Pace, budget: Budget) -> Callable[[Step], None]:
     """Reports progress after each large step, and stops a run that outlasts its prediction."""
     deadline, done = Deadline(budget.seconds), 0
-    passes = 2 if pace is UP_AND_DOWN else 1
-    whole = passes * sum(_entries(step) for step in plan.steps if step.is_large)
+    again = plan.steps[: plan.stretches[-1].start]
+    steps = plan.steps * (2 if pace is UP_AND_DOWN else 1) + again
+    whole = sum(_entries(step) for step in steps if step.is_large)
 
     def after(step: Step) -> None:
         nonlocal done

@@ -19,7 +19,7 @@ from bnq.exact import (
     tiles,
     tiny,
 )
-from bnq.exact.plan import Plan
+from bnq.exact.plan import UP_AND_DOWN, Plan
 from tests.generators import random_findings, random_markov_network, random_network, seeds
 
 NETWORKS = {
@@ -35,7 +35,18 @@ def fits_once_sliced(plan, pace, memory):
     return len(fixed) == 2 or slicing._best_to_fix(plan, pace) is None
 
 
+def fits_in_stretches(plan, pace, memory):
+    return len(plan.stretches) > 1 or pace is not UP_AND_DOWN or len(plan.steps) < 4
+
+
+def in_stretches(plan):
+    plan = plan.rebuilt()
+    plan.stretches = [range(1), range(1, 3), range(3, len(plan.steps))]
+    return plan
+
+
 PATHS = {
+    "checkpoints": [(Plan, "fits", fits_in_stretches), (slicing, "with_checkpoints", in_stretches)],
     "tiny": [(tiny, "MOST_WORK", tiny.MOST_WORK)],
     "planned": [],
     "split": [(solver, "_SECONDS_WORTH_SPLITTING", 0), (splitting, "_SETUP_SECONDS_PER_TABLE", -1)],

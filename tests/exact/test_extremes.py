@@ -85,7 +85,7 @@ def test_little_memory_costs_time_and_not_the_answer(query):
     reports = []
     engine = Engine(network, memory="1MiB", progress=lambda *report: reports.append(report))
     answer = engine.query(query, evidence, top=2)
-    assert ("Eliminating", 2) in [report[:2] for report in reports]
+    assert ("Eliminating", 2) in [report[:2] for report in reports]  # a second slice
     if query == "MPE()":
         assert [a.assignment for a in answer.assignments] == [a[0] for a in wanted.assignments]
     else:
@@ -100,6 +100,14 @@ def test_the_memory_budget_holds():
         peaks.append(tracemalloc.get_traced_memory()[1] / 2**20)
         tracemalloc.stop()
     assert peaks[1] < 16 + 4 < peaks[0]  # tiles and plans take a few MiB more
+
+
+def test_a_long_network_fits_by_working_results_out_again():
+    parents = [list(range(max(0, node - 6), node, 5)) for node in range(400)]
+    network = network_from_parents(parents, size=4)
+    wanted = posteriors(Engine(network).query("P(* | V399=s0)"))
+    engine = Engine(network, memory="2MiB", timeout=10)
+    assert posteriors(engine.query("P(* | V399=s0)")) == approx(wanted)
 
 
 def test_threads_do_not_change_a_digit():
