@@ -151,7 +151,7 @@ def _fill(jobs: list[_Job], numbers: Floats) -> None:
         if node.absent is not None:
             node.values = values.reshape(rows, width)
         elif node.kind == CHANCE:
-            node.values = values.reshape([*shape, width])
+            node.values = values.reshape(*shape, width)
         else:
             with np.errstate(over="ignore"):  # validation refuses what overflows
                 node.values = values.reshape(shape) * node.weight

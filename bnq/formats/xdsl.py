@@ -14,15 +14,16 @@ _KINDS = dict.fromkeys(("cpt", "deterministic", "truthtable", "noisymax"), CHANC
 _KINDS |= {"decision": DECISION, "utility": UTILITY}
 _NUMBER = r"[0-9]++\.?[0-9]*+(?:[eE][-+]?[0-9]++)?"
 _TERM = rf"([-+])(?:({_NUMBER})\*)?([^\W\d]\w*+)(?:\*({_NUMBER}))?"
-# These four lines say how a node looks, and are a third of the parser's work.
-_LOOKS = re.compile(
-    r"</name>(?:\n[ \t]*+<(?:interior|outline|font) [^\n]*+(?<=/>)){3}"
-    r"\n[ \t]*+<position>[-0-9 ]*+</position>"
+# A node's seven lines of display are half of the parser's work, and often hold no text of use.
+_IDLE_DISPLAY = re.compile(
+    r'<node id="([^"]*+)">\n[ \t]*+<name>\1</name>'
+    r"(?:\n[ \t]*+<(?:interior|outline|font) [^\n]*+(?<=/>)){3}"
+    r"\n[ \t]*+<position>[-0-9 ]*+</position>\n[ \t]*+</node>"
 )
 
 
 def read(text: str, draft: Draft) -> None:
-    root = parse(_LOOKS.sub("</name>\n\n\n\n", text), draft)
+    root = parse(_IDLE_DISPLAY.sub("\n" * 6, text), draft)
     elements = [element for nodes in root.findall("nodes") for element in nodes]
     plates = root.findall("dynamic") or [node for node in elements if node.get("dynamic")]
     if plates:

@@ -12,7 +12,7 @@ import bnq
 from bnq.formats import numbers, yaml_events, yaml_plain
 from bnq.formats.draft import Draft
 from bnq.formats.yaml_tree import Rows
-from tests.formats.samples import sample
+from tests.formats.samples import refusal, sample
 from tests.formats.test_problems import mutated
 
 decimals = st.one_of(
@@ -60,6 +60,11 @@ def test_long_decimals_are_rounded_as_float_rounds_them():
 def test_what_is_no_decimal_is_refused(padding, word):
     assert numbers.convert([padding + word, "1"]) is None
     assert numbers.number_fault(word)
+
+
+def test_skipping_the_display_of_xdsl_keeps_every_line():
+    text = bnq.dumps(bnq.load("asia"), "xdsl").replace("</smile>", "</frown>")
+    assert f"line {text.count(chr(10))}:" in refusal(text)
 
 
 def unpacked(value):
