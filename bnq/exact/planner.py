@@ -60,5 +60,6 @@ def too_costly(plan: Plan, pace: Pace, budget: Budget) -> BudgetError:
         f"The best exact plan found needs {'over' if plan.is_hopeless else 'about'} "
         f"{format_seconds(seconds)} and {format_bytes(memory)}, and the budget is "
         f"{format_seconds(budget.seconds)} and {format_bytes(budget.memory)}. "
-        f"{sliced}{', or '.join(remedies)}. --method guided estimates probabilities within any memory."
+        f"{sliced}{', or '.join(remedies)}. "
+        "For an estimate, try --method guided."
     )
