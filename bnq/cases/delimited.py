@@ -25,7 +25,7 @@ from bnq.errors import FileError
 if TYPE_CHECKING:
     from bnq.cases.opening import Text
 
-_PART_BYTES, _PART_BYTES_PER_COLUMN, _MOST_PART_BYTES = 1 << 22, 1 << 15, 1 << 25
+_PART_BYTES, _PART_BYTES_PER_COLUMN, _MOST_PART_BYTES = 1 << 22, 1 << 15, 1 << 24
 _CODED = pa.dictionary(pa.int32(), pa.string())
 
 

@@ -10,6 +10,7 @@ import re
 import sys
 import zlib
 from collections.abc import Callable, Iterator
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from bnq.model.network import Network
 
 _FIRST_BYTES = 1 << 22
 _LONGEST_ROW = 1 << 26
+_SMALL_PIECES = 6  # share a small file among the threads; larger ones then make them wait less
 
 
 class Text:
@@ -41,7 +43,9 @@ class Text:
     ) -> Iterator[tuple[bytes, int, int]]:
         """Whole rows, about `size` bytes at a time, with their first line and the bytes read."""
         data, done = start, 0
-        while True:
+        for number in count():
+            if number == _SMALL_PIECES:
+                size *= 2
             more = self._read(max(size - len(data), 1))
             data += more
             end = rows_end(data) if more else len(data)

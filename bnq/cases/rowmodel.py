@@ -92,7 +92,7 @@ class RowModel:
 
     def seconds_per_row(self, cells: Integers) -> float:
         if self._is_all_heavy:
-            return 5 * _QUERY
+            return _QUERY
         bound = self._plan(cells)
         return max(bound[0].seconds_per_row, _QUERY * self._is_heavy(bound))
 
@@ -124,6 +124,7 @@ class RowModel:
         if singly and self._is_all_heavy:
             yield from _one_by_one(singly, cells, range(cells.shape[1]))
             return
+        room = min(_RUN_BYTES, self._memory / 4)
         for group in self._alike(cells, hidden):
             plan, _ = bound = self._plan(
                 cells if len(group) == cells.shape[1] else cells.take(group, 1), hidden
@@ -132,24 +133,22 @@ class RowModel:
                 yield from _one_by_one(singly, cells, group)
                 continue
             row_bytes = plan.whole_row + plan.widest_row if goes_down else 2 * plan.widest_row
-            room = min(_RUN_BYTES, self._memory / 4)
             speedy = _STEP_SECONDS * len(plan.item_bytes) / plan.seconds_per_row
             most = max(1, min(speedy * (4 if plan.sparse else 1), room / 2 / row_bytes))
-            pending = [(group[part], bound) for part in _shares(len(group), len(group) / most)]
+            pending = [group[part] for part in _shares(len(group), len(group) / most)]
             while pending:
-                rows, bound = pending.pop()
+                rows = pending.pop()
                 try:
-                    if bound[0] is plan and row_bytes + plan.table_bytes > self._memory:
+                    if row_bytes + plan.table_bytes > self._memory:
                         raise TooManyItemsError
                     yield self._run(cells, rows, bound, task, room)
                 except TooManyItemsError:
                     if len(rows) > 1:
-                        pending += [(half, bound) for half in np.array_split(rows, 2)]
+                        pending += np.array_split(rows, 2)
                     elif singly:
                         yield from _one_by_one(singly, cells, rows)
                     else:
-                        alone = self._alone(cells[:, rows])
-                        yield self._run(cells, rows, alone, task, inf)
+                        yield self._run(cells, rows, self._alone(cells[:, rows]), task, inf)
 
     def _alone(self, cells: Integers) -> Bound:
         """The plan for one row, in which just its empty cells take an axis."""

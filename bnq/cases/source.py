@@ -71,7 +71,10 @@ def _to_table(cases: Any) -> pa.Table:
         cases = {name: [row.get(name) for row in cases] for name in names}
     if hasattr(cases, "items"):
         pairs = list(cases.items())
-        if any(isinstance(v, str | bytes | Mapping | Set) or not hasattr(v, "__len__") for _, v in pairs):
+        if any(
+            isinstance(v, str | bytes | Mapping | Set) or not hasattr(v, "__len__")
+            for _, v in pairs
+        ):
             raise QueryError('Each column of the cases must be a list, as in {"A": ["a"]}.')
         if len({len(values) for _, values in pairs}) > 1:
             raise QueryError("The columns of the cases differ in length. Pad them with None.")

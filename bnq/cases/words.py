@@ -1,20 +1,23 @@
 """The commonest kind of table, short words without quotes, read without handling a string.
 
 A cell of up to eight bytes is one integer, and its hash is a slot in its column's small table.
-This takes half the time of pyarrow's reader, most of which goes on hashing each cell as text.
+An *awkward* column, with long cells or colliding hashes, is cut out as text instead. This is
+faster than pyarrow's reader, most of whose time goes on hashing each cell as text.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from bnq.cases.items import Integers
 
-_BYTES_AT_ONCE = 1 << 18  # so that the arrays stay in the cache
+_BYTES_AT_ONCE = 1 << 19  # so that the arrays stay in the cache
+_FIRST_BYTES = 1 << 14  # so that little is wasted on a table of another kind
 _SLOTS = 256
 _MIXER, _SHIFT = np.uint64(0x9E3779B97F4A7C15), np.uint64(56)
 _FREE = np.uint64(2**64 - 1)  # no UTF-8 text
@@ -32,9 +35,9 @@ def split_words(data: bytes, separator: str, is_coded: Sequence[bool]) -> list[p
     words = np.ndarray(size, "<u8", padded, strides=(1,))  # the eight bytes from each position
     tables = np.full((width, _SLOTS), _FREE)
     is_awkward = ~np.array(is_coded)
-    chunks, start = [], 0
+    slots, chunks, start = [], [], 0
     while start < size:
-        stop = padded.find(b"\n", start + _BYTES_AT_ONCE) + 1 or size
+        stop = padded.find(b"\n", start + min(_BYTES_AT_ONCE, _FIRST_BYTES + 8 * start)) + 1 or size
         bounds = _bounds(codes[start:stop], ord(separator), width)
         if bounds is None:
             return None
@@ -43,21 +46,24 @@ def split_words(data: bytes, separator: str, is_coded: Sequence[bool]) -> list[p
         keys &= _MASKS.take(lengths, mode="clip")
         is_awkward[np.flatnonzero(lengths > 8) % width] = True
         keys[:, is_awkward] = 0
-        chunks.append((_slots(keys, tables, is_awkward), starts + start, lengths))
+        slots.append(_slots(keys, tables, is_awkward))
         if is_awkward.mean() > _MOST_AWKWARD:
             return None
+        chunks.append((start, stop, _spans(bounds, start, is_awkward)))
         start = stop
-    slots = np.concatenate([chunk[0] for chunk in chunks])
+    spans = [
+        known
+        if len(known) == is_awkward.sum()  # or else a column turned out awkward further down
+        else _spans(_bounds(codes[start:stop], ord(separator), width), start, is_awkward)
+        for start, stop, known in chunks
+    ]
+    texts = (_texts(padded, its) for its in np.concatenate(spans, 1))
     columns = []
-    for column in range(width):
+    for column, its_slots in enumerate(np.concatenate(slots).T):
         if is_awkward[column]:
-            spans = (np.concatenate([chunk[i][:, column] for chunk in chunks]) for i in (1, 2))
-            texts = _texts(padded, *spans)
-            columns.append(texts.dictionary_encode() if is_coded[column] else texts)
+            columns.append(next(texts).dictionary_encode() if is_coded[column] else next(texts))
         else:
-            texts, places = _dictionary(tables[column].tobytes())
-            picks = pa.array(places.take(slots[:, column], mode="wrap"))
-            columns.append(pa.DictionaryArray.from_arrays(picks, texts, safe=False))
+            columns.append(_coded(its_slots, tables[column]))
     return columns
 
 
@@ -100,6 +106,12 @@ def _slots(keys: Integers, tables: Integers, is_awkward: Integers) -> Integers:
     return small
 
 
+def _coded(slots: Integers, table: Integers) -> pa.Array:
+    texts, places = _dictionary(table.tobytes())
+    picks = pa.array(places.take(slots, mode="wrap"))
+    return pa.DictionaryArray.from_arrays(picks, texts, safe=False)
+
+
 @lru_cache(1024)
 def _dictionary(table: bytes) -> tuple[pa.Array, Integers]:
     """The words in a column's table, and each slot's place among them."""
@@ -108,9 +120,14 @@ def _dictionary(table: bytes) -> tuple[pa.Array, Integers]:
     return pa.array(words.tolist(), pa.string()), is_used.cumsum(dtype=np.int32) - 1
 
 
-def _texts(data: bytes, starts: Integers, lengths: Integers) -> pa.Array:
+def _spans(bounds: Any, offset: int, is_awkward: Integers) -> Integers:
+    """For each awkward column and each row, where the cell starts and ends in the data."""
+    starts, lengths = (part.T[is_awkward] for part in bounds)
+    return np.stack([starts + offset, starts + offset + lengths], -1).astype(np.int32)
+
+
+def _texts(data: bytes, spans: Integers) -> pa.Array:
     """These stretches of the data. They are every other string of an array that copies nothing."""
-    bounds = np.stack([starts, starts + lengths], 1).astype(np.int32)
-    buffers = [None, pa.py_buffer(bounds), pa.py_buffer(data)]
-    every = pa.Array.from_buffers(pa.string(), bounds.size - 1, buffers)
-    return every.take(np.arange(0, bounds.size, 2))
+    buffers = [None, pa.py_buffer(np.ascontiguousarray(spans)), pa.py_buffer(data)]
+    every = pa.Array.from_buffers(pa.string(), spans.size - 1, buffers)
+    return every.take(np.arange(0, spans.size, 2))

@@ -145,7 +145,7 @@ def test_absent_effects_of_many_causes_are_as_cheap_as_in_a_query():
 
 def test_a_fill_that_links_too_many_cells_is_refused():
     network = network_from_parents([[], *[[0]] * 500])
-    with pytest.raises(bnq.BudgetError, match="One case cannot be filled.*--memory"):
+    with pytest.raises(bnq.BudgetError, match=r"One case cannot be filled.*--memory"):
         Engine(network).score({f"V{n}": [None] for n in range(1, 501)}, fill=True)
 
 
