@@ -3,7 +3,8 @@
 import re
 
 _CONTROL = "[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
-_FORMULA = r"'*(?:[=@\t\r]|[-+](?![0-9]*\.?[0-9]+(?:[eE][-+]?[0-9]+)?\Z))"
+# A sign starts a formula unless it stands alone or before a plain number.
+_FORMULA = r"'*(?:[=@\t\r]|[-+](?!(?:[0-9.,]+(?:[eE][-+]?[0-9]+)?%?|inf|)\Z))"
 
 
 def printable(text: str) -> str:

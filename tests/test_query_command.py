@@ -10,6 +10,7 @@ import pytest
 from pytest import approx
 
 from bnq.render.numbers import probability
+from bnq.text import spreadsheet_text
 
 BNQ = [sys.executable, "-m", "bnq"]
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
@@ -87,6 +88,16 @@ def test_names_stay_text(bnq_cli):
         bnq_cli("query", "-", "--format", "csv", stdin=ODD_NAMES).stdout.split("\n")
     )
     assert [row["state"] for row in rows] == ["'=1+1", "\x1b[2J", "-5"]
+
+
+@pytest.mark.parametrize("cell", ["-", "-1,5", "+3e-2", "-5%", "-inf", "'plain", "a=b"])
+def test_harmless_cells_stay_as_they_are(cell):
+    assert spreadsheet_text(cell) == cell
+
+
+@pytest.mark.parametrize("cell", ["=A1", "@SUM(A1)", "-1+1", "+cmd", "\t=1", "'=1"])
+def test_formulas_are_guarded(cell):
+    assert spreadsheet_text(cell) == "'" + cell
 
 
 def test_long_names_fold_and_numbers_stay_whole(bnq_cli):

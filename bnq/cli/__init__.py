@@ -70,7 +70,7 @@ class _Commands(click.Group):
                     f"{error.filename or 'Input or output failed'}: {error.strerror}."
                 )
         report_error(failure)
-        ctx.exit(failure.exit_code)
+        raise click.exceptions.Exit(failure.exit_code)
 
 
 @click.group(

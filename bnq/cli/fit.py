@@ -46,10 +46,12 @@ def fit(
       bnq fit days.csv --naive-bayes Rain -o classifier.yaml
     """
     from bnq.cases import fitting
+    from bnq.formats import writer_name
 
     if (network is None) == (options["naive_bayes"] is None):
         raise click.UsageError("Give either --network NETWORK or --naive-bayes COLUMN.")
     if network == cases == "-":
         raise click.UsageError("The network and the cases cannot both come from stdin.")
+    to = writer_name(to, output)  # refused now, not after a long fit
     fitted = fitting.fit(cases, network, **options | budget_arguments(options))
     write_network(fitted, output, to)

@@ -9,6 +9,8 @@ from math import log, prod
 from random import Random
 from typing import NamedTuple, TypeVar
 
+import numpy as np
+
 from bnq.exact.annealing import annealed
 from bnq.exact.checkpoints import with_checkpoints
 from bnq.exact.plan import UP_AND_DOWN, Pace, Plan
@@ -61,7 +63,9 @@ def run_slices(
 ) -> Iterator[tuple[States, Result]]:
     """Each slice's fixed states and result, in a fixed order."""
     at_once = max(1, min(budget.threads, budget.memory // (1 + slices.plan.memory(pace))))
-    shared = job, work._replace(plan=slices.plan, threads=budget.threads // at_once)
+    # Pickling for a cluster makes tables contiguous, and their layout decides the last digit.
+    tables = [np.array(table, order="C") for table in work.tables]
+    shared = job, work._replace(plan=slices.plan, tables=tables, threads=budget.threads // at_once)
     every = (
         dict(zip(slices.fixed, states)) for states in product(*map(range, slices.fixed.values()))
     )

@@ -69,11 +69,19 @@ def load_evidence(path: Source, network: Network, *, encoding: str | None = None
     return read_evidence(to_text(read_bytes(path), name, encoding), name, network)
 
 
+def writer_name(format: str | None, path: Source | None = None) -> str:
+    """The format that is asked for, or else the one that the path's extension names."""
+    suffix = os.path.splitext(os.fspath(path or "").lower().removesuffix(".gz"))[1][1:]
+    wanted = (format or suffix or "yaml").lower()
+    name = _SUFFIXES.get(wanted, wanted)
+    if name not in _WRITERS:
+        raise FileError(f"bnq cannot write the format {wanted!r}. Choose from {listing(_WRITERS)}.")
+    return name
+
+
 def dumps(network: Network, format: str = "yaml") -> str:
     """The network as text. A `BnqWarning` tells of anything that the format made it change."""
-    name = _SUFFIXES.get(format.lower(), format.lower())
-    if name not in _WRITERS:
-        raise FileError(f"bnq cannot write the format {format!r}. Choose from {listing(_WRITERS)}.")
+    name = writer_name(format)
     return "\n".join([*import_module(f"bnq.formats.writers.{name}").write(network), ""])
 
 
@@ -81,10 +89,8 @@ def save(network: Network, path: Source, format: str | None = None) -> None:
     """Write the network, by default in the format that the path's extension names (.gz too)."""
     from bnq.files import atomic_write
 
-    name = os.fspath(path).lower()
-    suffix = os.path.splitext(name.removesuffix(".gz"))[1][1:]
-    data = dumps(network, format or suffix or "yaml").encode()
-    if name.endswith(".gz"):
+    data = dumps(network, writer_name(format, path)).encode()
+    if os.fspath(path).lower().endswith(".gz"):
         import gzip
 
         data = gzip.compress(data, compresslevel=6, mtime=0)

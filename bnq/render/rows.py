@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 _SEPARATORS = {"csv": ",", "tsv": "\t"}
 _MOST_COMBINATIONS = 4096
+_FEW_VALUES = 8  # Python spells this many sooner than the array functions start
 _LONGEST_GLIMPSE = 30
 _CELLS_AT_ONCE = 1 << 21
 _PARQUET_GROUP_BYTES = 16 << 20
@@ -68,7 +69,7 @@ def write_rows(
     if style.separator is not None:
         titles = [_spelt(name, style) for name in schema.names]
         header = (style.separator.join(titles) + "\n").encode()
-    step = max(256, _CELLS_AT_ONCE // len(schema))
+    step = max(512, _CELLS_AT_ONCE // len(schema))
     parts = (b.slice(start, step) for b in batches for start in range(0, b.num_rows, step))
     for text in map_blocks(_lines, style, parts, Budget(jobs=threads)):
         stream.write(header)
@@ -106,7 +107,7 @@ def _pieces(style: _Style, batch: pa.RecordBatch) -> Iterator[Any]:
         if size > most:
             yield from (before, _cells(column, style))
             continue
-        texts = [*_cells(column.dictionary, style).to_pylist(), style.null][:size]
+        texts = [*_spellings(column.dictionary, style), style.null][:size]
         codes = column.indices.cast(pa.int16(), safe=False)
         own = (codes.fill_null(size - 1) if codes.null_count else codes).to_numpy()
         picks = picks * size + own if fused else own
@@ -114,6 +115,14 @@ def _pieces(style: _Style, batch: pa.RecordBatch) -> Iterator[Any]:
         count *= size
     if fused:
         yield _combinations(tuple(fused)).take(picks)
+
+
+def _spellings(dictionary: pa.Array, style: _Style) -> list[str]:
+    if len(dictionary) <= _FEW_VALUES and dictionary.type == pa.string():
+        return [
+            style.null if text is None else _spelt(text, style) for text in dictionary.to_pylist()
+        ]
+    return list(_cells(dictionary, style).to_pylist())
 
 
 @lru_cache(64)
@@ -237,12 +246,8 @@ def print_first_rows(console: Console, head: pa.Table, count: int, pinned: int =
 
 def _glimpse(value: object) -> str:
     if isinstance(value, float):
-        return (
-            probability(value)
-            if 0 <= value <= 1
-            else f"{value:.4f}"
-            if 0.001 <= abs(value) < 1e9
-            else f"{value:.2e}"
-        )
+        if 0 <= value <= 1:
+            return probability(value)
+        return f"{value:.4f}" if 0.001 <= abs(value) < 1e9 else f"{value:.2e}"
     text = "" if value is None else str(value)
     return text if len(text) <= _LONGEST_GLIMPSE else text[: _LONGEST_GLIMPSE - 3] + "..."

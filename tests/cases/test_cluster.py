@@ -54,9 +54,7 @@ def test_the_slices_of_a_query_give_what_threads_give(address, query, monkeypatc
     engines = (bnq.Engine(network, memory="1MiB", scheduler=s) for s in (None, address))
     here, there = (engine.query(query, {"V80": "s0"}).to_dict() for engine in engines)
     assert sent
-    for name, posterior in here.pop("marginals", {}).items():
-        assert there["marginals"][name] == pytest.approx(posterior, rel=1e-12)
-    assert there.items() >= here.items()
+    assert there == here
 
 
 def test_rows_that_are_queries_of_their_own_give_what_threads_give(address):
