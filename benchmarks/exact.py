@@ -40,7 +40,9 @@ def apart(peer, *arguments):
             return pool.apply_async(peer, arguments).get(PEER_SECONDS)
         except multiprocessing.TimeoutError:
             return f"over {PEER_SECONDS} s", None
-        except MemoryError:
+        except Exception as error:
+            if not isinstance(error, MemoryError) and "bad_alloc" not in str(error):
+                raise
             return f"over {PEER_MEMORY >> 30} GiB", None
 
 

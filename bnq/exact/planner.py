@@ -8,8 +8,8 @@ from bnq.exact.plan import UP, Pace, Plan
 from bnq.exact.problem import Shape
 from bnq.runtime.budget import Budget, format_bytes, format_seconds
 
-# Below this much arithmetic per table, no effort to improve a plan is repaid.
-_LIGHT_SECONDS_PER_LEAF = 45e-6
+# Simplifying and planning again take about this long per table, so less arithmetic repays neither.
+_LIGHT_SECONDS_PER_LEAF = 26e-6
 
 
 def is_light(shape: Shape, pace: Pace, budget: Budget, runs: float = 1) -> bool:
