@@ -45,16 +45,16 @@ def smallest_first(scopes: Iterable[Sequence[int]], sizes: Sequence[int], keep: 
             return order + [other for other in neighbours if other not in keep]
         weight[node] = -1
         for other in near:
-            around = neighbours[other]
+            around, cost = neighbours[other], weight[other] - bits[node]
             around.remove(node)
-            weight[other] -= bits[node]
-            if len(near) > 1:
-                gained = near - around
+            gained = near - around
+            if len(gained) > 1:
                 gained.remove(other)
                 around |= gained
-                weight[other] += sum(map(bits_of, gained))
+                cost += sum(map(bits_of, gained))
+            weight[other] = cost
             if other not in keep:
-                heappush(heap, (weight[other], other))
+                heappush(heap, (cost, other))
     return order
 
 

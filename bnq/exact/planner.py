@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bnq.errors import BudgetError
 from bnq.exact.ordering import as_numbered, smallest_first, sweep
-from bnq.exact.plan import UP, Pace, Plan
+from bnq.exact.plan import UP, UP_AND_TRACEBACK, Pace, Plan
 from bnq.exact.problem import Shape
 from bnq.runtime.budget import Budget, format_bytes, format_seconds
 
@@ -16,6 +16,8 @@ def is_light(shape: Shape, pace: Pace, budget: Budget, runs: float = 1) -> bool:
     """Whether the first greedy plan is as good as any for this many runs."""
     plan = shape.quick_plan
     worth = plan.arithmetic_seconds(pace) * runs
+    if pace is UP_AND_TRACEBACK:
+        worth /= 2  # measured: a second plan saves about half as much of a maximum's time
     return worth < _LIGHT_SECONDS_PER_LEAF * plan.leaf_count and plan.fits(pace, budget.memory)
 
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from bnq.exact.arithmetic import Scaled
 from bnq.exact.problem import Problem, Shape, wide_product
-from bnq.model.parts import Scope
+from bnq.model.parts import Floats, Scope
 
 Indices = np.ndarray[tuple[int, ...], np.dtype[np.intp]]
 
@@ -90,8 +90,7 @@ class _Product:
         waiting = self.waiting
         while waiting:
             for factor in list(waiting):
-                if not self.tables[factor].all():
-                    self._use_zeros(factor)
+                self._use_zeros(factor)
                 del waiting[factor]
         for factor in range(len(self.scopes)):
             self._drop_constant_axes(factor)
@@ -124,15 +123,21 @@ class _Product:
         return problem, Origins(old.shape, stand_in, self.states)
 
     def _use_zeros(self, factor: int) -> None:
-        scope, possible = self.scopes[factor], self.tables[factor] > 0
-        if not possible.any():
+        # On small arrays `count_nonzero` takes a fifth of the time of `any` or `all`.
+        scope, possible = self.scopes[factor], self.tables[factor].astype(bool)
+        count = np.count_nonzero(possible)
+        if count == possible.size:
+            return
+        if not count:
             raise _ContradictionError
+        zeros = possible.size - count
         for node, size in zip(scope, possible.shape):
             rows = possible.reshape(size, -1)
-            supported = rows.any(1)
             possible = rows.T  # brings the next variable to the front
-            if not supported.all():
-                self._restrict(node, np.flatnonzero(supported))
+            if zeros * size >= rows.size:
+                (supported,) = np.logical_or.reduce(rows, 1).nonzero()
+                if len(supported) < size:
+                    self._restrict(node, supported)
         while self._merge_a_pair(factor):
             pass
 
@@ -150,13 +155,16 @@ class _Product:
 
     def _merge_a_pair(self, factor: int) -> bool:
         scope, table, keep = self.scopes[factor], self.tables[factor], self.problem.shape.keep
-        count = np.count_nonzero(table)
+        shape, count = table.shape, 0
         for first, second in combinations(range(len(scope)), 2):
-            size = table.shape[first]
-            if size == table.shape[second] and count * size <= table.size:
-                others = _without(_without(tuple(range(len(scope))), first), second)
-                firsts, seconds = np.nonzero(table.any(others))
-                if len(firsts) == size and scope[second] not in keep:
+            size = shape[first]
+            if size != shape[second] or scope[second] in keep:
+                continue
+            count = count or int(np.count_nonzero(table))
+            if count * size <= table.size:
+                others = tuple([axis for axis in range(len(scope)) if first != axis != second])
+                firsts, seconds = np.maximum.reduce(table, others).nonzero()
+                if len(firsts) == size:
                     self._merge(scope[second], scope[first], seconds)
                     return True
         return False
@@ -178,12 +186,18 @@ class _Product:
     def _drop_constant_axes(self, factor: int) -> None:
         for node in self.scopes[factor]:
             scope, table = self.scopes[factor], self.tables[factor]
-            along = table.swapaxes(0, scope.index(node))
-            if len(self.holders[node]) > 1 and (along[1:] == along[0]).all():
+            if len(self.holders[node]) > 1 and _is_constant(table.swapaxes(0, scope.index(node))):
                 self.tables[factor] = np.asarray(table.take(0, scope.index(node)))
                 self.scopes[factor] = _without(scope, node)
                 self.holders[node].remove(factor)
                 self.has_changed = True
+
+
+def _is_constant(along: Floats) -> bool:
+    """Whether the first axis makes no difference. One pair of entries often says no."""
+    if along.item(0) != along.item(along.size - along.size // len(along)):
+        return False
+    return not np.count_nonzero(along[1:] != along[0])
 
 
 def _without(scope: Scope, node: int) -> Scope:

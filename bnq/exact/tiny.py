@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from math import log
 from string import ascii_letters
 from typing import NamedTuple
 
@@ -49,10 +50,28 @@ def total(labels: Labels, tables: list[Floats]) -> Floats:
 
 
 def marginals(labels: Labels, tables: list[Floats]) -> tuple[dict[int, list[float]], Scaled]:
-    joint = total(labels._replace(kept="".join(labels.letters.values())), tables)
+    joint = _joint(labels, tables)
     found = {}
     for node, size in zip(labels.letters, joint.shape):
         rows = joint.reshape(size, -1)
         found[node] = shares(np.add.reduce(rows, 1), False)
         joint = np.add.reduce(rows)
     return found, Scaled(joint.reshape(()))
+
+
+def best(labels: Labels, tables: list[Floats], top: int) -> list[tuple[float, dict[int, int]]]:
+    """The `top` largest non-zero entries of the product, as logarithms with their states."""
+    joint = _joint(labels, tables)
+    places = [int(joint.argmax())] if top == 1 else (-joint).argsort(None, "stable")[:top].tolist()
+    found = []
+    for place in places:
+        if value := joint.item(place):
+            states = {}
+            for node, size in zip(reversed(labels.letters), reversed(joint.shape)):
+                place, states[node] = divmod(place, size)
+            found.append((log(value), states))
+    return found
+
+
+def _joint(labels: Labels, tables: list[Floats]) -> Floats:
+    return total(Labels(labels.letters, labels.inputs, "".join(labels.letters.values())), tables)

@@ -106,6 +106,9 @@ def assert_agrees(engine, query, findings):
     assert numbers(answer) == approx(numbers(wanted), rel=1e-9, abs=1e-11, nan_ok=True), query
     if answer.kind == "assignments":
         assert_assignments_have_their_values(engine, answer, findings)
+        alone = engine.query(query, findings)
+        assert numbers(alone) == approx(numbers(wanted)[:5], rel=1e-9, abs=1e-11, nan_ok=True)
+        assert_assignments_have_their_values(engine, alone, findings)
 
 
 def assert_assignments_have_their_values(engine, answer, findings):
