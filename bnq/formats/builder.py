@@ -14,7 +14,7 @@ from bnq.formats.numbers import convert, word_faults, words
 from bnq.formats.rows import arrange, filler
 from bnq.model.graph import children_of
 from bnq.model.network import Network
-from bnq.model.parts import Floats, NoisyMax, Potential, Utility, Variable
+from bnq.model.parts import Floats, NoisyMax, Potential, Utility, Variable, make_variable
 from bnq.model.validation import Fault, validate
 
 _NO_NUMBERS = np.empty(0)
@@ -64,7 +64,8 @@ def _plan(draft: Draft) -> list[_Job]:
         if node.absent is None and len(shape) > MAX_PARENTS:
             draft.fail(node.place, _too_large(node, f"has more than {MAX_PARENTS} parents"))
         rows = prod(shape) if node.absent is None else sum(shape) + 1
-        entries += max(rows, len(node.table.texts) if node.table else 0) * width
+        written = len(node.table.texts) if node.table else 0
+        entries += (written if written > rows else rows) * width
         if node.absent is not None:  # the engines' links have an axis more
             entries += max(rows, width) * width * width
         if entries > MAX_ENTRIES:
@@ -151,7 +152,7 @@ def _fill(jobs: list[_Job], numbers: Floats) -> None:
         if node.absent is not None:
             node.values = values.reshape(rows, width)
         elif node.kind == CHANCE:
-            node.values = values.reshape(*shape, width)
+            node.values = values.reshape([*shape, width])
         else:
             with np.errstate(over="ignore"):  # validation refuses what overflows
                 node.values = values.reshape(shape) * node.weight
@@ -198,7 +199,7 @@ def _variable(node: Node, draft: Draft) -> Variable:
         noisy = NoisyMax(node.absent, tuple(effects), table[-1])
         table = None
     decides, label = node.kind == DECISION, node.label and _label(node)
-    return Variable._make(
+    return make_variable(
         (node.name, node.states, node.parents, table, noisy, decides, label, node.description)
     )
 

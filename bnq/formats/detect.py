@@ -9,6 +9,7 @@ _FIRST_WORDS = {
     "bif": ("network", "variable", "probability"),
     "net": ("net", "class", "node", "discrete", "continuous", "decision", "utility", "potential"),
 }
+_SMILE = re.compile(r"<smile[\s>]")
 _OPENING = re.compile(r"(?:\s++|(?://|[%#])[^\n]*+|/\*.*?\*/)*+(<|(\w++)(?!\s*+:))?", re.S)
 
 
@@ -18,7 +19,7 @@ def detect(text: str) -> str:
     if not found or not found[1]:
         return "yaml"
     if found[1] == "<":
-        return "xdsl" if re.search(r"<smile[\s>]", text[:100_000]) else "xmlbif"
+        return "xdsl" if _SMILE.search(text, 0, 100_000) else "xmlbif"
     word = found[2].lower()
     if word == "decision" and text[found.end() :][:20].split()[:1] == ["network"]:
         return "dsc"

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-import math
 import re
 from collections.abc import Iterator, Sequence
+from itertools import compress
+from math import isfinite
+from operator import not_, sub
 from typing import Any
 
 import numpy as np
@@ -21,8 +23,9 @@ _BREAK = "\0"
 # take nan, inf, 1_0 and digits of other scripts.
 _KEPT = {c: c for c in "0123456789.+-e\0"} | {"E": "e"} | dict.fromkeys(_SEPARATORS + " \t\n", " ")
 _CLEAN = "".join([_KEPT.get(chr(byte), "x") for byte in range(256)]).encode()
+_GAP = re.compile(rb"[ \0]|\Z")
 _BATCH = 1 << 17  # bytes converted at a time, so that the working arrays stay in the cache
-_FEW = 2500  # bytes below which setting up the arrays costs more than they save
+_FEW = 800  # bytes below which setting up the arrays costs more than they save
 _FEW_LONG = 150  # likewise, for numbers of more than 8 places
 _ONES = 0x0101010101010101
 _FIRST_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
@@ -42,7 +45,7 @@ def number_fault(word: str) -> str | None:
     if not re.fullmatch(r"[-+]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?", word):
         return f"{shown(word)} is not a number. Write a decimal such as 0.25 or 1e-5."
     value = float(word)
-    if math.isinf(value) or (not value and re.match(r"[^eE]*[1-9]", word)):
+    if not isfinite(value) or (not value and re.match(r"[^eE]*[1-9]", word)):
         return f"{shown(word)} is out of range. Use 0, or a size between 1e-300 and 1e300."
     return None
 
@@ -51,48 +54,45 @@ def convert(texts: Sequence[str]) -> tuple[Floats, list[int]] | None:
     """All the numbers, and how many each text holds; None if `number_fault` objects to a word."""
     data = _BREAK.join([*texts, ""]).encode("ascii", "replace").translate(_CLEAN)
     try:
-        values, ends = _convert_few(data) if len(data) < _FEW else _convert_many(data)
+        values, counts = _convert_few(data) if len(data) < _FEW else _convert_many(data)
     except ValueError:
         return None
-    if len(ends) != len(texts):  # a text held the mark that parts them
-        return None
-    ends[1:] -= ends[:-1].copy()
-    return values, ends.tolist()
+    # Otherwise a text held the mark that parts them.
+    return (values, counts) if len(counts) == len(texts) else None
 
 
-def _convert_few(data: bytes) -> tuple[Floats, Integers]:
-    """The numbers, and how many of them stand before each break."""
-    marked = _floats(data.replace(b"\0", b" nan "))
-    breaks = np.isnan(marked)
-    ends = breaks.nonzero()[0]
-    return marked[~breaks], ends - np.arange(len(ends))
+def _convert_few(data: bytes) -> tuple[Floats, list[int]]:
+    """The numbers, and how many of them stand between each break and the one before."""
+    found: list[bytes] = []
+    counts = []
+    for text in data.split(b"\0")[:-1]:
+        found += (its := text.split())
+        counts.append(len(its))
+    return _floats(found), counts
 
 
-def _floats(data: bytes) -> Floats:
-    found = data.split()
-    values = np.fromiter(map(float, found), np.float64, len(found))
+def _floats(found: list[bytes]) -> Floats:
+    values = list(map(float, found))
     # A word as long as 1e999 can silently become 0 or infinity.
-    extreme = ((values == 0) | np.isinf(values)).nonzero()[0].tolist()
-    for word in {found[position] for position in extreme}:
-        if len(word) > 4 and number_fault(word.decode()):
-            raise ValueError
-    return values
+    suspects = set(compress(found, map(not_, values))) if isfinite(sum(values)) else set(found)
+    if any(len(word) > 4 and number_fault(word.decode()) for word in suspects):
+        raise ValueError
+    return np.fromiter(values, np.float64, len(values))
 
 
-def _convert_many(data: bytes) -> tuple[Floats, Integers]:
-    values, ends, start, count = [], [], 0, 0
-    gap = re.compile(rb"[ \0]|\Z")
+def _convert_many(data: bytes) -> tuple[Floats, list[int]]:
+    values, ends, start, count = [], [0], 0, 0
     while start < len(data):
-        found = gap.search(data, start + _BATCH)
+        found = _GAP.search(data, start + _BATCH)
         stop = found.end() if found else len(data)
         batch = np.frombuffer(b"".join([b" ", data[start:stop], b" " * 32]), np.uint8)
         in_word = batch > 32
         edges = (in_word[1:] != in_word[:-1]).nonzero()[0]
         firsts = edges[::2] + 1
         values.append(_decimals(batch, firsts, edges[1::2] - edges[::2]))
-        ends.append(firsts.searchsorted((batch == 0).nonzero()[0]) + count)
+        ends += (firsts.searchsorted((batch == 0).nonzero()[0]) + count).tolist()
         start, count = stop, count + len(firsts)
-    return np.concatenate(values), np.concatenate(ends)
+    return np.concatenate(values), list(map(sub, ends[1:], ends))
 
 
 def _decimals(batch: Bytes, firsts: Integers, lengths: Integers) -> Floats:
@@ -118,7 +118,7 @@ def _decimals(batch: Bytes, firsts: Integers, lengths: Integers) -> Floats:
     if not plain.all():
         spans = np.append(firsts[1:], len(batch)) - firsts
         others = batch[firsts[0] :][(~plain).repeat(spans)].tobytes()
-        values[~plain] = _floats(others.replace(b"\0", b" "))
+        values[~plain] = _floats(others.replace(b"\0", b" ").split())
     return values
 
 

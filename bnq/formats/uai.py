@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Sequence
 from math import prod
+from typing import NoReturn
 
 import numpy as np
 
@@ -34,29 +35,33 @@ class _Numbers:
         draft.line_of = _number_lines(text)
 
     def integer(self, what: str, low: int, high: float) -> int:
-        self._need(1, what)
-        value = self._items[self.position]
-        if not low <= value <= high or value % 1:
+        position = self.position
+        try:
+            value = self._items[position]
+        except IndexError:
+            self._cut_short(what)
+        whole = int(value)
+        if whole != value or not low <= whole <= high:
             wanted = f"{low:,}" if low == high else f"a whole number from {low} to {high:,}"
-            self.draft.fail(self.position, f"Expected {what} here: {wanted}, not {value:g}.")
-        self.position += 1
-        return int(value)
+            self.draft.fail(position, f"Expected {what} here: {wanted}, not {value:g}.")
+        self.position = position + 1
+        return whole
 
     def array(self, shape: list[int]) -> Floats:
         size = prod(shape)
         self.integer("the size of the next table", size, size)
-        self._need(size, "the rest of a table")
-        self.position += size
-        return self.values[self.position - size : self.position].reshape(shape)
+        self.position = end = self.position + size
+        if end > len(self._items):
+            self._cut_short("the rest of a table")
+        return self.values[end - size : end].reshape(shape)
 
     def finish(self) -> None:
         if self.position < len(self.values):
             self.draft.fail(self.position, "These numbers are left over. Check the counts above.")
 
-    def _need(self, count: int, what: str) -> None:
-        if self.position + count > len(self.values):
-            last = len(self.values) - 1 if len(self.values) else None
-            self.draft.fail(last, f"The file ends before {what}. Is it cut short?")
+    def _cut_short(self, what: str) -> NoReturn:
+        last = len(self.values) - 1 if len(self.values) else None
+        self.draft.fail(last, f"The file ends before {what}. Is it cut short?")
 
 
 def _number_lines(text: str) -> Callable[[int], int]:
@@ -91,10 +96,8 @@ def read(text: str, draft: Draft) -> None:
         draft.factors = factors
         return
     for factor in factors:
-        node = draft.attach(
-            [*factor.parents[-1:], *factor.parents[:-1]], factor.parents_place, None
-        )
-        if node:
+        scope = factor.parents
+        if node := draft.attach(scope[-1:] + scope[:-1], factor.parents_place, None):
             node.values, node.place = factor.values, factor.place
 
 
@@ -114,12 +117,14 @@ def _factors(numbers: _Numbers, nodes: list[Node]) -> list[Node]:
     factors, shapes, last = [], [], len(nodes) - 1
     for _ in range(numbers.integer("the number of tables", 0, MAX_ENTRIES)):
         factor = Node("", numbers.position)
-        length = numbers.integer("the length of a scope", 0, MAX_PARENTS + 1)
-        scope = [nodes[numbers.integer("a variable", 0, last)] for _ in range(length)]
-        factor.parents_place = factor.place
-        factor.parents = tuple([node.name for node in scope])
+        names, shape = [], []
+        for _ in range(numbers.integer("the length of a scope", 0, MAX_PARENTS + 1)):
+            node = nodes[numbers.integer("a variable", 0, last)]
+            names.append(node.name)
+            shape.append(len(node.states))
+        factor.parents, factor.parents_place = tuple(names), factor.place
         factors.append(factor)
-        shapes.append([len(node.states) for node in scope])
+        shapes.append(shape)
     for factor, shape in zip(factors, shapes):
         factor.place = numbers.position
         factor.values = numbers.array(shape)
@@ -176,7 +181,7 @@ def _keep_as_factors(draft: Draft, factors: list[Node]) -> bool:
     if not tables or not all(table.ndim for table in tables):
         return False
     sums = row_sums(tables)
-    if (abs(sums - 1) <= TOLERATED).all():
+    if abs(sums - 1).max() <= TOLERATED:
         return False
     turned = [table.reshape(table.shape[::-1]).T for table in tables]
     if (abs(row_sums(turned) - 1) <= TOLERATED).all():

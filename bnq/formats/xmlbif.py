@@ -10,10 +10,11 @@ from bnq.formats.xml_tree import content, parse
 
 def read(text: str, draft: Draft) -> None:
     root = parse(text, draft)
-    tags = {tag: tag.rpartition("}")[2].upper() for tag in {element.tag for element in root.iter()}}
-    if list(tags) != list(tags.values()):  # a namespace, or small letters
+    tags = {element.tag for element in root.iter()}
+    if not (spelt := "".join(tags)).isupper() or "}" in spelt:  # small letters, or a namespace
+        plain = {tag: tag.rpartition("}")[2].upper() for tag in tags}
         for element in root.iter():
-            element.tag = tags[element.tag]
+            element.tag = plain[element.tag]
     networks = [root] if root.tag == "NETWORK" else root.findall("NETWORK")
     if not networks:
         message = f"This XML is neither XMLBIF nor XDSL: {shown(root.tag)} holds no NETWORK."

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -38,6 +39,9 @@ class Variable(NamedTuple):
     is_decision: bool = False
     label: str = ""
     description: str = ""
+
+
+make_variable = partial(tuple.__new__, Variable)  # as Variable._make, at half the cost
 
 
 class Utility(NamedTuple):

@@ -13,7 +13,7 @@ import numpy as np
 from bnq.errors import suggestion
 from bnq.model.distributions import FAULTS_PER_TABLE, joined, normalised, parted
 from bnq.model.graph import topological_order
-from bnq.model.parts import Floats, NoisyMax, Potential, Scope, Utility, Variable
+from bnq.model.parts import Floats, NoisyMax, Potential, Scope, Utility, Variable, make_variable
 
 
 class Fault(NamedTuple):
@@ -248,11 +248,8 @@ class _Check:
                 table = take()
             elif noisy is not None:
                 noisy = NoisyMax(int(noisy.absent), tuple([take() for _ in parents]), take())
-            variables.append(
-                Variable(
-                    name, tuple(states), tuple(parents), table, noisy, is_decision, label, about
-                )
-            )
+            fields = name, tuple(states), tuple(parents), table, noisy, is_decision, label, about
+            variables.append(make_variable(fields))
         take = iter(payoffs.values()).__next__
         utilities = [u._replace(parents=tuple(u.parents), values=take()) for u in self.utilities]
         potentials = None
