@@ -30,7 +30,7 @@ _SEPARATORS = {"csv": ",", "tsv": "\t"}
 _MOST_COMBINATIONS = 4096
 _FEW_VALUES = 8  # Python spells this many sooner than the array functions start
 _LONGEST_GLIMPSE = 30
-_CELLS_AT_ONCE = 1 << 21
+_CELLS_AT_ONCE = 1 << 20
 _PARQUET_GROUP_BYTES = 16 << 20
 _MAY_START_FORMULA = np.isin(np.arange(256), list(b"'=@+-\t\r"))
 _NEEDS_JSON_ESCAPE = np.isin(np.arange(256), [*range(32), *b'"\\', *range(127, 256)])
