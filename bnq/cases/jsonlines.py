@@ -6,7 +6,9 @@ A column whose values no plain type would keep as they were typed holds their JS
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator
+from decimal import Decimal
 from itertools import chain, islice, starmap
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +23,8 @@ if TYPE_CHECKING:
 
 _PART_BYTES = 1 << 22
 _JSON = pa.json_()
+# A float keeps any number with fewer digits than this, and a shorter exponent.
+_LONG_NUMBER = re.compile(rb":\s*+(-?(?=[0-9.]{16}|[0-9.]++[eE][-+]?[0-9]{3})[-+.eE0-9]++)")
 
 
 class _Fraction(float):
@@ -52,7 +56,12 @@ class JsonLines(Source):
             raise self._bad_escape() from None
 
     def parse(self, part: Part) -> pa.RecordBatch:
-        if _JSON in self.schema.types:
+        types = self.schema.types
+        if _JSON in types:
+            return self._parse_slowly(part)
+        if pa.float64() in types and any(
+            _is_rounded(number.decode()) for number in _LONG_NUMBER.findall(part.data)
+        ):
             return self._parse_slowly(part)
         options = pyarrow.json.ParseOptions(self.schema, unexpected_field_behavior="error")
         try:
@@ -95,13 +104,11 @@ class JsonLines(Source):
         if kind == pa.string():
             values = [v if v is None or isinstance(v, str) else _as_typed(v) for v in values]
         elif kind != _type_of(values):
-            is_numeric = kind == pa.float64()
             for (line, _), value in zip(records, values):
-                fits = isinstance(value, float) if is_numeric else _type_of([value]) == kind
-                if not (value is None or fits or (is_numeric and _is_exact_float(value))):
+                if value is not None and (misfit := _misfit(value, kind)):
                     raise FileError(
                         f"{self.name}, line {line}: {name!r} is {_as_typed(value)[:60]} here, and "
-                        f"held only {kind} values above. Keep to one type, with null for no value."
+                        f"{misfit}"
                     )
         return pa.array(values, kind)
 
@@ -134,6 +141,25 @@ def _type_of(values: list[Any]) -> pa.DataType:
     if kinds == {int} and min(values) >= -(2**63) and max(values) < 2**63:
         return pa.int64()
     return pa.float64() if all(map(_is_exact_float, values)) else _JSON
+
+
+def _misfit(value: Any, kind: pa.DataType) -> str | None:
+    """Why a column that is already settled cannot take the value, if it cannot."""
+    if kind == pa.float64() and type(value) in (int, _Fraction):
+        if _is_exact_float(value) or (type(value) is _Fraction and not _is_rounded(value.text)):
+            return None
+        return "the floats above have no room for its digits. Quote it, and the first one too."
+    if _type_of([value]) == kind:
+        return None
+    return f"held only {kind} values above. Keep to one type, with null for no value."
+
+
+def _is_rounded(number: str) -> bool:
+    """Whether the number would come back from a float with another value, or is none."""
+    try:
+        return (printed := repr(float(number))) != number and Decimal(printed) != Decimal(number)
+    except (ValueError, ArithmeticError):
+        return True
 
 
 def _is_exact_float(value: Any) -> bool:

@@ -78,7 +78,10 @@ def _to_table(cases: Any) -> pa.Table:
             raise QueryError('Each column of the cases must be a list, as in {"A": ["a"]}.')
         if len({len(values) for _, values in pairs}) > 1:
             raise QueryError("The columns of the cases differ in length. Pad them with None.")
-        return pa.table([_column_of(v) for _, v in pairs], [str(name) for name, _ in pairs])
+        try:
+            return pa.table([_column_of(v) for _, v in pairs], [str(name) for name, _ in pairs])
+        except UnicodeError as error:
+            raise QueryError(f"The cases hold invalid Unicode ({error}). Remove it.") from None
     if hasattr(cases, "__arrow_c_stream__"):
         return pa.table(cases).replace_schema_metadata()
     raise QueryError(

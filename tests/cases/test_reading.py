@@ -115,6 +115,20 @@ def test_faults_late_in_a_file_have_their_own_line(score, small_parts):
         score('{"Cloudy": "true"}\n' * 40 + '{"Rain": "true"}\n')
 
 
+@pytest.mark.parametrize("number", ["0.123456789012345678901", "9007199254740993", "1e-400"])
+def test_a_late_number_is_never_rounded(score, small_parts, number):
+    above = '{"Cloudy": true, "x": 0.5}\n' * 40
+    with pytest.raises(bnq.FileError, match=f"line 41: 'x' is {number} here.*no room for its"):
+        score(above + f'{{"x": {number}}}\n')
+    kept = score(above + '{"x": 0.30000000000000004}\n{"x": 1.2500000000000000000}\n{"x": 3}\n')
+    assert kept["x"].to_pylist()[-3:] == [0.30000000000000004, 1.25, 3]
+
+
+def test_a_column_of_invalid_unicode_is_refused():
+    with pytest.raises(bnq.QueryError, match="invalid Unicode"):
+        bnq.Engine(bnq.load("sprinkler")).score({"Cloudy": ["true"], "id": ["\ud800"]}, "Rain")
+
+
 def test_a_header_alone_gives_no_rows(score):
     assert score("Cloudy,id\n").shape == (0, 6)
 
