@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import compress
-from math import isfinite
-from operator import not_, sub
+from math import inf, isfinite
+from operator import sub
 from typing import Any
 
 import numpy as np
@@ -72,12 +71,13 @@ def _convert_few(data: bytes) -> tuple[Floats, list[int]]:
 
 
 def _floats(found: list[bytes]) -> Floats:
-    values = list(map(float, found))
-    # A word as long as 1e999 can silently become 0 or infinity.
-    suspects = set(compress(found, map(not_, values))) if isfinite(sum(values)) else set(found)
-    if any(len(word) > 4 and number_fault(word.decode()) for word in suspects):
-        raise ValueError
-    return np.fromiter(values, np.float64, len(values))
+    """Tables repeat their numbers, so each different word is converted once."""
+    values = {word: float(word) for word in set(found)}
+    for word, value in values.items():
+        # A word as long as 1e999 can silently become 0 or infinity.
+        if not 0 < abs(value) < inf and len(word) > 4 and number_fault(word.decode()):
+            raise ValueError
+    return np.fromiter(map(values.__getitem__, found), np.float64, len(found))
 
 
 def _convert_many(data: bytes) -> tuple[Floats, list[int]]:
