@@ -10,6 +10,7 @@ import time
 import warnings
 from itertools import cycle
 from pathlib import Path
+from statistics import geometric_mean
 
 import numpy as np
 
@@ -29,6 +30,7 @@ from benchmarks.harness import (
 )
 
 PEER_SECONDS = 60
+TOO_SLOW = f"over {PEER_SECONDS} s"
 PEER_MEMORY = 12 << 30
 BNQ = Path(sys.executable).with_name("bnq")
 
@@ -39,7 +41,7 @@ def apart(peer, *arguments):
         try:
             return pool.apply_async(peer, arguments).get(PEER_SECONDS)
         except multiprocessing.TimeoutError:
-            return f"over {PEER_SECONDS} s", None
+            return TOO_SLOW, None
         except Exception as error:
             if not isinstance(error, MemoryError) and "bad_alloc" not in str(error):
                 raise
@@ -144,7 +146,7 @@ def toulbar2_mpe(path, states):
 
 def compare_mpe(options):
     """Both read a file: toulbar2 reads UAI, and bnq reads the same file."""
-    table = Ratios("MPE, reading included", "toulbar2")
+    table, stopped = Ratios("MPE, reading included", "toulbar2"), []
     for name in options.networks:
         network, path = standard(name), str(SCRATCH / f"{name}.uai")
         drawn = draw_evidence(network, options.rng)
@@ -157,8 +159,13 @@ def compare_mpe(options):
             entries = [t[tuple(solution[n] for n in s)] for s, t in zip(*network.graph[2:4])]
             value = sum(map(math.log, entries))
             assert abs(answer.assignments[0].log_joint - value) < 1e-4, name
+        if theirs == TOO_SLOW:
+            stopped.append(PEER_SECONDS / ours)
         table.add(name, ours, theirs)
     table.close()
+    if stopped:
+        mean = geometric_mean([*table.ratios.values(), *stopped])
+        print(f"With each stopped run counted as {PEER_SECONDS} s: {mean:.2f}×.")
 
 
 def whole_process(*command):
