@@ -78,14 +78,17 @@ def whole_number(name: str, value: Any, least: int = 1) -> int:
 
 
 class Deadline:
-    """The moment at which a job that starts now has used up its time."""
+    """The moment at which a job has used up its time, of which `spent` is already gone."""
 
-    def __init__(self, seconds: float | None) -> None:
+    def __init__(self, seconds: float | None, spent: float = 0.0) -> None:
         self.seconds = math.inf if seconds is None else seconds
-        self._end = time.monotonic() + self.seconds
+        self._start = time.monotonic() - spent
+
+    def spent(self) -> float:
+        return time.monotonic() - self._start
 
     def remaining(self) -> float:
-        return self._end - time.monotonic()
+        return self.seconds - self.spent()
 
     def check(self) -> None:
         if self.remaining() < 0:

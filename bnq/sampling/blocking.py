@@ -16,6 +16,7 @@ import numpy as np
 from bnq.exact.ordering import smallest_first
 from bnq.model.graph import components
 from bnq.model.parts import Scope
+from bnq.runtime.budget import Deadline
 from bnq.sampling.buckets import Layout
 from bnq.sampling.factors import Factor, log_total
 
@@ -35,7 +36,10 @@ class Block(NamedTuple):
 class Blocking:
     """Blocks that cover every node. They may overlap, so that ties are not cut."""
 
-    def __init__(self, factors: Sequence[Factor], sizes: Sequence[int], first_hidden: int) -> None:
+    def __init__(
+        self, factors: Sequence[Factor], sizes: Sequence[int], first_hidden: int, deadline: Deadline
+    ) -> None:
+        self._deadline = deadline
         self._factors = factors
         self._sizes = sizes
         self._first_hidden = first_hidden
@@ -92,6 +96,7 @@ class Blocking:
         return list(nodes)[:MOST_NODES]
 
     def _block(self, nodes: list[int]) -> Block:
+        self._deadline.check()
         numbers = sorted({number for node in nodes for number in self._holders[node]})
         block = Block(tuple(nodes), [self._factors[number] for number in numbers])
         if len(nodes) == 1:

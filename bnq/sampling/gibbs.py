@@ -31,7 +31,12 @@ class Gibbs:
     """Each batch runs chains of its own. Inside, nodes are numbered by their place in `nodes`."""
 
     def __init__(
-        self, network: Network, target: list[Factor], starts: Proposal, budget: Budget
+        self,
+        network: Network,
+        target: list[Factor],
+        starts: Proposal,
+        budget: Budget,
+        deadline: Deadline,
     ) -> None:
         self._proposal = starts
         self._target = target
@@ -42,14 +47,15 @@ class Gibbs:
         self._sizes = [network.graph.sizes[node] for node in self.nodes]
         place = {node: position for position, node in enumerate(self.nodes)}
         factors = [Factor(tuple([place[n] for n in scope]), logs) for scope, logs in target]
-        blocks = Blocking(factors, self._sizes, len(self._names)).blocks()
-        self._sweep = Sweep(blocks, self._sizes, budget.memory)
+        blocks = Blocking(factors, self._sizes, len(self._names), deadline).blocks()
+        self._sweep = Sweep(blocks, self._sizes, budget.memory, deadline)
         self._first_cells = np.array([0, *accumulate(self._sizes)])
         per_chain = 32 * int(self._sweep.entries + self._first_cells[-1])
         self._most_chains = min(_MOST_CHAINS, max(_FEWEST_CHAINS, budget.memory // 8 // per_chain))
+        self._spent = deadline.spent()
 
     def batch(self, count: int, rng: Generator) -> Batch:
-        deadline = Deadline(self._seconds)
+        deadline = Deadline(self._seconds, self._spent)
         chains = self._chains_for(count)
         state = self._starts(chains, rng)
         r_hat, burn_in = self._burn_in(state, rng, deadline)

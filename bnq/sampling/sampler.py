@@ -13,6 +13,7 @@ from bnq.exact.conflict import impossible
 from bnq.exact.solver import Solver
 from bnq.model.evidence import Evidence
 from bnq.model.graph import ancestors
+from bnq.runtime.budget import Deadline
 from bnq.sampling.batches import Batch, Core
 from bnq.sampling.draws import Draw, ProductDraw, constant, draw_in_turn
 from bnq.sampling.forward import forward_draws, likelihood_weighting, rejection
@@ -74,6 +75,7 @@ def _core(solver: Solver, method: str, evidence: Evidence) -> Core:
 
     from bnq.sampling.guided import Guide
 
+    deadline = Deadline(solver.budget.seconds)
     guide = Guide(solver.problem((), evidence), solver.budget)
     if method == "gibbs":
         proposal = guide.rough(inf)
@@ -86,7 +88,7 @@ def _core(solver: Solver, method: str, evidence: Evidence) -> Core:
 
     from bnq.sampling.gibbs import Gibbs
 
-    return Gibbs(network, guide.factors, proposal, solver.budget)
+    return Gibbs(network, guide.factors, proposal, solver.budget, deadline)
 
 
 def only_intervenes(evidence: Evidence) -> bool:

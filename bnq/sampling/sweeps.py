@@ -13,6 +13,7 @@ from math import prod
 import numpy as np
 from numpy.random import Generator
 
+from bnq.runtime.budget import Deadline
 from bnq.sampling.blocking import MOST_TABULATED, Block, inner_scopes, with_blanket
 from bnq.sampling.buckets import Layout, eliminate
 from bnq.sampling.draws import TableDraw, Thresholds, draw_in_turn
@@ -89,12 +90,14 @@ class _LiveBlock:
 class Sweep:
     """Blocks of one colour share no factor, so they move in the same steps."""
 
-    def __init__(self, blocks: Sequence[Block], sizes: Sequence[int], memory: int) -> None:
+    def __init__(
+        self, blocks: Sequence[Block], sizes: Sequence[int], memory: int, deadline: Deadline
+    ) -> None:
         self.colours = _coloured(blocks)
         self.entries = 1  # the most that a move holds for one chain
         self.overhead = self.seconds_per_chain = 1e-9
         self._room = min(_MOST_IN_ALL_TABLES, memory // 128)
-        self._moves = [self._compile(colour, sizes) for colour in self.colours]
+        self._moves = [self._compile(colour, sizes, deadline) for colour in self.colours]
 
     def run(self, state: Integers, rng: Generator) -> None:
         for moves in self._moves:
@@ -110,10 +113,13 @@ class Sweep:
             record += [{node: state.item(node, 0) for node in b.nodes[::-1]} for b in blocks]
         return record
 
-    def _compile(self, blocks: list[Block], sizes: Sequence[int]) -> list[_Stack | _LiveBlock]:
+    def _compile(
+        self, blocks: list[Block], sizes: Sequence[int], deadline: Deadline
+    ) -> list[_Stack | _LiveBlock]:
         moves: list[_Stack | _LiveBlock] = []
         levels: defaultdict[tuple[int, int], list[TableDraw]] = defaultdict(list)
         for block in blocks:
+            deadline.check()
             tabulated, live = self._tabulate(block, sizes)
             if live.nodes:
                 moves.append(move := _LiveBlock(live, sizes))

@@ -11,6 +11,7 @@ from bnq import (
     load,
 )
 from bnq.sampling.gibbs import r_hats
+from bnq.sampling.guided import Guide
 from tests.generators import grid, network_from_parents
 from tests.sampling.networks import assert_close, binary, cells, copies, many_causes, rare_cause
 
@@ -118,6 +119,17 @@ def test_rejection_stops_when_the_evidence_is_too_rare():
     network, evidence = rare_cause(1e-12, 12)
     with pytest.raises(BudgetError, match=r"kept 0 of .* too rare.* guided"):
         Engine(network, timeout=0.05).query("P(Cause)", evidence, method="rejection")
+
+
+def test_setting_gibbs_up_counts_against_the_timeout():
+    engine = Engine(load("sprinkler"), timeout=60)
+    with pytest.MonkeyPatch.context() as patch:
+        # The guide takes all the time there is.
+        now, rough = [0.0], Guide.rough
+        patch.setattr("bnq.runtime.budget.time.monotonic", lambda: now[0])
+        patch.setattr(Guide, "rough", lambda *arguments: now.insert(0, 61.0) or rough(*arguments))
+        with pytest.raises(BudgetError, match="60 s ran out"):
+            engine.query("P(Rain | WetGrass=true)", method="gibbs")
 
 
 def test_rejection_counts_what_it_drew():
