@@ -17,7 +17,7 @@ def is_light(shape: Shape, pace: Pace, budget: Budget, runs: float = 1) -> bool:
     plan = shape.quick_plan
     worth = plan.arithmetic_seconds(pace) * runs
     if pace is UP_AND_TRACEBACK:
-        worth /= 2  # measured: a second plan saves about half as much of a maximum's time
+        worth /= 2  # on the standard networks, a second plan repays later for a maximum
     return worth < _LIGHT_SECONDS_PER_LEAF * plan.leaf_count and plan.fits(pace, budget.memory)
 
 

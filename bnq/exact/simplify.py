@@ -123,7 +123,7 @@ class _Product:
         return problem, Origins(old.shape, stand_in, self.states)
 
     def _use_zeros(self, factor: int) -> None:
-        # On small arrays `count_nonzero` takes a fifth of the time of `any` or `all`.
+        # On small arrays `count_nonzero` is quicker than `any` or `all`.
         scope, possible = self.scopes[factor], self.tables[factor].astype(bool)
         count = np.count_nonzero(possible)
         if count == possible.size:

@@ -64,8 +64,7 @@ def _plan(draft: Draft) -> list[_Job]:
         if node.absent is None and len(shape) > MAX_PARENTS:
             draft.fail(node.place, _too_large(node, f"has more than {MAX_PARENTS} parents"))
         rows = prod(shape) if node.absent is None else sum(shape) + 1
-        written = len(node.table.texts) if node.table else 0
-        entries += (written if written > rows else rows) * width
+        entries += max(rows, len(node.table.texts) if node.table else 0) * width
         if node.absent is not None:  # the engines' links have an axis more
             entries += max(rows, width) * width * width
         if entries > MAX_ENTRIES:

@@ -32,7 +32,7 @@ def normalised(tables: Sequence[Floats], weights: bool) -> tuple[list[Floats], l
     with np.errstate(all="ignore"):
         sums = np.add.reduceat(entries, starts)
         misses = abs(sums - 1)
-        worst = misses[misses.argmax()]  # `max` takes three times as long on a short array
+        worst = misses[misses.argmax()]  # quicker than `max` on a short array
         if not (worst <= QUIET and entries[entries.argmin()] >= 0):  # NaN comes here too
             fine = (sums > 0) & (sums < np.inf) if weights else misses <= QUIET
             lows = np.minimum.reduceat(entries, starts)

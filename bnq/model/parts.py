@@ -41,7 +41,7 @@ class Variable(NamedTuple):
     description: str = ""
 
 
-make_variable = partial(tuple.__new__, Variable)  # as Variable._make, at half the cost
+make_variable = partial(tuple.__new__, Variable)  # as Variable._make, without its Python call
 
 
 class Utility(NamedTuple):
