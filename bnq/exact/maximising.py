@@ -19,6 +19,8 @@ def best_with_the_rest_summed(
 ) -> list[tuple[float, States]]:
     scopes, sizes, chosen = problem.shape.scopes, problem.shape.sizes, set(targets)
     hidden = set().union(*scopes) - chosen
+    if not hidden:
+        return tasks.best(problem, top, budget)
     groups = [sorted(group) for group in components(scopes, hidden, chosen)]
     sums = [_part(problem, group, chosen) for group in groups]
     plain = sorted(set(range(len(scopes))).difference(*groups))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
 from functools import partial
-from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
@@ -113,13 +112,12 @@ class Solver:
 
     def best(self, targets: Scope, evidence: Evidence, top: int) -> list[tuple[float, States]]:
         """The targets' `top` best assignments, each with ln P(assignment, evidence)."""
-        known, problem = self.settled(evidence).observed, self.problem(targets, evidence)
-        if set(targets).issuperset(chain.from_iterable(problem.shape.scopes)):
-            found = tasks.best(problem, top, self.budget)
-        else:
-            from bnq.exact.maximising import best_with_the_rest_summed
+        from bnq.exact.maximising import best_with_the_rest_summed
 
-            found = best_with_the_rest_summed(problem, targets, top, self.budget)
+        known = self.settled(evidence).observed
+        found = best_with_the_rest_summed(
+            self.problem(targets, evidence), targets, top, self.budget
+        )
         return [(value, known | states) for value, states in found]
 
     def is_possible(self, evidence: Evidence) -> bool:

@@ -9,11 +9,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from functools import partial, reduce
 from heapq import nlargest
-from math import log, prod
+from math import inf, prod
 from typing import TYPE_CHECKING, TypeVar
 
+import numpy as np
+
 from bnq.exact import tiny
-from bnq.exact.arithmetic import LN2, Scaled
+from bnq.exact.arithmetic import Scaled
 from bnq.exact.plan import UP, UP_AND_DOWN, UP_AND_TRACEBACK, Pace, Plan, Step
 from bnq.exact.planner import best_plan, is_light, require_affordable
 from bnq.exact.problem import Problem, Shape
@@ -57,9 +59,9 @@ def best(problem: Problem, top: int, budget: Budget) -> list[tuple[float, States
         problem, origins, parts = _run(job, problem, UP_AND_TRACEBACK, budget)
         every = ((value, states | fixed) for fixed, part in parts for value, states in part)
         found = nlargest(top, every, key=lambda pair: pair[0])
-    if not problem.mantissa:
+    constant = problem.scaled(Scaled(np.ones(()))).log_number()
+    if constant == -inf:
         return []
-    constant = log(problem.mantissa) + problem.power * LN2
     return [
         (value + constant, states if origins is None else origins.assignment(states))
         for value, states in found

@@ -121,15 +121,18 @@ def test_rejection_stops_when_the_evidence_is_too_rare():
         Engine(network, timeout=0.05).query("P(Cause)", evidence, method="rejection")
 
 
-def test_setting_gibbs_up_counts_against_the_timeout():
-    engine = Engine(load("sprinkler"), timeout=60)
-    with pytest.MonkeyPatch.context() as patch:
-        # The guide takes all the time there is.
-        now, rough = [0.0], Guide.rough
-        patch.setattr("bnq.runtime.budget.time.monotonic", lambda: now[0])
-        patch.setattr(Guide, "rough", lambda *arguments: now.insert(0, 61.0) or rough(*arguments))
-        with pytest.raises(BudgetError, match="60 s ran out"):
-            engine.query("P(Rain | WetGrass=true)", method="gibbs")
+def test_setting_gibbs_up_counts_against_the_timeout(monkeypatch):
+    now, rough = 0.0, Guide.rough
+
+    def slow_rough(*arguments):
+        nonlocal now
+        now += 61
+        return rough(*arguments)
+
+    monkeypatch.setattr("bnq.runtime.budget.time.monotonic", lambda: now)
+    monkeypatch.setattr(Guide, "rough", slow_rough)
+    with pytest.raises(BudgetError, match="60 s ran out"):
+        Engine(load("sprinkler"), timeout=60).query("P(Rain | WetGrass=true)", method="gibbs")
 
 
 def test_rejection_counts_what_it_drew():
