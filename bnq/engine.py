@@ -5,15 +5,19 @@ Each method imports what it needs when it is called, so that a query starts quic
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from bnq.errors import BudgetError, QueryError, suggestion
 from bnq.exact import Solver, answer_exactly
 from bnq.methods import DEFAULT_SAMPLES, METHODS
 from bnq.model.network import Network
+from bnq.model.time import steps_named
 from bnq.query.answers import Answer
-from bnq.query.evidence import Evidence, Given
+from bnq.query.evidence import Evidence, Given, given_terms, resolve
+from bnq.query.name_lists import nodes_named
 from bnq.query.reading import QueryReader
 from bnq.runtime.budget import Deadline, Progress, make_budget, whole_number
 
@@ -25,13 +29,15 @@ if TYPE_CHECKING:
     from bnq.analysis.scoring import ScoreStream
     from bnq.analysis.sensitivity.entries import Sensitivity
     from bnq.sampling.stream import SampleStream
+    from bnq.temporal.tracking import TrackStream
 
 
 class Engine:
     """Answers questions about a network, and keeps its plans between calls.
 
     `memory` (bytes, or text such as "4GiB") and `timeout` (seconds) bound each call. Blocks of
-    work run on `jobs` threads, or on the Dask cluster whose address is `scheduler`.
+    work run on `jobs` threads, or on the Dask cluster whose address is `scheduler`. A network
+    over time is unrolled as far as each question needs, or for `steps`.
     """
 
     def __init__(
@@ -43,13 +49,27 @@ class Engine:
         jobs: int | None = None,
         scheduler: str | None = None,
         progress: Progress | None = None,
+        steps: int | None = None,
     ) -> None:
         if not isinstance(network, Network):
             raise QueryError("An Engine takes a Network. Open a file with bnq.load first.")
-        self.network = network
+        if steps is not None and not network.is_temporal:
+            network.unrolled(steps)  # says why not
+        self.network = network if steps is None else network.replace(steps=steps)
         self.budget = make_budget(memory, timeout, jobs, scheduler, progress)
-        self.solver = Solver(network, self.budget)
-        self._reader = QueryReader(network)
+        self._unrolled: dict[int | None, Engine] = {}
+        if not network.is_temporal:
+            self.solver, self._reader = Solver(network, self.budget), QueryReader(network)
+
+    def reaching(self, *texts: object, needs_end: bool = False) -> Engine:
+        """This engine or, over time, one for as many steps as the names in `texts` need."""
+        if not self.network.is_temporal:
+            return self
+        steps = self.network.steps_for(*texts, needs_end=needs_end)
+        if (found := self._unrolled.get(steps)) is None:
+            found = Engine(self.network.unrolled(steps), **self.budget._asdict())
+            self._unrolled = {**dict([*self._unrolled.items()][-3:]), steps: found}
+        return found
 
     def query(
         self,
@@ -69,8 +89,12 @@ class Engine:
         `n`, `seed` and `precision` steer a sampler, and `top` asks MPE or MAP for several
         assignments. `explain` attaches the work, and `order` sets the order of elimination.
         """
-        question = self._reader.read(query, evidence)
-        solver = self.solver.on(question.network)
+        engine = self
+        if self.network.is_temporal:
+            is_about_all = re.match(r"(?i)\s*(pr?\s*\(\s*\*|mpe)", str(query))
+            engine = self.reaching(query, evidence, needs_end=bool(is_about_all))
+        question = engine._reader.read(query, evidence)
+        solver = engine.solver.on(question.network)
         if top != 1:
             top = whole_number("top", top)
         if method not in METHODS:
@@ -113,11 +137,22 @@ class Engine:
         *,
         method: str | None = None,
         seed: int | None = None,
+        steps: int | None = None,
     ) -> SampleStream:
-        """`n` rows from the prior or, with evidence, the posterior, a block at a time."""
+        """`n` rows from the prior or, with evidence, the posterior, a block at a time.
+
+        Over time they are `n` sequences, with a row for each of their `steps`.
+        """
+        from bnq.sampling.sequences import SequenceStream
         from bnq.sampling.stream import SampleStream
 
-        return SampleStream(*self.given(evidence), method, whole_number("n", n), _seed(seed))
+        if steps is not None:
+            engine = Engine(self.network, **self.budget._asdict(), steps=steps)
+            return engine.sample_stream(n, evidence, method=method, seed=seed)
+        kind = partial(SequenceStream, self.network) if self.network.is_temporal else SampleStream
+        return kind(
+            *self.given(evidence, needs_end=True), method, whole_number("n", n), _seed(seed)
+        )
 
     def score(self, cases: Any, *arguments: Any, **options: Any) -> pyarrow.Table:
         """All the rows of `score_stream` as one table."""
@@ -141,21 +176,81 @@ class Engine:
         from bnq.analysis.scoring import ScoreStream
 
         names = [targets] if isinstance(targets, str) else list(targets)
-        return ScoreStream(*self.given(evidence), cases, names, fill, encoding, unknown)
+        if self.network.is_temporal:
+            from bnq.data.dataset import as_dataset
+
+            cases = as_dataset(cases, encoding, self.budget)
+            if not steps_named(*cases.columns):
+                raise QueryError(
+                    "No column names a step, as X@0 would. For a log with a row for each step, use "
+                    "`bnq track`."
+                )
+        return ScoreStream(
+            *self.given(evidence, names, *getattr(cases, "columns", ())),
+            cases,
+            names,
+            fill,
+            encoding,
+            unknown,
+        )
+
+    def track(self, cases: Any, *arguments: Any, **options: Any) -> pyarrow.Table:
+        """All the rows of `track_stream` as one table."""
+        return self.track_stream(cases, *arguments, **options).to_table()
+
+    def track_stream(
+        self,
+        cases: Any,
+        targets: str | Sequence[str] = (),
+        evidence: Given = None,
+        *,
+        smooth: bool = False,
+        path: bool = False,
+        ahead: int = 0,
+        by: str | None = None,
+        step: str | None = None,
+        encoding: str | None = None,
+        unknown: str = "error",
+    ) -> TrackStream:
+        """Each row with its targets' posteriors, given the rows so far or, to `smooth`, all.
+
+        `path` gives the jointly most probable states, and `ahead` more rows as a forecast. The
+        columns `by` and `step` tell sequences apart and number the steps. `evidence` holds in
+        every step.
+        """
+        from bnq.data.cells import UnknownCells
+        from bnq.temporal.log import Log
+        from bnq.temporal.tracking import TrackStream
+
+        network, tally = self.network, UnknownCells(unknown)
+        terms = given_terms(network, evidence)
+        if (
+            any(term.operator != "=" for term in terms)
+            or (known := resolve(network, terms)).likelihoods
+        ):
+            raise QueryError("A finding for a whole log is one state of a variable, as in X=x.")
+        log = Log(network, cases, by, step, encoding, tally, self.budget, known.observed)
+        nodes = tuple(dict.fromkeys(nodes_named(network, targets))) if targets else ()
+        ahead = whole_number("ahead", ahead, least=0)
+        return TrackStream(
+            network, self.budget, log, tally, nodes, smooth=smooth, path=path, ahead=ahead
+        )
 
     def decide(self, evidence: Given = None) -> Strategy:
         """The decisions with the highest expected utility, and what information is worth."""
         from bnq.analysis.decisions.strategy import decide
 
         with Deadline(self.budget.seconds):
-            return decide(*self.given(evidence))
+            return decide(*self.given(evidence, needs_end=True))
 
     def rank(self, target: str, evidence: Given = None) -> Ranking:
         """The unobserved variables, by how much each would tell about `target`."""
         from bnq.analysis.ranking import rank
 
+        solver, known = self.given(evidence, target)
+
         with Deadline(self.budget.seconds):
-            return rank(*self.given(evidence), self.network.node(target))
+            return rank(solver, known, solver.network.node(target))
 
     def sensitivity(
         self, query: str, evidence: Given = None, *, top: int | None = None
@@ -165,13 +260,17 @@ class Engine:
 
         count = None if top is None else whole_number("top", top)
         with Deadline(self.budget.seconds):
-            question = self._reader.read(query, evidence)
-            return sensitivity(self.solver.on(question.network), question, count)
+            engine = self.reaching(query, evidence)
+            question = engine._reader.read(query, evidence)
+            return sensitivity(engine.solver.on(question.network), question, count)
 
-    def given(self, evidence: Given) -> tuple[Solver, Evidence]:
+    def given(
+        self, evidence: Given, *names: object, needs_end: bool = False
+    ) -> tuple[Solver, Evidence]:
         """Findings in any accepted form, checked, and the solver that knows their conditions."""
-        network, found = self._reader.evidence(evidence)
-        return self.solver.on(network), found
+        engine = self.reaching(evidence, *names, needs_end=needs_end)
+        network, found = engine._reader.evidence(evidence)
+        return engine.solver.on(network), found
 
 
 def _seed(seed: int | None) -> int | None:

@@ -15,3 +15,23 @@ def printable(text: str) -> str:
 def spreadsheet_text(cell: str) -> str:
     """With an apostrophe in front if a spreadsheet would run it as a formula."""
     return "'" + cell if re.match(_FORMULA, cell) else cell
+
+
+_UNSAFE = re.compile(r"""[,|(){}\[\]"']|^\s|\s$|^$""")
+_UNSAFE_IN_VARIABLE = re.compile(r"[=~]|!$|^\*$")
+
+
+def quote(name: str) -> str:
+    """A state's name as the notation needs it."""
+    return name if name.isalnum() or not _UNSAFE.search(name) else in_quotes(name)
+
+
+def quote_variable(name: str) -> str:
+    if name.isidentifier():
+        return name
+    quoted = quote(name)
+    return f'"{name}"' if quoted == name and _UNSAFE_IN_VARIABLE.search(name) else quoted
+
+
+def in_quotes(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'

@@ -20,7 +20,7 @@ LAYERS = [
     "model",
     "query",
     "formats exact data",
-    "sampling analysis",
+    "sampling analysis temporal",
     "learning",
     "engine",
     "render",

@@ -46,6 +46,7 @@ def dsep(network: Network, x: Listed, y: Listed, given: Given = None) -> Separat
     `given` holds names, or findings: a soft one opens colliders but blocks nothing, and
     do(X=x) cuts the arrows into X.
     """
+    network = network.reaching(x, y, given)
     terms = _given_terms(network, given)
     evidence = _as_evidence(network, terms)
     starts, ends = nodes_named(network, x), nodes_named(network, y)

@@ -12,16 +12,16 @@ import pyarrow as pa
 from bnq.analysis.accuracy import Accuracy
 from bnq.data.cells import ColumnMap, Decisions, UnknownCells, distinct_rows, open_cases
 from bnq.data.coding import distinct
+from bnq.data.results import STATES, Results
 from bnq.data.source import Source
-from bnq.errors import QueryError, counted, listing, note
+from bnq.errors import QueryError, counted, note
 from bnq.exact import Batch, Solver
-from bnq.model.factors import Floats, Integers
+from bnq.model.factors import Floats, Integers, first_best
 from bnq.query.assumptions import assumed
 from bnq.query.evidence import Evidence
 from bnq.runtime.budget import Deadline
 from bnq.runtime.executor import map_blocks
 
-_STATES = pa.dictionary(pa.int32(), pa.string())
 _WORTH_COMPARING = 1e-6  # seconds for a row, above which repeated rows are looked for
 _RESULT_BYTES = 1 << 24
 _LIVE_ROWS = 4096  # what to plan for, if the first rows of a pipe say nothing about the rest
@@ -108,7 +108,13 @@ class ScoreStream:
         self._lines = {node: line for line, node in enumerate(nodes)}
         for node in filter(self._lines.__contains__, self._targets):
             self._accuracies.setdefault(node, Accuracy(network.variables[node]))
-        self.schema = self._make_schema()
+        schema = source.schema
+        for position in self._columns.positions if self._fill else ():
+            schema = schema.set(position, pa.field(schema.names[position], STATES))
+        self._results = Results(
+            schema, [network.variables[n] for n in self._targets], self._columns.unused
+        )
+        self.schema, self.result_columns = self._results.schema, self._results.count
 
     def _scored(self) -> Iterator[pa.RecordBatch]:
         budget, size = self._solver.budget, self._source.size
@@ -141,23 +147,6 @@ class ScoreStream:
                 name = self._network.variables[node].name
                 raise QueryError(f"{name} is a decision and has no posterior. Use `bnq decide`.")
         self._solver.require_possible(self._evidence)
-
-    def _make_schema(self) -> pa.Schema:
-        results = []
-        for name, states, *_ in map(self._network.variables.__getitem__, self._targets):
-            results += [pa.field(f"P({name}={state})", pa.float64()) for state in states]
-            results.append(pa.field(f"best({name})", _STATES))
-        results.append(pa.field("log_evidence", pa.float64()))
-        self.result_columns = len(results)
-        fields, stale = list(self._source.schema), {field.name for field in results}
-        for position in self._columns.positions if self._fill else ():
-            fields[position] = pa.field(fields[position].name, _STATES)
-        self._kept = [i for i, field in enumerate(fields) if field.name not in stale]
-        if len(self._kept) < len(fields):
-            note(f"Replacing the columns {listing(f.name for f in fields if f.name in stale)}.")
-        if unused := [title for title in self._columns.unused if title not in stale]:
-            note(f"Not used as evidence, since no variable has the name: {listing(unused)}.")
-        return pa.schema([fields[i] for i in self._kept] + results, self._source.schema.metadata)
 
     def _coded(self, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, Integers, Floats]:
         cells = self._columns.cells(batch)
@@ -198,17 +187,14 @@ class ScoreStream:
                 line, states = self._lines[node], self._network.variables[node].states
                 before, after = block.cells[line], scores.filled[line]
                 columns[position] = _filled(columns[position], before != after, after, states)
-        columns = [columns[position] for position in self._kept]
-        for node, posterior in zip(self._targets, scores.posteriors):
-            best = posterior.argmax(0).astype(np.int32)
-            columns += [pa.array(line, mask=mask) for line in posterior]
-            names = pa.array(self._network.variables[node].states, pa.string())
-            columns.append(pa.DictionaryArray.from_arrays(pa.array(best, mask=mask), names))
+        bests = list(map(first_best, scores.posteriors))
+        for node, posterior, best in zip(self._targets, scores.posteriors, bests):
             if node in self._accuracies:
                 truth = block.cells[self._lines[node]]
                 self._accuracies[node].add(truth, best, posterior, is_possible)
-        columns.append(pa.array(scores.logs + block.log_correction, mask=mask))
-        return pa.RecordBatch.from_arrays(columns, schema=self.schema)
+        return self._results.batch(
+            columns, scores.posteriors, bests, scores.logs + block.log_correction, mask
+        )
 
 
 def _score(job: _Job, block: tuple[Integers, bool]) -> _Scores:

@@ -5,12 +5,13 @@ from math import fsum, isfinite, log10, prod
 from typing import Any, NamedTuple
 
 from bnq.model.distributions.formula import Formula
+from bnq.model.formulas.text import written
 from bnq.model.graph import children_of, holders_of
 from bnq.model.names import Names
 from bnq.model.network import Network
 from bnq.model.scales import Scale, spelt
+from bnq.model.time import reach, steps_named
 from bnq.model.variables import Utility, Variable
-from bnq.query.formula_text import written
 from bnq.query.name_lists import Listed, nodes_named
 
 _MOST_DIGITS = 15  # a larger count is not exact in every reader of JSON
@@ -62,6 +63,8 @@ def _numbers(part: Variable | Utility) -> dict[str, Any]:
 
 def show(network: Network, variables: Listed = ()) -> Structure:
     """The structure around the named variables, or around all of them."""
+    if network.is_temporal:
+        return _over_time(network, variables)
     names = [variable.name for variable in network.variables]
     children = children_of(list(map(network.parents_of, range(len(names)))))
     if network.is_directed:
@@ -98,6 +101,36 @@ def show(network: Network, variables: Listed = ()) -> Structure:
         families,
         [network.utilities[at] for at in named.values()],
     )
+
+
+def _over_time(network: Network, variables: Listed) -> Structure:
+    """The compact form, in which a step's relatives in other steps are marked by their lags."""
+    if steps_named(variables):
+        return show(network.reaching(variables), variables)
+    now = max(reach(part) for part in network.parts)
+    now = max([now, *[len(variable.start) for variable in network.variables]])
+    whole, flat = show(network.unrolled(2 * now + 1)), show(network.template, variables)
+
+    def relative(name: str, is_once: bool) -> str:
+        if name in network.names.names:
+            return name
+        base, _, step = name.rpartition("@")
+        return base if is_once else f"{base}@t{int(step) - now:+}".removesuffix("@t+0")
+
+    families = {}
+    for name in flat.variables.keys() & set(network.names.names):
+        own = whole.variables.get(name) or whole.variables[f"{name}@{now}"]
+        children, blanket = (
+            list(dict.fromkeys(relative(n, name in whole.variables) for n in its))
+            for its in own[2:4]
+        )
+        count = sum(map(_free_parameters, (network[name], *network[name].start)))
+        families[name] = Family(
+            own.states, list(network[name].parents), children, blanket, own.kind, count
+        )
+    total = sum(_free_parameters(its) for v in network.variables for its in (v, *v.start))
+    ordered = {name: families[name] for name in flat.variables if name in families}
+    return Structure(network, total, *_joint_size(network), ordered, flat.utilities)
 
 
 def arrows_in(network: Network) -> list[list[int]]:

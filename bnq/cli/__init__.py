@@ -15,7 +15,7 @@ from bnq.errors import BnqError, BnqWarning, BudgetError, FileError, suggestion
 _MODULES = {
     "query": "query",
     "sample": "sample",
-    "cases": "score",
+    "cases": "score track",
     "learning": "learn fit validate",
     "advice": "decide rank sensitivity",
     "structure": "dsep show draw",

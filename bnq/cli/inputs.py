@@ -28,11 +28,21 @@ def open_inputs(network: str | Network, options: dict[str, Any]) -> Inputs:
 
     encoding = options.get("encoding")
     model = formats.load(network, encoding=encoding) if isinstance(network, str) else network
-    given = given_terms(model, options.get("given"))
+    engine = Engine(model, **budget_arguments(options), steps=options.get("steps"))
+    model, texts = engine.network, options.get("given")
+    given = given_terms(model if "by" in options else model.reaching(texts), texts) if texts else []
     for path in options.get("evidence", ()):
         given += formats.load_evidence(path, model, encoding=encoding)
     source = describe_source(network) if isinstance(network, str) else ""
-    return Inputs(Engine(model, **budget_arguments(options)), given, source)
+    return Inputs(engine, given, source)
+
+
+def open_network(network: str, options: dict[str, Any]) -> Network:
+    """Unrolled, if --steps is given."""
+    from bnq.formats import load
+
+    model = load(network, encoding=options["encoding"])
+    return model if options["steps"] is None else model.unrolled(options["steps"])
 
 
 def budget_arguments(options: dict[str, Any]) -> dict[str, Any]:

@@ -63,7 +63,9 @@ evidence_file_option = click.option(
     multiple=True,
     help="Evidence from a JSON or YAML mapping, or a UAI .evid file.",
 )
+steps_option = click.option("--steps", type=Count(), help="How far a network over time goes.")
 evidence_options = together(
+    steps_option,
     click.option(
         "-g", "--given", metavar="TEXT", multiple=True, help='Evidence, such as "A=a, B!=b".'
     ),
@@ -121,3 +123,11 @@ unknown_option = click.option(
 def require_one_stdin(network: str | None, cases: str) -> None:
     if network == cases == "-":
         raise click.UsageError("The network and the cases cannot both come from stdin.")
+
+
+log_options = together(
+    click.option(
+        "--by", metavar="COLUMN", help="Over time: the column that tells sequences apart."
+    ),
+    click.option("--step", metavar="COLUMN", help="Over time: the column that numbers the steps."),
+)

@@ -9,9 +9,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from bnq.exact.answering import answer_exactly, table_rows
-from bnq.exact.inference import best, draw, gradients, marginals, total
+from bnq.exact.inference import best, draw, gradients, marginals, maxima, total
 from bnq.exact.kernel.contraction import Posteriors
-from bnq.exact.kernel.semirings import Scaled
+from bnq.exact.kernel.semirings import LOG_MAX, LOG_SUM, SUM, OutOfRangeError, Scaled, Semiring
 from bnq.exact.planning.orders import smallest_first
 from bnq.exact.planning.planner import best_order
 from bnq.exact.problem import Problem, product_of
@@ -23,11 +23,16 @@ if TYPE_CHECKING:
     from bnq.exact.expectation import defined_summands
 
 __all__ = [
+    "LOG_MAX",
+    "LOG_SUM",
+    "SUM",
     "Batch",
     "Enumeration",
+    "OutOfRangeError",
     "Posteriors",
     "Problem",
     "Scaled",
+    "Semiring",
     "Solver",
     "answer_exactly",
     "best",
@@ -36,6 +41,7 @@ __all__ = [
     "draw",
     "gradients",
     "marginals",
+    "maxima",
     "product_of",
     "smallest_first",
     "table_rows",

@@ -1,4 +1,4 @@
-"""The five things to do with a product of factors.
+"""The things to do with a product of factors.
 
 A tiny problem needs no plan, and a light one runs on the first plan found. A heavy one is
 simplified, then planned with care, and then cut into slices if it does not fit in memory.
@@ -88,6 +88,18 @@ def best(
         (value + constant, states if origins is None else origins.assignment(states))
         for value, states in (found if constant > -inf else ())
     ]
+
+
+def maxima(problem: Problem, budget: Budget, among: Collection[int]) -> Floats:
+    """The logarithm of the largest entry, for each state of the shape's `keep`.
+
+    The nodes that are neither kept nor `among` the maximised ones are summed out first.
+    """
+    keep, summed = problem.shape.keep, _summed_to(problem, {*among, *problem.shape.keep}, budget)
+    logs = summed.tables if summed.spans is None else list(map(log, summed.tables))
+    job = Job(Problem(Shape(summed.shape.scopes, summed.shape.sizes, keep), logs, None), UP, budget)
+    parts = (part for _, part in job.run(Contraction.maxima))
+    return reduce(np.maximum, parts) + problem.log_constant()
 
 
 def gradients(

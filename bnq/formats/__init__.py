@@ -72,7 +72,8 @@ def load_evidence(path: Source, network: Network, *, encoding: str | None = None
     from bnq.formats.evidence import read_evidence
 
     name = source_name(path)
-    return read_evidence(to_text(read_bytes(path), name, encoding), name, network)
+    text = to_text(read_bytes(path), name, encoding)
+    return read_evidence(text, name, network.reaching(text))
 
 
 def writer_name(format: str | None, path: Source | None = None) -> str:
@@ -88,6 +89,9 @@ def writer_name(format: str | None, path: Source | None = None) -> str:
 def dumps(network: Network, format: str = "yaml") -> str:
     """The network as text. A `BnqWarning` tells of anything that the format made it change."""
     name = writer_name(format)
+    if network.is_temporal and name not in ("yaml", "xdsl"):
+        network = network.unrolled()
+        note(f"{name.upper()} has no time, so the network was unrolled.")
     if network.left_out:
         note(f"The original file has more than is written here: {'; '.join(network.left_out)}.")
     return "\n".join([*import_module(f"bnq.formats.writers.{name}").write(network), ""])

@@ -18,6 +18,7 @@ from bnq.model.factors import Floats
 from bnq.model.graph import topological_order
 from bnq.model.network import Network
 from bnq.model.normalising import RESIDUE, TOLERATED
+from bnq.model.time import base_of, lag_of, start_name
 from bnq.model.validation import Fault, validate
 from bnq.model.variables import Potential, Utility, Variable, make_variable
 
@@ -34,6 +35,8 @@ _Job = tuple[Node, Table, list[Node], list[int], int, int]
 
 def build(draft: Draft) -> Network | None:
     """The network, or None if the draft's problems, to which this adds, include an error."""
+    if draft.is_temporal and draft.structure_only:
+        _add_starts(draft)
     jobs = _plan(draft)
     for node, table, parents, _, rows, width in jobs:
         if table.labelling:
@@ -50,6 +53,19 @@ def build(draft: Draft) -> Network | None:
     if draft.structure_only:
         _drop_placeholders(draft, jobs)
     return _assemble(draft)
+
+
+def _add_starts(draft: Draft) -> None:
+    for node in list(draft.nodes.values()):
+        same_step = tuple([parent for parent in node.parents if not lag_of(parent)[1]])
+        name = start_name(base_of(node.name), 0)
+        if (
+            same_step != node.parents
+            and node.kind != DECISION
+            and not node.terminal
+            and name not in draft.nodes
+        ):
+            draft.copy_of(node, name, node.place).parents = same_step
 
 
 def _plan(draft: Draft) -> list[_Job]:
@@ -225,7 +241,19 @@ def _assemble(draft: Draft) -> Network | None:
     parts = validate(
         [_variable(node, draft) for node in nodes],
         [
-            Utility(n.name, n.parents, _values(n), _label(n), n.description, _rule(n), n.position)
+            Utility(
+                n.name,
+                n.parents,
+                _values(n),
+                _label(n),
+                n.description,
+                _rule(n),
+                n.position,
+                (),
+                (),
+                n.static,
+                n.terminal,
+            )
             for n in payoffs
         ],
         None
@@ -233,6 +261,7 @@ def _assemble(draft: Draft) -> Network | None:
         else [Potential(n.parents, _values(n)) for n in draft.factors],
         weights=draft.rows_are_weights,
         unread={owner for owner, node in enumerate(owners) if node.is_faulty},
+        is_template=draft.is_temporal,
     )
     reported = set()
     for fault in parts.faults:
@@ -246,7 +275,15 @@ def _assemble(draft: Draft) -> Network | None:
         return None
     name = "" if draft.name.lower() in ("unknown", "untitled") else draft.name
     left_out = tuple(sorted(f"{what} ({listing(its, 3)})" for what, its in draft.left_out.items()))
-    return Network.from_validated(parts, name, draft.description, draft.ordered_by_arrows, left_out)
+    return Network.from_validated(
+        parts,
+        name,
+        draft.description,
+        draft.ordered_by_arrows,
+        left_out,
+        draft.is_temporal,
+        draft.steps,
+    )
 
 
 def _values(node: Node) -> Floats:
@@ -275,6 +312,9 @@ def _variable(node: Node, draft: Draft) -> Variable:
             rule,
             node.position,
             node.found_again,
+            (),
+            node.static,
+            node.terminal,
         )
     )
 

@@ -19,6 +19,8 @@ QUERIES = {
     "fever": "P(Flu | Fever=high)",
     "cooling": "P(PumpA | Overheat=yes)",
     "repair": "P(Total>5000 | Temp=95)",
+    "umbrella": "P(Rain@0 | Umbrella@0=yes, Umbrella@1=yes)",
+    "wear": "P(Wear@20 | Vibration@9=4.5)",
     "airport": "P(OnTime | Leave=90)",
     "wildcatter": "P(Oil | Test=yes, Result=closed)",
 }

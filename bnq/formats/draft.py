@@ -7,10 +7,13 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
+import numpy as np
+
 from bnq.formats.limits import MAX_PROBLEMS, MAX_STATES
 from bnq.model.factors import Floats
 from bnq.model.names import Names
 from bnq.model.scales import HasStates, Scale
+from bnq.model.time import MOST_LAG, lag_of, lagged
 from bnq.model.validation import hint
 from bnq.text import printable
 
@@ -107,6 +110,7 @@ class Node:
         self.rule: Formula | Gate | None = None  # a gate's rows are still in `table`
         self.rule_place: Place = None
         self.found_again: tuple[tuple[float, float], ...] = ()
+        self.static = self.terminal = False
         self.weight = 1.0  # of a utility
         self.is_faulty = False  # why it has no table has been reported
         self.is_uniform = False  # having no table means that in its format
@@ -121,6 +125,8 @@ class Draft:
         self.source = source
         self.structure_only = structure_only  # a missing table is to be uniform
         self.states_for: StatesFor | None = None
+        self.is_temporal = False  # then `nodes` are those of a template
+        self.steps: int | None = None
         self.name = ""
         self.description = ""
         self.nodes: dict[str, Node] = {}
@@ -147,6 +153,23 @@ class Draft:
             line = self.line_of(first.place)
             self.error(place, f"{name} was already defined on line {line}. Rename or remove one.")
         return node
+
+    def copy_of(self, node: Node, name: str, place: Place) -> Node:
+        """A further node of a template, with the same states."""
+        self.is_temporal, copy = True, self.add(name, place)
+        copy.kind, copy.states, copy.scale = node.kind, node.states, node.scale
+        return copy
+
+    def earlier(self, typed: str) -> Node | None:
+        """The node for a name such as `Rain@t-1`, which is made when it is first needed."""
+        name, lag = lag_of(typed)
+        if not 0 < lag <= MOST_LAG or (found := self.names.find(name)) is None:
+            return None
+        node = self.nodes[self.names.names[found]]
+        if (name := lagged(node.name, lag)) not in self.nodes and node.kind != UTILITY:
+            copy = self.copy_of(node, name, node.place)
+            copy.kind, copy.values = CHANCE, np.ones(len(node.states)) / (len(node.states) or 1)
+        return self.nodes.get(name)
 
     def attach(self, names: Sequence[str], place: Place, table: Table | None) -> Node | None:
         """Give the node `names[0]` its parents and table, from a block apart from its own."""

@@ -16,8 +16,8 @@ from bnq.data.cells import UnknownCells, is_bookkeeping
 from bnq.data.coding import encoded, numbers_in, texts_of
 from bnq.data.dataset import Dataset
 from bnq.data.source import CellError
-from bnq.data.weights import Weights
 from bnq.errors import FileError, listing, note, suggestion
+from bnq.learning.weights import Weights
 from bnq.model.factors import Floats, Integers, index_type
 from bnq.model.names import Names, is_no_value, plain, readings
 from bnq.model.scales import Scale, spelt

@@ -1,20 +1,34 @@
 """Reducing cases to what fitting needs: counts, and the distinct cases that need inference."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from itertools import compress
 from math import exp, inf
+from typing import NamedTuple
 
 import numpy as np
 
 from bnq.data.cells import distinct_rows
-from bnq.data.weights import Weights
 from bnq.errors import FileError
+from bnq.learning.em import Expectation, Expects
+from bnq.learning.parameters import Parameters, parameter_counts
+from bnq.learning.weights import Weights
 from bnq.model.factor_graph import FactorGraph
 from bnq.model.factors import Floats, Integers
 from bnq.model.network import Network
 from bnq.runtime.budget import Budget
 
 Block = tuple[Integers, Floats | None]  # cells with a line for each column, and each row's weight
+
+
+class Tallies(NamedTuple):
+    """What the cases say of a network's numbers. The vectors are laid out as the parameters."""
+
+    parameters: Parameters
+    seen: Collection[int]  # the variables that some case has a value for
+    sure: Floats  # the counts from the cases that need no inference
+    direct: Floats  # from all cases, in the families that they give in full
+    expect: Expects | None  # for the others, if there are any
 
 
 class Statistics:
@@ -73,7 +87,23 @@ class Statistics:
 
         return add
 
-    def finish(self, source: str) -> tuple[Integers, Floats]:
+    def finish(self, source: str) -> Tallies:
+        network, parameters = self.network, Parameters(self.network)
+        cells, weights = self._distinct(source)
+        sure = parameter_counts(network, self.counts)
+        partial = parameter_counts(
+            network, family_counts(network.graph, self.columns, cells, weights)
+        )
+        expect = (
+            Expectation(parameters, self.columns, cells, weights, self._budget)
+            if len(weights)
+            else None
+        )
+        return Tallies(
+            parameters, list(compress(self.columns, self.known)), sure, sure + partial, expect
+        )
+
+    def _distinct(self, source: str) -> tuple[Integers, Floats]:
         """The distinct incomplete cases, each with the weight of all its copies."""
         if not self.rows:
             raise FileError(f"{source} has no cases to learn from. Add rows below the header.")

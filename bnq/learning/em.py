@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -27,6 +27,15 @@ _REMEMBERED_STEPS = 20
 _LONGEST_STEP = 0.3
 _GROWING = 1.01  # a number that EM multiplies by this has not settled, however small it is
 _SMALLEST = 1e-16  # keeps every case possible, and lets a number grow back
+
+
+class Expects(Protocol):
+    @property
+    def parameters(self) -> Parameters: ...
+    @property
+    def weights(self) -> Floats: ...
+    def __call__(self, numbers: Floats) -> tuple[Floats, Floats]: ...
+    def among(self, rows: Integers) -> Expects: ...
 
 
 class Expectation:
@@ -88,7 +97,7 @@ class Climb:
     many cases speak of it whatever the other numbers are.
     """
 
-    def __init__(self, expect: Expectation, sure: Floats, direct: Floats, is_learnt: Any) -> None:
+    def __init__(self, expect: Expects, sure: Floats, direct: Floats, is_learnt: Any) -> None:
         self._expect, self._parameters, self._is_learnt = expect, expect.parameters, is_learnt
         self._is_free = self._parameters.spread(is_learnt)
         self._sure = sure * self._is_free

@@ -7,9 +7,8 @@ import numpy as np
 from numpy.random import Generator
 
 from bnq.errors import FileError, counted, listing, note
-from bnq.learning.counting import Statistics, family_counts
-from bnq.learning.em import Climb, Expectation
-from bnq.learning.parameters import Parameters, parameter_counts
+from bnq.learning.counting import Tallies
+from bnq.learning.em import Climb, Expects
 from bnq.model.factors import Floats
 from bnq.model.network import Network
 from bnq.model.validation import row_label
@@ -32,16 +31,11 @@ class Estimate:
     case supports.
     """
 
-    def __init__(self, statistics: Statistics, source: str, prior: Prior, kept: list[int]) -> None:
-        self._network = network = statistics.network
-        self._statistics = statistics
-        self._cells, self._weights = statistics.finish(source)
-        self._parameters = parameters = Parameters(network)
+    def __init__(self, tallies: Tallies, prior: Prior, kept: list[int]) -> None:
+        parameters, _, self._counts, self._direct, self._expect = tallies
+        self._parameters, self._network = parameters, parameters.network
         self._prior = prior.pseudo_count + prior.weight * parameters.own
         parameters.is_structural |= np.isin(parameters.owners, kept)
-        self._counts = parameter_counts(network, statistics.counts)
-        partial = family_counts(network.graph, statistics.columns, self._cells, self._weights)
-        self._direct = self._counts + parameter_counts(network, partial)
         is_open = parameters.row_sums(1.0 * (parameters.own > 0)) > 1
         self._was_certain = parameters.per_variable(is_open) == 0
         self._was_certain[kept] = False
@@ -50,8 +44,10 @@ class Estimate:
     def network(self, iterations: int, seed: int, budget: Budget) -> Network:
         parameters, counts = self._parameters, self._counts
         is_informed: Any = True
-        if len(self._weights):
-            counts, is_informed = self._by_em(iterations, np.random.default_rng(seed), budget)
+        if self._expect:
+            counts, is_informed = self._by_em(
+                self._expect, iterations, np.random.default_rng(seed), budget
+            )
         elif not counts.any():
             raise FileError(
                 "No case has both a value and a weight. There is nothing to learn from."
@@ -72,11 +68,11 @@ class Estimate:
         parameters = self._parameters
         return parameters.per_variable(parameters.row_sums(counts * (parameters.own == 0)))
 
-    def _by_em(self, iterations: int, rng: Generator, budget: Budget) -> tuple[Floats, Any]:
+    def _by_em(
+        self, expect: Expects, iterations: int, rng: Generator, budget: Budget
+    ) -> tuple[Floats, Any]:
         """The expected counts, and the rows that the likelihood depends on."""
-        parameters, columns = self._parameters, self._statistics.columns
-        expect = Expectation(parameters, columns, self._cells, self._weights, budget)
-        start = self._starting_point(rng)
+        parameters, start = self._parameters, self._starting_point(rng)
         while True:
             numbers = parameters.normalised(start, self._is_open())
             expected, logs = expect(numbers)
@@ -123,7 +119,7 @@ class Estimate:
         shaken: Floats = base + parameters.spread(chance[parameters.owners]) * (noise - base)
         return shaken
 
-    def _release(self, impossible: Expectation, numbers: Floats) -> None:
+    def _release(self, impossible: Expects, numbers: Floats) -> None:
         """Stop keeping the tables that these cases are likeliest to have broken."""
         parameters = self._parameters
         is_kept = self._is_kept[parameters.owners] & ~parameters.is_structural

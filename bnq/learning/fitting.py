@@ -10,7 +10,6 @@ import pyarrow as pa
 
 from bnq.data.cells import ColumnMap, Decisions, UnknownCells, open_cases
 from bnq.data.dataset import Dataset, as_dataset
-from bnq.data.weights import Weights
 from bnq.errors import FileError, QueryError, listing, note
 from bnq.learning.columns import (
     FEW_NUMBERS,
@@ -21,11 +20,13 @@ from bnq.learning.columns import (
     usable,
     weights_of,
 )
-from bnq.learning.counting import Statistics
+from bnq.learning.counting import Statistics, Tallies
 from bnq.learning.cutting import cut, telling_edges, usual_bins
 from bnq.learning.estimation import Estimate, Prior
+from bnq.learning.weights import Weights
 from bnq.model.names import Names
 from bnq.model.network import Network
+from bnq.model.time import base_of
 from bnq.query.name_lists import nodes_named
 from bnq.runtime.budget import Budget, Deadline, Progress, make_budget, whole_number
 
@@ -41,6 +42,8 @@ def fit(
     pseudo_count: float | None = None,
     prior_weight: float | None = None,
     keep: str | Sequence[str] = (),
+    by: str | None = None,
+    step: str | None = None,
     iterations: int = DEFAULT_ITERATIONS,
     seed: int = 0,
     encoding: str | None = None,
@@ -56,7 +59,9 @@ def fit(
     `cases` is a pyarrow Table, a data frame, a dict of columns or the path of a file. Each entry
     of each table starts with `pseudo_count` cases, 1 by default, or else each row of the network's
     own counts as `prior_weight` cases. The tables in `keep` stay. Where cells are missing, EM
-    takes up to `iterations` steps from a start that `seed` settles. The rest is as for `Engine`.
+    takes up to `iterations` steps from a start that `seed` settles. For a network over
+    time, the rows are steps, and `by` and `step` are as for `Engine.track`. The rest is as for
+    `Engine`.
     """
     if (network is None) == (naive_bayes is None):
         raise QueryError("Give the structure in one way: either a network or a naive Bayes column.")
@@ -74,10 +79,18 @@ def fit(
         tally = UnknownCells(unknown)
         if network is None:
             data = as_dataset(cases, encoding, budget, [naive_bayes])
-            statistics, source = _read_classifier(data, str(naive_bayes), tally, budget), data.name
+            model, tallies = None, _read_classifier(data, str(naive_bayes), tally, budget)
         else:
             model, cases = _structure(network, cases, encoding, unknown, budget)
-            statistics, source = _read(cases, model, encoding, tally, budget)
+            if model.is_temporal or by or step:
+                from bnq.learning.sequences import tallied
+                from bnq.temporal.log import Log
+
+                tallies = tallied(
+                    model, Log(model, cases, by, step, encoding, tally, budget, {}), budget
+                )
+            else:
+                tallies = _read(cases, model, encoding, tally, budget)
         tally.report()
         budget.report("Reading", 1, 1)
         prior = (
@@ -85,12 +98,19 @@ def fit(
             if prior_weight is not None
             else Prior(1 if pseudo_count is None else pseudo_count, 0)
         )
-        estimate = Estimate(statistics, source, prior, nodes_named(statistics.network, keep))
-        seen = {node for node, count in zip(statistics.columns, statistics.known) if count}
-        variables = statistics.network.variables
-        if hidden := listing(v.name for node, v in enumerate(variables) if node not in seen):
+        model, flat = model or tallies.parameters.network, tallies.parameters.network.names.names
+        names = {model.variables[node].name for node in nodes_named(model, keep)}
+        kept = [
+            n
+            for n, name in enumerate(flat)
+            if (base_of(name) if model.is_temporal else name) in names
+        ]
+        if hidden := listing(
+            v.name for n, v in enumerate(model.variables) if n not in tallies.seen
+        ):
             note(f"No case has a value for {hidden}, so any numbers learnt there are indirect.")
-        return estimate.network(iterations, seed, budget)
+        fitted = Estimate(tallies, prior, kept).network(iterations, seed, budget)
+        return model.with_template(fitted) if model.is_temporal else fitted
 
 
 def _structure(
@@ -120,7 +140,7 @@ def _structure(
 
 def _read(
     cases: Any, network: Network, encoding: str | None, unknown: UnknownCells, budget: Budget
-) -> tuple[Statistics, str]:
+) -> Tallies:
     source = open_cases(cases, network, encoding)
     mapped = ColumnMap(network, source, unknown)
     weights = Weights.among([t if t in mapped.others else "" for t in source.schema.names])
@@ -137,10 +157,10 @@ def _read(
     for add, part in source.batches(read, budget):
         budget.report("Reading", part.done, source.size)
         add()
-    return statistics, source.name
+    return statistics.finish(source.name)
 
 
-def _read_classifier(data: Dataset, name: str, unknown: UnknownCells, budget: Budget) -> Statistics:
+def _read_classifier(data: Dataset, name: str, unknown: UnknownCells, budget: Budget) -> Tallies:
     """Every other column is a child of the target. A measurement is cut where that tells most."""
     position, weights = column_named(data, name), weights_of(data)
     most_whole = max(_FEW_NUMBERS, min(2 * _FEW_NUMBERS, len(data) / 10))
@@ -167,4 +187,4 @@ def _read_classifier(data: Dataset, name: str, unknown: UnknownCells, budget: Bu
     network = Network(variables, name=f"Naive Bayes for {target.name}")
     statistics = Statistics(network, list(range(len(variables))), None, budget)
     statistics.summarise((np.stack([column.codes for column in (target, *features)]), weights))()
-    return statistics
+    return statistics.finish(data.name)

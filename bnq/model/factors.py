@@ -116,3 +116,11 @@ def added(factors: Iterable[Factor], scope: Sequence[int], sizes: Sequence[int])
     for own, table, _ in factors:
         total += table[tuple([states[node] for node in own])]
     return total
+
+
+def first_best(table: Floats) -> Integers:
+    """As `argmax(0)`, which is slow across long rows."""
+    if table.shape[1] < 64:
+        return np.asarray(table.argmax(0))
+    later = np.arange(len(table), 0, -1).astype(np.min_scalar_type(len(table)))[:, None]
+    return np.asarray(len(table) - ((table == table.max(0)) * later).max(0).clip(1), np.intp)

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, NoReturn
 
-from bnq.errors import BnqError, BnqWarning, QueryError, suggestion
+from bnq.errors import BnqError, BnqWarning, BudgetError, QueryError, suggestion
+from bnq.model import time
 from bnq.model.distributions import Link
 from bnq.model.factor_graph import FactorGraph, directed_graph, markov_graph
 from bnq.model.factors import Floats, Scope
@@ -15,6 +16,7 @@ from bnq.model.names import Names
 from bnq.model.scales import find_state, no_such_state
 from bnq.model.validation import Validated, validate
 from bnq.model.variables import Potential, Utility, Variable
+from bnq.runtime.budget import whole_number
 
 
 class Extension(NamedTuple):
@@ -31,6 +33,8 @@ class Network:
     It is valid once built, and never changes. Decisions are made in the order in which they
     stand among `variables`, and nothing is forgotten. With `ordered_by_arrows`, as in other tools'
     files, a decision instead remembers only the decisions from which a directed path leads to it.
+
+    It is a network over time if it has `steps`, a parent such as `Rain@t-1`, or a static variable.
     """
 
     name: str
@@ -42,6 +46,8 @@ class Network:
     ordered_by_arrows: bool
     left_out: tuple[str, ...]  # what its file held that bnq does not keep
     extension = Extension()
+    is_temporal = False
+    steps: int | None = None  # how far it goes, unless a question names a later step
     _index: Mapping[str, int]
 
     def __init__(
@@ -54,16 +60,19 @@ class Network:
         potentials: Iterable[Potential] | None = None,
         ordered_by_arrows: bool = False,
         left_out: tuple[str, ...] = (),
+        steps: int | None = None,
     ) -> None:
-        parts = validate(
-            tuple(variables), tuple(utilities), None if potentials is None else tuple(potentials)
-        )
+        variables, utilities = list(variables), list(utilities)
+        if is_temporal := steps is not None or time.has_time([*variables, *utilities]):
+            variables, utilities = time.template(variables, utilities)
+        factors = None if potentials is None else tuple(potentials)
+        parts = validate(variables, utilities, factors, is_template=is_temporal)
         errors = [fault.message for fault in parts.faults if not fault.is_warning]
         if errors:
             raise BnqError("\n".join(errors[:10]))
         for fault in parts.faults:
             warnings.warn(fault.message, BnqWarning, stacklevel=2)
-        self._adopt(parts, name, description, ordered_by_arrows, left_out)
+        self._adopt(parts, name, description, ordered_by_arrows, left_out, is_temporal, steps)
 
     @classmethod
     def from_validated(cls, parts: Validated, *details: Any) -> Network:
@@ -79,8 +88,16 @@ class Network:
         description: str,
         ordered_by_arrows: bool,
         left_out: tuple[str, ...],
+        is_temporal: bool = False,
+        steps: int | None = None,
     ) -> None:
         variables, utilities, potentials, index, _ = parts
+        if is_temporal:
+            variables, utilities = time.compact(variables), time.compact(utilities)
+            index = {variable.name: node for node, variable in enumerate(variables)}
+            vars(self).update(
+                is_temporal=True, steps=steps if steps is None else whole_number("steps", steps)
+            )
         decisions = tuple([node for node, v in enumerate(variables) if v.is_decision])
         vars(self).update(
             name=name,
@@ -89,7 +106,7 @@ class Network:
             utilities=utilities,
             potentials=potentials,
             decisions=decisions,
-            ordered_by_arrows=ordered_by_arrows and len(decisions) > 1,
+            ordered_by_arrows=ordered_by_arrows and len(decisions) + is_temporal > 1,
             left_out=left_out,
             _index=index,
         )
@@ -97,7 +114,70 @@ class Network:
     def replace(self, **changes: Any) -> Network:
         """A new, checked network with some of the constructor's arguments changed."""
         kept = ("variables", "name", "description", "utilities", "potentials", "ordered_by_arrows")
-        return Network(**{key: getattr(self, key) for key in (*kept, "left_out")} | changes)
+        return Network(
+            **{key: getattr(self, key) for key in (*kept, "left_out", "steps")} | changes
+        )
+
+    def unrolled(self, steps: int | None = None) -> Network:
+        """A plain network with `Rain@0`, `Rain@1` and so on, for `steps` or else for its own."""
+        if not self.is_temporal:
+            raise QueryError("This network is not over time, so it has no steps.", "Drop {steps}.")
+        if steps is None and self.steps is None:
+            raise QueryError(
+                "This network goes on without end.",
+                "Say how far with {steps}, or with `steps:` in its file.",
+            )
+        steps = whole_number("steps", self.steps if steps is None else steps)
+        if steps * len(self.variables) > time.MOST_UNROLLED:
+            raise BudgetError(
+                f"{steps:,} steps would have over {time.MOST_UNROLLED:,} variables. For a long "
+                "log, use `bnq track`."
+            )
+        once = {v.name for v in self.variables if v.static or v.terminal}
+        for part in [p for p in self.parts if p.terminal]:
+            if time.reach(part) >= steps:
+                raise QueryError(
+                    f"{steps} steps are too few for a terminal variable's parents.",
+                    "Raise {steps}.",
+                )
+        return self._with_parts(
+            time.unrolled(self.variables, steps, once), time.unrolled(self.utilities, steps, once)
+        )
+
+    def steps_for(self, *texts: object, needs_end: bool = False) -> int | None:
+        """How far to unroll for the names in `texts`; None if it `needs_end` and has none."""
+        named, has_end = (
+            time.steps_named(*texts),
+            any(p.terminal for p in self.parts),
+        )
+        if has_end:  # a later step would move the end, and so change every answer
+            return self.steps
+        return max(named, self.steps or 0) or (None if needs_end else 1)
+
+    def reaching(self, *texts: object) -> Network:
+        """A plain network that has the names in `texts`: this one, or it unrolled."""
+        return self.unrolled(self.steps_for(*texts)) if self.is_temporal else self
+
+    @cached_property
+    def template(self) -> Network:
+        """One step as a plain network, in which `Rain@t-1` and `Rain@start` are variables too."""
+        return (
+            self._with_parts(*time.template(self.variables, self.utilities))
+            if self.is_temporal
+            else self
+        )
+
+    def with_template(self, template: Network) -> Network:
+        return self._with_parts(template.variables, template.utilities, True, self.steps)
+
+    def _with_parts(
+        self, variables: Sequence[Variable], utilities: Sequence[Utility], *timing: Any
+    ) -> Network:
+        index = {variable.name: node for node, variable in enumerate(variables)}
+        parts = Validated(tuple(variables), tuple(utilities), None, index, [])
+        return Network.from_validated(
+            parts, self.name, self.description, self.ordered_by_arrows, self.left_out, *timing
+        )
 
     def with_rows(self, arrays: Iterator[Floats]) -> Network:
         """With other probabilities for each block of each variable. They are not checked."""
@@ -125,9 +205,15 @@ class Network:
     @cached_property
     def graph(self) -> FactorGraph:
         """Built on first use, since checking or converting a file has no need of it."""
+        if self.is_temporal:
+            raise QueryError("This needs a plain network. Unroll this one first.", "Give {steps}.")
         if self.potentials is None:
             return directed_graph(self.variables, self._index)
         return markov_graph(self.variables, self.potentials, self._index)
+
+    @property
+    def parts(self) -> list[Variable | Utility]:
+        return [*self.variables, *self.utilities]
 
     def named_nodes(self) -> dict[int, Variable]:
         """All nodes of the graph but those that are hidden within a distribution."""
@@ -164,6 +250,8 @@ class Network:
         return node
 
     def no_such_variable(self, name: str) -> str:
+        if self.find(f"{name}@0") is not None:
+            return f"{name} changes over time. Name a step, as in {name}@0."
         if any(utility.name == name for utility in self.utilities):
             return f"{name} is a utility and has no states. Ask E({name}), or use `bnq decide`."
         return f"There is no variable {name!r}. {suggestion(name, self._index)}"

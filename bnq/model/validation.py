@@ -43,6 +43,7 @@ def validate(
     *,
     weights: bool = False,
     unread: Iterable[int] = (),
+    is_template: bool = False,
 ) -> Validated:
     """Find every fault. With `weights`, rows may have any positive sum.
 
@@ -51,6 +52,8 @@ def validate(
     check = _Check(variables, utilities, potentials, unread)
     check.names()
     check.arrows()
+    if is_template:
+        check.time()
     check.rules()
     check.shapes()
     return check.result(check.probabilities(weights))
@@ -90,6 +93,7 @@ class _Check:
         self.faults: list[Fault] = []
         self.index = {variable.name: node for node, variable in enumerate(variables)}
         self.scopes: list[Scope | None] = []  # each owner's parents; None if one is unknown
+        self.early_arrows: dict[int, Scope] = {}
         self.tables: list[Floats] = []  # every array whose rows are distributions
         self.table_owners: list[int] = []
         self.payoffs: dict[int, Floats] = {}  # the arrays of utilities and potentials
@@ -155,7 +159,10 @@ class _Check:
 
     def cycles(self) -> None:
         parents = [scope or () for scope in self.scopes[: len(self.variables)]]
+        for node, more in self.early_arrows.items():
+            parents[node] += more
         decisions = [node for node, variable in enumerate(self.variables) if variable.is_decision]
+        decisions.sort(key=lambda node: self.variables[node].terminal - self.variables[node].static)
         for earlier, later in pairwise(decisions):
             parents[later] += (earlier,)
         for cycle in _cycles(parents):
@@ -165,6 +172,24 @@ class _Check:
             if len(set(cycle).intersection(decisions)) > 1:
                 remedy += " Or reorder the decisions, which are made in the order written."
             self.fail(f"The arrows form a cycle: {path}. {remedy}", cycle[0], "parents")
+
+    def time(self) -> None:
+        from bnq.model.time import base_of, faults_over_time, lag_of
+
+        if self.faults or self.potentials is not None:
+            self.faults = self.faults or [Fault("A Markov network has no steps. Remove them.")]
+            return
+        owners = {self.title(owner): owner for owner in range(len(self.scopes))}
+        for name, fault in dict.fromkeys(faults_over_time(self.variables, self.utilities)):
+            self.fail(f"{name} {fault}", owners[name])
+        # The arrows of the first steps and of the later ones must agree on an order.
+        for owner, variable in enumerate(self.variables):
+            base = self.index.get(base_of(variable.name), owner)
+            if base != owner and not lag_of(variable.name)[1]:
+                self.early_arrows[base] = self.early_arrows.get(base, ()) + (
+                    self.scopes[owner] or ()
+                )
+        self.cycles()
 
     def rules(self) -> None:
         """Compile each gate and formula whose parents are sound."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from bnq.model.distributions import Block, Distribution
 from bnq.model.distributions.noisy_max import NoisyMax
@@ -35,6 +35,9 @@ class Variable(NamedTuple):
     position: tuple[float, float] | None = None  # of its centre in a picture; y grows downward
     # For each parent: the share of resamples that had its arrow, and of those, in this direction.
     found_again: tuple[tuple[float, float], ...] = ()
+    start: Any = ()  # over time: a table or a Variable for the first steps, or one for each
+    static: bool = False  # it has one value for all steps
+    terminal: bool = False  # it comes once, after the last step
 
     @property
     def distribution(self) -> Distribution | None:
@@ -83,6 +86,9 @@ class Utility(NamedTuple):
     rule: Rule | None = None
     position: tuple[float, float] | None = None
     terms: tuple[Potential, ...] = ()
+    start: Any = ()  # these three are as for a Variable
+    static: bool = False
+    terminal: bool = False
 
     def payoffs(self) -> tuple[Potential, ...]:
         return self.terms if self.values is None else (Potential(self.parents, self.values),)

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from typing import TYPE_CHECKING, NamedTuple
+
+from bnq.text import quote, quote_variable
 
 if TYPE_CHECKING:
     from bnq.model.formulas.expression import Expression
-
-_UNSAFE = re.compile(r"""[,|(){}\[\]"']|^\s|\s$|^$""")
-_UNSAFE_IN_VARIABLE = re.compile(r"[=~]|!$|^\*$")
 
 
 class Term(NamedTuple):
@@ -36,19 +34,3 @@ class Term(NamedTuple):
         if self.operator == "do":
             return f"do({name}={states[0]})"
         return name + self.operator + "".join(states)
-
-
-def quote(name: str) -> str:
-    """A state's name as the notation needs it."""
-    return name if name.isalnum() or not _UNSAFE.search(name) else in_quotes(name)
-
-
-def quote_variable(name: str) -> str:
-    if name.isidentifier():
-        return name
-    quoted = quote(name)
-    return f'"{name}"' if quoted == name and _UNSAFE_IN_VARIABLE.search(name) else quoted
-
-
-def in_quotes(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'

@@ -17,9 +17,9 @@ from typing import NamedTuple, NoReturn
 
 from bnq.errors import QueryError, Spelling, suggestion
 from bnq.model.formulas.expression import FUNCTIONS, RANDOM_TERMS, Expression, applied
+from bnq.model.formulas.text import written
 from bnq.model.names import readings
 from bnq.model.scales import HasStates, find_state, no_such_state, scale_of
-from bnq.query.formula_text import written
 from bnq.query.notation import Term
 from bnq.text import printable
 

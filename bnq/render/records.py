@@ -31,7 +31,7 @@ def write_csv(stream: IO[str], rows: Iterable[Sequence[Any]]) -> None:
 
 def answer_rows(answer: Answer) -> Iterator[list[Any]]:
     """The answer under `ANSWER_COLUMNS`. A joint row lists its variables and states."""
-    from bnq.query.notation import quote
+    from bnq.text import quote
 
     fields = answer.to_dict()
     records = []

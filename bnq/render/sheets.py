@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from bnq.query.notation import Term, quote, quote_variable
+from bnq.query.notation import Term
+from bnq.text import quote, quote_variable
 
 if TYPE_CHECKING:
     from bnq.analysis.d_separation import Separation

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import cached_property, partial
 from math import inf
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +12,7 @@ from numpy.random import Generator
 from bnq.errors import QueryError, UnreliableError, note, suggestion
 from bnq.exact import Solver
 from bnq.methods import METHODS, ROW_METHODS
+from bnq.model.factors import Floats, Integers
 from bnq.query.answers import Answer
 from bnq.query.assumptions import assumed
 from bnq.query.evidence import Evidence
@@ -32,6 +34,8 @@ class SampleStream:
 
     Each variable is a dictionary column. Weighted methods add `_weight` and `_log_weight`.
     """
+
+    steps = 1  # rows for each sample
 
     def __init__(
         self, solver: Solver, evidence: Evidence, method: str | None, n: int, seed: int | None
@@ -63,13 +67,15 @@ class SampleStream:
 
     @cached_property
     def schema(self) -> pa.Schema:
+        return pa.schema(self._fields)
+
+    @cached_property
+    def _fields(self) -> list[tuple[str, pa.DataType]]:
         fields = [
             (v.name, pa.dictionary(pa.from_numpy_dtype(state_type(len(v.states))), pa.string()))
             for v in self._variables
         ]
-        return pa.schema(
-            fields + [(name, pa.float64()) for name in WEIGHT_COLUMNS if self.is_weighted]
-        )
+        return fields + [(name, pa.float64()) for name in WEIGHT_COLUMNS if self.is_weighted]
 
     def __iter__(self) -> Iterator[pa.RecordBatch]:
         return self.batches()
@@ -92,7 +98,7 @@ class SampleStream:
                 if tally.scale == -inf and not total.samples and solver.is_ruled_out(evidence):
                     raise solver.impossible(evidence)
                 total = total.plus(tally)
-            yield self._record_batch(batch)
+            yield pa.RecordBatch.from_arrays(self._columns(batch), schema=self.schema)
         if total.samples:
             try:
                 answer = estimand.answer(run, total, trusted_estimates(run, estimand, total))
@@ -101,7 +107,7 @@ class SampleStream:
                 note(f"Do not estimate from these rows. {error.cause}", error.remedy)
 
     def to_table(self) -> pa.Table:
-        size = sum(field.type.bit_width // 8 for field in self.schema) * self.n
+        size = sum(field.type.bit_width // 8 for field in self.schema) * self.n * self.steps
         self._solver.budget.require_memory(
             size, f"A table of {self.n:,} rows", "Use sample_stream, or allow more memory."
         )
@@ -114,17 +120,19 @@ class SampleStream:
         }
         return [spelt[variable.states] for variable in self._variables]
 
-    def _record_batch(self, batch: SampleBlock) -> pa.RecordBatch:
+    def _columns(self, batch: SampleBlock) -> list[Any]:
+        return self._arrays([batch.samples[node] for node in self._nodes], batch.log_weights)
+
+    def _arrays(self, lines: list[Integers], log_weights: Floats | None) -> list[pa.Array]:
         columns = []
-        for node, kind, names in zip(self._nodes, self.schema.types, self._dictionaries):
-            codes = np.ascontiguousarray(batch.samples[node], state_type(len(names)))
-            buffers = [None, pa.py_buffer(codes)]
-            columns.append(pa.DictionaryArray.from_buffers(kind, batch.size, buffers, names, 0))
+        for line, (_, kind), names in zip(lines, self._fields, self._dictionaries):
+            buffers = [None, pa.py_buffer(np.ascontiguousarray(line, state_type(len(names))))]
+            columns.append(pa.DictionaryArray.from_buffers(kind, len(line), buffers, names, 0))
         if self.is_weighted:
-            assert batch.log_weights is not None
+            assert log_weights is not None
             with np.errstate(over="ignore"):
-                columns += [pa.array(np.exp(batch.log_weights)), pa.array(batch.log_weights)]
-        return pa.RecordBatch.from_arrays(columns, schema=self.schema)
+                columns += [pa.array(np.exp(log_weights)), pa.array(log_weights)]
+        return columns
 
 
 def _with_tally(

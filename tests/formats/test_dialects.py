@@ -196,7 +196,7 @@ def test_markov_tables_are_kept_as_they_are():
     [
         (with_nodes('<noisyadder id="E"/>'), "<noisyadder>"),
         (with_nodes('<noisyadder id="E"/>'), "<noisyadder>"),
-        (sample("genie.xdsl", ("</nodes>", "</nodes><dynamic/>")), "temporal plate"),
+        (sample("genie.xdsl", ("</nodes>", "</nodes><dynamic/>")), "numslices"),
         (sample("hugin.oobn", ("discrete node", "continuous node")), "Rain is continuous"),
         (sample("hugin.oobn", ("data = (0.35 0.65)", "model_data = (x)")), "expressions"),
         (sample("hugin.oobn", ("inputs = ()", "instance F : field () {}")), "object-oriented"),

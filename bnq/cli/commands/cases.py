@@ -1,4 +1,4 @@
-"""bnq score"""
+"""bnq score and track"""
 
 from __future__ import annotations
 
@@ -69,6 +69,75 @@ def score(network: str, cases: str, targets: tuple[str, ...], fill: bool, **opti
             if is_table or tally is not stream.accuracies[0]:
                 console.print()
             print_accuracy(console, tally)
+
+
+@click.command(cls=Command, updates="cases")
+@shared.network_argument
+@click.argument("cases", metavar="LOG", type=click.Path(allow_dash=True))
+@click.option("-t", "--target", "targets", metavar="X", multiple=True, help="Follow X. Repeatable.")
+@click.option("--smooth", is_flag=True, help="Use the later rows too.")
+@click.option("--path", is_flag=True, help="The jointly most probable states.")
+@click.option(
+    "--ahead", type=click.IntRange(0), default=0, metavar="N", help="Forecast N more steps."
+)
+@shared.log_options
+@shared.unknown_option
+@click.option(
+    "-g", "--given", metavar="TEXT", multiple=True, help='States that hold in every step, as "X=x".'
+)
+@shared.budget_options
+@row_format_options
+@shared.encoding_option
+def track(network: str, cases: str, targets: tuple[str, ...], **options: Any) -> None:
+    """Follow a network over time through a log.
+
+    LOG has a row for each step, and each column that is named after a variable is evidence. By
+    default a row is answered from the rows so far, as soon as it arrives.
+
+    \b
+      bnq track umbrella days.csv --target Rain
+      bnq track wear log.csv --target Wear --by machine --smooth --ahead 5
+    """
+    shared.require_one_stdin(network, cases)
+    if (
+        cases == "-"
+        and not (options["smooth"] or options["path"])
+        and row_format(options) == "table"
+    ):
+        options["format"] = options["format"] or "csv"  # a table would wait for the end
+    engine, given, source = open_inputs(network, options)
+    names = [part for name in targets for part in _listed(name, engine.network.find(name))]
+    settings = ("smooth", "path", "ahead", "by", "step", "encoding", "unknown")
+    stream = engine.track_stream(cases, names, given, **{name: options[name] for name in settings})
+    batches: Any = stream
+    if row_format(options) == "table":
+        from bnq.render.terminal.courses import Courses
+
+        batches = (courses := Courses(stream.targets, stream.by)).watch(stream)
+
+    def heading(console: Console) -> None:
+        from bnq.render.terminal.console import print_heading
+
+        how = (
+            "the most probable path"
+            if options["path"]
+            else "smoothed"
+            if options["smooth"]
+            else "filtered"
+        )
+        print_heading(
+            console, f"{counted(stream.rows, 'step')}, {how}", source, ", ".join(map(str, given))
+        )
+        courses.show(console)
+
+    emit_rows(
+        options,
+        stream.schema,
+        batches,
+        engine.budget,
+        heading=heading,
+        pinned=stream.result_columns,
+    )
 
 
 def _listed(typed: str, node: int | None) -> list[str]:

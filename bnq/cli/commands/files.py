@@ -7,7 +7,7 @@ import click
 
 from bnq.cli import options as shared
 from bnq.cli.command import Command
-from bnq.cli.inputs import describe_source
+from bnq.cli.inputs import describe_source, open_network
 from bnq.cli.messages import report_error, report_note
 from bnq.cli.output import open_output, write_network
 from bnq.errors import FileError
@@ -61,9 +61,10 @@ def _verdict(errors: int, notes: int) -> str:
     metavar="FORMAT",
     help="yaml, bif, xmlbif, net, xdsl, dne or uai. By default, as -o's name says, or yaml.",
 )
+@shared.steps_option
 @shared.output_option
 @shared.encoding_option
-def convert(network: str, to: str | None, output: str | None, encoding: str | None) -> None:
+def convert(network: str, to: str | None, output: str | None, **options: Any) -> None:
     """Write a network in another format.
 
     Numbers keep their full precision. Whatever the format cannot hold is refused or noted.
@@ -72,9 +73,7 @@ def convert(network: str, to: str | None, output: str | None, encoding: str | No
       bnq convert sprinkler --to bif
       bnq convert sprinkler -o sprinkler.xdsl
     """
-    from bnq.formats import load
-
-    write_network(load(network, encoding=encoding), output, to)
+    write_network(open_network(network, options), output, to)
 
 
 @click.command(cls=Command)

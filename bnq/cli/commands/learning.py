@@ -114,6 +114,7 @@ def learn(cases: str, to: str | None, output: str | None, **options: Any) -> Non
 @_cases_argument
 @_network_option(help="Take the structure from this network. It needs no tables or states.")
 @click.option("--naive-bayes", metavar="COLUMN", help="Build a classifier for this column.")
+@shared.log_options
 @_fitting_options
 @_seed_option
 @shared.unknown_option

@@ -57,7 +57,7 @@ def sample(network: str | None, **options: Any) -> None:
         heading=heading,
         pinned=2 * stream.is_weighted,
         task="Sampling",
-        total=n,
+        total=n * stream.steps,
     )
     if options["seed"] is None and not is_summary and sys.stderr.isatty():
         report_note(f"To draw these rows again, add --seed {stream.seed}.")

@@ -7,7 +7,7 @@ import click
 
 from bnq.cli import options as shared
 from bnq.cli.command import Command
-from bnq.cli.inputs import describe_source, open_inputs
+from bnq.cli.inputs import describe_source, open_inputs, open_network
 from bnq.cli.output import write_result
 from bnq.errors import BudgetError
 from bnq.render.pictures import drawing
@@ -17,6 +17,7 @@ from bnq.render.sheets import separation_rows, structure_rows
 @click.command(cls=Command)
 @shared.network_argument
 @click.argument("variables", metavar="[VARIABLE]...", nargs=-1)
+@shared.steps_option
 @shared.format_options()
 @shared.encoding_option
 def show(network: str, variables: tuple[str, ...], **options: Any) -> None:
@@ -26,10 +27,9 @@ def show(network: str, variables: tuple[str, ...], **options: Any) -> None:
       bnq show dentist          the whole network, and its free parameters
       bnq show food_web E H     all about two variables
     """
-    from bnq import formats
     from bnq.analysis import structure
 
-    result = structure.show(formats.load(network, encoding=options["encoding"]), variables)
+    result = structure.show(open_network(network, options), variables)
     printer = "structure.print_details" if variables else "structure.print_overview"
     source = describe_source(network)
     write_result(options, result.to_dict, structure_rows(result), printer, result, source)
@@ -43,6 +43,7 @@ def show(network: str, variables: tuple[str, ...], **options: Any) -> None:
     "-g", "--given", metavar="TEXT", multiple=True, help='Names such as "Z,W", or findings.'
 )
 @shared.evidence_file_option
+@shared.steps_option
 @shared.format_options()
 @shared.encoding_option
 def dsep(network: str, x: str, y: str, **options: Any) -> None:
@@ -58,7 +59,7 @@ def dsep(network: str, x: str, y: str, **options: Any) -> None:
     from bnq.analysis import d_separation
 
     encoding = options["encoding"]
-    model = formats.load(network, encoding=encoding)
+    model = open_network(network, options)
     files = [formats.load_evidence(path, model, encoding=encoding) for path in options["evidence"]]
     result = d_separation.dsep(model, x, y, [*options["given"], *files])
     rows, source = separation_rows(result), describe_source(network)
@@ -96,8 +97,10 @@ def draw(network: str, no_bars: bool, across: bool, **options: Any) -> None:
     if no_bars and (options["given"] or options["evidence"]):
         raise click.UsageError("Evidence shows in the bars. Drop it, or drop --no-bars.")
     engine, given, _ = open_inputs(network, options)
+    if given or options["steps"]:  # otherwise a network over time keeps its compact form
+        engine = engine.reaching(given)
     answer = None
-    if not no_bars:
+    if not no_bars and not engine.network.is_temporal:
         try:
             answer = settled_posteriors(*engine.given(given))
         except BudgetError as error:

@@ -55,6 +55,9 @@ class Contraction(NamedTuple):
     def best(self, top: int) -> list[tuple[float, States]]:
         return best_assignments(self.start(LOG_MAX), top)
 
+    def maxima(self) -> Floats:
+        return self.start(LOG_MAX).up().logs()
+
     def gradients(self, count: int) -> tuple[list[Floats], Scaled]:
         """The logarithms of the derivatives by the first tables, over the total unless it is 0."""
 

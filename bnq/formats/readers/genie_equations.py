@@ -194,7 +194,8 @@ def combine_utilities(draft: Draft, totals: Sequence[Element]) -> None:
     formulas: dict[str, Expression] = {}
     for element, (name, above) in zip(totals, parents.items()):
         node = draft.add(name, element)
-        node.scale = Scale(is_chosen=True)
+        node.scale, timing = Scale(is_chosen=True), element.get("dynamic")
+        node.static, node.terminal = draft.is_temporal and not timing, timing == "terminal"
         if (expression := element.find("expression")) is None:
             expression = element
             element.text = "+".join(
@@ -236,6 +237,7 @@ def _add_total(draft: Draft, node: Node, formula: Expression) -> None:
             Formula(formula),
             tuple(formula.names()),
         )
+        value.static, value.terminal = node.static, node.terminal
         formula = Expression("variable", (), value.name)
     draft.nodes[node.name] = node
     node.kind, node.rule, node.parents = UTILITY, Formula(formula), tuple(formula.names())

@@ -13,11 +13,12 @@ from bnq.formats.readers.scanner import (
     attribute_text,
     unquote,
 )
+from bnq.model.time import lagged, start_name
 
 _SYNTAX = Syntax(ESCAPED_STRING, r"%[^\n]*+", "%")
 _HEAD = re.compile(
     r"(?:(discrete|continuous|temporal)\s++)?"
-    r"(net|class|node|decision|utility|function|instance|potential)\b\s*+(.*)",
+    r"(net|class|node|decision|utility|function|instance|potential|temporal)\b\s*+(.*)",
     re.S | re.I,
 )
 _BARE_ITEM = re.compile(r'[^\s(),"]++')
@@ -34,15 +35,48 @@ def read(text: str, draft: Draft) -> None:
     scanner = Scanner(text, draft, _SYNTAX)
     draft.rows_are_weights = True
     potentials: list[_Potential] = []
-    _blocks(scanner, scanner.top_level(), potentials, in_class=False)
+    clones: dict[str, str] = {}  # each temporal node, and the one that it is a step before
+    _blocks(scanner, scanner.top_level(), potentials, clones, in_class=False)
+    lags = {name: _lag(draft, name, clones) for name in clones}
     for header, place, attributes in potentials:
         _potential(draft, header, place, attributes)
+    if clones:
+        _over_time(draft, lags)
+
+
+def _lag(draft: Draft, name: str, clones: dict[str, str]) -> tuple[str, int]:
+    node, lag = draft.nodes[name], 0
+    while name in clones and lag <= len(clones):
+        name, lag = clones[name], lag + 1
+    if name in clones or name not in draft.nodes:
+        draft.fail(node.place, f"{node.name} needs a node to be the past of: `temporal T_A : A`.")
+    node.states, node.scale, node.static = draft.nodes[name].states, draft.nodes[name].scale, True
+    return name, lag
+
+
+def _over_time(draft: Draft, lags: dict[str, tuple[str, int]]) -> None:
+    """A temporal node stays as the value before step 0, for the steps that reach back so far."""
+    draft.is_temporal, by_lag = True, {its: name for name, its in lags.items()}
+
+    def parents_at(parents: tuple[str, ...], step: int) -> tuple[str, ...]:
+        found = [lags.get(parent, (parent, 0)) for parent in parents]
+        return tuple([lagged(n, lag) if lag <= step else by_lag[n, lag - step] for n, lag in found])
+
+    for node in [node for node in draft.nodes.values() if node.name not in lags]:
+        deepest = max([lags[parent][1] for parent in node.parents if parent in lags], default=0)
+        for step in range(deepest * (node.kind != DECISION)):
+            start = draft.copy_of(node, start_name(node.name, step), node.place)
+            start.parents, start.table = parents_at(node.parents, step), node.table
+        node.parents = parents_at(node.parents, deepest)
+        for parent in node.parents:
+            draft.earlier(parent)
 
 
 def _blocks(
     scanner: Scanner,
     statements: Iterator[tuple[str, str]],
     potentials: list[_Potential],
+    clones: dict[str, str],
     in_class: bool,
 ) -> None:
     draft = scanner.draft
@@ -62,7 +96,11 @@ def _blocks(
             potentials.append((head[3], place, scanner.attributes()))
         elif keyword == "class":
             draft.name = unquote(head[3])
-            _blocks(scanner, scanner.block(), potentials, in_class=True)
+            _blocks(scanner, scanner.block(), potentials, clones, in_class=True)
+        elif "temporal" in ((head[1] or "").lower(), keyword):
+            name, _, master = map(str.strip, head[3].partition(":"))
+            clones[draft.add(name, place).name] = master
+            scanner.attributes()
         elif keyword == "net":
             attributes = scanner.attributes()
             draft.name = attribute_text(attributes, "name")
@@ -99,8 +137,8 @@ def _node(draft: Draft, node: Node, category: str, keyword: str, attributes: Att
         draft.leave_out("state descriptions", node)
     if category == "continuous":
         draft.refuse(node, "is continuous", "Discretise it in Hugin.")
-    elif category == "temporal" or keyword == "function":
-        draft.refuse(node, f"is a {category or keyword} node", "Remove it or give it a table.")
+    elif keyword == "function":
+        draft.refuse(node, "is a function node", "Remove it or give it a table.")
 
 
 def _named(states: list[str], attributes: Attributes) -> list[str]:

@@ -19,10 +19,10 @@ _TERM = rf"([-+])(?:({_NUMBER})\*)?([^\W\d]\w*+)(?:\*({_NUMBER}))?"
 def read(text: str, draft: Draft) -> None:
     root = parse(text, draft)
     elements = [element for nodes in root.findall("nodes") for element in nodes]
-    plates = root.findall("dynamic") or [node for node in elements if node.get("dynamic")]
-    if plates:
-        message = "This is a dynamic network, with a temporal plate, which bnq cannot represent."
-        draft.fail(plates[0], f"{message} Unroll it in GeNIe.")
+    if root.findall("dynamic") or any(element.get("dynamic") for element in elements):
+        from bnq.formats.readers import genie_plates
+
+        elements = genie_plates.as_template(draft, root, elements)
     genie = next(root.iter("genie"), None)
     by_agrum = genie is not None and "agrum" in genie.get("app", "").lower()
     layout = "first parent fastest" if by_agrum else "rows"
@@ -37,6 +37,8 @@ def read(text: str, draft: Draft) -> None:
         elif element.tag == "equation":
             node.scale = Scale(is_chosen=True)
             equations.append((node, element))
+    if draft.is_temporal:
+        genie_plates.mark_timing(draft, elements)
     if equations:
         from bnq.formats.readers.genie_equations import read_equations
 

@@ -16,6 +16,7 @@ from bnq.model.distributions.noisy_max import NoisyMax
 from bnq.model.factors import Floats
 from bnq.model.network import Network
 from bnq.model.scales import spelt
+from bnq.model.time import lag_of, lagged
 from bnq.model.variables import Utility, Variable
 from bnq.text import printable
 
@@ -203,9 +204,13 @@ def renamed(
     note(f"{format} cannot hold some names, so they were changed: {changed}.")
 
     def fields(part: Variable | Utility) -> dict[str, Any]:
-        name, parents = names[part.name], tuple([names[parent] for parent in part.parents])
+        name = names[part.name]
+        parents = tuple(
+            [names.get(p) or lagged(names[lag_of(p)[0]], lag_of(p)[1]) for p in part.parents]
+        )
+        start = tuple([its._replace(**fields(its)) for its in part.start])
         label = part.label or (part.name if name != part.name else "")
-        return {"name": name, "parents": parents, "label": label}
+        return {"name": name, "parents": parents, "label": label, "start": start}
 
     return (
         [variable._replace(**fields(variable)) for variable in new_variables],

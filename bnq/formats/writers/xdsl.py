@@ -1,9 +1,11 @@
 """GeNIe's XDSL."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
+from bnq.errors import FileError, note
 from bnq.formats.writers.common import (
     identifier,
     in_order,
@@ -16,26 +18,44 @@ from bnq.formats.writers.common import (
     with_tables,
     xml_text,
 )
+from bnq.formats.writers.genie_plates import by_order, with_order_of_decisions
 from bnq.model.distributions.noisy_max import NoisyMax
 from bnq.model.factors import Floats
 from bnq.model.graph import topological_order
 from bnq.model.network import Network
 from bnq.model.scales import spelt
+from bnq.model.time import compact, lag_of
 from bnq.model.variables import Utility, Variable
 
 _Part = Variable | Utility
+_STEPS = 10
 
 
 def write(network: Network) -> Iterator[str]:
     require_direction(network, "XDSL")
-    variables = with_tables(network.variables, "XDSL", _is_noisy_max_of_genie)
+    template, is_temporal = network.template, network.is_temporal
+    variables = with_tables(
+        template.variables, "XDSL", lambda v: not is_temporal and _is_noisy_max_of_genie(v)
+    )
     note_lost_numbers(network, "XDSL", held=("ranges", "values"))
-    variables, utilities = in_order(variables, payoff_tables(network, "XDSL"), "XDSL")
+    variables, utilities = in_order(variables, payoff_tables(template, "XDSL"), "XDSL")
+    if is_temporal:
+        variables, utilities = (
+            with_order_of_decisions([*compact(variables)], network),
+            [*compact(utilities)],
+        )
     variables, utilities = renamed(
         with_memory(variables, network), utilities, "XDSL", identifier, identifier
     )
     parts: list[_Part] = [*variables, *utilities]
+    sizes = {variable.name: len(variable.states) for variable in variables}
+    orders: list[Any] = [
+        by_order(p, sizes) if is_temporal and not p.terminal else {0: p} for p in parts
+    ]
+    parts = [its.pop(0) for its in orders]
     index = {part.name: number for number, part in enumerate(parts)}
+    if any(parent not in index for part in parts for parent in part.parents):
+        raise FileError("XDSL cannot hold a terminal variable's earlier parents.", "Give {steps}.")
     parents = [[index[parent] for parent in part.parents] for part in parts]
     order = topological_order(parents)
     is_sorted = all(parent < node for node, its in enumerate(parents) for parent in its)
@@ -43,8 +63,20 @@ def write(network: Network) -> Iterator[str]:
     yield f'<smile version="1.0" id="{identifier(network.name or "unknown")}" numsamples="10000">'
     yield "  <nodes>"
     for number in range(len(parts)) if is_sorted else order:  # GeNIe wants parents first
-        yield from _node(parts[number])
+        timing = "terminal" if parts[number].terminal else "plate"
+        yield from _node(
+            parts[number], f' dynamic="{timing}"' * (is_temporal and not parts[number].static)
+        )
     yield "  </nodes>"
+    if is_temporal:
+        if not network.steps:
+            note(f"XDSL needs a number of steps, so it got {_STEPS}.")
+        yield f'  <dynamic numslices="{network.steps or _STEPS}">'
+        for lag, part in [pair for its in orders for pair in its.items()]:
+            listed = [name for name, its in map(lag_of, part.parents) if its == lag]
+            bare = part._replace(states=(), scale=None) if isinstance(part, Variable) else part
+            yield from _node(bare._replace(parents=tuple(listed)), f' order="{lag}"')
+        yield "  </dynamic>"
     yield "  <extensions>"
     yield f'    <genie version="1.0" app="bnq" name="{xml_text(network.name or "unknown")}">'
     if network.description:
@@ -69,7 +101,7 @@ def _is_noisy_max_of_genie(variable: Variable) -> bool:
     return all(_idle_states(rows, noisy.absent) for rows in noisy.effects)
 
 
-def _node(part: _Part) -> Iterator[str]:
+def _node(part: _Part, attributes: str) -> Iterator[str]:
     if isinstance(part, Utility):
         assert part.values is not None
         tag, fields = "utility", {"utilities": row_texts(part.values)}
@@ -79,7 +111,7 @@ def _node(part: _Part) -> Iterator[str]:
         tag, fields = "noisymax", _noisy_fields(part.noisy_max)
     else:
         tag, fields = "decision", {}
-    yield f'    <{tag} id="{part.name}">'
+    yield f'    <{tag} id="{part.name}"{attributes}>'
     if isinstance(part, Variable):
         yield from (f'      <state id="{state}" />' for state in part.states)
         if (scale := part.scale) and scale.size:

@@ -14,11 +14,11 @@ from bnq.model.distributions.gate import Gate
 from bnq.model.distributions.noisy_max import NoisyMax
 from bnq.model.distributions.rule import Rule
 from bnq.model.factors import Floats
+from bnq.model.formulas.text import written
 from bnq.model.network import Network
 from bnq.model.scales import Scale
 from bnq.model.variables import Utility, Variable
-from bnq.query.formula_text import written
-from bnq.query.notation import quote, quote_variable
+from bnq.text import quote, quote_variable
 
 # What some version of YAML would load as a Boolean, null, number or date, or as a merge.
 _RETYPED = re.compile(
@@ -36,6 +36,8 @@ def write(network: Network) -> Iterator[str]:
             yield f"{key}: {_scalar(text)}"
     if network.ordered_by_arrows:
         yield "order: arrows"
+    if network.steps:
+        yield f"steps: {network.steps}"
     sections: dict[str, list[Variable] | tuple[Utility, ...]] = {
         "decisions": [variable for variable in network.variables if variable.is_decision],
         "variables": [variable for variable in network.variables if not variable.is_decision],
@@ -46,7 +48,7 @@ def write(network: Network) -> Iterator[str]:
             yield f"{section}:"
         for part in parts:
             yield _key("  ", part.name)
-            yield from _definition(network, part)
+            yield from _definition(network.template, part)
 
 
 def _definition(network: Network, part: Variable | Utility) -> Iterator[str]:
@@ -57,6 +59,16 @@ def _definition(network: Network, part: Variable | Utility) -> Iterator[str]:
         yield f"    position: {_number_list(part.position)}"
     if isinstance(part, Variable):
         yield from _states(part.states, part.scale or Scale())
+    yield from (f"    {key}: true" for key in ("static", "terminal") if getattr(part, key))
+    if part.start:
+        yield "    start:"
+    for start in part.start:
+        text = "\n".join(_dependence(network, start)).replace("\n", "\n    ")
+        yield ("      - " if part.start[1:] else "        ") + text.lstrip()
+    yield from _dependence(network, part)
+
+
+def _dependence(network: Network, part: Variable | Utility) -> Iterator[str]:
     if part.parents:
         key = "knows" if isinstance(part, Variable) and part.is_decision else "parents"
         yield f"    {key}: {_list(part.parents)}"

@@ -12,6 +12,7 @@ from bnq.model.distributions import Block, Link
 from bnq.model.distributions.rule import Program, assumptions, multiplied_out
 from bnq.model.factors import Floats, Scope, States, Weight
 from bnq.model.formulas.expression import Expression, FormulaError, applied, number
+from bnq.model.formulas.text import written
 from bnq.model.scales import Scale
 
 if TYPE_CHECKING:
@@ -21,8 +22,12 @@ _MOST_APART = 8  # labels; beyond that, those with equal rows are tested as one
 
 
 class Label(NamedTuple):
-    text: str
+    typed: str  # "" once its variables have other names
     condition: Expression | None  # None for `else`
+
+    @property
+    def text(self) -> str:
+        return self.typed or (written(self.condition) if self.condition else "else")
 
 
 class Gate(NamedTuple):
@@ -88,7 +93,9 @@ class Gate(NamedTuple):
         return found
 
     def renamed(self, names: Mapping[str, str]) -> Gate:
-        labels = [Label(text, its and its.renamed(names)) for text, its in self.labels]
+        labels = [
+            Label("" if its else text, its and its.renamed(names)) for text, its in self.labels
+        ]
         return self._replace(labels=tuple(labels))
 
     def fault(self, parents: int, size: int) -> str | None:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from bnq.errors import QueryError
 from bnq.model.network import Network
+from bnq.model.time import lag_of
 from bnq.query.answers import Answer, Marginals
 from bnq.query.evidence import Evidence, resolve
 from bnq.text import printable
@@ -30,6 +31,7 @@ class Arrow(NamedTuple):
     source: int
     target: int
     kind: str  # "cause", "knows", "cut" by do(), or "link" in a Markov network
+    lag: int = 0
     sureness: float = -1  # the share of resamples that gave it, if that is known
 
 
@@ -37,6 +39,7 @@ def picture_of(network: Network, answer: Answer | None) -> tuple[list[Card], lis
     """A card for each variable and then each utility. The evidence is read from the answer."""
     if answer is not None and not isinstance(answer, Marginals):
         raise QueryError('A picture takes the answer to a query such as "P(* | X=x)".')
+    network = answer.network if answer and network.is_temporal else network
     findings = answer.findings if answer else []
     evidence = resolve(network, [term for term in findings if not term.condition])
     posteriors = answer.marginals if answer else {}
@@ -101,7 +104,10 @@ def _arrows(network: Network, evidence: Evidence) -> list[Arrow]:
         for p, its in zip(v.parents, v.found_again)
     }
     return [
-        Arrow(network.node(parent), node, kinds.get(node, "cause"), shares.get((parent, node), -1))
+        Arrow(
+            network.node(name), node, kinds.get(node, "cause"), lag, shares.get((parent, node), -1)
+        )
         for node, parents in enumerate(families)
         for parent in parents
+        for name, lag in [lag_of(parent) if network.is_temporal else (parent, 0)]
     ]

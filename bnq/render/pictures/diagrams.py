@@ -9,6 +9,7 @@ from bnq.render.pictures.cards import Arrow, Card, Line, percent, visible
 _BAR_POINTS = 56
 _BAR_CHARACTERS = 10
 _LINE_LENGTH = 24
+_LAGGED = "#b83280"
 _INK, _FAINT, _EDGE = "#1f2933", "#52606d", "#66727f"
 
 
@@ -48,10 +49,15 @@ def as_dot(cards: list[Card], arrows: list[Arrow], across: bool) -> str:
     for number, card in enumerate(cards):
         place = f', pos="{places[number][0]:g},{0 - places[number][1]:g}"' if is_placed else ""
         lines.append(f"  n{number} [{_dot_node(card)}{place}];")
-    for source, target, kind, sureness in arrows:
+    for source, target, kind, lag, sureness in arrows:
+        colour = f'color="{_LAGGED}", fontcolor="{_LAGGED}"'
+        late = f' [label=" t-{lag}", fontsize=9, fontname=Helvetica, {colour}, constraint=false]'
         width = f"penwidth={0.4 + 2 * sureness:.1f}"
         shown = f' [label=" {sureness:.0%}", fontsize=9, fontname=Helvetica, {width}]'
-        lines.append(f"  n{source} -> n{target}{_DOT_ARROWS[kind]}{shown * (sureness >= 0)};")
+        lines.append(
+            f"  n{source} -> "
+            f"n{target}{_DOT_ARROWS[kind]}{shown * (sureness >= 0)}{late * bool(lag)};"
+        )
     return "\n".join([*lines, "}", ""])
 
 
@@ -64,8 +70,8 @@ def as_mermaid(cards: list[Card], arrows: list[Arrow], across: bool) -> str:
         )
         label = "<br/>".join([title, *map(_mermaid_line, card.lines)])
         lines.append(f'  n{number}{opening}"{label}"{closing}:::{_palette(card)}')
-    for source, target, kind, sureness in arrows:
-        shown = f'|"{sureness:.0%}"|' * (sureness >= 0)
+    for source, target, kind, lag, sureness in arrows:
+        shown = f'|"t-{lag}"|' if lag else f'|"{sureness:.0%}"|' * (sureness >= 0)
         lines.append(f"  n{source} {_MERMAID_ARROWS[kind]}{shown} n{target}")
     for name in sorted(set(map(_palette, cards))):
         fill, line = _COLOURS[name]

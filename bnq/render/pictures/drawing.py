@@ -46,7 +46,7 @@ def draw(
     if format in ("dot", "mermaid"):
         content = text.encode()
     else:
-        content = _laid_out(text, format, len(cards), arrows)
+        content = _laid_out(text, format, len(cards), [arrow for arrow in arrows if not arrow.lag])
     if path is not None:
         with atomic_write(path) as file:
             file.write(content)

@@ -12,8 +12,9 @@ from rich.console import Console
 from bnq.errors import counted, listing
 from bnq.model.distributions.formula import Formula
 from bnq.model.distributions.gate import Gate
+from bnq.model.formulas.text import written
 from bnq.model.scales import Scale, spelt
-from bnq.query.formula_text import written
+from bnq.model.time import start_name
 from bnq.render.numbers import probability
 from bnq.render.terminal.console import Column, print_heading, print_table
 from bnq.render.terminal.prose import amount, given_text, large_count, print_labelled
@@ -45,13 +46,15 @@ def print_overview(console: Console, structure: Structure, source: str) -> None:
     if structure.joint_parameters is not None:
         joint = f"{structure.joint_parameters:,}"
     free = counted(structure.parameters, "free parameter")
-    console.print(f"\n{free}, where the full joint table has {joint}.")
+    rest = " for all steps" if network.is_temporal else f", where the full joint table has {joint}"
+    console.print(f"\n{free}{rest}.")
+    network = network.template
     entries = sum(table.size for table in network.graph.tables)
     entries += sum(its.size for utility in network.utilities for _, its in utility.payoffs())
     if len(network.variables) > _FEW_VARIABLES or entries > _FEW_ENTRIES or network.potentials:
         console.print("Name a variable after the network to see all about it.", style="dim")
         return
-    for variable in network.variables:
+    for variable in structure.network.variables:
         _print_numbers(console, network, variable)
     for utility in network.utilities:
         _print_utility(console, network, utility)
@@ -59,9 +62,9 @@ def print_overview(console: Console, structure: Structure, source: str) -> None:
 
 def print_details(console: Console, structure: Structure, source: str) -> None:
     """All about each of some variables."""
-    network = structure.network
+    network = structure.network.template
     for position, (name, family) in enumerate(structure.variables.items()):
-        variable = network[name]
+        variable = structure.network[name]
         if position:
             console.print()
         about = " ".join(variable.description.split())
@@ -134,13 +137,15 @@ def _counts(network: Network) -> str:
         return ", ".join([*counts, counted(len(network.potentials), "factor")])
     arrows = sum(len(variable.parents) for variable in network.variables)
     arrows += sum(len(utility.parents) for utility in network.utilities)
-    return ", ".join([*counts, counted(arrows, "arrow")])
+    timing = [f"over {counted(network.steps, 'step')}" if network.steps else "over time"]
+    return ", ".join([*counts, counted(arrows, "arrow"), *timing * network.is_temporal])
 
 
 def _print_families(console: Console, structure: Structure) -> None:
     def row(name: str, family: Family) -> list[str]:
         lists = (family.states, family.parents, family.markov_blanket)
         free = "decision" if family.kind == "decision" else f"{family.parameters:,}"
+        name += " (static)" * structure.network[name].static
         return [name, *[listing(names, _MOST_NAMES) for names in lists], free]
 
     columns = [Column("Variable", "name"), *map(Column, ("States", "Parents", "Markov blanket"))]
@@ -162,6 +167,8 @@ def _print_parents(console: Console, structure: Structure) -> None:
 
 
 def _print_numbers(console: Console, network: Network, variable: Variable) -> None:
+    for step, start in enumerate(variable.start):
+        _print_numbers(console, network, start._replace(name=start_name(variable.name, step)))
     (name, states, parents, table), own = variable[:4], variable.distribution
     cases, rows = [], []
     for _, above, numbers, _, label in variable.blocks():

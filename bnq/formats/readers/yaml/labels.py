@@ -53,6 +53,7 @@ class Reader:
     def _find(self, typed: str) -> Node | None:
         found = self._names.find(typed)
         node = None if found is None else self._draft.nodes[self._names.names[found]]
+        node = node if node or self._node.parents else self._draft.earlier(typed)
         return node if node and node.kind != UTILITY else None
 
     def _unknown(self, typed: str) -> str:

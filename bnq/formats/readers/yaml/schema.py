@@ -20,10 +20,14 @@ from bnq.formats.readers.yaml.labels import Reader, findings, read_formula, read
 from bnq.formats.readers.yaml.rows import decimal, read_table, table_of
 from bnq.formats.readers.yaml.tree import Item, Rows, Value
 from bnq.model.scales import Scale
+from bnq.model.time import start_name
 from bnq.model.validation import hint
 
 _SECTIONS = {"variables": CHANCE, "decisions": DECISION, "utilities": UTILITY}
-_SCALE, _LOOKS = ("ranges", "values", "unit"), ("label", "description", "position")
+_SCALE, _LOOKS = (
+    ("ranges", "values", "unit"),
+    ("label", "description", "position", "static", "terminal"),
+)
 _KEYS = {
     CHANCE: (
         "states",
@@ -34,15 +38,17 @@ _KEYS = {
         "formula",
         "outside",
         "found_again",
+        "start",
         *_SCALE,
         "means",
         *_LOOKS,
     ),
     DECISION: ("states", "knows", *_SCALE, *_LOOKS),
-    UTILITY: ("parents", "values", "formula", *_LOOKS),
+    UTILITY: ("parents", "values", "formula", "start", *_LOOKS),
 }
 
 
+_OF_A_START = {"parents", "p", "values", "noisy_max", "absent", "formula", "outside"}
 _NUMERIC = {*_SCALE, "means", "formula"}
 
 
@@ -66,7 +72,7 @@ def read(text: str, draft: Draft) -> None:
         draft.fail(root.value["format"].line, "This bnq reads only `format: 1`. Try a newer one.")
     draft.ordered_by_arrows = False
     defined = []
-    keys = ("format", "name", "description", "order", *_SECTIONS)
+    keys = ("format", "name", "description", "order", "steps", *_SECTIONS)
     for key, item in _known(draft, root.value, keys).items():
         if key in ("name", "description"):
             setattr(draft, key, _text(draft, key, item))
@@ -74,16 +80,20 @@ def read(text: str, draft: Draft) -> None:
             draft.ordered_by_arrows = item.value == "arrows"
             if item.value not in ("arrows", "written"):
                 draft.error(item.line, "The `order` of decisions is `written` or `arrows`.")
+        elif key == "steps":
+            if not re.fullmatch(r"[1-9][0-9]{0,8}", str(item.value)):
+                draft.fail(item.line, "`steps` must be a whole number, 1 or more.")
+            draft.is_temporal, draft.steps = True, int(str(item.value))
         elif key in _SECTIONS:
             for name, entry in _mapping(draft, key, item, "each name to its definition").items():
                 node = draft.add(name, entry.line)
                 node.kind = _SECTIONS[key]
-                defined.append((node, _define(draft, node, entry)))
+                defined.append((node, fields := _define(draft, node, entry)))
+                defined += _starts(draft, node, fields) if "start" in fields else ()
     # A label or a formula may name a variable that is defined further down.
     for node, fields in defined:
-        if not all(
-            name in draft.nodes and draft.nodes[name].kind != UTILITY for name in node.parents
-        ):
+        parents = [draft.nodes.get(name) or draft.earlier(name) for name in node.parents]
+        if not all(parent and parent.kind != UTILITY for parent in parents):
             node.is_faulty = True  # validation says why
         if node.is_faulty:
             continue
@@ -147,6 +157,11 @@ def _define(draft: Draft, node: Node, entry: Item) -> dict[str, Item]:
             node.parents, node.parents_place = _names(draft, key, item), item.line
         elif key in ("label", "description"):
             setattr(node, key, _text(draft, key, item))
+        elif key in ("static", "terminal"):
+            if (said := str(item.value).lower()) not in ("true", "yes", "false", "no"):
+                draft.error(item.line, f"`{key}` is `true` or `false`.")
+            setattr(node, key, said in ("true", "yes"))
+            draft.is_temporal |= getattr(node, key)
         elif (
             key == "position"
             and len(place := _numbers(draft, key, item)) == 2
@@ -155,7 +170,7 @@ def _define(draft: Draft, node: Node, entry: Item) -> dict[str, Item]:
             node.position = place[0], place[1]
         elif key == "position":
             draft.error(item.line, "A `position` is two numbers, as in [120, 40].")
-    if node.kind != UTILITY and not _NUMERIC.isdisjoint(fields):
+    if node.kind != UTILITY and not _NUMERIC.isdisjoint(fields) and not node.scale:
         _scale(draft, node, fields)
     if draft.states_for and node.kind != UTILITY and not (node.states or "formula" in fields):
         found = draft.states_for(node.name)
@@ -179,6 +194,24 @@ def _define(draft: Draft, node: Node, entry: Item) -> dict[str, Item]:
     if len(draft.problems) > problems and not node.table:
         node.is_faulty = True  # a misspelt key is why the table is missing
     return fields
+
+
+def _starts(
+    draft: Draft, node: Node, fields: dict[str, Item]
+) -> list[tuple[Node, dict[str, Item]]]:
+    """`start` has rows, a definition such as `{formula: ...}`, or a list of those, by step."""
+    value, line = fields["start"]
+    each = value if isinstance(value, list) and value and isinstance(value[0], dict) else [value]
+    found = []
+    for step, its in enumerate(each):
+        if not (isinstance(its, dict) and its.keys() <= _OF_A_START - {*node.states}):
+            its = {"values" if node.kind == UTILITY else "p": Item(its, line)}
+        start = draft.copy_of(node, start_name(node.name, step), line)
+        inherited = (
+            {"absent": fields["absent"]} if "noisy_max" in its and "absent" in fields else {}
+        )
+        found.append((start, _define(draft, start, Item(inherited | its, line))))
+    return found
 
 
 def _found_again(draft: Draft, node: Node, item: Item) -> None:

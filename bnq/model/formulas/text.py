@@ -4,7 +4,7 @@ import re
 
 from bnq.model.formulas.expression import COMPARISONS, LOGIC, Expression
 from bnq.model.scales import spelt
-from bnq.query.notation import in_quotes, quote
+from bnq.text import in_quotes, quote
 
 _BINDING = {"or": 1, "and": 2, "not": 3, "finding": 4, "+": 5, "*": 6, "/": 6, "-": 7, "^": 8}
 _BINDING |= dict.fromkeys(COMPARISONS, 4)

@@ -1,0 +1,128 @@
+"""Fitting a network over time: every step of every sequence counts toward the same tables."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from math import inf
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from bnq.data.dataset import Dataset
+from bnq.errors import FileError, listing, note
+from bnq.learning.columns import weights_of
+from bnq.learning.counting import Tallies, family_counts
+from bnq.learning.parameters import Parameters, parameter_counts
+from bnq.learning.weights import Weights
+from bnq.model.factors import Floats, Integers
+from bnq.model.network import Network
+from bnq.model.time import base_of, lag_of, reach, start_name
+from bnq.runtime.budget import Budget
+from bnq.runtime.executor import map_blocks
+from bnq.temporal.log import Log
+from bnq.temporal.passes import Stretch, expected_counts, summed
+from bnq.temporal.step import Counts, Step
+
+_ENTRIES = 1 << 20  # steps times states, in one piece of work
+
+
+def tallied(network: Network, log: Log, budget: Budget) -> Tallies:
+    """Over the network's template. A sequence's weight is that of its first row."""
+    if not (parts := list(log)):
+        raise FileError(f"{log.source.name} has no cases to learn from. Add rows below the header.")
+    if log.unused:
+        note(f"Not used, since no variable of a step has the name: {listing(log.unused)}.")
+    rows, template = log.whole(parts), network.template
+    stretch, _, _ = log.arranged(rows, 16 * len(template.variables))
+    weights, titles = np.ones(len(stretch.firsts)), log.source.schema.names
+    if column := Weights.among([title if title in log.others else "" for title in titles]):
+        own = pa.Table.from_batches([its.batch for its in parts]).select([column.position])
+        each = weights_of(Dataset(own))
+        weights = weights if each is None else each[np.unique(rows.sequences, return_index=True)[1]]
+    parameters = Parameters(template)
+    is_lag = [bool(lag_of(variable.name)[1]) for variable in template.variables]
+    parameters.is_structural |= np.take(is_lag, parameters.owners)
+    direct = parameter_counts(template, _direct_counts(network, log.columns, stretch, weights))
+    seen = [
+        node for node, line, size in zip(log.columns, stretch.cells, log.empty) if line.min() < size
+    ]
+    whole = {
+        node for node, line, size in zip(log.columns, stretch.cells, log.empty) if line.max() < size
+    }
+    parents = {
+        network.node(base_of(p)) for v in template.variables if not v.terminal for p in v.parents
+    }
+    log.require_decisions(parents, stretch)
+    if parents <= whole and not template.graph.hidden:
+        return Tallies(parameters, seen, direct, direct, None)
+    return Tallies(
+        parameters,
+        seen,
+        0 * direct,
+        direct,
+        _Expectation(network, parameters, log.columns, stretch, weights, budget),
+    )
+
+
+def _direct_counts(
+    network: Network, columns: list[int], stretch: Stretch, weights: Floats
+) -> Counts:
+    """From the steps that have a whole family."""
+    template, lengths = network.template, stretch.lasts + 1 - stretch.firsts
+    known, lines, each = dict(zip(columns, stretch.cells)), {}, weights.repeat(lengths)
+    for node, variable in enumerate(template.variables):
+        base, lag = network.node(base_of(variable.name)), lag_of(variable.name)[1]
+        if base in known:
+            line = known[base]
+            if variable.static:
+                line = np.minimum.reduceat(line, stretch.firsts).repeat(lengths)
+            lines[node] = np.roll(line, lag)
+    serving: defaultdict[tuple[int, float], list[int]] = defaultdict(list)  # by the steps served
+    for node, variable in enumerate(network.variables):
+        later = max(len(variable.start), reach(variable))
+        serving[(0, 1) if variable.static else (later, inf)] += [node] * (not variable.terminal)
+        for step in range(len(variable.start)):
+            end = later if step + 1 == len(variable.start) else step + 1
+            serving[step, end].append(template.node(start_name(variable.name, step)))
+    counts: Counts = {}
+    for (start, stop), nodes in serving.items() if lines else ():
+        rows = (stretch.steps >= start) & (stretch.steps < stop)
+        found = family_counts(
+            template.graph, list(lines), np.array([its[rows] for its in lines.values()]), each[rows]
+        )
+        counts |= {node: found[node] for node in nodes if node in found}
+    return counts
+
+
+class _Expectation(NamedTuple):
+    network: Network
+    parameters: Parameters
+    columns: list[int]
+    stretch: Stretch
+    weights: Floats
+    budget: Budget
+
+    def __call__(self, numbers: Floats) -> tuple[Floats, Floats]:
+        template = self.parameters.network_with(numbers)
+        step = Step(self.network.with_template(template), self.columns, (), self.budget)
+        longest = (self.stretch.lasts - self.stretch.firsts).max() + 1
+        self.budget.require_memory(
+            64 * step.size * float(longest),
+            f"EM on a sequence of {longest:,} steps",
+            "Raise {memory}.",
+        )
+        pieces = self.stretch.pieces(max(_ENTRIES // (step.size + 4), 1))
+        blocks = (
+            (self.stretch.part(its.start, its.stop), self.weights[its.start : its.stop])
+            for its in pieces
+        )
+        counts, logs = zip(*map_blocks(_counted, step, blocks, self.budget))
+        return parameter_counts(template, summed(counts)), np.concatenate(logs)
+
+    def among(self, rows: Integers) -> _Expectation:
+        return self._replace(weights=np.isin(np.arange(len(self.weights)), rows).astype(float))
+
+
+def _counted(step: Step, block: tuple[Stretch, Floats]) -> tuple[Counts, Floats]:
+    return expected_counts(step, *block)

@@ -1,0 +1,195 @@
+"""Networks over time, in their three forms.
+
+The *compact* form is the one that users write, with parents such as `Rain@t-1`. The *template* is
+a plain network in which each such parent, and each `start`, is a variable of its own. So it is
+checked, compiled and fitted like any other. The *unrolled* form has `Rain@0`, `Rain@1` and so on.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Container, Iterator, Sequence
+from itertools import count, takewhile
+from typing import Any, TypeVar
+
+import numpy as np
+
+from bnq.model.variables import Utility, Variable
+
+Part = TypeVar("Part", Variable, Utility)
+MOST_LAG, MOST_UNROLLED = 10_000, 2_000_000  # steps; variables in all
+_MARKED = re.compile(r"(.+)@(?:t-([1-9][0-9]{0,8})|start([0-9]{0,9}))", re.DOTALL)
+
+
+def lag_of(name: str) -> tuple[str, int]:
+    found = "@" in name and _MARKED.fullmatch(name)
+    return (found[1], int(found[2])) if found and found[2] else (name, 0)
+
+
+def lagged(name: str, lag: int) -> str:
+    return f"{name}@t-{lag}" if lag else name
+
+
+def start_name(name: str, step: int) -> str:
+    return f"{name}@start{step or ''}"
+
+
+def base_of(name: str) -> str:
+    return found[1] if "@" in name and (found := _MARKED.fullmatch(name)) else name
+
+
+def reach(part: Variable | Utility) -> int:
+    """How many steps back its parents go."""
+    return max([lag_of(parent)[1] for parent in part.parents], default=0)
+
+
+def has_time(parts: Sequence[Variable | Utility]) -> bool:
+    """A declared name wins, so a variable may be called `Wind@t-1` in a plain network."""
+    marked = {parent for part in parts for parent in part.parents if "@t-" in str(parent)}
+    is_timed = any(part.static or part.terminal or _starts(part) for part in parts)
+    return is_timed or bool(marked and marked - {part.name for part in parts})
+
+
+def version_at(part: Part, step: int) -> int | None:
+    """Which of its starts holds at this step, if one does."""
+    return (
+        min(step, len(part.start) - 1)
+        if part.start and step < max(len(part.start), reach(part))
+        else None
+    )
+
+
+def template(
+    variables: Sequence[Variable], utilities: Sequence[Utility]
+) -> tuple[list[Variable], list[Utility]]:
+    """The variables keep their places. Then come their starts, and then their earlier selves."""
+
+    def flat(parts: Sequence[Part]) -> list[Part]:
+        starts = [
+            _as_start(part, its)._replace(name=start_name(part.name, step), start=())
+            for part in parts
+            for step, its in enumerate(_starts(part))
+        ]
+        return [part._replace(start=()) for part in parts] + starts
+
+    own, payoffs, deepest = flat(variables), flat(utilities), dict[str, int]()
+    everything: list[Variable | Utility] = [*own, *payoffs]
+    for name, lag in [lag_of(parent) for part in everything for parent in part.parents]:
+        deepest[name] = max(deepest.get(name, 0), min(lag, MOST_LAG))
+    for variable in variables:
+        states = variable.states or (variable.scale.names() if variable.scale else ())
+        uniform = np.ones(len(states)) / (len(states) or 1)
+        for lag in range(1, deepest.get(variable.name, 0) + 1):
+            own.append(
+                Variable(lagged(variable.name, lag), states, (), uniform, scale=variable.scale)
+            )
+    return own, payoffs
+
+
+def compact(parts: Sequence[Part]) -> tuple[Part, ...]:
+    """From a template's variables, or from its utilities."""
+    named = {part.name: part for part in parts}
+
+    def starts(name: str) -> tuple[Part, ...]:
+        found = takewhile(bool, (named.get(start_name(name, step)) for step in count()))
+        return tuple([its._replace(name=name) for its in found if its])
+
+    return tuple([p._replace(start=starts(p.name)) for p in parts if base_of(p.name) == p.name])
+
+
+def faults_over_time(
+    variables: Sequence[Variable], utilities: Sequence[Utility]
+) -> Iterator[tuple[str, str]]:
+    """For a template: each faulty part's name, and the rest of a sentence about it."""
+    named: dict[str, Variable | Utility] = {part.name: part for part in variables}
+    named |= {part.name: part for part in utilities}
+    for name, part in named.items():
+        own, mark = named.get(base_of(name)), _MARKED.fullmatch(name)
+        if own is None or re.search(r"@[0-9]+\Z", name):
+            yield name, "looks like a variable at a step, in a network over time. Rename it."
+            continue
+        is_once, is_decision = own.static or own.terminal, getattr(own, "is_decision", False)
+        if (is_once and mark) or (own.static and own.terminal):
+            yield own.name, "comes only once, so it has no earlier steps. Drop `static` or the lag."
+        elif mark and isinstance(own, Variable) and own.scale and own.scale.is_chosen:
+            yield own.name, "needs the same states at every step. Give it `ranges` or `values`."
+        elif mark and reach(part) > int(mark[3] or 0):
+            yield name, "depends on a step before the first. Remove that parent."
+        elif (
+            reach(part)
+            and not (mark or is_once or is_decision)
+            and start_name(name, 0) not in named
+        ):
+            yield (
+                name,
+                "has no earlier parent at the first step. Give its rows for then under `start`.",
+            )
+        for parent in part.parents:
+            above = named.get(parent)
+            if above and (
+                (own.static and not above.static) or (above.terminal and not own.terminal)
+            ):
+                yield name, f"comes before {parent}, so it cannot depend on it. Remove that arrow."
+
+
+def unrolled(parts: Sequence[Part], steps: int, once: Container[str]) -> list[Part]:
+    """Compact parts, in the order of time. The variables in `once` keep their names."""
+
+    def at(part: Part, step: int, name: str) -> Part:
+        version = version_at(part, step)
+        own: Part = part if version is None else part.start[version]
+        names = {
+            parent: base if base in once else f"{base}@{step - lag}"
+            for parent in own.parents
+            for base, lag in [lag_of(parent)]
+            if lag <= step  # a decision knows nothing of the time before the first step
+        }
+        changes: dict[str, Any] = {"rule": own.rule and own.rule.renamed(names)}
+        if isinstance(own, Utility):
+            changes["terms"] = tuple(
+                [
+                    t._replace(variables=tuple(map(names.__getitem__, t.variables)))
+                    for t in own.terms
+                ]
+            )
+        label = part.label and (part.label if name == part.name else f"{part.label} at step {step}")
+        return own._replace(
+            name=name,
+            parents=tuple(names.values()),
+            label=label,
+            description=part.description,
+            position=None,
+            start=(),
+            static=False,
+            terminal=False,
+            **changes,
+        )
+
+    stepped: list[Part] = [part for part in parts if not (part.static or part.terminal)]
+    found = [at(part, 0, part.name) for part in parts if part.static]
+    for step in range(steps):
+        found += [at(part, step, f"{part.name}@{step}") for part in stepped]
+    return found + [at(part, steps - 1, part.name) for part in parts if part.terminal]
+
+
+def steps_named(*texts: object) -> int:
+    """How many steps it takes to hold every name such as `Rain@3` in these."""
+    found = re.findall(r"@([0-9]{1,12})(?![0-9])", " ".join(map(str, texts)))
+    return max(map(int, found), default=-1) + 1
+
+
+def _starts(part: Variable | Utility) -> Sequence[Any]:
+    start = part.start
+    is_several = isinstance(start, tuple | list) and all(
+        isinstance(its, Variable | Utility) for its in start
+    )
+    return start if is_several else () if start is None else [start]
+
+
+def _as_start(part: Part, start: Any) -> Part:
+    """A bare table is over the parents in the same step."""
+    parents = tuple([parent for parent in part.parents if not lag_of(parent)[1]])
+    if isinstance(part, Utility):
+        return start if isinstance(start, Utility) else Utility(part.name, parents, start)
+    own = start if isinstance(start, Variable) else Variable(part.name, (), parents, start)
+    return own._replace(states=part.states, scale=part.scale)

@@ -1,0 +1,75 @@
+"""Each target's course through a log, as a line of small bars for each state."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from rich.cells import cell_len
+from rich.console import Console
+
+from bnq.model.variables import Variable
+from bnq.render.terminal.console import Column, print_table
+
+_LEVELS, _PLAIN_LEVELS = " ▁▂▃▄▅▆▇█", " .:-=+*#@"
+_MOST_SPANS = 1024
+
+
+class Courses:
+    """The first sequence's sums over spans of rows, which are joined in pairs as it grows."""
+
+    def __init__(self, targets: Sequence[Variable], by: str | None) -> None:
+        self._targets, self._by, self.sequence, self.rows = targets, by, None, 0
+        self._sums, self._span = np.zeros((sum(len(v.states) for v in targets) + 1, _MOST_SPANS)), 1
+
+    def watch(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            if batch.num_rows:
+                self._add(batch)
+            yield batch
+
+    def show(self, console: Console) -> None:
+        if not self.rows or not self._targets:
+            return
+        labels = [
+            [v.name * (not n), state] for v in self._targets for n, state in enumerate(v.states)
+        ]
+        sums = self._sums[:, : -(-self.rows // self._span)]
+        room = max(console.width - 5 - sum(max(8, *map(cell_len, its)) for its in zip(*labels)), 10)
+        sums = np.add.reduceat(sums, np.unique(np.arange(room) * sums.shape[1] // room), 1)
+        levels = _PLAIN_LEVELS if console.options.ascii_only else _LEVELS
+        lines = [
+            "".join([levels[n] for n in row])
+            for row in (8 * sums[:-1] / sums[-1]).round().astype(int)
+        ]
+        title = f"Rows 1 to {self.rows:,}" + (f" of {self._by}={self.sequence}" if self._by else "")
+        console.print()
+        print_table(
+            console,
+            [Column("Variable", "name"), Column("State"), Column(title, "bar")],
+            [[*its, line] for its, line in zip(labels, lines)],
+        )
+        console.print()
+
+    def _add(self, batch: pa.RecordBatch) -> None:
+        if self._by:
+            column = batch.column(batch.schema.names.index(self._by)).cast(pa.string())
+            self.sequence = column[0].as_py() if self.sequence is None else self.sequence
+            batch = batch.filter(pc.equal(column, self.sequence))
+        while self.rows + batch.num_rows > self._span * _MOST_SPANS:
+            halved = self._sums[:, ::2] + self._sums[:, 1::2]
+            self._sums, self._span = np.hstack([halved, 0 * halved]), 2 * self._span
+        spans = (self.rows + np.arange(batch.num_rows)) // self._span
+        lines: list[Any] = []
+        for name, states, *_ in self._targets:
+            best = np.asarray(batch[f"best({name})"].indices)
+            titles = [f"P({name}={state})" for state in states]
+            lines += [
+                np.asarray(batch[t]) if t in batch.schema.names else best == n
+                for n, t in enumerate(titles)
+            ]
+        self._sums += [np.bincount(spans, line, _MOST_SPANS) for line in (*lines, None)]
+        self.rows += batch.num_rows

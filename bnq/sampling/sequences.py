@@ -1,0 +1,47 @@
+"""Samples of a network over time, with a row for each step."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from bnq.exact import Solver
+from bnq.model.network import Network
+from bnq.model.time import steps_named
+from bnq.sampling.batches import SampleBlock
+from bnq.sampling.stream import SampleStream
+
+
+class SequenceStream(SampleStream):
+    """A variable that comes once has its value in each of its sequence's rows."""
+
+    def __init__(self, compact: Network, solver: Solver, *arguments: Any) -> None:
+        super().__init__(solver, *arguments)
+        unrolled, drawn, self._done = solver.network, set(self._nodes), 0
+        self.steps = steps_named(*unrolled.names.names) or 1
+        names = [
+            [v.name if v.static or v.terminal else f"{v.name}@{t}" for t in range(self.steps)]
+            for v in compact.variables
+        ]
+        columns = [(v, list(map(unrolled.node, its))) for v, its in zip(compact.variables, names)]
+        self._variables = [variable for variable, nodes in columns if drawn.issuperset(nodes)]
+        self._courses = [nodes for _, nodes in columns if drawn.issuperset(nodes)]
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        return pa.schema([("_sequence", pa.int64()), ("_step", pa.int64()), *self._fields])
+
+    def _columns(self, batch: SampleBlock) -> list[Any]:
+        first, self._done = self._done, (self._done + batch.size) % self.n
+        numbers = (
+            np.arange(first, first + batch.size).repeat(self.steps),
+            np.tile(np.arange(self.steps), batch.size),
+        )
+        courses = [
+            np.stack([batch.samples[node] for node in nodes], 1).ravel() for nodes in self._courses
+        ]
+        logs = None if batch.log_weights is None else batch.log_weights.repeat(self.steps)
+        return [*map(pa.array, numbers), *self._arrays(courses, logs)]

@@ -1,0 +1,1 @@
+"""Following a network over time through a log, without unrolling it."""

@@ -1,0 +1,238 @@
+"""A table whose rows are steps: of one sequence, or of many."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from bnq.data.cells import ColumnMap, UnknownCells
+from bnq.data.coding import distinct, numbers_in
+from bnq.data.opening import open_source
+from bnq.data.source import CellError, Part, place
+from bnq.data.text import line_ends
+from bnq.errors import FileError, QueryError, suggestion
+from bnq.model.factors import Integers, States
+from bnq.model.names import Names
+from bnq.model.network import Network
+from bnq.runtime.budget import Budget
+from bnq.temporal.passes import Stretch
+
+SEQUENCE, STEP = "_sequence", "_step"
+
+
+class Rows(NamedTuple):
+    batch: pa.RecordBatch
+    cells: Integers  # a line for each of the log's `columns`
+    sequences: Integers  # numbered as they first appear
+    steps: Integers | None  # as they are written
+    lines: Integers | None
+    before: int  # rows
+
+    def part(self, start: int, end: int) -> Rows:
+        steps, lines = (None if its is None else its[start:end] for its in (self.steps, self.lines))
+        cells, sequences = self.cells[:, start:end], self.sequences[start:end]
+        return Rows(self.batch[start:end], cells, sequences, steps, lines, self.before + start)
+
+
+class Log:
+    def __init__(
+        self,
+        network: Network,
+        cases: Any,
+        by: str | None,
+        step: str | None,
+        encoding: str | None,
+        unknown: UnknownCells,
+        budget: Budget,
+        given: States,
+    ) -> None:
+        """What is `given` counts as a column with that state in every row."""
+        if not network.is_temporal:
+            raise QueryError(
+                "This network is not over time. Give it a parent such as X@t-1, or use `bnq score`."
+            )
+        known = Names(
+            [*network.names.names, *[str(name) for name in (by, step) if name], SEQUENCE, STEP]
+        )
+        self.source = open_source(
+            cases, lambda title: known.find(title) is not None, encoding, is_live=True
+        )
+        self._network, self._budget, self._given = network, budget, given
+        self.by, self.step = self._position(by, SEQUENCE), self._position(step, STEP)
+        self._map = ColumnMap(network, self.source, unknown)
+        self._lines = [
+            n
+            for n, node in enumerate(self._map.nodes)
+            if not network.variables[node].terminal and node not in given
+        ]
+        self.columns = [self._map.nodes[line] for line in self._lines] + list(given)
+        titles = self.source.schema.names
+        own = [titles[at] for at in (self.by, self.step) if at is not None]
+        self.others = [title for title in self._map.others if title not in own]
+        self.unused = [title for title in self._map.unused if title not in own]
+        self.unused += [
+            titles[at] for n, at in enumerate(self._map.positions) if n not in self._lines
+        ]
+        self.empty = np.array([len(network.variables[node].states) for node in self.columns], int)
+        self.names: list[Any] = [] if self.by is not None else [None]  # a cell for each sequence
+        self.reached = np.full(len(self.names), -1)  # each sequence's latest step
+        self._numbers: dict[str, int] = {}
+
+    def __iter__(self) -> Iterator[Rows]:
+        source, before, last_line = self.source, 0, None
+        for (batch, cells, steps), part in source.batches(self._coded, self._budget):
+            lines = source.lines(part, batch.num_rows)
+            if self.step is None and lines is not None:
+                self._refuse_empty_lines(part, lines, last_line)
+                last_line = part.line + line_ends(part.data.rstrip(b" \t\r\n,;|"))
+            rows = Rows(batch, cells, np.zeros(batch.num_rows, int), steps, lines, before)
+            yield (
+                rows if self.by is None else rows._replace(sequences=self._sequences(rows, self.by))
+            )
+            before += batch.num_rows
+            self._budget.report("Reading", part.done, source.size)
+        if source.rest:
+            raise FileError(
+                f"{source.name} gained a column after {before:,} rows. Give every key in the first "
+                "row."
+            )
+        self._budget.report("Reading", 1, 1)
+
+    def place(self, rows: Rows, row: int) -> str:
+        return place(
+            self.source.name, rows.before + row, None if rows.lines is None else rows.lines[row]
+        )
+
+    def arranged(self, rows: Rows, step_bytes: float) -> tuple[Stretch, Integers | slice, Integers]:
+        """The steps up to these rows, by sequence; each row's place there; and the sequences."""
+        ids, count = rows.sequences, len(rows.sequences)
+        order: Any = (
+            slice(None)
+            if self.by is None or (ids[1:] >= ids[:-1]).all()
+            else np.argsort(ids, kind="stable")
+        )
+        ids = ids[order]
+        firsts = np.flatnonzero(np.diff(ids, prepend=-1))
+        self.reached = np.append(self.reached, np.full(len(self.names) - len(self.reached), -1))
+        sequences, places, cells = ids[firsts], np.arange(count), rows.cells[:, order]
+        reached = self.reached[sequences]
+        if rows.steps is not None:
+            advances = np.diff(written := rows.steps[order], prepend=0)
+            advances[firsts] = written[firsts] - reached
+            if advances.min() < 1:
+                row = int(places[order][advances < 1].min())
+                raise FileError(
+                    f"{self.place(rows, row)}: The step {rows.steps[row]} does not come after the "
+                    "one before it.",
+                    "Sort the rows, or name the column that tells sequences apart with {by}.",
+                )
+            if advances.max() > 1:
+                self._require_room(advances.sum(dtype=float), step_bytes, count)
+                places = advances.cumsum() - 1
+                firsts, cells = (
+                    places[firsts] + 1 - advances[firsts],
+                    self.unobserved().repeat(places[-1] + 1, 1),
+                )
+                cells[:, places] = rows.cells[:, order]
+        lengths = np.diff(firsts, append=cells.shape[1])
+        self._require_room(lengths.max(), step_bytes, count)
+        self.reached[sequences] += lengths
+        steps = np.arange(cells.shape[1]) + (reached + 1 - firsts).repeat(lengths)
+        if not isinstance(order, slice):
+            places[order] = places.copy()
+        is_plain = isinstance(order, slice) and cells.shape[1] == count
+        return Stretch(cells, steps, firsts), slice(None) if is_plain else places, sequences
+
+    def unobserved(self) -> Integers:
+        """The cells of a step that has no row."""
+        states = [self._given.get(node, size) for node, size in zip(self.columns, self.empty)]
+        return np.array(states, np.min_scalar_type(max(self.empty, default=0)))[:, None]
+
+    def whole(self, parts: Sequence[Rows]) -> Rows:
+        def joined(name: str) -> Any:
+            arrays = [getattr(rows, name) for rows in parts]
+            return (
+                None
+                if arrays[0] is None
+                else np.concatenate([a for a in arrays if a is not None], -1)
+            )
+
+        return Rows(parts[0].batch, *map(joined, ("cells", "sequences", "steps", "lines")), 0)  # type: ignore[call-arg]
+
+    def require_decisions(self, needed: Container[int], stretch: Stretch) -> None:
+        """A decision has no probabilities, so each step must say which was made."""
+        for node in filter(needed.__contains__, self._network.decisions):
+            name, states = self._network.variables[node][:2]
+            line = stretch.cells[self.columns.index(node)] if node in self.columns else None
+            if line is None or line.max() == len(states):
+                raise QueryError(
+                    f"The steps depend on the decision {name}, and one lacks it.",
+                    "Give it for every step: in a column, or with {evidence}.",
+                )
+
+    def _require_room(self, steps: float, step_bytes: float, rows: int) -> None:
+        what = f"Holding {steps:,.0f} steps at once" + ", gaps included," * bool(steps > rows)
+        self._budget.require_memory(
+            steps * step_bytes,
+            what,
+            "Raise {memory}, or count the steps from 0."
+            if steps > rows
+            else "Raise {memory}, or only filter.",
+        )
+
+    def _position(self, name: str | None, usual: str) -> int | None:
+        titles = self.source.schema.names
+        if (
+            found := Names(titles).find(usual if name is None else str(name))
+        ) is None and name is not None:
+            raise FileError(
+                f"{self.source.name} has no column {name!r}. {suggestion(str(name), titles)}"
+            )
+        return found
+
+    def _coded(self, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, Integers, Integers | None]:
+        cells = self._map.cells(batch)[self._lines]
+        if self._given:
+            cells = np.vstack([cells, self.unobserved()[len(cells) :].repeat(batch.num_rows, 1)])
+        if self.step is None:
+            return batch, cells, None
+        numbers = numbers_in(column := batch.column(self.step))
+        for row in np.flatnonzero(
+            ~((numbers >= 0) & (numbers < 2**53) & (numbers == np.floor(numbers)))
+        )[:1]:
+            message = f"{column[row].as_py()!r} is no step. Write a whole number, 0 or more."
+            raise CellError(row, batch.schema.names[self.step], message)
+        return batch, cells, numbers.astype(int)
+
+    def _sequences(self, rows: Rows, position: int) -> Integers:
+        column, title = rows.batch.column(position), rows.batch.schema.names[position]
+        texts, _, picks = distinct(column, title)
+        numbers, firsts = np.zeros(len(texts), int), np.full(len(texts), len(picks))
+        firsts[picks[::-1]] = np.arange(len(picks))[::-1]
+        used = np.argsort(firsts)[: np.count_nonzero(firsts < len(picks))]
+        cells = column.take(firsts[used]).to_pylist()
+        for pick, cell in zip(used.tolist(), cells):
+            if not (text := (texts[pick] or "").strip()):
+                raise FileError(
+                    f"{self.place(rows, firsts[pick])}: {title} is empty. Name this row's sequence."
+                )
+            numbers[pick] = self._numbers.setdefault(text, len(self.names))
+            self.names += [cell] * (len(self._numbers) > len(self.names))
+        return numbers.take(picks)
+
+    def _refuse_empty_lines(self, part: Part, lines: Integers, last_line: int | None) -> None:
+        """A row may also span lines because a quoted cell does."""
+        gaps = lines[1:][np.diff(lines) > 1].tolist()
+        texts = part.data.splitlines() if gaps else []
+        empty = [line - 1 for line in gaps if not texts[line - 1 - part.line].strip(b" \t,;|")]
+        if last_line is not None and lines[0] > last_line + 1:
+            empty.insert(0, lines[0] - 1)
+        if empty:
+            raise FileError(
+                f"{self.source.name}, line {empty[0]}: This empty line could be a step or a slip.",
+                "Write NA for a step with nothing observed, or remove it. Or number the steps, and "
+                "give {step}.",
+            )

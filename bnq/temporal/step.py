@@ -1,0 +1,261 @@
+"""One step of a network over time, as a hidden Markov model.
+
+Its *state* is the joint state of all that links two steps. The tables that have an earlier parent
+make the *transition*. The others, with a row's cells, make that row's *emission*.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+from math import inf, prod
+from typing import Any
+
+import numpy as np
+
+from bnq.errors import listing
+from bnq.exact import (
+    OutOfRangeError,
+    Problem,
+    Semiring,
+    gradients,
+    maxima,
+    product_of,
+    total,
+)
+from bnq.model.factors import Factor, Floats, Integers, Scope, indicator, log, measure
+from bnq.model.graph import ancestors
+from bnq.model.network import Network
+from bnq.model.time import lag_of, lagged, reach, start_name, version_at
+from bnq.runtime.budget import Budget
+
+_MOST_DENSE = 600  # states; a wider transition stays a product of its tables
+_COPIES = 12  # of a state's vector, while a step is worked out
+_SMALLEST_LOG = -130.0  # with no factor smaller, a plain product cannot underflow unseen
+
+Counts = dict[int, Floats]  # for factors of the template's graph
+
+
+class Step:
+    """Nodes are those of the template. After them come the earlier state's, and one for a batch."""
+
+    def __init__(
+        self, network: Network, columns: Sequence[int], wanted: Collection[int], budget: Budget
+    ) -> None:
+        """Only what bears on the `columns` and on the `wanted` variables is kept."""
+        self.network, self.columns, self.budget = network, list(columns), budget
+        template, variables = network.template, network.variables
+        self._graph = graph = template.graph
+        parents = [
+            [
+                network.node(lag_of(p)[0])
+                for its in (v, *v.start)
+                for p in its.parents
+                if not v.is_decision
+            ]
+            for v in variables
+        ]
+        self.used = used = sorted(ancestors(parents, [*columns, *wanted]))
+        moving = [node for node in used if variables[node].start]
+        stepped = [n for n in used if not variables[n].static]
+        named = [
+            template.node(p)
+            for n in moving
+            for its in (variables[n], *variables[n].start)
+            for p in its.parents
+        ]
+        # Each earlier self, with the member of the state before that it is.
+        self._origin: dict[int, int] = {}
+        for name, deepest in [lag_of(template.variables[node].name) for node in named]:
+            for lag in range(1, deepest + 1):
+                self._origin[template.node(lagged(name, lag))] = template.node(
+                    lagged(name, lag - 1)
+                )
+        linked = {*columns, *wanted, *[parent for node in stepped for parent in parents[node]]}
+        self._statics = [node for node in used if variables[node].static and node in linked]
+        members = {
+            *moving,
+            *self._statics,
+            *self._origin.values(),
+            *[n for n in named if n not in self._origin],
+        }
+        self.members: Scope = tuple(sorted(members))
+        self.shape = [graph.sizes[node] for node in self.members]
+        self.size = prod(self.shape)
+        budget.require_memory(
+            8 * _COPIES * self.size + 1e300 * (len(self.members) > 30),
+            f"The joint belief over {listing(template.variables[n].name for n in self.members)}",
+            "Raise {memory}, or let fewer variables link one step to the next.",
+        )
+        self._before = tuple(range(len(graph.sizes), len(graph.sizes) + len(self.members)))
+        self._batch, self._sizes = len(graph.sizes) + len(self.members), graph.sizes + self.shape
+        self._fixed = self._links([n for n in stepped if n not in moving])
+        self._opening = self._links([n for n in used if variables[n].static])
+        # The steps at which some table changes, and the tables from each of them on.
+        ends = [max(len(variables[n].start), reach(variables[n])) for n in moving]
+        starts = max([len(variables[n].start) for n in moving], default=0)
+        self.phases = sorted({*range(starts + 1), *ends})
+        self._moving = [self._transition(moving, step) for step in self.phases]
+        self.is_dense = self.size <= _MOST_DENSE
+        self._kept: dict[Any, Any] = {}
+
+    def phases_at(self, steps: Integers) -> Integers:
+        return np.searchsorted(self.phases, steps, "right") - 1
+
+    def opening(self, is_max: bool = False) -> Floats:
+        """The logarithms of the state before the first step."""
+        return self._table(
+            [*self._opening.values(), *self._unborn()], self.members, 1, is_max
+        ).ravel()
+
+    def emissions(self, cells: Integers, is_max: bool = False, also: Scope = ()) -> Floats:
+        """The logarithms, by the state, by the nodes that are `also` kept, and by the row."""
+        keep = (*self.members, *also, self._batch)
+        found = self._table(
+            [*self._fixed.values(), *self._findings(cells)], keep, cells.shape[1], is_max
+        )
+        return found.reshape(self.size, -1, cells.shape[1])
+
+    def matrix(self, phase: int, semiring: Semiring) -> Floats:
+        """By the new state and the one before."""
+        if (phase, semiring.logarithmic) not in self._kept:
+            logs = self._table(list(self._moving[phase].values()), self.members + self._before, 1)
+            self._kept[phase, semiring.logarithmic] = in_semiring(logs, semiring).reshape(
+                self.size, -1
+            )
+        matrix: Floats = self._kept[phase, semiring.logarithmic]
+        return matrix
+
+    def move(self, semiring: Semiring, is_backward: bool, phase: int, vectors: Floats) -> Floats:
+        """Each column through the transition, forward or backward."""
+        if self.is_dense:
+            matrix = self.matrix(phase, semiring)
+            moved: Floats = semiring.matmul(
+                (matrix.T if is_backward else matrix)[None], vectors[None]
+            )[0]
+            return moved
+        source, goal = (self.members, self._before) if is_backward else (self._before, self.members)
+        own = Factor((*source, self._batch), vectors.reshape(*self.shape, -1))
+        key = phase, is_backward, vectors.shape, semiring.logarithmic
+        if key not in self._kept:
+            factors = [own, *self._in(semiring, self._moving[phase].values())]
+            sizes = [*self._sizes, vectors.shape[1]]
+            self._kept[key] = product_of(
+                factors, sizes, (*goal, self._batch), None, semiring.logarithmic
+            )
+        shape, tables, spans, *_ = self._kept[key]
+        problem = Problem(
+            shape, [own.table, *tables[1:]], spans and [measure([vectors])[0][0], *spans[1:]]
+        )
+        found = total(problem, self.budget)
+        if semiring.logarithmic or found.logarithmic or abs(found.power) > 900:
+            return in_semiring(found.logs(), semiring, -600.0).reshape(vectors.shape)
+        return np.ldexp(found.values, found.power).reshape(vectors.shape)
+
+    def transition_counts(
+        self, phase: int, semiring: Semiring, before: Floats, after: Floats, weight: float
+    ) -> Counts:
+        """Each column's `before`, transition and `after` multiply to its share of the `weight`."""
+        if self.is_dense:
+            pairs = semiring.matmul(after[None], before.T[None]).reshape(self.shape * 2)
+            ends = [Factor(self.members + self._before, pairs)]
+        else:
+            scopes = (self._before, before), (self.members, after)
+            ends = [
+                Factor((*scope, self._batch), its.reshape(*self.shape, -1)) for scope, its in scopes
+            ]
+        return self._counts(
+            self._moving[phase], ends, semiring.logarithmic, before.shape[1], weight
+        )
+
+    def emission_counts(self, cells: Integers, shares: Floats) -> Counts:
+        """`shares` has the weight of each state in each of these rows."""
+        with np.errstate(invalid="ignore"):
+            logs = np.nan_to_num(log(shares) - self.emissions(cells)[:, 0], nan=-inf, neginf=-inf)
+        ends = [Factor(f.scope, log(f.table)) for f in self._findings(cells)]
+        ends.append(Factor((*self.members, self._batch), logs.reshape(*self.shape, -1)))
+        return self._counts(self._fixed, ends, True, cells.shape[1], shares.sum())
+
+    def opening_counts(self, shares: Floats) -> Counts:
+        """`shares` has the weight of each state at the first step."""
+        others = tuple(
+            [axis for axis, node in enumerate(self.members) if node not in self._statics]
+        )
+        statics = tuple(self._statics)
+        with np.errstate(invalid="ignore"):
+            logs = log(shares.reshape(self.shape).sum(others)) - self._table(
+                list(self._opening.values()), statics, 1
+            )
+        end = Factor(statics, np.nan_to_num(logs, nan=-inf, neginf=-inf))
+        return self._counts(self._opening, [end], True, 1, shares.sum())
+
+    def _links(self, nodes: Iterable[int]) -> dict[int, Factor]:
+        """A decision has no table: it is given."""
+        chance = [node for node in nodes if not self.network.template.variables[node].is_decision]
+        return {
+            link: self._graph.factor(link) for node in chance for link in self._graph.links(node)
+        }
+
+    def _transition(self, moving: list[int], step: int) -> dict[int, Factor]:
+        before = dict(zip(self.members, self._before))
+        names = {node: before[origin] for node, origin in self._origin.items()}
+        owners = []
+        for node in moving:
+            variable = self.network.variables[node]
+            version = version_at(variable, step)
+            owners.append(
+                node
+                if version is None
+                else self.network.template.node(start_name(variable.name, version))
+            )
+            names[owners[-1]] = node
+        factors = {
+            n: f._replace(scope=tuple([names.get(m, m) for m in f.scope]))
+            for n, f in self._links(owners).items()
+        }
+        for node in self.members:
+            if node in self._origin or node in self._statics:  # handed on as it is
+                same = np.eye(self._graph.sizes[node])
+                factors[~node] = Factor((before[self._origin.get(node, node)], node), same, 0.0)
+        return factors
+
+    def _unborn(self) -> list[Factor]:
+        return [
+            indicator(n, 0, self._graph.sizes[n]) for n in self.members if n not in self._statics
+        ]
+
+    def _findings(self, cells: Integers) -> list[Factor]:
+        return [
+            Factor(
+                (node, self._batch),
+                1.0 * ((line == np.arange(size)[:, None]) | (line == size)),
+                0.0,
+            )
+            for node, line in zip(self.columns, cells)
+            for size in [self._graph.sizes[node]]
+        ]
+
+    def _table(self, factors: list[Factor], keep: Scope, rows: int, is_max: bool = False) -> Floats:
+        problem = product_of(factors, [*self._sizes, rows], keep)
+        if is_max:
+            return maxima(problem, self.budget, range(len(self.network.variables)))
+        return np.asarray(total(problem, self.budget).logs())
+
+    def _in(self, semiring: Semiring, factors: Iterable[Factor]) -> list[Factor]:
+        return [Factor(f.scope, log(f.table)) if semiring.logarithmic else f for f in factors]
+
+    def _counts(
+        self, links: dict[int, Factor], ends: list[Factor], are_logs: bool, rows: int, weight: float
+    ) -> Counts:
+        factors = [Factor(f.scope, log(f.table)) if are_logs else f for f in links.values()]
+        problem = product_of(factors + ends, [*self._sizes, rows], (), None, are_logs)
+        slopes, whole = gradients(problem, self.budget, len(links), True)
+        found = zip(links.items(), slopes if not whole.is_zero() else ())
+        return {n: weight * np.exp(its + log(f.table)) for (n, f), its in found if n >= 0}
+
+
+def in_semiring(logs: Floats, semiring: Semiring, least: float = _SMALLEST_LOG) -> Floats:
+    if semiring.logarithmic:
+        return logs
+    if logs.min() < least and ((logs < least) & (logs > -inf)).any():
+        raise OutOfRangeError
+    return np.exp(logs)
