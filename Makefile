@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-BENCHMARKS := exact reading sampling calibration cases reasoning kernel formulas structure prediction everything
+BENCHMARKS := exact reading sampling calibration cases reasoning kernel formulas tracking structure prediction everything
 
 .PHONY: demo test lint docs bench compiled
 

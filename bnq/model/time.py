@@ -38,6 +38,10 @@ def base_of(name: str) -> str:
     return found[1] if "@" in name and (found := _MARKED.fullmatch(name)) else name
 
 
+def without_step(name: str) -> str:
+    return re.sub(r"@[0-9]+\Z", "", base_of(name))
+
+
 def reach(part: Variable | Utility) -> int:
     """How many steps back its parents go."""
     return max([lag_of(parent)[1] for parent in part.parents], default=0)

@@ -8,6 +8,7 @@ from typing import Any
 from bnq.errors import listing
 from bnq.model.graph import ancestors
 from bnq.model.network import Network
+from bnq.model.time import without_step
 from bnq.model.variables import Utility, Variable
 from bnq.query.evidence import Evidence
 
@@ -30,10 +31,16 @@ def assumed(
     ranged = [
         v.name for v in above if v.rule and v.rule.kind == "formula" and v.scale and v.scale.ranges
     ]
-    clauses = [f"an even spread within each range of {listing(sorted(spread))}"] * bool(spread)
     cut = [v.name for v in above if getattr(v.rule, "drops_outside", False)]
-    clauses += [f"no draw outside the ranges of {listing(cut)}"] * bool(cut)
-    return clauses + [f"ranges in place of the formula of {listing(ranged)}"] * bool(ranged)
+    return [
+        f"{clause} {listing(dict.fromkeys(map(without_step, names)))}"
+        for clause, names in (
+            ("an even spread within each range of", sorted(spread)),
+            ("no draw outside the ranges of", cut),
+            ("ranges in place of the formula of", ranged),
+        )
+        if names
+    ]
 
 
 def with_assumptions(record: dict[str, Any]) -> dict[str, Any]:

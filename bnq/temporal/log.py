@@ -210,17 +210,17 @@ class Log:
     def _sequences(self, rows: Rows, position: int) -> Integers:
         column, title = rows.batch.column(position), rows.batch.schema.names[position]
         texts, _, picks = distinct(column, title)
-        numbers, firsts = np.zeros(len(texts), int), np.full(len(texts), len(picks))
-        firsts[picks[::-1]] = np.arange(len(picks))[::-1]
-        used = np.argsort(firsts)[: np.count_nonzero(firsts < len(picks))]
-        cells = column.take(firsts[used]).to_pylist()
-        for pick, cell in zip(used.tolist(), cells):
-            if not (text := (texts[pick] or "").strip()):
-                raise FileError(
-                    f"{self.place(rows, firsts[pick])}: {title} is empty. Name this row's sequence."
-                )
-            numbers[pick] = self._numbers.setdefault(text, len(self.names))
-            self.names += [cell] * (len(self._numbers) > len(self.names))
+        changes = np.append(0, np.flatnonzero(picks[1:] != picks[:-1]) + 1)
+        firsts = changes[np.sort(np.unique(picks[changes], return_index=True)[1])]
+        used, known = picks[firsts], self._numbers
+        names = [(texts[pick] or "").strip() for pick in used.tolist()]
+        if "" in names:
+            where = self.place(rows, firsts[names.index("")])
+            raise FileError(f"{where}: {title} is empty. Name this row's sequence.")
+        numbers = np.zeros(len(texts), int)
+        numbers[used] = [known.setdefault(name, len(known)) for name in names]
+        found, places = np.unique(numbers[used], return_index=True)
+        self.names += column.take(firsts[places[found >= len(self.names)]]).to_pylist()
         return numbers.take(picks)
 
     def _refuse_empty_lines(self, part: Part, lines: Integers, last_line: int | None) -> None:

@@ -7,19 +7,18 @@ from contextlib import suppress
 from functools import partial
 from itertools import pairwise, starmap
 from math import inf, prod
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from bnq.data.cells import distinct_rows
 from bnq.exact import LOG_MAX, LOG_SUM, SUM, OutOfRangeError, Semiring
-from bnq.model.factors import Floats, Integers, Scope, first_best, log, row_numbers
-from bnq.runtime.budget import check_time
+from bnq.model.factors import Floats, Integers, Scope, log
+from bnq.temporal.lanes import Lanes
 from bnq.temporal.step import Counts, Step, in_semiring
-from bnq.temporal.sweeps import Steps, sweep
+from bnq.temporal.sweeps import Steps, Sweep, normalise, traced
 
 _FEW_KINDS = 1024
-_AT_ONCE = 1 << 17
 Result = TypeVar("Result")
 
 
@@ -61,15 +60,12 @@ class Answers(NamedTuple):
 def beliefs(step: Step, stretch: Stretch, targets: Scope, smooth: bool) -> Answers:
     def work(passes: _Passes) -> Answers:
         forward, norms = passes.forward()
-        ends = passes.logs(forward[:, stretch.lasts])
-        joint = (
-            passes.smoothed(forward, passes.backward())[0]
-            if smooth and targets
-            else passes.plain(forward)
-        )
-        return Answers(
-            [passes.marginal(joint, node) for node in targets], passes.evidence(norms), ends
-        )
+        ends, lanes = passes.logs(forward[:, passes.lanes.places(stretch.lasts)]), passes.lanes
+        if smooth and targets:
+            passes.smooth(forward, passes.backward())
+        joint = np.exp(forward, forward) if passes.semiring.logarithmic else forward
+        posteriors = [lanes.in_order(passes.marginal(joint, node)) for node in targets]
+        return Answers(posteriors, lanes.in_order(passes.evidence(norms)), ends)
 
     return _guarded(work, step, stretch)
 
@@ -79,13 +75,16 @@ def expected_counts(step: Step, stretch: Stretch, weights: Floats) -> tuple[Coun
 
     def work(passes: _Passes) -> tuple[Counts, Floats]:
         (forward, norms), backward, semiring = passes.forward(), passes.backward(), passes.semiring
-        logs = np.add.reduceat(passes.evidence(norms), stretch.firsts)
+        lanes, firsts = passes.lanes, passes.lanes.places(stretch.firsts)
+        logs = np.add.reduceat(lanes.in_order(passes.evidence(norms)), stretch.firsts)
         each = (weights * (logs > -inf)).repeat(stretch.lasts + 1 - stretch.firsts)
-        before = np.roll(forward, 1, 1)
-        before[:, stretch.firsts] = in_semiring(step.opening(), semiring)[:, None]
-        joint, totals = passes.smoothed(forward, backward)
+        each, before = lanes.laid_out(each, 0), lanes.shifted(forward)
+        before[:, firsts] = in_semiring(step.opening(), semiring)[:, None]
+        totals = passes.smooth(forward, backward)
+        joint = np.exp(forward, forward) if semiring.logarithmic else forward
         joint *= each
-        after = semiring.times(backward, passes.emissions.take(passes.kinds, 1), backward)
+        emitted = passes.emissions.take(passes.kinds, 1, mode="wrap")
+        after = semiring.times(backward, emitted, backward)
         if semiring.logarithmic:
             after += log(each) - np.maximum(norms + totals, -1e300)
         else:
@@ -95,15 +94,17 @@ def expected_counts(step: Step, stretch: Stretch, weights: Floats) -> tuple[Coun
         )
         found = [
             step.emission_counts(passes.cells, shares),
-            step.opening_counts(joint[:, stretch.firsts].sum(1)),
+            step.opening_counts(joint[:, firsts].sum(1)),
         ]
-        for phase, rows in [*passes.early.items(), (passes.last_phase, slice(None))]:
+        early: list[tuple[int, Any]] = [(n, lanes.places(its)) for n, its in passes.early.items()]
+        for phase, rows in [*early, (passes.last_phase, slice(None))]:
             found.append(
                 step.transition_counts(
                     phase, semiring, before[:, rows], after[:, rows], each[rows].sum()
                 )
             )
-            after[:, rows], each[rows] = -inf if semiring.logarithmic else 0, 0
+            if phase != passes.last_phase:
+                after[:, rows], each[rows] = -inf if semiring.logarithmic else 0, 0
         return summed(found), logs
 
     return _guarded(work, step, stretch)
@@ -119,36 +120,21 @@ def summed(parts: Iterable[Counts]) -> Counts:
 def best_path(step: Step, stretch: Stretch, targets: Scope) -> list[Integers]:
     """Each target's states on the jointly most probable path (Viterbi, 1967)."""
     passes = _Passes(step, stretch, LOG_MAX)
-    best, count = passes.forward()[0], len(stretch.steps)
-    matrices = np.hstack([step.matrix(phase, LOG_MAX).T for phase in range(len(step.phases))])
-    offsets = np.zeros(count, np.intp) + passes.last_phase * step.size
-    for phase, rows in passes.early.items():
-        offsets[rows] = phase * step.size
-    path, has_next = first_best(best), np.ones(count, bool)
-    has_next[stretch.lasts] = False
-    # Each state is chosen again whenever the next one changes, which soon dies out.
-    waiting = np.flatnonzero(has_next)
-    while len(waiting):
-        check_time()
-        parts = np.array_split(waiting, 1 + len(waiting) * step.size // _AT_ONCE)
-        found = np.concatenate(
-            [
-                first_best(best.take(at, 1) + matrices.take(offsets[at + 1] + path[at + 1], 1))
-                for at in parts
-            ]
-        )
-        changed = waiting[found != path[waiting]]
-        path[waiting] = found
-        waiting = changed[has_next[changed - 1]] - 1
+    # A sequence's last step has no next one, which a matrix of zeros stands for.
+    later = [step.matrix(phase, LOG_MAX) for phase in range(1, len(step.phases))]
+    matrices = [np.zeros((step.size, step.size)), *(later or [step.matrix(0, LOG_MAX)])]
+    early = {phase: steps - 1 for phase, steps in passes.early.items() if phase}
+    path = traced(passes.sweep().run(), matrices, passes.lanes, early | {0: passes.lasts})
     others = tuple([node for node in targets if node not in step.members])
-    states = dict(zip(step.members, np.unravel_index(path, step.shape) if step.members else ()))
+    members = [path] if len(step.shape) < 2 else np.unravel_index(path, step.shape)
+    states = dict(zip(step.members, members))
     if others:
         choices = step.emissions(passes.cells, True, others).argmax(1)[path, passes.kinds]
         states |= zip(
             others,
             np.unravel_index(choices, [len(step.network.variables[n].states) for n in others]),
         )
-    return [states[node] for node in targets]
+    return [passes.lanes.in_order(states[node]) for node in targets]
 
 
 def _guarded(work: Callable[[_Passes], Result], step: Step, stretch: Stretch) -> Result:
@@ -164,13 +150,16 @@ class _Passes:
         sizes = [len(step.network.variables[node].states) + 1 for node in step.columns]
         if prod(sizes) * step.size <= 16 * _FEW_KINDS and prod(sizes) <= _FEW_KINDS:
             self.cells = np.indices(sizes).reshape(len(sizes), prod(sizes))
-            self.kinds = (
-                row_numbers(dict(enumerate(stretch.cells)), tuple(range(len(sizes))), sizes)
-                if sizes
-                else np.zeros_like(stretch.steps)
-            )
+            kinds = np.zeros(len(stretch.steps), np.uint16)
+            for line, size in zip(stretch.cells, sizes):
+                kinds = kinds * size + line
         else:
-            self.cells, self.kinds = distinct_rows(stretch.cells)
+            cells, kinds = distinct_rows(stretch.cells)
+            self.cells = np.hstack([cells, np.array(sizes)[:, None] - 1])
+        self.lanes = lanes = Lanes(len(kinds), stretch.firsts, step.size)
+        self.kinds = lanes.laid_out(kinds, self.cells.shape[1] - 1).astype(np.intp)
+        # The steps that fill up the last lane are a sequence with nothing observed.
+        self.lasts = np.union1d(stretch.lasts, [len(self.kinds) - 1])
         self._logs = step.emissions(self.cells, semiring is LOG_MAX)[:, 0]
         self._units = np.maximum(self._logs.max(0), -1e300)
         self._is_empty = (self.cells == np.array(sizes)[:, None] - 1).all(0)
@@ -183,6 +172,9 @@ class _Passes:
         self.early = {phase: rows[phases == phase] for phase in np.unique(phases).tolist()}
 
     def forward(self) -> tuple[Floats, Floats]:
+        return self.sweep().normalised()
+
+    def sweep(self) -> Sweep:
         step, (_, steps, firsts, known), semiring = self.step, self.stretch, self.semiring
         move = partial(step.move, semiring, False)
         if known is None:
@@ -195,47 +187,30 @@ class _Passes:
             for phase in np.unique(phases).tolist():
                 vectors[:, phases == phase] = move(phase, vectors[:, phases == phase])
         early = {phase: rows for phase, rows in self.early.items() if phase}
-        return sweep(
-            semiring,
-            move,
-            Steps(self.emissions, self.kinds, firsts, vectors, early, self.last_phase),
-        )
+        own = Steps(self.emissions, self.kinds, firsts, vectors, early, self.last_phase)
+        return Sweep(semiring, move, self.lanes, own, False)
 
     def backward(self) -> Floats:
         """In proportion to the later steps' chance. A step takes the next one's transition."""
-        count, semiring = len(self.kinds), self.semiring
-        early = {phase: count - rows for phase, rows in self.early.items() if phase}
-        ones = np.full((self.step.size, 1), float(not semiring.logarithmic))
-        steps = Steps(
-            self.emissions,
-            self.kinds[::-1],
-            count - 1 - self.stretch.lasts,
-            ones,
-            early,
-            self.last_phase,
-        )
-        return sweep(semiring, partial(self.step.move, semiring, True), steps, keep_before=True)[0][
-            :, ::-1
-        ]
+        early = {phase: rows - 1 for phase, rows in self.early.items() if phase}
+        ones = np.full((self.step.size, 1), float(not self.semiring.logarithmic))
+        steps = Steps(self.emissions, self.kinds, self.lasts, ones, early, self.last_phase)
+        move = partial(self.step.move, self.semiring, True)
+        return Sweep(self.semiring, move, self.lanes, steps, True).run()
 
-    def smoothed(self, forward: Floats, backward: Floats) -> tuple[Floats, Floats]:
-        """Each step's posterior, which takes the place of `forward`; and what it was divided by."""
-        joint = self.semiring.times(forward, backward, forward)
-        totals = self.semiring.plus.reduce(joint)
-        if self.semiring.logarithmic:
-            return np.exp(joint - np.maximum(totals, -1e300), joint), totals
-        return np.multiply(joint, 1 / (totals + 1e-305), joint), totals
-
-    def plain(self, vectors: Floats) -> Floats:
-        return np.exp(vectors) if self.semiring.logarithmic else vectors
+    def smooth(self, forward: Floats, backward: Floats) -> Floats:
+        """Puts each step's posterior in `forward`, and returns what it was divided by."""
+        return normalise(self.semiring, self.semiring.times(forward, backward, forward))
 
     def logs(self, vectors: Floats) -> Floats:
         return vectors if self.semiring.logarithmic else log(vectors)
 
     def evidence(self, norms: Floats) -> Floats:
-        logs: Floats = np.minimum(self.logs(norms) + self._units.take(self.kinds), 0)
-        logs[self._is_empty.take(self.kinds) & (logs > -inf)] = 0
-        return logs
+        logs: Floats = self._units.take(self.kinds, mode="wrap")
+        logs += self.logs(norms)
+        if len(empty := np.flatnonzero(self._is_empty.take(self.kinds, mode="wrap"))):
+            logs[empty[logs[empty] > -inf]] = 0
+        return np.minimum(logs, 0, out=logs)
 
     def marginal(self, joint: Floats, node: int) -> Floats:
         step = self.step

@@ -1,23 +1,24 @@
-"""The forward recursion, and so also the backward one, without a Python loop over all the steps.
+"""The forward and backward recursions, and the way back along the best path, lane beside lane.
 
-The steps are cut into *lanes*, which advance side by side. Each lane needs the vector that the one
-before it ends with. Most models soon forget their past, so a short run from any vector gives it,
-and that is checked afterward. For the others, each lane's transfer matrix gives it.
+Each lane needs the vector that the one before it ends with. Most models soon forget their past, so
+the lanes start from any vector, and run again from the true ones until they rejoin the first run.
+For the other models, each lane's transfer matrix gives the next one's start.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from bnq.exact import OutOfRangeError, Semiring
-from bnq.model.factors import Floats, Integers, log
+from bnq.model.factors import Floats, Integers, first_best, log
 from bnq.runtime.budget import check_time
+from bnq.temporal.lanes import Lanes
 
-_SHORTEST_LANE, _WARM_UP = 500, 100
-_AT_ONCE = 1 << 14  # entries of all lanes' vectors, which then stay in the cache
+_RESCALING = 8  # rows from one to the next
 _MOST_FOR_TRANSFER = 32  # states; beyond that, lane after lane is quicker
 _SAME = 1e-11
 _SMALLEST = 1e-110  # an entry cannot get from above this to 0 in one step
@@ -29,158 +30,200 @@ class Steps(NamedTuple):
     """Sequences, end to end. At each of the `firsts`, its vector stands for all before it."""
 
     emissions: Floats  # a column for each kind of row
-    kinds: Integers  # of each step
+    kinds: Integers  # at each place
     firsts: Integers
     vectors: Floats  # a column for each of the `firsts`, or one for all
-    early: Mapping[int, Integers]  # the steps in each phase but the last
+    early: Mapping[int, Integers]  # the steps that are reached by each phase but the last
     last_phase: int
 
 
-def sweep(
-    semiring: Semiring, move: Move, steps: Steps, keep_before: bool = False
-) -> tuple[Floats, Floats]:
-    """Each step's vector, and what it was divided by. With `keep_before`, it lacks its emission."""
-    return _Lanes(semiring, move, steps, keep_before).run()
+class Sweep:
+    def __init__(
+        self, semiring: Semiring, move: Move, lanes: Lanes, steps: Steps, is_backward: bool
+    ) -> None:
+        self._semiring, self._move, self._lanes, self._steps = semiring, move, lanes, steps
+        self._size, self._direction = len(steps.emissions), -1 if is_backward else 1
+        self._rows = range(lanes.length)[:: self._direction]
+        self._kinds = steps.kinds.reshape(lanes.length, -1)
+        self._firsts = {row: (own, its) for row, own, its in lanes.by_row(steps.firsts)}
+        self._early = _phases_by_row(lanes, steps.early)
+        self._one = float(not semiring.logarithmic)
+        self._kept = np.empty((self._size, lanes.length, lanes.count))
+        self._marks: dict[int, Floats] = {}  # the vectors that came into some rows
 
-
-class _Lanes:
-    def __init__(self, semiring: Semiring, move: Move, steps: Steps, keep_before: bool) -> None:
-        self._semiring, self._move, self._steps, self._keep_before = (
-            semiring,
-            move,
-            steps,
-            keep_before,
-        )
-        self._size, count = len(steps.emissions), len(steps.kinds)
-        lanes = max(min(count // _SHORTEST_LANE, _AT_ONCE // self._size), 1)
-        self._length = -(-count // lanes)
-        self._length += (
-            lanes > 1 and not self._length % 2
-        )  # strides of 2**n would clash in the cache
-        self._count = lanes = -(-count // self._length)
-        padded = np.zeros(lanes * self._length, steps.kinds.dtype)
-        padded[:count] = steps.kinds
-        self._kinds = np.ascontiguousarray(padded.reshape(lanes, -1).T, np.intp)
-        self._firsts = self._by_row(steps.firsts)
-        self._early = [(phase, self._by_row(places)) for phase, places in steps.early.items()]
-        self._one = 0.0 if semiring.logarithmic else 1.0
-        self._kept = np.empty((self._length, self._size, lanes))
-        self._norms = np.empty((self._length, lanes))
-
-    def run(self) -> tuple[Floats, Floats]:
-        size, lanes = self._size, self._count
-        starts = np.full((size, lanes), self._one)
-        if lanes > 1:
-            starts = np.roll(self._advance(starts, self._length - _WARM_UP), 1, 1)
-        for attempt in range(3):
-            ends = self._advance(starts, 0)
-            if not len(wrong := self._wrong(starts, ends)):
+    def run(self) -> Floats:
+        """In proportion to each place's vector. A backward one lacks its own step's emission."""
+        starts, gap = np.full((self._size, self._lanes.count), self._one), np.inf
+        while (ends := self._advance(starts, self._kept, self._kinds)) is not None:
+            before, starts = starts, np.roll(ends, self._direction, 1)
+            starts[:, self._firsts[self._rows[0]][0]] = self._one
+            before_gap, gap = gap, float(self._gaps(before, starts).mean())
+            # One pass for each state would pay for the transfer matrices.
+            if gap > _SAME and gap * min(gap / before_gap, 1) ** min(self._size, 32) > _SAME:
+                is_small = self._size <= _MOST_FOR_TRANSFER // (1 + self._semiring.logarithmic)
+                starts, gap = self._transferred() if is_small else self._one_by_one(), np.inf
+                self._marks.clear()
+                self._advance(starts, self._kept, self._kinds)
                 break
-            if attempt == 0:
-                starts = np.roll(ends, 1, 1)
-            elif attempt == 1 and size <= _MOST_FOR_TRANSFER // (1 + self._semiring.logarithmic):
-                starts = self._transferred()
-            else:
-                for lane in range(wrong[0], lanes):
-                    if len(
-                        self._wrong(starts[:, lane - 1 : lane + 1], ends[:, lane - 1 : lane + 1])
-                    ):
-                        start = ends[:, lane - 1 : lane].copy()
-                        ends[:, lane : lane + 1] = self._advance(start, 0, slice(lane, lane + 1))
-                break
-        count, vectors = len(self._steps.kinds), np.empty((size, lanes, self._length))
-        for state in range(size if lanes > 1 else 0):
-            vectors[state] = self._kept[:, state].T
-        flat = vectors.reshape(size, -1)[:, :count] if lanes > 1 else self._kept[:, :, 0].T
-        return flat, self._norms.T.ravel()[:count]
-
-    def _advance(self, vectors: Floats, first: int, lanes: slice = slice(None)) -> Floats:
-        kept, norms, semiring = self._kept[:, :, lanes], self._norms[:, lanes], self._semiring
-        for row in range(first, self._length):
-            if not row % 64:
-                check_time()
-            moved = self._moved(vectors[:, None], row, lanes)[:, 0]
-            if self._keep_before:
-                kept[row] = moved
-            emissions = self._steps.emissions.take(self._kinds[row, lanes], 1, mode="wrap")
-            vectors = semiring.times(moved, emissions, moved if self._keep_before else kept[row])
-            self._normalise(vectors, norms[row])
-        if (
-            not semiring.logarithmic
-            and (part := kept[first:]).min() < _SMALLEST
-            and np.count_nonzero(part >= _SMALLEST) < np.count_nonzero(part)
-        ):
+        kept = self._kept.reshape(self._size, -1)
+        is_doubtful = not self._semiring.logarithmic and kept.min() < _SMALLEST
+        if is_doubtful and np.count_nonzero(kept >= _SMALLEST) < np.count_nonzero(kept):
             raise OutOfRangeError
-        return vectors.copy()
+        return kept
+
+    def normalised(self) -> tuple[Floats, Floats]:
+        """The forward vectors, each with a sum of one; and the chance of each step's emission."""
+        kept, lanes, semiring = self.run(), self._lanes, self._semiring
+        totals = normalise(semiring, kept)
+        before = lanes.shifted(totals)
+        before.reshape(lanes.length, -1)[::_RESCALING] = self._one
+        before[lanes.places(self._steps.firsts)] = self._one
+        if semiring.logarithmic:
+            return kept, totals - np.maximum(before, -1e300)
+        before += 1e-305
+        return kept, np.divide(totals, before, before)
+
+    def _advance(
+        self, vectors: Floats, kept: Floats, kinds: Integers, lane: int | None = None
+    ) -> Floats | None:
+        """The lanes' last vectors, or None once they have all rejoined the run before."""
+        semiring, emissions = self._semiring, self._steps.emissions
+        for done, row in enumerate(self._rows):
+            if not done % _RESCALING:
+                vectors = vectors.copy()
+                normalise(semiring, vectors)
+            if not done % (2 * _RESCALING) and lane is None:
+                check_time()
+                if row in self._marks and self._gaps(self._marks[row], vectors).max() < _SAME:
+                    return None
+                self._marks[row] = vectors
+            moved, emitted = (
+                self._moved(vectors, row, lane),
+                emissions.take(kinds[row], 1, mode="wrap"),
+            )
+            if self._direction < 0:
+                kept[:, row] = moved
+            vectors = semiring.times(
+                moved, emitted, emitted if self._direction < 0 else kept[:, row]
+            )
+        vectors = vectors.copy()
+        normalise(semiring, vectors)
+        return vectors
+
+    def _one_by_one(self) -> Floats:
+        starts = np.full((self._size, self._lanes.count), self._one)
+        for lane in range(self._lanes.count)[:: self._direction][:-1]:
+            check_time()
+            own, after = np.s_[..., lane : lane + 1], lane + self._direction
+            starts[:, after : after + 1] = self._advance(
+                starts[own], self._kept[own], self._kinds[own], lane
+            )
+        return starts
 
     def _transferred(self) -> Floats:
         """Each lane's start, from where the lanes take each single state."""
-        size, lanes, semiring = self._size, self._count, self._semiring
-        basis = np.eye(size)[:, :, None].repeat(lanes, 2)
-        matrices, scales, norms = (
-            log(basis) if semiring.logarithmic else basis,
-            np.zeros((size, lanes)),
-            np.empty((size, lanes)),
-        )
-        for row in range(self._length):
-            check_time()
-            matrices = self._moved(matrices, row, slice(None))
-            semiring.times(
-                matrices, self._steps.emissions.take(self._kinds[row], 1)[:, None], matrices
-            )
-            self._normalise(matrices, norms)
-            scales[:, self._firsts[row][0] if row in self._firsts else []] = 0
-            scales += norms if semiring.logarithmic else log(norms)
-        logs, plus = (
-            (matrices if semiring.logarithmic else log(matrices)) + scales,
-            semiring.plus if semiring.logarithmic else np.logaddexp,
-        )
-        starts = np.zeros((size, lanes))
-        for lane in range(1, lanes):
-            end = plus.reduce(logs[:, :, lane - 1] + starts[:, lane - 1], 1)
-            starts[:, lane] = end - max(plus.reduce(end), -1e300)
+        size, count, semiring = self._size, self._lanes.count, self._semiring
+        basis, scales = np.eye(size)[:, :, None].repeat(count, 2), np.zeros((size, count))
+        matrices = log(basis) if semiring.logarithmic else basis
+        for done, row in enumerate(self._rows):
+            matrices = self._moved(matrices, row)
+            emitted = self._steps.emissions.take(self._kinds[row], 1, mode="wrap")
+            semiring.times(matrices, emitted[:, None], matrices)
+            if row in self._firsts:
+                scales[:, self._firsts[row][0]] = 0
+            if done % 2 or row == self._rows[-1]:
+                check_time()
+                norms = normalise(semiring, matrices)
+                scales += norms if semiring.logarithmic else log(norms)
+        logs = (matrices if semiring.logarithmic else log(matrices)) + scales
+        plus = semiring.plus if semiring.logarithmic else np.logaddexp
+        starts = np.zeros((size, count))
+        for lane in range(count)[:: self._direction][:-1]:
+            end = plus.reduce(logs[:, :, lane] + starts[:, lane], 1)
+            starts[:, lane + self._direction] = end - max(*end.tolist(), -1e300)
+        if not semiring.logarithmic and ((starts < np.log(_SMALLEST)) & (starts > -np.inf)).any():
+            raise OutOfRangeError
         return starts if semiring.logarithmic else np.exp(starts)
 
-    def _moved(self, vectors: Floats, row: int, lanes: slice) -> Floats:
-        """The axes of `vectors` are the state, the vectors of one lane, and the lane."""
+    def _moved(self, vectors: Floats, row: int, lane: int | None = None) -> Floats:
+        """The first axis of `vectors` is the state, and the last is the lane."""
         steps, size = self._steps, self._size
         moved = self._move(steps.last_phase, vectors.reshape(size, -1)).reshape(vectors.shape)
-        for phase, rows in self._early:
-            if row in rows and len(own := _within(rows[row], lanes)[0]):
-                part = vectors[:, :, own]
-                moved[:, :, own] = self._move(phase, part.reshape(size, -1)).reshape(part.shape)
+        for phase, lanes in self._early.get(row, ()):
+            if len(own := lanes if lane is None else lanes[lanes == lane] - lane):
+                part = vectors[..., own]
+                moved[..., own] = self._move(phase, part.reshape(size, -1)).reshape(part.shape)
         if row in self._firsts:
-            own, numbers = _within(self._firsts[row], lanes)
-            moved[:, :, own] = steps.vectors.take(numbers, 1, mode="clip")[:, None]
+            own, numbers = self._firsts[row]
+            if lane is not None:
+                own, numbers = own[own == lane] - lane, numbers[own == lane]
+            fresh = steps.vectors.take(numbers, 1, mode="clip")
+            moved[..., own] = fresh if vectors.ndim == 2 else fresh[:, None]
         return moved
 
-    def _normalise(self, vectors: Floats, norms: Floats) -> None:
-        """A vector of zeros stays one."""
-        self._semiring.plus.reduce(vectors, 0, None, norms)
+    def _gaps(self, one: Floats, other: Floats) -> Floats:
+        """Relative differences, up to 1."""
         if self._semiring.logarithmic:
-            vectors -= np.maximum(norms, -1e300)
-        else:
-            vectors *= 1 / (norms + 1e-305)
-
-    def _wrong(self, starts: Floats, ends: Floats) -> Integers:
-        """The lanes that did not start where the one before ended."""
-        slack = (1e-13, _SAME) if self._semiring.logarithmic else (_SAME, 0)
-        return np.flatnonzero(~np.isclose(starts[:, 1:], ends[:, :-1], *slack).all(0)) + 1
-
-    def _by_row(self, places: Integers) -> dict[int, tuple[Integers, Integers]]:
-        """For each row of the lanes that has some of the places: their lanes, and their numbers."""
-        lanes, rows = np.divmod(places, self._length)
-        order = np.argsort(rows, kind="stable")
-        found, starts = np.unique(rows[order], return_index=True)
-        return {
-            row: (lanes[its], its) for row, its in zip(found.tolist(), np.split(order, starts[1:]))
-        }
+            one, other = np.maximum(one, -1e300), np.maximum(other, -1e300)
+            return np.minimum(abs(one - other) / (1 + abs(other) / 100), 1)
+        return np.asarray(abs(one - other) / (one + other + 1e-305))
 
 
-def _within(found: tuple[Integers, Integers], lanes: slice) -> tuple[Integers, Integers]:
-    own, numbers = found
-    return (
-        found
-        if lanes.start is None
-        else (own[own == lanes.start] - lanes.start, numbers[own == lanes.start])
-    )
+def normalise(semiring: Semiring, vectors: Floats) -> Floats:
+    """In place, along the first axis; and what they were divided by. Zeros stay zeros."""
+    totals: Floats = semiring.plus.reduce(vectors)
+    if semiring.logarithmic:
+        vectors -= np.maximum(totals, -1e300)
+    else:
+        factors = totals + 1e-305
+        vectors *= np.reciprocal(factors, factors)
+    return totals
+
+
+def traced(
+    best: Floats, matrices: Sequence[Floats], lanes: Lanes, early: Mapping[int, Integers]
+) -> Integers:
+    """The best path's state at each place, from each one's `best` logarithms given the past.
+
+    A step takes the last of the `matrices` to the next one, unless `early` names another.
+    """
+    size, best = len(best), best.reshape(len(best), lanes.length, -1)
+    joined, path = np.hstack([its.T for its in matrices]), np.full(best.shape[1:], -1)
+    phases = _phases_by_row(lanes, early)
+
+    def back(row: int, states: Integers) -> Integers:
+        columns = states + (len(matrices) - 1) * size
+        for phase, own in phases.get(row, ()):
+            columns[..., own] = states[..., own] + phase * size
+        scores = joined.take(columns, 1, mode="wrap")
+        scores += best[:, row] if states.ndim == 1 else best[:, None, row]
+        return first_best(scores.reshape(size, -1)).reshape(states.shape)
+
+    def rejoins(states: Integers) -> bool:
+        for row in reversed(range(lanes.length)):
+            check_time()
+            if ((states := back(row, states)) == path[row]).all():
+                return True
+            path[row] = states
+        return False
+
+    if not any(rejoins(np.roll(path[0], -1).clip(0)) for _ in range(2 + size // 2)):
+        starts = np.arange(size)[:, None].repeat(lanes.count, 1)
+        for row in reversed(range(lanes.length)):
+            check_time()
+            starts = back(row, starts)
+        nexts = np.zeros(lanes.count, int)
+        for lane in range(lanes.count - 1, 0, -1):
+            nexts[lane - 1] = starts[nexts[lane], lane]
+        rejoins(nexts)
+    return path.ravel()
+
+
+def _phases_by_row(
+    lanes: Lanes, early: Mapping[int, Integers]
+) -> dict[int, list[tuple[int, Integers]]]:
+    found = defaultdict(list)
+    for phase, steps in early.items():
+        for row, own, _ in lanes.by_row(steps):
+            found[row].append((phase, own))
+    return found

@@ -48,6 +48,15 @@ def test_resamples_give_what_threads_give(address):
     assert bnq.dumps(here) == bnq.dumps(there)
 
 
+def test_sequences_give_what_threads_give(address, monkeypatch):
+    monkeypatch.setattr("bnq.temporal.tracking._ENTRIES", 1000)
+    umbrella = bnq.load("umbrella")
+    logs = bnq.Engine(umbrella).sample(50, steps=9, seed=1).drop_columns("Rain")
+    engines = (bnq.Engine(umbrella, scheduler=s) for s in (None, address))
+    here, there = (engine.track(logs, "Rain", smooth=True) for engine in engines)
+    assert here.equals(there)
+
+
 def test_em_and_sampling_give_what_threads_give(address):
     here, there = (bnq.fit(CASES, NETWORK, iterations=2, scheduler=s) for s in (None, address))
     assert bnq.dumps(here) == bnq.dumps(there)

@@ -91,6 +91,8 @@ def test_every_mode_against_enumeration(rng):
     totals = [np.logaddexp.reduce(its, None) for its in joints]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("bnq.temporal.step._MOST_DENSE", rng.choice([0, 600]))
+        patch.setattr("bnq.temporal.lanes._SHORTEST", rng.choice([1, 3, 32]))
+        patch.setattr("bnq.temporal.lanes._AT_ONCE", rng.choice([1, 1 << 15]))
         for smooth in (False, True):
             found = Engine(network).track(columns, target, smooth=smooth, ahead=1).to_pydict()
             known = [steps if smooth else t + 1 for t in range(steps)]
@@ -121,8 +123,7 @@ def test_lanes_sequences_and_gaps_change_nothing(rng):
     kept = rows.filter(rng.random(len(rows)) < 0.8).sort_by("_step")
     options = {"smooth": rng.random() < 0.5, "path": rng.random() < 0.3}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("bnq.temporal.sweeps._SHORTEST_LANE", 7)
-        patch.setattr("bnq.temporal.sweeps._WARM_UP", 3)
+        patch.setattr("bnq.temporal.lanes._SHORTEST", rng.choice([2, 19]))
         patch.setattr("bnq.temporal.sweeps._MOST_FOR_TRANSFER", rng.choice([0, 99]))
         patch.setattr("bnq.temporal.sweeps._SMALLEST", rng.choice([1e-110, 1]))
         patch.setattr("bnq.temporal.tracking._ENTRIES", rng.choice([50, 1 << 20]))
