@@ -39,6 +39,25 @@ def costs(network, rng):
     return duration(unit), ratios[0], allowed, *ratios[1:], f"{len(result.parameters):,}"
 
 
+def why_beside_marginals(networks, rng):
+    print("\n## why, in all-marginals queries\n")
+    print_row("Network", "A fifth of the leaves", "Every leaf", "A fifth of all variables")
+    print_row(*["---"] * 4)
+    for name in networks:
+        network = harness.standard(name)
+        case = harness.draw_case(network, rng)
+        anywhere = {name: state for name, state in case.items() if rng.random() < 0.2}
+        settings = *(harness.draw_evidence(network, rng, share) for share in (0.2, 1)), anywhere
+        print_row(name, *(cost_of_why(network, evidence, rng) for evidence in settings))
+
+
+def cost_of_why(network, evidence, rng):
+    name, states = network[rng.choice([name for name in network if name not in evidence])][:2]
+    unit, _ = best_time(lambda: bnq.Engine(network).query("P(*)", evidence))
+    ours, _ = best_time(lambda: bnq.Engine(network).why(f'P("{name}"="{states[0]}")', evidence))
+    return f"{ours / unit:.2f} ({len(evidence)} findings)"
+
+
 def beside_loading(rng):
     path, network = str(harness.bif_path("munin")), harness.standard("munin")
     x, y, *given = rng.choice([v.name for v in network.variables], 22, replace=False).tolist()
@@ -107,7 +126,9 @@ def solved_by_both(name, network):
 
 
 def main():
-    options = harness.command_line("Reasoning", NETWORKS, ("marginals", "loading", "decide"))
+    options = harness.command_line("Reasoning", NETWORKS, ("marginals", "why", "loading", "decide"))
+    if "why" in options.parts:
+        why_beside_marginals(options.networks, options.rng)
     if "marginals" in options.parts:
         beside_marginals(options.networks, options.rng)
     if "loading" in options.parts:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from bnq.data.dataset import Dataset
     from bnq.engine import Engine
     from bnq.formats import check, dumps, examples, load, load_evidence, load_structure, loads, save
+    from bnq.formats.editing import from_dict
     from bnq.learning.discovery import learn
     from bnq.learning.fitting import fit
     from bnq.learning.validating import validate
@@ -50,6 +51,7 @@ __all__ = [
     "dumps",
     "examples",
     "fit",
+    "from_dict",
     "learn",
     "load",
     "load_evidence",
@@ -67,6 +69,7 @@ _HOMES = {
     "data.dataset": "Dataset",
     "engine": "Engine",
     "formats": "check dumps examples load load_evidence load_structure loads save",
+    "formats.editing": "from_dict",
     "learning.discovery": "learn",
     "learning.fitting": "fit",
     "learning.validating": "validate",

@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, Any
 from bnq.errors import BudgetError, QueryError, suggestion
 from bnq.exact import Solver, answer_exactly
 from bnq.methods import DEFAULT_SAMPLES, METHODS
-from bnq.model.network import Network
+from bnq.model.network import Network, required
 from bnq.model.time import steps_named
 from bnq.query.answers import Answer
 from bnq.query.evidence import Evidence, Given, given_terms, resolve
-from bnq.query.name_lists import nodes_named
-from bnq.query.reading import QueryReader
+from bnq.query.name_lists import Listed, nodes_named
+from bnq.query.reading import Query, QueryReader
 from bnq.runtime.budget import Deadline, Progress, make_budget, whole_number
 
 if TYPE_CHECKING:
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from bnq.analysis.ranking import Ranking
     from bnq.analysis.scoring import ScoreStream
     from bnq.analysis.sensitivity.entries import Sensitivity
+    from bnq.analysis.why import Reasons
     from bnq.sampling.stream import SampleStream
     from bnq.temporal.tracking import TrackStream
 
@@ -51,8 +52,7 @@ class Engine:
         progress: Progress | None = None,
         steps: int | None = None,
     ) -> None:
-        if not isinstance(network, Network):
-            raise QueryError("An Engine takes a Network. Open a file with bnq.load first.")
+        required(network, "An Engine")
         if steps is not None and not network.is_temporal:
             network.unrolled(steps)  # says why not
         self.network = network if steps is None else network.replace(steps=steps)
@@ -243,26 +243,46 @@ class Engine:
         with Deadline(self.budget.seconds):
             return decide(*self.given(evidence, needs_end=True))
 
-    def rank(self, target: str, evidence: Given = None) -> Ranking:
-        """The unobserved variables, by how much each would tell about `target`."""
-        from bnq.analysis.ranking import rank
-
-        solver, known = self.given(evidence, target)
+    def why(self, query: str, evidence: Given = None) -> Reasons:
+        """How far each finding pushes a probability or a mean, and whether they conflict."""
+        from bnq.analysis.why import why
 
         with Deadline(self.budget.seconds):
-            return rank(solver, known, solver.network.node(target))
+            return why(*self._read(query, evidence))
+
+    def rank(self, target: str, evidence: Given = None, *, among: Listed | None = None) -> Ranking:
+        """The unobserved variables, or those `among` some, by what each would tell of `target`."""
+        from bnq.analysis.ranking import rank
+
+        solver, known = self.given(evidence, target, among)
+        nodes = None if among is None else nodes_named(solver.network, among)
+        with Deadline(self.budget.seconds):
+            return rank(solver, known, solver.network.node(target), nodes)
 
     def sensitivity(
-        self, query: str, evidence: Given = None, *, top: int | None = None
+        self,
+        query: str,
+        evidence: Given = None,
+        *,
+        top: int | None = None,
+        spread: float | None = None,
+        brief: bool = False,
     ) -> Sensitivity:
-        """The derivative of a probability by each table entry, or by the `top` that matter most."""
+        """The derivative of a probability by each table entry, or by the `top` that matter most.
+
+        With `spread`, also how far it moves as an entry moves by up to that much. To be `brief`, it
+        leaves out the 0s and 1s of gates, and the mirror image of each two-state row.
+        """
         from bnq.analysis.sensitivity.entries import sensitivity
 
         count = None if top is None else whole_number("top", top)
         with Deadline(self.budget.seconds):
-            engine = self.reaching(query, evidence)
-            question = engine._reader.read(query, evidence)
-            return sensitivity(engine.solver.on(question.network), question, count)
+            return sensitivity(*self._read(query, evidence), count, spread, brief)
+
+    def _read(self, query: str, evidence: Given) -> tuple[Solver, Query]:
+        engine = self.reaching(query, evidence)
+        question = engine._reader.read(query, evidence)
+        return engine.solver.on(question.network), question
 
     def given(
         self, evidence: Given, *names: object, needs_end: bool = False

@@ -16,7 +16,7 @@ PACKAGE = Path(__file__).parent.parent / "bnq"
 # A layer may import itself and those on earlier lines, but not its neighbours on the same line.
 LAYERS = [
     "errors text methods",
-    "files runtime",
+    "files runtime presenting",
     "model",
     "query",
     "formats exact data",

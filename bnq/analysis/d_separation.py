@@ -8,10 +8,13 @@ from bnq.analysis.structure import arrows_in
 from bnq.errors import QueryError, listing, note
 from bnq.model.factors import indicator
 from bnq.model.graph import children_of, holders_of
-from bnq.model.network import Network
+from bnq.model.network import Network, required
+from bnq.presenting import data_frame, presented
 from bnq.query.evidence import Evidence, Given, given_terms, resolve
 from bnq.query.name_lists import Listed, nodes_named, terms_in
 from bnq.query.notation import Term
+from bnq.query.reading import require_one_world
+from bnq.query.what_if import randomised
 
 # A node, and the edge that led to it as seen from the node before: "->", "<-" or "--".
 Visit = tuple[int, str]
@@ -27,6 +30,7 @@ class Junction(NamedTuple):
     opened_by: str | None  # for a collider, the finding at or below it
 
 
+@presented
 class Separation(NamedTuple):
     x: list[str]
     y: list[str]
@@ -39,6 +43,9 @@ class Separation(NamedTuple):
     def to_dict(self) -> dict[str, Any]:
         return self._asdict() | {"junctions": [junction._asdict() for junction in self.junctions]}
 
+    def to_pandas(self) -> Any:
+        return data_frame(self)
+
 
 def dsep(network: Network, x: Listed, y: Listed, given: Given = None) -> Separation:
     """Whether the graph makes `x` and `y` independent, whatever the numbers in the tables.
@@ -46,8 +53,9 @@ def dsep(network: Network, x: Listed, y: Listed, given: Given = None) -> Separat
     `given` holds names, or findings: a soft one opens colliders but blocks nothing, and
     do(X=x) cuts the arrows into X.
     """
-    network = network.reaching(x, y, given)
-    terms = _given_terms(network, given)
+    network = required(network, "dsep").reaching(x, y, given)
+    require_one_world(terms := _given_terms(network, given))
+    network = randomised(network, terms)
     evidence = _as_evidence(network, terms)
     starts, ends = nodes_named(network, x), nodes_named(network, y)
     _require_distinct(network, starts, ends, evidence)

@@ -11,6 +11,7 @@ import numpy as np
 from bnq.errors import QueryError
 from bnq.exact import Solver
 from bnq.model.factors import Floats
+from bnq.presenting import data_frame, presented
 from bnq.query.assumptions import assumed, with_assumptions
 from bnq.query.evidence import Evidence
 from bnq.query.reading import require_decisions, unobserved
@@ -25,6 +26,7 @@ class Candidate(NamedTuple):
     bits: float
 
 
+@presented
 class Ranking(NamedTuple):
     target: str
     given: list[str]
@@ -32,19 +34,26 @@ class Ranking(NamedTuple):
     ranking: list[Candidate]
     assumes: Sequence[str] = ()
 
+    def to_pandas(self) -> Any:
+        return data_frame(self)
+
     def to_dict(self) -> dict[str, Any]:
         return with_assumptions(self._asdict()) | {
             "ranking": [candidate._asdict() for candidate in self.ranking]
         }
 
 
-def rank(solver: Solver, evidence: Evidence, target: int) -> Ranking:
+def rank(solver: Solver, evidence: Evidence, target: int, among: list[int] | None) -> Ranking:
     """I(target; X | evidence) for each unobserved X, from one pass per state of the target."""
     network = solver.network
     name, nodes = network.variables[target].name, unobserved(network, evidence)
     if target not in nodes:
         cause = "a decision" if target in network.decisions else "already known"
         raise QueryError(f"{name} is {cause}. Choose a target that is uncertain.")
+    if among is not None:
+        for node in set(among).intersection(network.decisions):
+            raise QueryError(f"{network.variables[node].name} is a decision. Leave it out.")
+        nodes = tuple(sorted({target, *among}.intersection(nodes)))
     if network.decisions:
         require_decisions(network, nodes, evidence)
     others = tuple([node for node in nodes if node != target])

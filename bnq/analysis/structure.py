@@ -8,10 +8,11 @@ from bnq.model.distributions.formula import Formula
 from bnq.model.formulas.text import written
 from bnq.model.graph import children_of, holders_of
 from bnq.model.names import Names
-from bnq.model.network import Network
+from bnq.model.network import Network, required
 from bnq.model.scales import Scale, spelt
 from bnq.model.time import reach, steps_named
 from bnq.model.variables import Utility, Variable
+from bnq.presenting import data_frame, presented
 from bnq.query.name_lists import Listed, nodes_named
 
 _MOST_DIGITS = 15  # a larger count is not exact in every reader of JSON
@@ -28,6 +29,7 @@ class Family(NamedTuple):
     parameters: int
 
 
+@presented
 class Structure(NamedTuple):
     network: Network
     parameters: int  # the free ones, in the whole network
@@ -35,6 +37,9 @@ class Structure(NamedTuple):
     log10_joint_entries: float
     variables: dict[str, Family]
     utilities: Sequence[Utility] = ()  # those that were asked about by name
+
+    def to_pandas(self) -> Any:
+        return data_frame(self)
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -63,7 +68,7 @@ def _numbers(part: Variable | Utility) -> dict[str, Any]:
 
 def show(network: Network, variables: Listed = ()) -> Structure:
     """The structure around the named variables, or around all of them."""
-    if network.is_temporal:
+    if required(network, "show").is_temporal:
         return _over_time(network, variables)
     names = [variable.name for variable in network.variables]
     children = children_of(list(map(network.parents_of, range(len(names)))))

@@ -17,7 +17,7 @@ _MODULES = {
     "sample": "sample",
     "cases": "score track",
     "learning": "learn fit validate",
-    "advice": "decide rank sensitivity",
+    "advice": "why decide rank sensitivity",
     "structure": "dsep show draw",
     "files": "check convert examples",
 }

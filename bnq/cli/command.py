@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from bnq.cli.completion import complete_names, variable_before_equals
 from bnq.cli.process import time_limit
 from bnq.errors import FileError
 from bnq.files import is_same_file
@@ -23,6 +24,13 @@ class Command(click.Command):
         self._protect_inputs(ctx.params)
         with time_limit(None if self._times_itself else ctx.params.get("timeout")):
             return super().invoke(ctx)
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[Any]:
+        from click.shell_completion import CompletionItem
+
+        if variable_before_equals():
+            return list(map(CompletionItem, complete_names(ctx, None, incomplete)))
+        return super().shell_complete(ctx, incomplete)
 
     def _protect_inputs(self, options: dict[str, Any]) -> None:
         output = 1 if options.get("output") in (None, "-") else options["output"]

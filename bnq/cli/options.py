@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import click
 
+from bnq.cli.completion import complete_names, complete_network
 from bnq.methods import DEFAULT_SAMPLES
-
-if TYPE_CHECKING:
-    from click.shell_completion import CompletionItem
 
 Decorated = TypeVar("Decorated", bound=Callable[..., Any])
 
@@ -39,17 +37,6 @@ def together(*decorators: Callable[[Any], Any]) -> Callable[[Decorated], Decorat
     return decorate
 
 
-def complete_network(
-    ctx: click.Context, param: click.Parameter, typed: str
-) -> list[CompletionItem]:
-    from click.shell_completion import CompletionItem
-
-    from bnq.formats import examples
-
-    bundled = [CompletionItem(e.name) for e in examples() if typed and e.name.startswith(typed)]
-    return bundled or [CompletionItem(typed, type="file")]
-
-
 network_argument = click.argument("network", shell_complete=complete_network)
 
 encoding_option = click.option(
@@ -67,7 +54,12 @@ steps_option = click.option("--steps", type=Count(), help="How far a network ove
 evidence_options = together(
     steps_option,
     click.option(
-        "-g", "--given", metavar="TEXT", multiple=True, help='Evidence, such as "A=a, B!=b".'
+        "-g",
+        "--given",
+        metavar="TEXT",
+        multiple=True,
+        shell_complete=complete_names,
+        help='Evidence, such as "A=a, B!=b".',
     ),
     evidence_file_option,
 )

@@ -9,7 +9,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from bnq.exact.answering import answer_exactly, table_rows
-from bnq.exact.inference import best, draw, gradients, marginals, maxima, total
+from bnq.exact.inference import best, draw, gradients, marginals, maxima, rough_seconds, total
 from bnq.exact.kernel.contraction import Posteriors
 from bnq.exact.kernel.semirings import LOG_MAX, LOG_SUM, SUM, OutOfRangeError, Scaled, Semiring
 from bnq.exact.planning.orders import smallest_first
@@ -43,6 +43,7 @@ __all__ = [
     "marginals",
     "maxima",
     "product_of",
+    "rough_seconds",
     "smallest_first",
     "table_rows",
     "total",

@@ -38,6 +38,11 @@ def total(problem: Problem, budget: Budget) -> Scaled:
     return result if job.origins is None else job.origins.table(result)
 
 
+def rough_seconds(problem: Problem) -> float:
+    """For a pass up and down, before any effort goes into its plan."""
+    return 0.0 if problem.shape.labels else problem.shape.quick_plan.arithmetic_seconds(UP_AND_DOWN)
+
+
 def marginals(problem: Problem, budget: Budget) -> tuple[Posteriors, Scaled]:
     """Every variable's marginal, and the total. If that is zero they mean nothing."""
     if labels := problem.tiny_labels():

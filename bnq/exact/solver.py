@@ -11,11 +11,10 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from bnq.errors import BudgetError, ImpossibleEvidenceError
-from bnq.exact.inference import best, gradients, marginals, total
+from bnq.exact.inference import best, gradients, marginals, rough_seconds, total
 from bnq.exact.kernel.contraction import Posteriors
 from bnq.exact.kernel.semirings import Scaled
 from bnq.exact.memo import Memo
-from bnq.exact.planning.plan import UP_AND_DOWN
 from bnq.exact.problem import Binding, Problem, product_of, with_likelihoods
 from bnq.model.factors import Factor, Floats, Scope, States, index_of, log
 from bnq.model.graph import ancestors, connected, topological_order
@@ -199,9 +198,7 @@ class Solver:
         return fixed
 
     def _cheaper_apart(self, whole: Problem, targets: Scope, evidence: Evidence) -> list[Scope]:
-        if whole.shape.labels or not self.network.is_directed:
-            return []
-        if whole.shape.quick_plan.arithmetic_seconds(UP_AND_DOWN) < _SECONDS_WORTH_SPLITTING:
+        if not self.network.is_directed or rough_seconds(whole) < _SECONDS_WORTH_SPLITTING:
             return []
         from bnq.exact.grouping import cheaper_apart
 

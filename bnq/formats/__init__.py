@@ -18,7 +18,7 @@ from bnq.formats.source import (
     read_network_bytes,
     to_text,
 )
-from bnq.model.network import Network
+from bnq.model.network import Network, required
 
 if TYPE_CHECKING:
     from bnq.formats.bundled import Example
@@ -37,7 +37,7 @@ __all__ = [
     "save",
 ]
 
-_WRITERS = ("yaml", "bif", "xmlbif", "net", "xdsl", "dne", "uai")
+_WRITERS = ("yaml", "bif", "xmlbif", "net", "xdsl", "dne", "uai", "json")
 _SUFFIXES = {"yml": "yaml", "xml": "xmlbif", "bifxml": "xmlbif"}
 
 
@@ -48,6 +48,11 @@ def load(source: Source, *, encoding: str | None = None) -> Network:
 
 def loads(text: str | bytes, *, name: str = "<text>", encoding: str | None = None) -> Network:
     """Read a network from a file's content. Messages call it `name`."""
+    if not isinstance(text, str | bytes):
+        kind = type(text).__name__
+        raise FileError(
+            f"loads takes text, not {kind}. Use load for a path, or from_dict for a dict."
+        )
     data = read_bytes(text, name) if isinstance(text, bytes) else text
     return accept(*read(to_text(data, name, encoding), name))
 
@@ -89,7 +94,7 @@ def writer_name(format: str | None, path: Source | None = None) -> str:
 def dumps(network: Network, format: str = "yaml") -> str:
     """The network as text. A `BnqWarning` tells of anything that the format made it change."""
     name = writer_name(format)
-    if network.is_temporal and name not in ("yaml", "xdsl"):
+    if required(network, "Writing").is_temporal and name not in ("yaml", "json", "xdsl"):
         network = network.unrolled()
         note(f"{name.upper()} has no time, so the network was unrolled.")
     if network.left_out:
@@ -124,6 +129,11 @@ def _read(
     structure_only: bool = False,
     states_for: StatesFor | None = None,
 ) -> tuple[Network | None, list[Problem]]:
+    if not isinstance(source, str | os.PathLike):
+        kind = type(source).__name__
+        raise FileError(
+            f"A file is given by its path, not {kind}. Use loads for text, or from_dict."
+        )
     name = source_name(source)
     return read(
         to_text(read_network_bytes(source), name, encoding), name, structure_only, states_for

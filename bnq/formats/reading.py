@@ -3,12 +3,14 @@
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
+from math import inf
 from typing import Any
 
 from bnq.errors import FileError, listing, note
 from bnq.formats.builder import build
 from bnq.formats.detect import detect
 from bnq.formats.draft import Draft, Problem, StatesFor, Unreadable
+from bnq.formats.readers.yaml.tree import Item
 from bnq.model.network import Network
 
 _READERS = {"yaml": "yaml.schema"}  # the others are named after their format
@@ -16,13 +18,13 @@ _SHOWN = 3
 
 
 def read(
-    text: str, name: str, structure_only: bool = False, states_for: StatesFor | None = None
+    text: str | Item, name: str, structure_only: bool = False, states_for: StatesFor | None = None
 ) -> tuple[Network | None, list[Problem]]:
     """The network, unless there is an error, and every problem in the order of the lines."""
     draft, network = Draft(name, structure_only), None
     draft.states_for = states_for
     with suppress(Unreadable):
-        if (kind := detect(text)) == "arff":
+        if (kind := detect(text) if isinstance(text, str) else "yaml") == "arff":
             draft.fail(
                 None,
                 "This is an ARFF file, which holds cases and no network. Save its table as CSV, "
@@ -34,7 +36,7 @@ def read(
             message = f"The file's saved findings are not applied: {findings}."
             draft.warn(draft.findings[0][0], f"{message} Give them as evidence if you want them.")
         network = build(draft)
-    return network, sorted(draft.problems, key=lambda problem: problem.line or len(text))
+    return network, sorted(draft.problems, key=lambda problem: problem.line or inf)
 
 
 @cache

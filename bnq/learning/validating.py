@@ -24,6 +24,7 @@ from bnq.learning.fitting import fit
 from bnq.model.factors import Floats, Integers, log
 from bnq.model.network import Network
 from bnq.model.variables import Variable
+from bnq.presenting import data_frame, presented
 from bnq.query.evidence import NO_EVIDENCE
 from bnq.runtime.budget import Budget, Deadline, Progress, make_budget, whole_number
 
@@ -40,6 +41,7 @@ class Bin(NamedTuple):
     observed: float
 
 
+@presented
 class Validation(NamedTuple):
     target: str
     rows: float
@@ -52,6 +54,9 @@ class Validation(NamedTuple):
     calibrated: str | None  # the state whose probability is judged, or None for each case's best
     calibration: list[Bin]
     baseline: dict[str, float]  # of ignoring the evidence
+
+    def to_pandas(self) -> Any:
+        return data_frame(self)
 
     def to_dict(self) -> dict[str, Any]:
         def finite(record: dict[str, Any]) -> dict[str, Any]:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple, NoReturn
+from importlib import import_module
+from typing import Any, NamedTuple, NoReturn, cast
 
 from bnq.errors import BnqError, BnqWarning, BudgetError, QueryError, suggestion
 from bnq.model import time
@@ -16,6 +17,7 @@ from bnq.model.names import Names
 from bnq.model.scales import find_state, no_such_state
 from bnq.model.validation import Validated, validate
 from bnq.model.variables import Potential, Utility, Variable
+from bnq.presenting import presented
 from bnq.runtime.budget import whole_number
 
 
@@ -27,6 +29,7 @@ class Extension(NamedTuple):
     spread: tuple[str, ...] = ()  # the variables that they take to be evenly spread in a range
 
 
+@presented
 class Network:
     """A Bayesian network, an influence diagram or, with `potentials`, a Markov network.
 
@@ -118,6 +121,18 @@ class Network:
             **{key: getattr(self, key) for key in (*kept, "left_out", "steps")} | changes
         )
 
+    def to_dict(self) -> dict[str, Any]:
+        """The keys of the YAML format, as plain data that `bnq.from_dict` takes."""
+        return dict(_editing().to_dict(self))
+
+    def with_variable(self, name: str, /, **keys: Any) -> Network:
+        """A new, checked network in which this variable has these YAML keys; None removes one."""
+        return cast(Network, _editing().with_variable(self, name, keys))
+
+    def without_variable(self, name: str) -> Network:
+        """A new, checked network without this variable, on which nothing may depend."""
+        return cast(Network, _editing().without_variable(self, name))
+
     def unrolled(self, steps: int | None = None) -> Network:
         """A plain network with `Rain@0`, `Rain@1` and so on, for `steps` or else for its own."""
         if not self.is_temporal:
@@ -140,7 +155,7 @@ class Network:
                     f"{steps} steps are too few for a terminal variable's parents.",
                     "Raise {steps}.",
                 )
-        return self._with_parts(
+        return self.with_parts(
             time.unrolled(self.variables, steps, once), time.unrolled(self.utilities, steps, once)
         )
 
@@ -162,15 +177,15 @@ class Network:
     def template(self) -> Network:
         """One step as a plain network, in which `Rain@t-1` and `Rain@start` are variables too."""
         return (
-            self._with_parts(*time.template(self.variables, self.utilities))
+            self.with_parts(*time.template(self.variables, self.utilities))
             if self.is_temporal
             else self
         )
 
     def with_template(self, template: Network) -> Network:
-        return self._with_parts(template.variables, template.utilities, True, self.steps)
+        return self.with_parts(template.variables, template.utilities, True, self.steps)
 
-    def _with_parts(
+    def with_parts(
         self, variables: Sequence[Variable], utilities: Sequence[Utility], *timing: Any
     ) -> Network:
         index = {variable.name: node for node, variable in enumerate(variables)}
@@ -201,6 +216,15 @@ class Network:
 
     def __getitem__(self, name: str) -> Variable:
         return self.variables[self.node(name)]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._index)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._index
+
+    def __len__(self) -> int:
+        return len(self.variables)
 
     @cached_property
     def graph(self) -> FactorGraph:
@@ -245,6 +269,8 @@ class Network:
 
     def node(self, name: str) -> int:
         """Like `find`, but an unknown name is an error that suggests another."""
+        if not isinstance(name, str):
+            raise QueryError(f"A variable's name is text, not {type(name).__name__}.")
         if (node := self.find(name)) is None:
             raise QueryError(self.no_such_variable(name))
         return node
@@ -269,3 +295,15 @@ class Network:
     @cached_property
     def names(self) -> Names:
         return Names(list(self._index))
+
+
+def required(network: Network, user: str) -> Network:
+    if not isinstance(network, Network):
+        kind = type(network).__name__
+        raise QueryError(f"{user} takes a Network, not {kind}. Open a file with bnq.load first.")
+    return network
+
+
+def _editing() -> Any:
+    """Edits go through the YAML format, which a network does not otherwise know of."""
+    return import_module("bnq.formats.editing")

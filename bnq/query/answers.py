@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from bnq.presenting import data_frame, presented
 from bnq.query.assumptions import assumed
 from bnq.query.reading import Query
 
@@ -41,6 +42,7 @@ class Assignment(NamedTuple):
     log_joint: float
 
 
+@presented
 class Answer:
     """What every answer has. `sampling` is None when it is exact."""
 
@@ -55,6 +57,7 @@ class Answer:
             if query.network.has_numbers
             else []
         )
+        self.assumes += query.assumes
         self.network = query.network
         vars(self).update(fields)
 
@@ -75,6 +78,9 @@ class Answer:
         if self.explanation is not None:
             fields["explanation"] = self.explanation.to_dict()
         return fields
+
+    def to_pandas(self) -> Any:
+        return data_frame(self)
 
     def _fields(self) -> dict[str, Any]:
         raise NotImplementedError

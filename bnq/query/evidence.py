@@ -45,6 +45,7 @@ class Evidence(NamedTuple):
         return self._replace(observed=observed).times(*kept)
 
 
+_EXACT = ("=", "do", "had")
 NO_EVIDENCE = Evidence({}, [], frozenset(), [])
 
 
@@ -89,7 +90,7 @@ def _mapped_term(network: Network, name: str, value: object) -> Term:
 def resolve(network: Network, terms: Iterable[Term], text: str = "") -> Evidence:
     """Look the names up. An error points into `text` if the term was read from there.
 
-    The network must have been extended by the terms that are conditions.
+    The network must have been extended by the conditions, and changed by do(X ~ {...}) and had().
     """
     observed: dict[int, int] = {}
     likelihoods: list[Factor] = []
@@ -97,7 +98,8 @@ def resolve(network: Network, terms: Iterable[Term], text: str = "") -> Evidence
     findings = []
     for term in terms:
         if term.operator == "holds":
-            likelihoods.append(indicator(network.extension.conditions[term.variable], 1, 2))
+            node = network.extension.conditions[term.about or term.variable]
+            likelihoods.append(indicator(node, 1, 2))
             findings.append(term)
             continue
         try:
@@ -107,13 +109,17 @@ def resolve(network: Network, terms: Iterable[Term], text: str = "") -> Evidence
         variable = network.variables[node]
         names = tuple([variable.states[state] for state in states])
         if names != term.states or variable.name != term.variable:
-            term = term._replace(variable=variable.name, states=names)
+            term = term._replace(
+                variable=term.variable if term.about else variable.name, states=names
+            )
         findings.append(term)
-        if term.operator == "do" or variable.is_decision:
-            network.require_direction("do()")
-            if term.operator not in ("do", "=") or forced.setdefault(node, states[0]) != states[0]:
-                raise QueryError(f"{variable.name} can be set to only one state, as in X=x.")
-        if term.operator not in ("=", "do") or observed.setdefault(node, states[0]) != states[0]:
+        if term.operator == "do~":
+            continue
+        if term.operator in ("do", "had") or variable.is_decision:
+            network.require_direction("had()" if term.operator == "had" else "do()")
+            if term.operator not in _EXACT or forced.setdefault(node, states[0]) != states[0]:
+                raise QueryError(f"{term.variable} can be set to only one state, as in X=x.")
+        if term.operator not in _EXACT or observed.setdefault(node, states[0]) != states[0]:
             likelihoods.append(Factor((node,), _likelihood(term, states, len(variable.states))))
     return Evidence(observed, likelihoods, frozenset(forced), findings)
 
@@ -125,12 +131,12 @@ def located(error: QueryError, term: Term, text: str) -> QueryError:
 def _look_up(network: Network, term: Term) -> tuple[int, list[int]]:
     if term.operator == "*":
         raise QueryError("* stands alone before the bar, as in P(* | X=x).")
-    node = network.node(term.variable)
+    node = network.node(term.about or term.variable)
     if not term.operator:
         first = network.variables[node].states[0]
         raise QueryError(f"A finding needs a state, as in {Term(term.variable, '=', (first,))}.")
     states = [network.state(node, state) for state in term.states]
-    if term.operator == "~" and len(set(states)) < len(states):
+    if term.weights and len(set(states)) < len(states):
         raise QueryError(f"A state of {term.variable} has two weights. Keep one.")
     return node, states
 

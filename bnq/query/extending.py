@@ -25,7 +25,7 @@ def extended(
     network: Network, conditions: Sequence[Term], mean_of: Term | None
 ) -> tuple[Network, list[Summand]]:
     """All are compiled together, so that they see one and the same number for a variable."""
-    unique = {term.variable: term.condition for term in conditions if term.condition}
+    unique = {term.about or term.variable: term.condition for term in conditions if term.condition}
     formulas = [_with_rules(network, mean_of.condition)] if mean_of and mean_of.condition else []
     mentioned = [name for its in (*unique.values(), *formulas) for name in its.names()]
     utilities = {utility.name: utility for utility in network.utilities}

@@ -14,11 +14,12 @@ class Term(NamedTuple):
     """A variable alone, a finding about it, or a condition."""
 
     variable: str  # or the text of the condition
-    operator: str = ""  # "", "=", "!=", "in", "~", "do", "holds", or "*" for every variable
+    operator: str = ""  # "", "=", "!=", "in", "~", "do", "do~", "had", "holds", or "*" for all
     states: tuple[str, ...] = ()
     weights: tuple[float, ...] = ()
     position: int = 0
     condition: Expression | None = None
+    about: str = ""  # in a twin network, what stands for `variable`
 
     def __str__(self) -> str:
         if self.operator == "=":
@@ -31,6 +32,8 @@ class Term(NamedTuple):
         if self.operator == "~":
             pairs = (f"{state}: {weight!r}" for state, weight in zip(states, self.weights))
             return f"{name} ~ {{{', '.join(pairs)}}}"
-        if self.operator == "do":
-            return f"do({name}={states[0]})"
+        if self.operator in ("do", "had"):
+            return f"{self.operator}({name}={states[0]})"
+        if self.operator == "do~":
+            return f"do({self._replace(operator='~')})"
         return name + self.operator + "".join(states)

@@ -36,7 +36,7 @@ _STATE = re.compile(rf"""{_QUOTED} | ((?!['"])[^,|(){{}}"]++)""", re.VERBOSE)
 _WEIGHTED_STATE = re.compile(rf"""{_QUOTED} | ((?!['"])[^,|(){{}}"]+)(?=:)""", re.VERBOSE)
 _OPERATOR = re.compile(r"\s*(=|!=|~|in(?=\s*\{))", re.IGNORECASE)
 _HEAD = re.compile(r"\s*(pr?|mpe|map|e)\s*\(", re.IGNORECASE)
-_DO = re.compile(r"\s*do\s*\(", re.IGNORECASE)
+_DO = re.compile(r"\s*(do|had)\s*\(", re.IGNORECASE)
 _DECIMAL = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 # Most queries need none of these, so they are compiled when they are first used.
 _AFTER_VARIABLE, _AFTER_STATE = (
@@ -133,8 +133,9 @@ class Parser:
         return terms
 
     def _term(self) -> list[Term]:
-        if self._match(_DO):
-            return self._interventions()
+        if found_word := self._match(_DO):
+            with self.nested():
+                return self._interventions(found_word[1].lower())
         start = self._next()
         if self._peek() == "*" and self.text[start + 1 :].lstrip()[:1] in ("", ",", "|", ")"):
             self.position += 1
@@ -153,14 +154,14 @@ class Parser:
             for part in parts
         ]
 
-    def _interventions(self) -> list[Term]:
+    def _interventions(self, word: str) -> list[Term]:
         terms: list[Term] = []
         while not terms or self.take(","):
             start = self._next()
             term, *others = self._term()
-            if term.operator != "=" or others:
-                self.fail("do() sets a variable to one state, as in do(X=x).", start)
-            terms.append(term._replace(operator="do"))
+            if word + term.operator not in ("do=", "do~", "had=") or others:
+                self.fail(f"{word}() sets a variable to one state, as in {word}(X=x).", start)
+            terms.append(term._replace(operator=word + term.operator.strip("=")))
         self.expect(")")
         return terms
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Container, Hashable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from bnq.errors import QueryError, listing
@@ -34,6 +34,7 @@ class Query(NamedTuple):
     everything: bool  # P(*) or MPE: the targets are all unobserved variables
     network: Network  # with a node for each condition
     summands: Sequence[Summand] = ()  # of an expectation, whose targets are their nodes
+    assumes: Sequence[str] = ()  # about the noise, in a counterfactual
 
     def asked(self) -> list[int]:
         return [*self.targets, *self.conditions, *resolve(self.network, self.event).nodes()]
@@ -50,7 +51,8 @@ class QueryReader:
 
     def evidence(self, given: Given) -> tuple[Network, Evidence]:
         terms = given_terms(self.network, given)
-        network, _ = self._extended(terms, None)
+        require_one_world(terms)
+        network, _ = self._randomised(terms)._extended(terms, None)
         return network, resolve(network, terms)
 
     def read(self, text: str, given: Given = None) -> Query:
@@ -62,11 +64,19 @@ class QueryReader:
         if query is None:
             query = self._parsed(text, given)
             # Otherwise some finding is a set or a weight, or repeats a variable.
-            if len(query.evidence.observed) == len(query.evidence.terms):
+            is_plain = query.network.variables is self.network.variables
+            if is_plain and len(query.evidence.observed) == len(query.evidence.terms):
                 if len(self._forms) >= _MOST_FORMS:
                     self._forms.clear()
                 self._forms[key] = _Form(query)
         return query
+
+    def _randomised(self, terms: list[Term]) -> QueryReader:
+        if all(term.operator != "do~" for term in terms):
+            return self
+        from bnq.query.what_if import randomised
+
+        return QueryReader(randomised(self.network, terms))
 
     def _extended(self, terms: list[Term], mean_of: Term | None) -> tuple[Network, list[Summand]]:
         conditions = [term for term in terms if term.operator == "holds"]
@@ -97,15 +107,26 @@ class QueryReader:
         if not left:
             raise QueryError(f"{text.strip()} asks about nothing. Name a variable before the bar.")
 
-        findings = [term for term in right if term.operator]
         extra = given_terms(self.network, given)
+        reader, twins = self._randomised(right + extra), None
+        if any(term.operator == "had" for term in right + extra):
+            from bnq.query import what_if
+
+            twins = what_if.counterfactual(reader.network, left, right + extra)
+            right, extra = (
+                [what_if.in_actual_world(twins, t) for t in its] for its in (right, extra)
+            )
+            reader = QueryReader(twins.network)
+        findings = [term for term in right if term.operator]
         mean_of = left[0] if head == "E" else None
-        network, summands = self._extended(left * (not mean_of) + findings + extra, mean_of)
+        network, summands = reader._extended(left * (not mean_of) + findings + extra, mean_of)
+        if twins:
+            what_if.require_whole_ranges(twins, network.extension.spread)
         evidence = resolve(network, findings + extra, text)
         conditions = _nodes(network, right, text) if len(findings) < len(right) else ()
         everything = len(left) == 1 and left[0].operator == "*"
         if everything:
-            targets, event = unobserved(network, evidence), list[Term]()
+            targets, event = unobserved(network, evidence, self.network), list[Term]()
         elif mean_of:
             targets, event = tuple(sorted({n for part in summands for n in part.scope})), []
         else:
@@ -133,6 +154,8 @@ class QueryReader:
         query = Query(
             text.strip(), kind, targets, conditions, event, evidence, everything, network, summands
         )
+        if twins:
+            query = query._replace(assumes=twins.assumes)
         if network.decisions:
             require_decisions(
                 network, query.asked(), evidence, conditions, everything or kind == "assignments"
@@ -194,9 +217,27 @@ def _with_utilities(network: Network) -> Vocabulary:
     return usual._replace(find=find)
 
 
-def unobserved(network: Network, evidence: Evidence) -> Scope:
+def unobserved(network: Network, evidence: Evidence, original: Network | None = None) -> Scope:
+    """With the `original` of a twin network, the copies are left out."""
     known = {*evidence.observed, *network.decisions}
-    return tuple([node for node in range(len(network.variables)) if node not in known])
+    return tuple([n for n in range(len((original or network).variables)) if n not in known])
+
+
+def require_one_world(terms: Iterable[Term]) -> None:
+    if any(term.operator == "had" for term in terms):
+        raise QueryError("had() works only in `bnq query` and `bnq why`. Here, use do().")
+
+
+def require_one_number(
+    query: Query, purpose: str, kinds: Container[str] = ("probability",)
+) -> None:
+    if query.kind not in kinds:
+        nodes = (*query.targets, *query.conditions)[:1] * (not query.summands)
+        name, states = query.network.variables[min(nodes, default=0)][:2]
+        raise QueryError(
+            f"{purpose} is for one probability, and {query.text} is not one. "
+            f"Give each variable a state, as in P({Term(name, '=', states[:1])})."
+        )
 
 
 def require_decisions(
@@ -231,7 +272,7 @@ def _nodes(network: Network, terms: list[Term], text: str) -> Scope:
     for term in terms:
         if not term.operator:
             try:
-                node = network.node(term.variable)
+                node = network.node(term.about or term.variable)
                 if node in nodes:
                     raise QueryError(f"{term.variable} is named twice. Keep one.")
             except QueryError as error:
@@ -245,8 +286,8 @@ def _event(network: Network, terms: list[Term], text: str) -> list[Term]:
     if not event:
         return event
     resolved = resolve(network, event, text)
-    if resolved.forced:
-        raise QueryError("do() and decisions belong after the bar, as in P(Y | do(X=x)).")
+    if resolved.forced or any(term.operator == "do~" for term in event):
+        raise QueryError("do(), had() and decisions belong after the bar, as in P(Y | do(X=x)).")
     if any(weight > 1 for term in event for weight in term.weights):
         raise QueryError("Before the bar, weights are probabilities. Keep each at most 1.")
     return resolved.terms

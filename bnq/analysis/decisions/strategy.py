@@ -10,11 +10,16 @@ from bnq.analysis.decisions.influence_diagram import InfluenceDiagram, Solution
 from bnq.analysis.decisions.information import Information, information_values
 from bnq.analysis.decisions.memory import Memory
 from bnq.errors import QueryError, listing, note
-from bnq.exact import Solver, gradients, product_of, table_rows
+from bnq.exact import Solver, answer_exactly, gradients, product_of, table_rows
 from bnq.model.factors import Factor, Floats, log
 from bnq.model.graph import ancestors
+from bnq.model.interventions import with_tables
+from bnq.model.network import Network
+from bnq.presenting import data_frame, presented
+from bnq.query.answers import Answer
 from bnq.query.assumptions import assumed
 from bnq.query.evidence import Evidence
+from bnq.query.reading import QueryReader
 from bnq.runtime.budget import Deadline
 
 _TIE = 2**-50  # a few units in the last place
@@ -33,6 +38,7 @@ class Policy(NamedTuple):
     rules: list[Rule]
 
 
+@presented
 class Strategy:
     """A solved influence diagram. `policies` and `information` are worked out on first use."""
 
@@ -89,6 +95,45 @@ class Strategy:
         """What it is worth to learn each variable before the first decision, best first."""
         with Deadline(self._budget.seconds):
             return information_values(self._diagram, self._memory, self._surplus)
+
+    @cached_property
+    def followed(self) -> Network:
+        """The network in which each open decision is made by its policy."""
+        variables, tables = self._network.variables, {}
+        for decision, past, utilities, *_ in self._stages:
+            table = np.eye(utilities.shape[-1])[_first_best(utilities)]
+            tables[decision] = tuple([variables[node].name for node in past]), table
+        return with_tables(self._network, tables)
+
+    def ask(self, query: str) -> Answer:
+        """Answer a query about what happens if this strategy is followed."""
+        given = self._diagram.evidence.terms
+        question = QueryReader(self.followed).read(query, given)
+        is_changed = any(
+            t.operator in ("do", "do~", "had")
+            for t in question.evidence.terms[: -len(given) or None]
+        )
+        above = ancestors(
+            question.network.graph.parents,
+            [*question.asked(), *question.evidence.nodes()],
+            question.evidence.forced,
+        )
+        tied = [
+            self._network.variables[decision].name
+            for decision, _, utilities, *_ in self._stages
+            if decision in above - question.evidence.forced
+            and (
+                (_are_best(utilities).sum(-1) > 1).any()
+                or (is_changed and np.isnan(utilities).any())
+            )
+        ]
+        clauses = [f"the first option of {listing(tied)} where none is better"] * bool(tied)
+        question = question._replace(assumes=[*question.assumes, *clauses])
+        with Deadline(self._budget.seconds):
+            return answer_exactly(Solver(question.network, self._budget), question)
+
+    def to_pandas(self) -> Any:
+        return data_frame(self)
 
     def to_dict(self, information: bool = True) -> dict[str, Any]:
         fields = {
@@ -157,5 +202,9 @@ def decide(solver: Solver, evidence: Evidence) -> Strategy:
 
 def _first_best(utilities: Floats) -> Any:
     """Along the last axis, so that rounding does not choose among equal options."""
+    return np.asarray(_are_best(utilities).argmax(-1))
+
+
+def _are_best(utilities: Floats) -> Any:
     best = utilities.max(-1, keepdims=True)
-    return np.asarray((utilities >= best - _TIE * abs(best)).argmax(-1))
+    return utilities >= best - _TIE * abs(best)

@@ -4,6 +4,7 @@ The probability is a ratio of two sums of the same product, one with the event a
 A downward pass gives each sum's derivatives by all entries at once (Darwiche, 2003).
 """
 
+from collections.abc import Iterable
 from math import exp, prod
 from typing import NamedTuple
 
@@ -25,9 +26,10 @@ class Derivatives(NamedTuple):
 
     p: float
     by_node: dict[int, Floats]
+    of_evidence: dict[int, Floats]  # those of ln P(evidence), if they were wanted
 
 
-def derivatives(solver: Solver, query: Query) -> Derivatives:
+def derivatives(solver: Solver, query: Query, of_evidence: bool = False) -> Derivatives:
     evidence, graph = solver.settled(query.evidence), solver.network.graph
     asked = resolve(solver.network, query.event)
     event = asked.with_axes(asked.observed, graph.sizes).likelihoods
@@ -41,7 +43,7 @@ def derivatives(solver: Solver, query: Query) -> Derivatives:
     if len(reached) < len(relevant):
         solver.require_possible(query.evidence)
     if not event:
-        return Derivatives(settled, {})
+        return Derivatives(settled, {}, {})
     nodes = [relevant[place] for place in reached if relevant[place] < len(graph.scopes)]
     factors = [factors[place] for place in reached]
     ones = [Factor(scope, np.ones(weights.shape), 0.0) for scope, weights, _ in event]
@@ -59,11 +61,19 @@ def derivatives(solver: Solver, query: Query) -> Derivatives:
     slopes = _difference(
         joined(rise) + (part.log_unit() - whole.log_number()), joined(fall[: len(nodes)]) + log_p
     )
-    by_node = {node: np.zeros(graph.tables[node].shape) for node in nodes}
-    for node, its in zip(nodes, parted(slopes * (-settled if opposite else settled), rise)):
-        by_node[node][index_of(graph.scopes[node], evidence.observed)] = its
+
+    def placed(parts: Iterable[Floats]) -> dict[int, Floats]:
+        by_node = {node: np.zeros(graph.tables[node].shape) for node in nodes}
+        for node, its in zip(nodes, parts):
+            by_node[node][index_of(graph.scopes[node], evidence.observed)] = its
+        return by_node
+
     p = exp(min(log_p, 0))
-    return Derivatives(settled * (1 - p if opposite else p), by_node)
+    return Derivatives(
+        settled * (1 - p if opposite else p),
+        placed(parted(slopes * (-settled if opposite else settled), rise)),
+        placed(np.exp(np.minimum(its, _LARGEST_LOG)) for its in fall) if of_evidence else {},
+    )
 
 
 def _difference(rise: Floats, fall: Floats) -> Floats:

@@ -12,9 +12,9 @@ from bnq.exact import Solver
 from bnq.model.factors import Floats, Integers
 from bnq.model.network import Network
 from bnq.model.validation import row_states
+from bnq.presenting import data_frame, presented
 from bnq.query.assumptions import assumed, with_assumptions
-from bnq.query.notation import Term
-from bnq.query.reading import Query
+from bnq.query.reading import Query, require_one_number, require_one_world
 
 _BYTES_PER_PARAMETER = 1000
 _ALWAYS_LISTED = 10_000  # take less memory than the interpreter does
@@ -29,16 +29,24 @@ class Parameter(NamedTuple):
     kind: str  # "table", "cause", "leak" or, in a gate, "row" and its label
 
 
+@presented
 class Sensitivity(NamedTuple):
     query: str
     p: float
-    parameters: list[Parameter]  # the largest derivative first, whatever its sign
+    parameters: list[Parameter]  # the largest derivative first, or with a spread the widest move
     assumes: Sequence[str] = ()
+    spread: float | None = None
+    bounds: Sequence[tuple[float, float]] = ()  # for each parameter, the lowest and highest answer
 
     def to_dict(self) -> dict[str, Any]:
-        return with_assumptions(self._asdict()) | {
-            "parameters": [entry._asdict() for entry in self.parameters]
-        }
+        entries = [entry._asdict() for entry in self.parameters]
+        for entry, (low, high) in zip(entries, self.bounds):
+            entry.update(low=low, high=high)
+        fields = {"query": self.query, "p": self.p, "parameters": entries, "assumes": self.assumes}
+        return with_assumptions(fields) | ({"spread": self.spread} if self.spread else {})
+
+    def to_pandas(self) -> Any:
+        return data_frame(self)
 
 
 class _Table(NamedTuple):
@@ -51,42 +59,70 @@ class _Table(NamedTuple):
     slopes: Floats  # with the other entries held still
 
 
-def sensitivity(solver: Solver, query: Query, top: int | None = None) -> Sensitivity:
+def sensitivity(
+    solver: Solver, query: Query, top: int | None, spread: float | None, brief: bool
+) -> Sensitivity:
     """The derivative by each entry, or by the `top` largest that are not zero."""
     network = solver.network
     network.require_direction("Sensitivity analysis")
-    _require_one_number(network, query)
-    p, by_node = derivatives(solver, query)
+    require_one_number(query, "Sensitivity")
+    require_one_world(query.evidence.terms)
+    if spread is not None and not (isinstance(spread, int | float) and 0 < spread <= 1):
+        raise QueryError("A spread is above 0 and at most 1.", "Try {spread:0.05}.")
+    p, by_node, of_evidence = derivatives(solver, query, bool(spread))
     nodes = range(len(network.variables)) if top is None else by_node
-    tables = list(_tables(network, nodes, by_node))
+    tables = _tables(network, nodes, by_node)
     assumes = assumed(network, query.asked(), query.evidence)
     if not tables:
-        return Sensitivity(query.text, p, [], assumes)
-    # Tables of one width stand together, so that their rows can be worked on as one array.
-    tables.sort(key=lambda table: table.values.shape[-1])
+        return Sensitivity(query.text, p, [], assumes, spread)
     values, slopes = _in_proportion(tables)
-    chosen = _largest(slopes, top)
+    sizes, bounds = abs(slopes), np.empty((2, 0))
+    if spread:
+        growth = _in_proportion(_tables(network, nodes, of_evidence))[1]
+        bounds = _bounds(p, slopes, growth, np.clip([[-spread], [spread]], -values, 1 - values))
+        sizes = bounds[1] - bounds[0]
+    if brief:
+        sizes *= np.concatenate([_is_worth_showing(network, table) for table in tables], axis=None)
+    chosen = _largest(sizes, top or (len(sizes) if brief else None))
     solver.budget.require_memory(
         _BYTES_PER_PARAMETER * max(len(chosen) - _ALWAYS_LISTED, 0),
         f"A list of {len(chosen):,} entries",
         "Use {top}.",
     )
-    return Sensitivity(query.text, p, _named(network, tables, chosen, slopes, values), assumes)
+    parameters = _named(network, tables, chosen, slopes, values)
+    pairs = list(zip(*bounds[:, chosen].tolist())) if spread else []
+    return Sensitivity(query.text, p, parameters, assumes, spread, pairs)
 
 
-def _require_one_number(network: Network, query: Query) -> None:
-    if query.kind != "probability":
-        variable = network.variables[
-            min((*query.targets, *query.conditions)[:1] * (not query.summands), default=0)
-        ]
-        example = Term(variable.name, "=", variable.states[:1])
-        raise QueryError(
-            f"Sensitivity is for one probability, and {query.text} is not one. "
-            f"Give each variable a state, as in P({example})."
-        )
+def _bounds(p: float, slopes: Floats, growth: Floats, moves: Floats) -> Floats:
+    """The answer is a ratio of two linear functions of an entry (Castillo and others, 1997).
+
+    So it is monotonic, and follows from its slope and from that of ln P(evidence).
+    """
+    ends = p + moves * slopes / np.maximum(1 + moves * growth, ROUNDING)
+    return np.sort(ends.clip(0, 1), 0)
 
 
-def _tables(network: Network, nodes: Iterable[int], by_node: dict[int, Floats]) -> Iterator[_Table]:
+def _is_worth_showing(network: Network, table: _Table) -> Any:
+    """Neither the 0s and 1s of a gate, nor one of two states, which mirrors the other."""
+    rows = table.values.reshape(-1, table.values.shape[-1])
+    is_certain = rows.max(1, keepdims=True) == 1
+    is_logic = is_certain if table.kind != "table" else is_certain.all() and bool(table.parents)
+    is_shown = np.ones(rows.shape, bool) & ~np.asarray(is_logic)
+    if rows.shape[1] == 2:
+        own = network.variables[table.node].distribution
+        is_shown[:, 0 if own and own.implied(0) is not None else 1] = False  # an effect's absence
+    return is_shown
+
+
+def _tables(network: Network, nodes: Iterable[int], by_node: dict[int, Floats]) -> list[_Table]:
+    """Those of one width stand together, so that their rows can be worked on as one array."""
+    return sorted(_each_table(network, nodes, by_node), key=lambda table: table.values.shape[-1])
+
+
+def _each_table(
+    network: Network, nodes: Iterable[int], by_node: dict[int, Floats]
+) -> Iterator[_Table]:
     variables, graph = network.variables, network.graph
     # A hidden node's table may matter even where the variable's own does not.
     for node in sorted({*nodes, *graph.hidden}.intersection(range(len(variables)))):
@@ -135,9 +171,8 @@ def _mean_of_the_rest(slopes: Floats, rows: Floats) -> Floats:
     return means
 
 
-def _largest(slopes: Floats, top: int | None) -> Integers:
-    """Integers by falling size. Equal sizes keep their order."""
-    sizes = abs(slopes)
+def _largest(sizes: Floats, top: int | None) -> Integers:
+    """Positions by falling size. Equal sizes keep their order."""
     if top is None:
         return np.argsort(-sizes, kind="stable")
     least = np.partition(sizes, -top)[-top] if top < len(sizes) else 0

@@ -1,27 +1,56 @@
-"""bnq decide, rank and sensitivity"""
+"""bnq why, decide, rank and sensitivity"""
 
-from functools import partial
 from typing import Any
 
 import click
 
 from bnq.cli import options as shared
 from bnq.cli.command import Command
+from bnq.cli.completion import complete_names
 from bnq.cli.inputs import open_inputs
 from bnq.cli.output import chosen_format, write_result
-from bnq.render.sheets import sensitivity_rows, strategy_rows
+from bnq.render.sheets import ranking_rows, reason_rows, sensitivity_rows, strategy_rows
 
 _TABLE_ROWS = 20
 
 
 @click.command(cls=Command)
 @shared.network_argument
+@click.argument("query", shell_complete=complete_names)
 @shared.evidence_options
-@click.option("--policy-only", is_flag=True, help="Skip the value of information.")
 @shared.budget_options
 @shared.format_options()
 @shared.encoding_option
-def decide(network: str, policy_only: bool, **options: Any) -> None:
+def why(network: str, query: str, **options: Any) -> None:
+    """Show how far each finding pushes an answer.
+
+    QUERY is one probability or one mean. It also says when findings conflict, or one is a surprise.
+
+    \b
+      bnq why asia "P(lung=yes | smoke=no, xray=yes, dysp=yes)"
+    """
+    engine, given, source = open_inputs(network, options)
+    result = engine.why(query, given)
+    write_result(
+        options, result.to_dict, reason_rows(result), "what_if.print_reasons", result, source
+    )
+
+
+@click.command(cls=Command)
+@shared.network_argument
+@shared.evidence_options
+@click.option("--policy-only", is_flag=True, help="Skip the value of information.")
+@click.option(
+    "--ask",
+    metavar="QUERY",
+    multiple=True,
+    shell_complete=complete_names,
+    help="Answer this too, if the best strategy is followed. Repeatable.",
+)
+@shared.budget_options
+@shared.format_options()
+@shared.encoding_option
+def decide(network: str, policy_only: bool, ask: tuple[str, ...], **options: Any) -> None:
     """Find the decisions of highest expected utility.
 
     It also gives the value of learning each variable before the first decision.
@@ -32,14 +61,23 @@ def decide(network: str, policy_only: bool, **options: Any) -> None:
     """
     engine, given, source = open_inputs(network, options)
     strategy, information = engine.decide(given), not policy_only
-    record, rows = partial(strategy.to_dict, information), strategy_rows(strategy, information)
-    write_result(options, record, rows, "advice.print_strategy", strategy, source, information)
+    answers = list(map(strategy.ask, ask))
+
+    def record() -> dict[str, Any]:
+        asked = {"answers": [answer.to_dict() for answer in answers]} if answers else {}
+        return strategy.to_dict(information) | asked
+
+    rows, shown = strategy_rows(strategy, information, answers), (source, information, answers)
+    write_result(options, record, rows, "advice.print_strategy", strategy, *shown)
 
 
 @click.command(cls=Command)
 @shared.network_argument
-@click.argument("target", metavar="X")
+@click.argument("target", metavar="X", shell_complete=complete_names)
 @shared.evidence_options
+@click.option(
+    "--among", metavar="A,B,...", shell_complete=complete_names, help="What can be observed [all]."
+)
 @click.option("--top", type=shared.Count(), help="Only the N best.")
 @shared.budget_options
 @shared.format_options()
@@ -53,16 +91,22 @@ def rank(network: str, target: str, top: int | None, **options: Any) -> None:
       bnq rank food_web A -g H=h
     """
     engine, given, source = open_inputs(network, options)
-    result = engine.rank(target, given)
+    result = engine.rank(target, given, among=options["among"])
     result = result._replace(ranking=result.ranking[:top])
-    rows = [("variable", "bits"), *result.ranking]
+    rows = ranking_rows(result)
     write_result(options, result.to_dict, rows, "advice.print_ranking", result, source)
 
 
 @click.command(cls=Command)
 @shared.network_argument
-@click.argument("query")
+@click.argument("query", shell_complete=complete_names)
 @shared.evidence_options
+@click.option(
+    "--spread",
+    type=float,
+    metavar="X",
+    help="How far the answer moves as an entry moves by up to X.",
+)
 @click.option(
     "--top",
     type=shared.Count(),
@@ -81,6 +125,7 @@ def sensitivity(network: str, query: str, top: int | None, **options: Any) -> No
     """
     engine, given, source = open_inputs(network, options)
     is_table = chosen_format(options) in (None, "table")
-    result = engine.sensitivity(query, given, top=top or (_TABLE_ROWS if is_table else None))
+    top = top or (_TABLE_ROWS if is_table else None)
+    result = engine.sensitivity(query, given, top=top, spread=options["spread"], brief=is_table)
     rows = sensitivity_rows(result)
     write_result(options, result.to_dict, rows, "advice.print_sensitivity", result, source)

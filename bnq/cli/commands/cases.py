@@ -9,6 +9,7 @@ import click
 
 from bnq.cli import options as shared
 from bnq.cli.command import Command
+from bnq.cli.completion import complete_names
 from bnq.cli.inputs import open_inputs
 from bnq.cli.rows import emit_rows, row_format, row_format_options
 from bnq.errors import counted
@@ -22,7 +23,13 @@ if TYPE_CHECKING:
 @shared.network_argument
 @click.argument("cases", type=click.Path(allow_dash=True))
 @click.option(
-    "-t", "--target", "targets", metavar="X", multiple=True, help="Predict X. Repeatable."
+    "-t",
+    "--target",
+    "targets",
+    metavar="X",
+    multiple=True,
+    shell_complete=complete_names,
+    help="Predict X. Repeatable.",
 )
 @click.option("--fill", is_flag=True, help="Give empty cells their jointly most probable states.")
 @shared.unknown_option
@@ -74,7 +81,15 @@ def score(network: str, cases: str, targets: tuple[str, ...], fill: bool, **opti
 @click.command(cls=Command, updates="cases")
 @shared.network_argument
 @click.argument("cases", metavar="LOG", type=click.Path(allow_dash=True))
-@click.option("-t", "--target", "targets", metavar="X", multiple=True, help="Follow X. Repeatable.")
+@click.option(
+    "-t",
+    "--target",
+    "targets",
+    metavar="X",
+    multiple=True,
+    shell_complete=complete_names,
+    help="Follow X. Repeatable.",
+)
 @click.option("--smooth", is_flag=True, help="Use the later rows too.")
 @click.option("--path", is_flag=True, help="The jointly most probable states.")
 @click.option(

@@ -59,7 +59,7 @@ def _verdict(errors: int, notes: int) -> str:
 @click.option(
     "--to",
     metavar="FORMAT",
-    help="yaml, bif, xmlbif, net, xdsl, dne or uai. By default, as -o's name says, or yaml.",
+    help="yaml, bif, xmlbif, net, xdsl, dne, uai or json. By default, as -o's name says, or yaml.",
 )
 @shared.steps_option
 @shared.output_option

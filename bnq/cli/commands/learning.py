@@ -10,13 +10,14 @@ import click
 
 from bnq.cli import options as shared
 from bnq.cli.command import Command
+from bnq.cli.completion import complete_network
 from bnq.cli.inputs import budget_arguments, describe_source
 from bnq.cli.output import write_network, write_result
 from bnq.render.sheets import validation_rows
 
 _cases_argument = click.argument("cases", type=click.Path(allow_dash=True))
 _network_option = partial(
-    click.option, "--network", metavar="NETWORK", shell_complete=shared.complete_network
+    click.option, "--network", metavar="NETWORK", shell_complete=complete_network
 )
 _seed_option = click.option(
     "--seed", type=click.IntRange(0), default=0, metavar="N", help="Other random choices [0]."

@@ -11,6 +11,7 @@ import click
 
 from bnq.cli import options as shared
 from bnq.cli.command import Command
+from bnq.cli.completion import complete_names
 from bnq.cli.inputs import open_inputs
 from bnq.cli.messages import as_flag, report_error, report_note
 from bnq.cli.output import Output, open_output
@@ -25,8 +26,16 @@ if TYPE_CHECKING:
 
 @click.command(cls=Command, times_itself=True)
 @shared.network_argument
-@click.argument("queries", metavar="[QUERY]...", nargs=-1)
+@click.argument("queries", metavar="[QUERY]...", nargs=-1, shell_complete=complete_names)
 @shared.evidence_options
+@click.option(
+    "--scenario",
+    "scenarios",
+    metavar="TEXT",
+    multiple=True,
+    shell_complete=complete_names,
+    help='More findings, or "" for none. Repeat it to compare.',
+)
 @shared.method_option(list(METHODS), "exact", default="exact")
 @shared.sampling_options
 @click.option(
@@ -52,7 +61,8 @@ def query(network: str, queries: tuple[str, ...], **options: Any) -> None:
       bnq query food_web "MPE(H=h)" --top 3       the best explanations
       bnq query food_web "MAP(A, B | H=h)"        the same, for A and B alone
 
-    Findings: X=x, X!=x, X in {a, b}, X ~ {a: 0.8, b: 0.2} and do(X=x).
+    Findings: X=x, X!=x, X in {a, b}, X ~ {a: 0.8, b: 0.2}.
+    What if: do(X=x), do(X ~ {a: 0.8, b: 0.2}), had(X=x).
     Conditions: X=x or not Y=y, atleast(2, A=a, B=b, C=c), X + Y > 5.
     """
     if network == "-" and "-" in queries:
@@ -61,27 +71,42 @@ def query(network: str, queries: tuple[str, ...], **options: Any) -> None:
         report_note(
             "The answer is exact, so -n and --precision do nothing. To sample, add --method."
         )
+    if options["scenarios"] and options["explain"]:
+        raise click.UsageError("--explain shows the work of one query. Give a scenario with -g.")
     began = time.monotonic()
     with time_limit(options["timeout"]):
         engine, given, source = open_inputs(network, options)
     loading = time.monotonic() - began
     names = ("method", "seed", "precision", "top", "explain", "order")
     settings = {name: options[name] for name in names} | {"n": options["samples"]}
-    several = len(queries) > 1 or "-" in queries
+    scenarios = list(dict.fromkeys(options["scenarios"])) or [None]
+    several = len(queries) * len(scenarios) > 1 or "-" in queries
     statuses: list[int] = []
     with open_output(options) as output:
         for text in _each_query(queries or ("P(*)",), options["encoding"]):
-            try:
-                with time_limit(options["timeout"], 0 if statuses else loading):
-                    answer = engine.query(text, given, **settings)
-            except BnqError as error:
-                if not several:
-                    raise
-                _write_failure(output, text, error)
-                statuses.append(error.exit_code)
-            else:
-                _write_answer(output, answer, source, is_first=0 not in statuses)
+            answers, is_first = {}, 0 not in statuses
+            for scenario in scenarios:
+                try:
+                    with time_limit(options["timeout"], 0 if statuses else loading):
+                        answer = engine.query(text, [given, scenario], **settings)
+                except BnqError as error:
+                    if not several:
+                        raise
+                    _write_failure(output, text, scenario, error)
+                    statuses.append(error.exit_code)
+                    continue
+                if scenario is not None and output.format == "table":
+                    answers[scenario] = answer
+                else:
+                    _write_answer(output, answer, scenario, source, is_first=0 not in statuses)
                 statuses.append(0)
+            if answers:
+                from bnq.render.terminal.prose import given_text
+                from bnq.render.terminal.what_if import print_scenarios
+
+                output.console.print(end="" if is_first else "\n")
+                title = text + given_text(list(map(str, given)))
+                print_scenarios(output.console, title, answers, source)
             output.stream.flush()
         if statuses and all(statuses):
             sys.exit(statuses[0])  # inside the block, so that an earlier file is not replaced
@@ -103,11 +128,15 @@ def _each_query(queries: tuple[str, ...], encoding: str | None) -> Iterator[str]
             raise FileError(f"Cannot read the queries: {error}. Check --encoding.") from None
 
 
-def _write_answer(output: Output, answer: Answer, source: str, is_first: bool) -> None:
+def _write_answer(
+    output: Output, answer: Answer, scenario: str | None, source: str, is_first: bool
+) -> None:
+    label = _label(scenario)
     if output.format == "json":
-        write_json(output.stream, answer.to_dict())
+        write_json(output.stream, label | answer.to_dict())
     elif output.format == "csv":
-        write_csv(output.stream, [ANSWER_COLUMNS] * is_first + list(answer_rows(answer)))
+        rows = [[*label.values(), *row] for row in answer_rows(answer)]
+        write_csv(output.stream, [[*label, *ANSWER_COLUMNS]] * is_first + rows)
     else:
         from bnq.render.terminal.answers import print_answer
 
@@ -120,8 +149,14 @@ def _write_answer(output: Output, answer: Answer, source: str, is_first: bool) -
         print_answer(output.console, answer, source)
 
 
-def _write_failure(output: Output, text: str, error: BnqError) -> None:
+def _write_failure(output: Output, text: str, scenario: str | None, error: BnqError) -> None:
     if output.format == "json":
         failure = {"kind": error.kind, "message": error.text(as_flag)}
-        write_json(output.stream, {"query": text, "error": failure})
+        write_json(output.stream, _label(scenario) | {"query": text, "error": failure})
+    if scenario is not None:
+        report_note(f"The scenario {scenario!r} has no answer.")
     report_error(error)
+
+
+def _label(scenario: str | None) -> dict[str, str]:
+    return {} if scenario is None else {"scenario": scenario}

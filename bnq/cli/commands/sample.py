@@ -9,6 +9,7 @@ import click
 
 from bnq.cli import options as shared
 from bnq.cli.command import Command
+from bnq.cli.completion import complete_network
 from bnq.cli.inputs import Inputs, describe_source, open_inputs
 from bnq.cli.messages import report_note
 from bnq.cli.rows import emit_rows, row_format, row_format_options
@@ -21,7 +22,7 @@ _DEFAULT_NETWORK = "sprinkler"
 
 
 @click.command(cls=Command)
-@click.argument("network", required=False, shell_complete=shared.complete_network)
+@click.argument("network", required=False, shell_complete=complete_network)
 @shared.evidence_options
 @shared.method_option(ROW_METHODS, "prior; with evidence, exact")
 @shared.sampling_options

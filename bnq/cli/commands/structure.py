@@ -7,6 +7,7 @@ import click
 
 from bnq.cli import options as shared
 from bnq.cli.command import Command
+from bnq.cli.completion import complete_names
 from bnq.cli.inputs import describe_source, open_inputs, open_network
 from bnq.cli.output import write_result
 from bnq.errors import BudgetError
@@ -16,7 +17,7 @@ from bnq.render.sheets import separation_rows, structure_rows
 
 @click.command(cls=Command)
 @shared.network_argument
-@click.argument("variables", metavar="[VARIABLE]...", nargs=-1)
+@click.argument("variables", metavar="[VARIABLE]...", nargs=-1, shell_complete=complete_names)
 @shared.steps_option
 @shared.format_options()
 @shared.encoding_option
@@ -37,10 +38,15 @@ def show(network: str, variables: tuple[str, ...], **options: Any) -> None:
 
 @click.command(cls=Command)
 @shared.network_argument
-@click.argument("x")
-@click.argument("y")
+@click.argument("x", shell_complete=complete_names)
+@click.argument("y", shell_complete=complete_names)
 @click.option(
-    "-g", "--given", metavar="TEXT", multiple=True, help='Names such as "Z,W", or findings.'
+    "-g",
+    "--given",
+    metavar="TEXT",
+    multiple=True,
+    shell_complete=complete_names,
+    help='Names such as "Z,W", or findings.',
 )
 @shared.evidence_file_option
 @shared.steps_option
@@ -94,6 +100,11 @@ def draw(network: str, no_bars: bool, across: bool, **options: Any) -> None:
     format = drawing.picture_format(options["format"], path)
     if format in drawing.BINARY_FORMATS and path is None and sys.stdout.isatty():
         raise click.UsageError(f"{format.upper()} is not text. Add -o FILE.{format}.")
+    if not (options["format"] or options["output"]) and sys.stdout.isatty():
+        raise click.UsageError(
+            "Say where the picture goes: add -o FILE.svg, or .png or .pdf. For its text, add "
+            "--format dot or --format mermaid."
+        )
     if no_bars and (options["given"] or options["evidence"]):
         raise click.UsageError("Evidence shows in the bars. Drop it, or drop --no-bars.")
     engine, given, _ = open_inputs(network, options)

@@ -8,7 +8,7 @@ from bnq.errors import QueryError
 from bnq.model.network import Network
 from bnq.model.time import lag_of
 from bnq.query.answers import Answer, Marginals
-from bnq.query.evidence import Evidence, resolve
+from bnq.query.evidence import resolve
 from bnq.text import printable
 
 _MOST_LINES = 12
@@ -41,13 +41,23 @@ def picture_of(network: Network, answer: Answer | None) -> tuple[list[Card], lis
         raise QueryError('A picture takes the answer to a query such as "P(* | X=x)".')
     network = answer.network if answer and network.is_temporal else network
     findings = answer.findings if answer else []
+    # A counterfactual's picture is of the supposed world, so the copies' findings stay out.
+    findings = [term for term in findings if term.condition or not term.about]
     evidence = resolve(network, [term for term in findings if not term.condition])
+    at_random = {network.node(term.variable) for term in findings if term.operator == "do~"}
     posteriors = answer.marginals if answer else {}
-    named = [name for term in findings if term.condition for name in term.condition.names()]
+    named = [
+        name
+        for term in findings
+        if term.condition
+        for name in term.condition.names()
+        if name in network
+    ]
     soft = {*evidence.nodes(), *map(network.node, named)}
     cards = []
     for node, variable in enumerate(network.variables):
         posterior, finding = posteriors.get(variable.name), "soft evidence" * (node in soft)
+        finding = "set at random" if node in at_random else finding
         if node in evidence.observed:
             finding = "set" if node in evidence.forced else "observed"
             seen = variable.states[evidence.observed[node]]
@@ -66,7 +76,7 @@ def picture_of(network: Network, answer: Answer | None) -> tuple[list[Card], lis
     cards += [
         Card(utility.name, "utility", "", [], utility.position) for utility in network.utilities
     ]
-    return cards, _arrows(network, evidence)
+    return cards, _arrows(network, evidence.forced | at_random)
 
 
 def percent(p: float) -> str:
@@ -91,11 +101,11 @@ def _shortened(lines: list[Line]) -> list[Line]:
     return [*[line for line in lines if line in kept], others]
 
 
-def _arrows(network: Network, evidence: Evidence) -> list[Arrow]:
+def _arrows(network: Network, forced: frozenset[int]) -> list[Arrow]:
     if not network.is_directed:
         pairs = {pair for scope in network.graph.scopes for pair in combinations(sorted(scope), 2)}
         return [Arrow(*pair, "link") for pair in sorted(pairs)]
-    kinds = dict.fromkeys(evidence.forced, "cut") | dict.fromkeys(network.decisions, "knows")
+    kinds = dict.fromkeys(forced, "cut") | dict.fromkeys(network.decisions, "knows")
     families = [variable.parents for variable in network.variables]
     families += [utility.parents for utility in network.utilities]
     shares = {

@@ -37,11 +37,12 @@ def draw(
     `answer`, from a query such as "P(* | X=x)", gives the bars and the evidence. The format is
     the one that `path` ends in, or else DOT. `across` lays the graph out from left to right.
     """
+    from bnq.model.network import required
     from bnq.render.pictures.cards import picture_of
     from bnq.render.pictures.diagrams import as_dot, as_mermaid
 
     format = picture_format(format, path)
-    cards, arrows = picture_of(network, answer)
+    cards, arrows = picture_of(required(network, "draw"), answer)
     text = (as_mermaid if format == "mermaid" else as_dot)(cards, arrows, across)
     if format in ("dot", "mermaid"):
         content = text.encode()

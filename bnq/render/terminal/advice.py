@@ -2,13 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from rich.console import Console
 
 from bnq.errors import counted
 from bnq.render.numbers import probability
-from bnq.render.terminal.console import Column, assuming, bar, print_heading, print_table
+from bnq.render.terminal.answers import print_answer
+from bnq.render.terminal.console import (
+    Column,
+    assuming,
+    bar,
+    centred_bar,
+    print_heading,
+    print_table,
+)
 from bnq.render.terminal.prose import amount, given_text
 
 if TYPE_CHECKING:
@@ -16,12 +25,19 @@ if TYPE_CHECKING:
     from bnq.analysis.decisions.strategy import Policy, Strategy
     from bnq.analysis.ranking import Ranking
     from bnq.analysis.sensitivity.entries import Parameter, Sensitivity
+    from bnq.query.answers import Answer
 
 _MOST_RULES = 40
 _UTILITY_DIGITS = 6
 
 
-def print_strategy(console: Console, strategy: Strategy, source: str, information: bool) -> None:
+def print_strategy(
+    console: Console,
+    strategy: Strategy,
+    source: str,
+    information: bool,
+    answers: Sequence[Answer] = (),
+) -> None:
     policies = strategy.policies  # first, since there may be too many rules to list
     value = amount(strategy.expected_utility, _UTILITY_DIGITS)
     title = f"Expected utility {value}{given_text(strategy.given)}"
@@ -31,6 +47,9 @@ def print_strategy(console: Console, strategy: Strategy, source: str, informatio
         (_print_rules if policy.depends_on else _print_options)(console, name, policy)
     if information and strategy.information:
         _print_information(console, strategy.information)
+    for answer in answers:
+        console.print()
+        print_answer(console, answer, "if this strategy is followed")
 
 
 def _print_information(console: Console, information: list[Information]) -> None:
@@ -71,6 +90,7 @@ def print_sensitivity(console: Console, result: Sensitivity, source: str) -> Non
     print_heading(
         console,
         title,
+        f"each entry moves alone, by up to {result.spread:g}" if result.spread else "",
         "the rest of an entry's row changes in proportion",
         *assuming(result.assumes),
         source,
@@ -79,12 +99,26 @@ def print_sensitivity(console: Console, result: Sensitivity, source: str) -> Non
     if not result.parameters:
         console.print("A small change to any one entry leaves this probability as it is.")
         return
+    if result.spread:
+        _print_tornado(console, result)
+        return
     rows = [
         [_entry(entry), probability(entry.value), f"{entry.derivative:+.4g}"]
         for entry in result.parameters
     ]
     numbers = [Column("Value", "number"), Column("Derivative", "number")]
     print_table(console, [Column("Entry"), *numbers], rows)
+
+
+def _print_tornado(console: Console, result: Sensitivity) -> None:
+    p, rows = result.p, []
+    most = max(max(p - low, high - p) for low, high in result.bounds) or 1
+    for entry, (low, high) in zip(result.parameters, result.bounds):
+        numbers = entry.value, *((low, high) if entry.derivative > 0 else (high, low))
+        chart = centred_bar(console, (p - low) / most, (high - p) / most)
+        rows.append([_entry(entry), *map(probability, numbers), chart])
+    columns = [Column(title, "number") for title in ("Value", "If lower", "If higher")]
+    print_table(console, [Column("Entry"), *columns, Column("", "chart")], rows)
 
 
 def _print_options(console: Console, name: str, policy: Policy) -> None:

@@ -1,7 +1,11 @@
 """The building blocks of terminal output: headings, tables and bars."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
-from typing import IO, NamedTuple, NoReturn
+from html import escape
+from io import StringIO
+from typing import IO, Any, NamedTuple, NoReturn
 
 from rich import box
 from rich.cells import cell_len
@@ -12,8 +16,15 @@ from rich.text import Text
 from bnq.text import printable
 
 BAR_WIDTH = 20
+AS_IT_IS: Any = dict.fromkeys(("markup", "emoji", "highlight", "force_jupyter"), False)
 _EIGHTHS = " ▏▎▍▌▋▊▉"
-_LONG_TABLE = 150
+_LONG_TABLE, _LONG_PAGE = 150, 300
+_CELL_STYLES = {
+    "text": "text-align:left",
+    "name": "text-align:left;font-weight:bold",
+    "number": "text-align:right",
+    "bar": "text-align:left;white-space:pre;font-family:monospace;color:#3b76af",
+}
 
 
 class _Console(Console):
@@ -21,9 +32,45 @@ class _Console(Console):
         raise BrokenPipeError  # rich would exit by itself, with another status
 
 
+class Page(Console):
+    """A console that gathers HTML, in which each table is a real one."""
+
+    def __init__(self) -> None:
+        self._text, self._parts = StringIO(), list[str]()
+        super().__init__(file=self._text, width=110, color_system=None, **AS_IT_IS)
+
+    @staticmethod
+    def framed(content: str) -> str:
+        """The classes keep a notebook from reading formulas into names that hold a $."""
+        return f'<div class="bnq tex2jax_ignore mathjax_ignore">{content}</div>'
+
+    def add(self, markup: str) -> None:
+        if text := self._text.getvalue().strip("\n"):
+            self._parts.append(f'<pre style="white-space:pre-wrap">{escape(text)}</pre>')
+        self._text.truncate(self._text.seek(0))
+        self._parts.append(markup)
+
+    def add_table(self, columns: Sequence[Column], rows: list[list[str]]) -> None:
+        styles = [
+            _CELL_STYLES[column.kind.split()[-1].replace("chart", "bar")] for column in columns
+        ]
+        lines = [
+            "".join(f'<{tag} style="{s}">{escape(cell)}</{tag}>' for s, cell in zip(styles, row))
+            for tag, row in zip(["th", *["td"] * _LONG_PAGE], rows)
+        ]
+        head, *body = [f"<tr>{line}</tr>" for line in lines]
+        self.add(f"<table><thead>{head}</thead><tbody>{''.join(body)}</tbody></table>")
+        if len(rows) > len(lines):
+            self.print(f"... and {len(rows) - len(lines):,} more rows, which to_pandas() has")
+
+    def html(self) -> str:
+        self.add("")
+        return self.framed("".join(self._parts))
+
+
 def console_on(stream: IO[str] | None, stderr: bool = False) -> Console:
     """A console that never reads markup or emoji codes into the text that it is given."""
-    return _Console(file=stream, stderr=stderr, markup=False, emoji=False, highlight=False)
+    return _Console(file=stream, stderr=stderr, **AS_IT_IS)
 
 
 ERRORS = console_on(None, stderr=True)
@@ -31,14 +78,20 @@ ERRORS = console_on(None, stderr=True)
 
 class Column(NamedTuple):
     title: str
-    kind: str = "text"  # "text" wraps, "name" is bold, "number" aligns right, "bar" may be cut
+    # "text" wraps, "name" is bold, a "number" or "wrapped number" aligns right. A "bar" is dropped
+    # where there is no room, and a "chart" never.
+    kind: str = "text"
 
 
-_STYLES = {"text": "", "name": "bold", "number": "", "bar": "cyan"}
+_STYLES = {"name": "bold", "bar": "cyan", "chart": "cyan"}
 
 
 def print_heading(console: Console, title: str, *details: str) -> None:
     """A bold title, above a dim line that holds the details that are not empty."""
+    if isinstance(console, Page):
+        below = escape(printable("; ".join(filter(None, details))))
+        console.add(f"<p><b>{escape(printable(title))}</b><br/><small>{below}</small></p>")
+        return
     console.print(printable(title), style="bold")
     if any(details):
         console.print(printable("; ".join(filter(None, details))), style="dim")
@@ -55,7 +108,9 @@ def print_table(console: Console, columns: Sequence[Column], rows: Sequence[Sequ
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(titles, *cells)]
     spare = console.width - sum(widths) - 2 * (len(columns) - 1)
-    if columns[-1].kind == "bar" and spare < 0:
+    if isinstance(console, Page):
+        console.add_table(columns, [titles, *cells])
+    elif columns[-1].kind == "bar" and spare < 0:
         print_table(console, columns[:-1], [row[:-1] for row in rows])
     elif len(rows) > _LONG_TABLE or 8 * len(columns) > console.width > console.width + spare:
         _print_plain(console, columns, [titles, *cells], widths)
@@ -64,9 +119,9 @@ def print_table(console: Console, columns: Sequence[Column], rows: Sequence[Sequ
         for title, (_, kind) in zip(titles, columns):
             table.add_column(
                 Text(title),
-                style=_STYLES[kind],
-                justify="right" if kind == "number" else "left",
-                no_wrap=kind == "number",
+                style=_STYLES.get(kind, ""),
+                justify="right" if kind.endswith("number") else "left",
+                no_wrap=kind in ("number", "chart"),
                 overflow="fold",
             )
         for row in cells:
@@ -80,7 +135,9 @@ def _print_plain(
     """Aligned lines, for tables that are too long for rich to lay out quickly, or too wide."""
     padded = [
         [
-            (cell.rjust if kind == "number" else cell.ljust)(width + len(cell) - cell_len(cell))
+            (cell.rjust if kind.endswith("number") else cell.ljust)(
+                width + len(cell) - cell_len(cell)
+            )
             for cell in cells
         ]
         for (_, kind), width, cells in zip(columns, widths, zip(*rows))
@@ -105,3 +162,11 @@ def bar(console: Console, share: float) -> str:
         return "#" * round(share * BAR_WIDTH)
     whole, part = divmod(round(share * BAR_WIDTH * 8), 8)
     return ("█" * whole + _EIGHTHS[part]).rstrip()
+
+
+def centred_bar(console: Console, left: float, right: float) -> str:
+    """Bars to each side of a line, as shares of half the width. Anything above 0 shows."""
+    block, line = "#|" if console.options.ascii_only else "█│"
+    half = BAR_WIDTH // 2
+    sides = [block * round(share * half) or "." * (share > 0) for share in (left, right)]
+    return f"{sides[0]:>{half}}{line}{sides[1]}"

@@ -60,8 +60,8 @@ def document(text: str, draft: Draft) -> Item:
     return events.parse(text, draft)
 
 
-def read(text: str, draft: Draft) -> None:
-    root = document(text, draft)
+def read(content: str | Item, draft: Draft) -> None:
+    root = document(content, draft) if isinstance(content, str) else content
     if not isinstance(root.value, dict):
         draft.fail(
             root.line,

@@ -1,6 +1,10 @@
 """YAML as text, lists and mappings, with lines. Nothing is retyped and no key is lost."""
 
-from typing import NamedTuple, TypeAlias
+from collections.abc import Mapping
+from typing import Any, NamedTuple, TypeAlias
+
+from bnq.errors import FileError
+from bnq.formats.limits import MAX_DEPTH
 
 Value: TypeAlias = "str | list[Value] | dict[str, Item] | Rows"
 
@@ -25,3 +29,22 @@ class Rows(NamedTuple):
             key: Item([*numbers.split(", ")] if numbers else name, line)
             for line, (key, numbers, name) in enumerate(zip(*self[:3]), self.first_line)
         }
+
+
+def tree_of(data: Any, depth: int = 0) -> Value:
+    """From plain data, which has no lines."""
+    data = data.tolist() if hasattr(data, "tolist") else data
+    if depth > MAX_DEPTH:
+        raise FileError(f"The data is nested more than {MAX_DEPTH} deep. Does it hold itself?")
+    if isinstance(data, Mapping):
+        items = {str(tree_of(key)): Item(tree_of(its, depth + 1), 0) for key, its in data.items()}
+        if len(items) < len(data):
+            raise FileError(f"Two keys read the same among {str([*data])[:200]}. Keep one.")
+        return items
+    if isinstance(data, list | tuple | range):
+        return [tree_of(its, depth + 1) for its in data]
+    if not (data is None or isinstance(data, str | int | float)):
+        raise FileError(
+            f"A network holds text, numbers, lists and mappings, not {type(data).__name__}."
+        )
+    return "" if data is None else str(data).lower() if isinstance(data, bool) else str(data)

@@ -1,0 +1,100 @@
+"""A network as plain data, and edits in the YAML format's own keys."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from bnq.errors import FileError, QueryError, listing
+from bnq.formats.draft import Draft
+from bnq.formats.readers.yaml.schema import document
+from bnq.formats.readers.yaml.tree import Item, tree_of
+from bnq.formats.reading import accept, read
+from bnq.formats.writers.yaml import write
+from bnq.model.network import Network
+from bnq.model.time import base_of
+
+_WAYS = {"p": (), "noisy_max": ("absent",), "formula": ("outside",)}  # with their further keys
+
+
+def to_dict(network: Network) -> Any:
+    import yaml
+
+    return yaml.load(_text(network), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+
+
+def from_dict(data: Mapping[str, Any]) -> Network:
+    """A network from plain data with the keys of the YAML format."""
+    if not isinstance(data, Mapping):
+        raise FileError(
+            f"from_dict takes a mapping, not {type(data).__name__}. For text, use loads."
+        )
+    return accept(*read(Item(tree_of(data), 0), "<dict>"))
+
+
+def with_variable(network: Network, name: str, keys: dict[str, Any]) -> Network:
+    root, section, name = _opened(network, name, is_new="states" in keys)
+    if section is None:
+        is_utility = isinstance(keys.get("values"), Mapping)
+        section = "decisions" if "knows" in keys else "utilities" if is_utility else "variables"
+    parts = root.setdefault(section, Item({}, 0)).value
+    fields = parts[name].value if name in parts else {}
+    ways = {"values": (), "formula": ()} if section == "utilities" else _WAYS
+    for way in [way for way in ways if way not in keys and ways.keys() & keys.keys()]:
+        for key in (way, *ways[way]):
+            fields.pop(key, None)
+    if "parents" in keys:
+        fields.pop("found_again", None)
+    fields |= {key: Item(tree_of(value), 0) for key, value in keys.items()}
+    parts[name] = Item({key: its for key, its in fields.items() if keys.get(key, 0) is not None}, 0)
+    edited = _closed(network, root, name)
+    new = set(edited[name].states) - set(network[name].states) if name in network else set()
+    if new and (below := _dependants(network, name, with_rows=True)):
+        raise QueryError(
+            f"{listing(below)} would need rows for {name}={min(new)}. Change them together, in "
+            "to_dict(), and call bnq.from_dict."
+        )
+    return edited
+
+
+def without_variable(network: Network, name: str) -> Network:
+    root, section, name = _opened(network, name, is_new=False)
+    if section is None:
+        raise QueryError(network.no_such_variable(name))
+    if below := [other for other in _dependants(network, name) if other != name]:
+        raise QueryError(f"{name} is a parent of {listing(below)}. Change or remove those first.")
+    del root[section].value[name]
+    return _closed(network, root, name)
+
+
+def _dependants(network: Network, name: str, with_rows: bool = False) -> list[str]:
+    """Those `with_rows` have numbers for each of its states, where a rule speaks for any."""
+    names = [
+        base_of(part.name)
+        for part in network.template.parts
+        if name in map(base_of, part.parents)
+        and not (
+            with_rows
+            and (part.rule or getattr(part, "is_decision", False) or base_of(part.name) == name)
+        )
+    ]
+    return list(dict.fromkeys(names))
+
+
+def _text(network: Network) -> str:
+    return "\n".join([*write(network), ""])
+
+
+def _opened(network: Network, name: str, is_new: bool) -> tuple[Any, str | None, str]:
+    """The network's tree, and the section and the spelling that the name has there."""
+    if not is_new and (node := network.find(str(name))) is not None:
+        name = network.variables[node].name
+    root: Any = document(_text(network), Draft("", False)).value
+    sections = [key for key in ("variables", "decisions", "utilities") if key in root]
+    return root, next((key for key in sections if name in root[key].value), None), name
+
+
+def _closed(network: Network, root: Any, name: str) -> Network:
+    edited, problems = read(Item(root, 0), f"Editing {name}")
+    edited = accept(edited, [problem._replace(line=None) for problem in problems])
+    return edited.replace(left_out=network.left_out) if network.left_out else edited

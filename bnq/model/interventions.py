@@ -1,0 +1,127 @@
+"""Transforms for "what if": variables that are set at random, and the twin network."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from bnq.errors import QueryError, listing
+from bnq.model.distributions.noisy_max import NoisyMax
+from bnq.model.factors import Floats
+from bnq.model.graph import ancestors, children_of
+from bnq.model.network import Network
+from bnq.model.variables import Variable
+
+
+def with_tables(network: Network, tables: Mapping[int, tuple[tuple[str, ...], Floats]]) -> Network:
+    """With other parents and a plain table for some variables, which may have been decisions."""
+    variables = list(network.variables)
+    for node, (parents, table) in tables.items():
+        plain = variables[node].with_table(table)
+        variables[node] = plain._replace(parents=parents, is_decision=False, found_again=())
+    # Later decisions still remember what those decisions knew and chose.
+    for node in [node for node in network.decisions if node in tables]:
+        known = network.variables[node].parents + network.variables[node][:1]
+        later: Iterable[int] = range(node + 1, len(variables))
+        if network.ordered_by_arrows:
+            later = ancestors(
+                children_of([*map(network.parents_of, range(len(variables)))]), [node]
+            )
+        for other in [other for other in later if variables[other].is_decision]:
+            parents = tuple(dict.fromkeys(variables[other].parents + known))
+            variables[other] = variables[other]._replace(parents=parents)
+    return network.with_parts(variables, network.utilities)
+
+
+class Twin(NamedTuple):
+    network: Network
+    as_seen: dict[str, str]  # the name of each variable's copy
+    assumes: list[str]
+
+
+def twin(
+    network: Network,
+    supposed: Collection[int],
+    forced: Collection[int],
+    seen: Iterable[int],
+    asked: Iterable[int],
+) -> Twin:
+    """The twin network of Balke and Pearl (1994).
+
+    The variables stand for the world that is `supposed`. Those that this could change, and that
+    bear on what was `seen`, get a copy for the actual world. The `forced` ones are set in both.
+    """
+    cut = {*forced, *network.decisions}
+    parents = [() if n in cut else network.parents_of(n) for n in range(len(network.variables))]
+    copied = sorted(ancestors(children_of(parents), supposed) & ancestors(parents, seen))
+    in_both = ancestors(parents, asked, supposed).difference(supposed)
+    builder = _Builder(network, copied)
+    for node in copied:
+        builder.copy(node, node in in_both)
+    clause = f"that each state of {listing(builder.several)} acts by a noise of its own"
+    whole = network.with_parts(builder.variables, network.utilities)
+    return Twin(whole, builder.as_seen, [clause] * bool(builder.several))
+
+
+class _Builder:
+    def __init__(self, network: Network, copied: list[int]) -> None:
+        self._network, self.variables = network, list(network.variables)
+        self._taken = {part.name for part in network.parts}
+        names = [network.variables[node].name for node in copied]
+        self.as_seen = {name: self._fresh(f"{name} (as seen)") for name in names}
+        self.several: dict[str, None] = {}  # causes with several states that act by chance
+
+    def copy(self, node: int, is_in_both: bool) -> None:
+        variable, graph = self.variables[node], self._network.graph
+        names = {parent: self.as_seen.get(parent, parent) for parent in variable.parents}
+        copy = variable._replace(
+            name=self.as_seen[variable.name],
+            parents=tuple(names.values()),
+            rule=variable.rule and variable.rule.renamed(names),
+        )
+        tables = [graph.tables[link] for link in graph.links(node)]
+        if not is_in_both or all(np.count_nonzero(t) * t.shape[-1] == t.size for t in tables):
+            self.variables.append(copy)
+        elif variable.noisy_max:
+            self.variables[node], copy = self._sharing_noise(variable, copy, variable.noisy_max)
+            self.variables.append(copy)
+        else:
+            raise QueryError(
+                f"The network does not say what {variable.name} would have been under other "
+                f"parents, given what was seen. Give {variable.name} a noise parent, such as Luck, "
+                "that makes each of its rows certain. Or write it as a noisy-MAX."
+            )
+
+    def _sharing_noise(self, variable: Variable, copy: Variable, noisy: NoisyMax) -> list[Variable]:
+        """Each effect is a variable. A cause in the same state acts alike in both worlds."""
+        (name, states), same = variable[:2], np.eye(len(variable.states))
+        causes = dict(zip(variable.parents, noisy.effects))
+        others = {parent: its for parent, its in causes.items() if parent not in self.as_seen}
+        shared = noisy._replace(effects=tuple(others.values()))
+        rest = self._add(Variable(f"other causes of {name}", states, (*others,), None, shared))
+        supposed, actual = [rest], [rest]
+        for parent, rows in [pair for pair in causes.items() if pair[0] not in others]:
+            title, before = f"effect of {parent} on {name}", self.as_seen[parent]
+            actual.append(self._add(Variable(f"{title} (as seen)", states, (before,), rows)))
+            is_same = np.eye(len(rows), dtype=bool)[:, :, None, None]
+            table = np.where(is_same, same, rows[:, None, None])
+            supposed.append(self._add(Variable(title, states, (parent, before, actual[-1]), table)))
+            if np.count_nonzero(rows.max(1) < 1) > 1:
+                self.several[parent] = None
+        strongest = NoisyMax(noisy.absent, (same,) * len(actual), same[noisy.absent])
+        return [
+            its._replace(parents=tuple(parents), noisy_max=strongest)
+            for its, parents in ((variable, supposed), (copy, actual))
+        ]
+
+    def _add(self, variable: Variable) -> str:
+        self.variables.append(variable._replace(name=self._fresh(variable.name)))
+        return self.variables[-1].name
+
+    def _fresh(self, name: str) -> str:
+        while name in self._taken:
+            name += "'"
+        self._taken.add(name)
+        return name

@@ -1,0 +1,140 @@
+"""What each finding does to an answer, and answers under several scenarios."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from math import exp
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+
+from bnq.query.answers import Answer, Assignments, Expectation, JointTable, Marginals, Probability
+from bnq.render.numbers import probability
+from bnq.render.sheets import findings_text
+from bnq.render.terminal.answers import provenance
+from bnq.render.terminal.console import Column, assuming, centred_bar, print_heading, print_table
+from bnq.render.terminal.prose import amount
+from bnq.text import printable
+
+if TYPE_CHECKING:
+    from bnq.analysis.why import Reasons
+
+# By variable and state: a text, and its number if it has one.
+Cells = dict[tuple[str, str], tuple[str, float | None]]
+_CONFLICT = 0.1  # less is not worth a sentence
+
+
+def print_reasons(console: Console, result: Reasons, source: str) -> None:
+    shown = amount if result.is_mean else probability
+    held = f" but {', '.join(result.held)}" * bool(result.held)
+    details = f"{shown(result.prior)} with no findings{held}", *assuming(result.assumes), source
+    print_heading(console, f"{result.query} = {shown(result.value)}", *details)
+    console.print()
+    if not result.findings:
+        console.print("There are no findings to weigh. Add some after the bar.")
+        return
+    pushes = [result.value - finding.without for finding in result.findings]
+    most = max(map(abs, pushes)) or 1
+    rows = [
+        [name, shown(without), shown(alone), probability(expected), _change(push), chart]
+        for (name, without, alone, expected), push in zip(result.findings, pushes)
+        for chart in [centred_bar(console, max(-push, 0) / most, max(push, 0) / most)]
+    ]
+    numbers = [Column(title, "number") for title in ("Without", "Alone", "Expected", "Push")]
+    sides = "    lowers raises" if result.is_mean else "   against for"
+    print_table(console, [Column("Finding", "name"), *numbers, Column(sides, "chart")], rows)
+    legend = (
+        "Without: if it is dropped. Alone: with it only. Expected: its chance, given the others."
+    )
+    console.print(f"\n{legend}", style="dim")
+    for sentence in remarks(result):
+        console.print(printable(sentence))
+
+
+def remarks(result: Reasons) -> list[str]:
+    times = amount(exp(min(result.conflict, 700)), 2)
+    conflict = f"The findings conflict: together they are {times} times rarer than if unrelated."
+    return [conflict] * (result.conflict > _CONFLICT) + [
+        f"{its.finding} is a surprise: given the others, its chance is {probability(its.expected)}."
+        for its in result.findings
+        if its.finding in result.surprises
+    ]
+
+
+def print_scenarios(
+    console: Console, query: str, answers: Mapping[str, Answer], source: str
+) -> None:
+    """A column for each scenario, and after each but the first, its difference from that."""
+    facts = [[provenance(answer), *assuming(answer.assumes)] for answer in answers.values()]
+    print_heading(console, query, *dict.fromkeys(fact for its in facts for fact in its), source)
+    console.print()
+    first, *others = tables = list(map(_cells, answers.values()))
+    keys = dict.fromkeys(key for table in tables for key in table)
+    for table, answer in zip(tables, answers.values()):
+        table |= _given_cells(answer, keys) | table
+    columns, rows, last = [Column("Variable", "name"), Column("State")], [], None
+    for number, scenario in enumerate(answers):
+        columns.append(Column(scenario or "(as it is)", "wrapped number"))
+        columns += [Column("Change", "number")] * bool(number)
+    for key in sorted(keys, key=lambda key: key[0] == "(probability)"):
+        text, base = first.get(key, ("", None))
+        rows.append([key[0] * (key[0] != last), key[1], text])
+        for text, value in [table.get(key, ("", None)) for table in others]:
+            if value is None or base is None:
+                rows[-1] += [text, "differs" * (base is value and text != rows[-1][2])]
+            else:
+                rows[-1] += [
+                    text,
+                    _change(value - base if abs(value - base) > 1e-13 * abs(base) else 0),
+                ]
+        last = key[0]
+    used = [n for n in range(len(columns)) if n > 1 or any(row[n] for row in rows)]
+    print_table(console, [columns[n] for n in used], [[row[n] for n in used] for row in rows])
+
+
+def _given_cells(answer: Answer, keys: Iterable[tuple[str, str]]) -> Cells:
+    """For the variables that this scenario gives, and another asks about."""
+    terms = [t for t in answer.findings if t.operator in ("=", "do", "had") and not t.about]
+    given = {term.variable: term.states[0] for term in terms}
+    return {
+        (name, state): (given[name], None) if answer.kind == "assignments" else (f"{p:.0f}", p)
+        for name, state in keys
+        if name in given
+        for p in [float(state == given[name])]
+    }
+
+
+def _cells(answer: Answer) -> Cells:
+
+    def cell(p: float | None, stderr: float | None = None) -> tuple[str, float | None]:
+        text = "undefined" if p is None else probability(p)
+        return text + (f" ± {stderr:.2g}" if stderr else ""), p
+
+    if isinstance(answer, Probability):
+        return {("", ""): cell(answer.p, answer.stderr)}
+    if isinstance(answer, Expectation):
+        mean = amount(answer.mean, 6) + (f" ± {answer.stderr:.2g}" if answer.stderr else "")
+        return {
+            ("", "mean"): (mean, answer.mean),
+            ("", "std. deviation"): (amount(answer.sd, 6), answer.sd),
+        }
+    if isinstance(answer, JointTable):
+        return {("", findings_text(states)): cell(p, error) for states, p, error in answer.rows}
+    if isinstance(answer, Assignments):
+        found: Cells = {}
+        for rank, (states, p, _) in enumerate(answer.assignments, 1):
+            label = f"rank {rank}" * (len(answer.assignments) > 1)
+            found |= {(name, label): (state, None) for name, state in states.items()}
+            found["(probability)", label] = cell(p)
+        return found
+    assert isinstance(answer, Marginals)
+    return {
+        (name, state): cell(p, answer.stderr[name][state] if answer.stderr else None)
+        for name, posterior in answer.marginals.items()
+        for state, p in posterior.items()
+    }
+
+
+def _change(difference: float) -> str:
+    size = probability(abs(difference)) if abs(difference) < 0.5 else amount(abs(difference))
+    return "-" * (difference < 0) + "+" * (difference > 0) + size
