@@ -1,11 +1,15 @@
 PYTHON ?= python3
+NETWORK ?= asia
 BIN := .venv/bin
-BENCHMARKS := exact reading sampling calibration cases reasoning kernel formulas tracking structure prediction everything
+BENCHMARKS := exact reading sampling calibration cases reasoning kernel formulas tracking structure prediction explorer everything
 
-.PHONY: demo test lint docs bench compiled
+.PHONY: demo explore test lint lint-page docs bench compiled
 
 demo: .venv/.installed compiled
 	$(BIN)/bnq query food_web.yaml "P(A|H=h)"
+
+explore: .venv/.installed-explore compiled
+	$(BIN)/bnq explore $(NETWORK)
 
 test: .venv/.installed-test compiled
 	$(BIN)/pytest
@@ -14,6 +18,9 @@ lint: .venv/.installed-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict bnq
+
+lint-page:
+	npx --yes @biomejs/biome@2.2.4 ci --error-on-warnings
 
 docs: .venv/.installed-test
 	$(BIN)/python -m tests.command_reference > docs/commands.md

@@ -24,6 +24,7 @@ LAYERS = [
     "learning",
     "engine",
     "render",
+    "explorer",
     "cli",
     "__init__ __main__",
 ]

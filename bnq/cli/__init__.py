@@ -14,6 +14,7 @@ from bnq.errors import BnqError, BnqWarning, BudgetError, FileError, suggestion
 
 _MODULES = {
     "query": "query",
+    "explore": "explore",
     "sample": "sample",
     "cases": "score track",
     "learning": "learn fit validate",

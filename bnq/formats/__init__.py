@@ -43,7 +43,7 @@ _SUFFIXES = {"yml": "yaml", "xml": "xmlbif", "bifxml": "xmlbif"}
 
 def load(source: Source, *, encoding: str | None = None) -> Network:
     """Read a network from a path (gzip too), from "-" for stdin, or by its bundled name."""
-    return accept(*_read(source, encoding))
+    return accept(*read_file(source, encoding))
 
 
 def loads(text: str | bytes, *, name: str = "<text>", encoding: str | None = None) -> Network:
@@ -64,12 +64,12 @@ def load_structure(
 
     `states_for` takes the name of a variable that has no states, and gives a variable that has.
     """
-    return accept(*_read(source, encoding, True, states_for))
+    return accept(*read_file(source, encoding, True, states_for))
 
 
 def check(source: Source, *, encoding: str | None = None) -> list[Problem]:
     """Every problem in a network's file. It is usable if they are all warnings."""
-    return _read(source, encoding)[1]
+    return read_file(source, encoding)[1]
 
 
 def load_evidence(path: Source, network: Network, *, encoding: str | None = None) -> list[Term]:
@@ -123,7 +123,7 @@ def examples() -> list[Example]:
     return [Example(name, load(paths[name]).description, query) for name, query in QUERIES.items()]
 
 
-def _read(
+def read_file(
     source: Source,
     encoding: str | None,
     structure_only: bool = False,

@@ -15,6 +15,7 @@ from bnq.errors import BnqError
 from bnq.model.network import Network
 from bnq.query.answers import Answer
 from bnq.render import sheets
+from bnq.render.html import block_html, framed
 from bnq.render.pictures.drawing import draw
 from bnq.render.terminal import advice, answers, learning, structure, what_if
 from bnq.render.terminal.console import AS_IT_IS, Page
@@ -52,9 +53,9 @@ def as_html(result: Any) -> str:
         with suppress(BnqError):  # without Graphviz, a table will do
             picture = str(draw(result, format="svg"))
             style = '<svg style="max-width:100%;height:auto" '
-            return Page.framed(style + picture.partition("<svg ")[2])
+            return framed(style + picture.partition("<svg ")[2])
     _print(page := Page(), result)
-    return page.html()
+    return framed("".join(map(block_html, page.blocks())))
 
 
 def as_frame(result: Any) -> Any:

@@ -91,6 +91,7 @@ class Deadline:
         self.seconds = math.inf if seconds is None else seconds
         self._start = time.monotonic() - spent
         outer = _DEADLINE.get()
+        self._cancelled: list[bool] = outer._cancelled if outer else []
         if outer is not None and outer._start + outer.seconds < self._start + self.seconds:
             self.seconds, self._start = outer.seconds, outer._start
 
@@ -115,7 +116,11 @@ class Deadline:
         return time.monotonic() - self._start
 
     def remaining(self) -> float:
-        return self.seconds - self.spent()
+        return -1 if self._cancelled else self.seconds - self.spent()
+
+    def cancel(self) -> None:
+        """From any thread, end this deadline and all that it holds or is held by."""
+        self._cancelled.append(True)
 
     def check(self) -> None:
         if self.remaining() < 0:

@@ -17,6 +17,7 @@ from bnq.query.assumptions import assumed, with_assumptions
 from bnq.query.reading import Query, require_one_number, require_one_world
 
 _BYTES_PER_PARAMETER = 1000
+_IMPOSSIBLE = 1e-11  # a smaller share is lost in rounding
 _ALWAYS_LISTED = 10_000  # take less memory than the interpreter does
 
 
@@ -99,7 +100,8 @@ def _bounds(p: float, slopes: Floats, growth: Floats, moves: Floats) -> Floats:
 
     So it is monotonic, and follows from its slope and from that of ln P(evidence).
     """
-    ends = p + moves * slopes / np.maximum(1 + moves * growth, ROUNDING)
+    left = 1 + moves * growth  # of P(evidence); if all of it can go, the answer is constant
+    ends = p + moves * slopes / np.where(left > _IMPOSSIBLE, left, np.inf)
     return np.sort(ends.clip(0, 1), 0)
 
 

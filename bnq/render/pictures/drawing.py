@@ -76,20 +76,25 @@ def _laid_out(dot: str, format: str, nodes: int, arrows: list[Arrow]) -> bytes:
             f"{format.upper()} needs Graphviz. In your clone of bnq, run: pip install '.[draw]'. "
             "DOT and Mermaid need nothing more."
         ) from None
-    parts, span = nodes + len(arrows), _span(nodes, arrows)
-    if parts > _MOST_PARTS or span > _MOST_SPAN:
-        raise BudgetError(
-            f"The picture has {parts:,} nodes and arrows, and the arrows span {span:,} rows. "
-            f"{format.upper()} allows {_MOST_PARTS:,} and {_MOST_SPAN:,}. "
-            "Write DOT, and lay that out with Graphviz's sfdp."
-        )
+    effort = layout_effort(nodes, arrows)
     graph = AGraph(string=dot)
-    if span > _CAREFUL_SPAN:
-        graph.graph_attr.update(nslimit=1, mclimit=0.1)
+    graph.graph_attr.update(effort)
     if format == "png":
         graph.graph_attr.update(dpi=_PNG_DPI, size=_MOST_PIXELS / _PNG_DPI)
     content: bytes = graph.draw(format=format, prog=graph.graph_attr.get("layout") or "dot")
     return content
+
+
+def layout_effort(nodes: int, arrows: list[Arrow]) -> dict[str, float]:
+    """Graphviz's settings for a graph of this size, if it is not too large."""
+    parts, span = nodes + len(arrows), _span(nodes, arrows)
+    if parts > _MOST_PARTS or span > _MOST_SPAN:
+        raise BudgetError(
+            f"The picture has {parts:,} nodes and arrows, and the arrows span {span:,} rows. "
+            f"A layout allows {_MOST_PARTS:,} and {_MOST_SPAN:,}. "
+            "Write DOT, and lay that out with Graphviz's sfdp."
+        )
+    return {"nslimit": 1, "mclimit": 0.1} if span > _CAREFUL_SPAN else {}
 
 
 def _span(nodes: int, arrows: list[Arrow]) -> int:

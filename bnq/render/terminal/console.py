@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from html import escape
 from io import StringIO
 from typing import IO, Any, NamedTuple, NoReturn
 
@@ -19,12 +18,6 @@ BAR_WIDTH = 20
 AS_IT_IS: Any = dict.fromkeys(("markup", "emoji", "highlight", "force_jupyter"), False)
 _EIGHTHS = " ▏▎▍▌▋▊▉"
 _LONG_TABLE, _LONG_PAGE = 150, 300
-_CELL_STYLES = {
-    "text": "text-align:left",
-    "name": "text-align:left;font-weight:bold",
-    "number": "text-align:right",
-    "bar": "text-align:left;white-space:pre;font-family:monospace;color:#3b76af",
-}
 
 
 class _Console(Console):
@@ -33,39 +26,23 @@ class _Console(Console):
 
 
 class Page(Console):
-    """A console that gathers HTML, in which each table is a real one."""
+    """A console that gathers headings, tables and text as plain data, for a notebook or a browser.
+
+    A bar's cell holds its share, and a chart's its two shares.
+    """
 
     def __init__(self) -> None:
-        self._text, self._parts = StringIO(), list[str]()
-        super().__init__(file=self._text, width=110, color_system=None, **AS_IT_IS)
+        self._text, self._blocks = StringIO(), list[dict[str, Any]]()
+        super().__init__(file=self._text, width=10_000, color_system=None, **AS_IT_IS)
 
-    @staticmethod
-    def framed(content: str) -> str:
-        """The classes keep a notebook from reading formulas into names that hold a $."""
-        return f'<div class="bnq tex2jax_ignore mathjax_ignore">{content}</div>'
+    def add(self, kind: str, **fields: Any) -> None:
+        self.blocks().append({"kind": kind, **fields})
 
-    def add(self, markup: str) -> None:
+    def blocks(self) -> list[dict[str, Any]]:
         if text := self._text.getvalue().strip("\n"):
-            self._parts.append(f'<pre style="white-space:pre-wrap">{escape(text)}</pre>')
+            self._blocks.append({"kind": "text", "text": text})
         self._text.truncate(self._text.seek(0))
-        self._parts.append(markup)
-
-    def add_table(self, columns: Sequence[Column], rows: list[list[str]]) -> None:
-        styles = [
-            _CELL_STYLES[column.kind.split()[-1].replace("chart", "bar")] for column in columns
-        ]
-        lines = [
-            "".join(f'<{tag} style="{s}">{escape(cell)}</{tag}>' for s, cell in zip(styles, row))
-            for tag, row in zip(["th", *["td"] * _LONG_PAGE], rows)
-        ]
-        head, *body = [f"<tr>{line}</tr>" for line in lines]
-        self.add(f"<table><thead>{head}</thead><tbody>{''.join(body)}</tbody></table>")
-        if len(rows) > len(lines):
-            self.print(f"... and {len(rows) - len(lines):,} more rows, which to_pandas() has")
-
-    def html(self) -> str:
-        self.add("")
-        return self.framed("".join(self._parts))
+        return self._blocks
 
 
 def console_on(stream: IO[str] | None, stderr: bool = False) -> Console:
@@ -89,8 +66,9 @@ _STYLES = {"name": "bold", "bar": "cyan", "chart": "cyan"}
 def print_heading(console: Console, title: str, *details: str) -> None:
     """A bold title, above a dim line that holds the details that are not empty."""
     if isinstance(console, Page):
-        below = escape(printable("; ".join(filter(None, details))))
-        console.add(f"<p><b>{escape(printable(title))}</b><br/><small>{below}</small></p>")
+        console.add(
+            "heading", title=printable(title), details=printable("; ".join(filter(None, details)))
+        )
         return
     console.print(printable(title), style="bold")
     if any(details):
@@ -109,7 +87,11 @@ def print_table(console: Console, columns: Sequence[Column], rows: Sequence[Sequ
     widths = [max(map(cell_len, column)) for column in zip(titles, *cells)]
     spare = console.width - sum(widths) - 2 * (len(columns) - 1)
     if isinstance(console, Page):
-        console.add_table(columns, [titles, *cells])
+        kinds, more = (
+            [column.kind.split()[-1] for column in columns],
+            max(len(rows) - _LONG_PAGE, 0),
+        )
+        console.add("table", titles=titles, kinds=kinds, rows=cells[:_LONG_PAGE], more=more)
     elif columns[-1].kind == "bar" and spare < 0:
         print_table(console, columns[:-1], [row[:-1] for row in rows])
     elif len(rows) > _LONG_TABLE or 8 * len(columns) > console.width > console.width + spare:
@@ -158,6 +140,8 @@ def wrapped_message(lines: list[str], label_length: int, colour: str) -> None:
 
 
 def bar(console: Console, share: float) -> str:
+    if isinstance(console, Page):
+        return f"{share:.4f}"
     if console.options.ascii_only:
         return "#" * round(share * BAR_WIDTH)
     whole, part = divmod(round(share * BAR_WIDTH * 8), 8)
@@ -166,6 +150,8 @@ def bar(console: Console, share: float) -> str:
 
 def centred_bar(console: Console, left: float, right: float) -> str:
     """Bars to each side of a line, as shares of half the width. Anything above 0 shows."""
+    if isinstance(console, Page):
+        return f"{left:.4f} {right:.4f}"
     block, line = "#|" if console.options.ascii_only else "█│"
     half = BAR_WIDTH // 2
     sides = [block * round(share * half) or "." * (share > 0) for share in (left, right)]

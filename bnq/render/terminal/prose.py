@@ -7,6 +7,7 @@ from rich.console import Console
 from rich.text import Text
 
 from bnq.errors import listing
+from bnq.render.terminal.console import Column, Page, print_table
 from bnq.text import printable
 
 _EXACT_DIGITS = 12
@@ -43,6 +44,9 @@ def aligned(rows: list[list[str]]) -> list[str]:
 
 def print_labelled(console: Console, lines: Sequence[tuple[str, str]], style: str = "") -> None:
     """Texts that wrap beside their dim labels."""
+    if isinstance(console, Page):
+        print_table(console, [Column("", "name"), Column("")], lines)
+        return
     indent = max([len(label) for label, _ in lines], default=0) + 2
     for label, text in lines:
         for part in Text(printable(text), style).wrap(console, max(console.width - indent, 10)):

@@ -136,5 +136,5 @@ def _cells(answer: Answer) -> Cells:
 
 
 def _change(difference: float) -> str:
-    size = probability(abs(difference)) if abs(difference) < 0.5 else amount(abs(difference))
+    size = probability(abs(difference)) if abs(difference) < 1 else amount(abs(difference))
     return "-" * (difference < 0) + "+" * (difference > 0) + size

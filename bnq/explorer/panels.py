@@ -1,0 +1,86 @@
+"""The side panel's pages. They are the terminal's own tables, as plain data."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from bnq.analysis.structure import show
+from bnq.explorer.board import Board, Findings
+from bnq.query.notation import Term
+from bnq.render.terminal import advice, answers, structure, what_if
+from bnq.render.terminal.console import Page
+from bnq.text import quote_variable
+
+_RANKED = 12
+
+
+class Panel:
+    """Each method prints a page, and returns the words of the command that does the same."""
+
+    def __init__(
+        self, board: Board, findings: Findings, pinned: Findings | None, subject: str, step: int
+    ) -> None:
+        """The `subject` is a card's name, or a query."""
+        self.page, self._board, self._subject = Page(), board, subject
+        self._findings, self._pinned = findings, pinned
+        self._part: Any = next((p for p in board.network.parts if p.name == subject), None)
+        self._name = board.name_at(self._part, step) if self._part else subject
+
+    def belief(self) -> list[str]:
+        is_variable = hasattr(self._part, "states")
+        self._subject = f"{'P' if is_variable else 'E'}({quote_variable(self._name)})"
+        return self.query()
+
+    def query(self) -> list[str]:
+        board, text = self._board, self._subject
+        is_decided = bool(board.network.decisions) and board.beliefs(self._findings).is_decided
+
+        def answer(findings: Findings) -> Any:
+            ask = board.beliefs(findings).ask if is_decided else None
+            return ask(text) if ask else board.engine.query(text, findings)
+
+        source = "if the best strategy is followed" * is_decided
+        if self._pinned is None:
+            answers.print_answer(self.page, answer(self._findings), source)
+        else:
+            both = {"pinned": answer(self._pinned), "now": answer(self._findings)}
+            what_if.print_scenarios(self.page, text, both, source)
+        return ["decide", "--ask", text] if is_decided else ["query", text]
+
+    def table(self) -> list[str]:
+        structure.print_details(self.page, show(self._board.network, [self._subject]), "")
+        return ["show", self._subject]
+
+    def why(self) -> list[str]:
+        """About the mean, or else about the state that has risen most."""
+        now, name = self._board.beliefs(self._findings), self._name
+        text = f"E({quote_variable(name)})"
+        if hasattr(self._part, "states") and name not in now.answer.moments:
+            after = (
+                now.answer.marginals.get(name)
+                or now.ask(f"P({quote_variable(name)})").to_dict()["marginals"][name]
+            )
+            before = self._board.beliefs(()).answer.marginals.get(name, {})
+            state = max(after, key=lambda state: after[state] - before.get(state, 0))
+            text = f"P({Term(name, '=', (state,))})"
+        result = now.engine.why(text, self._findings)._replace(query=text)
+        what_if.print_reasons(self.page, result, "with the present strategy held" * now.is_decided)
+        return [] if now.is_decided else ["why", text]
+
+    def rank(self) -> list[str]:
+        now = self._board.beliefs(self._findings)
+        result = now.engine.rank(self._name, self._findings)
+        result = result._replace(ranking=result.ranking[:_RANKED], given=[])
+        advice.print_ranking(self.page, result, "with the present strategy held" * now.is_decided)
+        return [] if now.is_decided else ["rank", self._name]
+
+    def decide(self) -> list[str]:
+        advice.print_strategy(self.page, self._board.engine.decide(self._findings), "", True)
+        return ["decide"]
+
+
+PAGES: dict[str, Callable[[Panel], list[str]]] = {
+    page.__name__: page
+    for page in (Panel.belief, Panel.query, Panel.table, Panel.why, Panel.rank, Panel.decide)
+}

@@ -1,0 +1,123 @@
+"""The server's guards, and the numbers that it gives."""
+
+import json
+import shlex
+import signal
+import sys
+import time
+from http.client import HTTPConnection
+from urllib.parse import urlsplit
+
+import numpy as np
+import pytest
+
+import bnq
+from bnq.errors import as_argument
+from bnq.explorer.api import Api
+from bnq.explorer.panels import PAGES
+from bnq.runtime.budget import Deadline, check_time
+from tests.explorer.helpers import explorer
+from tests.generators import grid, network_from_parents
+
+pytestmark = pytest.mark.filterwarnings("ignore::bnq.BnqWarning")
+
+
+def api_for(source, **settings):
+    return Api(str(source), None, {"steps": None} | settings, as_argument)
+
+
+def sent(address, path="/api/bars", body="{}", token=None, **headers):
+    parts = urlsplit(address)
+    connection = HTTPConnection(parts.netloc, timeout=20)
+    query = parts.query if token is None else f"token={token}"
+    connection.request("POST" if body else "GET", f"{path}?{query}", body, headers)
+    return connection
+
+
+def test_the_guards():
+    with explorer("asia") as (run, address):
+        assert address.startswith("http://127.0.0.1:")
+        for status, request in [
+            (200, {}),
+            (403, {"token": ""}),
+            (403, {"token": "%C3%A9", "path": "/", "body": None}),
+            (403, {"Host": "other.example"}),
+            (403, {"Origin": "http://other.example"}),
+            (404, {"path": "/page/../api.py", "body": None}),
+            (404, {"path": "/api/answer"}),
+            (413, {"body": " " * 270_000}),
+            (400, {"body": "[" * 100_000}),
+            (400, {"body": "7"}),
+            (200, {"body": '{"findings": [7], "step": -1}'}),
+        ]:
+            response = sent(address, **request).getresponse()
+            assert response.status == status, request
+            assert "default-src 'none'" in response.headers["content-security-policy"]
+        with explorer("asia", "--port", str(urlsplit(address).port)) as (second, _):
+            assert "Try another --port" in second.stderr.read()
+        run.send_signal(signal.SIGINT)
+        assert (run.wait(5), "Traceback" in run.stderr.read()) == (130, False)
+
+
+def test_slow_work_holds_up_neither_other_requests_nor_ctrl_c(tmp_path):
+    bnq.save(grid(24), tmp_path / "n.yaml")
+    with explorer(tmp_path / "n.yaml", "--memory", "200MB") as (run, address):
+        slow = sent(address)
+        time.sleep(0.2)
+        assert json.load(sent(address, "/api/file").getresponse())["name"] == "n.yaml"
+        run.send_signal(signal.SIGINT)
+        assert run.wait(5) == 130
+        slow.close()
+
+
+def test_a_cancelled_deadline_ends_the_work_within_it():
+    with Deadline(9) as outer, Deadline(5), pytest.raises(bnq.BudgetError):
+        outer.cancel()
+        check_time()
+
+
+def test_budgets_hold(tmp_path):
+    bnq.save(grid(24), tmp_path / "n.yaml")
+    assert "`timeout`" in api_for(tmp_path / "n.yaml", timeout=0.01).answer("bars", {})["error"]
+
+
+def test_without_the_extra(bnq_cli, monkeypatch):
+    monkeypatch.delitem(sys.modules, "bnq.explorer.server", raising=False)
+    monkeypatch.setitem(sys.modules, "uvicorn", None)
+    assert "pip install '.[explore]'" in bnq_cli("explore", "asia").stderr
+
+
+@pytest.mark.parametrize("name", [example.name for example in bnq.examples()])
+def test_every_page_of_every_example_and_its_command(name, bnq_cli):
+    api = api_for(name)
+    cards = api.answer("drawing", {})["cards"]
+    number, card = next((n, its) for n, its in enumerate(cards) if its["kind"] == "chance")
+    chances = api.answer("bars", {})["chances"][number]
+    decided = [its["lines"][0]["is"] for its in cards if its["kind"] == "decision"]
+    view = {"findings": [*decided, card["lines"][np.argmax(chances)]["is"]], "pinned": []}
+    replies = [api.answer("bars", view | {"best": True})]
+    assert (max(replies[0]["chances"][number]), replies[0]["priors"][number]) == (1, chances)
+    other = [its for its in cards if its["kind"] == "chance"][-1]
+    for kind in [kind for kind in PAGES if kind not in ("query", "decide")]:
+        view = {"findings": [], "kind": kind, "subject": other["name"]}
+        replies.append(api.answer("page", view))
+    for reply in replies:
+        assert not reply["command"] or bnq_cli(*shlex.split(reply["command"])[1:]).exit_code == 0
+
+
+def overlaps(cards):
+    boxes = np.array([card["box"] for card in cards])
+    gaps = abs(boxes[:, None, :2] - boxes[:, :2]) - (boxes[:, None, 2:] + boxes[:, 2:]) / 2
+    return (gaps.max(2) < 0).sum() - len(cards)
+
+
+def test_layouts(tmp_path):
+    wide = network_from_parents([[]] + [[0]] * 120, size=30)
+    placed = wide.replace(
+        variables=[v._replace(position=(90 * n, 0)) for n, v in enumerate(wide.variables)]
+    )
+    for network, rows in ((wide, range(4, 30)), (placed, [1])):
+        bnq.save(network, tmp_path / "n.yaml")
+        cards = api_for(tmp_path / "n.yaml").answer("drawing", {})["cards"]
+        assert overlaps(cards) == 0
+        assert len({card["box"][1] for card in cards}) in rows
