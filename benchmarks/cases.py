@@ -6,6 +6,7 @@ import sys
 import time
 import warnings
 from functools import partial
+from itertools import product
 
 import numpy as np
 import pyagrum
@@ -18,6 +19,7 @@ from benchmarks.harness import (
     best_time,
     bif_path,
     command_line,
+    draw_evidence,
     standard,
     to_pyagrum,
 )
@@ -27,6 +29,7 @@ from bnq.exact.batch.row_plan import plan_rows
 NETWORKS = ("alarm", "hepar2", "win95pts", "andes", "pathfinder", "pigs")
 EMPTY = 0.2
 ROWS = 100_000
+SCORED = ("all", ROWS), ("60% of the leaves", 2000), ("60% of the leaves", 50_000)
 
 
 def draw_cases(network, rows, rng, empty=EMPTY):
@@ -50,7 +53,7 @@ def pyagrum_loop(network, cases, target, seconds=0.5):
     """Seconds for a row, and the first rows' results: the posterior and the likelihood."""
     inference = pyagrum.LazyPropagation(to_pyagrum(network))
     inference.addTarget(target)
-    rows = cases.drop_columns(target)[:2000].to_pylist()
+    rows = cases.select([name for name in cases.column_names if name != target])[:2000].to_pylist()
     rows = [{name: state for name, state in row.items() if state} for row in rows]
     results, start = [], time.perf_counter()
     for row in rows:
@@ -73,20 +76,19 @@ def cold_fit(cases, network, **options):
 
 
 def score(names, rng):
-    table = Ratios(f"Engine.score from cold, {ROWS:,} rows, one target", "pyAgrum loop, pro rata")
-    for name in names:
+    table = Ratios("Engine.score from cold, one target", "pyAgrum loop, pro rata")
+    for name, (columns, rows) in product(names, SCORED):
         network = standard(name)
-        cases, target = (
-            draw_cases(network, ROWS, rng),
-            rng.choice([v.name for v in network.variables]),
-        )
+        kept = list(network) if columns == "all" else list(draw_evidence(network, rng, 0.6))
+        target = str(rng.choice([its for its in network if its not in kept or columns == "all"]))
+        cases = draw_cases(network, rows, rng).select([its for its in kept if its != target])
         ours, scored = best_time(partial(cold_score, network, cases, target))
         theirs, expected = pyagrum_loop(network, cases, target)
         found = [scored[f"P({target}={state})"] for state in network[target].states]
         logs = scored["log_evidence"].to_numpy()[: len(expected)]
         np.testing.assert_allclose(logs, np.log(expected[:, -1]), atol=1e-6)
         np.testing.assert_allclose(np.array(found).T[: len(expected)], expected[:, :-1], atol=1e-6)
-        table.add(f"{name}, {ROWS / ours:,.0f} rows/s", ours, theirs * ROWS)
+        table.add(f"{name}, {columns}, {rows:,} rows", ours, theirs * rows)
     table.close()
 
 

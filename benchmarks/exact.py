@@ -8,7 +8,7 @@ import subprocess
 import sys
 import time
 import warnings
-from itertools import cycle
+from itertools import cycle, product
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -28,7 +28,8 @@ from benchmarks.harness import (
     to_pyagrum,
 )
 
-PEER_SECONDS = 60
+SHARES = (0.2, 1)  # of the leaves, as evidence
+PEER_SECONDS = 30
 TOO_SLOW = f"over {PEER_SECONDS} s"
 PEER_MEMORY = 12 << 30
 BNQ = Path(sys.executable).with_name("bnq")
@@ -88,9 +89,9 @@ def pyagrum_posteriors(name, targets, cases, kept_engine):
 
 def compare_posteriors(options, work, every=False, kept_engine=False):
     table = Ratios(work, "pyAgrum")
-    for name in options.networks:
+    for name, share in product(options.networks, SHARES):
         network = standard(name)
-        cases = [draw_evidence(network, options.rng)]
+        cases = [draw_evidence(network, options.rng, share)]
         targets = [v.name for v in network.variables if v.name not in cases[0]]
         if not every:
             targets = [str(options.rng.choice(targets))]
@@ -101,7 +102,7 @@ def compare_posteriors(options, work, every=False, kept_engine=False):
         theirs, posteriors = apart(pyagrum_posteriors, name, targets, cases, kept_engine)
         for target, posterior in zip(targets, posteriors or ()):
             assert np.allclose(list(answer[target].values()), posterior, atol=1e-7), (name, target)
-        table.add(name, ours, theirs)
+        table.add(f"{name}, {share:.0%}", ours, theirs)
     table.close()
 
 
@@ -139,9 +140,9 @@ def toulbar2_mpe(path, states):
 def compare_mpe(options):
     """Both read a file: toulbar2 reads UAI, and bnq reads the same file."""
     table, stopped = Ratios("MPE, reading included", "toulbar2"), []
-    for name in options.networks:
+    for name, share in product(options.networks, SHARES):
         network, path = standard(name), str(SCRATCH / f"{name}.uai")
-        drawn = draw_evidence(network, options.rng)
+        drawn = draw_evidence(network, options.rng, share)
         states = {network.node(v): network[v].states.index(state) for v, state in drawn.items()}
         with warnings.catch_warnings(action="ignore", category=bnq.BnqWarning):
             bnq.save(network, path)
@@ -153,7 +154,7 @@ def compare_mpe(options):
             assert abs(answer.assignments[0].log_joint - value) < 1e-4, name
         if theirs == TOO_SLOW:
             stopped.append(PEER_SECONDS / ours)
-        table.add(name, ours, theirs)
+        table.add(f"{name}, {share:.0%}", ours, theirs)
     table.close()
     if stopped:
         mean = geometric_mean([*table.ratios.values(), *stopped])

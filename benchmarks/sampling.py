@@ -2,13 +2,13 @@
 
 import contextlib
 import logging
-import math
 import shutil
 import subprocess
 import sys
 import time
 import warnings
 from functools import cache
+from itertools import product
 
 import numpy as np
 
@@ -60,16 +60,16 @@ def bnlearn_seconds(name, work, runs=2):
     return float(subprocess.check_output(["Rscript", "-e", script], stderr=subprocess.DEVNULL))
 
 
-def rows_for(network):
-    """A million, or fewer where that would keep the peers busy for long."""
-    return min(1_000_000, 10 ** round(math.log10(4e7 / len(network.variables))) * 2)
+def short_and_long(name):
+    """Numbers of samples that make so many draws over all variables."""
+    return [draws // len(standard(name).variables) for draws in (4 * 10**6, 4 * 10**7)]
 
 
-def posterior_question(network, rng):
-    """A variable that has children, and evidence on a fifth of the leaves."""
+def posterior_question(network, rng, share=0.2):
+    """A variable that has children, and evidence on a share of the leaves."""
     children = children_of(network.graph.parents)
     inner = [v.name for v, below in zip(network.variables, children) if below]
-    return str(rng.choice(inner)), draw_evidence(network, rng)
+    return str(rng.choice(inner)), draw_evidence(network, rng, share)
 
 
 def prior(options):
@@ -79,8 +79,8 @@ def prior(options):
     if has_bnlearn():
         table = Ratios("Prior samples as a table", "bnlearn rbn")
         for name in options.networks:
-            n = rows_for(standard(name))
-            table.add(f"{name}, {n:,}", ours(name, n), bnlearn_seconds(name, f"rbn(bn, {n})"))
+            for n in short_and_long(name):
+                table.add(f"{name}, {n:,}", ours(name, n), bnlearn_seconds(name, f"rbn(bn, {n})"))
         table.close()
     for peer, sampler in (("pyAgrum", pyagrum_prior), ("pgmpy", pgmpy_prior)):
         table = Ratios("Prior samples as a table", peer)
@@ -124,17 +124,19 @@ def weighted_seconds(name, target, evidence, n):
 
 def weighting(options):
     questions = {
-        name: posterior_question(standard(name), options.rng)
-        for name in (*options.networks, *SLOW_PEER_NETWORKS)
+        name: posterior_question(standard(name), options.rng) for name in SLOW_PEER_NETWORKS
     }
     if has_bnlearn():
         table = Ratios("A posterior by likelihood weighting", "bnlearn cpdist")
-        for name in options.networks:
-            (target, evidence), n = questions[name], 1_000_000
+        for name, share in product(options.networks, (0.05, 0.5)):
+            target, evidence = posterior_question(standard(name), options.rng, share)
+            n = short_and_long(name)[1]
             listed = ", ".join(f'"{variable}"="{state}"' for variable, state in evidence.items())
             work = f'cpdist(bn, nodes="{target}", evidence=list({listed}), method="lw", n={n})'
             ours = weighted_seconds(name, target, evidence, n)
-            table.add(f"{name}, {n:,}", ours, bnlearn_seconds(name, work))
+            table.add(
+                f"{name}, {n:,}, {share:.0%} of the leaves", ours, bnlearn_seconds(name, work)
+            )
         table.close()
     for peer, sampler in (("pyAgrum", pyagrum_weighting), ("pgmpy", pgmpy_weighting)):
         table = Ratios("A posterior by likelihood weighting", peer)

@@ -71,7 +71,7 @@ class Api:
                 its for its in (*findings, *(pinned or ())) if _is_at_fault(board, its, error)
             ]
             return {"error": error.text(self._spell), "conflict": faulty}
-        text, is_decided = "MPE()" if is_best else "P(*)", board.beliefs(findings).is_decided
+        text, is_decided = "MPE()" if is_best else "P(*)", board.is_decided(findings, pinned)
         words = ["decide", "--ask", text] if is_decided else ["query", text]
         return found | {"command": self._command(board, words, findings, pinned)}
 

@@ -60,6 +60,11 @@ class Board:
         is_stepped = self.steps and not (part.static or part.terminal)
         return f"{part.name}@{min(step, self.steps - 1)}" if is_stepped else part.name
 
+    def is_decided(self, *cases: Findings | None) -> bool:
+        """Whether the best strategy makes some decision under any of these findings."""
+        known = [findings for findings in cases if findings is not None and self.network.decisions]
+        return any(self.beliefs(findings).is_decided for findings in known)
+
     def drawing(self, step: int) -> dict[str, Any]:
         """Each line of a card has the findings that a click on it can make."""
         cards = [

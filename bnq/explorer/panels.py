@@ -34,7 +34,7 @@ class Panel:
 
     def query(self) -> list[str]:
         board, text = self._board, self._subject
-        is_decided = bool(board.network.decisions) and board.beliefs(self._findings).is_decided
+        is_decided = board.is_decided(self._findings, self._pinned)
 
         def answer(findings: Findings) -> Any:
             ask = board.beliefs(findings).ask if is_decided else None
