@@ -63,7 +63,7 @@ def write_rows(
     if style.separator is not None:
         titles = [_spelt(name, style) for name in schema.names]
         header = (style.separator.join(titles) + "\n").encode()
-    step = max(512, _CELLS_AT_ONCE // len(schema))
+    step = max(1024, _CELLS_AT_ONCE // len(schema))
     for batch in batches:
         if batch.num_columns != len(style.before):
             style = _style(format, batch.schema.names, style.for_terminal)

@@ -20,6 +20,7 @@ from bnq.exact.kernel import einsum
 from bnq.exact.kernel.contraction import Contraction, Posteriors
 from bnq.exact.kernel.semirings import Scaled, shares
 from bnq.exact.planning.plan import UP, UP_AND_DOWN, UP_AND_SAMPLE, UP_AND_TRACEBACK
+from bnq.exact.planning.planner import is_light
 from bnq.exact.planning.shape import Shape
 from bnq.exact.problem import Problem, product_of
 from bnq.model.factors import Factor, Floats, Samples, States, index_of, index_type, indicator, log
@@ -27,6 +28,8 @@ from bnq.model.graph import components
 from bnq.runtime.budget import Budget
 
 _WORTH_SEARCHING = 1 << 20  # entries
+_FIRST_GAP, _MOST_GAPS = 0.05, 4
+_WORTH_TRYING = 10  # times the cost of finding the bound
 
 
 def total(problem: Problem, budget: Budget) -> Scaled:
@@ -79,6 +82,8 @@ def best(
         problem = _summed_to(problem, set(among), budget)
     if labels := problem.tiny_labels():
         found, origins = einsum.best(labels, problem.tables, top), None
+    elif bounded := _within_bounds(problem, budget, top):
+        return bounded
     else:
         job = Job(problem, UP_AND_TRACEBACK, budget)
         problem, origins, parts = (
@@ -158,6 +163,37 @@ def draw(problem: Problem, budget: Budget, count: int, rng: np.random.Generator)
     return samples if job.origins is None else job.origins.samples(samples, count)
 
 
+def _within_bounds(problem: Problem, budget: Budget, top: int) -> list[tuple[float, States]]:
+    """The best assignments, if ruling out poor entries leaves a cheap problem; or else none."""
+    shape, costs = problem.shape, UP_AND_TRACEBACK
+    if problem.spans is None or shape.order is not None or is_light(shape, costs, budget):
+        return []
+    from bnq.exact.maximising.diffusion import SECONDS_PER_ENTRY, SECONDS_PER_TABLE, Diffused
+    from bnq.exact.simplify import simplified
+
+    entries = sum(table.size for table in problem.tables)
+    seconds = entries * SECONDS_PER_ENTRY + len(problem.tables) * SECONDS_PER_TABLE
+    if (
+        2 * seconds > (whole := shape.quick_plan.arithmetic_seconds(costs))
+        or 400 * entries > budget.memory
+    ):
+        return []
+    if not (problem.mantissa and all(map(np.count_nonzero, problem.tables))):
+        return []
+    diffused, gap = Diffused(problem), _FIRST_GAP
+    for _ in range(_MOST_GAPS):
+        left, origins = simplified(diffused.within(gap))
+        plan = left.shape.quick_plan
+        is_cheap = plan.arithmetic_seconds(costs) < min(whole / 4, _WORTH_TRYING * seconds)
+        if not (is_cheap and plan.fits(costs, budget.memory)):
+            break
+        found = best(left, budget, top)
+        if len(found) == top and diffused.bound - found[-1][0] <= gap:
+            return [(value, origins.assignment(its) if origins else its) for value, its in found]
+        gap = diffused.bound - found[-1][0] + 1e-6 if len(found) == top else 6 * gap
+    return []
+
+
 def _searched(
     problem: Problem, kept: set[int], budget: Budget, top: int
 ) -> list[tuple[float, States]] | None:
@@ -168,7 +204,7 @@ def _searched(
     tied = [kept.intersection(chain.from_iterable(shape.scopes[f] for f in its)) for its in groups]
     if all(prod(sizes[node] for node in its) <= _WORTH_SEARCHING for its in tied):
         return None
-    from bnq.exact.branching import TooWideError, best_branches
+    from bnq.exact.maximising.branching import TooWideError, best_branches
 
     logs = [Factor(s, t if spans is None else log(t)) for s, t in zip(shape.scopes, tables)]
     try:

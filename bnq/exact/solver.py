@@ -121,9 +121,21 @@ class Solver:
     def marginals(self, targets: Scope, evidence: Evidence) -> tuple[Posteriors, Scaled]:
         """The posteriors of the targets, at least, and P(evidence); none if that is zero."""
         evidence = self.settled(evidence)
-        problem = self.problem(targets, evidence)
-        if groups := self._cheaper_apart(problem, targets, evidence):
-            found: Posteriors = {}
+        found, groups = Posteriors(), list[Scope]()
+        if self._is_wide(self.problem(targets, evidence)):
+            from bnq.exact.grouping import cheaper_apart, side_by_side
+
+            def factors_for(nodes: Iterable[int]) -> list[Factor]:
+                return self.factors(self.relevant(nodes, evidence), evidence)
+
+            found = side_by_side(self.network, targets, evidence, factors_for, self.budget)
+            targets = tuple([node for node in targets if node not in found])
+            problem_for = partial(self.problem, evidence=evidence)
+            if self._is_wide(problem_for(targets)):
+                groups = cheaper_apart(
+                    self.network.graph, targets, evidence, problem_for, self.budget
+                )
+        if groups:
             quiet = self.budget._replace(progress=None)
             for done, group in enumerate(groups, 1):
                 check_time()
@@ -131,7 +143,8 @@ class Solver:
                 found |= part
                 self.budget.report("Eliminating for groups of leaves", done, len(groups))
         else:
-            found, total = marginals(problem, self.budget)
+            part, total = marginals(self.problem(targets, evidence), self.budget)
+            found = found | part if found else part
         for node, state in evidence.observed.items():
             found[node] = [0.0] * self.network.graph.sizes[node]
             found[node][state] = 1.0
@@ -197,13 +210,8 @@ class Solver:
                     )
         return fixed
 
-    def _cheaper_apart(self, whole: Problem, targets: Scope, evidence: Evidence) -> list[Scope]:
-        if not self.network.is_directed or rough_seconds(whole) < _SECONDS_WORTH_SPLITTING:
-            return []
-        from bnq.exact.grouping import cheaper_apart
-
-        problem_for = partial(self.problem, evidence=evidence)
-        return cheaper_apart(self.network.graph, targets, evidence, problem_for, self.budget)
+    def _is_wide(self, problem: Problem) -> bool:
+        return self.network.is_directed and rough_seconds(problem) >= _SECONDS_WORTH_SPLITTING
 
     def _bind(self, targets: Scope, evidence: Evidence, keep: Scope) -> Binding:
         return Binding(self.network.graph, self.relevant(targets, evidence), evidence, keep)

@@ -11,9 +11,11 @@ import pytest
 from hypothesis import given, settings
 from pytest import approx
 
+from benchmarks.shapes import noisy_layers
 from bnq import Engine, ImpossibleEvidenceError, exact
-from bnq.exact import grouping, job, memo, simplify, solver
+from bnq.exact import grouping, inference, job, memo, simplify, solver
 from bnq.exact.kernel import einsum, passes, semirings, tiles
+from bnq.exact.maximising import diffusion
 from bnq.exact.planning import plan, planner, search, shape, slicing
 from bnq.exact.planning.plan import UP_AND_DOWN, Plan
 from bnq.model.factors import Factor
@@ -63,6 +65,16 @@ PATHS = {
     "grouped": (
         (grouping, "cheaper_apart"),
         [(solver, "_SECONDS_WORTH_SPLITTING", 0), (grouping, "_SETUP_SECONDS_PER_TABLE", -1)],
+    ),
+    "bounded": (
+        (diffusion.Diffused, "within"),
+        [
+            HEAVY,
+            (diffusion, "SECONDS_PER_ENTRY", 0),
+            (diffusion, "SECONDS_PER_TABLE", 1e-12),
+            (diffusion, "_ROUNDS", 3),
+            (inference, "_WORTH_TRYING", 1e12),
+        ],
     ),
     "simplified": ((simplify, "Origins"), [HEAVY, (search, "_SECONDS_PER_LEAF", 1e-12)]),
     "sliced": ((job, "_run_slice"), [HEAVY, (Plan, "fits", fits_once_sliced)]),
@@ -260,3 +272,35 @@ def test_a_conflict_is_impossible_and_minimal(rng):
         for dropped in error.conflict:
             rest = [finding for finding in error.conflict if finding != dropped]
             assert oracle.log_joint(network, rest).max() > -np.inf
+
+
+@given(seeds)
+def test_effects_side_by_side(rng):
+    network, findings = noisy_layers(rng, 4, 5, 3)[0], ["E0=yes", "E1=no", "C0 ~ {yes: 9, no: 1}"]
+    findings = [its for its in [*findings, "do(C1=yes)", "C2=no"] if rng.random() < 0.6]
+    found, original = [], grouping.side_by_side
+    with pytest.MonkeyPatch.context() as patch:
+        take_path(patch, "grouped")
+        patch.setattr(grouping, "_SIDE_BY_SIDE", 2)
+        patch.setattr(
+            grouping, "side_by_side", lambda *job: found.append(original(*job)) or found[-1]
+        )
+        assert_agrees(Engine(network), "P(*)", findings)
+    assert found[0]
+
+
+def test_dense_causes_and_effects_are_within_reach():
+    network, _, evidence = noisy_layers(np.random.default_rng(0), 60, 100, 40)
+    engine = Engine(network, timeout=20)
+    every = engine.query("P(*)", evidence).marginals
+    assert every["E99"] == approx(engine.query("P(E99)", evidence).marginals["E99"])
+
+
+def test_bounds_find_a_maximum_that_is_too_wide_to_eliminate():
+    rows = np.array([[[0.99, 0.01], [0.6, 0.4]], [[0.6, 0.4], [0.3, 0.7]]])
+    wide = grid(40)
+    wide = wide.replace(
+        variables=[v.with_table(rows[(0,) * (2 - len(v.parents))]) for v in wide.variables]
+    )
+    (best,) = Engine(wide).query("MPE()").assignments
+    assert best.log_joint == approx(1600 * math.log(0.99))

@@ -101,7 +101,8 @@ def as_numbered(scopes: Iterable[Sequence[int]], keep: Scope) -> list[int]:
     hidden nodes together, one parent at a time.
     """
     last: dict[int, int] = {}
-    for scope in sorted(filter(None, scopes), key=min):
+    # A table over one variable ties it to nothing, so it must not keep that variable waiting.
+    for scope in sorted(filter(None, scopes), key=lambda scope: (len(scope) > 1, min(scope))):
         last |= dict.fromkeys(scope, min(scope))
     return sorted(last.keys() - keep, key=lambda node: (last[node], -node))
 

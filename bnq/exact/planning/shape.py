@@ -12,6 +12,7 @@ from bnq.model.factors import Scope
 
 TINY_WORK = 6000  # entries of the joint table, times the tables
 _MOST_TINY_TABLES = 24
+_HOPELESS_STEP = 1e18  # entries; the rest of such a plan is not worth working out
 
 
 class Labels(NamedTuple):
@@ -52,7 +53,7 @@ class Shape:
     @cached_property
     def quick_plan(self) -> Plan:
         if self.order is None:
-            return self.plan_for(smallest_first(self.scopes, self.sizes, self.keep))
+            return self.plan_for(smallest_first(self.scopes, self.sizes, self.keep), _HOPELESS_STEP)
         return self.plan_for([node for node in self.order if node not in self.keep])
 
     def plan_for(self, order: Sequence[int], most_entries: float = inf) -> Plan:

@@ -127,7 +127,7 @@ def _table(key: str, terms: list[list[str]], rows: list[str]) -> Iterator[str]:
         yield f"    {key}: {rows[0]}"
         return
     yield f"    {key}:"
-    usual, count = Counter(rows).most_common(1)[0]
+    usual, count = Counter(rows).most_common(1)[0] if len(rows) >= 3 else ("", 0)
     has_else = count >= 3 and 2 * count > len(rows)
     for case, row in zip(product(*terms), rows):
         if not has_else or row != usual:
@@ -151,9 +151,10 @@ def _distributions(table: Floats, states: tuple[str, ...]) -> list[str]:
     """Each row as a list, or as the name of the state that it makes certain."""
     table = table.reshape(-1, len(states))
     rows = [f"[{row}]" for row in _numbers(table)]
-    certain = (table.max(axis=1) == 1) & (np.count_nonzero(table, axis=1) == 1)
-    for row, state in zip(np.flatnonzero(certain).tolist(), table[certain].argmax(axis=1).tolist()):
-        rows[row] = _scalar(states[state])
+    if np.count_nonzero(table) <= table.size - len(states) + 1:
+        certain = (table.max(axis=1) == 1) & (np.count_nonzero(table, axis=1) == 1)
+        for row, state in zip(np.flatnonzero(certain).tolist(), table[certain].argmax(1).tolist()):
+            rows[row] = _scalar(states[state])
     return rows
 
 

@@ -48,6 +48,7 @@ class Guide:
         self.factors = log_factors(problem)
         self._shape = problem.shape
         self._budget = budget
+        self._latest: tuple[list[int], float, Layout] | None = None
         self._scopes = [factor.scope for factor in self.factors]
 
     def tabulated(self) -> Proposal | None:
@@ -94,7 +95,9 @@ class Guide:
         return is_quick and layout.memory(0) <= self._budget.memory
 
     def _layout(self, order: list[int], limit: float) -> Layout:
-        return Layout(self._scopes, self._shape.sizes, order, limit)
+        if self._latest is None or self._latest[:2] != (order, limit):
+            self._latest = order, limit, Layout(self._scopes, self._shape.sizes, order, limit)
+        return self._latest[2]
 
     def _grown(self, order: list[int], wanted_share: float, largest: float) -> Proposal:
         """The first of ever larger proposals whose pilot run is good enough, or else the last."""

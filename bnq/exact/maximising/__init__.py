@@ -1,0 +1,1 @@
+"""Bounds that spare a maximum the tables that elimination would make."""
