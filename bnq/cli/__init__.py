@@ -22,6 +22,13 @@ _MODULES = {
     "structure": "dsep show draw",
     "files": "check convert examples",
 }
+_JOBS = {
+    "Ask a network": "query explore why sample",
+    "Decide, and see what matters": "decide rank sensitivity",
+    "Learn from a table": "learn fit validate",
+    "Answer each row of a table": "score track",
+    "Look at a network, and convert it": "examples show draw dsep check convert",
+}
 COMMANDS = {name: module for module, names in _MODULES.items() for name in names.split()}
 _INTERRUPTED = 130
 _PIPE_CLOSED = 141
@@ -32,6 +39,15 @@ class _Commands(click.Group):
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, COMMANDS))
+        for job, names in _JOBS.items():
+            commands = [its for name in names.split() if (its := self.get_command(ctx, name))]
+            with formatter.section(job):
+                formatter.write_dl(
+                    [(str(its.name).ljust(width), its.get_short_help_str(80)) for its in commands]
+                )
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name in COMMANDS:

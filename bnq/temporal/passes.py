@@ -120,11 +120,7 @@ def summed(parts: Iterable[Counts]) -> Counts:
 def best_path(step: Step, stretch: Stretch, targets: Scope) -> list[Integers]:
     """Each target's states on the jointly most probable path (Viterbi, 1967)."""
     passes = _Passes(step, stretch, LOG_MAX)
-    # A sequence's last step has no next one, which a matrix of zeros stands for.
-    later = [step.matrix(phase, LOG_MAX) for phase in range(1, len(step.phases))]
-    matrices = [np.zeros((step.size, step.size)), *(later or [step.matrix(0, LOG_MAX)])]
-    early = {phase: steps - 1 for phase, steps in passes.early.items() if phase}
-    path = traced(passes.sweep().run(), matrices, passes.lanes, early | {0: passes.lasts})
+    path = traced(passes.sweep().run(), step.ways_into, passes.lanes, passes.reversed())
     others = tuple([node for node in targets if node not in step.members])
     members = [path] if len(step.shape) < 2 else np.unravel_index(path, step.shape)
     states = dict(zip(step.members, members))
@@ -191,12 +187,15 @@ class _Passes:
         return Sweep(semiring, move, self.lanes, own, False)
 
     def backward(self) -> Floats:
-        """In proportion to the later steps' chance. A step takes the next one's transition."""
+        """In proportion to the later steps' chance."""
+        move = partial(self.step.move, self.semiring, True)
+        return Sweep(self.semiring, move, self.lanes, self.reversed(), True).run()
+
+    def reversed(self) -> Steps:
+        """Sequences start at their ends, and a step takes the next one's transition."""
         early = {phase: rows - 1 for phase, rows in self.early.items() if phase}
         ones = np.full((self.step.size, 1), float(not self.semiring.logarithmic))
-        steps = Steps(self.emissions, self.kinds, self.lasts, ones, early, self.last_phase)
-        move = partial(self.step.move, self.semiring, True)
-        return Sweep(self.semiring, move, self.lanes, steps, True).run()
+        return Steps(self.emissions, self.kinds, self.lasts, ones, early, self.last_phase)
 
     def smooth(self, forward: Floats, backward: Floats) -> Floats:
         """Puts each step's posterior in `forward`, and returns what it was divided by."""

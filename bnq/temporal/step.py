@@ -14,6 +14,7 @@ import numpy as np
 
 from bnq.errors import listing
 from bnq.exact import (
+    LOG_MAX,
     OutOfRangeError,
     Problem,
     Semiring,
@@ -23,7 +24,7 @@ from bnq.exact import (
     total,
 )
 from bnq.model.factors import Factor, Floats, Integers, Scope, indicator, log, measure
-from bnq.model.graph import ancestors
+from bnq.model.graph import ancestors, components
 from bnq.model.network import Network
 from bnq.model.time import lag_of, lagged, reach, start_name, version_at
 from bnq.runtime.budget import Budget
@@ -135,6 +136,10 @@ class Step:
             return moved
         source, goal = (self.members, self._before) if is_backward else (self._before, self.members)
         own = Factor((*source, self._batch), vectors.reshape(*self.shape, -1))
+        if semiring is LOG_MAX:
+            keep, sizes = (*goal, self._batch), [*self._sizes, vectors.shape[1]]
+            problem = product_of([own, *self._families(phase)], sizes, keep, None, True)
+            return maxima(problem, self.budget, source).reshape(vectors.shape)
         key = phase, is_backward, vectors.shape, semiring.logarithmic
         if key not in self._kept:
             factors = [own, *self._in(semiring, self._moving[phase].values())]
@@ -150,6 +155,17 @@ class Step:
         if semiring.logarithmic or found.logarithmic or abs(found.power) > 900:
             return in_semiring(found.logs(), semiring, -600.0).reshape(vectors.shape)
         return np.ldexp(found.values, found.power).reshape(vectors.shape)
+
+    def ways_into(self, phase: int, states: Integers) -> Floats:
+        """The logarithm of the chance of each of these states, by the state before it."""
+        if self.is_dense:
+            return self.matrix(phase, LOG_MAX).T.take(states, 1, mode="wrap")
+        logs = np.zeros((*self.shape, len(states)))
+        index = dict(zip((*self._before, self._batch), np.indices(logs.shape, sparse=True)))
+        index |= zip(self.members, np.unravel_index(states, self.shape) if self.shape else ())
+        for scope, table, _ in self._families(phase):
+            logs += table[tuple([index[node] for node in scope])]
+        return logs.reshape(self.size, -1)
 
     def transition_counts(
         self, phase: int, semiring: Semiring, before: Floats, after: Floats, weight: float
@@ -187,6 +203,21 @@ class Step:
             )
         end = Factor(statics, np.nan_to_num(logs, nan=-inf, neginf=-inf))
         return self._counts(self._opening, [end], True, 1, shares.sum())
+
+    def _families(self, phase: int) -> list[Factor]:
+        """The transition's logarithms, with its hidden nodes summed out."""
+        if phase not in self._kept:
+            factors, named = list(self._moving[phase].values()), {*self.members, *self._before}
+            scopes = [factor.scope for factor in factors]
+            groups = list(components(scopes, set().union(*scopes) - named, named))
+            groups += [{n} for n in set(range(len(factors))).difference(*groups)]
+            self._kept[phase] = [
+                Factor(keep, self._table([factors[n] for n in sorted(group)], keep, 1))
+                for group in groups
+                for keep in [tuple(sorted(named & {node for n in group for node in scopes[n]}))]
+            ]
+        families: list[Factor] = self._kept[phase]
+        return families
 
     def _links(self, nodes: Iterable[int]) -> dict[int, Factor]:
         """A decision has no table: it is given."""

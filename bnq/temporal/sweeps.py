@@ -8,7 +8,7 @@ For the other models, each lane's transfer matrix gives the next one's start.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -181,21 +181,23 @@ def normalise(semiring: Semiring, vectors: Floats) -> Floats:
 
 
 def traced(
-    best: Floats, matrices: Sequence[Floats], lanes: Lanes, early: Mapping[int, Integers]
+    best: Floats, ways_into: Callable[[int, Integers], Floats], lanes: Lanes, steps: Steps
 ) -> Integers:
     """The best path's state at each place, from each one's `best` logarithms given the past.
 
-    A step takes the last of the `matrices` to the next one, unless `early` names another.
+    The `steps` are as for a backward sweep. `ways_into` takes a phase and the next steps' states.
     """
     size, best = len(best), best.reshape(len(best), lanes.length, -1)
-    joined, path = np.hstack([its.T for its in matrices]), np.full(best.shape[1:], -1)
-    phases = _phases_by_row(lanes, early)
+    path, phases = np.full(best.shape[1:], -1), _phases_by_row(lanes, steps.early)
+    lasts = {row: own for row, own, _ in lanes.by_row(steps.firsts)}
 
     def back(row: int, states: Integers) -> Integers:
-        columns = states + (len(matrices) - 1) * size
+        scores = ways_into(steps.last_phase, states.ravel()).reshape(size, *states.shape)
         for phase, own in phases.get(row, ()):
-            columns[..., own] = states[..., own] + phase * size
-        scores = joined.take(columns, 1, mode="wrap")
+            part = states[..., own]
+            scores[..., own] = ways_into(phase, part.ravel()).reshape(size, *part.shape)
+        if row in lasts:
+            scores[..., lasts[row]] = 0
         scores += best[:, row] if states.ndim == 1 else best[:, None, row]
         return first_best(scores.reshape(size, -1)).reshape(states.shape)
 

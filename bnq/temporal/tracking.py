@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import lru_cache
 from itertools import chain
 from math import inf
 from typing import Any, NamedTuple
@@ -14,8 +13,7 @@ import pyarrow as pa
 from bnq.data.cells import UnknownCells
 from bnq.data.results import Results
 from bnq.errors import ImpossibleEvidenceError, QueryError, note
-from bnq.exact import Solver
-from bnq.model.factors import Integers, Scope, first_best
+from bnq.model.factors import Scope, first_best
 from bnq.model.network import Network
 from bnq.query.assumptions import assumed
 from bnq.query.evidence import NO_EVIDENCE
@@ -179,35 +177,5 @@ def _answers(job: _Job, stretch: Stretch) -> list[Any]:
     elif logs.min() == -inf:
         bests = [stretch.steps] * len(job.targets)
     else:
-        bests = (best_path if job.path.is_dense else _unrolled_path)(job.path, stretch, job.targets)
+        bests = best_path(job.path, stretch, job.targets)
     return [ends, logs, *bests, *posteriors]
-
-
-def _unrolled_path(step: Step, stretch: Stretch, targets: Scope) -> list[Integers]:
-    """Where the transition is too wide for a matrix, the path is the unrolled network's MPE."""
-    variables = step.network.variables
-    paths: list[list[int]] = [[] for _ in targets]
-    solver_for = lru_cache(4)(lambda steps: Solver(step.network.unrolled(steps), step.budget))
-    for first, last in zip(stretch.firsts.tolist(), stretch.lasts.tolist()):
-        solver = solver_for(last + 1 - first)
-
-        def nodes(node: int, solver: Solver = solver, count: int = last + 1 - first) -> list[int]:
-            name = variables[node].name
-            return [
-                solver.network.node(name if variables[node].static else f"{name}@{t}")
-                for t in range(count)
-            ]
-
-        observed = {
-            node: state
-            for column, line in zip(step.columns, stretch.cells[:, first : last + 1].tolist())
-            for node, state in zip(nodes(column), line)
-            if state < len(variables[column].states)
-        }
-        free = dict.fromkeys(
-            node for column in step.used for node in nodes(column) if node not in observed
-        )
-        ((_, states),) = solver.best(tuple(free), NO_EVIDENCE._replace(observed=observed), 1)
-        for path, target in zip(paths, targets):
-            path += map(states.__getitem__, nodes(target))
-    return list(map(np.array, paths))

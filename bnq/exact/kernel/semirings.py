@@ -21,6 +21,7 @@ LN2 = math.log(2)
 _SMALL_PRODUCT = 2048
 _CHUNK = 1 << 16
 _SAFE_SUM = 1e-280
+_NEGLIGIBLE_LOG = -700.0  # `exp` is slow where it underflows
 
 
 class OutOfRangeError(ArithmeticError):
@@ -104,7 +105,9 @@ def _log_matmul(left: Floats, right: Floats, out: Floats | None = None) -> Float
         for part in np.array_split(places, 1 + len(places) * inner // _CHUNK):
             *batch, row, column = part.T
             terms = left[(*batch, row)] + right.swapaxes(-1, -2)[(*batch, column)]
-            total[(*batch, row, column)] = np.logaddexp.reduce(terms, -1)
+            top = (terms := np.ascontiguousarray(terms.T)).max(0)
+            rest = np.exp(np.maximum(terms - top, _NEGLIGIBLE_LOG)).sum(0)
+            total[(*batch, row, column)] = top + np.log(rest)
     return total
 
 

@@ -50,7 +50,6 @@ class Steps:
         self.links: list[Link] = []
         self.notes: list[str] = []
         self.spread: set[str] = set()  # the variables that are taken to be spread evenly
-        self.has_chosen_ranges = False
         # The node that stands for each variable, and the variable's state in each of its own.
         self.current = {v.name: (n, np.arange(len(v.states))) for n, v in enumerate(variables)}
         self._weights, self._rough = weights, dict[int, Floats]()
@@ -150,7 +149,6 @@ class Steps:
             scale = chosen_scale(
                 grid, list(map(self._chances, grid.scope)), is_rough, is_step=scale is None
             )
-            self.has_chosen_ranges |= bool(scale.ranges)
         self.grid(formula, scale.size)
         edges, owners = _cuts(scale)
         chances = grid.distribution(edges)
