@@ -194,16 +194,22 @@ def _within_bounds(problem: Problem, budget: Budget, top: int) -> list[tuple[flo
     return []
 
 
+def widest_tie(problem: Problem, kept: set[int]) -> int:
+    """The entries of the largest table that summing out all other nodes leaves."""
+    scopes, sizes = problem.shape.scopes, problem.shape.sizes
+    groups = components(scopes, set().union(*scopes) - kept, kept)
+    tied = (kept.intersection(chain.from_iterable(scopes[f] for f in its)) for its in groups)
+    return max([prod(sizes[node] for node in its) for its in tied], default=1)
+
+
 def _searched(
     problem: Problem, kept: set[int], budget: Budget, top: int
 ) -> list[tuple[float, States]] | None:
     """Branch and bound, if the sums would make too large a table and it can do without one."""
     (shape, tables, spans, *_), sizes = problem, problem.shape.sizes
-    nodes = set().union(*shape.scopes)
-    groups = components(shape.scopes, nodes - kept, kept) if shape.order is None else []
-    tied = [kept.intersection(chain.from_iterable(shape.scopes[f] for f in its)) for its in groups]
-    if all(prod(sizes[node] for node in its) <= _WORTH_SEARCHING for its in tied):
+    if shape.order is not None or widest_tie(problem, kept) <= _WORTH_SEARCHING:
         return None
+    nodes = set().union(*shape.scopes)
     from bnq.exact.maximising.branching import TooWideError, best_branches
 
     logs = [Factor(s, t if spans is None else log(t)) for s, t in zip(shape.scopes, tables)]

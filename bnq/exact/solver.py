@@ -11,7 +11,7 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from bnq.errors import BudgetError, ImpossibleEvidenceError
-from bnq.exact.inference import best, gradients, marginals, rough_seconds, total
+from bnq.exact.inference import best, gradients, marginals, rough_seconds, total, widest_tie
 from bnq.exact.kernel.contraction import Posteriors
 from bnq.exact.kernel.semirings import Scaled
 from bnq.exact.memo import Memo
@@ -153,10 +153,15 @@ class Solver:
     def best(self, targets: Scope, evidence: Evidence, top: int) -> list[tuple[float, States]]:
         """The targets' `top` best assignments, each with ln P(assignment, evidence)."""
         known = self.settled(evidence).observed
-        among = self.kept(
-            ("best", targets, _pattern(evidence)), lambda: self._fixed_by(targets, evidence)
-        )
-        found = best(self.problem(targets, evidence), self.budget, top, among)
+        problem = self.problem(targets, evidence)
+
+        def maximised() -> set[int]:
+            # Maximising what the targets settle can untie them, or tie in many more nodes.
+            fewest, most = {*targets, *evidence.observed}, self._fixed_by(targets, evidence)
+            return min(most, fewest, key=partial(widest_tie, problem)) if most > fewest else most
+
+        among = self.kept(("best", targets, _pattern(evidence)), maximised)
+        found = best(problem, self.budget, top, among)
         return [(value, known | states) for value, states in found]
 
     def expected_counts(self, evidence: Evidence) -> tuple[dict[int, Floats], Scaled]:

@@ -23,6 +23,7 @@ from bnq.runtime.budget import Budget
 from tests import oracle
 from tests.generators import (
     grid,
+    network_from_parents,
     random_findings,
     random_markov_network,
     random_network,
@@ -304,3 +305,13 @@ def test_bounds_find_a_maximum_that_is_too_wide_to_eliminate():
     )
     (best,) = Engine(wide).query("MPE()").assignments
     assert best.log_joint == approx(1600 * math.log(0.99))
+
+
+def test_map_is_not_tied_to_variables_that_are_certain_anyway():
+    chain = network_from_parents([[]] * 80 + [[n, n + 79][: 1 + bool(n)] for n in range(80)])
+    certain = [v.with_table(np.array([1.0, 0])) for v in chain.variables[:80]]
+    engine = Engine(chain.replace(variables=[*certain, *chain.variables[80:]]))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(inference, "_searched", lambda *_: None)
+        (best,) = engine.query("MAP(V159)").assignments
+    assert best.p == approx(max(engine.query("P(V159)").marginals["V159"].values()))
