@@ -202,7 +202,8 @@ class Solver:
     def _fixed_by(self, targets: Scope, evidence: Evidence) -> set[int]:
         """The targets, and the nodes that they leave no choice: to sum one is to maximise it."""
         graph, fixed = self.network.graph, {*targets, *evidence.observed}
-        if self.network.is_directed and len(fixed) < len(graph.sizes):
+        has_steps = len(graph.sizes) > len(self.network.variables)  # as gates and formulas do
+        if self.network.is_directed and has_steps:
             for node in topological_order(graph.parents):
                 if (
                     node not in fixed

@@ -313,5 +313,5 @@ def test_map_is_not_tied_to_variables_that_are_certain_anyway():
     engine = Engine(chain.replace(variables=[*certain, *chain.variables[80:]]))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(inference, "_searched", lambda *_: None)
-        (best,) = engine.query("MAP(V159)").assignments
+        (best,) = engine.query("MAP(V159 | V0=s0 or V1=s0)").assignments
     assert best.p == approx(max(engine.query("P(V159)").marginals["V159"].values()))
