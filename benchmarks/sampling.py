@@ -132,12 +132,13 @@ def weighting(options):
             target, evidence = posterior_question(standard(name), options.rng, share)
             n = short_and_long(name)[1]
             listed = ", ".join(f'"{variable}"="{state}"' for variable, state in evidence.items())
-            # It fails once it has drawn all, if no sample fits. bnq refuses then too.
-            work = f'try(cpdist(bn, "{target}", list({listed}), method="lw", n={n}))'
+            work = f'cpdist(bn, nodes="{target}", evidence=list({listed}), method="lw", n={n})'
+            try:
+                theirs = bnlearn_seconds(name, work)
+            except subprocess.CalledProcessError:
+                theirs = "failed"
             ours = weighted_seconds(name, target, evidence, n)
-            table.add(
-                f"{name}, {n:,}, {share:.0%} of the leaves", ours, bnlearn_seconds(name, work)
-            )
+            table.add(f"{name}, {n:,}, {share:.0%} of the leaves", ours, theirs)
         table.close()
     for peer, sampler in (("pyAgrum", pyagrum_weighting), ("pgmpy", pgmpy_weighting)):
         table = Ratios("A posterior by likelihood weighting", peer)
