@@ -63,6 +63,13 @@ def test_frames_are_tidy():
     assert list(engine.query("P(lung | smoke)").to_pandas()) == ["smoke", "lung", "p"]
 
 
+def test_print_shows_the_work_that_was_asked_for(bnq_cli):
+    answer = Engine(bnq.load("dentist")).query("P(Catch)", explain=True)
+    first = bnq_cli("query", "dentist", "P(Catch)", "--explain").stdout.splitlines()[0]
+    assert str(answer).startswith(first)
+    assert answer._repr_html_().count("<table>") > 1
+
+
 def test_a_network_is_a_picture_or_else_a_table(monkeypatch):
     assert "<svg" in bnq.load("asia")._repr_html_()
     monkeypatch.setitem(sys.modules, "pygraphviz", None)
@@ -120,7 +127,7 @@ def test_wrong_edits_and_types(call, message):
     ("words", "offers"),
     [
         (["rank", "asia", "l"], ["lung"]),
-        (["query", "asia", '"P(lung | smoke=y'], ["P(lung | smoke=yes"]),
+        (["query", "asia", '"P(lung | smoke=y'], ["P(lung | smoke=yes,", "P(lung | smoke=yes)"]),
         (["query", "asia", "-g", "smoke", "="], ["yes", "no"]),
         (["sample", "asia", "-g", "smoke", "=", "n"], ["no"]),
         (["query", "nothing", "P"], []),

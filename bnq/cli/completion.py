@@ -30,41 +30,36 @@ def complete_network(ctx: click.Context, param: Any, typed: str) -> list[Complet
 
 def complete_names(ctx: click.Context, param: Any, typed: str) -> list[str]:
     """Completes the last name of the text: a state after `X=`, and otherwise a variable."""
-    from bnq.formats import load
-
-    found = re.fullmatch(_LAST_NAME, (split := variable_before_equals()) + typed[-500:], re.DOTALL)
-    source = ctx.params.get("network")
-    # Reading a pipe would wait for ever.
-    if (
-        not found
-        or not source
-        or source == "-"
-        or (os.path.exists(source) and not os.path.isfile(source))
-    ):
+    split = variable_before_equals()
+    if not (found := re.fullmatch(_LAST_NAME, split + typed[-500:], re.DOTALL)):
         return []
-    with suppress(BnqError), warnings.catch_warnings(action="ignore"):
-        network, start = load(source), found[4]
-        if found[2]:
-            names = list(
-                map(
-                    quote,
-                    network[
-                        re.sub(r"@[0-9]+\Z", "", found[2]) if network.is_temporal else found[2]
-                    ].states,
-                )
-            )
-        else:
-            names = [quote_variable(variable.name) for variable in network.variables]
-        # Bash takes each offer as it is, and puts it on the command line without quotes.
-        is_quoted = re.search("[\"']", os.environ.get("COMP_WORDS", "")) and not split
-        safe = r"[^\"'`$\\!]+" if is_quoted else r"[\w@.+-]+"
-        return [
-            typed[: len(typed) - len(start)] + name
-            for name in names
-            if name.lower().startswith(start.lower())
-            and name.isprintable()
-            and re.fullmatch(safe, name)
-        ]
+    # Bash takes each offer as it is, and puts it on the command line without quotes.
+    is_quoted = re.search("[\"']", os.environ.get("COMP_WORDS", "")) and not split
+    safe, start = r"[^\"'`$\\!]+" if is_quoted else r"[\w@.+-]+", found[4]
+    offers = [
+        typed.removesuffix(start) + name
+        for name in _names(ctx.params.get("network") or "-", found[2])
+        if name.lower().startswith(start.lower())
+        and name.isprintable()
+        and re.fullmatch(safe, name)
+    ]
+    # After a single offer the shell would close the quote, before the query has ended.
+    is_open = len(offers) == 1 and typed.count("(") > typed.count(")")
+    return [offers[0] + mark for mark in ",)"] if is_open else offers
+
+
+def _names(source: str, variable: str | None) -> list[str]:
+    """The states of this variable, or else all variables. A pipe is not read: it could stall."""
+    from bnq.formats import load
+    from bnq.model.time import without_step
+
+    if source != "-" and (os.path.isfile(source) or not os.path.exists(source)):
+        with suppress(BnqError), warnings.catch_warnings(action="ignore"):
+            network = load(source)
+            if not variable:
+                return list(map(quote_variable, network))
+            name = without_step(variable) if network.is_temporal else variable
+            return list(map(quote, network[name].states))
     return []
 
 

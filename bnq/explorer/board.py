@@ -99,11 +99,7 @@ class Board:
             "texts": [its and list(map(percent, its)) for its in chances],
             "priors": None,
             "notes": [now.notes.get(self.name_at(part, step), "") for part in self._parts],
-            "status": [f"P(findings) = {_evidence(answer)}"]
-            * bool(findings and self.network.is_directed)
-            + ["open decisions follow the best strategy"] * now.is_decided
-            + [f"assumes {clause}" for clause in answer.assumes]
-            + [f"over {self.steps} steps"] * bool(self.steps),
+            "status": self._status(now),
         }
         with suppress(BudgetError):  # findings can make a network easier
             found["priors"] = self._chances(self.beliefs(()), step)
@@ -122,6 +118,14 @@ class Board:
                 f"★ has probability {probability(p, log_joint - most.log_evidence)}"
             )
         return found
+
+    def _status(self, beliefs: Beliefs) -> list[str]:
+        answer, facts = beliefs.answer, []
+        if answer.findings and self.network.is_directed:
+            facts.append(f"P(findings) = {_evidence(answer)}")
+        facts += ["open decisions follow the best strategy"] * beliefs.is_decided
+        facts += [f"assumes {clause}" for clause in answer.assumes]
+        return facts + [f"over {self.steps} steps"] * bool(self.steps)
 
     def _beliefs(self, findings: Findings) -> Beliefs:
         engine, notes = self.engine, {}
@@ -145,6 +149,7 @@ class Board:
                     else f"best: {rules[0].choice}, worth {worth}"
                 )
             answer = cast(Marginals, ask("P(*)"))
+            answer.assumes = list(dict.fromkeys(answer.assumes + strategy.assumes))
         else:
             answer = cast(Marginals, settled_posteriors(*engine.given(findings)))
         for name, (mean, sd) in answer.moments.items():

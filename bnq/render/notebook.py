@@ -17,7 +17,7 @@ from bnq.query.answers import Answer
 from bnq.render import sheets
 from bnq.render.html import block_html, framed
 from bnq.render.pictures.drawing import draw
-from bnq.render.terminal import advice, answers, learning, structure, what_if
+from bnq.render.terminal import advice, answers, explanations, learning, structure, what_if
 from bnq.render.terminal.console import AS_IT_IS, Page
 
 _MOST_DRAWN = 150  # variables; a larger picture is slow, and too small to read
@@ -69,6 +69,8 @@ def as_frame(result: Any) -> Any:
 
 def _print(console: Console, result: Any) -> None:
     result = show(result) if isinstance(result, Network) else result
+    if isinstance(result, Answer) and result.explanation is not None:
+        explanations.print_explanation(console, result.explanation)
     _forms(result)[0](console, result, "")
 
 

@@ -172,6 +172,17 @@ variables: {X: {states: [x], p: x}}"""
     assert "first option of A" in Engine(bnq.loads(text)).decide().ask("P(B)").assumes[0]
 
 
+def test_an_answer_under_a_strategy_says_what_memory_it_assumes():
+    text = """order: arrows
+decisions: {A: {states: [a, b], knows: X}, B: {states: [a, b], knows: A}}
+utilities: {U: {values: {"X=a, B=a": 1, "X=b, B=b": 1, else: 0}}}
+variables: {X: {states: [a, b], p: [0.5, 0.5]}}"""
+    with pytest.warns(bnq.BnqWarning, match="remembers"):
+        strategy = Engine(bnq.loads(text)).decide()
+    assert "remembers" in strategy.ask("P(B)").assumes[-1]
+    assert strategy.ask("P(X)").assumes == []
+
+
 def test_asking_under_the_best_strategy(bnq_cli):
     network = bnq.load("wildcatter")
     total = " + ".join(utility.name for utility in network.utilities)

@@ -53,12 +53,14 @@ class Strategy:
         self.assumes = assumed(
             self._network, payoffs + known, diagram.evidence, self._network.utilities
         )
+        self._remembering: list[str] = []
         if added := memory.missing_arrows(self._stages, remembering=False):
             clause = (
                 "each decision remembers what earlier ones on a path to it knew and chose, though "
                 f"the file does not draw this memory: {listing(added)}"
             )
             self.assumes.append(clause)
+            self._remembering.append(clause)
             note(f"This assumes that {clause}.")
 
     def __repr__(self) -> str:
@@ -109,25 +111,19 @@ class Strategy:
         """Answer a query about what happens if this strategy is followed."""
         given = self._diagram.evidence.terms
         question = QueryReader(self.followed).read(query, given)
-        is_changed = any(
-            t.operator in ("do", "do~", "had")
-            for t in question.evidence.terms[: -len(given) or None]
-        )
-        above = ancestors(
-            question.network.graph.parents,
-            [*question.asked(), *question.evidence.nodes()],
-            question.evidence.forced,
-        )
+        own = question.evidence.terms[: -len(given) or None]
+        is_changed = any(term.operator in ("do", "do~", "had") for term in own)
+        forced, nodes = question.evidence.forced, question.asked() + question.evidence.nodes()
+        above = ancestors(question.network.graph.parents, nodes, forced) - forced
+        stages = [stage for stage in self._stages if stage.decision in above]
+        # An intervention can bring about a past for which the policy has no rule.
         tied = [
             self._network.variables[decision].name
-            for decision, _, utilities, *_ in self._stages
-            if decision in above - question.evidence.forced
-            and (
-                (_are_best(utilities).sum(-1) > 1).any()
-                or (is_changed and np.isnan(utilities).any())
-            )
+            for decision, _, values, *_ in stages
+            if (_are_best(values).sum(-1) > 1).any() or (is_changed and np.isnan(values).any())
         ]
         clauses = [f"the first option of {listing(tied)} where none is better"] * bool(tied)
+        clauses += self._remembering * bool(stages)
         question = question._replace(assumes=[*question.assumes, *clauses])
         with Deadline(self._budget.seconds):
             return answer_exactly(Solver(question.network, self._budget), question)
