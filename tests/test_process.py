@@ -153,3 +153,10 @@ def test_score_answers_each_row_as_it_arrives(rows):
             print(row, end="", file=process.stdin, flush=True)
             assert json.loads(process.stdout.readline())["P(Rain=true)"] == approx(p)
     assert process.returncode == 0
+
+
+def test_the_help_lists_every_command_under_a_job(bnq_cli):
+    from bnq.cli import COMMANDS
+
+    listed = [line.split()[0] for line in bnq_cli("--help").stdout.splitlines() if line.strip()]
+    assert [listed.count(name) for name in COMMANDS] == [1] * len(COMMANDS)

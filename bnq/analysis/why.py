@@ -101,12 +101,12 @@ class _Passes:
     def __init__(self, solver: Solver, query: Query, held: Evidence, seen: list[Term]) -> None:
         self._solver, self._query, self._held = solver, query, solver.settled(held)
         network, self._sizes = solver.network, solver.network.graph.sizes
-        self._findings = [self._factors([term])[0] for term in seen]
+        self._findings = list(map(self._finding, seen))
         self._chain: list[Factor] = []
         if query.kind == "expectation":
             self._readouts = self._for_mean(query._replace(evidence=held))
         else:
-            event = self._factors(query.event)
+            event = [factor.given(self._held.observed) for factor in self._factors(query.event)]
             self._readouts = [_ones(event), event]
         self._asked = query.asked()
         self._is_mean = query.kind == "expectation"
@@ -182,10 +182,13 @@ class _Passes:
 
     def _factors(self, terms: list[Term]) -> list[Factor]:
         evidence = resolve(self._solver.network, terms)
-        factors = evidence.with_axes(list(evidence.observed), self._sizes).likelihoods
-        if terms is not self._query.event and terms[0].weights:
-            factors = [Factor(f.scope, f.table / (f.table.max() or 1)) for f in factors]
-        return [factor.given(self._held.observed) for factor in factors]
+        return evidence.with_axes(list(evidence.observed), self._sizes).likelihoods
+
+    def _finding(self, term: Term) -> Factor:
+        (factor,) = self._factors([term])
+        if term.weights:
+            factor = Factor(factor.scope, factor.table / (factor.table.max() or 1))
+        return factor.given(self._held.observed)
 
     def _for_mean(self, query: Query) -> list[list[Factor]]:
         """A chain of further nodes carries the weight, gains and losses through the terms."""

@@ -121,30 +121,11 @@ class Solver:
     def marginals(self, targets: Scope, evidence: Evidence) -> tuple[Posteriors, Scaled]:
         """The posteriors of the targets, at least, and P(evidence); none if that is zero."""
         evidence = self.settled(evidence)
-        found, groups = Posteriors(), list[Scope]()
-        if self._is_wide(self.problem(targets, evidence)):
-            from bnq.exact.grouping import cheaper_apart, side_by_side
-
-            def factors_for(nodes: Iterable[int]) -> list[Factor]:
-                return self.factors(self.relevant(nodes, evidence), evidence)
-
-            found = side_by_side(self.network, targets, evidence, factors_for, self.budget)
-            targets = tuple([node for node in targets if node not in found])
-            problem_for = partial(self.problem, evidence=evidence)
-            if self._is_wide(problem_for(targets)):
-                groups = cheaper_apart(
-                    self.network.graph, targets, evidence, problem_for, self.budget
-                )
-        if groups:
-            quiet = self.budget._replace(progress=None)
-            for done, group in enumerate(groups, 1):
-                check_time()
-                part, total = marginals(self.problem(group, evidence), quiet)
-                found |= part
-                self.budget.report("Eliminating for groups of leaves", done, len(groups))
+        problem = self.problem(targets, evidence)
+        if self._is_wide(problem):
+            found, total = self._marginals_in_parts(targets, evidence)
         else:
-            part, total = marginals(self.problem(targets, evidence), self.budget)
-            found = found | part if found else part
+            found, total = marginals(problem, self.budget)
         for node, state in evidence.observed.items():
             found[node] = [0.0] * self.network.graph.sizes[node]
             found[node][state] = 1.0
@@ -205,16 +186,33 @@ class Solver:
         has_steps = len(graph.sizes) > len(self.network.variables)  # as gates and formulas do
         if self.network.is_directed and has_steps:
             for node in topological_order(graph.parents):
-                if (
-                    node not in fixed
-                    and graph.has_zero[node]
-                    and fixed.issuperset(graph.parents[node])
-                ):
-                    table = graph.tables[node]
-                    fixed.update(
-                        [node] * bool(np.count_nonzero(table) * table.shape[-1] == table.size)
-                    )
+                is_open = node not in fixed and graph.has_zero[node]
+                if is_open and fixed.issuperset(graph.parents[node]) and graph.is_certain(node):
+                    fixed.add(node)
         return fixed
+
+    def _marginals_in_parts(self, targets: Scope, evidence: Evidence) -> tuple[Posteriors, Scaled]:
+        from bnq.exact.grouping import cheaper_apart, side_by_side
+
+        def factors_for(nodes: Iterable[int]) -> list[Factor]:
+            return self.factors(self.relevant(nodes, evidence), evidence)
+
+        found = side_by_side(self.network, targets, evidence, factors_for, self.budget)
+        rest = tuple([node for node in targets if node not in found])
+        problem_for = partial(self.problem, evidence=evidence)
+        problem, groups = problem_for(rest), list[Scope]()
+        if self._is_wide(problem):
+            groups = cheaper_apart(self.network.graph, rest, evidence, problem_for, self.budget)
+        if not groups:
+            part, total = marginals(problem, self.budget)
+            return found | part, total
+        quiet = self.budget._replace(progress=None)
+        for done, group in enumerate(groups, 1):
+            check_time()
+            part, total = marginals(problem_for(group), quiet)
+            found |= part
+            self.budget.report("Eliminating for groups of leaves", done, len(groups))
+        return found, total
 
     def _is_wide(self, problem: Problem) -> bool:
         return self.network.is_directed and rough_seconds(problem) >= _SECONDS_WORTH_SPLITTING

@@ -31,6 +31,11 @@ class FactorGraph(NamedTuple):
     def factor(self, number: int) -> Factor:
         return Factor(self.scopes[number], self.tables[number], self.spans[number])
 
+    def is_certain(self, node: int) -> bool:
+        """Whether its parents' states leave this node one state."""
+        table = self.tables[node]
+        return bool(np.count_nonzero(table) * table.shape[-1] == table.size)
+
     def extended(self, links: Sequence[Link]) -> FactorGraph:
         """With a further node for each link."""
         tables = [table for _, table in links]

@@ -81,8 +81,7 @@ class _Builder:
             parents=tuple(names.values()),
             rule=variable.rule and variable.rule.renamed(names),
         )
-        tables = [graph.tables[link] for link in graph.links(node)]
-        if not is_in_both or all(np.count_nonzero(t) * t.shape[-1] == t.size for t in tables):
+        if not is_in_both or all(map(graph.is_certain, graph.links(node))):
             self.variables.append(copy)
         elif variable.noisy_max:
             self.variables[node], copy = self._sharing_noise(variable, copy, variable.noisy_max)

@@ -13,7 +13,7 @@ import numpy as np
 
 from bnq.data.cells import distinct_rows
 from bnq.exact import LOG_MAX, LOG_SUM, SUM, OutOfRangeError, Semiring
-from bnq.model.factors import Floats, Integers, Scope, log
+from bnq.model.factors import Floats, Integers, Scope, log, row_numbers
 from bnq.temporal.lanes import Lanes
 from bnq.temporal.step import Counts, Step, in_semiring
 from bnq.temporal.sweeps import Steps, Sweep, normalise, traced
@@ -146,9 +146,8 @@ class _Passes:
         sizes = [len(step.network.variables[node].states) + 1 for node in step.columns]
         if prod(sizes) * step.size <= 16 * _FEW_KINDS and prod(sizes) <= _FEW_KINDS:
             self.cells = np.indices(sizes).reshape(len(sizes), prod(sizes))
-            kinds = np.zeros(len(stretch.steps), np.uint16)
-            for line, size in zip(stretch.cells, sizes):
-                kinds = kinds * size + line
+            kinds = row_numbers(dict(enumerate(stretch.cells)), tuple(range(len(sizes))), sizes)
+            kinds = np.broadcast_to(kinds, len(stretch.steps))
         else:
             cells, kinds = distinct_rows(stretch.cells)
             self.cells = np.hstack([cells, np.array(sizes)[:, None] - 1])

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import chain
 from math import inf
 from typing import Any, NamedTuple
 
@@ -90,10 +89,15 @@ class TrackStream:
                 yield from self._answered(log.whole(parts), [rows.batch for rows in parts])
             return
         most = max(_ENTRIES // (self._size + 6), 1) * (1 if log.by is None else 4)
-        for rows in chain(log, (rows for _ in [0] for rows in self._future([]))):
+        for rows in self._rows_then_future():
             for start in range(0, rows.batch.num_rows, most):
                 part = rows.part(start, start + most)
                 yield from self._answered(part, [part.batch])
+
+    def _rows_then_future(self) -> Iterator[Rows]:
+        """The future is known only once the last row has been answered."""
+        yield from self._log
+        yield from self._future([])
 
     def _future(self, unread: list[Rows]) -> list[Rows]:
         """Empty rows after each sequence's last. The `unread` rows have not been arranged yet."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -19,18 +20,21 @@ if TYPE_CHECKING:
     from rich.console import Console
 
 
-@click.command(cls=Command, updates="cases")
-@shared.network_argument
-@click.argument("cases", type=click.Path(allow_dash=True))
-@click.option(
+_target_option = partial(
+    click.option,
     "-t",
     "--target",
     "targets",
     metavar="X",
     multiple=True,
     shell_complete=complete_names,
-    help="Predict X. Repeatable.",
 )
+
+
+@click.command(cls=Command, updates="cases")
+@shared.network_argument
+@click.argument("cases", type=click.Path(allow_dash=True))
+@_target_option(help="Predict X. Repeatable.")
 @click.option("--fill", is_flag=True, help="Give empty cells their jointly most probable states.")
 @shared.unknown_option
 @shared.evidence_options
@@ -81,15 +85,7 @@ def score(network: str, cases: str, targets: tuple[str, ...], fill: bool, **opti
 @click.command(cls=Command, updates="cases")
 @shared.network_argument
 @click.argument("cases", metavar="LOG", type=click.Path(allow_dash=True))
-@click.option(
-    "-t",
-    "--target",
-    "targets",
-    metavar="X",
-    multiple=True,
-    shell_complete=complete_names,
-    help="Follow X. Repeatable.",
-)
+@_target_option(help="Follow X. Repeatable.")
 @click.option("--smooth", is_flag=True, help="Use the later rows too.")
 @click.option("--path", is_flag=True, help="The jointly most probable states.")
 @click.option(

@@ -33,11 +33,13 @@ class Batch(RowScheduler):
     def probe(self, cells: Integers) -> None:
         """Also decide from these first rows whether to condition on a hub."""
         super().probe(cells)
+        if self._maximise or self._is_all_heavy:
+            return
         graph, evidence, columns = self.network.graph, self._evidence, self.columns.tolist()
         seconds = self.seconds_per_row(cells)
         nodes = ancestors(graph.parents, [*columns, *self.targets, *evidence.nodes()])
         hub = hub_among(graph, sorted(nodes), {*columns, *evidence.observed})
-        if hub is None or self._maximise or self._is_all_heavy:
+        if hub is None:
             return
         if seconds * self._scale < _PLANNING_PER_NODE * len(nodes) * graph.sizes[hub]:
             return
