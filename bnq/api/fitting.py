@@ -11,6 +11,7 @@ from bnq.data.dataset import as_dataset
 from bnq.data.opening import on_sheet
 from bnq.errors import FileError, QueryError, listing, note
 from bnq.learning.estimation import Estimate, Prior
+from bnq.learning.provenance import recorded
 from bnq.learning.tallying import tally_classifier
 from bnq.learning.variables.columns import (
     FEW_NUMBERS,
@@ -22,6 +23,7 @@ from bnq.learning.variables.columns import (
     with_finer_ranges,
 )
 from bnq.learning.variables.cutting import cut, usual_bins
+from bnq.model.fitted import Provenance
 from bnq.model.network import Network, Unfinished, require_direction
 from bnq.query.name_lists import nodes_named
 from bnq.runtime.budget import Budget, Deadline, Progress, make_budget, whole_number
@@ -96,18 +98,19 @@ def fit(
         )
         model = model or tallies.parameters.network
         kept = time.tables_of(model, nodes_named(model, keep))
-        if hidden := listing(
-            v.name
-            for n, v in enumerate(model.variables)
-            if n not in tallies.seen and not v.gives_number
-        ):
-            note(f"No case has a value for {hidden}, so any numbers learnt there are indirect.")
+        hidden = [v for node, v in enumerate(model.variables) if node not in tallies.seen]
+        if names := listing(v.name for v in hidden if not v.gives_number):
+            note(f"No case has a value for {names}, so any numbers learnt there are indirect.")
         fitted = Estimate(tallies, prior, kept).network(iterations, seed, budget)
-        fitted = time.with_fitted(model, fitted)
         # A utility's table, or a table over time, has a row for each range as it was cut.
-        if fitted.utilities or not time.is_plain(fitted) or not columns:
-            return fitted
-        return fitted.replace(variables=with_finer_ranges(fitted.variables, columns))
+        if columns and time.is_plain(model) and not fitted.utilities:
+            fitted = fitted.replace(variables=with_finer_ranges(fitted.variables, columns))
+        provenance = Provenance(
+            "fit",
+            target=model.variables[0].name if naive_bayes else "",
+            hidden=tuple([variable.name for variable in hidden]),
+        )
+        return time.with_fitted(model, recorded(fitted, provenance))
 
 
 def structure_for(

@@ -277,7 +277,7 @@ def _assemble(draft: Draft) -> Network | None:
         return None
     name = "" if draft.name.lower() in ("unknown", "untitled") else draft.name
     left_out = tuple(sorted(f"{what} ({listing(its, 3)})" for what, its in draft.left_out.items()))
-    details = Details(name, draft.description, draft.ordered_by_arrows, left_out)
+    details = Details(name, draft.description, draft.ordered_by_arrows, left_out, draft.fitted)
     if draft.is_temporal:
         return from_template(parts, details, draft.steps)
     return assembled(Network, parts, details)
@@ -310,13 +310,13 @@ def _rule(node: Node) -> Formula | Gate | None:
 
 
 def _notes(node: Node) -> Notes:
-    if not (node.label or node.description or node.position or node.found_again or node.worth):
+    is_learnt = node.found_again or node.worth or node.statistics
+    if not (node.label or node.description or node.position or is_learnt):
         return NO_NOTES
     # A label is one line, and says more than the name.
     label = "" if node.label == node.name else " ".join(node.label.split())
-    return Notes(
-        label, node.description, node.position, learnt=Learnt(node.found_again, node.worth)
-    )
+    learnt = Learnt(node.found_again, node.worth, node.statistics)
+    return Notes(label, node.description, node.position, learnt=learnt)
 
 
 def _timing(node: Node) -> Timing:

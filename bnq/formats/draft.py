@@ -12,6 +12,7 @@ import numpy as np
 
 from bnq.formats.limits import MAX_PROBLEMS, MAX_STATES
 from bnq.model.factors import Floats
+from bnq.model.fitted import FitStatistics, Provenance
 from bnq.model.names import Names
 from bnq.model.scales import HasStates, Scale
 from bnq.model.validation import hint
@@ -112,6 +113,7 @@ class Node:
         self.rule_place: Place = None
         self.worth: tuple[float, ...] = ()
         self.found_again: tuple[tuple[float, float], ...] = ()
+        self.statistics: FitStatistics | None = None
         self.static = self.terminal = False
         self.weight = 1.0  # of a utility
         self.is_faulty = False  # why it has no table has been reported
@@ -131,6 +133,7 @@ class Draft:
         self.steps: int | None = None
         self.name = ""
         self.description = ""
+        self.fitted: Provenance | None = None
         self.nodes: dict[str, Node] = {}
         self.factors: list[Node] | None = None  # of a Markov network
         self.rows_are_weights = False

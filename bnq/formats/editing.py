@@ -51,6 +51,8 @@ def with_variable(network: Network, name: str, keys: dict[str, Any]) -> Network:
     for way in [way for way in ways if way not in keys and ways.keys() & keys.keys()]:
         for key in (way, *ways[way]):
             fields.pop(key, None)
+    if not keys.keys() <= {"label", "description", "position", "unit"}:
+        fields.pop("fitted", None)
     if "parents" in keys:
         fields.pop("found_again", None)
     fields |= {key: Item(tree_of(value), 0) for key, value in keys.items()}

@@ -16,6 +16,7 @@ from bnq.data.dataset import Dataset, as_dataset
 from bnq.data.opening import on_sheet
 from bnq.errors import FileError, QueryError, listing, note, suggestion
 from bnq.learning.imputing import Imputer, smoothed
+from bnq.learning.provenance import recorded
 from bnq.learning.room import read_within_memory, require_room
 from bnq.learning.structure.bootstrap import with_found_again
 from bnq.learning.structure.constraints import Constraints, Pairs, constraints_on
@@ -40,6 +41,7 @@ from bnq.learning.variables.cutting import (
     usual_bins,
 )
 from bnq.model.factors import Floats
+from bnq.model.fitted import Provenance
 from bnq.model.names import Names
 from bnq.model.network import Network
 from bnq.model.variables import Variable
@@ -144,7 +146,8 @@ def learn(
             )
     budget.report("Learning", 1, 1)
     by_name = dict(zip(names, variables))
-    return Network([by_name[column.name] for column in in_order])
+    provenance = Provenance("learn", target="" if goal is None else names[goal])
+    return recorded(Network([by_name[column.name] for column in in_order]), provenance)
 
 
 def settled_directions(

@@ -14,6 +14,7 @@ from bnq.errors import BnqError, BnqWarning, QueryError, listing
 from bnq.model.distributions import Link, are_equal
 from bnq.model.factor_graph import FactorGraph, directed_graph, markov_graph
 from bnq.model.factors import Floats, Scope
+from bnq.model.fitted import Provenance
 from bnq.model.nodes import Extension, Nodes
 from bnq.model.scales import HasStates
 from bnq.model.validation import Validated, validate
@@ -30,6 +31,7 @@ class Details(NamedTuple):
     description: str = ""
     ordered_by_arrows: bool = False
     left_out: tuple[str, ...] = ()
+    fitted: Provenance | None = None
 
 
 @presented
@@ -51,6 +53,7 @@ class Network:
     decisions: tuple[int, ...]
     ordered_by_arrows: bool
     left_out: tuple[str, ...]  # what its file held that bnq does not keep
+    fitted: Provenance | None  # how `fit` or `learn` made it
     nodes: Nodes
 
     def __new__(
@@ -64,10 +67,11 @@ class Network:
         ordered_by_arrows: bool = False,
         left_out: tuple[str, ...] = (),
         steps: int | None = None,
+        fitted: Provenance | None = None,
     ) -> Network:
         variables, utilities = list(variables), list(utilities)
         factors = None if potentials is None else tuple(potentials)
-        details = Details(name, description, ordered_by_arrows, left_out)
+        details = Details(name, description, ordered_by_arrows, left_out, fitted)
         over_time: Network | None = ATTACHED.temporal().network_over_time(
             variables, utilities, factors, details, steps
         )
@@ -86,6 +90,7 @@ class Network:
         ordered_by_arrows: bool | EllipsisType = ...,
         left_out: tuple[str, ...] | EllipsisType = ...,
         steps: int | EllipsisType | None = ...,
+        fitted: Provenance | EllipsisType | None = ...,
     ) -> Network:
         """A new, checked network with some of the constructor's arguments changed."""
         arguments: dict[str, Any] = {
@@ -97,6 +102,7 @@ class Network:
             "ordered_by_arrows": ordered_by_arrows,
             "left_out": left_out,
             "steps": steps,
+            "fitted": fitted,
         }
         changes = {key: value for key, value in arguments.items() if value is not ...}
         return Network(**self._arguments() | changes)
@@ -206,7 +212,7 @@ def assembled(kind: type[Kind], parts: Validated, details: Details, **more: Any)
 
 
 def details_of(network: Network) -> Details:
-    return Details(network.name, network.description, network.ordered_by_arrows, network.left_out)
+    return Details._make([getattr(network, name) for name in Details._fields])
 
 
 def trusted(variables: Sequence[Variable], utilities: Sequence[Utility]) -> Validated:
@@ -239,6 +245,10 @@ def with_extension(network: Network, links: Sequence[Link], extension: Extension
 def with_graph(network: Network, graph: FactorGraph) -> Network:
     """With other tables for the engines, which keep the numbers of its nodes."""
     return _restored(Network, vars(network) | {"graph": graph})
+
+
+def with_provenance(network: Kind, fitted: Provenance | None) -> Kind:
+    return _restored(type(network), vars(network) | {"fitted": fitted})
 
 
 def causes_of(network: Network, node: int) -> Scope:

@@ -10,6 +10,7 @@ from bnq.model.distributions import Distribution, RowGroup, are_equal
 from bnq.model.distributions.rule import Rule
 from bnq.model.distributions.table import Table
 from bnq.model.factors import Floats
+from bnq.model.fitted import FitStatistics
 from bnq.model.formulas.expression import Nature
 from bnq.model.scales import Scale, number_in
 
@@ -31,6 +32,7 @@ class Learnt(NamedTuple):
 
     found_again: tuple[tuple[float, float], ...] = ()
     worth: tuple[float, ...] = ()
+    statistics: FitStatistics | None = None
 
 
 class Notes(NamedTuple):
@@ -183,6 +185,9 @@ class Variable(_Part, _VariableFields):
 
     def with_learnt(self, learnt: Learnt) -> Variable:
         return self._replace(notes=self.notes._replace(learnt=learnt))
+
+    def with_statistics(self, statistics: FitStatistics | None) -> Variable:
+        return self.with_learnt(self.notes.learnt._replace(statistics=statistics))
 
     def with_states(self, states: tuple[str, ...]) -> Variable:
         return self._replace(domain=Domain(states, self.scale))

@@ -105,7 +105,7 @@ class TemporalNetwork(Network):
 
     def with_template(self, template: Network) -> TemporalNetwork:
         parts = trusted(template.variables, template.utilities)
-        return from_template(parts, details_of(self), self.steps)
+        return from_template(parts, details_of(template), self.steps)
 
     @cached_property
     def graph(self) -> FactorGraph:

@@ -1,5 +1,6 @@
 """bnq's YAML, laid out as a person would write it."""
 
+import binascii
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,6 +15,7 @@ from bnq.model.distributions.gate import Gate
 from bnq.model.distributions.noisy_max import NoisyMax
 from bnq.model.distributions.rule import Rule
 from bnq.model.factors import Floats
+from bnq.model.fitted import FitStatistics, Provenance
 from bnq.model.network import Network
 from bnq.model.scales import Scale
 from bnq.model.variables import Utility, Variable
@@ -49,6 +51,41 @@ def write(network: Network) -> Iterator[str]:
         for part in parts:
             yield _key("  ", part.name)
             yield from _definition(template_of(network), part)
+    if network.fitted:
+        yield from _provenance(network.fitted)
+
+
+def _provenance(provenance: Provenance) -> Iterator[str]:
+    yield "fitted:"
+    for key, value in provenance._asdict().items():
+        if value in ("", (), None):
+            continue
+        if key == "options":
+            yield "  options:"
+            yield from (f"{_key('    ', name)} {_scalar(text)}" for name, text in value)
+        elif key == "open_arrows":
+            yield "  open_arrows:"
+            for child in dict.fromkeys(child for _, child in value):
+                yield f"{_key('    ', child)} {_list([p for p, c in value if c == child])}"
+        elif key == "hidden":
+            yield f"  hidden: {_list(value)}"
+        elif isinstance(value, str):
+            yield f"  {key}: {_scalar(value)}"
+        else:
+            yield f"  {key}: {_number_list([value])[1:-1]}"
+
+
+def _statistics(statistics: FitStatistics) -> Iterator[str]:
+    """A matrix is for no reader, so it is packed. It holds numbers of 16 or 32 bits."""
+    yield "    fitted:"
+    for key, array in statistics._asdict().items():
+        if array.ndim == 2:
+            number_type = "float16" if array.dtype == np.float16 else "float32"
+            data = array.astype(np.dtype(number_type).newbyteorder("<")).tobytes()
+            packed = binascii.b2a_base64(data, newline=False).decode()
+            yield f"      {key}: {len(array)} rows {number_type} {packed}"
+        elif array.size:
+            yield f"      {key}: {_number_list(array)}"
 
 
 def _definition(network: Network, part: Variable | Utility) -> Iterator[str]:
@@ -64,9 +101,16 @@ def _definition(network: Network, part: Variable | Utility) -> Iterator[str]:
     if part.timing.start:
         yield "    start:"
     for start in part.timing.start:
-        text = "\n".join(_dependence(network, start)).replace("\n", "\n    ")
+        text = "\n".join(_version(network, start)).replace("\n", "\n    ")
         yield ("      - " if part.timing.start[1:] else "        ") + text.lstrip()
+    yield from _version(network, part)
+
+
+def _version(network: Network, part: Variable | Utility) -> Iterator[str]:
+    """The keys that a part's `start` has too."""
     yield from _dependence(network, part)
+    if part.notes.learnt.statistics:
+        yield from _statistics(part.notes.learnt.statistics)
 
 
 def _dependence(network: Network, part: Variable | Utility) -> Iterator[str]:
@@ -127,7 +171,7 @@ def _rule(rule: Rule, states: tuple[str, ...] | None) -> Iterator[str]:
             yield f"{_key('      ', label.text)} {row}"
 
 
-def _number_list(numbers: Sequence[float]) -> str:
+def _number_list(numbers: Sequence[float] | Floats) -> str:
     return f"[{_numbers(np.array([numbers], float))[0]}]"
 
 

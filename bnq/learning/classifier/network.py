@@ -26,7 +26,7 @@ from bnq.learning.variables.cutting import cut, grouped, groups_of, spelt_out, t
 from bnq.model.factors import Floats, index_type
 from bnq.model.graph import topological_order
 from bnq.model.scales import scale_of
-from bnq.model.variables import Learnt, Variable
+from bnq.model.variables import Variable
 from bnq.runtime.budget import Budget, Deadline, current_deadline
 from bnq.runtime.native import ONE_BLAS_THREAD
 
@@ -112,7 +112,9 @@ class Classifier:
             return variables
         worths = np.column_stack([np.mean(rises, 0), np.std(rises, 0, ddof=1)]).round(6) + 0.0
         return [
-            variable if node == self._goal else variable.with_learnt(Learnt(worth=(mean, spread)))
+            variable
+            if node == self._goal
+            else variable.with_learnt(variable.notes.learnt._replace(worth=(mean, spread)))
             for node, (variable, (mean, spread)) in enumerate(zip(variables, worths.tolist()))
         ]
 

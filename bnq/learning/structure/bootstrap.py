@@ -12,7 +12,7 @@ from bnq.errors import BudgetError, note
 from bnq.learning.structure.constraints import Constraints
 from bnq.learning.structure.equivalence import Arrow, settled_arrows
 from bnq.learning.structure.scores import Sample
-from bnq.model.variables import Learnt, Variable
+from bnq.model.variables import Variable
 from bnq.runtime.budget import Budget, check_time
 from bnq.runtime.executor import map_blocks
 
@@ -61,7 +61,11 @@ def with_found_again(
         return round(len(ways) / len(graphs), 3), round(sum(ways) / (len(ways) or 1), 3)
 
     return [
-        v.with_learnt(Learnt(tuple([shares((node[p], node[v.name])) for p in v.parents if graphs])))
+        v.with_learnt(
+            v.notes.learnt._replace(
+                found_again=tuple([shares((node[p], node[v.name])) for p in v.parents if graphs])
+            )
+        )
         for v in variables
     ]
 

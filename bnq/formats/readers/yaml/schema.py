@@ -16,6 +16,7 @@ from bnq.formats.draft import (
 )
 from bnq.formats.numbers import number_fault
 from bnq.formats.readers.yaml import plain
+from bnq.formats.readers.yaml.fitted import read_provenance, read_statistics
 from bnq.formats.readers.yaml.labels import Reader, findings, read_formula, read_labels
 from bnq.formats.readers.yaml.rows import decimal, read_table, table_of
 from bnq.formats.readers.yaml.tree import Item, Rows, Value
@@ -41,6 +42,7 @@ _KEYS = {
         "bounds",
         "found_again",
         "worth",
+        "fitted",
         "start",
         *_SCALE,
         "means",
@@ -52,6 +54,7 @@ _KEYS = {
 
 
 _OF_A_START = {"parents", "p", "values", "noisy_max", "absent", "formula", "outside", "bounds"}
+_OF_A_START |= {"fitted"}
 _NUMERIC = {*_SCALE, "means", "formula"}
 
 
@@ -75,7 +78,7 @@ def read(content: str | Item, draft: Draft) -> None:
         draft.fail(root.value["format"].line, "This bnq reads only `format: 1`. Try a newer one.")
     draft.ordered_by_arrows = False
     defined = []
-    keys = ("format", "name", "description", "order", "steps", *_SECTIONS)
+    keys = ("format", "name", "description", "order", "steps", "fitted", *_SECTIONS)
     for key, item in _known(draft, root.value, keys).items():
         if key in ("name", "description"):
             setattr(draft, key, _text(draft, key, item))
@@ -87,6 +90,8 @@ def read(content: str | Item, draft: Draft) -> None:
             if not re.fullmatch(r"[1-9][0-9]{0,8}", str(item.value)):
                 draft.fail(item.line, "`steps` must be a whole number, 1 or more.")
             draft.is_temporal, draft.steps = True, int(str(item.value))
+        elif key == "fitted":
+            draft.fitted = read_provenance(draft, item)
         elif key in _SECTIONS:
             for name, entry in _mapping(draft, key, item, "each name to its definition").items():
                 node = draft.add(name, entry.line)
@@ -174,6 +179,8 @@ def _define(draft: Draft, node: Node, entry: Item) -> dict[str, Item]:
             node.parents, node.parents_place = _names(draft, key, item), item.line
         elif key in ("label", "description"):
             setattr(node, key, _text(draft, key, item))
+        elif key == "fitted":
+            node.statistics = read_statistics(draft, item)
         elif key in ("static", "terminal"):
             setattr(node, key, _flag(draft, key, item))
             draft.is_temporal |= getattr(node, key)

@@ -1,0 +1,1 @@
+"""How far the answers of a fitted network could move if there were unlimited cases."""

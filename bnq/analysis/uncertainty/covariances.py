@@ -1,0 +1,21 @@
+"""From what a file keeps of a variable's cases to the covariance of its fitted numbers."""
+
+from __future__ import annotations
+
+from bnq.analysis.uncertainty.numbers import fitted_numbers
+from bnq.analysis.uncertainty.roots import Covariance, Matrix
+from bnq.analysis.uncertainty.tables import covariance_of_rows
+from bnq.model.fitted import FitStatistics
+from bnq.model.variables import Variable
+
+
+def covariance_of(variable: Variable, statistics: FitStatistics) -> Covariance:
+    """Raises ValueError if the statistics do not fit the variable."""
+    if statistics.counts.size:
+        return covariance_of_rows(variable, statistics)
+    count = len(fitted_numbers(variable))
+    own, shared = (
+        Matrix(matrix.astype(float).reshape(len(matrix), count)) if matrix.size else None
+        for matrix in (statistics.covariance_root, statistics.replicates)
+    )
+    return Covariance(own, shared)

@@ -1,0 +1,45 @@
+"""Square roots of covariance matrices, which need not be held as matrices."""
+
+from __future__ import annotations
+
+from typing import NamedTuple, Protocol
+
+from bnq.model.factors import Floats
+
+
+class Root(Protocol):
+    """A matrix R with a column for each fitted number, such that their covariance is R'R.
+
+    So the fitted numbers err by z R, where z is a row of independent standard normal numbers.
+    """
+
+    @property
+    def size(self) -> int:
+        """The number of rows of R, and so the length of z."""
+
+    def shifts(self, normals: Floats) -> Floats:
+        """z R, for each row z."""
+
+    def influences(self, gradients: Floats) -> Floats:
+        """g R', for each row g. From derivatives by the fitted numbers, it gives those by z."""
+
+
+class Matrix(NamedTuple):
+    matrix: Floats
+
+    @property
+    def size(self) -> int:
+        return len(self.matrix)
+
+    def shifts(self, normals: Floats) -> Floats:
+        return normals @ self.matrix
+
+    def influences(self, gradients: Floats) -> Floats:
+        return gradients @ self.matrix.T
+
+
+class Covariance(NamedTuple):
+    """Of one variable's fitted numbers. Every variable's `shared` part is driven by the same z."""
+
+    own: Root | None = None
+    shared: Root | None = None

@@ -1,0 +1,43 @@
+"""What a network remembers of the cases that it was fitted to."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bnq.model.factors import Floats
+
+NONE: Floats = np.empty(0)
+
+
+class Provenance(NamedTuple):
+    """How a network was made by `fit` or `learn`."""
+
+    command: str = ""
+    version: str = ""  # of bnq
+    rows: int = 0
+    digest: str = ""  # of the cases as they were read, so it is the same for any file format
+    options: tuple[tuple[str, str], ...] = ()  # those that were given, and that change the result
+    target: str = ""  # the column that the network was made to predict
+    hidden: tuple[str, ...] = ()  # the variables for which no case had a value
+    open_arrows: tuple[tuple[str, str], ...] = ()  # the cases fit as well with these turned round
+    log_likelihood: float | None = None
+
+
+class FitStatistics(NamedTuple):
+    """What the cases said of one variable. It gives intervals without the cases themselves.
+
+    The variable's *fitted numbers* are its rows of probabilities, one after another, or else the
+    numbers in its formula, in the order in which they are written. Their covariance is the sum of a
+    part that is the variable's own, and a part that it shares with others. A file keeps each field
+    that is not empty under the variable's key `fitted`.
+    """
+
+    extremes: Floats = NONE  # the smallest and the largest value in its column
+    counts: Floats = NONE  # of cases, for each fitted number of a table
+    # A matrix R with a column for each fitted number, such that their own covariance is R'R.
+    covariance_root: Floats = NONE
+    # The same for the shared covariance. Row k belongs to the same random draw in every variable.
+    replicates: Floats = NONE
+    checksum: Floats = NONE  # tells whether the fitted numbers have been edited since
