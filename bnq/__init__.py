@@ -48,6 +48,7 @@ if TYPE_CHECKING:
     from bnq.model.variables import Potential, Utility, Variable
     from bnq.query.answers import (
         Answer,
+        Arithmetic,
         Assignments,
         Expectation,
         JointTable,
@@ -64,6 +65,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Answer",
+    "Arithmetic",
     "Assignments",
     "BnqError",
     "BnqWarning",
@@ -143,7 +145,8 @@ _HOMES = {
     "model.scales": "Scale",
     "model.variables": "Potential Utility Variable",
     "query.answers": (
-        "Answer Assignments Expectation JointTable Marginals MeanTable Probability Quantile"
+        "Answer Arithmetic Assignments Expectation JointTable Marginals MeanTable Probability "
+        "Quantile"
     ),
     "query.notation": "Term",
     "render.pictures.drawing": "draw",

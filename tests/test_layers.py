@@ -15,7 +15,7 @@ import bnq.exact
 PACKAGE = Path(__file__).parent.parent / "bnq"
 # A layer may import itself and those on earlier lines, but not its neighbours on the same line.
 LAYERS = [
-    "attachments text methods",
+    "attachments text methods version",
     "remedies",
     "errors",
     "files runtime presenting",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from math import prod
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -33,6 +33,7 @@ class Scores:
         self.posteriors, self.logs, self.filled = posteriors, logs, filled
         self.moments: dict[int, Floats] = {}  # the mean and the sd, by a target's position
         self.errors: Floats | None = None
+        self.interval_ends: Iterable[Floats] = ()
         self.spread: set[str] = set()  # the variables whose place within a range mattered
 
 
@@ -80,7 +81,7 @@ class NumberScorer(NamedTuple):
         results, errors = zip(answers.values, answers.errors), list[Floats]()
         for position, variable in enumerate(variables):
             if variable.states:
-                chances, chance_errors = (lines[_cells_of(variable)] for lines in next(results))
+                chances, chance_errors = (lines[cells_of(variable)] for lines in next(results))
                 scores.posteriors[position][:, rows] = chances
                 errors += list(chance_errors)
             if self._has_mean(variable):
@@ -137,20 +138,21 @@ class NumberScorer(NamedTuple):
 
 
 def _goals(variable: Variable, has_mean: bool) -> list[RowGoal]:
+    from bnq.numeric.rows import RowGoal
+
+    goals = [states_goal_of(variable)] if variable.states else []
+    return [*goals, RowGoal(Expression("variable", (), variable.name))] if has_mean else goals
+
+
+def states_goal_of(variable: Variable) -> RowGoal:
+    """It gives the chances of the variable's states, in the order of `cells_of`."""
     from bnq.numeric.answering import state_index
     from bnq.numeric.rows import RowGoal
 
-    value, goals = Expression("variable", (), variable.name), []
-    if variable.states and _is_cut(variable):
-        scale = scale_of(variable)
-        assert scale is not None
-        goals.append(RowGoal(value, scale.cells()[0]))
-    elif variable.states:
-        cuts = np.arange(0.5, len(variable.states) - 1, dtype=float)
-        goals.append(RowGoal(state_index([variable]), cuts))
-    if has_mean:
-        goals.append(RowGoal(value))
-    return goals
+    scale = scale_of(variable)
+    if scale and _is_cut(variable):
+        return RowGoal(Expression("variable", (), variable.name), scale.cells()[0])
+    return RowGoal(state_index([variable]), np.arange(0.5, len(variable.states) - 1, dtype=float))
 
 
 def _is_cut(variable: Variable) -> bool:
@@ -158,7 +160,7 @@ def _is_cut(variable: Variable) -> bool:
     return variable.gives_number and not variable.state_gives_value
 
 
-def _cells_of(variable: Variable) -> Integers:
+def cells_of(variable: Variable) -> Integers:
     """For each state, its place among the chances of the variable's goal."""
     scale = scale_of(variable)
     if scale and _is_cut(variable):

@@ -11,6 +11,10 @@ import pyarrow as pa
 
 from bnq.analysis.accuracy import Accuracy
 from bnq.analysis.row_scores import NumberScorer, Scores
+from bnq.analysis.uncertainty.replicates import Replicates
+from bnq.analysis.uncertainty.row_intervals import interval_ends, replicate_networks
+from bnq.analysis.uncertainty.sources import Sources
+from bnq.analysis.uncertainty.unusual import unusual_cells
 from bnq.data.cells import ColumnMap, Decisions, UnknownCells, distinct_rows, open_cases
 from bnq.data.coding import distinct
 from bnq.data.results import STATES, Results
@@ -49,6 +53,8 @@ class _Job(NamedTuple):
     by_number: list[int]  # A row with a number for one of these nodes is beyond the tables.
     at_edges: list[int]  # So is a row with a number right on an edge of one of these.
     fills: bool
+    replicates: Replicates | None = None  # for intervals from the data
+    by_replicate: Sequence[Any] = ()  # a job for each of them but the network itself
 
 
 class _Cells(NamedTuple):
@@ -71,6 +77,7 @@ class _Block(NamedTuple):
 
     batch: pa.RecordBatch
     cells: Integers
+    numbers: dict[int, Floats]
     weights: Floats  # as they are written, which may be as logarithms
     done: float
 
@@ -97,9 +104,13 @@ class ScoreStream:
         encoding: str | None,
         unknown: str,
         for_states: bool = False,
+        sources: Sources | None = None,
     ) -> None:
-        """`for_states` leaves out means, and refuses a row that has no exact answer."""
-        self._for_states = for_states
+        """`for_states` leaves out means, and refuses a row that has no exact answer.
+
+        With the `sources` of a fitted network, each probability and mean gets an interval.
+        """
+        self._for_states, self._sources = for_states, sources
         self._solver, self._evidence, self._fill = solver, evidence, fill
         network = self._network = solver.network
         self._targets = tuple(
@@ -215,6 +226,8 @@ class ScoreStream:
             self._columns.unused,
             with_moments=not self._for_states,
             with_errors=self._has_errors,
+            with_intervals=self._sources is not None,
+            with_unusual=self._network.fitted is not None,
         )
         self.schema, self.result_columns = self._results.schema, self._results.count
 
@@ -241,7 +254,9 @@ class ScoreStream:
                 for rows in self._shares(job, cells.states):
                     reached = before + (done - before) * rows.stop / batch.num_rows
                     part = cells.take(rows, pauses and rows.stop == batch.num_rows)
-                    waiting.append(_Block(batch[rows], part.states, weights[rows], reached))
+                    waiting.append(
+                        _Block(batch[rows], part.states, part.numbers, weights[rows], reached)
+                    )
                     yield part
                 before = self._done = done
 
@@ -283,16 +298,27 @@ class ScoreStream:
         return batch, _Cells(with_witness_lines(cells, sets), numbers, sets, correction), weights
 
     def _job(self, first: _Cells, fewest_rows: int) -> _Job:
+        job = self._job_on(self._network, first, fewest_rows, self._fill)
+        if self._sources is None:
+            return job
+        replicates, networks = replicate_networks(
+            self._network, self._sources, [*self._targets, *self._lines], self._evidence
+        )
+        jobs = [self._job_on(network, first, fewest_rows, False) for network in networks]
+        return job._replace(replicates=replicates, by_replicate=jobs)
+
+    def _job_on(self, network: Network, first: _Cells, fewest_rows: int, fills: bool) -> _Job:
         # A block is on a worker already, so the work within it stays there.
         alone = self._solver.budget._replace(jobs=1, scheduler=None, progress=None)
         scorer = NumberScorer(
-            self._network, self._evidence, alone, self._targets, [*self._lines], self._for_states
+            network, self._evidence, alone, self._targets, [*self._lines], self._for_states
         )
-        tables = self._tables(first.states, fewest_rows, first.sets) if self._has_tables else None
-        return _Job(tables, scorer, self._by_number, self._at_edges, self._fill)
+        tables = self._tables(network, first, fewest_rows, fills) if self._has_tables else None
+        return _Job(tables, scorer, self._by_number, self._at_edges, fills)
 
-    def _tables(self, first: Integers, fewest_rows: int, sets: SetRows) -> _Tables:
-        (network, witnesses), targets = with_witnesses(self._network, sets), self._targets
+    def _tables(self, network: Network, cells: _Cells, fewest_rows: int, fills: bool) -> _Tables:
+        first, sets = cells.states, cells.sets
+        (network, witnesses), targets = with_witnesses(network, sets), self._targets
         lines = {node: line for line, node in enumerate([*self._lines, *witnesses])}
         nodes = [node for node in self._lines if node not in targets]
         nodes += [witness for witness, key in zip(witnesses, sets) if key.node not in targets]
@@ -307,7 +333,7 @@ class ScoreStream:
             model(nodes, targets=targets),
             [lines[node] for node in nodes],
             [lines[node] for node in targets if node in lines],
-            model(list(lines), maximise=True) if self._fill else None,
+            model(list(lines), maximise=True) if fills else None,
         )
 
     def _shares(self, job: _Job, cells: Integers) -> list[slice]:
@@ -317,10 +343,11 @@ class ScoreStream:
         seconds = tables.model.seconds_per_row(cells[tables.evidence_lines])
         if tables.filler is not None:
             seconds += 5 * tables.filler.seconds_per_row(cells)
-        states = sum(len(self._network.variables[node].states) + 1 for node in self._targets)
+        runs = 1 + len(job.by_replicate)
+        states = runs * sum(len(self._network.variables[n].states) + 1 for n in self._targets)
         most = _RESULT_BYTES // 8 // (len(self._source.schema) + states + 1)
         return tables.model.blocks(
-            count, seconds, min(most, _NUMBER_ROWS) if job.by_number else most
+            count, runs * seconds, min(most, _NUMBER_ROWS) if job.by_number else most
         )
 
     def _assemble(self, block: _Block, scores: Scores) -> pa.RecordBatch:
@@ -349,8 +376,20 @@ class ScoreStream:
         for position, moments in scores.moments.items():
             if not np.isfinite(moments[:, is_possible]).all():
                 self._without_mean.add(self._network.variables[self._targets[position]].name)
+        network = self._network
+        unusual = (
+            unusual_cells(network, block.numbers, len(scores.logs)) if network.fitted else None
+        )
         return self._results.batch(
-            columns, scores.posteriors, bests, scores.logs, mask, scores.moments, scores.errors
+            columns,
+            scores.posteriors,
+            bests,
+            scores.logs,
+            mask,
+            scores.moments,
+            scores.errors,
+            scores.interval_ends,
+            unusual,
         )
 
     def _note_assumptions(self, scores: Scores) -> None:
@@ -377,6 +416,16 @@ def _about_row(where: str, error: BnqError) -> BnqError:
 
 
 def _score(job: _Job, cells: _Cells) -> Scores | _Refusal:
+    results = [_score_once(each, cells) for each in (job, *job.by_replicate)]
+    if refusals := [result for result in results if isinstance(result, _Refusal)]:
+        return refusals[0]
+    scores, *others = [result for result in results if isinstance(result, Scores)]
+    if job.replicates:
+        scores.interval_ends = interval_ends(scores, others, job.replicates)
+    return scores
+
+
+def _score_once(job: _Job, cells: _Cells) -> Scores | _Refusal:
     network, evidence, _, targets, columns, _ = job.scorer
     count, variables = cells.states.shape[1], [network.variables[node] for node in targets]
     if job.tables is None:

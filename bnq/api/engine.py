@@ -18,8 +18,10 @@ from bnq.model.network import Network, required
 from bnq.query.answers import Answer
 from bnq.query.evidence import Evidence, Given, given_terms, resolve
 from bnq.query.name_lists import Listed, nodes_named
+from bnq.query.parser import CombinedQueryError
 from bnq.query.reading import Query, QueryReader
 from bnq.runtime.budget import Budget, Deadline, Progress, make_budget, whole_number
+from bnq.temporal.network import template_of
 
 if TYPE_CHECKING:
     import pyarrow
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
     from bnq.analysis.reasons import Reasons
     from bnq.analysis.scoring import ScoreStream
     from bnq.analysis.sensitivity.entries import Sensitivity
+    from bnq.analysis.uncertainty.sources import Sources
     from bnq.query.notation import Term
     from bnq.sampling.stream import SampleStream
     from bnq.temporal.tracking import TrackStream
@@ -63,6 +66,12 @@ class Engine:
     def _unrolled(self) -> Callable[[int], tuple[Solver, QueryReader]]:
         return lru_cache(_MOST_UNROLLINGS)(partial(_prepared, self.network, self.budget))
 
+    @cached_property
+    def _sources(self) -> Sources:
+        from bnq.analysis.uncertainty.sources import Sources
+
+        return Sources(template_of(self.network))
+
     def __reduce__(self) -> tuple[Any, ...]:
         """Its plans are made again when they are needed, and its progress bar stays behind."""
         return partial(Engine, **self.budget._replace(progress=None)._asdict()), (self.network,)
@@ -79,14 +88,15 @@ class Engine:
         top: int = 1,
         explain: bool = False,
         order: str | Sequence[str] | None = None,
+        interval: bool = True,
     ) -> Answer:
-        """Answer a query such as "P(A | B=b)". `evidence` adds to the query's own.
+        """Answer a query such as "P(A | B=b)", or arithmetic on some. `evidence` adds to each.
 
         Without a `method` the answer is exact if it can be, and otherwise simulated.
         `n`, `seed` and `precision` steer a sampler, and `top` asks MPE or MAP for several
         assignments. `explain` attaches the work, and `order` sets the order of elimination.
+        On a fitted network the answer has a `data_interval`, unless `interval` is False.
         """
-        solver, question = self._read(query, evidence)
         if top != 1:
             top = whole_number("top", top)
         if method is not None and method not in METHODS:
@@ -94,8 +104,48 @@ class Engine:
         if order is not None and method not in (None, "exact"):
             raise QueryError(f"An order is for the exact method, not {method}. Drop one of them.")
         request = Request(method, n, seed, precision, top, explain, order)
+        sources = self._sources if interval and self.network.fitted else None
+        try:
+            solver, question = self._read(query, evidence)
+        except CombinedQueryError:
+            return self._combined(query, evidence, request, sources)
         with Deadline(self.budget.seconds):
-            return answer(solver, question, request)
+            result = self._answered(solver, question, request)
+            if sources and result.kind != "assignments":
+                from bnq.analysis.uncertainty.intervals import Answered, add_interval
+
+                add_interval(Answered(solver, question, result), sources)
+            return result
+
+    def _answered(self, solver: Solver, question: Query, request: Request) -> Answer:
+        result = answer(solver, question, request)
+        if self.network.fitted and question.evidence.numbers:
+            from bnq.analysis.uncertainty.unusual import unusual_findings
+
+            result.unusual = unusual_findings(question.network, question.evidence.numbers)
+        return result
+
+    def _combined(
+        self, text: str, evidence: Given, request: Request, sources: Sources | None
+    ) -> Answer:
+        from bnq.analysis.uncertainty.intervals import Answered
+        from bnq.api.arithmetic import combined
+        from bnq.query.arithmetic import parse_arithmetic
+
+        if request.explain:
+            raise QueryError("The work is shown for one query at a time.", "Drop {explain}.")
+        seed = _seed(request.seed)
+
+        def ask(part: str, number: int) -> Answered:
+            solver, question = self._read(part, evidence)
+            # Parts that had the same seed would err together, by an amount that is not known.
+            own_seed = seed if number == 0 else (seed or 0) + number
+            return Answered(
+                solver, question, self._answered(solver, question, request._replace(seed=own_seed))
+            )
+
+        with Deadline(self.budget.seconds):
+            return combined(text, parse_arithmetic(self.network, text), ask, sources)
 
     def sample(
         self,
@@ -137,13 +187,21 @@ class Engine:
         evidence: Given = None,
         *,
         fill: bool = False,
+        interval: bool = False,
         sheet: str | None = None,
         encoding: str | None = None,
         unknown: str = "error",
     ) -> pyarrow.Table:
         """All the rows of `score_stream` as one table."""
         return self.score_stream(
-            cases, targets, evidence, fill=fill, sheet=sheet, encoding=encoding, unknown=unknown
+            cases,
+            targets,
+            evidence,
+            fill=fill,
+            interval=interval,
+            sheet=sheet,
+            encoding=encoding,
+            unknown=unknown,
         ).to_table()
 
     def score_stream(
@@ -153,6 +211,7 @@ class Engine:
         evidence: Given = None,
         *,
         fill: bool = False,
+        interval: bool = False,
         sheet: str | None = None,
         encoding: str | None = None,
         unknown: str = "error",
@@ -160,17 +219,25 @@ class Engine:
         """Each case with its targets' posteriors; `fill` also completes its empty cells.
 
         `cases` is a pyarrow Table, a data frame, a dict of columns, a Dataset or a file's path.
-        With `unknown="missing"`, a cell that is no state counts as empty.
+        With `unknown="missing"`, a cell that is no state counts as empty. On a fitted network,
+        `interval` adds how far the cases that it was fitted to settle each probability and mean.
         """
         from bnq.analysis.scoring import ScoreStream
         from bnq.data.opening import on_sheet
 
+        if interval and not self.network.fitted:
+            raise QueryError(
+                "Intervals come from the cases that a network was fitted to, and this network "
+                "does not say that it was.",
+                "Drop {interval}, or fit the network and keep it as YAML.",
+            )
+        sources = self._sources if interval else None
         names = [targets] if isinstance(targets, str) else list(map(str, targets))
         cases, titles = time.cases_to_score(
             self.network, on_sheet(cases, sheet), encoding, self.budget
         )
         solver, known = self._given(evidence, [*names, *titles])
-        return ScoreStream(solver, known, cases, names, fill, encoding, unknown)
+        return ScoreStream(solver, known, cases, names, fill, encoding, unknown, sources=sources)
 
     def track(
         self,

@@ -29,7 +29,8 @@ class Results:
     """`schema` has the cases' own columns, less any that an earlier run added, and then these.
 
     `with_moments` adds the mean and the sd of each number. `with_errors` adds the standard errors
-    of each target's probabilities and mean, and of the log evidence.
+    of each target's probabilities and mean, and of the log evidence. `with_intervals` adds the ends
+    of their intervals from the data, and `with_unusual` the names of each row's unusual cells.
     """
 
     def __init__(
@@ -41,25 +42,30 @@ class Results:
         *,
         with_moments: bool = False,
         with_errors: bool = False,
+        with_intervals: bool = False,
+        with_unusual: bool = False,
     ) -> None:
         self._names, fields = [pa.array(v.states, pa.string()) for v in targets], []
-        errors = []
+        numbers = []  # that can have errors and intervals
         for variable in targets:
             name, states = variable.name, variable.states
             fields += [
                 pa.field(posterior_title(name, s), pa.float64()) for s in states if has_posteriors
             ]
-            errors += [f"stderr({name}={state})" for state in states]
+            numbers += [f"{name}={state}" for state in states]
             if states:
                 fields.append(pa.field(f"best({name})", STATES))
             if with_moments and has_moments(variable):
                 fields += [pa.field(f"{moment}({name})", pa.float64()) for moment in ("mean", "sd")]
-                errors.append(f"stderr({name})")
+                numbers.append(name)
         fields.append(pa.field("log_evidence", pa.float64()))
-        errors.append("stderr(log_evidence)")
+        errors = [f"stderr({number})" for number in (*numbers, "log_evidence")]
         self._error_count = len(errors) if with_errors else 0
         fields += [pa.field(title, pa.float64()) for title in errors[: self._error_count]]
-        self.count, stale = len(fields), {*errors, *[field.name for field in fields]}
+        ends = [f"{end}({number})" for number in numbers for end in ("low", "high")]
+        fields += [pa.field(title, pa.float64()) for title in ends if with_intervals]
+        fields += [pa.field("unusual", pa.string())] if with_unusual else []
+        self.count, stale = len(fields), {*errors, *ends, *[field.name for field in fields]}
         self._kept = [position for position, name in enumerate(own.names) if name not in stale]
         if len(self._kept) < len(own):
             note(f"Replacing the columns {listing(name for name in own.names if name in stale)}.")
@@ -76,6 +82,8 @@ class Results:
         mask: Any = None,
         moments: Mapping[int, Floats] = {},
         errors: Floats | None = None,
+        interval_ends: Iterable[Floats] = (),
+        unusual: pa.Array | None = None,
     ) -> pa.RecordBatch:
         """`moments` go by a target's position. One that does not exist is left empty."""
         columns = [own[position] for position in self._kept]
@@ -87,7 +95,8 @@ class Results:
             columns += [_finite(line, mask) for line in moments.get(target, ())]
         columns.append(pa.array(logs, mask=mask))
         lines = np.zeros((self._error_count, len(logs))) if errors is None else errors
-        columns += [_finite(line, mask) for line in lines]
+        columns += [_finite(line, mask) for line in (*lines, *interval_ends)]
+        columns += [] if unusual is None else [unusual]
         return pa.RecordBatch.from_arrays(columns, schema=self.schema)
 
 

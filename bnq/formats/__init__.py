@@ -104,6 +104,11 @@ def dumps(network: Network, format: str = "yaml") -> str:
     ):
         network = network.unrolled()
         note(f"{name.upper()} has no time, so the network was unrolled.")
+    if network.fitted and name not in ("yaml", "json"):
+        note(
+            f"{name.upper()} cannot say how the network was fitted. Answers from this file will "
+            "have no intervals from the data, and do() will not be guarded."
+        )
     if network.left_out:
         note(f"The original file has more than is written here: {'; '.join(network.left_out)}.")
     return "\n".join([*import_module(f"bnq.formats.writers.{name}").write(network), ""])

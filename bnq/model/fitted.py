@@ -35,6 +35,7 @@ class FitStatistics(NamedTuple):
     """
 
     extremes: Floats = NONE  # the smallest and the largest value in its column
+    usual: Floats = NONE  # the same without a very few stray values, if it has any
     counts: Floats = NONE  # of cases, for each fitted number of a table
     # A matrix R with a column for each fitted number, such that their own covariance is R'R.
     covariance_root: Floats = NONE

@@ -185,6 +185,7 @@ class Histogram(Goal):
             cuts, names = histogram_rows(*outcome.weighted_values(), self._scale, self._is_discrete)
         p, errors = outcome.chances(cuts)
         kept = np.flatnonzero(p != 0)
+        summary = summary._replace(cuts=cuts[kept[1:] - 1].tolist())
         return _table(p[kept], errors[kept], ([names[row] for row in kept.tolist()], summary, 0.0))
 
     def _over_states(self, outcome: Outcome, summary: Summary) -> Result:

@@ -1,7 +1,7 @@
 """Answers to queries. `to_dict` gives the JSON form."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -11,6 +11,8 @@ from bnq.query.assumptions import assumed
 from bnq.query.reading import Query
 
 Distributions = dict[str, dict[str, float]]
+Interval = tuple[float, float]
+Estimate = tuple[float, float]  # a number and its standard error, which is 0 if it is exact
 
 
 class Explanation(Protocol):
@@ -65,6 +67,7 @@ class Summary(NamedTuple):
     quantiles: dict[float, float]
     stderr: float | None = None  # of the mean
     quantile_errors: Mapping[float, float] = {}
+    cuts: Sequence[float] = ()  # between the posterior's rows, if the variable has no states
 
     def to_dict(self) -> dict[str, Any]:
         quantiles = [
@@ -89,6 +92,12 @@ class Answer:
     sampling: Sampling | None = None
     explanation: Explanation | None = None
     is_from_tables = True  # False if it was worked out from the numbers themselves
+    is_one_number = False
+    holds_chances = True  # its numbers are probabilities
+    # On a fitted network: where its numbers would lie, 95 times in 100, with unlimited cases.
+    data_interval: Any = None
+    why_no_interval = ""  # words that follow "because"
+    unusual: Sequence[str] = ()  # the variables whose findings lie far outside those cases
 
     def __init__(
         self, query: Query, method: str, assumes: list[str] | None = None, **fields: Any
@@ -111,6 +120,10 @@ class Answer:
     def to_dict(self) -> dict[str, Any]:
         head = {"query": self.query, "kind": self.kind, "method": self.method, "exact": self.exact}
         fields = head | self._fields()
+        if self.unusual:
+            fields["unusual"] = list(self.unusual)
+        if self.why_no_interval:
+            fields["why_no_interval"] = self.why_no_interval
         if self.assumes:
             fields["assumes"] = self.assumes
         if self.sampling is not None:
@@ -122,8 +135,20 @@ class Answer:
     def to_pandas(self) -> Any:
         return data_frame(self)
 
+    def estimates(self) -> list[Estimate]:
+        """The numbers that can have a `data_interval`."""
+        return []
+
+    def set_intervals(self, intervals: Iterator[Interval]) -> None:
+        """With one for each of the `estimates`."""
+        self.data_interval = next(intervals)
+
     def _fields(self) -> dict[str, Any]:
         raise NotImplementedError
+
+    def _errors(self, stderr: float | None) -> dict[str, Any]:
+        interval = self.data_interval and list(self.data_interval)
+        return _present({"stderr": stderr, "data_interval": interval})
 
 
 class Probability(Answer):
@@ -133,10 +158,14 @@ class Probability(Answer):
     p: float
     log_p: float
     stderr: float | None = None
+    is_one_number = True
+
+    def estimates(self) -> list[Estimate]:
+        return [(self.p, self.stderr or 0.0)]
 
     def _fields(self) -> dict[str, Any]:
         log_p = self.log_p if self.log_p > -math.inf else None
-        return {"p": self.p, "log_p": log_p} | _present({"stderr": self.stderr})
+        return {"p": self.p, "log_p": log_p} | self._errors(self.stderr)
 
 
 class Marginals(Answer):
@@ -182,10 +211,27 @@ class Marginals(Answer):
                 moments[name] = by_states
         return moments
 
+    def estimates(self) -> list[Estimate]:
+        return [
+            (p, self.stderr[name][state] if self.stderr else 0.0)
+            for name, posterior in self.marginals.items()
+            for state, p in posterior.items()
+        ]
+
+    def set_intervals(self, intervals: Iterator[Interval]) -> None:
+        self.data_interval = {
+            name: dict(zip(posterior, intervals)) for name, posterior in self.marginals.items()
+        }
+
     def _fields(self) -> dict[str, Any]:
+        intervals = {
+            name: {state: list(interval) for state, interval in by_state.items()}
+            for name, by_state in (self.data_interval or {}).items()
+        }
         summaries = {name: summary.to_dict() for name, summary in self.summaries.items()}
         optional = {
             "stderr": self.stderr,
+            "data_interval": intervals or None,
             "summaries": summaries or None,
             "log_evidence": self.log_evidence,
         }
@@ -199,9 +245,13 @@ class Expectation(Answer):
     mean: float
     sd: float | None  # None if the tail is so heavy that there is none
     stderr: float | None = None
+    is_one_number, holds_chances = True, False
+
+    def estimates(self) -> list[Estimate]:
+        return [(self.mean, self.stderr or 0.0)]
 
     def _fields(self) -> dict[str, Any]:
-        return {"mean": self.mean, "sd": self.sd} | _present({"stderr": self.stderr})
+        return {"mean": self.mean, "sd": self.sd} | self._errors(self.stderr)
 
 
 class Quantile(Answer):
@@ -210,33 +260,75 @@ class Quantile(Answer):
     kind = "quantile"
     value: float
     stderr: float | None = None
+    is_one_number, holds_chances = True, False
+
+    def estimates(self) -> list[Estimate]:
+        return [(self.value, self.stderr or 0.0)]
 
     def _fields(self) -> dict[str, Any]:
-        return {"value": self.value} | _present({"stderr": self.stderr})
+        return {"value": self.value} | self._errors(self.stderr)
 
 
-class MeanTable(Answer):
+class Arithmetic(Answer):
+    """A formula of other queries, whose answers are its `parts`.
+
+    It has a `value` or, if it is a condition, it `holds` or not. A comparison has two `sides`.
+    """
+
+    kind = "arithmetic"
+    stderr: float | None = None
+    sides: tuple[float, float] | None = None
+    holds_chances = False
+
+    def __init__(
+        self, text: str, parts: list[Answer], value: float | None, holds: bool | None
+    ) -> None:
+        self.query, self.parts, self.value, self.holds = text, parts, value, holds
+        self.method = next((part for part in parts if part.sampling), parts[0]).method
+        self.is_from_tables = all(part.is_from_tables for part in parts)
+        self.assumes = list(dict.fromkeys(clause for part in parts for clause in part.assumes))
+        self.unusual = list(dict.fromkeys(name for part in parts for name in part.unusual))
+        self.network, self.findings = parts[0].network, []
+
+    def _fields(self) -> dict[str, Any]:
+        fields = {"value": self.value, "holds": self.holds, "sides": self.sides and [*self.sides]}
+        parts = [part.to_dict() for part in self.parts]
+        return _present(fields) | self._errors(self.stderr) | {"parts": parts}
+
+
+class _Table(Answer):
+    """Its `data_interval` has one for each row, or None where the conditions cannot occur."""
+
+    kind = "table"
+    rows: list[Any]
+    conditions: int
+
+    def estimates(self) -> list[Estimate]:
+        return [(row[1], row.stderr or 0.0) for row in self.rows if row[1] is not None]
+
+    def set_intervals(self, intervals: Iterator[Interval]) -> None:
+        self.data_interval = [None if row[1] is None else next(intervals) for row in self.rows]
+
+    def _fields(self) -> dict[str, Any]:
+        rows = [row._asdict() for row in self.rows]
+        for row in rows if self.exact else ():
+            del row["stderr"]
+        for row, interval in zip(rows, self.data_interval or ()):
+            row["data_interval"] = interval and list(interval)
+        return {"rows": rows}
+
+
+class MeanTable(_Table):
     """The mean and the standard deviation of a formula, for each state of the conditions."""
 
-    kind = "table"
     rows: list[MeanRow]
-    conditions: int
-
-    def _fields(self) -> dict[str, Any]:
-        fields = MeanRow._fields[: 3 if self.exact else 4]
-        return {"rows": [dict(zip(fields, row)) for row in self.rows]}
+    holds_chances = False
 
 
-class JointTable(Answer):
+class JointTable(_Table):
     """A joint table for each state of the conditions, which come first in each row."""
 
-    kind = "table"
     rows: list[Row]
-    conditions: int
-
-    def _fields(self) -> dict[str, Any]:
-        fields = Row._fields[: 2 if self.exact else 3]
-        return {"rows": [dict(zip(fields, row)) for row in self.rows]}
 
 
 class Assignments(Answer):

@@ -69,6 +69,13 @@ class NotationError(QueryError):
         return f"  {shown}\n  {' ' * width}^"
 
 
+class CombinedQueryError(NotationError):
+    """The text is arithmetic on queries, which only `Engine.query` takes."""
+
+    def __init__(self, source: str, position: int) -> None:
+        super().__init__("This takes one query, and no arithmetic on it.", source, position)
+
+
 class Vocabulary(NamedTuple):
     find: Callable[[str], HasStates | None]
     unknown: Callable[[str], str]  # the message for a name that is not found
@@ -92,6 +99,17 @@ class Parser:
             self.fail(f"This is longer than {MOST_CHARACTERS:,} characters. Split it up.")
 
     def query(self, with_utilities: Vocabulary) -> Sentence:
+        if not _HEAD.match(self.text) and re.search(rf"(?i)(?<!\w){_HEAD.pattern}", self.text):
+            raise CombinedQueryError(self.text, self._next())
+        sentence = self.sentence(with_utilities)
+        if self._peek() in tuple("+-*/^<>=!≤≥"):
+            raise CombinedQueryError(self.text, self._next())
+        if not self.take(""):
+            self.fail("The query ended before this. Give each query as its own argument.")
+        return sentence
+
+    def sentence(self, with_utilities: Vocabulary) -> Sentence:
+        """One query, up to its closing bracket."""
         if not (head := self._match(_HEAD)):
             self.fail(
                 'A query looks like "P(A | B=b)", "E(X)", "Q(0.95, X)", "MPE(B=b)" or "MAP(A)".'
@@ -106,8 +124,6 @@ class Parser:
             left = self._terms()
         right = self._terms(required=True) if self.take("|") else []
         self.expect(")")
-        if not self.take(""):
-            self.fail("The query ended before this. Give each query as its own argument.")
         return Sentence(name, left, right, level)
 
     def _level(self) -> float:

@@ -313,10 +313,10 @@ def every_posterior(network: Network, targets: Scope, evidence: Evidence) -> Que
 def parse_query(network: Network, text: str) -> Sentence:
     if not isinstance(text, str):
         raise QueryError(f'A query is text such as "P(A | B=b)", not {type(text).__name__}.')
-    return Parser(text, vocabulary(network)).query(_with_utilities(network))
+    return Parser(text, vocabulary(network)).query(with_utilities(network))
 
 
-def _with_utilities(network: Network) -> Vocabulary:
+def with_utilities(network: Network) -> Vocabulary:
     usual = vocabulary(network)
 
     def find(name: str) -> HasStates | None:

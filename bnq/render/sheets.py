@@ -42,7 +42,7 @@ def _sheet(rows_of: Callable[Arguments, Rows]) -> Callable[Arguments, Table]:
 @_sheet
 def answer_sheet(answer: Answer, labels: Mapping[str, str]) -> Rows:
     """The `labels`, such as the answer's scenario, make the first columns."""
-    yield *labels, *_ANSWER_COLUMNS
+    yield *labels, *_answer_columns(answer)
     yield from ((*labels.values(), *row) for row in _answer_rows(answer))
 
 
@@ -91,16 +91,23 @@ def tidy_answer_sheet(answer: Answer) -> Rows:
     """With the columns of this kind of answer alone, and one for each variable of a joint row."""
     fields = answer.to_dict()
     if answer.kind == "marginals":
-        yield "variable", "state", "p", *["stderr"] * (not answer.exact)
-        for name, posterior in fields["marginals"].items():
-            for state, p in posterior.items():
-                yield name, state, p, *([] if answer.exact else [fields["stderr"][name][state]])
-    elif rows := fields.get("rows") or fields.get("assignments"):
-        yield *rows[0]["assignment"], *list(rows[0])[1:]
+        by_state = {"p": fields["marginals"]}
+        by_state |= {key: fields[key] for key in ("stderr", "data_interval") if key in fields}
+        rows = [
+            {"assignment": {"variable": name, "state": state}}
+            | {key: numbers[name][state] for key, numbers in by_state.items()}
+            for name, posterior in fields["marginals"].items()
+            for state in posterior
+        ] or [{"assignment": {"variable": "", "state": ""}, "p": None}]
+    elif not (rows := fields.get("rows") or fields.get("assignments") or []):
+        keys = ("query", "p", "log_p", "mean", "sd", "value", "holds", "stderr", "data_interval")
+        rows = [{"assignment": {}} | {key: fields[key] for key in keys if key in fields}]
+    for row in rows:
+        if "data_interval" in row:
+            row["data_low"], row["data_high"] = row.pop("data_interval") or (None, None)
+    yield *rows[0]["assignment"], *list(rows[0])[1:]
+    if fields.get("marginals") != {}:
         yield from ((*row.pop("assignment").values(), *row.values()) for row in rows)
-    else:
-        names = [name for name in ("query", "p", "log_p", "mean", "sd", "stderr") if name in fields]
-        yield from (names, [fields[name] for name in names])
 
 
 @_sheet
@@ -150,6 +157,10 @@ def validation_sheet(result: Validation) -> Rows:
             yield "calibration", f"{low:g} to {high:g}", name, value
 
 
+def _answer_columns(answer: Answer) -> tuple[str, ...]:
+    return (*_ANSWER_COLUMNS, "data_low", "data_high") if answer.network.fitted else _ANSWER_COLUMNS
+
+
 def _answer_rows(answer: Answer) -> Iterator[list[Any]]:
     """The answer under `_ANSWER_COLUMNS`. A joint row lists its variables and states."""
     fields = answer.to_dict()
@@ -159,11 +170,15 @@ def _answer_rows(answer: Answer) -> Iterator[list[Any]]:
     if answer.kind == "expectation":
         records += _moment_records(fields)
     if answer.kind == "quantile":
-        records.append({"state": "quantile", "p": fields["value"], "stderr": fields.get("stderr")})
+        records.append(fields | {"state": "quantile", "p": fields["value"]})
+    if answer.kind == "arithmetic":
+        state = "value" if "value" in fields else "holds"
+        records.append(fields | {"state": state, "p": float(fields[state])})
     for name, posterior in fields.get("marginals", {}).items():
         errors = fields.get("stderr", {}).get(name, {})
         records += [
             {"variable": name, "state": state, "p": p, "stderr": errors.get(state)}
+            | {"data_interval": fields.get("data_interval", {}).get(name, {}).get(state)}
             for state, p in posterior.items()
         ]
         if summary := fields.get("summaries", {}).get(name):
@@ -189,11 +204,13 @@ def _answer_rows(answer: Answer) -> Iterator[list[Any]]:
         shared = {"p": best["p"], "log_p": best["log_joint"] - fields["log_evidence"], "rank": rank}
         records += [shared | {"variable": v, "state": s} for v, s in best["assignment"].items()]
     for record in records:
-        yield [answer.query, *map(record.get, _ANSWER_COLUMNS[1:])]
+        ends = dict(zip(("data_low", "data_high"), record.get("data_interval") or ()))
+        yield [answer.query, *map((record | ends).get, _answer_columns(answer)[1:])]
 
 
 def _moment_records(fields: Mapping[str, Any]) -> list[dict[str, Any]]:
     mean = {"state": "mean", "p": fields["mean"], "stderr": fields.get("stderr")}
+    mean["data_interval"] = fields.get("data_interval")
     return [mean, {"state": "sd", "p": fields["sd"]}]
 
 

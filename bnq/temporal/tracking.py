@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from bnq.analysis.uncertainty.unusual import unusual_cells
 from bnq.data.cells import UnknownCells
 from bnq.data.results import Results
 from bnq.errors import ImpossibleEvidenceError, QueryError, note
 from bnq.methods import Settings
-from bnq.model.factors import Integers, Scope
+from bnq.model.factors import Floats, Integers, Scope
 from bnq.runtime.budget import Budget, Deadline
 from bnq.temporal.filters.answers import Filter, StepError, Tracked
 from bnq.temporal.filters.tables import ENTRIES, TableFilter
@@ -91,7 +92,9 @@ class TrackStream:
             has_posteriors,
             with_moments=has_posteriors,
             with_errors=not self.is_exact,
+            with_unusual=network.fitted is not None,
         )
+        self._network = network
         self.schema, self.result_columns = self._results.schema, self._results.count
         self.by = None if log.by is None else log.source.schema.names[log.by]
         self.rows = 0
@@ -217,13 +220,19 @@ class TrackStream:
             for batch in batches if self._is_filtering or not failure else ():
                 part = slice(start, start := min(start + batch.num_rows, count))
                 steps = part if isinstance(places, slice) else places[part]
-                yield self._batch(batch[: part.stop - part.start], tracked, steps)
+                numbers = dict(zip(log.numbered, rows.numbers[:, part]))
+                yield self._batch(batch[: part.stop - part.start], numbers, tracked, steps)
         if failure:
             raise type(failure)(f"{log.place(rows, count)}: {failure.cause}", failure.remedy)
 
     def _batch(
-        self, rows: pa.RecordBatch, tracked: Tracked, steps: Integers | slice
+        self,
+        rows: pa.RecordBatch,
+        numbers: dict[int, Floats],
+        tracked: Tracked,
+        steps: Integers | slice,
     ) -> pa.RecordBatch:
+        network = self._network
         posteriors, errors = [posterior.at(steps) for posterior in tracked.posteriors], None
         if tracked.log_evidence_error is not None:
             lines = [p.errors for p in posteriors if p.errors is not None]
@@ -237,6 +246,7 @@ class TrackStream:
                 n: np.array([p.mean, p.sd]) for n, p in enumerate(posteriors) if p.mean is not None
             },
             errors=errors,
+            unusual=unusual_cells(network, numbers, len(rows)) if network.fitted else None,
         )
 
     def _followed(self, stretch: Stretch, sequences: Integers) -> Tracked:

@@ -13,8 +13,10 @@ import numpy as np
 from bnq.exact import Solver, gradients, product_of
 from bnq.model.factors import Factor, Floats, index_of
 from bnq.model.graph import connected
+from bnq.model.network import Network
 from bnq.model.normalising import joined, parted
-from bnq.query.evidence import resolve
+from bnq.query.evidence import Evidence, resolve
+from bnq.query.notation import Term
 from bnq.query.reading import Query
 
 ROUNDING = 1e-12  # numbers whose ratio is this near to 1 are the same
@@ -30,18 +32,29 @@ class Derivatives(NamedTuple):
 
 
 def derivatives(solver: Solver, query: Query, of_evidence: bool = False) -> Derivatives:
-    evidence, graph = solver.settled(query.evidence), solver.network.graph
-    asked = resolve(solver.network, query.event)
-    event = asked.with_axes(asked.observed, graph.sizes).likelihoods
+    event = event_factors(solver.network, query.event)
+    return event_derivatives(solver, query.evidence, event, of_evidence)
+
+
+def event_factors(network: Network, event: list[Term]) -> list[Factor]:
+    asked = resolve(network, event)
+    return asked.with_axes(asked.observed, network.graph.sizes).likelihoods
+
+
+def event_derivatives(
+    solver: Solver, findings: Evidence, event: list[Factor], of_evidence: bool = False
+) -> Derivatives:
+    """The `event` has weights from 0 to 1, which multiply."""
+    evidence, graph = solver.settled(findings), solver.network.graph
     event = [factor.given(evidence.observed) for factor in event]
     settled = prod(float(factor.table) for factor in event if not factor.scope)
     event = [factor for factor in event if factor.scope]
-    targets = [factor.scope[0] for factor in event]
-    relevant = solver.relevant(targets, query.evidence)
+    targets = [node for factor in event for node in factor.scope]
+    relevant = solver.relevant(targets, findings)
     factors = solver.factors(relevant, evidence)
     reached = sorted(connected([factor.scope for factor in factors], targets))
     if len(reached) < len(relevant):
-        solver.require_possible(query.evidence)
+        solver.require_possible(findings)
     if not event:
         return Derivatives(settled, {}, {})
     nodes = [relevant[place] for place in reached if relevant[place] < len(graph.scopes)]
@@ -50,9 +63,9 @@ def derivatives(solver: Solver, query: Query, of_evidence: bool = False) -> Deri
     problem = product_of(factors + ones, graph.sizes)
     fall, whole = gradients(problem, solver.budget, len(problem.tables))
     if whole.is_zero():
-        raise solver.impossible(query.evidence)
+        raise solver.impossible(findings)
     # Near 1 the derivatives are small differences of large terms, unlike those of the opposite.
-    opposite = len(event) == 1 and np.exp(fall[-1]) @ event[0].table > 0.5
+    opposite = len(event) == 1 and np.vdot(np.exp(fall[-1]), event[0].table) > 0.5
     if opposite:
         event = [Factor(event[0].scope, 1 - event[0].table)]
     problem = problem.with_factors(factors + event)

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bnq.model.distributions.formula import Formula
 from bnq.model.factors import Floats
 from bnq.model.formulas.expression import OPERATIONS, Expression, applied
 from bnq.model.normalising import joined, parted
@@ -25,8 +24,7 @@ def with_fitted_numbers(variable: Variable, numbers: Floats) -> Variable:
     distribution = variable.distribution
     if distribution and distribution.formula:
         formula = _with_numbers(distribution.formula, iter(numbers.tolist()))
-        changed = Formula(formula, distribution.drops_outside, distribution.bounds)
-        return variable._replace(distribution=changed)
+        return variable._replace(distribution=distribution.with_formula(formula))
     return variable.with_rows(iter(parted(numbers, [g.rows for g in variable.row_groups()])))
 
 

@@ -44,6 +44,11 @@ if TYPE_CHECKING:
 @click.option("--top", type=shared.Count(), default=1, help="The N best assignments of MPE or MAP.")
 @click.option("--explain", is_flag=True, help="Show the work.")
 @click.option("--order", metavar="A,B,...", help="Eliminate the variables in this order.")
+@click.option(
+    "--interval/--no-interval",
+    default=True,
+    help="On a fitted network, say how far the cases settle each number [on].",
+)
 @shared.budget_options
 @shared.format_options()
 @shared.encoding_option
@@ -61,6 +66,7 @@ def query(network: str, queries: tuple[str, ...], **options: Any) -> None:
       bnq query repair "Q(0.95, Total)"           a quantile
       bnq query food_web "MPE(H=h)" --top 3       the best explanations
       bnq query food_web "MAP(A, B | H=h)"        the same, for A and B alone
+      bnq query food_web "P(A=a | H=h) / P(A=a)"  arithmetic on queries
 
     Findings: X=x, X!=x, X in {a, b}, X ~ {a: 0.8, b: 0.2}.
     What if: do(X=x), do(X ~ {a: 0.8, b: 0.2}), had(X=x).
@@ -74,7 +80,7 @@ def query(network: str, queries: tuple[str, ...], **options: Any) -> None:
     with time_limit(options["timeout"]):
         engine, given, source = open_inputs(network, options)
     loading = time.monotonic() - began
-    names = ("method", "seed", "precision", "top", "explain", "order")
+    names = ("method", "seed", "precision", "top", "explain", "order", "interval")
     settings = {name: options[name] for name in names} | {"n": options["samples"]}
     scenarios = list(dict.fromkeys(options["scenarios"])) or [None]
     several = len(queries) * len(scenarios) > 1 or "-" in queries

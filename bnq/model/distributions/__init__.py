@@ -137,6 +137,10 @@ class Distribution(ABC):
         """Its terms, if it is a linear function of its parents and of normal noise."""
         return None
 
+    def with_formula(self, formula: Expression) -> Self:
+        """The same but for its formula, which must give the same kind of number."""
+        raise NotImplementedError
+
     # What some kinds know about their own structure.
 
     def implied(self, state: int) -> int | None:

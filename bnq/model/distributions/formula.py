@@ -46,6 +46,9 @@ class Formula(Rule):
     def as_formula(self) -> Expression:
         return self.formula
 
+    def with_formula(self, formula: Expression) -> Formula:
+        return self.changed(formula=formula, tables=None, compiled_for=None)
+
     def renamed(self, names: Mapping[str, str]) -> Formula:
         return super().renamed(names).changed(formula=self.formula.renamed(names))
 

@@ -1,14 +1,17 @@
 """A query's answer as a table for people."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import repeat
 from math import ceil, log10
 
 from bnq.model.dates import rounded
 from bnq.model.scales import Scale
 from bnq.query.answers import (
     Answer,
+    Arithmetic,
     Assignments,
     Expectation,
+    Interval,
     JointTable,
     Marginals,
     MeanTable,
@@ -18,7 +21,14 @@ from bnq.query.answers import (
 )
 from bnq.render.blocks import GAP, Bar, Blocks, Cell, Column, Note, Table, heading
 from bnq.render.numbers import probability
-from bnq.render.results.prose import amount, assuming, provenance
+from bnq.render.results.prose import (
+    INTERVAL_TITLE,
+    amount,
+    assuming,
+    interval_text,
+    provenance,
+    with_error,
+)
 
 _LONGEST_TITLE = 400
 
@@ -39,23 +49,61 @@ def answer_blocks(answer: Answer, source: str = "") -> Blocks:
     elif isinstance(answer, Marginals):
         yield from marginal_blocks(answer)
     elif isinstance(answer, Expectation):
-        yield Table(
-            _mean_columns(answer), [_mean_cells(answer, answer.mean, answer.sd, answer.stderr)]
-        )
+        cells = _mean_cells(answer, answer.mean, answer.sd, answer.stderr, answer.data_interval)
+        yield Table(_mean_columns(answer), [cells])
     elif isinstance(answer, Quantile):
-        measures = {"Quantile": answer.value, "Std. error": answer.stderr}
-        shown = {
-            title: _amount(answer, value) for title, value in measures.items() if value is not None
-        }
-        yield Table([Column(title, "number") for title in shown], [[*shown.values()]])
+        yield _value_table(answer, "Quantile", answer.value, answer.stderr)
+    elif isinstance(answer, Arithmetic):
+        yield from _arithmetic_blocks(answer)
     elif isinstance(answer, MeanTable):
         given = [Column(f"given {name}") for name in answer.rows[0].assignment]
-        rows = [[*case.values(), *_mean_cells(answer, *moments)] for case, *moments in answer.rows]
+        rows = [
+            [*case.values(), *_mean_cells(answer, mean, sd, stderr, interval)]
+            for (case, mean, sd, stderr), interval in zip(answer.rows, _row_intervals(answer))
+        ]
         yield Table(given + _mean_columns(answer), rows)
     elif isinstance(answer, JointTable):
         yield from _joint_blocks(answer)
     elif isinstance(answer, Assignments):
         yield from _assignment_blocks(answer)
+    if answer.why_no_interval:
+        yield GAP
+        yield Note(
+            f"There is no interval from the data, because {answer.why_no_interval}.", "faint"
+        )
+
+
+def _value_table(answer: Answer, title: str, value: float, stderr: float | None) -> Table:
+    cells = {title: _amount(answer, value)}
+    if stderr is not None:
+        cells["Std. error"] = _amount(answer, stderr)
+    if answer.data_interval:
+        cells[INTERVAL_TITLE] = interval_text(answer.data_interval)
+    return Table([Column(title, "number") for title in cells], [[*cells.values()]])
+
+
+def _arithmetic_blocks(answer: Arithmetic) -> Blocks:
+    if answer.value is not None:
+        yield _value_table(answer, "Value", answer.value, answer.stderr)
+    else:
+        cells = {"Holds": "yes" if answer.holds else "no"}
+        cells |= zip(("Left", "Right"), [_amount(answer, side) for side in answer.sides or ()])
+        yield Table([Column(title, "number") for title in cells], [[*cells.values()]])
+    yield GAP
+    rows: list[list[Cell]] = [
+        [part.query, with_error(_amount(part, value), stderr)]
+        for part in answer.parts
+        for value, stderr in part.estimates()
+    ]
+    yield Table([Column("Part"), Column("Value", "number")], rows)
+
+
+def _row_intervals(answer: Answer) -> Iterable[Interval | None]:
+    return answer.data_interval or repeat(None)
+
+
+def _interval_columns(answer: Answer) -> list[Column]:
+    return [Column(INTERVAL_TITLE, "number")] if answer.data_interval else []
 
 
 def marginal_blocks(answer: Marginals) -> Blocks:
@@ -65,7 +113,8 @@ def marginal_blocks(answer: Marginals) -> Blocks:
     for name, posterior in answer.marginals.items():
         errors = answer.stderr and answer.stderr[name]
         for position, (state, p) in enumerate(posterior.items()):
-            estimate = _estimate(p, errors[state] if errors else None)
+            interval = answer.data_interval and answer.data_interval[name][state]
+            estimate = _estimate(p, errors[state] if errors else None, interval)
             rows.append(["" if position else name, state, *estimate])
         summary = answer.summaries.get(name) or (name in moments and Summary(*moments[name], {}))
         for text in (
@@ -96,18 +145,22 @@ def summary_lines(summary: Summary, scale: Scale) -> Iterator[str]:
 
 
 def _mean_columns(answer: Answer) -> list[Column]:
-    titles = (
-        ["Mean", "Std. deviation"] if answer.exact else ["Mean", "Std. error", "Std. deviation"]
-    )
-    return [Column(title, "number") for title in titles]
+    errors = [] if answer.exact else [Column("Std. error", "number")]
+    mean, sd = Column("Mean", "number"), Column("Std. deviation", "number")
+    return [mean, *errors, *_interval_columns(answer), sd]
 
 
 def _mean_cells(
-    answer: Answer, mean: float | None, sd: float | None, stderr: float | None
+    answer: Answer,
+    mean: float | None,
+    sd: float | None,
+    stderr: float | None,
+    interval: Interval | None,
 ) -> list[Cell]:
     if mean is None:
         return ["undefined", *[""] * (len(_mean_columns(answer)) - 1)]
     errors = [] if stderr is None else [amount(stderr, 2)]
+    errors += [interval_text(interval)] if interval else []
     # An estimate gets enough digits to show its error.
     digits = 6 if not stderr or not mean else max(4, ceil(log10(abs(mean) / stderr)) + 2)
     # Samples cannot tell an infinite deviation from one that only rare values would settle.
@@ -120,7 +173,7 @@ def _amount(answer: Answer, value: float) -> str:
 
 
 def _probability_blocks(answer: Probability) -> Blocks:
-    cells = _estimate(answer.p, answer.stderr)
+    cells = _estimate(answer.p, answer.stderr, answer.data_interval)
     cells[0] = probability(answer.p, answer.log_p, digits=6 if answer.exact else 4)
     columns = _estimate_columns(answer)
     columns.insert(-1, Column("ln P", "number"))
@@ -136,8 +189,8 @@ def _joint_blocks(answer: JointTable) -> Blocks:
     measures = _estimate_columns(answer)
     undefined = ["undefined", *[""] * (len(measures) - 1)]
     rows = [
-        [*assignment.values(), *(undefined if p is None else _estimate(p, stderr))]
-        for assignment, p, stderr in answer.rows
+        [*assignment.values(), *(undefined if p is None else _estimate(p, stderr, interval))]
+        for (assignment, p, stderr), interval in zip(answer.rows, _row_intervals(answer))
     ]
     yield Table(columns + measures, rows)
     if any(row.p is None for row in answer.rows):
@@ -169,9 +222,10 @@ def _assignment_blocks(answer: Assignments) -> Blocks:
 
 def _estimate_columns(answer: Answer) -> list[Column]:
     error = [] if answer.exact else [Column("Std. error", "number")]
-    return [Column("Probability", "number"), *error, Column("", "bar")]
+    return [Column("Probability", "number"), *error, *_interval_columns(answer), Column("", "bar")]
 
 
-def _estimate(p: float, stderr: float | None) -> list[Cell]:
+def _estimate(p: float, stderr: float | None, interval: Interval | None) -> list[Cell]:
     error = [] if stderr is None else [probability(stderr)]
+    error += [interval_text(interval, is_chance=True)] if interval else []
     return [probability(p), *error, Bar(p)]

@@ -1,17 +1,32 @@
 """Small pieces of text that several kinds of result share."""
 
+import math
 from collections.abc import Sequence
 
 from bnq.errors import listing
 from bnq.methods import METHODS
-from bnq.query.answers import Answer, Sampling
+from bnq.query.answers import Answer, Interval, Sampling
+from bnq.render.numbers import probability
 
+INTERVAL_TITLE = "95% from the data"
 _EXACT_DIGITS = 12
 
 
 def amount(value: float, digits: int = 4) -> str:
     """Any number, to some significant digits, with no exponent for sums of money."""
     return f"{value:,.0f}" if 10**digits - 1 <= abs(value) < 1e15 else f"{value + 0:,.{digits}g}"
+
+
+def interval_text(interval: Interval, is_chance: bool = False) -> str:
+    """With enough digits to tell its ends apart."""
+    low, high = interval
+    size = 1.0 if is_chance else max(abs(low), abs(high))
+    digits = min(max(math.ceil(math.log10(size / (high - low))) + 1, 3), 8) if low < high else 3
+    if is_chance:
+        return " to ".join(
+            probability(end, digits=digits if low > 0.001 else 3) for end in interval
+        )
+    return " to ".join(amount(end, digits) for end in interval)
 
 
 def large_count(log10: float) -> str:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from bnq.query.answers import (
     Answer,
+    Arithmetic,
     Assignments,
     Expectation,
     JointTable,
@@ -145,6 +146,10 @@ def _cells(answer: Answer) -> Cells:
     if isinstance(answer, Expectation):
         mean = number(answer.mean, answer.stderr)
         return {("", "mean"): mean, ("", "std. deviation"): number(answer.sd)}
+    if isinstance(answer, Arithmetic):
+        if answer.value is None:
+            return {("", "holds"): ("yes" if answer.holds else "no", None)}
+        return {("", "value"): number(answer.value, answer.stderr)}
     if isinstance(answer, Quantile):
         return {("", "quantile"): number(answer.value, answer.stderr)}
     if isinstance(answer, MeanTable):

@@ -28,6 +28,7 @@ _MOST_REFITS = 3
 _FEWEST_TO_FIT = 15  # effective samples, beyond one for each dimension
 _PLATEAUS = ("min", "max", "repeat")  # operations that no blur of a threshold gets past
 _FEWEST_OF_A_CASE = 5  # effective samples
+_RERUN_BLOCK = 1 << 14  # samples that are run at once, so that their arrays stay in the cache
 _WORTH_THREADS = 2_000_000  # operations in one round
 
 
@@ -182,6 +183,29 @@ class Simulation:
             self._use(chosen)
             self.extend(1)
         return best > 0
+
+    def rerun(self, program: Program, count: int) -> tuple[list[Floats], Floats]:
+        """The outputs and weights of a program that has the same draws, and an input below `count`.
+
+        Every input gets the same few samples. The axes are for two independent halves of the
+        samples, for the input, and for the samples in a half, whose weights sum to 1.
+        """
+        components, counts = self._job.proposal
+        proposal = Proposal(components, [-(-n // (4 if count < 50 else 8)) for n in counts])
+        z, log_priors = proposal.block(0, self._job.shifts, self._side_stream())
+        runner, runs = Runner(program, steers_sums=True), []
+        for inputs in np.array_split(np.arange(count), -(-count * z.shape[1] // _RERUN_BLOCK)):
+            column = inputs.repeat(z.shape[1]).astype(float)
+            run = runner.run(np.tile(z, len(inputs)), default_rng(self._seed), [column])
+            runs.append([_Block(run, np.tile(log_priors, len(inputs))).log_weights, *run.outputs])
+        # Neighbouring samples belong to different shifts of the lattice.
+        log_weights, *outputs = (
+            np.concatenate(parts).reshape(count, -1, 2).transpose(2, 0, 1) for parts in zip(*runs)
+        )
+        with np.errstate(invalid="ignore"):
+            weights = np.exp(log_weights - log_weights.max(-1, keepdims=True))
+        weights /= weights.sum(-1, keepdims=True)
+        return [np.where(weights > 0, output, 0) for output in outputs], weights
 
     def require_trust(self) -> None:
         size, heaviest = len(self.weights), self.weights.max()

@@ -1,0 +1,171 @@
+"""Where an answer from a fitted network would lie, 95 times in 100, with unlimited cases.
+
+This is the delta method: the answer's slopes carry the covariance of the fitted numbers over to it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bnq.analysis.uncertainty.quantities import Quantities, asked_nodes, quantities_of
+from bnq.analysis.uncertainty.replicates import SHARED, SMALL_STEP, Replicates
+from bnq.analysis.uncertainty.slopes import slopes_of
+from bnq.analysis.uncertainty.sources import NoIntervalError, Source, Sources
+from bnq.errors import BudgetError, QueryError, UnreliableError
+from bnq.exact import Batch, Solver
+from bnq.model.factors import Floats
+from bnq.query.answers import Answer
+from bnq.query.reading import Query
+from bnq.runtime.budget import Deadline, check_time
+
+REACH = 1.959964  # standard errors on each side
+_MOST_PASSES = 32  # for the derivatives of some posteriors; more of them share replicates
+_MOST_ROWS = 2000  # of a table whose every row takes a pass
+_LONGEST = 2.0  # seconds, for many posteriors or for an answer that was sampled from tables
+
+
+class Answered(NamedTuple):
+    solver: Solver
+    query: Query
+    answer: Answer
+
+
+class Errors(NamedTuple):
+    """Each number errs by its row of `slopes` times z, and apart from that by its own variance."""
+
+    slopes: Floats
+    variances: Floats
+
+    @property
+    def sds(self) -> Floats:
+        variances: Floats = (self.slopes**2).sum(1) + self.variances
+        return np.sqrt(np.maximum(variances, 0.0))
+
+
+def add_interval(answered: Answered, sources: Sources) -> None:
+    answer = answered.answer
+    try:
+        errors = errors_of([answered], sources)
+    except NoIntervalError as error:
+        answer.why_no_interval = error.args[0]
+        return
+    if errors is not None:
+        values = np.array([value for value, _ in answer.estimates()])
+        ends = [moved(values, errors.sds, z, answer.holds_chances) for z in (-REACH, REACH)]
+        answer.set_intervals(zip(*[end.tolist() for end in ends]))
+
+
+def moved(values: Any, sds: Any, z: Any, are_chances: bool) -> Floats:
+    """The ends of intervals that reach z standard errors from the values.
+
+    A probability has Wilson's interval, for as many cases as would give it this standard error.
+    """
+    if not are_chances:
+        return np.asarray(values + z * sds)
+    # A probability that is within one standard error of 0 or 1 may well be that far from it.
+    binomial_variance = np.maximum(values * (1 - values), np.minimum(sds, 0.25))
+    per_case = sds**2 / np.maximum(binomial_variance, 1e-300)
+    root = np.sqrt(per_case * values * (1 - values) + (z * per_case / 2) ** 2)
+    return np.asarray((values + z**2 * per_case / 2 + z * root) / (1 + z**2 * per_case)).clip(0, 1)
+
+
+def errors_of(answers: Sequence[Answered], sources: Sources) -> Errors | None:
+    """Of all the answers' numbers in turn, or None if they rest on nothing that was fitted."""
+    parts = [
+        _Part(answered, quantities, sources)
+        for answered in answers
+        for quantities in quantities_of(answered.query, answered.answer)
+    ]
+    if not any(part.sources for part in parts):
+        return None
+    if sum(len(part.values) for part in parts if part.has_derivatives) > _MOST_ROWS:
+        raise NoIntervalError("the table has too many rows")
+    try:
+        return _together(parts)
+    except (BudgetError, UnreliableError, QueryError):
+        check_time()  # The caller's own deadline still ends the whole query.
+        raise NoIntervalError("working it out is beyond reach") from None
+
+
+def _together(parts: list[_Part]) -> Errors:
+    """The parts' slopes are made to refer to the same z, so that what they share can cancel."""
+    if all(part.has_derivatives for part in parts):
+        influences, variances = zip(*[part.derivatives() for part in parts])
+        sizes = {key: array.shape[1] for by_key in influences for key, array in by_key.items()}
+        blocks = [
+            [np.zeros((len(own), 0))]
+            + [by_key[k] if k in by_key else np.zeros((len(own), n)) for k, n in sizes.items()]
+            for by_key, own in zip(influences, variances)
+        ]
+        slopes = np.concatenate([np.concatenate(row, 1) for row in blocks])
+    else:
+        replicates = Replicates(source for part in parts for source in part.sources.values())
+        by_part, variances = zip(*[part.along(replicates) for part in parts])
+        slopes = np.concatenate(by_part)
+    if not np.isfinite(slopes).all():
+        raise UnreliableError("")
+    # The error of a simulation counts too, since the interval is to hold the truth.
+    stderrs = np.concatenate([part.quantities.stderrs for part in parts])
+    return Errors(slopes, np.concatenate(variances) + stderrs**2)
+
+
+class _Part:
+    """Some numbers that have the same findings."""
+
+    def __init__(self, answered: Answered, quantities: Quantities, sources: Sources) -> None:
+        self._solver, self._answer, self._rows = answered.solver, answered.answer, sources.rows
+        self.quantities, self.values = quantities, quantities.values
+        query, network = quantities.query, quantities.query.network
+        self.sources: dict[int, Source] = sources.above(network, asked_nodes(query), query.evidence)
+        has_formulas = any(source.is_formula for source in self.sources.values())
+        self._is_from_tables = self._answer.is_from_tables and not has_formulas
+        has_many = query.kind == "marginals" and len(self.values) > _MOST_PASSES
+        self.has_derivatives = not self.sources or (self._is_from_tables and not has_many)
+
+    def derivatives(self) -> tuple[dict[str, Floats], Floats]:
+        """By the z of each variable, and by the shared ones. Also the numbers' own variances."""
+        influences: dict[str, Floats] = {}
+        if not self.sources:
+            return influences, np.zeros(len(self.values))
+        with self._deadline():
+            slopes = slopes_of(self._solver, self.quantities.query, self.sources, self._rows)
+        for node, gradients in slopes.by_node.items():
+            source = self.sources[node]
+            for key, root in zip((source.name, SHARED), source.covariance):
+                if root:
+                    influences[key] = influences.get(key, 0) + root.influences(gradients)
+        return influences, slopes.within_ranges
+
+    def along(self, replicates: Replicates) -> tuple[Floats, Floats]:
+        """The slopes along each replicate, and the numbers' own variances."""
+        if self.has_derivatives:
+            influences, variances = self.derivatives()
+            return replicates.projected(influences, len(self.values)), variances
+        if self._is_from_tables:
+            return self._posteriors_along(replicates), np.zeros(len(self.values))
+        from bnq.analysis.uncertainty.responses import Responses
+
+        responses = Responses(
+            self._solver, self.quantities, self._answer, self.sources, replicates, self._rows
+        )
+        return responses.slopes, responses.variances
+
+    def _posteriors_along(self, replicates: Replicates) -> Floats:
+        query, cells = self.quantities.query, np.arange(replicates.count)[None]
+        network = replicates.in_one_graph(query.network, self.sources)
+        switch, budget = len(network.graph.sizes) - 1, self._solver.budget
+        batch = Batch(
+            network, [switch], budget, cells.size, evidence=query.evidence, targets=query.targets
+        )
+        cells = cells.astype(batch.empty.dtype)
+        if batch.seconds_per_row(cells) * cells.size > _LONGEST:
+            raise NoIntervalError("so many posteriors would take long; ask for one variable")
+        with self._deadline():
+            return replicates.influences(np.concatenate(batch.posteriors(cells)[0]), SMALL_STEP)
+
+    def _deadline(self) -> Deadline:
+        """A sampler was perhaps chosen because exact work on this network would never end."""
+        return Deadline(None if self._answer.exact else _LONGEST)

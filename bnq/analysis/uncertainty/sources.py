@@ -1,0 +1,85 @@
+"""Which fitted variables an answer rests on."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from bnq.analysis.uncertainty.covariances import covariance_of
+from bnq.analysis.uncertainty.numbers import checksum, fitted_numbers
+from bnq.analysis.uncertainty.roots import Covariance
+from bnq.errors import note
+from bnq.model.factors import Floats
+from bnq.model.graph import ancestors
+from bnq.model.network import Network
+from bnq.model.variables import Variable
+from bnq.query.evidence import Evidence
+
+_ROUNDING = 1e-7  # of a checksum
+
+
+class NoIntervalError(Exception):
+    """The argument says why an answer gets no interval, in words that follow "because"."""
+
+
+class Source(NamedTuple):
+    """A variable as it was fitted. All its copies, such as those at each step, err together."""
+
+    name: str
+    numbers: Floats
+    covariance: Covariance
+    is_formula: bool
+
+
+class Sources:
+    """For a fitted network or template. Each covariance is worked out when it is first needed."""
+
+    def __init__(self, network: Network) -> None:
+        self.rows = network.fitted.rows if network.fitted else 0
+        # A copy of a variable holds the very same statistics, whatever its name is.
+        self._variables = {id(v.notes.learnt.statistics): v for v in network.variables}
+        self._sources: dict[int, Source | None] = {id(None): None}
+
+    def of(self, variable: Variable) -> Source | None:
+        """None if its numbers count as certain."""
+        key = id(variable.notes.learnt.statistics)
+        if key not in self._sources:
+            self._sources[key] = _source(self._variables[key])
+        source = self._sources[key]
+        is_rewritten = source and variable.distribution is not self._variables[key].distribution
+        if source and is_rewritten and len(fitted_numbers(variable)) != len(source.numbers):
+            raise NoIntervalError(f"this question splits up the fitted numbers of {source.name}")
+        return source
+
+    def above(
+        self, network: Network, asked: Iterable[int], evidence: Evidence
+    ) -> dict[int, Source]:
+        """By node, for the variables that are asked about or seen, and their ancestors."""
+        count = len(network)
+        names = [name for t in evidence.terms if t.condition for name in t.condition.names()]
+        nodes = [*asked, *evidence.nodes(), *map(network.nodes.number, names)]
+        parents = list(map(network.nodes.parents_of, range(count)))
+        nodes = sorted(ancestors(parents, [n for n in nodes if n < count], evidence.forced))
+        return {
+            node: source
+            for node in nodes
+            if node not in evidence.forced and (source := self.of(network.variables[node]))
+        }
+
+
+def _source(variable: Variable) -> Source | None:
+    statistics = variable.notes.learnt.statistics
+    assert statistics is not None
+    if not statistics.checksum.size:
+        return None
+    try:
+        if abs(checksum(variable) - statistics.checksum).max() < _ROUNDING:
+            covariance = covariance_of(variable, statistics)
+            source = Source(
+                variable.name, fitted_numbers(variable), covariance, variable.gives_number
+            )
+            return source if covariance.own or covariance.shared else None
+    except ValueError:  # Its states or its parents are not those that it was fitted with.
+        pass
+    note(f"{variable.name} was edited after the fit, so intervals take its numbers as certain.")
+    return None
