@@ -191,7 +191,8 @@ class Simulation:
         samples, for the input, and for the samples in a half, whose weights sum to 1.
         """
         components, counts = self._job.proposal
-        proposal = Proposal(components, [-(-n // (4 if count < 50 else 8)) for n in counts])
+        thinning = min(2 ** (count // 20).bit_length(), 8)  # keeps the whole to about 16 blocks
+        proposal = Proposal(components, [-(-n // thinning) for n in counts])
         z, log_priors = proposal.block(0, self._job.shifts, self._side_stream())
         runner, runs = Runner(program, steers_sums=True), []
         for inputs in np.array_split(np.arange(count), -(-count * z.shape[1] // _RERUN_BLOCK)):
