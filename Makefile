@@ -4,6 +4,7 @@ BIN := .venv/bin
 BENCHMARKS := exact reading sampling calibration cases reasoning kernel gates continuous tracking structure prediction explorer everything
 
 .PHONY: demo explore test lint lint-page docs bench compiled
+.NOTPARALLEL:
 
 demo: .venv/.installed compiled
 	$(BIN)/bnq query food_web.yaml "P(A|H=h)"
@@ -13,6 +14,7 @@ explore: .venv/.installed-explore compiled
 
 test: .venv/.installed-test compiled
 	$(BIN)/pytest
+	$(BIN)/pytest tests/loops --uncompiled
 
 lint: .venv/.installed-test
 	$(BIN)/ruff check .
@@ -31,13 +33,14 @@ bench: .venv/.installed-bench compiled
 	  env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks.$$name || exit; \
 	done
 
-# pip compiles what it copies, but an editable install is left to Python, which may not cache.
-compiled: .venv/.installed
+# Compiles the loops that have changed. It also caches the bytecode, which Python may not do itself.
+compiled: $(if $(wildcard $(BIN)/python),,.venv/.installed)
+	@$(BIN)/python -m bnq.loops._build
 	@$(BIN)/python -m compileall -q bnq
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable .
+	$(BIN)/pip install --quiet --editable . hatchling setuptools
 	@touch $@
 
 .venv/.installed-%: .venv/.installed

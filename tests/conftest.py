@@ -1,8 +1,12 @@
+import sys
+from importlib.machinery import FileFinder, SourceFileLoader
+
 import pytest
 from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 
 from bnq.cli import main
+from bnq.loops._build import LOOPS, refresh
 
 settings.register_profile(
     "seeded",
@@ -13,6 +17,17 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--uncompiled", action="store_true", help="run bnq/loops as plain Python")
+
+
+def pytest_configure(config):
+    if config.getoption("--uncompiled"):
+        sys.path_importer_cache[str(LOOPS)] = FileFinder(str(LOOPS), (SourceFileLoader, [".py"]))
+    else:
+        refresh()
 
 
 @pytest.fixture

@@ -18,6 +18,7 @@ LAYERS = [
     "attachments text methods",
     "remedies",
     "errors",
+    "loops",
     "files runtime presenting",
     "model",
     "query",

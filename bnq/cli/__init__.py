@@ -84,13 +84,35 @@ class _Commands(click.Group):
         raise click.exceptions.Exit(failure.exit_code)
 
 
+def _show_version(ctx: click.Context, _: click.Parameter, is_asked: bool) -> None:
+    if not is_asked or ctx.resilient_parsing:
+        return
+    from importlib.metadata import version
+
+    from bnq.loops import HOW_TO_COMPILE, are_compiled
+
+    click.echo(f"bnq, version {version('bnq')}")
+    if not are_compiled():
+        click.echo(
+            f"Its loops are not compiled: answers are the same, but slower. {HOW_TO_COMPILE}"
+        )
+    ctx.exit()
+
+
 @click.group(
     "bnq",
     cls=_Commands,
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog='Shell completion: eval "$(_BNQ_COMPLETE=bash_source bnq)", or zsh_source, fish_source.',
 )
-@click.version_option(package_name="bnq")
+@click.option(
+    "--version",
+    is_flag=True,
+    is_eager=True,
+    expose_value=False,
+    callback=_show_version,
+    help="Show the version and exit.",
+)
 def main() -> None:
     """Answer questions about Bayesian networks.
 

@@ -12,11 +12,13 @@ from numbers import Real
 from typing import Any, NamedTuple, TypeVar
 
 from bnq.errors import BudgetError, QueryError
+from bnq.loops import advise_compiling
 
 Item = TypeVar("Item")
 
 DEFAULT_MEMORY = 2 << 30
 DEFAULT_TIMEOUT = 300.0
+_LONG_JOB_SECONDS = 5.0
 
 # Called with what is being done, how much of it is finished, and the total if that is known.
 Progress = Callable[[str, float, float | None], None]
@@ -125,6 +127,8 @@ class Deadline:
     def check(self) -> None:
         if self.remaining() < 0:
             raise self.error()
+        if self.spent() > _LONG_JOB_SECONDS:
+            advise_compiling()
 
     def error(self) -> BudgetError:
         return BudgetError(
