@@ -14,7 +14,7 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 LOOPS = Path(__file__).parent
 # A fused multiply-add rounds once where Python rounds twice, and would change the last digits.
-_FLAGS = ["/fp:strict"] if sys.platform == "win32" else ["-O2", "-g0", "-ffp-contract=off"]
+_FLAGS = ["/fp:strict"] if sys.platform == "win32" else ["-O3", "-g0", "-ffp-contract=off"]
 
 
 def sources_in(folder: Path) -> list[Path]:
