@@ -7,18 +7,20 @@ of its parents. So each set is counted once, whichever of its variables is the c
 from __future__ import annotations
 
 import math
+from array import array
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
+from functools import lru_cache
+from itertools import pairwise
 from math import inf, prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from bnq.loops.family_fits import FamilyFits
 from bnq.model.factors import Floats, Integers, row_numbers, table_of_counts
 
 SCORES = ("bic", "bdeu")
-_MOST_FOR_BITS = 120  # cells; a larger table is quicker by `bincount`
-_WORDS_AT_ONCE = 1 << 17
+_ROWS_AT_ONCE = 1 << 27  # over all candidates; Ctrl-C is noticed between such pieces
 _MOST_CELLS = 1 << 18
 _EQUIVALENT_CASES = 1.0  # of BDeu's prior
 
@@ -47,44 +49,31 @@ class Sample(NamedTuple):
 
 
 def members(nodes: int) -> list[int]:
-    found = []
+    return list(_members(nodes))
+
+
+@lru_cache(maxsize=4096)  # A search asks about the same few sets again and again.
+def _members(nodes: int) -> tuple[int, ...]:
+    numbers = []
     while nodes:
-        found.append((lowest := nodes & -nodes).bit_length() - 1)
+        numbers.append((lowest := nodes & -nodes).bit_length() - 1)
         nodes ^= lowest
-    return found
+    return tuple(numbers)
 
 
 class Scores:
     def __init__(self, sample: Sample, kind: str) -> None:
-        self.sample, self._sizes = sample, sample.sizes
-        rows = sample.codes.shape[1]
-        self._total = rows if sample.weights is None else float(sample.weights.sum())
-        self._price = math.log(max(self._total, 2)) / 2 * (kind == "bic")  # of a parameter
+        self._sizes, rows = sample.sizes, sample.codes.shape[1]
+        cases = rows if sample.weights is None else float(sample.weights.sum())
+        self._price = math.log(max(cases, 2)) / 2 if kind == "bic" else 0.0  # of a parameter
+        self._fits = _family_fits(sample, 0.0 if kind == "bic" else _EQUIVALENT_CASES).fits
+        self._candidates_at_once = _ROWS_AT_ONCE // max(rows, 1) + 1
         self._known: dict[int, float] = {}
-        self._sum_type = np.min_scalar_type(rows)
-        self._n_log_n = _n_log_n(np.arange(rows + 1.0))
-        # For each state of each small variable, a bit for each row.
-        widths = [
-            size * (size <= _MOST_FOR_BITS // 2 and sample.weights is None) for size in self._sizes
-        ]
-        self._lines = [range(a, b) for a, b in pairwise(accumulate(widths, initial=0))]
-        packed = np.zeros((sum(widths), -(-rows // 64) * 8), np.uint8)
-        for line, codes in zip(self._lines, sample.codes):
-            for state, place in enumerate(line):
-                packed[place, : -(-rows // 8)] = np.packbits(codes == state)
-        self._bits = packed.view(np.uint64)
 
     def family(self, child: int, parents: int) -> float:
         known, family = self._known, parents | 1 << child
         if family not in known or parents not in known:
-            nodes = [*members(parents), child]
-            counts = self.sample.counts(nodes).reshape(-1, self._sizes[child])
-            known[family] = (
-                float(self._terms(counts, counts.size).sum()) - self._price * counts.size
-            )
-            known[parents] = float(self._terms(counts.sum(1), len(counts))) - self._price * len(
-                counts
-            )
+            self._count(child, parents, [])
         return known[family] - known[parents]
 
     def forget(self) -> None:
@@ -94,102 +83,50 @@ class Scores:
     def if_known(self, child: int, parents: int) -> float:
         return self._known.get(parents | 1 << child, -inf) - self._known.get(parents, inf)
 
-    def with_each(self, child: int, parents: int, candidates: list[int]) -> list[tuple[float, int]]:
+    def with_each(
+        self, child: int, parents: int, candidates: Sequence[int]
+    ) -> list[tuple[float, int]]:
         """The score with each candidate as a further parent, unless it is sure to be worse."""
-        family, sizes, known, above = (
-            parents | 1 << child,
-            self._sizes,
-            self._known,
-            members(parents),
-        )
-        rows = prod([sizes[node] for node in above])
-        most = _MOST_CELLS / rows / sizes[child]
-        if self._price:  # not even a perfect fit pays for more parameters than these
-            most = min(
-                most, -self.family(child, parents) / (self._price * rows * (sizes[child] - 1) or 1)
-            )
-        candidates = [node for node in candidates if 1 < sizes[node] < most]
-        if fresh := [
+        family, sizes, known = parents | 1 << child, self._sizes, self._known
+        configurations = prod([sizes[node] for node in members(parents)])
+        most_states = _MOST_CELLS / configurations / sizes[child]
+        if self._price:  # Not even a perfect fit would pay for a candidate with more states.
+            price_of_state = self._price * configurations * (sizes[child] - 1)
+            most_states = min(most_states, -self.family(child, parents) / (price_of_state or 1))
+        candidates = [node for node in candidates if 1 < sizes[node] < most_states]
+        uncounted = [
             n for n in candidates if family | 1 << n not in known or parents | 1 << n not in known
-        ]:
-            fresh, cells, counts, totals = self._counts([*above, child], fresh)
-            widths = np.array([sizes[node] for node in fresh])
-            ends = (widths - 1).cumsum()
-            # A variable's last state has the rows that its others leave.
-            last = totals[:, None] - np.add.reduceat(counts, ends - widths + 1, 1, counts.dtype)
-            counts, owners = np.hstack([counts, last]), np.arange(2 * len(fresh)) % len(fresh)
-            owners = owners.repeat([sizes[node] - 1 for node in fresh] + [1] * len(fresh))
-            firsts = [
-                n
-                for n, cell in enumerate(cells)
-                if not n or cell // sizes[child] != cells[n - 1] // sizes[child]
-            ]
-            summed = np.add.reduceat(counts, firsts, 0, counts.dtype)
-            for nodes, its, size in (
-                (family, counts, rows * sizes[child]),
-                (parents, summed, rows),
-            ):
-                sums = np.bincount(owners, self._terms(its, self._price or size * widths[owners]))
-                for node, value in zip(fresh, sums.tolist()):
-                    known[nodes | 1 << node] = value - self._price * size * sizes[node]
+        ]
+        for start in range(0, len(uncounted), self._candidates_at_once):
+            self._count(child, parents, uncounted[start : start + self._candidates_at_once])
         return [
             (known[family | 1 << node] - known[parents | 1 << node], node) for node in candidates
         ]
 
-    def _counts(
-        self, family: list[int], nodes: list[int]
-    ) -> tuple[list[int], list[int], Integers, Integers]:
-        """The nodes in some order, the family's cells that have cases, and the counts in those.
-
-        The counts are by each node's states but its last, and then in all.
-        """
-        sizes, lines, sample, parts = self._sizes, self._lines, self.sample, []
-        size, quick = prod([sizes[node] for node in family]), list[int]()
-        if size <= 2 * _MOST_FOR_BITS and all(map(lines.__getitem__, family)):
-            bits = self._bits[lines[family[0]].start : lines[family[0]].stop]
-            for node in family[1:]:
-                bits = (bits[:, None] & self._bits[lines[node].start : lines[node].stop]).reshape(
-                    -1, bits.shape[1]
-                )
-            totals = np.add.reduce(np.bitwise_count(bits), 1, self._sum_type)
-            if len(cells := totals.nonzero()[0]) < size:
-                bits, totals = bits.take(cells, 0), totals[cells]
-            quick = [
-                node for node in nodes if 0 < len(lines[node]) <= _MOST_FOR_BITS // len(bits) + 1
-            ]
-            wanted, step = (
-                [line for node in quick for line in lines[node][:-1]],
-                max(_WORDS_AT_ONCE // bits.size, 1),
-            )
-            for start in range(0, len(wanted), step):
-                both = bits[:, None] & self._bits.take(wanted[start : start + step], 0)
-                parts.append(np.add.reduce(np.bitwise_count(both), 2, self._sum_type))
-        if slow := [node for node in nodes if node not in quick] if len(quick) < len(nodes) else []:
-            place = sample.cells(family).astype(
-                np.min_scalar_type(size * max([sizes[n] for n in slow]))
-            )
-            for node in slow:
-                table = np.bincount(
-                    place * sizes[node] + sample.codes[node], sample.weights, size * sizes[node]
-                )
-                table = table.reshape(size, -1)
-                if not parts:
-                    totals = table.sum(1)[cells := np.flatnonzero(table.any(1))]
-                parts.append(table[cells, :-1])
-        return quick + slow, cells.tolist(), np.hstack(parts) if parts[1:] else parts[0], totals
-
-    def _terms(self, counts: Any, cells: Any) -> Floats:
-        """The sum down each column of counts, which belongs to a table of so many cells."""
-        if self._price:
-            terms = _n_log_n(counts) if counts.dtype == float else self._n_log_n.take(counts)
-        else:
-            from scipy.special import gammaln
-
-            terms = gammaln(counts + _EQUIVALENT_CASES / cells) - gammaln(_EQUIVALENT_CASES / cells)
-        sums: Floats = np.add.reduce(terms)
-        return sums
+    def _count(self, child: int, parents: int, candidates: list[int]) -> None:
+        """Scores the family and the parents as sets: as they are, and with each candidate."""
+        family, sizes, known = parents | 1 << child, self._sizes, self._known
+        parents_price = self._price * prod([sizes[node] for node in members(parents)])
+        family_price = parents_price * sizes[child]
+        plain, *extended = self._fits(
+            array("i", [*members(parents), child]), array("i", candidates)
+        )
+        known.setdefault(family, plain[0] - family_price)
+        known.setdefault(parents, plain[1] - parents_price)
+        for node, (family_fit, parents_fit) in zip(candidates, extended):
+            known[family | 1 << node] = family_fit - family_price * sizes[node]
+            known[parents | 1 << node] = parents_fit - parents_price * sizes[node]
 
 
-def _n_log_n(counts: Any) -> Floats:
-    terms: Floats = counts * np.log(np.maximum(counts, 1e-300))
-    return terms
+def _family_fits(sample: Sample, prior: float) -> FamilyFits:
+    """Lists the rows of each state but a variable's commonest."""
+    counts = [np.bincount(line, minlength=size) for line, size in zip(sample.codes, sample.sizes)]
+    lengths = [np.delete(by_state, by_state.argmax()) for by_state in counts]
+    starts = np.concatenate([[0], *lengths]).cumsum(dtype=np.longlong)
+    first_list = np.cumsum([0, *map(len, lengths)], dtype=np.intc)
+    rows = np.empty(starts[-1], np.intc)
+    for line, by_state, (start, end) in zip(sample.codes, counts, pairwise(starts[first_list])):
+        listed = np.flatnonzero(line != int(by_state.argmax()))
+        rows[start:end] = listed[line[listed].argsort(kind="stable")]
+    weights = np.empty(0) if sample.weights is None else np.array(sample.weights, float)
+    return FamilyFits(first_list, starts, rows, sample.codes.shape[1], weights, prior)

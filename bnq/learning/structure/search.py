@@ -24,6 +24,8 @@ _NEIGHBOURS, _NEW_NEIGHBOURS = 4, 2  # at first, and from each check
 _MOST_SEARCHED = 50_000  # rows; the others only refine what these show
 _GAIN = 1e-6  # a smaller one is rounding
 
+_Family = tuple[float, int]  # a variable's score, and the parents that give it
+
 
 class OutOfTime(Exception):
     pass
@@ -59,6 +61,7 @@ class _Search:
         self._scores, self._random, self._deadline = scores, random, current_deadline()
         self._required, self._allowed, self._most = constraints
         self._nodes = range(len(self._required))
+        self._has_required = any(self._required)
         self._is_new = start is None
         self.found = list(start or self._required)  # the best so far
         self._neighbours = [0] * len(self._nodes)
@@ -67,7 +70,7 @@ class _Search:
         # For each variable: parent sets, best first; the neighbours tried with each; known answers.
         self._sets: list[list[tuple[float, int]]] = [[] for _ in self._nodes]
         self._tried: list[dict[int, int]] = [{} for _ in self._nodes]
-        self._answers: list[dict[int, tuple[float, int]]] = [{} for _ in self._nodes]
+        self._answers: list[dict[int, _Family]] = [{} for _ in self._nodes]
         self._checked: set[tuple[int, int]] = set()
 
     def run(self, effort: int, budget: Budget) -> None:
@@ -128,50 +131,64 @@ class _Search:
 
     def _move(self, node: int, goal: float | None = None) -> float:
         """To its best place, or as near to `goal` as required arrows let it. Returns the gain."""
-        place, before, best, bit = self._place, self._before, self._best, 1 << node
-        others = sorted(members(self._neighbours[node]), key=place.__getitem__)
-        gains, earlier, rest, first, last = [best(node, 0)[0]], 0, 0.0, 0, len(others)
-        for slot, other in enumerate(others, 1):
-            earlier |= 1 << other
-            rest += best(other, before[other] & ~bit)[0] - best(other, before[other] | bit)[0]
-            gains.append(rest + best(node, earlier)[0])
-            if self._required[node] >> other & 1:
-                first = slot
-            if self._required[other] & bit:
-                last = min(last, slot - 1)
-        now, slots = before[node].bit_count(), range(first, last + 1)
+        place, before = self._place, self._before
+        neighbours = sorted(members(self._neighbours[node]), key=place.__getitem__)
+        scores = self._scores_by_slot(node, neighbours)
+        first, last = self._allowed_slots(node, neighbours)
         if goal is None:
-            most = max(gains[first : last + 1]) - _GAIN
-            slot = self._random.choice([slot for slot in slots if gains[slot] >= most])
+            enough = max(scores[first : last + 1]) - _GAIN
+            slot = self._random.choice([n for n in range(first, last + 1) if scores[n] >= enough])
         else:
-            slot = min(max(sum([place[other] < goal for other in others]), first), last)
-        low = (
-            place[others[slot - 1]]
-            if slot
-            else place[node] - 1
-            if not others
-            else place[others[0]] - 1
-        )
-        high = place[others[slot]] if slot < len(others) else low + 1
-        if (
-            slot == now
-            or not low < (middle := low + (high - low) * self._random.uniform(0.3, 0.7)) < high
-        ):
+            slot = min(max(sum([place[other] < goal for other in neighbours]), first), last)
+        current = before[node].bit_count()
+        if slot == current:
+            return 0.0
+        low = place[neighbours[slot - 1]] if slot else place[neighbours[0]] - 1
+        high = place[neighbours[slot]] if slot < len(neighbours) else low + 1
+        middle = low + (high - low) * self._random.uniform(0.3, 0.7)
+        if not low < middle < high:  # The gap is too narrow for a float.
             return 0.0
         place[node] = middle
-        for other in others[min(slot, now) : max(slot, now)]:
-            before[other] ^= bit
+        for other in neighbours[min(slot, current) : max(slot, current)]:
+            before[other] ^= 1 << node
             before[node] ^= 1 << other
-        return gains[slot] - gains[now]
+        return scores[slot] - scores[current]
 
-    def _best(self, node: int, earlier: int) -> tuple[float, int]:
+    def _scores_by_slot(self, node: int, neighbours: list[int]) -> list[float]:
+        """The score, up to a constant, if the node comes after 0, 1, 2... of its neighbours."""
+        before, best, answers, bit = self._before, self._best, self._answers, 1 << node
+        scores, earlier, change = [best(node, 0)[0]], 0, 0.0
+        for other in neighbours:
+            # Most answers are known, and looking them up here saves the calls.
+            narrow, wide, earlier = before[other] & ~bit, before[other] | bit, earlier | 1 << other
+            without_node = answers[other].get(narrow) or best(other, narrow)
+            with_node = answers[other].get(wide) or best(other, wide)
+            change += without_node[0] - with_node[0]
+            scores.append(change + (answers[node].get(earlier) or best(node, earlier))[0])
+        return scores
+
+    def _allowed_slots(self, node: int, neighbours: list[int]) -> tuple[int, int]:
+        """The first and last slot that keep the node between its required parents and children."""
+        first, last = 0, len(neighbours)
+        if self._has_required:
+            for slot, other in enumerate(neighbours):
+                if self._required[node] >> other & 1:
+                    first = slot + 1
+                if self._required[other] >> node & 1:
+                    last = min(last, slot)
+        return first, last
+
+    def _best(self, node: int, earlier: int) -> _Family:
         """The best parents among the `earlier`. A set is extended when it is first chosen."""
         if answer := self._answers[node].get(earlier):
             return answer
         usable, tried = earlier & self._allowed[node], self._tried[node]
-        unusable = ~(usable | self._required[node])
+        unusable = self._neighbours[node] & ~(usable | self._required[node])
         while True:
-            loss, parents = next(its for its in self._sets[node] if not its[1] & unusable)
+            # The required parents alone are always usable, so this loop finds a set.
+            for loss, parents in self._sets[node]:  # noqa: B007
+                if not parents & unusable:
+                    break
             if not usable & ~tried[parents]:
                 self._answers[node][earlier] = -loss, parents
                 return -loss, parents
