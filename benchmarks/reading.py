@@ -41,6 +41,12 @@ def against_pyagrum(names, format):
         check_same_tables(network, model, format)
         ratios.add(name, ours, theirs)
     ratios.close()
+    # On smaller networks both take a fraction of a millisecond, which is mostly a fixed cost.
+    larger = harness.STANDARD[harness.STANDARD.index("alarm") :]
+    ratios.ratios = {name: ratio for name, ratio in ratios.ratios.items() if name in larger}
+    if ratios.ratios:
+        print("\nFrom alarm up:", end="")
+        ratios.close()
 
 
 def yaml_against_bif(names):

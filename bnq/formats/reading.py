@@ -1,6 +1,8 @@
 """Running a reader and the builder, and turning what they found into errors and warnings."""
 
-from contextlib import suppress
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from importlib import import_module
 from math import inf
@@ -25,7 +27,7 @@ def read(
     """The network, unless there is an error, and every problem in the order of the lines."""
     draft, network = Draft(name, structure_only), None
     draft.states_for = states_for
-    with suppress(Unreadable):
+    with suppress(Unreadable), _without_collecting():
         if (kind := detect(text) if isinstance(text, str) else "yaml") == "arff":
             draft.fail(
                 None,
@@ -39,6 +41,18 @@ def read(
             draft.warn(draft.findings[0][0], f"{message} Give them as evidence if you want them.")
         network = build(draft)
     return network, sorted(draft.problems, key=lambda problem: problem.line or inf)
+
+
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Reading makes many objects and little garbage. Searching them takes a third of the time."""
+    if was_enabled := gc.isenabled():
+        gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 @cache

@@ -2,6 +2,7 @@
 
 import math
 import random
+import re
 from decimal import Decimal
 
 import pytest
@@ -11,9 +12,11 @@ from hypothesis import strategies as st
 import bnq
 from bnq.formats import numbers
 from bnq.formats.draft import Draft
+from bnq.formats.readers import bif
 from bnq.formats.readers.yaml import events as yaml_events
 from bnq.formats.readers.yaml import plain as yaml_plain
 from bnq.formats.readers.yaml.tree import Rows
+from bnq.formats.reading import read
 from tests.formats.samples import refusal, sample
 from tests.formats.test_problems import mutated
 
@@ -67,6 +70,20 @@ def test_what_is_no_decimal_is_refused(padding, word):
 def test_a_fault_in_xdsl_has_its_line():
     text = bnq.dumps(bnq.load("asia"), "xdsl").replace("</smile>", "</frown>")
     assert f"line {text.count(chr(10))}:" in refusal(text)
+
+
+def test_plain_bif_blocks_are_read_as_their_statements_are(monkeypatch):
+    def outcome(text):
+        network, problems = read(text, "net")
+        return network and bnq.dumps(network), problems
+
+    rng, text = random.Random(0), bnq.dumps(bnq.load("asia"), "bif")
+    texts = [mutated(original, rng) for original in [text, sample("bnlearn.bif")] * 200]
+    assert bif._PLAIN_VARIABLE.search(sample("bnlearn.bif"))
+    outcomes = list(map(outcome, texts))
+    for name in ("_PLAIN_VARIABLE", "_PLAIN_HEADER", "_PLAIN_TABLE"):
+        monkeypatch.setattr(bif, name, re.compile("(?!)"))
+    assert list(map(outcome, texts)) == outcomes
 
 
 def unpacked(value):

@@ -28,11 +28,20 @@ _PROPERTY = re.compile(r'property\s++"?(label|description)\s*+=(.*)', re.S | re.
 _NAME = re.compile(r'"([^"]*+)"|([^\s,"|]++)')
 # pgmpy leaves an interval such as (0.5, 1.5] unquoted.
 _ENTRY_OF_LIST = r"(\s*+[(\[][-+.0-9einf]++, ?[-+.0-9einf]++[)\]]\s*+|[^,]*+),"
+# Nearly every block is written in one of these ways, and then one match replaces many statements.
+_PLAIN_VARIABLE = re.compile(
+    r'\s*+(variable)\s++([^\s"{};]++)\s*+\{\s*+(type)\s++discrete\s*+\[\s*+([0-9]{1,9})\s*+\]\s*+'
+    r'\{\s*+([^"{};]*+)\}\s*+;\s*+\}'
+)
+_PLAIN_HEADER = re.compile(r'\s*+(probability)\s*+\(([^"{};()]*+)\)\s*+\{')
+_PLAIN_TABLE = re.compile(r'\s*+(table)\b([^"{};]*+);\s*+\}')
+
+_Potential = tuple[str, int, Table | None]  # a probability block's header, place and table
 
 
 def read(text: str, draft: Draft) -> None:
     scanner = Scanner(text, draft, _SYNTAX)
-    potentials = []
+    potentials = _plain_blocks(scanner)
     for statement, mark in scanner.top_level():
         head = _HEAD.match(statement)
         if not head or mark != "{":
@@ -48,8 +57,21 @@ def read(text: str, draft: Draft) -> None:
             potentials.append((rest[1:-1], place, _table(scanner, place)))
         else:
             scanner.unexpected(rest, "( child | parents )")
+        potentials += _plain_blocks(scanner)
     for header, place, table in potentials:
         draft.attach(_header(header, draft), place, table)
+
+
+def _plain_blocks(scanner: Scanner) -> list[_Potential]:
+    """Reads on as far as the blocks are plain."""
+    draft, potentials = scanner.draft, []
+    while block := scanner.match(_PLAIN_VARIABLE):
+        node = draft.add(block[2], block.start(1))
+        node.states_place = block.start(3)
+        _set_states(draft, node, block[5], block[4])
+    while block := scanner.match(_PLAIN_HEADER):
+        potentials.append((block[2], block.start(1), _table(scanner, block.start(1))))
+    return potentials
 
 
 def _names(text: str) -> list[str]:
@@ -118,6 +140,8 @@ def _property(scanner: Scanner, entry: str, mark: str, owner: Node | Draft | Non
 
 def _table(scanner: Scanner, place: int) -> Table | None:
     """The rest of a probability block."""
+    if whole := scanner.match(_PLAIN_TABLE):
+        return flat_table(whole[2], whole.start(1), "child slowest")
     start = scanner.position
     end = scanner.text.find("}", start)
     body = scanner.text[start:end]
