@@ -114,9 +114,9 @@ class Ratios:
         print_row(*["---"] * 4)
 
     def add(self, name, ours, theirs):
-        """`theirs` is seconds, or a few words on why the peer has no time."""
-        if isinstance(theirs, str):
-            print_row(name, duration(ours), theirs, "")
+        """Each is seconds, or a few words on why there is no time. Words give no ratio."""
+        if isinstance(ours, str) or isinstance(theirs, str):
+            print_row(name, *[t if isinstance(t, str) else duration(t) for t in (ours, theirs)], "")
         else:
             self.ratios[name] = theirs / ours
             print_row(name, duration(ours), duration(theirs), f"{theirs / ours:.2f}×")

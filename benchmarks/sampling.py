@@ -1,6 +1,5 @@
 """The speed of the samplers, beside R's bnlearn (where Rscript has it), pyAgrum and pgmpy."""
 
-import contextlib
 import logging
 import shutil
 import subprocess
@@ -76,11 +75,11 @@ def prior(options):
     def ours(name, n):
         return best_time(lambda: bnq.Engine(standard(name)).sample(n, seed=1))[0]
 
-    if has_bnlearn():
-        table = Ratios("Prior samples as a table", "bnlearn rbn")
+    for length, draws in enumerate(("4 million", "40 million") if has_bnlearn() else ()):
+        table = Ratios(f"Prior samples as a table, {draws} draws", "bnlearn rbn")
         for name in options.networks:
-            for n in short_and_long(name):
-                table.add(f"{name}, {n:,}", ours(name, n), bnlearn_seconds(name, f"rbn(bn, {n})"))
+            n = short_and_long(name)[length]
+            table.add(f"{name}, {n:,}", ours(name, n), bnlearn_seconds(name, f"rbn(bn, {n})"))
         table.close()
     for peer, sampler in (("pyAgrum", pyagrum_prior), ("pgmpy", pgmpy_prior)):
         table = Ratios("Prior samples as a table", peer)
@@ -113,13 +112,15 @@ def pgmpy_prior(name, n):
 
 
 def weighted_seconds(name, target, evidence, n):
-    """The time to an answer with its error bars, or to the refusal of one."""
+    """The time to an answer with its error bars, or "refused" if there is no answer."""
 
     def work():
-        with contextlib.suppress(bnq.UnreliableError):
-            bnq.Engine(standard(name)).query(f"P({target})", evidence, method="lw", n=n, seed=1)
+        bnq.Engine(standard(name)).query(f"P({target})", evidence, method="lw", n=n, seed=1)
 
-    return best_time(work)[0]
+    try:
+        return best_time(work)[0]
+    except bnq.UnreliableError:
+        return "refused"
 
 
 def weighting(options):
