@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from pytest import approx
 
+import bnq
 from bnq.learning.structure.scores import Sample, _family_fits
 from bnq.loops.family_fits import FamilyFits
 from tests.generators import seeds
@@ -48,6 +49,19 @@ def test_fits_follow_their_definitions(rng):
         ]
         fits = counter.fits(ints(*parents, child), ints(*candidates))
         assert np.array(fits) == approx(np.array(expected), abs=1e-9)
+
+
+@pytest.mark.parametrize("score", ["bic", "bdeu"])
+def test_a_search_finds_a_collider(score):
+    first, second, noise, other = np.random.default_rng(0).random((4, 400)) < [
+        [0.5],
+        [0.4],
+        [0.05],
+        [0.5],
+    ]
+    cases = {"A": first, "B": second, "C": (first | second) ^ noise, "D": other}
+    network = bnq.learn(cases, score=score)
+    assert [set(v.parents) for v in network.variables] == [set(), set(), {"A", "B"}, set()]
 
 
 def one_variable(first_list=(0, 2), starts=(0, 1, 2), rows=(0, 2), weights=()):

@@ -108,14 +108,16 @@ class Scores:
         family, sizes, known = parents | 1 << child, self._sizes, self._known
         parents_price = self._price * prod([sizes[node] for node in members(parents)])
         family_price = parents_price * sizes[child]
-        plain, *extended = self._fits(
-            array("i", [*members(parents), child]), array("i", candidates)
-        )
+        plain, *extended = self._fits(_as_array([*members(parents), child]), _as_array(candidates))
         known.setdefault(family, plain[0] - family_price)
         known.setdefault(parents, plain[1] - parents_price)
         for node, (family_fit, parents_fit) in zip(candidates, extended):
             known[family | 1 << node] = family_fit - family_price * sizes[node]
             known[parents | 1 << node] = parents_fit - parents_price * sizes[node]
+
+
+def _as_array(nodes: list[int]) -> memoryview:
+    return memoryview(array("i", nodes))
 
 
 def _family_fits(sample: Sample, prior: float) -> FamilyFits:
