@@ -15,6 +15,7 @@ from random import Random
 
 import numpy as np
 
+from bnq.errors import BudgetError
 from bnq.learning.structure.constraints import Constraints
 from bnq.learning.structure.scores import Sample, Scores, members
 from bnq.model.graph import topological_order
@@ -234,8 +235,10 @@ class _Search:
         )
 
     def _mind_time(self) -> None:
-        if self._deadline.remaining() < 0:
-            raise OutOfTime
+        try:
+            self._deadline.check()
+        except BudgetError:
+            raise OutOfTime from None
 
     def _join(self, one: int, other: int) -> None:
         earlier, later = sorted((one, other), key=self._place.__getitem__)
