@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from bnq.analysis.features import is_classifier
 from bnq.data.results import has_moments
 from bnq.errors import BudgetError, NoExactAnswerError
 from bnq.exact import Solver
@@ -64,9 +65,11 @@ class NumberScorer(NamedTuple):
         ]
         solver, part = Solver(self.network, self.budget), findings.take(rows)
         subject = ", ".join(variable.name for variable in variables) or "The row"
+        # A classifier's formula is simulated in a row with many gaps, and must still be judged.
+        must_be_exact = self.for_states and not is_classifier(self.network)
         try:
             answers = RowAnswers(solver, self.evidence, self._seen(part), goals, subject)
-            answers.solved(Settings(exact=self.for_states or None))
+            answers.solved(Settings(exact=must_be_exact or None))
             if scores.filled is not None:
                 scores.filled[: len(self.columns), rows] = self._filled(solver, part)
         except RowError as refusal:

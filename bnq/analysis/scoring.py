@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from bnq.analysis.accuracy import Accuracy
+from bnq.analysis.features import require_features
 from bnq.analysis.row_scores import NumberScorer, Scores
 from bnq.data.cells import ColumnMap, Decisions, UnknownCells, distinct_rows, open_cases
 from bnq.data.coding import distinct
@@ -97,9 +98,10 @@ class ScoreStream:
         encoding: str | None,
         unknown: str,
         for_states: bool = False,
+        allow_absent: bool = False,
     ) -> None:
-        """`for_states` leaves out means, and refuses a row that has no exact answer."""
-        self._for_states = for_states
+        """`for_states` leaves out means and errors. Only a classifier's rows are then simulated."""
+        self._for_states, self._allow_absent = for_states, allow_absent
         self._solver, self._evidence, self._fill = solver, evidence, fill
         network = self._network = solver.network
         self._targets = tuple(
@@ -149,8 +151,12 @@ class ScoreStream:
     def _open(self, source: Source) -> None:
         network, evidence = self._network, self._evidence
         self._source = source
-        self._columns = ColumnMap(network, source, self._unknown, keeps_numbers=True)
+        named = {*self._targets, *evidence.nodes()}
+        self._columns = ColumnMap(network, source, self._unknown, keeps_numbers=True, asked=named)
         nodes = self._columns.nodes
+        if not self._allow_absent:
+            way_out = "take the absent ones as unknown with {allow_absent}"
+            require_features(network, {*named, *nodes}, self._columns.unused, source.name, way_out)
         asked = {*self._targets, *evidence.nodes(), *(nodes if self._fill else ())}
         targets = [network.variables[node] for node in self._targets]
         self._has_tables = not beyond_tables(network, [*asked, *nodes], evidence) and not any(
@@ -325,7 +331,9 @@ class ScoreStream:
 
     def _assemble(self, block: _Block, scores: Scores) -> pa.RecordBatch:
         self._note_assumptions(scores)
-        if scores.errors is not None:
+        if scores.errors is not None and self._for_states:
+            self.is_exact, scores.errors = False, None
+        elif scores.errors is not None:
             self._note_simulation(scores.errors)
         columns, is_possible = block.batch.columns, scores.logs > -np.inf
         mask = None if is_possible.all() else ~is_possible

@@ -137,13 +137,21 @@ class Engine:
         evidence: Given = None,
         *,
         fill: bool = False,
+        allow_absent: bool = False,
         sheet: str | None = None,
         encoding: str | None = None,
         unknown: str = "error",
     ) -> pyarrow.Table:
         """All the rows of `score_stream` as one table."""
         return self.score_stream(
-            cases, targets, evidence, fill=fill, sheet=sheet, encoding=encoding, unknown=unknown
+            cases,
+            targets,
+            evidence,
+            fill=fill,
+            allow_absent=allow_absent,
+            sheet=sheet,
+            encoding=encoding,
+            unknown=unknown,
         ).to_table()
 
     def score_stream(
@@ -153,6 +161,7 @@ class Engine:
         evidence: Given = None,
         *,
         fill: bool = False,
+        allow_absent: bool = False,
         sheet: str | None = None,
         encoding: str | None = None,
         unknown: str = "error",
@@ -160,7 +169,8 @@ class Engine:
         """Each case with its targets' posteriors; `fill` also completes its empty cells.
 
         `cases` is a pyarrow Table, a data frame, a dict of columns, a Dataset or a file's path.
-        With `unknown="missing"`, a cell that is no state counts as empty.
+        With `unknown="missing"`, a cell that is no state counts as empty. A network that was learnt
+        for a target needs a column for each feature, unless `allow_absent` takes them as unknown.
         """
         from bnq.analysis.scoring import ScoreStream
         from bnq.data.opening import on_sheet
@@ -170,7 +180,9 @@ class Engine:
             self.network, on_sheet(cases, sheet), encoding, self.budget
         )
         solver, known = self._given(evidence, [*names, *titles])
-        return ScoreStream(solver, known, cases, names, fill, encoding, unknown)
+        return ScoreStream(
+            solver, known, cases, names, fill, encoding, unknown, allow_absent=allow_absent
+        )
 
     def track(
         self,

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from numbers import Real
 from typing import Any
 
+from bnq.analysis.features import is_classifier
 from bnq.api import time
 from bnq.data.cells import UnknownCells
 from bnq.data.dataset import as_dataset
@@ -58,7 +59,8 @@ def fit(
     of each table starts with `pseudo_count` cases, 1 by default, or else each row of the network's
     own counts as `prior_weight` cases. The tables in `keep` stay, and so does each 0 that no case
     contradicts. Where cells are missing, EM takes up to `iterations` steps from a start that `seed`
-    settles. For a network over time, the rows are steps, and `by` and `step` are as for
+    settles. A classifier from `learn` is fitted as one logistic model again, unless one of the
+    first three options is given. For a network over time, the rows are steps, and `by` and `step` are as for
     `Engine.track`. The rest is as for `Engine`.
     """
     if (network is None) == (naive_bayes is None):
@@ -88,6 +90,19 @@ def fit(
                     "variable `states` or `ranges` and no formula."
                 )
             fixed = nodes_named(model, keep)
+            if is_classifier(model) and time.is_plain(model) and pseudo_count is None:
+                if not fixed and prior_weight is None and by is None and step is None:
+                    from bnq.learning.classifier.refitting import refitted
+
+                    data = as_dataset(cases, encoding, budget, model)
+                    fitted = refitted(model, data, tally, seed, budget)
+                    tally.report()
+                    return recorded(fitted, _with_purpose(Provenance("fit"), model, None))
+            if model.fitted and model.fitted.kind == "classifier" and pseudo_count is None:
+                note(
+                    "This classifier's tables are counted one by one, which predicts less well. "
+                    "Only its own variables can be fitted as one model, and only all afresh."
+                )
             tallies = time.tallies_for(model, cases, by, step, encoding, tally, budget, fixed)
         tally.report()
         budget.report("Reading", 1, 1)
@@ -105,12 +120,21 @@ def fit(
         # A utility's table, or a table over time, has a row for each range as it was cut.
         if columns and time.is_plain(model) and not fitted.utilities:
             fitted = fitted.replace(variables=with_finer_ranges(fitted.variables, columns))
-        provenance = Provenance(
-            "fit",
-            target=model.variables[0].name if naive_bayes else "",
-            hidden=tuple([variable.name for variable in hidden]),
-        )
+        provenance = Provenance("fit", hidden=tuple([variable.name for variable in hidden]))
+        provenance = _with_purpose(provenance, model, naive_bayes)
         return time.with_fitted(model, recorded(fitted, provenance))
+
+
+def _with_purpose(
+    provenance: Provenance, structure: Network, naive_bayes: str | None
+) -> Provenance:
+    """New numbers do not change what a network's arrows were chosen for."""
+    if naive_bayes:
+        return provenance._replace(target=structure.variables[0].name, purpose="prediction")
+    if structure.fitted is None:
+        return provenance
+    kept = ("target", "features", "gaps", "kind", "purpose")
+    return provenance._replace(**{field: getattr(structure.fitted, field) for field in kept})
 
 
 def structure_for(

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from bnq.analysis.features import is_classifier
 from bnq.analysis.fit_guard import LostNumberError
 from bnq.api.fitting import fit, structure_for
 from bnq.data.cells import UnknownCells
@@ -36,6 +37,8 @@ from bnq.model.variables import Domain, Variable
 from bnq.query.name_lists import nodes_named
 from bnq.runtime.budget import Budget
 
+_COUNTING = ("pseudo_count", "prior_weight")  # options that make `fit` count a classifier's tables
+
 
 def refitted(
     training: Dataset, source: Any, target: str, options: dict[str, Any], budget: Budget
@@ -44,6 +47,8 @@ def refitted(
     network, *_ = structure_for(source, training, options["encoding"], options["unknown"], budget)
     trusted = _trusted(network, options)
     network = _recut(network, trusted, training, target, options["unknown"])
+    if is_classifier(network) and not trusted and options.keys().isdisjoint(_COUNTING):
+        return fit(training, network, **options)  # This fit starts from none of its numbers.
     parameters = Parameters(network)
     is_forgotten = ~parameters.is_structural & ~np.isin(parameters.owners, trusted)
     has_zero = parameters.row_sums(1.0 * (parameters.own == 0)) > 0

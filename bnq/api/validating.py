@@ -21,7 +21,7 @@ from bnq.data.dataset import Dataset, as_dataset
 from bnq.data.date_cells import with_date_orders
 from bnq.data.opening import on_sheet
 from bnq.data.results import posterior_title
-from bnq.errors import BnqWarning, BudgetError, FileError, QueryError, counted
+from bnq.errors import BnqWarning, BudgetError, FileError, QueryError, counted, note
 from bnq.exact import Solver
 from bnq.formats import load
 from bnq.learning.discovery import learn
@@ -94,6 +94,7 @@ def validate(
     network: Network | str | os.PathLike[str] | None = None,
     *,
     folds: int | None = None,
+    allow_absent: bool = False,
     require: Pairs | None = None,
     forbid: Pairs | None = None,
     tiers: Iterable[str | Sequence[str]] | None = None,
@@ -123,6 +124,7 @@ def validate(
     default. The options from `require` to `bootstrap` are then as for `learn`. Those from
     `pseudo_count` to `iterations` are as for `fit`, and need a network and folds. A fold takes only
     the structure from `network`, unless `keep` or `prior_weight` asks for its numbers.
+    `allow_absent` is as for `Engine.score`, and needs a network and no folds.
     """
     cases = on_sheet(cases, sheet)
     budget = make_budget(memory, timeout, jobs, scheduler, progress)
@@ -155,6 +157,11 @@ def validate(
         applies=network is not None and folds is not None,
         purpose="{network} with {folds}",
     )
+    _given(
+        {"allow_absent": allow_absent or None},
+        applies=folds is None,
+        purpose="{network} without {folds}",
+    )
     with Deadline(budget.timeout):
         data = as_dataset(cases, encoding, budget, [target])
         column_named(data, target)
@@ -165,9 +172,10 @@ def validate(
                 network if isinstance(network, Network) else load(network or "", encoding=encoding)
             )
             _require_plain(model)
-            return _judged(
-                model[target].name, [_predicted(model, data, target, unknown, budget)], None
+            predictions = _predicted(
+                model, data, target, unknown, budget, allow_absent=allow_absent
             )
+            return _judged(model[target].name, [predictions], None)
         # The time and the progress are those of all the folds together.
         limits = {name: getattr(budget, name) for name in ("memory", "jobs", "scheduler")}
         options = learning | fitting | limits | {"unknown": unknown, "seed": seed}
@@ -271,6 +279,7 @@ def _predicted(
     budget: Budget,
     training: Dataset | None = None,
     has_new_classes: bool = False,
+    allow_absent: bool = True,
 ) -> _Predictions:
     solver, node = Solver(network, budget), network.nodes.number(target)
     variable, weights = network.variables[node], weights_of(cases)
@@ -281,9 +290,19 @@ def _predicted(
             "Give it `ranges`, or use `bnq score` for its mean in each row."
         )
     scores = ScoreStream(
-        solver, NO_EVIDENCE, cases, [target], False, None, unknown, for_states=True
+        solver,
+        NO_EVIDENCE,
+        cases,
+        [target],
+        False,
+        None,
+        unknown,
+        for_states=True,
+        allow_absent=allow_absent,
     )
     table = scores.to_table()
+    if not scores.is_exact:
+        note("The predictions for rows with many empty cells are simulated, as `bnq score` does.")
     states, size = list(variable.states), len(variable.states)
     chances = np.column_stack(
         [np.asarray(table[posterior_title(variable.name, state)], float) for state in states]

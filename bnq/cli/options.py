@@ -106,6 +106,9 @@ def format_options(*formats: str) -> Callable[[Decorated], Decorated]:
     )
 
 
+allow_absent_option = click.option(
+    "--allow-absent", is_flag=True, help="Go on if a --target model's feature has no column."
+)
 unknown_option = click.option(
     "--unknown",
     type=click.Choice(["error", "missing"], case_sensitive=False),

@@ -17,6 +17,7 @@ from bnq.model.factors import Floats, Integers
 from bnq.model.graph import ancestors, children_of
 from bnq.model.network import Network
 from bnq.model.state_sets import SetRows, StateSet
+from bnq.query.gaps import companions_of
 
 WEIGHT_COLUMNS = ("_log_weight", "_weight", "numcases")  # the last is Netica's
 SEQUENCE, STEP = "_sequence", "_step"  # the columns that place a row in time
@@ -51,10 +52,19 @@ class UnknownCells:
 
 
 class ColumnMap:
-    """Which column holds which variable. `nodes` and `positions` pair them, in the file's order."""
+    """Which column holds which variable. `nodes` and `positions` pair them, in the file's order.
+
+    After those, `nodes` has each variable that says whether a column's cell is empty, unless it has
+    a column itself. The gaps of a feature that is among the `asked` nodes are no findings.
+    """
 
     def __init__(
-        self, network: Network, source: Source, unknown: UnknownCells, keeps_numbers: bool = False
+        self,
+        network: Network,
+        source: Source,
+        unknown: UnknownCells,
+        keeps_numbers: bool = False,
+        asked: Collection[int] = (),
     ) -> None:
         self._unknown = unknown
         self._network, self._titles = network, source.schema.names
@@ -74,6 +84,13 @@ class ColumnMap:
                 f"variables are {listing(variables.names, 6)}. Name them alike in a header."
             )
         self.nodes, self.positions = list(position_of), list(position_of.values())
+        self._gaps = {
+            companion: feature
+            for names in companions_of(network).items()
+            for feature, companion in [map(network.nodes.number, names)]
+            if feature in position_of and feature not in asked and companion not in position_of
+        }
+        self.nodes += self._gaps
         taken = set(self.positions)
         self.others = [title for i, title in enumerate(self._titles) if i not in taken]
         self.unused = [title or "(unnamed)" for title in self.others if not is_bookkeeping(title)]
@@ -112,6 +129,11 @@ class ColumnMap:
         if errors:
             row, position, complaint = min(errors)
             raise CellError(row, self._titles[position], complaint)
+        for line, feature in zip(cells[len(self.positions) :], self._gaps.values()):
+            size = len(self._network.variables[feature].states)
+            line[:] = cells[self.nodes.index(feature)] == size
+            for rows in [rows for key, rows in sets.items() if key.node == feature]:
+                line[rows] = 0
         decided = {key: rows for key, rows in sets.items() if key.node in self._network.decisions}
         self._refuse(decided, "A decision cannot be a set of states.")
         return cells, sets, numbers

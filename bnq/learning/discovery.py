@@ -121,10 +121,14 @@ def learn(
                     columns[goal], bins or usual_bins(rows), weights, is_capped=bool(bins)
                 )
             learner: _Learner
-            if goal is not None and _may_point_away(constraints, goal):
+            provenance = _provenance(in_order, names, goal, constraints)
+            if goal is not None:
+                from bnq.learning.classifier.cases import cut_for_target
                 from bnq.learning.classifier.network import Classifier
 
-                learner = Classifier(columns, goal, weights, bins, constraints, seed, held_bytes)
+                labelled = cut_for_target(columns, goal, weights, bins)
+                learner = Classifier(labelled, constraints, seed, held_bytes)
+                provenance = learner.described(provenance)
             else:
                 learner = _Searcher(
                     columns,
@@ -145,9 +149,9 @@ def learn(
                 "Raise {timeout}.",
             )
     budget.report("Learning", 1, 1)
-    by_name = dict(zip(names, variables))
-    provenance = Provenance("learn", target="" if goal is None else names[goal])
-    return recorded(Network([by_name[column.name] for column in in_order]), provenance)
+    by_name = {variable.name: variable for variable in variables}
+    of_columns = [by_name.pop(column.name) for column in in_order]
+    return recorded(Network([*of_columns, *by_name.values()]), provenance)
 
 
 def settled_directions(
@@ -194,17 +198,21 @@ def _find(names: Names, data: Dataset, name: str) -> int:
     return found
 
 
-def _may_point_away(constraints: Constraints, goal: int) -> bool:
-    """Whether the target can be a parent of all the others, as in a classifier."""
-    required, allowed, most = constraints
-    if (
-        most
-        and not any(required)
-        and all(its >> goal & 1 for n, its in enumerate(allowed) if n != goal)
-    ):
-        return True
-    note("These constraints rule out a classifier, so the target only guides the cuts.")
-    return False
+def _provenance(
+    in_order: list[Column], names: list[str], goal: int | None, constraints: Constraints
+) -> Provenance:
+    if goal is None:
+        return Provenance("learn")
+    is_directed_by_user = all(
+        constraints.fixes_direction(node, goal) or constraints.fixes_direction(goal, node)
+        for node in range(len(names))
+    )
+    return Provenance(
+        "learn",
+        target=names[goal],
+        features=tuple([column.name for column in in_order if column.name != names[goal]]),
+        purpose="" if is_directed_by_user else "prediction",
+    )
 
 
 class _Settings(NamedTuple):

@@ -9,6 +9,7 @@ import numpy as np
 from bnq.model.factors import Floats
 
 NONE: Floats = np.empty(0)
+GAP_STATES = ("no", "yes")  # of a variable that says whether a feature's cell is empty
 
 
 class Provenance(NamedTuple):
@@ -20,6 +21,10 @@ class Provenance(NamedTuple):
     digest: str = ""  # of the cases as they were read, so it is the same for any file format
     options: tuple[tuple[str, str], ...] = ()  # those that were given, and that change the result
     target: str = ""  # the column that the network was made to predict
+    features: tuple[str, ...] = ()  # the columns that `learn` predicted it from
+    gaps: tuple[tuple[str, str], ...] = ()  # a feature, and the variable for whether it is empty
+    kind: str = ""  # "classifier" if its tables are to be fitted as one logistic model
+    purpose: str = ""  # "prediction" if some arrow at the target was directed only to that end
     hidden: tuple[str, ...] = ()  # the variables for which no case had a value
     open_arrows: tuple[tuple[str, str], ...] = ()  # the cases fit as well with these turned round
     log_likelihood: float | None = None
@@ -40,4 +45,9 @@ class FitStatistics(NamedTuple):
     covariance_root: Floats = NONE
     # The same for the shared covariance. Row k belongs to the same random draw in every variable.
     replicates: Floats = NONE
+    # A classifier's shared part, as arrays that are added to the logarithms of a table. A row holds
+    # one draw of them all. For each array, and each axis of the table, the cells list the place
+    # that each state has in it, or -1 if it has none.
+    log_shifts: Floats = NONE
+    log_shift_cells: Floats = NONE
     checksum: Floats = NONE  # tells whether the fitted numbers have been edited since

@@ -15,6 +15,7 @@ from bnq.model.network import Network
 from bnq.model.scales import HasStates, Scale, number_in
 from bnq.model.variables import Variable
 from bnq.query.evidence import Evidence, Given, given_terms, located, resolve, vocabulary
+from bnq.query.gaps import implied_findings
 from bnq.query.notation import Term
 from bnq.query.parser import Parser, Sentence, Vocabulary
 
@@ -56,6 +57,7 @@ class QueryReader:
 
     def evidence(self, given: Given) -> tuple[Network, Evidence]:
         terms = _by_number(self.network, given_terms(self.network, given))
+        terms = implied_findings(self.network, terms, ()) + terms
         require_one_world(terms)
         network, _ = self._randomised(terms)._extended(terms, None)
         return network, resolve(network, terms)
@@ -102,6 +104,7 @@ class QueryReader:
             raise QueryError(f"{text.strip()} asks about nothing. Name a variable before the bar.")
 
         extra = given_terms(self.network, given)
+        extra = implied_findings(self.network, right + extra, left) + extra
         is_respelt = False
         if self.network.nodes.has_numbers:
             right, extra = _by_number(self.network, right), _by_number(self.network, extra)

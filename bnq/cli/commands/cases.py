@@ -37,6 +37,7 @@ _target_option = partial(
 @click.argument("cases", type=click.Path(allow_dash=True))
 @_target_option(help="Predict X. Repeatable.")
 @click.option("--fill", is_flag=True, help="Give empty cells their jointly most probable states.")
+@shared.allow_absent_option
 @shared.unknown_option
 @shared.evidence_options
 @shared.budget_options
@@ -59,7 +60,7 @@ def score(network: str, cases: str, targets: tuple[str, ...], fill: bool, **opti
     is_table = row_format(options) == "table"
     engine, given, source = open_inputs(network, options)
     names = [part for name in targets for part in _listed(name, engine.network.nodes.find(name))]
-    settings = {name: options[name] for name in ("sheet", "encoding", "unknown")}
+    settings = {name: options[name] for name in ("allow_absent", "sheet", "encoding", "unknown")}
     stream = engine.score_stream(cases, names, given, fill=fill, **settings)
 
     def heading(screen: Screen) -> Blocks:

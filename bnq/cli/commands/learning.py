@@ -163,6 +163,7 @@ def fit(
 @click.option(
     "--folds", type=click.IntRange(2), metavar="K", help="Cross-validate [5, without --network]."
 )
+@shared.allow_absent_option
 @_learning_options
 @_fitting_options
 @_seed_option

@@ -60,15 +60,15 @@ def _provenance(provenance: Provenance) -> Iterator[str]:
     for key, value in provenance._asdict().items():
         if value in ("", (), None):
             continue
-        if key == "options":
-            yield "  options:"
+        if key in ("options", "gaps"):
+            yield f"  {key}:"
             yield from (f"{_key('    ', name)} {_scalar(text)}" for name, text in value)
         elif key == "open_arrows":
             yield "  open_arrows:"
             for child in dict.fromkeys(child for _, child in value):
                 yield f"{_key('    ', child)} {_list([p for p, c in value if c == child])}"
-        elif key == "hidden":
-            yield f"  hidden: {_list(value)}"
+        elif key in ("hidden", "features"):
+            yield f"  {key}: {_list(value)}"
         elif isinstance(value, str):
             yield f"  {key}: {_scalar(value)}"
         else:

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import optimize, sparse
+from scipy.sparse.linalg import LinearOperator, cg
+from scipy.special import softmax
 
 from bnq.data.weights import case_counts
 from bnq.learning.classifier.splitting import stratified_folds, thinned
@@ -22,6 +24,8 @@ _BLOCK_CELLS = 1 << 17  # rows times terms, that are worked on at once
 _LEAST_ITERATIONS = 10  # of a fit that the deadline ends, so that it still predicts
 _MARGIN = 1.5  # of log-likelihood, that a trial must gain
 _FACTOR = 2.5  # by which a spread changes in one trial
+_DRAWING_CELLS, _LEAST_DRAWING_ROWS = 300_000, 4000  # rows, times terms, times states; rows
+_DRAWING_TOLERANCE, _DRAWING_ROUNDS = 0.03, 60  # of conjugate gradients
 
 LEVEL, SLOPE, STEP, JUMP, PAIR = range(5)  # the kinds of coefficient, each with one prior spread
 _FIRST_SPREADS = (0.5, 1.0, 0.04, 0.1, 0.04)
@@ -124,10 +128,14 @@ class LogisticModel:
         # L-BFGS keeps about 40 vectors of coefficients, and the tuning has two for each fold.
         return designs + fold_weights + 50 * self.zeros.nbytes + 48 * _BLOCK_CELLS
 
-    def blocks(self, weights: Floats) -> list[_Block]:
+    def drawing_bytes(self, count: int) -> float:
+        """About what `errors` takes. Conjugate gradients hold about ten vectors of all draws."""
+        return 80 * count * int(self.ends[-1]) * self.zeros.shape[1]
+
+    def blocks(self, weights: Floats, draws: int = 1) -> list[_Block]:
         """The rows that have any of these weights. All blocks share one array of ones."""
         rows, width = np.flatnonzero(weights), len(self.ends)
-        step = max(_BLOCK_CELLS // max(width, self.size), 1)
+        step = max(_BLOCK_CELLS // max(width, self.size * draws), 1)
         ones, blocks = np.ones(min(step, len(rows)) * width), []
         for start in range(0, len(rows), step):
             chosen = rows[start : start + step]
@@ -143,10 +151,11 @@ class LogisticModel:
         return blocks
 
     def effects(self, coefficients: Floats) -> tuple[Floats, list[Floats]]:
-        """The intercepts, and each term's effects by its code and the target's state."""
-        effects = self.basis @ coefficients
+        """The intercepts, and each term's effects by its code, the target's state and any draw."""
+        effects = self.basis @ coefficients.reshape(len(coefficients), -1)
+        effects = effects.reshape(-1, *coefficients.shape[1:])
         if self.size == 2:
-            effects = np.pad(effects, ((0, 0), (1, 0)))
+            effects = np.insert(effects, 0, 0, axis=1)
         intercepts, *by_term = np.split(effects, self.ends[:-1])
         return intercepts[0], [with_empty[:-1] for with_empty in by_term]
 
@@ -175,10 +184,7 @@ class LogisticModel:
 
     def fit(self, blocks: list[_Block], spreads: Floats, start: Floats) -> Fit:
         """The most probable coefficients, by L-BFGS."""
-        precision = np.append(0.04, spreads[self.kinds] ** -2)[:, None]
-        cases = sum(block.weights.sum() for block in blocks)
-        # In these units the curvature is about even.
-        unit = (precision + 0.1 * cases * self._variances[:, None]) ** -0.5
+        precision, unit = self._scales(blocks, spreads)
         iterations, is_finished = 0, True
 
         def objective(scaled: Floats) -> tuple[float, Floats]:
@@ -204,3 +210,62 @@ class LogisticModel:
             options=options,
         )
         return Fit(spreads, optimum.x.reshape(start.shape) * unit, is_finished)
+
+    def _scales(self, blocks: list[_Block], spreads: Floats) -> tuple[Floats, Floats]:
+        """Each coefficient's prior precision, and a unit in which the curvature is about even."""
+        precision = np.append(0.04, spreads[self.kinds] ** -2)[:, None]
+        cases = sum(block.weights.sum() for block in blocks)
+        return precision, (precision + 0.1 * cases * self._variances[:, None]) ** -0.5
+
+    def errors(self, fit: Fit, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        """Draws of the errors of the coefficients and of the target's shares, on a last axis.
+
+        Their covariance is that of Laplace's approximation, the inverse of the Hessian. Noise with
+        the Hessian as its covariance is easy to draw, and solving for it gives such a draw without
+        forming any matrix (Papandreou and Yuille, 2010).
+        """
+        blocks = self.blocks(self._drawing_weights(rng), count)
+        precision, unit = (scale[..., None] for scale in self._scales(blocks, fit.spreads))
+        shape, effects = (*self.zeros.shape, count), self.basis @ fit.coefficients
+        free = slice(self.size - shape[1], None)  # the states that have coefficients
+        shares = np.bincount(self.target, self.weights, self.size) / self.weights.sum()
+        noise, share_errors = np.zeros((self.ends[-1], shape[1] * count)), 0.0
+        posteriors = []
+        for block in blocks:
+            odds = np.pad(block.design @ effects, ((0, 0), (free.start, 0)))
+            chances, roots = softmax(odds, 1)[..., None], np.sqrt(block.weights)[:, None, None]
+            outcomes = np.sqrt(chances) * rng.standard_normal((*odds.shape, count))
+            outcomes = roots * (outcomes - chances * outcomes.sum(1, keepdims=True))
+            noise += block.transposed @ outcomes[:, free].reshape(len(odds), -1)
+            # The shares also vary with which cases happen to be in the table.
+            cases = roots * (chances - shares[:, None]) * rng.standard_normal((len(odds), 1, count))
+            share_errors += (outcomes + cases).sum(0) / self.weights.sum()
+            posteriors.append(chances[:, free])
+
+        def hessian_times(scaled: Floats) -> Floats:
+            steps = scaled.reshape(shape) * unit
+            moves, total = self.basis @ steps.reshape(len(steps), -1), np.zeros_like(noise)
+            for block, chances in zip(blocks, posteriors):
+                slopes = (block.design @ moves).reshape(-1, *shape[1:])
+                if self.size == 2:
+                    slopes *= block.weights[:, None, None] * chances * (1 - chances)
+                else:
+                    slopes -= chances.swapaxes(1, 2) @ slopes
+                    slopes *= block.weights[:, None, None] * chances
+                total += block.transposed @ slopes.reshape(len(slopes), -1)
+            return np.ravel(((self._transposed @ total).reshape(shape) + precision * steps) * unit)
+
+        pull = (self._transposed @ noise).reshape(shape)
+        pull = np.ravel((pull + np.sqrt(precision) * rng.standard_normal(shape)) * unit)
+        hessian = LinearOperator((pull.size, pull.size), hessian_times, dtype=float)
+        solution, _ = cg(hessian, pull, rtol=_DRAWING_TOLERANCE, maxiter=_DRAWING_ROUNDS)
+        return solution.reshape(shape) * unit, np.asarray(share_errors)
+
+    def _drawing_weights(self, rng: np.random.Generator) -> Floats:
+        """In a long table, some rows stand for all. Rare states and heavy rows are always kept."""
+        rows = max(_DRAWING_CELLS // len(self.ends) // self.size, _LEAST_DRAWING_ROWS)
+        if len(self.weights) <= rows:
+            return self.weights
+        totals = np.bincount(self.target, self.weights)[self.target] + 1e-300
+        chances = np.clip(self.weights / totals * rows / self.size, 1e-300, 1)
+        return np.where(rng.random(len(chances)) < chances, self.weights / chances, 0)

@@ -1,102 +1,112 @@
-"""A classifier as a network: the target above all features, and a tree among those.
+"""A classifier as a network: the target above the features, and a tree among those.
 
 The tables are set so that the target's posterior is that of the logistic model, and the features
-go together as in the cases. So it also answers well when some features are not known.
+go together as in the cases. So it also answers well when some features are not known. Where
+constraints put features above the target, Bayes' rule turns their arrows round.
 """
 
 from __future__ import annotations
 
-from math import sqrt
+from math import prod, sqrt
+from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from bnq.learning.classifier import effects
-from bnq.learning.classifier.effects import JUMP, LEVEL, PAIR, SLOPE, STEP, LogisticModel, Term
+from bnq.errors import listing, note
+from bnq.learning.classifier import effects, log_odds
+from bnq.learning.classifier.cases import Cases
+from bnq.learning.classifier.counted import Family, rows_from, searched_families
+from bnq.learning.classifier.effects import Fit, LogisticModel
+from bnq.learning.classifier.gaps import with_companions
+from bnq.learning.classifier.layout import layout_for, search_constraints, tree_constraints
+from bnq.learning.classifier.log_odds import Effect
+from bnq.learning.classifier.shifts import DRAWS, Shift, consistent_shifts, statistics_of
 from bnq.learning.classifier.splitting import stratified_folds
 from bnq.learning.classifier.tables import Tables, matched_tables
 from bnq.learning.classifier.tree import feature_tree
 from bnq.learning.classifier.worth import MESSAGE_BYTES, loss_rises
-from bnq.learning.imputing import Imputer, smoothed
+from bnq.learning.imputing import Imputer
 from bnq.learning.structure.bootstrap import resamples
 from bnq.learning.structure.constraints import Constraints
-from bnq.learning.structure.scores import Sample
+from bnq.learning.structure.scores import Sample, members
 from bnq.learning.variables.columns import Column, with_finer_ranges
-from bnq.learning.variables.cutting import cut, grouped, groups_of, spelt_out, telling_edges
-from bnq.model.factors import Floats, index_type
+from bnq.model.factors import Floats, Integers
+from bnq.model.fitted import Provenance
 from bnq.model.graph import topological_order
-from bnq.model.scales import scale_of
 from bnq.model.variables import Variable
 from bnq.runtime.budget import Budget, Deadline, current_deadline
 from bnq.runtime.native import ONE_BLAS_THREAD
 
-_BINS, _TAILS = 24, 1.4
-_ROWS = 8  # in a range, at least
 _TREE_SHARE, _TUNING_SHARE = 0.3, 0.6  # of the time that is left when each starts
 _TABLE_COPIES = 8  # that matching the tables holds at once
+_LEAST_PAIR_EFFECT = 0.05  # a smaller one gains under 0.0003 of log loss for up to 100 terms
+
+
+class _Effects(NamedTuple):
+    """On the log odds against the target's first state. After any draw, the target comes first."""
+
+    intercepts: Floats
+    single: dict[int, Floats]  # by the feature's state
+    pairs: dict[int, Floats]  # by the groups of its parent in the tree, and by its own
 
 
 class Classifier:
-    """`held_bytes` is the part of the memory budget that the table of cases already takes."""
+    """`held_bytes` is the part of the memory budget that the table of cases already takes.
+
+    `has_table` says whether the target must, or must not, have a plain table.
+    """
 
     def __init__(
         self,
-        columns: list[Column],
-        goal: int,
-        weights: Floats | None,
-        bins: int | None,
+        cases: Cases,
         constraints: Constraints,
         seed: int,
         held_bytes: int,
+        has_table: bool | None = None,
     ) -> None:
-        target, self._goal, self._constraints, self._seed = columns[goal], goal, constraints, seed
-        known = np.flatnonzero(target.codes < target.size)
-        self._weights = np.ones(len(known)) if weights is None else weights[known]
-        rows = self._weights.sum()
-        count = bins or int(np.clip(rows / _ROWS, 2, _BINS))
-        self._edges = [telling_edges(column, target, weights)[: count - 1] for column in columns]
-        columns = [
-            cut(c, count - len(its) * bool(bins), weights, its, _TAILS, bool(bins))
-            for c, its in zip(columns, self._edges)
-        ]
-        self._columns = [column._replace(codes=column.codes[known]) for column in columns]
-        most = int(np.clip((rows / target.size) ** 0.3, 2, 10))
-        self._groups = [
-            groups_of(c, self._weights, most if scale_of(c) else 3 * most) for c in self._columns
-        ]
-        self._groups[goal] = np.arange(target.size)
-        self._gapped = grouped(
-            self._columns, self._groups, None if weights is None else self._weights
-        )
-        self._held_bytes = held_bytes + 2 * self._gapped.codes.nbytes + self._weights.nbytes
+        self._cases, self._seed = cases, seed
+        self._constraints = with_companions(constraints, list(cases.companions))
+        self._held_bytes = held_bytes + 2 * cases.grouped.codes.nbytes + cases.weights.nbytes
+        with ONE_BLAS_THREAD, Deadline(_TREE_SHARE * current_deadline().remaining()):
+            self._layout = layout_for(self._constraints, cases.goal, cases.grouped, seed)
+            self._tree, self._is_tree_whole = self._feature_tree()
+        entries = prod(cases.columns[node].size for node in (*self._layout.parents, cases.goal))
+        self._has_table = entries <= log_odds.MOST_ENTRIES if has_table is None else has_table
 
     def variables(self, budget: Budget) -> tuple[list[Variable], bool]:
-        """Also whether the deadline let it finish."""
+        """One for each column, and then any formulas. Also whether the deadline let it finish."""
+        cases = self._cases
         with ONE_BLAS_THREAD:
             with Deadline(_TREE_SHARE * current_deadline().remaining()):
-                self._parents, is_tree_whole = self._tree()
-            model = self._model = self._logistic_model()
+                families, is_search_whole = self._searched_families()
+            self._model = self._logistic_model()
             budget.require_memory(
                 self._held_bytes + max(map(self._working_bytes, (False, True))),
-                f"A classifier for {len(self._weights):,} rows and {len(self._columns):,} columns",
+                f"A classifier for {len(cases.weights):,} rows and {len(cases.columns):,} columns",
                 "Raise {memory}, use fewer rows, or leave columns out with {ignore}.",
             )
             with Deadline(_TUNING_SHARE * current_deadline().remaining()):
-                tuning = effects.tuned(model, self._seed, budget)
-            fit = model.fit(model.blocks(self._weights), tuning.spreads, tuning.coefficients)
-            self._spreads = tuning.spreads
-            tables = self._tables(fit.coefficients, self._weights)
-        target, variables = self._columns[self._goal], []
-        for node, column in enumerate(self._columns):
-            if node == self._goal:
-                variables.append(column.variable([], tables.prior))
-            elif node in self._parents:
-                parents = [target.name, self._columns[self._parents[node]].name]
-                variables.append(column.variable(parents, tables.features[node]))
-            else:
-                variables.append(column.variable([target.name], tables.features[node][:, 0]))
-        variables = with_finer_ranges(variables, self._columns)
-        return variables, is_tree_whole and tuning.is_finished and fit.is_finished
+                tuning = effects.tuned(self._model, self._seed, budget)
+            start, self._spreads = tuning.coefficients, tuning.spreads
+            if not self._has_table and (weak := self._weak_pairs(start)):
+                self._tree = {node: self._tree[node] for node in self._tree if node not in weak}
+                self._model = self._logistic_model()
+                start = self._model.zeros
+            fit = self._model.fit(self._model.blocks(cases.weights), self._spreads, start)
+            variables = self._assembled(fit, families)
+        if idle := self._idle_arrows():
+            note(
+                f"These arrows are kept, but have no effect: {listing(idle)}. A child of a "
+                "classifier's target can depend on only one other feature."
+            )
+        is_fitted = tuning.is_finished and fit.is_finished
+        return variables, self._is_tree_whole and is_search_whole and is_fitted
+
+    def described(self, provenance: Provenance) -> Provenance:
+        names = [column.name for column in self._cases.columns]
+        gaps = [(names[feature], names[node]) for feature, node in self._cases.companions.items()]
+        purpose = "prediction" if self._idle_arrows() else provenance.purpose
+        return provenance._replace(kind="classifier", gaps=tuple(gaps), purpose=purpose)
 
     def resampled(self, variables: list[Variable], count: int, budget: Budget) -> list[Variable]:
         """With each feature's `worth`. Every feature has an arrow, so arrows would say nothing.
@@ -111,101 +121,221 @@ class Classifier:
         if len(rises) < 2:
             return variables
         worths = np.column_stack([np.mean(rises, 0), np.std(rises, 0, ddof=1)]).round(6) + 0.0
-        return [
-            variable
-            if node == self._goal
-            else variable.with_learnt(variable.notes.learnt._replace(worth=(mean, spread)))
-            for node, (variable, (mean, spread)) in enumerate(zip(variables, worths.tolist()))
-        ]
+        variables = list(variables)
+        for node, (mean, spread) in enumerate(worths.tolist()):
+            if node != self._cases.goal:
+                learnt = variables[node].notes.learnt._replace(worth=(mean, spread))
+                variables[node] = variables[node].with_learnt(learnt)
+        return variables
 
     def _loss_rises(self, seeds: tuple[int, int]) -> Floats:
         """What each feature is worth in a random half of the cases, to tables from the rest."""
-        model, rng = self._model, np.random.default_rng(seeds)
-        training, held_out = stratified_folds(self._weights, model.target, 2, rng)
+        cases, model, rng = self._cases, self._model, np.random.default_rng(seeds)
+        training, held_out = stratified_folds(cases.weights, model.target, 2, rng)
         fit = model.fit(model.blocks(training), self._spreads, model.zeros)
         tables = self._tables(fit.coefficients, training)
-        return loss_rises(tables, self._columns, self._goal, held_out)
+        return loss_rises(tables, cases.columns, cases.goal, held_out)
 
-    def _tree(self) -> tuple[dict[int, int], bool]:
-        filled = Imputer(self._gapped._replace(codes=self._gapped.codes.copy()), self._seed).sample
-        sizes = [column.size for column in self._columns]
-        return feature_tree(filled, self._goal, sizes, self._constraints, self._seed)
+    def _feature_tree(self) -> tuple[dict[int, int], bool]:
+        sample, goal = self._cases.grouped, self._cases.goal
+        filled = Imputer(sample._replace(codes=sample.codes.copy()), self._seed).sample
+        sizes = [column.size for column in self._cases.columns]
+        constraints = tree_constraints(self._constraints, self._layout, goal)
+        return feature_tree(filled, goal, sizes, constraints, self._seed)
+
+    def _searched_families(self) -> tuple[dict[int, Family], bool]:
+        """Of the features that are no children of the target."""
+        cases, others = self._cases, {self._cases.goal, *self._layout.children}
+        nodes = [node for node in range(len(cases.columns)) if node not in others]
+        constraints = search_constraints(self._constraints, self._layout, cases.goal)
+        return searched_families(nodes, cases, constraints, self._seed)
 
     def _features(self) -> list[int]:
-        """With parents before their children."""
-        nodes = range(len(self._columns))
-        parents = [[self._parents[node]] if node in self._parents else [] for node in nodes]
-        return [node for node in topological_order(parents) if node != self._goal]
+        """Those that the logistic model has, with parents before their children in the tree."""
+        nodes, used = (
+            range(len(self._cases.columns)),
+            {*self._layout.children, *self._layout.parents},
+        )
+        parents = [[self._tree[node]] if node in self._tree else [] for node in nodes]
+        return [node for node in topological_order(parents) if node in used]
 
     def _logistic_model(self) -> LogisticModel:
         """It has a term for each feature, and then one for each arrow of the tree."""
-        terms = [self._own_term(node) for node in self._features()]
-        terms += [self._pair_term(node, parent) for node, parent in self._parents.items()]
-        target = self._columns[self._goal]
-        return LogisticModel(terms, target.codes, target.size, self._weights)
+        cases = self._cases
+        terms = [cases.single_term(node) for node in self._features()]
+        terms += [cases.pair_term(node, parent) for node, parent in self._tree.items()]
+        return LogisticModel(terms, cases.target.codes, cases.target.size, cases.weights)
 
     def _working_bytes(self, is_tuning: bool) -> float:
         """About the most memory that a fit or the tuning takes, with the tables made from it."""
-        sizes = [column.size for column in self._columns]
-        entries = sum(sizes) + sum(sizes[n] * sizes[parent] for n, parent in self._parents.items())
-        tables = _TABLE_COPIES * 8 * entries * sizes[self._goal] + MESSAGE_BYTES
+        sizes = [column.size for column in self._cases.columns]
+        entries = sum(sizes) + sum(sizes[n] * sizes[parent] for n, parent in self._tree.items())
+        tables = _TABLE_COPIES * 8 * entries * self._cases.target.size + MESSAGE_BYTES
         model = self._model
         terms = sum(term.codes.nbytes for term in model.terms) + 40 * int(model.basis.nnz)
-        return terms + max(model.fitting_bytes(is_tuning), tables)
+        return terms + max(model.fitting_bytes(is_tuning), tables + model.drawing_bytes(DRAWS))
+
+    def _effects(self, coefficients: Floats) -> _Effects:
+        """For draws of coefficients, which have one more axis, each array has it first."""
+        features, sizes = self._features(), self._cases.grouped.sizes
+        intercepts, by_term = self._model.effects(coefficients)
+        arrays = [(array - array[:, :1]).T for array in by_term]
+        pairs = {
+            node: array.reshape(*array.shape[:-1], sizes[parent], sizes[node])
+            for (node, parent), array in zip(self._tree.items(), arrays[len(features) :])
+        }
+        return _Effects((intercepts - intercepts[:1]).T, dict(zip(features, arrays)), pairs)
+
+    def _by_states(self, pair: Floats, node: int) -> Floats:
+        groups = self._cases.groups
+        return pair[..., groups[self._tree[node]], :][..., groups[node]]
+
+    def _weak_pairs(self, coefficients: Floats) -> list[int]:
+        """Of the target's parents, those whose joint effect with another is not worth writing."""
+        weak = []
+        for node, pair in self._effects(coefficients).pairs.items():
+            if node in self._layout.parents:
+                counts = self._pair_counts(node, self._cases.weights) + 1e-9
+                if (pair.var(0) * counts).sum() / counts.sum() < (_LEAST_PAIR_EFFECT / 2) ** 2:
+                    weak.append(node)
+        return weak
 
     def _tables(self, coefficients: Floats, weights: Floats) -> Tables:
-        """For the cases with these weights."""
-        features, target = self._features(), self._columns[self._goal]
-        intercepts, by_term = self._model.effects(coefficients)
-        by_feature = {node: effect.T[:, None] for node, effect in zip(features, by_term)}
-        for (node, parent), effect in zip(self._parents.items(), by_term[len(features) :]):
-            by_groups = effect.T.reshape(target.size, self._gapped.sizes[parent], -1)
-            by_states = by_groups[:, self._groups[parent]][..., self._groups[node]]
-            by_feature[node] = by_feature[node] + by_states
-        conditionals = {node: self._conditional(node, weights) for node in features}
-        counts = target.counts(weights) + 1e-12 * weights.sum()
+        """For the cases with these weights, and with the target above all the model's features."""
+        intercepts, single, pairs = self._effects(coefficients)
+        by_feature = {node: effect[:, None] for node, effect in single.items()}
+        for node, pair in pairs.items():
+            by_feature[node] = by_feature[node] + self._by_states(pair, node)
+        conditionals = {node: self._conditional(node, weights) for node in single}
+        counts = self._cases.target.counts(weights) + 1e-12 * weights.sum()
         return matched_tables(
-            intercepts, by_feature, self._parents, conditionals, counts / counts.sum()
+            intercepts, by_feature, self._tree, conditionals, counts / counts.sum()
         )
-
-    def _own_term(self, node: int) -> Term:
-        """A number has a slope, small steps between its ranges, and larger ones where it pays."""
-        column = self._columns[node]
-        if (scale := scale_of(column)) is None or column.size < 3:
-            return Term(
-                column.codes,
-                sparse.eye_array(column.size, format="csr"),
-                np.full(column.size, LEVEL),
-            )
-        values, shares = np.array(scale.means or scale.values), column.counts(self._weights) + 1e-9
-        shares /= shares.sum()
-        values = values / abs(values).max()
-        steps = 1.0 * (values[:, None] >= np.sort(values)[1:])
-        jumps = 1.0 * (
-            np.arange(column.size)[:, None]
-            >= np.searchsorted(scale.ranges, self._edges[node], "right") - 1
-        )
-        basis = np.column_stack([values, steps, jumps])
-        basis -= shares @ basis
-        basis[:, 0] /= sqrt(shares @ basis[:, 0] ** 2) or 1
-        return Term(
-            column.codes, basis, np.repeat([SLOPE, STEP, JUMP], [1, steps.shape[1], jumps.shape[1]])
-        )
-
-    def _pair_term(self, node: int, parent: int) -> Term:
-        codes, sizes, _ = self._gapped
-        count = sizes[parent] * sizes[node]
-        is_known = (codes[parent] < sizes[parent]) & (codes[node] < sizes[node])
-        cells = np.where(is_known, codes[parent].astype(int) * sizes[node] + codes[node], count)
-        cells = cells.astype(index_type(count + 1))
-        return Term(cells, sparse.eye_array(count, format="csr"), np.full(count, PAIR))
 
     def _conditional(self, node: int, weights: Floats) -> Floats:
         """P(node | its parent in the tree) in the cases, judged by their groups."""
-        counts = self._columns[node].counts(weights) + 0.5
-        if (parent := self._parents.get(node)) is None:
+        counts, groups = self._cases.columns[node].counts(weights) + 0.5, self._cases.groups
+        if (parent := self._tree.get(node)) is None:
             return np.reshape(counts / counts.sum(), (1, -1))
-        codes, sizes, _ = self._gapped
+        return rows_from(self._pair_counts(node, weights), [groups[parent], groups[node]], counts)
+
+    def _pair_counts(self, node: int, weights: Floats) -> Floats:
+        (codes, sizes, _), parent = self._cases.grouped, self._tree[node]
         with_gaps = Sample(codes[[parent, node]], [sizes[parent] + 1, sizes[node] + 1], weights)
-        pairs = with_gaps.counts([0, 1])[:-1, :-1]
-        return spelt_out(smoothed(pairs), [self._groups[parent], self._groups[node]], counts)
+        return with_gaps.counts([0, 1])[:-1, :-1]
+
+    def _errors(self, fit: Fit, tables: Tables) -> _Effects:
+        """Draws of how far the logarithms of the tables may err."""
+        coefficients, shares = self._model.errors(
+            fit, DRAWS, np.random.default_rng([self._seed, 2])
+        )
+        intercepts, single, pairs = self._effects(coefficients / sqrt(DRAWS))
+        pair_means = {}
+        for node, pair in pairs.items():
+            groups, parent_groups = self._cases.groups[node], self._cases.groups[self._tree[node]]
+            by_group = tables.features[node] @ (groups[:, None] == np.arange(pair.shape[-1]))
+            pair_means[node] = np.einsum("dtpg,tpg->dtp", pair[:, :, parent_groups], by_group)
+        # Half a case keeps a state that no case has from being divided by.
+        log_prior = shares.T / sqrt(DRAWS) / (tables.prior + 0.5 / self._cases.weights.sum())
+        intercepts, single = consistent_shifts(
+            tables, intercepts, single, pair_means, log_prior, self._layout.children
+        )
+        return _Effects(intercepts, single, pairs)
+
+    def _assembled(self, fit: Fit, searched: dict[int, Family]) -> list[Variable]:
+        cases, goal, parents = self._cases, self._cases.goal, self._layout.parents
+        tables = self._tables(fit.coefficients, cases.weights)
+        errors = self._errors(fit, tables)
+        families = searched | {n: self._child(n, tables, errors) for n in self._layout.children}
+        above = self._above_target(tables, self._effects(fit.coefficients).pairs, errors)
+        columns = list(cases.columns)
+        if self._has_table:
+            table = log_odds.as_table(above, parents, [columns[node].size for node in parents])
+            families[goal] = Family(parents, table, [effect.as_shift(goal) for effect in above])
+        else:  # The formulas are written last, since they name the edges of the finer ranges.
+            families[goal] = Family([], tables.prior, [])
+            columns[goal] = columns[goal]._replace(finer=None)
+        variables = [
+            column.variable([columns[n].name for n in families[node].parents], families[node].table)
+            for node, column in enumerate(columns)
+        ]
+        variables = with_finer_ranges(variables, columns)
+        owners = list(map(_wide_ranges, columns, variables))
+        for node, (family, _, shifts) in families.items():
+            if shifts:
+                statistics = statistics_of(shifts, [*family, node], owners)
+                variables[node] = variables[node].with_statistics(statistics)
+        if not self._has_table:
+            required = members(self._constraints.required[goal])
+            variables[goal], formulas = log_odds.as_formulas(
+                above, variables, owners, goal, required
+            )
+            variables += formulas
+        return variables
+
+    def _child(self, node: int, tables: Tables, errors: _Effects) -> Family:
+        columns, goal, groups = self._cases.columns, self._cases.goal, self._cases.groups
+        parents, table, classes = [goal], tables.features[node], np.arange(columns[goal].size)
+        shifts = [Shift(errors.single[node], {goal: classes, node: np.arange(columns[node].size)})]
+        if (parent := self._tree.get(node)) is None:
+            table = table[:, 0]
+        else:
+            parents.append(parent)
+            cells = {goal: classes - 1, parent: groups[parent], node: groups[node]}
+            shifts.append(Shift(errors.pairs[node][:, 1:], cells))
+        for idle in self._idle_parents(node):
+            parents.insert(0, idle)
+            table = np.repeat(table[None], columns[idle].size, 0)
+        return Family(parents, table, shifts)
+
+    def _idle_parents(self, node: int) -> list[int]:
+        used = self._cases.goal, self._tree.get(node)
+        return [
+            parent for parent in members(self._constraints.required[node]) if parent not in used
+        ]
+
+    def _idle_arrows(self) -> list[str]:
+        columns = self._cases.columns
+        return [
+            f"{columns[parent].name} -> {columns[node].name}"
+            for node in self._layout.children
+            for parent in self._idle_parents(node)
+        ]
+
+    def _above_target(
+        self, tables: Tables, pairs: dict[int, Floats], errors: _Effects
+    ) -> list[Effect]:
+        """The log odds of the target given its parents alone, by Bayes' rule.
+
+        Each parent adds the logarithm of its likelihood ratio. Without the pair's effect, that is a
+        sum of one part for the feature and one for its parent in the tree.
+        """
+
+        def effect(values: Floats, draws: Floats, cells: dict[int, Integers]) -> Effect:
+            values, draws = np.moveaxis(values, 0, -1), np.moveaxis(draws, 1, -1)
+            return Effect(values[..., 1:] - values[..., :1], draws[..., 1:] - draws[..., :1], cells)
+
+        groups, single, joint = self._cases.groups, dict[int, Floats](), []
+        for node in [node for node in tables.features if node in self._layout.parents]:
+            logs = np.log(tables.features[node] + 1e-300)
+            if (parent := self._tree.get(node)) is not None:
+                logs = logs - self._by_states(pairs[node], node)
+                single[parent] = single[parent] + logs[:, :, 0] - logs[:, :1, 0]
+                cells = {parent: groups[parent], node: groups[node]}
+                joint.append(effect(pairs[node], errors.pairs[node], cells))
+            single[node] = logs[:, 0]
+        return [
+            effect(np.log(tables.prior), errors.intercepts, {}),
+            *[
+                effect(values, errors.single[node], {node: np.arange(values.shape[-1])})
+                for node, values in sorted(single.items())
+            ],
+            *joint,
+        ]
+
+
+def _wide_ranges(column: Column, variable: Variable) -> Integers:
+    """For each state of the variable, the state of the column that it is a part of."""
+    if column.scale is None or variable.scale is None or variable.scale == column.scale:
+        return np.arange(column.size)
+    return np.searchsorted(column.scale.ranges[1:-1], variable.scale.means, "right")

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bnq.learning.structure.constraints import Constraints
-from bnq.learning.structure.scores import Sample, Scores
+from bnq.learning.structure.scores import Sample, Scores, members
 from bnq.runtime.budget import current_deadline
 
 _MOST_ENTRIES = 100_000  # of a table with a second parent
@@ -29,13 +29,13 @@ def feature_tree(
 
     `sample` has pooled states as one, and `sizes` are the numbers of states that a table has.
     """
-    if constraints.most_parents < 2:
+    if not any(constraints.allowed) and not any(constraints.required):
         return {}, True
     scores, partners = Scores(sample, "bic"), _likely_partners(sample, goal, seed)
     gains: list[dict[int, float]] = [{} for _ in sizes]  # by parent and child
     for node, others in partners.items():
         if current_deadline().remaining() < 0:
-            return _spanning_forest(gains), False
+            return _spanning_forest(gains, constraints), False
         room, allowed = _MOST_ENTRIES // sizes[node] // sizes[goal], constraints.allowed[node]
         candidates = [n for n in sorted(others) if allowed >> n & 1 and sizes[n] <= room]
         for given in (0, 1 << goal):
@@ -44,13 +44,17 @@ def feature_tree(
                 if (gain := round(score - alone, 6)) > gains[other].get(node, 0):
                     gains[other][node] = gain
         scores.forget()
-    return _spanning_forest(gains), True
+    return _spanning_forest(gains, constraints), True
 
 
-def _spanning_forest(gains: list[dict[int, float]]) -> dict[int, int]:
+def _spanning_forest(gains: list[dict[int, float]], constraints: Constraints) -> dict[int, int]:
     """Each node's parent in the forest of greatest gain, by Prim's algorithm."""
     parents: dict[int, int] = {}
-    offers = np.zeros(len(gains))
+    # Of the nodes that no parent offers anything, the one that may have the fewest goes first.
+    offers = np.array([1e-9 / (1 + allowed.bit_count()) for allowed in constraints.allowed])
+    for child, required in enumerate(constraints.required):
+        for parent in members(required):
+            offers[child], gains[parent][child] = 0, np.inf
     for _ in gains:
         node = int(offers.argmax())
         offers[node] = -1  # This marks it as placed.

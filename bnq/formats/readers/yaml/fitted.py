@@ -51,13 +51,13 @@ def _damaged(draft: Draft, key: str, line: int) -> None:
 
 
 def _provenance_field(key: str, value: Value) -> object:
-    if key == "options" and isinstance(value, dict):
+    if key in ("options", "gaps") and isinstance(value, dict):
         return tuple([(name, _text(option.value)) for name, option in value.items()])
     if key == "open_arrows" and isinstance(value, dict):
         return tuple([(p, child) for child, item in value.items() for p in _names(item.value)])
-    if key == "hidden":
+    if key in ("hidden", "features"):
         return _names(value)
-    if key in ("options", "open_arrows"):
+    if key in ("options", "gaps", "open_arrows"):
         raise TypeError
     return {"rows": int, "log_likelihood": float}.get(key, str)(_text(value))
 
