@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from bnq.analysis.features import is_classifier
+from bnq.data.features import is_classifier
 from bnq.data.results import has_moments
 from bnq.errors import BudgetError, NoExactAnswerError
 from bnq.exact import Solver

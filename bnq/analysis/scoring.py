@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 
 from bnq.analysis.accuracy import Accuracy
-from bnq.analysis.features import require_features
 from bnq.analysis.row_scores import NumberScorer, Scores
 from bnq.data.cells import ColumnMap, Decisions, UnknownCells, distinct_rows, open_cases
 from bnq.data.coding import distinct
+from bnq.data.features import require_features
 from bnq.data.results import STATES, Results
 from bnq.data.source import Source
 from bnq.data.weights import Weights

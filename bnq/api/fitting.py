@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from numbers import Real
 from typing import Any
 
-from bnq.analysis.features import is_classifier
 from bnq.api import time
 from bnq.data.cells import UnknownCells
 from bnq.data.dataset import as_dataset
+from bnq.data.features import is_classifier
 from bnq.data.opening import on_sheet
 from bnq.errors import FileError, QueryError, listing, note
 from bnq.learning.estimation import Estimate, Prior

@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from bnq.analysis.features import is_classifier
 from bnq.analysis.fit_guard import LostNumberError
 from bnq.api.fitting import fit, structure_for
 from bnq.data.cells import UnknownCells
 from bnq.data.coding import StateCoder
 from bnq.data.dataset import Dataset
+from bnq.data.features import is_classifier
 from bnq.data.number_cells import NumberCoder, takes_numbers
 from bnq.errors import BnqError, BnqWarning, QueryError, listing, note
 from bnq.learning.em import TOLERANCE

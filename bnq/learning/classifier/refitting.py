@@ -7,9 +7,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from bnq.analysis.features import require_features
 from bnq.data.cells import ColumnMap, UnknownCells
 from bnq.data.dataset import Dataset
+from bnq.data.features import require_features
 from bnq.errors import FileError, listing, note
 from bnq.learning.classifier.cases import with_given_states
 from bnq.learning.classifier.network import Classifier
