@@ -12,7 +12,7 @@ from bnq.data.features import is_classifier
 from bnq.data.opening import on_sheet
 from bnq.errors import FileError, QueryError, listing, note
 from bnq.learning.estimation import Estimate, Prior
-from bnq.learning.provenance import recorded
+from bnq.learning.provenance import Survey, recorded
 from bnq.learning.tallying import tally_classifier
 from bnq.learning.variables.columns import (
     FEW_NUMBERS,
@@ -59,8 +59,10 @@ def fit(
     of each table starts with `pseudo_count` cases, 1 by default, or else each row of the network's
     own counts as `prior_weight` cases. The tables in `keep` stay, and so does each 0 that no case
     contradicts. Where cells are missing, EM takes up to `iterations` steps from a start that `seed`
-    settles. A classifier from `learn` is fitted as one logistic model again, unless one of the
-    first three options is given. For a network over time, the rows are steps, and `by` and `step` are as for
+    settles. A classifier from `learn` is instead fitted as one logistic model again, unless
+    `pseudo_count`, `prior_weight` or `keep` is given.
+
+    For a network over time, the rows are steps, and `by` and `step` are as for
     `Engine.track`. The rest is as for `Engine`.
     """
     if (network is None) == (naive_bayes is None):
@@ -90,19 +92,14 @@ def fit(
                     "variable `states` or `ranges` and no formula."
                 )
             fixed = nodes_named(model, keep)
-            if is_classifier(model) and time.is_plain(model) and pseudo_count is None:
-                if not fixed and prior_weight is None and by is None and step is None:
-                    from bnq.learning.classifier.refitting import refitted
+            uses_own_tables = bool(fixed) or prior_weight is not None
+            if pseudo_count is None and _fits_as_classifier(model, uses_own_tables, by or step):
+                from bnq.learning.classifier.refitting import refitted
 
-                    data = as_dataset(cases, encoding, budget, model)
-                    fitted = refitted(model, data, tally, seed, budget)
-                    tally.report()
-                    return recorded(fitted, _with_purpose(Provenance("fit"), model, None))
-            if model.fitted and model.fitted.kind == "classifier" and pseudo_count is None:
-                note(
-                    "This classifier's tables are counted one by one, which predicts less well. "
-                    "Only its own variables can be fitted as one model, and only all afresh."
-                )
+                data, survey = as_dataset(cases, encoding, budget, model), Survey()
+                fitted = refitted(model, data, tally, survey, seed, budget)
+                tally.report()
+                return recorded(fitted, _with_purpose(Provenance("fit"), model, None), survey)
             tallies = time.tallies_for(model, cases, by, step, encoding, tally, budget, fixed)
         tally.report()
         budget.report("Reading", 1, 1)
@@ -123,6 +120,18 @@ def fit(
         provenance = Provenance("fit", hidden=tuple([variable.name for variable in hidden]))
         provenance = _with_purpose(provenance, model, naive_bayes)
         return time.with_fitted(model, recorded(fitted, provenance))
+
+
+def _fits_as_classifier(network: Network, uses_own_tables: bool, log_column: str | None) -> bool:
+    if network.fitted is None or network.fitted.kind != "classifier":
+        return False
+    if is_classifier(network) and time.is_plain(network) and not (uses_own_tables or log_column):
+        return True
+    note(
+        "This classifier's tables are counted one by one, which predicts less well. They are "
+        "fitted as one model only if all are learnt afresh, and no variable has been added."
+    )
+    return False
 
 
 def _with_purpose(

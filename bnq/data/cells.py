@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from bnq.data.coding import StateCoder, distinct
+from bnq.data.features import target_formulas
 from bnq.data.files.frames import is_index
 from bnq.data.number_cells import NumberCoder, takes_numbers
 from bnq.data.opening import open_source
@@ -70,8 +71,10 @@ class ColumnMap:
         self._network, self._titles = network, source.schema.names
         variables = network.nodes.names
         position_of: dict[int, int] = {}
+        # A classifier works these out from the features, and a sample's would give the target away.
+        worked_out = target_formulas(network)
         for position, title in enumerate(self._titles):
-            node = variables.find(title)
+            node = None if title in worked_out else variables.find(title)
             if node is not None and position_of.setdefault(node, position) != position:
                 raise FileError(
                     f"{source.name}: The columns {self._titles[position_of[node]]!r} and {title!r} "
@@ -93,7 +96,11 @@ class ColumnMap:
         self.nodes += self._gaps
         taken = set(self.positions)
         self.others = [title for i, title in enumerate(self._titles) if i not in taken]
-        self.unused = [title or "(unnamed)" for title in self.others if not is_bookkeeping(title)]
+        self.unused = [
+            title or "(unnamed)"
+            for title in self.others
+            if not is_bookkeeping(title) and title not in worked_out
+        ]
         self.numeric = [
             n for n in position_of if keeps_numbers and takes_numbers(network.variables[n])
         ]

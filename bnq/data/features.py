@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
-from bnq.errors import FileError, counted, listing, nearest
+from bnq.errors import FileError, listing, nearest
 from bnq.model.network import Network
 
 _MOST_NAMED = 20
@@ -30,8 +30,8 @@ def require_features(
     if not lacking:
         return
     cause = (
-        f"{table} lacks {counted(len(lacking), 'column')} that the network predicts "
-        f"{network.fitted.target} from: {listing(lacking, _MOST_NAMED)}."
+        f"{table}: No column holds {listing(lacking, _MOST_NAMED)}, from which the network "
+        f"predicts {network.fitted.target}."
     )
     renamings = [
         f"{title!r} to {name}" for name in lacking[:_MOST_NAMED] if (title := _likely(name, unused))
@@ -54,14 +54,22 @@ def is_classifier(network: Network) -> bool:
     if fitted is None or fitted.kind != "classifier" or fitted.target not in network:
         return False
     columns = {*fitted.features, *[companion for _, companion in fitted.gaps]}
-    formulas = (f"{fitted.target}_log_odds", f"{fitted.target}_state")
+    formulas = target_formulas(network)
     for variable in network.variables:
         if variable.name in columns:
             is_expected = variable.table is not None
         elif variable.name == fitted.target:
             is_expected = not variable.gives_number and not variable.is_decision
         else:
-            is_expected = variable.gives_number and variable.name.startswith(formulas)
+            is_expected = variable.name in formulas
         if not is_expected:
             return False
     return not network.utilities
+
+
+def target_formulas(network: Network) -> set[str]:
+    """The variables through which a classifier's target depends on many parents."""
+    if network.fitted is None or network.fitted.kind != "classifier":
+        return set()
+    starts = f"{network.fitted.target}_log_odds", f"{network.fitted.target}_state"
+    return {v.name for v in network.variables if v.gives_number and v.name.startswith(starts)}

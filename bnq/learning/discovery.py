@@ -121,7 +121,7 @@ def learn(
                     columns[goal], bins or usual_bins(rows), weights, is_capped=bool(bins)
                 )
             learner: _Learner
-            provenance = _provenance(in_order, names, goal, constraints)
+            provenance = _provenance(names, goal, constraints)
             if goal is not None:
                 from bnq.learning.classifier.cases import cut_for_target
                 from bnq.learning.classifier.network import Classifier
@@ -198,9 +198,7 @@ def _find(names: Names, data: Dataset, name: str) -> int:
     return found
 
 
-def _provenance(
-    in_order: list[Column], names: list[str], goal: int | None, constraints: Constraints
-) -> Provenance:
+def _provenance(names: list[str], goal: int | None, constraints: Constraints) -> Provenance:
     if goal is None:
         return Provenance("learn")
     is_directed_by_user = all(
@@ -210,7 +208,7 @@ def _provenance(
     return Provenance(
         "learn",
         target=names[goal],
-        features=tuple([column.name for column in in_order if column.name != names[goal]]),
+        features=(*names[:goal], *names[goal + 1 :]),
         purpose="" if is_directed_by_user else "prediction",
     )
 

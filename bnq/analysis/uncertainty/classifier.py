@@ -16,10 +16,10 @@ from bnq.model.variables import Variable
 
 
 def why_no_interval(network: Network, asked: Iterable[int]) -> str | None:
-    """A clause, if a classifier's answer about these variables can have no honest interval.
+    """Words to follow "because", if a classifier's answer can have no honest interval.
 
-    `asked` are the variables before the bar. The tables of the target's children are set to
-    predict it, and their draws say nothing of how well they describe the features themselves.
+    `asked` are the nodes before the bar. The tables of the target's children are set to predict it,
+    and their draws say nothing of how well they describe the features themselves.
     """
     if network.fitted is None or network.fitted.kind != "classifier":
         return None
@@ -29,7 +29,8 @@ def why_no_interval(network: Network, asked: Iterable[int]) -> str | None:
         for variable in network.variables
         for statistics in [variable.notes.learnt.statistics]
     )
-    if has_rough_tables and any(network.variables[node].name != target for node in asked):
+    names = {network.variables[node].name for node in asked if node < len(network)}
+    if has_rough_tables and names - {target}:
         return f"this network was made to predict {target}, and is only rough about the rest"
     return None
 
@@ -44,7 +45,7 @@ def shifted_logarithms(variable: Variable, statistics: FitStatistics) -> Root:
         by_axis = np.split(cells, np.cumsum(table.shape)[:-1])
         shape = [int(axis.max()) + 1 for axis in by_axis]
         # The cell -1 is sent to a last column, which holds zeros.
-        is_used = np.all(np.broadcast_arrays(*np.ix_(*[axis >= 0 for axis in by_axis])), 0)
+        is_used = np.min(np.broadcast_arrays(*np.ix_(*by_axis)), 0) >= 0
         places = np.ravel_multi_index(np.ix_(*by_axis), shape, mode="clip")
         arrays.append(np.where(is_used, count + places, draws.shape[1]).ravel())
         count += prod(shape)
@@ -73,7 +74,7 @@ class _ShiftedLogarithms(NamedTuple):
         by_entry = self._through_rows(gradients).reshape(-1, self.rows.size)
         by_column = np.zeros((len(by_entry), self.draws.shape[1]))
         for columns in self.columns:
-            np.add.at(by_column, (slice(None), columns), by_entry)
+            np.add.at(by_column.T, columns, by_entry.T)
         return np.reshape(by_column @ self.draws.T, (*gradients.shape[:-1], self.size))
 
     def _through_rows(self, vectors: Floats) -> Floats:

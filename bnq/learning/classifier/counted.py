@@ -49,7 +49,11 @@ def searched_families(
         while optional and prod(columns[n].size for n in (*parents[node], node)) > _MOST_ENTRIES:
             parents[node].remove(optional.pop())
     imputer.redraw(parents)
-    counts, rng = imputer.counts(parents, _FILLINGS), np.random.default_rng([seed, 1])
+    fillings, rng = [], np.random.default_rng([seed, 1])
+    for _ in range(_FILLINGS if imputer.share else 1):
+        imputer.redraw(parents, 1)
+        fillings.append({node: imputer.sample.counts([*parents[node], node]) for node in nodes})
+    counts = {node: np.mean([filling[node] for filling in fillings], 0) for node in nodes}
     families = {}
     for node in nodes:
         family, state_counts = [*parents[node], node], columns[node].counts(gapped.weights) + 1e-3

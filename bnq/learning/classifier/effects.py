@@ -25,6 +25,10 @@ _LEAST_ITERATIONS = 10  # of a fit that the deadline ends, so that it still pred
 _MARGIN = 1.5  # of log-likelihood, that a trial must gain
 _FACTOR = 2.5  # by which a spread changes in one trial
 _DRAWING_CELLS, _LEAST_DRAWING_ROWS = 300_000, 4000  # rows, times terms, times states; rows
+# The tuning moves a spread only for a clear gain, so the true effects may be this much larger.
+_SPREAD_DOUBT = 2.0
+# Giving an empty cell the mean effect biases the others, by about this times the share of gaps.
+_GAP_BIAS = 0.7
 _DRAWING_TOLERANCE, _DRAWING_ROUNDS = 0.03, 60  # of conjugate gradients
 
 LEVEL, SLOPE, STEP, JUMP, PAIR = range(5)  # the kinds of coefficient, each with one prior spread
@@ -73,7 +77,7 @@ def tuned(model: LogisticModel, seed: int, budget: Budget) -> Fit:
     for move in [np.sum(moves, 0), *moves, *moves] if moves else ():
         for sign in (1, -1):
             while deadline.remaining() > 0 and abs(powers := best + sign * move).max() <= 5:
-                if held_out_loss(tuple(powers), trials[best][1]) > trials[best][0] - _MARGIN:
+                if held_out_loss(tuple(powers), trials[best][1]) >= trials[best][0] - _MARGIN:
                     trials[tuple(powers)][1].clear()  # It can never be the best again.
                     break
                 trials[best][1].clear()
@@ -130,7 +134,7 @@ class LogisticModel:
 
     def drawing_bytes(self, count: int) -> float:
         """About what `errors` takes. Conjugate gradients hold about ten vectors of all draws."""
-        return 80 * count * int(self.ends[-1]) * self.zeros.shape[1]
+        return 80 * count * int(self.ends[-1] * self.zeros.shape[1])
 
     def blocks(self, weights: Floats, draws: int = 1) -> list[_Block]:
         """The rows that have any of these weights. All blocks share one array of ones."""
@@ -256,10 +260,27 @@ class LogisticModel:
             return np.ravel(((self._transposed @ total).reshape(shape) + precision * steps) * unit)
 
         pull = (self._transposed @ noise).reshape(shape)
-        pull = np.ravel((pull + np.sqrt(precision) * rng.standard_normal(shape)) * unit)
+        pull += _SPREAD_DOUBT * np.sqrt(precision) * rng.standard_normal(shape)
+        pull = np.ravel(pull * unit)
         hessian = LinearOperator((pull.size, pull.size), hessian_times, dtype=float)
         solution, _ = cg(hessian, pull, rtol=_DRAWING_TOLERANCE, maxiter=_DRAWING_ROUNDS)
-        return solution.reshape(shape) * unit, np.asarray(share_errors)
+        errors = solution.reshape(shape) * unit + self._errors_from_gaps(fit, count, rng)
+        return errors, np.asarray(share_errors)
+
+    def _errors_from_gaps(self, fit: Fit, count: int, rng: np.random.Generator) -> Floats:
+        """Each term's effects may be too large or too small by a factor. More cases do not help."""
+        effects = self.effects(fit.coefficients)[1]
+        lost = total = 1e-300
+        for term, effect in zip(self.terms, effects):
+            shares = np.bincount(term.codes, self.weights, len(effect) + 1) / self.weights.sum()
+            variance = np.average(
+                (effect - shares[:-1] @ effect) ** 2, 0, shares[:-1] + 1e-300
+            ).sum()
+            lost, total = lost + shares[-1] * variance, total + variance
+        widths = [1, *[term.basis.shape[1] for term in self.terms]]
+        factors = _GAP_BIAS * lost / total * rng.standard_normal((len(widths), 1, count))
+        factors[0] = 0  # The intercepts follow from the target's shares.
+        return np.asarray(factors.repeat(widths, 0) * fit.coefficients[..., None])
 
     def _drawing_weights(self, rng: np.random.Generator) -> Floats:
         """In a long table, some rows stand for all. Rare states and heavy rows are always kept."""

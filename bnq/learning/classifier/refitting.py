@@ -13,6 +13,7 @@ from bnq.data.features import require_features
 from bnq.errors import FileError, listing, note
 from bnq.learning.classifier.cases import with_given_states
 from bnq.learning.classifier.network import Classifier
+from bnq.learning.provenance import Survey
 from bnq.learning.structure.constraints import Constraints
 from bnq.learning.variables.columns import Column, weights_of
 from bnq.model.network import Network
@@ -23,15 +24,20 @@ _FITTING_SHARE = 0.7  # of the time that is left, which leaves some for the tabl
 
 
 def refitted(
-    network: Network, data: Dataset, unknown: UnknownCells, seed: int, budget: Budget
+    network: Network,
+    data: Dataset,
+    unknown: UnknownCells,
+    survey: Survey,
+    seed: int,
+    budget: Budget,
 ) -> Network:
-    """The network must pass `is_classifier`."""
+    """The network must pass `is_classifier`. The cases are added to the `survey`."""
     assert network.fitted is not None
     target = network[network.fitted.target]
     with_states = [v for v in network.variables if not v.gives_number]
     with_states.sort(key=lambda variable: variable.name)
     goal, weights = with_states.index(target), weights_of(data)
-    columns = _columns(network, with_states, data, unknown, budget)
+    columns = _columns(network, with_states, data, unknown, survey, budget)
     if not columns[goal].counts(weights).any():
         raise FileError(
             f"No case in {data.name} has a value for {target.name}. Add a column of them."
@@ -58,6 +64,7 @@ def _columns(
     variables: list[Variable],
     data: Dataset,
     unknown: UnknownCells,
+    survey: Survey,
     budget: Budget,
 ) -> list[Column]:
     source = data.as_source()
@@ -73,6 +80,10 @@ def _columns(
             "cannot learn from.",
             f"Write one state or nothing, or {way_out}.",
         )
+    names = [network.variables[node].name for node in mapped.nodes]
+    for cells, _, numbers in findings:
+        by_name = {network.variables[node].name: line for node, line in numbers.items()}
+        survey.add(cells.shape[1], dict(zip(names, cells)), by_name)
     lines = dict(zip(mapped.nodes, np.hstack([cells for cells, _, _ in findings])))
     return [
         Column(
