@@ -48,15 +48,31 @@ def feature_tree(
 
 
 def _spanning_forest(gains: list[dict[int, float]], constraints: Constraints) -> dict[int, int]:
-    """Each node's parent in the forest of greatest gain, by Prim's algorithm."""
-    parents: dict[int, int] = {}
-    # Of the nodes that no parent offers anything, the one that may have the fewest goes first.
-    offers = np.array([1e-9 / (1 + allowed.bit_count()) for allowed in constraints.allowed])
+    """Each node's parent in the forest of greatest gain, by Prim's algorithm.
+
+    That relies on being free to direct each arrow. So a node waits while a better parent is still
+    to be placed, if the arrow between them can point only one way.
+    """
     for child, required in enumerate(constraints.required):
         for parent in members(required):
-            offers[child], gains[parent][child] = 0, np.inf
+            gains[parent][child] = np.inf
+    one_way = [
+        (parent, child)
+        for parent, children in enumerate(gains)
+        for child in children
+        if constraints.fixes_direction(parent, child)
+    ]
+    tails, heads = np.array(one_way, int).reshape(-1, 2).T
+    one_way_gains = np.array([gains[parent][child] for parent, child in one_way])
+    parents: dict[int, int] = {}
+    offers = np.zeros(len(gains))
     for _ in gains:
-        node = int(offers.argmax())
+        awaited, is_pending = np.zeros(len(gains)), offers[tails] >= 0
+        np.maximum.at(awaited, heads[is_pending], one_way_gains[is_pending])
+        is_ready = offers >= awaited
+        if not is_ready.any():  # They wait for each other, and only a required arrow must.
+            is_ready = (offers >= 0) & (awaited < np.inf)
+        node = int(np.where(is_ready, offers, -1).argmax())
         offers[node] = -1  # This marks it as placed.
         for child, gain in gains[node].items():
             if 0 <= offers[child] < gain:
