@@ -64,44 +64,60 @@ def by_regression(training, held_out, target):
     return log_loss(held_out[target], model.predict_proba(held_out), labels=model.classes_)
 
 
-def by_bnq(training, held_out, target):
-    scores = bnq.Engine(bnq.learn(training, target)).score_stream(
-        held_out, target, unknown="missing"
-    )
+def by_bnq(network, held_out, target):
+    scores = bnq.Engine(network).score_stream(held_out, target, unknown="missing")
     scores.to_table()
     return scores.accuracies[0].log_loss
 
 
-def compare(frame, target, rng):
+def with_target_last(training, target, network):
+    features = [name for name in training if name in network and name != target]
+    return bnq.learn(training, target, tiers=[features, [target]])
+
+
+def refitted(training, target):
+    """The ranges and the arrows come from a random half of the rows."""
+    half = training.sample(frac=0.5, random_state=0).reset_index(drop=True)
+    return bnq.fit(training, bnq.learn(half, target), unknown="missing")
+
+
+def compare(frame, target, rng, with_variants):
+    """The two log losses, the time, and what each variant adds to bnq's in the first fold."""
     folds = StratifiedKFold(5, shuffle=True, random_state=int(rng.integers(1 << 30)))
-    losses, seconds = [], 0.0
-    for rows in list(folds.split(frame, frame[target]))[: 5 if len(frame) < 4000 else 2]:
-        parts = [frame.iloc[its].reset_index(drop=True) for its in rows]
+    losses, seconds, costs = [], 0.0, []
+    for fold in list(folds.split(frame, frame[target]))[: 5 if len(frame) < 4000 else 2]:
+        training, held_out = [frame.iloc[rows].reset_index(drop=True) for rows in fold]
         start = time.perf_counter()
-        ours = by_bnq(*parts, target)
+        network = bnq.learn(training, target)
+        ours = by_bnq(network, held_out, target)
         seconds = time.perf_counter() - start
-        losses.append((ours, by_regression(*parts, target)))
-    return *np.mean(losses, 0), seconds
+        losses.append((ours, by_regression(training, held_out, target)))
+        if with_variants and not costs:
+            variants = with_target_last(training, target, network), refitted(training, target)
+            costs = [by_bnq(variant, held_out, target) - ours for variant in variants]
+    return *np.mean(losses, 0), seconds, costs
 
 
 def main():
     options = command_line(__doc__, TABLES)
     warnings.simplefilter("ignore")
-    print_row("Table", "Rows", "bnq", "Regression", "Gap", "Gap on 300 rows, 15% empty", "Time")
-    print_row(*["---"] * 7)
+    titles = "Gap", "Gap on 300 rows, 15% empty", "Cost of tiers", "Cost of refitting"
+    print_row("Table", "Rows", "bnq", "Regression", *titles, "Time")
+    print_row(*["---"] * 9)
     gaps = []
     for name in options.networks:
         target, *dropped = TABLES[name].split()
         frame = table_named(name, target, *dropped)
-        ours, theirs, seconds = compare(frame, target, options.rng)
+        ours, theirs, seconds, costs = compare(frame, target, options.rng, with_variants=True)
         small = frame.sample(300, random_state=options.rng).reset_index(drop=True)
         is_empty = pandas.DataFrame(options.rng.random(small.shape) < 0.15, columns=small.columns)
-        hard = compare(small.mask(is_empty.assign(**{target: False})), target, options.rng)
-        gaps.append((ours - theirs, hard[0] - hard[1]))
+        small = small.mask(is_empty.assign(**{target: False}))
+        hard = compare(small, target, options.rng, with_variants=False)
+        gaps.append((ours - theirs, hard[0] - hard[1], *costs))
         cells = f"{ours:.3f}", f"{theirs:.3f}", *[f"{gap:+.3f}" for gap in gaps[-1]]
         print_row(name, f"{len(frame):,}", *cells, duration(seconds))
-    for title, gap in (("Mean", np.mean(gaps, 0)), ("Worst", np.max(gaps, 0))):
-        print_row(title, "", "", "", *[f"{its:+.3f}" for its in gap], "")
+    for title, summary in (("Mean", np.mean(gaps, 0)), ("Worst", np.max(gaps, 0))):
+        print_row(title, "", "", "", *[f"{gap:+.3f}" for gap in summary], "")
 
 
 if __name__ == "__main__":

@@ -24,7 +24,7 @@ from bnq.runtime.budget import Budget
 if TYPE_CHECKING:
     from bnq.numeric.rows import Findings, RowGoal
 
-_MOST_FILLINGS = 1 << 12
+_MOST_FILLINGS = 1 << 20  # four or five gaps among the parents of a classifier's formula
 
 
 class Scores:

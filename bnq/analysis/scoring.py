@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from bnq.analysis.accuracy import Accuracy
 from bnq.analysis.row_scores import NumberScorer, Scores
+from bnq.analysis.uncertainty.classifier import why_no_interval
 from bnq.analysis.uncertainty.replicates import Replicates
 from bnq.analysis.uncertainty.row_intervals import interval_ends, replicate_networks
 from bnq.analysis.uncertainty.sources import Sources
@@ -283,6 +284,8 @@ class ScoreStream:
         budget.report("Scoring", 1, 1)
 
     def _check_question(self) -> None:
+        if self._sources and (reason := why_no_interval(self._network, self._targets)):
+            raise QueryError(f"A row gets no interval, because {reason}.", "Drop {interval}.")
         for node in self._targets:
             if self._network.variables[node].is_decision:
                 name = self._network.variables[node].name

@@ -77,7 +77,8 @@ def test_features_that_repeat_each_other_do_not_make_it_too_sure():
     network, (fresh, chance) = bnq.learn(measured(2000)[0], "kind"), measured(2000, seed=1)
     engine = bnq.Engine(bnq.loads(bnq.dumps(network)))
     assert abs(engine.score(fresh, "kind")["P(kind=big)"].to_numpy() - chance).mean() < 0.035
-    alone = engine.score({"size1": fresh["size1"]}, "kind")["P(kind=big)"].to_numpy()
+    alone = engine.score({"size1": fresh["size1"]}, "kind", allow_absent=True)["P(kind=big)"]
+    alone = alone.to_numpy()
     assert abs(alone - chance).mean() < 0.05
     assert engine.query("P(kind=big)").p == approx(chance.mean(), abs=0.03)
 
@@ -107,7 +108,9 @@ def test_features_that_tell_only_together():
 def test_odd_tables(columns):
     for target in (None, "y"):
         assert bnq.loads(bnq.dumps(bnq.learn(columns, target, bootstrap=2)))["y"].states
-    assert len(columns["y"]) < 9 or bnq.validate(columns, "y", folds=2).log_loss < 9
+    if len(columns["y"]) >= 9:
+        result = bnq.validate(columns, "y", folds=2)
+        assert result.log_loss < result.baseline["log_loss"] + 0.1
 
 
 def test_nothing_is_learnt_from_the_held_out_fold():

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bnq.analysis.uncertainty.classifier import why_no_interval
 from bnq.analysis.uncertainty.quantities import Quantities, asked_nodes, quantities_of
 from bnq.analysis.uncertainty.replicates import SHARED, SMALL_STEP, Replicates
 from bnq.analysis.uncertainty.slopes import slopes_of
@@ -74,6 +75,9 @@ def moved(values: Any, sds: Any, z: Any, are_chances: bool) -> Floats:
 
 def errors_of(answers: Sequence[Answered], sources: Sources) -> Errors | None:
     """Of all the answers' numbers in turn, or None if they rest on nothing that was fitted."""
+    for _, query, _ in answers:
+        if reason := why_no_interval(query.network, {*asked_nodes(query)} - {*query.conditions}):
+            raise NoIntervalError(reason)
     parts = [
         _Part(answered, quantities, sources)
         for answered in answers

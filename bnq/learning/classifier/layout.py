@@ -62,10 +62,14 @@ def tree_constraints(constraints: Constraints, layout: Layout, goal: int) -> Con
     parents, children = _as_bits(layout.parents), _as_bits(layout.children)
     for node in layout.parents:
         allowed[node] = parents & ~(1 << node)
-    # A required path through a feature outside the tree could close a cycle that the tree misses.
+    # The tree cannot see a required arrow that lies outside it, and must close no cycle with one.
     in_tree = {goal, *layout.children, *layout.parents}
-    outside = [node for node in range(len(required)) if node not in in_tree]
-    fixed = ancestors(list(map(members, constraints.required)), outside)
+    unseen = [
+        node
+        for node, wanted in enumerate(constraints.required)
+        if node not in in_tree or (wanted & ~(1 << goal)).bit_count() > 1
+    ]
+    fixed = ancestors(list(map(members, constraints.required)), unseen)
     for node in layout.children:
         if wanted := constraints.required[node] & ~(1 << goal):
             required[node] = _as_bits(members(wanted & (parents | children))[:1])
