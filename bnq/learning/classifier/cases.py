@@ -18,6 +18,7 @@ from bnq.model.scales import scale_of
 
 _BINS, _TAILS = 24, 1.4
 _ROWS = 8  # in a range, at least
+_MOST_CASES = 1e12  # more change no answer, and make the optimiser's first step too short to count
 
 
 class Cases(NamedTuple):
@@ -103,7 +104,9 @@ def _with_known_target(
 ) -> tuple[list[Column], Floats | None]:
     known = np.flatnonzero(columns[goal].codes < columns[goal].size)
     columns = [column._replace(codes=column.codes[known]) for column in columns]
-    return columns, None if weights is None else weights[known]
+    if weights is None:
+        return columns, None
+    return columns, weights[known] / max(weights[known].sum() / _MOST_CASES, 1)
 
 
 def _cases(

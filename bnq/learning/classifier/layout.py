@@ -6,7 +6,7 @@ is unknown. Otherwise it is a parent. The target's posterior is the same logisti
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -90,7 +90,7 @@ def search_constraints(constraints: Constraints, layout: Layout, goal: int) -> C
     return Constraints(required, allowed, constraints.most_parents)
 
 
-def _as_bits(nodes: Sequence[int] | set[int]) -> int:
+def _as_bits(nodes: Iterable[int]) -> int:
     return sum(1 << node for node in nodes)
 
 
