@@ -188,6 +188,7 @@ class Engine:
         *,
         fill: bool = False,
         interval: bool = False,
+        allow_absent: bool = False,
         sheet: str | None = None,
         encoding: str | None = None,
         unknown: str = "error",
@@ -199,6 +200,7 @@ class Engine:
             evidence,
             fill=fill,
             interval=interval,
+            allow_absent=allow_absent,
             sheet=sheet,
             encoding=encoding,
             unknown=unknown,
@@ -212,6 +214,7 @@ class Engine:
         *,
         fill: bool = False,
         interval: bool = False,
+        allow_absent: bool = False,
         sheet: str | None = None,
         encoding: str | None = None,
         unknown: str = "error",
@@ -221,6 +224,8 @@ class Engine:
         `cases` is a pyarrow Table, a data frame, a dict of columns, a Dataset or a file's path.
         With `unknown="missing"`, a cell that is no state counts as empty. On a fitted network,
         `interval` adds how far the cases that it was fitted to settle each probability and mean.
+        A network that was learnt for a target needs a column for each feature, unless
+        `allow_absent` takes the others as unknown.
         """
         from bnq.analysis.scoring import ScoreStream
         from bnq.data.opening import on_sheet
@@ -237,7 +242,17 @@ class Engine:
             self.network, on_sheet(cases, sheet), encoding, self.budget
         )
         solver, known = self._given(evidence, [*names, *titles])
-        return ScoreStream(solver, known, cases, names, fill, encoding, unknown, sources=sources)
+        return ScoreStream(
+            solver,
+            known,
+            cases,
+            names,
+            fill,
+            encoding,
+            unknown,
+            sources=sources,
+            allow_absent=allow_absent,
+        )
 
     def track(
         self,

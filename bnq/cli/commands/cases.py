@@ -40,6 +40,7 @@ _target_option = partial(
 @click.option(
     "--interval", is_flag=True, help="On a fitted network, add each answer's 95% interval."
 )
+@shared.allow_absent_option
 @shared.unknown_option
 @shared.evidence_options
 @shared.budget_options
@@ -62,7 +63,8 @@ def score(network: str, cases: str, targets: tuple[str, ...], fill: bool, **opti
     is_table = row_format(options) == "table"
     engine, given, source = open_inputs(network, options)
     names = [part for name in targets for part in _listed(name, engine.network.nodes.find(name))]
-    settings = {name: options[name] for name in ("interval", "sheet", "encoding", "unknown")}
+    passed_on = ("interval", "allow_absent", "sheet", "encoding", "unknown")
+    settings = {name: options[name] for name in passed_on}
     stream = engine.score_stream(cases, names, given, fill=fill, **settings)
 
     def heading(screen: Screen) -> Blocks:
