@@ -22,6 +22,8 @@ from bnq.query.reading import Query, QueryReader
 from bnq.runtime.budget import Budget, Deadline, Progress, make_budget, whole_number
 
 if TYPE_CHECKING:
+    from datetime import timedelta
+
     import pyarrow
 
     from bnq.analysis.decisions.strategy import Strategy
@@ -183,6 +185,7 @@ class Engine:
         ahead: int = 0,
         by: str | None = None,
         step: str | None = None,
+        every: str | float | timedelta | None = None,
         sheet: str | None = None,
         encoding: str | None = None,
         unknown: str = "error",
@@ -200,6 +203,7 @@ class Engine:
             ahead=ahead,
             by=by,
             step=step,
+            every=every,
             sheet=sheet,
             encoding=encoding,
             unknown=unknown,
@@ -219,6 +223,7 @@ class Engine:
         ahead: int = 0,
         by: str | None = None,
         step: str | None = None,
+        every: str | float | timedelta | None = None,
         sheet: str | None = None,
         encoding: str | None = None,
         unknown: str = "error",
@@ -229,8 +234,10 @@ class Engine:
         """Each row with its targets' posteriors, given the rows so far or, to `smooth`, all.
 
         `path` gives the jointly most probable states, and `ahead` more rows as a forecast. The
-        columns `by` and `step` tell sequences apart and number the steps. `evidence` holds in
-        every step. A model with numbers that has no exact filter is followed by `n` particles.
+        columns `by` and `step` tell sequences apart and number the steps. With `every`, such as
+        "1h", `step` holds timestamps. `evidence` holds in every step.
+
+        A model with numbers that has no exact filter is followed by `n` particles.
         The `method` "exact" refuses that, and "simulation" asks for it.
         """
         from bnq.data.cells import UnknownCells
@@ -248,7 +255,7 @@ class Engine:
                 "A finding for a whole log is one state or number of a variable, as in X=x."
             )
         cases = on_sheet(cases, sheet)
-        log = Log(network, cases, by, step, encoding, tally, self.budget, known)
+        log = Log(network, cases, by, step, encoding, tally, self.budget, known, every)
         nodes = tuple(dict.fromkeys(nodes_named(network, targets))) if targets else ()
         ahead = whole_number("ahead", ahead, least=0)
         return TrackStream(

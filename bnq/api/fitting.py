@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from datetime import timedelta
 from numbers import Real
 from typing import Any
 
@@ -41,6 +42,7 @@ def fit(
     keep: str | Sequence[str] = (),
     by: str | None = None,
     step: str | None = None,
+    every: str | float | timedelta | None = None,
     iterations: int = DEFAULT_ITERATIONS,
     seed: int = 0,
     sheet: str | None = None,
@@ -58,7 +60,7 @@ def fit(
     of each table starts with `pseudo_count` cases, 1 by default, or else each row of the network's
     own counts as `prior_weight` cases. The tables in `keep` stay, and so does each 0 that no case
     contradicts. Where cells are missing, EM takes up to `iterations` steps from a start that `seed`
-    settles. For a network over time, the rows are steps, and `by` and `step` are as for
+    settles. For a network over time, the rows are steps, and `by`, `step` and `every` are as for
     `Engine.track`. The rest is as for `Engine`.
     """
     if (network is None) == (naive_bayes is None):
@@ -88,7 +90,9 @@ def fit(
                     "variable `states` or `ranges` and no formula."
                 )
             fixed = nodes_named(model, keep)
-            tallies = time.tallies_for(model, cases, by, step, encoding, tally, budget, fixed)
+            tallies = time.tallies_for(
+                model, cases, by, step, encoding, tally, budget, fixed, every
+            )
         tally.report()
         budget.report("Reading", 1, 1)
         prior = (
@@ -109,6 +113,8 @@ def fit(
             "fit",
             target=model.variables[0].name if naive_bayes else "",
             hidden=tuple([variable.name for variable in hidden]),
+            step=tallies.clock[0],
+            every=tallies.clock[1],
         )
         return time.with_fitted(model, recorded(fitted, provenance))
 

@@ -147,9 +147,10 @@ def tallies_for(
     unknown: UnknownCells,
     budget: Budget,
     kept: Sequence[int],
+    every: object = None,
 ) -> Tallies:
     """Over time the tallies are for the network's template."""
-    if is_plain(network) and not by and not step:
+    if is_plain(network) and not by and not step and every is None:
         from bnq.learning.tallying import tally_cases
 
         return tally_cases(cases, network, encoding, unknown, budget, kept)
@@ -157,7 +158,8 @@ def tallies_for(
     from bnq.temporal.log import Log
 
     network = over_time(network)
-    return tallied(network, Log(network, cases, by, step, encoding, unknown, budget), budget)
+    log = Log(network, cases, by, step, encoding, unknown, budget, every=every)
+    return tallied(network, log, budget)._replace(clock=log.clock_to_remember())
 
 
 def tables_of(network: Network, nodes: Iterable[int]) -> list[int]:

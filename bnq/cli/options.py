@@ -123,5 +123,10 @@ log_options = together(
     click.option(
         "--by", metavar="COLUMN", help="Over time: the column that tells sequences apart."
     ),
-    click.option("--step", metavar="COLUMN", help="Over time: the column that numbers the steps."),
+    click.option(
+        "--step", metavar="COLUMN", help="Over time: the column of step numbers or times."
+    ),
+    click.option(
+        "--every", metavar="LENGTH", help="With times: one step, as 90s, 15min, 1h, 1d, 1w or 1mo."
+    ),
 )

@@ -46,11 +46,13 @@ class DateReader:
 
     def days(self, values: pa.Array, picks: Integers, title: str) -> Floats:
         """For each of a column's distinct values its number, or NaN if it is no date."""
-        with suppress(pa.ArrowInvalid):  # Arrow reads ISO dates without a zone far quicker.
-            if holds_dates(values.type) or pa.types.is_string(values.type):
-                times = values.cast(pa.timestamp("us"), safe=False).cast(pa.int64())
-                microseconds: Floats = np.asarray(times.cast(pa.float64(), safe=False))
-                return microseconds / MICROSECONDS_PER_DAY
+        # Arrow reads ISO dates far quicker, if none of them has a zone or if all have one.
+        for zone in (None, "UTC"):
+            with suppress(pa.ArrowInvalid):
+                if holds_dates(values.type) or pa.types.is_string(values.type):
+                    times = values.cast(pa.timestamp("us", zone), safe=False).cast(pa.int64())
+                    microseconds: Floats = np.asarray(times.cast(pa.float64(), safe=False))
+                    return microseconds / MICROSECONDS_PER_DAY
         used = np.flatnonzero(np.bincount(picks, minlength=len(values) + 1)[:-1])
         texts = dict(zip(used.tolist(), values.take(used).cast(pa.string()).to_pylist()))
         dates = {n: date for n, text in texts.items() if text and (date := read_date(text))}

@@ -40,6 +40,7 @@ class Tallies(NamedTuple):
     expect: Expects | None  # for the others, if there are any
     contradictions: dict[int, str]  # for an entry of each table: a case that `direct` has at a 0
     place: Callable[[int], str]  # where to find one of the cases of `expect`
+    clock: tuple[str, str] = ("", "")  # of a log with times: their column, and a step's length
 
 
 class Statistics:

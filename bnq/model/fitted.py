@@ -22,6 +22,8 @@ class Provenance(NamedTuple):
     target: str = ""  # the column that the network was made to predict
     hidden: tuple[str, ...] = ()  # the variables for which no case had a value
     open_arrows: tuple[tuple[str, str], ...] = ()  # the cases fit as well with these turned round
+    step: str = ""  # the column that held the times of a log
+    every: str = ""  # the length of a step in that log, such as 1h
     log_likelihood: float | None = None
 
 

@@ -10,17 +10,21 @@ import pyarrow as pa
 
 from bnq.data.cells import SEQUENCE, STEP, ColumnMap, UnknownCells
 from bnq.data.coding import distinct, numbers_in
+from bnq.data.date_cells import DateReader
 from bnq.data.files.text import line_ends
 from bnq.data.number_cells import takes_numbers
 from bnq.data.opening import open_source
 from bnq.data.source import CellError, Part, place
 from bnq.errors import FileError, QueryError, listing, note, suggestion
 from bnq.model.factors import Floats, Integers
+from bnq.model.fitted import Provenance
 from bnq.model.names import Names
 from bnq.query.evidence import NO_EVIDENCE, Evidence
 from bnq.runtime.budget import Budget
 from bnq.temporal.network import TemporalNetwork
 from bnq.temporal.passes import Stretch
+from bnq.temporal.timestamps.clock import Clock, length_needed, seconds_in
+from bnq.temporal.timestamps.durations import duration_of
 
 
 class Rows(NamedTuple):
@@ -28,7 +32,7 @@ class Rows(NamedTuple):
     cells: Integers  # a line for each of the log's `columns`
     numbers: Floats  # a line for each of its `numbered` columns, with NaN where there is none
     sequences: Integers  # numbered as they first appear
-    steps: Integers | None  # as they are written
+    steps: Integers | Floats | None  # as they are written, or their times if the log has a clock
     lines: Integers | None
     before: int  # rows
 
@@ -50,13 +54,19 @@ class Log:
         unknown: UnknownCells,
         budget: Budget,
         evidence: Evidence = NO_EVIDENCE,
+        every: object = None,
     ) -> None:
-        """Each finding of the `evidence` counts as a column that has it in every row."""
+        """Each finding of the `evidence` counts as a column that has it in every row.
+
+        With `every`, which is the length of a step, the column `step` holds times. A network that
+        was fitted to such a log supplies both.
+        """
+        self._fitted = network.fitted or Provenance()
         given, self._given_numbers = evidence.observed, evidence.numbers
         known = Names(
             [
                 *network.nodes.names.names,
-                *[str(name) for name in (by, step) if name],
+                *[str(name) for name in (by, step, self._fitted.step) if name],
                 SEQUENCE,
                 STEP,
             ]
@@ -66,6 +76,10 @@ class Log:
         )
         self._network, self._budget, self._given = network, budget, given
         self.by, self.step = self._position(by, SEQUENCE), self._position(step, STEP)
+        if self.step is None and self._fitted.step:
+            self.step = Names(self.source.schema.names).find(self._fitted.step)
+        self.clock = self._clock(every)
+        self.may_sort = True  # whether rows with times may come in any order
         self._map = ColumnMap(network, self.source, unknown, keeps_numbers=True)
         self._lines = [
             n
@@ -95,19 +109,38 @@ class Log:
         if titles := listing(self._terminal):
             note(f"Not used, since a terminal variable belongs to no step: {titles}.")
 
+    def clock_to_remember(self) -> tuple[str, str]:
+        """For a network that is fitted to this log: the column of times, and a step's length."""
+        if not self.clock:
+            return "", ""
+        every, earlier = self.clock.every, self._fitted.every
+        if earlier and not every.is_same(duration_of(earlier)):
+            note(
+                f"This network was fitted to steps of {earlier}, and now has steps of {every}. Any "
+                "numbers that stay as they were are still for the old length."
+            )
+        return self.clock.field.name, str(every)
+
     def __iter__(self) -> Iterator[Rows]:
         source, before, last_line = self.source, 0, None
-        for (batch, cells, numbers, steps), part in source.batches(self._coded, self._budget):
+        for (batch, cells, numbers), part in source.batches(self._coded, self._budget):
             lines = source.lines(part, batch.num_rows)
             if self.step is None and lines is not None:
                 self._refuse_empty_lines(part, lines, last_line)
                 last_line = int(lines[-1])
                 if isinstance(part.data, bytes):
                     last_line = part.line + line_ends(part.data.rstrip(b" \t\r\n,;|"))
-            rows = Rows(batch, cells, numbers, np.zeros(batch.num_rows, int), steps, lines, before)
-            yield (
-                rows if self.by is None else rows._replace(sequences=self._sequences(rows, self.by))
-            )
+            rows = Rows(batch, cells, numbers, np.zeros(batch.num_rows, int), None, lines, before)
+            if self.by is not None:
+                rows = rows._replace(sequences=self._sequences(rows, self.by))
+            if self.step is not None:
+                try:
+                    rows = rows._replace(steps=self._steps(rows, self.step))
+                except CellError as error:
+                    where = source.place(part, batch.num_rows, error.row, before)
+                    cause = f"{where}, column {error.column}: {error.message}"
+                    raise FileError(cause, error.remedy) from None
+            yield rows
             before += batch.num_rows
             self._budget.report("Reading", part.done, source.size)
         if source.rest:
@@ -130,23 +163,15 @@ class Log:
             if self.by is None or (ids[1:] >= ids[:-1]).all()
             else np.argsort(ids, kind="stable")
         )
+        if self.clock and self.may_sort and rows.steps is not None:
+            order = np.lexsort((rows.steps, ids))
         ids = ids[order]
         firsts = np.flatnonzero(np.diff(ids, prepend=-1))
         self.reached = np.append(self.reached, np.full(len(self.names) - len(self.reached), -1))
         sequences, places, cells = ids[firsts], np.arange(count), rows.cells[:, order]
         reached, numbers = self.reached[sequences], rows.numbers[:, order]
         if rows.steps is not None:
-            advances = np.diff(written := rows.steps[order], prepend=0)
-            advances[firsts] = written[firsts] - reached
-            if advances.min() < 1:
-                row = int(places[order][advances < 1].min())
-                raise FileError(
-                    f"{self.place(rows, row)}: The step {rows.steps[row]} does not come after the "
-                    "one before it.",
-                    "Sort the rows, or name the column that tells sequences apart with {by}."
-                    if self.by is None
-                    else "Sort each sequence's rows, and give each of its steps once.",
-                )
+            advances = self._advances(rows, places[order], firsts, sequences, step_bytes)
             if advances.max() > 1:
                 self._require_room(advances.sum(dtype=float), step_bytes, count)
                 places = advances.cumsum() - 1
@@ -199,14 +224,80 @@ class Log:
                     "Give it for every step: in a column, or with {evidence}.",
                 )
 
+    def _advances(
+        self, rows: Rows, order: Integers, firsts: Integers, sequences: Integers, step_bytes: float
+    ) -> Integers:
+        """How many steps each row comes after the one before it, with the rows in this `order`."""
+        assert rows.steps is not None
+        written, reached, clock = rows.steps[order], self.reached[sequences], self.clock
+        if clock:
+            advances, gaps = clock.advances(written, firsts, sequences, reached < 0)
+        else:
+            advances = np.diff(written, prepend=0)
+            advances[firsts] = written[firsts] - reached
+        if advances.min() < 1:
+            at = int(np.where(advances < 1, order, len(order)).argmin())
+            where = self.place(rows, order[at])
+            if clock:
+                cause, remedy = clock.fault(written[at], gaps[at], self.by is not None)
+                raise FileError(f"{where}: {cause}", remedy)
+            raise FileError(
+                f"{where}: The step {written[at]} does not come after the one before it.",
+                "Sort the rows, or name the column that tells sequences apart with {by}."
+                if self.by is None
+                else "Sort each sequence's rows, and give each of its steps once.",
+            )
+        if clock and advances[at := int(advances.argmax())] > len(order):
+            self._budget.require_memory(
+                advances.sum(dtype=float) * step_bytes,
+                f"{self.place(rows, order[at])}: The gap of {advances[at]:,} steps from "
+                f"{clock.spelt(written[at] - gaps[at])} to {clock.spelt(written[at])}",
+                "Check those times and {every}, or raise {memory}, or give the rows after the gap "
+                "a sequence of their own.",
+            )
+        return advances
+
+    def _clock(self, every: object) -> Clock | None:
+        if self.step is None:
+            if every is not None:
+                raise QueryError(
+                    "The length of a step is for a column of times.",
+                    "Name that column with {step}, or drop {every}.",
+                )
+            return None
+        field = self.source.schema.field(self.step)
+        if every is None and field.name == self._fitted.step:
+            every = self._fitted.every or None
+        return None if every is None else Clock(field, duration_of(every))
+
+    def _steps(self, rows: Rows, position: int) -> Integers | Floats:
+        column, field = rows.batch.column(position), rows.batch.schema.field(position)
+        if not self.clock:
+            steps = numbers_in(column)
+            is_step = (steps >= 0) & (steps < 2**53) & (steps == np.floor(steps))
+            if is_step.all():
+                return steps.astype(int)
+            seconds = seconds_in(column, field.name, DateReader(field))
+            if rows.before or not np.isfinite(seconds[0]):
+                row = int(is_step.argmin())
+                message = f"{column[row].as_py()!r} is no step. Write a whole number, 0 or more."
+                raise CellError(row, field.name, message)
+            if not self._fitted.every:
+                raise length_needed(field.name, seconds, rows.sequences)
+            self.clock = Clock(field, duration_of(self._fitted.every))
+        return self.clock.read(column, rows.sequences)
+
     def _require_room(self, steps: float, step_bytes: float, rows: int) -> None:
         what = f"Holding {steps:,.0f} steps at once" + ", gaps included," * bool(steps > rows)
+        remedy = "Raise {memory}, or only filter."
+        if steps > rows:
+            remedy = "Raise {memory}, or " + (
+                "check {every}." if self.clock else "count the steps from 0."
+            )
         self._budget.require_memory(
             steps * step_bytes,
             what,
-            "Raise {memory}, or count the steps from 0."
-            if steps > rows
-            else "Raise {memory}, or only filter.",
+            remedy,
         )
 
     def _position(self, name: str | None, usual: str) -> int | None:
@@ -219,9 +310,7 @@ class Log:
             )
         return found
 
-    def _coded(
-        self, batch: pa.RecordBatch
-    ) -> tuple[pa.RecordBatch, Integers, Floats, Integers | None]:
+    def _coded(self, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, Integers, Floats]:
         cells, sets, by_node = self._map.findings(batch)
         for (node, _), has_set in sets.items():
             title = batch.schema.names[self._map.positions[self._map.nodes.index(node)]]
@@ -233,15 +322,7 @@ class Log:
                 line[:] = by_node[node]
         if self._given:
             cells = np.vstack([cells, self.unobserved()[len(cells) :].repeat(batch.num_rows, 1)])
-        if self.step is None:
-            return batch, cells, numbers, None
-        steps = numbers_in(column := batch.column(self.step))
-        for row in np.flatnonzero(~((steps >= 0) & (steps < 2**53) & (steps == np.floor(steps))))[
-            :1
-        ]:
-            message = f"{column[row].as_py()!r} is no step. Write a whole number, 0 or more."
-            raise CellError(row, batch.schema.names[self.step], message)
-        return batch, cells, numbers, steps.astype(int)
+        return batch, cells, numbers
 
     def _sequences(self, rows: Rows, position: int) -> Integers:
         column, title = rows.batch.column(position), rows.batch.schema.names[position]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from math import inf
@@ -22,6 +23,7 @@ from bnq.temporal.log import Log, Rows
 from bnq.temporal.network import TemporalNetwork
 from bnq.temporal.passes import Stretch
 from bnq.temporal.template import first_usual_step
+from bnq.temporal.timestamps.durations import duration_of
 
 _COPIES = 5  # of a long sequence's beliefs
 _IMPOSSIBLE = (
@@ -51,6 +53,8 @@ class TrackStream:
     ) -> None:
         self._budget, self._log, self._unknown, self._ahead = budget, log, unknown, ahead
         self._unread, self._is_filtering = iter(log), not (smooth or path)
+        log.may_sort = not self._is_filtering
+        _require_fitted_length(network, log)
         self.targets = [network.variables[node] for node in targets]
         for variable in self.targets:
             if variable.timing.terminal or variable.is_decision:
@@ -169,7 +173,20 @@ class TrackStream:
         columns = [pa.nulls(count, field.type) for field in log.source.schema]
         if log.by is not None:
             columns[log.by] = _typed(pa.array(log.names), columns[log.by].type).take(sequences)
-        if log.step is not None:
+        if log.step is not None and log.clock:
+            from bnq.temporal.timestamps.later import later_cells
+
+            clock = log.clock
+            steps = np.add.outer(clock.latest, clock.every.length * np.arange(1, ahead + 1)).ravel()
+            cells = later_cells(clock, ahead)
+            try:
+                columns[log.step] = _typed(cells, clock.field.type)
+            except pa.ArrowException:
+                raise QueryError(
+                    f"The column {clock.field.name}, of type {clock.field.type}, cannot hold the "
+                    "times of this forecast. Convert it to text."
+                ) from None
+        elif log.step is not None:
             reached = np.append(log.reached, np.full(len(log.names) - len(log.reached), -1))
             for rows in unread:
                 np.maximum.at(reached, rows.sequences, rows.steps)  # type: ignore[arg-type]
@@ -247,9 +264,31 @@ class TrackStream:
         return followed(self._filter, stretch, sequences)
 
 
+def _require_fitted_length(network: TemporalNetwork, log: Log) -> None:
+    """A table says what happens in one step, so it holds only for steps of its own length."""
+    if not (network.fitted and network.fitted.every):
+        return
+    every = network.fitted.every
+    if log.clock and not log.clock.every.is_same(duration_of(every)):
+        raise QueryError(
+            f"This network was fitted to steps of {every}, and says nothing of steps of "
+            f"{log.clock.every}.",
+            "Drop {every}, or give a network that was fitted to steps of that length.",
+        )
+    if log.step is None:
+        note(
+            f"Each row counts as {every} after the one before it, since the log has no column "
+            f"{network.fitted.step}.",
+            "If another column has the times, name it with {step}.",
+        )
+
+
 def _typed(values: pa.Array, kind: pa.DataType) -> pa.Array:
     if pa.types.is_dictionary(kind):
         return _typed(values, kind.value_type).dictionary_encode().cast(kind)
+    if isinstance(kind, pa.JsonType):
+        texts = pa.array([json.dumps(value) for value in values.to_pylist()])
+        return pa.ExtensionArray.from_storage(kind, texts)
     if pa.types.is_decimal(kind):  # Arrow casts integers only to decimals of 19 digits or more
         values = values.cast(pa.string())
     return values.cast(kind)

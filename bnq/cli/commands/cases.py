@@ -129,7 +129,7 @@ def track(network: str, cases: str, targets: tuple[str, ...], **options: Any) ->
         options["format"] = options["format"] or "csv"  # a table would wait for the end
     engine, given, source = open_inputs(network, options)
     names = [part for name in targets for part in _listed(name, engine.network.nodes.find(name))]
-    settings = ("smooth", "path", "ahead", "by", "step", "sheet", "encoding", "unknown")
+    settings = ("smooth", "path", "ahead", "by", "step", "every", "sheet", "encoding", "unknown")
     chosen = {name: options[name] for name in (*settings, "method", "seed")}
     stream = engine.track_stream(cases, names, given, n=options["samples"], **chosen)
     batches: Any = stream
