@@ -18,7 +18,7 @@ from benchmarks.harness import (
     standard,
 )
 from benchmarks.sampling import has_bnlearn
-from bnq.learning.structure.equivalence import settled_arrows
+from bnq.analysis.causes.equivalence import settled_arrows
 
 NETWORKS = ("insurance", "alarm", "hailfinder", "hepar2", "win95pts", "andes")
 ROWS, TABLES = 20_000, 3

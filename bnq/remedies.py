@@ -2,7 +2,8 @@
 
 A remedy is written where the trouble is found, far from the command or function that was called.
 So it offers every way out, as in "Sort the rows, or name the column with {by}.", and the ways that
-the caller lacks, or has taken already, are left out when it is shown.
+the caller lacks, or has taken already, are left out when it is shown. An option of
+another command, as in "Learn it again with {learn.tiers}.", is always shown.
 """
 
 import re
@@ -73,6 +74,7 @@ def is_taken(given: Any, value: str) -> bool:
 
 
 def as_argument(name: str, value: str, is_added: bool = False) -> str:
+    name = name.rpartition(".")[2]
     return f'`{name}="{value}"`' if value else f"`{name}`"
 
 
@@ -85,6 +87,8 @@ def spelling_for_call(frames: Iterable[FrameType]) -> Spelling:
         return as_argument
 
     def spell(name: str, value: str, is_added: bool) -> str | None:
+        if "." in name:
+            return as_argument(name, value)
         if name not in arguments or (is_added and is_taken(arguments[name], value)):
             return None
         return as_argument(name, value)

@@ -120,6 +120,11 @@ class ScoreStream:
         self._lay_out()
 
     @property
+    def nodes(self) -> list[int]:
+        """The variables that a row has a column or an answer for."""
+        return [*self._targets, *self._columns.nodes]
+
+    @property
     def accuracies(self) -> list[Accuracy]:
         return list(self._accuracies.values())
 

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
     import pyarrow
 
+    from bnq.analysis.causes.guard import Guard
     from bnq.analysis.decisions.strategy import Strategy
     from bnq.analysis.ranking import Ranking
     from bnq.analysis.reasons import Reasons
@@ -128,6 +129,8 @@ class Engine:
             engine = Engine(self.network, **self.budget._asdict(), steps=steps)
             return engine.sample_stream(n, evidence, method=method, seed=seed)
         solver, known = self._given(evidence, needs_end=True)
+        if guard := self._guard(known, needs_end=True):
+            guard.rows()
         return time.samples_of(
             self.network, solver, known, method, whole_number("n", n), _seed(seed)
         )
@@ -172,7 +175,10 @@ class Engine:
             self.network, on_sheet(cases, sheet), encoding, self.budget
         )
         solver, known = self._given(evidence, [*names, *titles])
-        return ScoreStream(solver, known, cases, names, fill, encoding, unknown)
+        stream = ScoreStream(solver, known, cases, names, fill, encoding, unknown)
+        if guard := self._guard(known, [*names, *titles]):
+            guard.rows(stream.nodes)
+        return stream
 
     def track(
         self,
@@ -286,7 +292,12 @@ class Engine:
 
         settings = settings_of(Request(None, n, seed, precision))
         with Deadline(self.budget.seconds):
-            return decide(*self._given(evidence, needs_end=True), settings)
+            solver, known = self._given(evidence, needs_end=True)
+            guard = self._guard(known, needs_end=True, decides=True)
+            clauses = guard.decisions() if guard else []
+            strategy = decide(solver, known, settings)
+            strategy.assumes += clauses
+            return strategy
 
     def why(
         self,
@@ -304,7 +315,7 @@ class Engine:
         from bnq.analysis.why import why
 
         with Deadline(self.budget.seconds):
-            solver, question = self._read(query, evidence)
+            solver, question = self._read(query, evidence, weighs_findings=True)
             return why(solver, question, settings_of(Request(None, n, seed, precision), question))
 
     def rank(self, target: str, evidence: Given = None, *, among: Listed | None = None) -> Ranking:
@@ -314,7 +325,10 @@ class Engine:
         solver, known = self._given(evidence, [target], among)
         nodes = None if among is None else nodes_named(solver.network, among)
         with Deadline(self.budget.seconds):
-            return rank(solver, known, solver.network.nodes.number(target), nodes)
+            node, guard = solver.network.nodes.number(target), self._guard(known, [target], among)
+            clauses = guard.ranking(node, nodes) if guard else []
+            ranking = rank(solver, known, node, nodes)
+            return ranking._replace(assumes=[*ranking.assumes, *clauses])
 
     def sensitivity(
         self,
@@ -342,17 +356,25 @@ class Engine:
 
         with Deadline(self.budget.seconds):
             solver, known = self._given(evidence)
-            return answer(solver, settled_posteriors(solver.network, known), Request())
+            question, guard = settled_posteriors(solver.network, known), self._guard(known)
+            return answer(solver, guard.query(question) if guard else question, Request())
 
     def findings(self, evidence: Given) -> list[Term]:
         """The findings, checked and spelt as the network spells them."""
         return self._given(evidence)[1].terms
 
-    def _read(self, query: str, evidence: Given) -> tuple[Solver, Query]:
+    def _read(
+        self, query: str, evidence: Given, weighs_findings: bool = False
+    ) -> tuple[Solver, Query]:
         solver, reader = self._plain or self._unrolled(
             time.steps_needed(self.network, query, evidence)
         )
         question = reader.read(query, evidence)
+        if self.network.fitted and question.evidence.intervenes:
+            from bnq.analysis.causes.guard import Guard
+
+            guard = Guard(reader.network, question.evidence.terms)
+            question = guard.query(question, weighs_findings)
         return solver.on(question.network), question
 
     def _given(
@@ -367,6 +389,22 @@ class Engine:
         solver, reader = self._plain or self._unrolled(steps)
         network, known = reader.evidence(evidence)
         return solver.on(network), known
+
+    def _guard(
+        self,
+        known: Evidence,
+        names: Iterable[str] = (),
+        among: Listed | None = None,
+        needs_end: bool = False,
+        decides: bool = False,
+    ) -> Guard | None:
+        """For an intervention on a fitted network, which is unrolled as in `_given`."""
+        if not (self.network.fitted and (decides or known.intervenes)):
+            return None
+        from bnq.analysis.causes.guard import Guard
+
+        steps = time.steps_needed(self.network, None, [known.terms, among], names, needs_end)
+        return Guard((self._plain or self._unrolled(steps))[1].network, known.terms)
 
 
 def _prepared(network: Network, budget: Budget, steps: int) -> tuple[Solver, QueryReader]:

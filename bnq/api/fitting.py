@@ -13,6 +13,7 @@ from bnq.data.opening import on_sheet
 from bnq.errors import FileError, QueryError, listing, note
 from bnq.learning.estimation import Estimate, Prior
 from bnq.learning.provenance import recorded
+from bnq.learning.structure.causal_record import after_fitting
 from bnq.learning.tallying import tally_classifier
 from bnq.learning.variables.columns import (
     FEW_NUMBERS,
@@ -116,6 +117,7 @@ def fit(
             step=tallies.clock[0],
             every=tallies.clock[1],
         )
+        provenance = after_fitting(provenance, tallies.parameters.network, fitted, kept)
         return time.with_fitted(model, recorded(fitted, provenance))
 
 

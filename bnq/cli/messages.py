@@ -29,10 +29,11 @@ def advise_for(context: click.Context) -> None:
 
 def as_flag(name: str, value: str, is_added: bool = False) -> str | None:
     """One of the library's options as the command line spells it, or None if it is of no use."""
+    other_command, _, name = name.rpartition(".")
     flag = {"n": "-n", "evidence": "--given", "tiers": "--tier"}.get(
         name, f"--{name.replace('_', '-')}"
     )
-    if _running is not None:
+    if _running is not None and not other_command:
         option = next((option for option in _running.command.params if flag in option.opts), None)
         if option is None:
             return None

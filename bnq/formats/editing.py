@@ -11,7 +11,7 @@ from bnq.formats.readers.yaml.schema import document
 from bnq.formats.readers.yaml.tree import Item, Rows, Value, tree_of
 from bnq.formats.reading import accept, read
 from bnq.formats.writers.yaml import write
-from bnq.model.network import Network
+from bnq.model.network import Network, with_provenance
 from bnq.model.variables import Utility, Variable
 from bnq.temporal.network import template_of
 from bnq.temporal.template import base_of
@@ -58,6 +58,9 @@ def with_variable(network: Network, name: str, keys: dict[str, Any]) -> Network:
     fields |= {key: Item(tree_of(value), 0) for key, value in keys.items()}
     parts[name] = Item({key: its for key, its in fields.items() if keys.get(key, 0) is not None}, 0)
     edited = _closed(network, root, name)
+    if edited.fitted and edited.fitted.hidden and any(keys.get(way) is not None for way in _WAYS):
+        kept = tuple(dict.fromkeys([*edited.fitted.kept, name]))
+        edited = with_provenance(edited, edited.fitted._replace(kept=kept))
     new = set(edited[name].states) - set(network[name].states) if name in network else set()
     if new and (below := _dependants(network, name, with_rows=True)):
         raise QueryError(

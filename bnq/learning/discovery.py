@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Protocol
 
 import pyarrow as pa
 
+from bnq.analysis.causes.equivalence import settled_arrows
 from bnq.data.cells import UnknownCells
 from bnq.data.dataset import Dataset, as_dataset
 from bnq.data.opening import on_sheet
@@ -19,8 +20,8 @@ from bnq.learning.imputing import Imputer, smoothed
 from bnq.learning.provenance import recorded
 from bnq.learning.room import read_within_memory, require_room
 from bnq.learning.structure.bootstrap import with_found_again
+from bnq.learning.structure.causal_record import after_learning
 from bnq.learning.structure.constraints import Constraints, Pairs, constraints_on
-from bnq.learning.structure.equivalence import settled_arrows
 from bnq.learning.structure.scores import SCORES, Sample, members
 from bnq.learning.structure.search import best_arrows
 from bnq.learning.variables.columns import (
@@ -147,7 +148,8 @@ def learn(
     budget.report("Learning", 1, 1)
     by_name = dict(zip(names, variables))
     provenance = Provenance("learn", target="" if goal is None else names[goal])
-    return recorded(Network([by_name[column.name] for column in in_order]), provenance)
+    network = Network([by_name[column.name] for column in in_order])
+    return recorded(network, after_learning(provenance, network, names, constraints))
 
 
 def settled_directions(

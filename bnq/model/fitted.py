@@ -22,6 +22,10 @@ class Provenance(NamedTuple):
     target: str = ""  # the column that the network was made to predict
     hidden: tuple[str, ...] = ()  # the variables for which no case had a value
     open_arrows: tuple[tuple[str, str], ...] = ()  # the cases fit as well with these turned round
+    arrows: str = ""  # "learnt" if `learn` chose them, even if `fit` has been run since
+    ordered: tuple[str, ...] = ()  # the columns that the user put before or after the target
+    kept: tuple[str, ...] = ()  # beside hidden variables: those whose numbers the user wrote
+    too_few_states: tuple[str, ...] = ()  # the hidden variables that cannot reproduce the cases
     step: str = ""  # the column that held the times of a log
     every: str = ""  # the length of a step in that log, such as 1h
     log_likelihood: float | None = None

@@ -35,6 +35,10 @@ class Evidence(NamedTuple):
     def __str__(self) -> str:
         return ", ".join(map(str, self.terms))
 
+    @property
+    def intervenes(self) -> bool:
+        return any(term.operator in ("do", "do~", "had") for term in self.terms)
+
     def nodes(self) -> list[int]:
         return [*self.observed, *[node for factor in self.likelihoods for node in factor.scope]]
 

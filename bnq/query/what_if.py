@@ -40,7 +40,7 @@ def counterfactual(network: Network, left: Sequence[Term], right: Sequence[Term]
     supposed = resolve(network, [term for term in right if term.operator == "had"]).forced
     actual = [term for term in right if term.operator != "had"]
     forced = [network.nodes.number(term.variable) for term in actual if term.operator == "do"]
-    return twin(network, supposed, forced, _nodes(network, actual), _nodes(network, left))
+    return twin(network, supposed, forced, nodes_in(network, actual), nodes_in(network, left))
 
 
 def in_actual_world(twins: Twin, term: Term) -> Term:
@@ -65,7 +65,7 @@ def require_whole_ranges(as_seen: Mapping[str, str], spread: Collection[str]) ->
         )
 
 
-def _nodes(network: Network, terms: Iterable[Term]) -> list[int]:
+def nodes_in(network: Network, terms: Iterable[Term]) -> list[int]:
     utilities, names = {utility.name: utility for utility in network.utilities}, list[str]()
     for term in terms:
         if term.operator == "*":

@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from pytest import approx
 
 import bnq
+from bnq.analysis.causes.equivalence import settled_arrows
 from bnq.learning.structure.constraints import constraints_on
-from bnq.learning.structure.equivalence import settled_arrows
 from bnq.learning.structure.scores import Sample, Scores, members
 from bnq.learning.structure.search import best_arrows
 from bnq.runtime.budget import Budget

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from bnq.analysis.causes.guard import Guard
 from bnq.analysis.decisions.influence_diagram import InfluenceDiagram, Solution
 from bnq.analysis.decisions.information import Information, candidates, information_values
 from bnq.analysis.decisions.memory import Memory
@@ -195,6 +196,8 @@ class Strategy:
         """Answer a query about what happens if this strategy is followed."""
         given = self._problem.evidence.terms
         question = QueryReader(self.followed).read(query, given)
+        if self._network.fitted and question.evidence.intervenes:
+            question = Guard(self.followed, question.evidence.terms).query(question)
         own = question.evidence.terms[: -len(given) or None]
         is_changed = any(term.operator in ("do", "do~", "had") for term in own)
         forced, nodes = question.evidence.forced, question.asked() + question.evidence.nodes()

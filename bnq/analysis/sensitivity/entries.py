@@ -77,6 +77,7 @@ def sensitivity(
         raise QueryError("A spread is above 0 and at most 1.", "Try {spread:0.05}.")
     not_varied = _formulas_that_count(network, query)
     query, assumes = _on_tables(solver, query)
+    assumes += query.assumes
     p, by_node, of_evidence = derivatives(solver, query, bool(spread))
     nodes = range(len(network.variables)) if top is None else by_node
     tables = _tables(network, nodes, by_node)

@@ -67,8 +67,8 @@ def _provenance(provenance: Provenance) -> Iterator[str]:
             yield "  open_arrows:"
             for child in dict.fromkeys(child for _, child in value):
                 yield f"{_key('    ', child)} {_list([p for p, c in value if c == child])}"
-        elif key == "hidden":
-            yield f"  hidden: {_list(value)}"
+        elif isinstance(value, tuple):
+            yield f"  {key}: {_list(value)}"
         elif isinstance(value, str):
             yield f"  {key}: {_scalar(value)}"
         else:

@@ -8,9 +8,9 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
+from bnq.analysis.causes.equivalence import Arrow, settled_arrows
 from bnq.errors import BudgetError, note
 from bnq.learning.structure.constraints import Constraints
-from bnq.learning.structure.equivalence import Arrow, settled_arrows
 from bnq.learning.structure.scores import Sample
 from bnq.model.variables import Variable
 from bnq.runtime.budget import Budget, check_time

@@ -1,0 +1,1 @@
+"""Whether the cases that a network was fitted to can tell the effect of an intervention."""
