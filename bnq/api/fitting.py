@@ -23,10 +23,16 @@ from bnq.learning.variables.columns import (
     with_finer_ranges,
 )
 from bnq.learning.variables.cutting import cut, usual_bins
+from bnq.model.distributions.regressions import is_regression, is_unfitted
 from bnq.model.fitted import Provenance
-from bnq.model.network import Network, Unfinished, require_direction
+from bnq.model.names import Names
+from bnq.model.network import Network, Unfinished, require_direction, with_parts
+from bnq.model.scales import Scale
+from bnq.model.variables import Domain
 from bnq.query.name_lists import nodes_named
 from bnq.runtime.budget import Budget, Deadline, Progress, make_budget, whole_number
+from bnq.temporal.network import template_of
+from bnq.temporal.template import base_of
 
 DEFAULT_ITERATIONS = 1000
 
@@ -75,14 +81,37 @@ def fit(
     cases = on_sheet(cases, sheet)
     budget = make_budget(memory, timeout, jobs, scheduler, progress)
     with Deadline(budget.timeout):
-        tally = UnknownCells(unknown)
+        tally, regressions = UnknownCells(unknown), None
+        prior = (
+            Prior(0, prior_weight)
+            if prior_weight is not None
+            else Prior(1 if pseudo_count is None else pseudo_count, 0)
+        )
         if network is None:
             data = as_dataset(cases, encoding, budget, [naive_bayes])
             model = None
             tallies, columns = tally_classifier(data, str(naive_bayes), tally, budget)
         else:
             model, cases, columns = structure_for(network, cases, encoding, unknown, budget)
-            if not any(variable.row_groups() for variable in model.variables):
+            if any(map(is_regression, model.variables)):
+                cases = as_dataset(cases, encoding, budget, model)
+            if numeric_children := regressions_to_learn(model, cases, keep):
+                from bnq.api.regressing import Regressions
+
+                regressions = Regressions(
+                    model,
+                    numeric_children,
+                    cases,
+                    nodes_named(model, keep),
+                    {"by": by, "step": step},
+                    unknown,
+                    prior,
+                    iterations,
+                    seed,
+                    budget,
+                )
+                model, keep = regressions.remainder, regressions.settled
+            elif not any(variable.row_groups() for variable in model.variables):
                 raise QueryError(
                     "This network has no table to learn, and formulas stay as they are. Give a "
                     "variable `states` or `ranges` and no formula."
@@ -91,17 +120,15 @@ def fit(
             tallies = time.tallies_for(model, cases, by, step, encoding, tally, budget, fixed)
         tally.report()
         budget.report("Reading", 1, 1)
-        prior = (
-            Prior(0, prior_weight)
-            if prior_weight is not None
-            else Prior(1 if pseudo_count is None else pseudo_count, 0)
-        )
         model = model or tallies.parameters.network
         kept = time.tables_of(model, nodes_named(model, keep))
         hidden = [v for node, v in enumerate(model.variables) if node not in tallies.seen]
         if names := listing(v.name for v in hidden if not v.gives_number):
             note(f"No case has a value for {names}, so any numbers learnt there are indirect.")
         fitted = Estimate(tallies, prior, kept).network(iterations, seed, budget)
+        if regressions:
+            columns = regressions.with_gaps_filled(columns)
+            model, fitted = regressions.network, regressions.joined(fitted, columns)
         # A utility's table, or a table over time, has a row for each range as it was cut.
         if columns and time.is_plain(model) and not fitted.utilities:
             fitted = fitted.replace(variables=with_finer_ranges(fitted.variables, columns))
@@ -143,4 +170,35 @@ def structure_for(
     if isinstance(network, Unfinished):
         network = network.with_states(states_for)
     require_direction(network, "Fitting")
-    return network, cases, columns
+    regressions = {variable.name for variable in network.variables if is_unfitted(variable)}
+    if regressions:
+        network = time.with_fitted(network, _without_idle_ranges(template_of(network))).replace()
+    return network, cases, [column for column in columns if column.name not in regressions]
+
+
+def regressions_to_learn(network: Network, cases: Any, keep: str | Sequence[str]) -> list[str]:
+    """If the network has any, the `cases` are a `Dataset`. One without a column stays as it is."""
+    kept, names = nodes_named(network, keep), []
+    for node, variable in enumerate(network.variables):
+        if node in kept and is_unfitted(variable):
+            raise QueryError(
+                f"{variable.name} has no formula to keep.", "Write one, or drop it from {keep}."
+            )
+        is_learnt = node not in kept and is_regression(variable)
+        if is_learnt and Names(cases.columns).find(variable.name) is not None:
+            names.append(variable.name)
+    return names
+
+
+def _without_idle_ranges(template: Network) -> Network:
+    """A new regression keeps its ranges only if they name the rows of a child."""
+    tables = [v for v in template.variables if not v.gives_number]
+    tables += [utility for utility in template.utilities if not utility.rule]
+    named = {base_of(parent) for table in tables for parent in table.parents}
+    variables = [
+        variable._replace(domain=Domain((), Scale(unit=variable.scale.unit)))
+        if is_unfitted(variable) and base_of(variable.name) not in named and variable.scale
+        else variable
+        for variable in template.variables
+    ]
+    return with_parts(template, variables, template.utilities)

@@ -17,8 +17,10 @@ if TYPE_CHECKING:
     from bnq.analysis.d_separation import Separation
     from bnq.analysis.structure import Structure
     from bnq.data.cells import UnknownCells
+    from bnq.data.dataset import Dataset
     from bnq.exact import Solver
     from bnq.learning.counting import Tallies
+    from bnq.learning.joint.lines import Cases
     from bnq.query.evidence import Evidence
     from bnq.runtime.budget import Budget
     from bnq.sampling.stream import SampleStream
@@ -158,6 +160,28 @@ def tallies_for(
 
     network = over_time(network)
     return tallied(network, Log(network, cases, by, step, encoding, unknown, budget), budget)
+
+
+def lines_for(
+    network: Network,
+    data: Dataset,
+    regressions: Sequence[str],
+    unknown: str,
+    budget: Budget,
+    **log_options: Any,
+) -> tuple[Network, Cases]:
+    """The cases as regressions take them. Over time, the network gets the starts that they need."""
+    if is_plain(network):
+        from bnq.learning.joint.lines import plain_cases
+
+        return network, plain_cases(network, data, unknown, budget)
+    from bnq.data import cells
+    from bnq.temporal.log import Log
+    from bnq.temporal.regressions import cases_over_time
+
+    network, tally = over_time(network), cells.UnknownCells(unknown)
+    log = Log(network, data, encoding=None, unknown=tally, budget=budget, **log_options)
+    return cases_over_time(network, log, regressions, budget)
 
 
 def tables_of(network: Network, nodes: Iterable[int]) -> list[int]:

@@ -15,6 +15,7 @@ from bnq.formats.limits import MAX_ENTRIES, MAX_PARENTS
 from bnq.formats.numbers import convert, word_faults, words
 from bnq.model.distributions import Distribution
 from bnq.model.distributions.noisy_max import NoisyMax
+from bnq.model.distributions.regressions import UNFITTED_STATISTICS
 from bnq.model.distributions.table import Table as PlainTable
 from bnq.model.factors import Floats
 from bnq.model.graph import topological_order
@@ -78,7 +79,10 @@ def _add_starts(draft: Draft) -> None:
             and not node.terminal
             and name not in draft.nodes
         ):
-            draft.copy_of(node, name, node.place).parents = same_step
+            start = draft.copy_of(node, name, node.place)
+            start.parents = same_step
+            if node.statistics is UNFITTED_STATISTICS:
+                start.rule, start.statistics = node.rule, node.statistics
 
 
 def _plan(draft: Draft) -> list[_Job]:

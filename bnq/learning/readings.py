@@ -192,6 +192,29 @@ class _Completions:
         return _Weighed(rows[possible], switch, run.log_evidence[possible], run.atoms[possible])
 
 
+def applied_rule(
+    network: Network,
+    node: int,
+    states: dict[int, Integers],
+    numbers: dict[int, Floats],
+    budget: Budget,
+) -> tuple[Integers, Floats]:
+    """For cases that give its whole family: the row of a gate, or the log density of a formula."""
+    completions = _Completions(network, states, numbers, lambda _: "A filled gap", budget)
+    size = len(completions.cases)
+    completions.weigh(node, np.ones(size, bool))
+    rows, log_densities = np.zeros(size, int), np.full(size, -inf)
+    if len(np.unique(completions.cases)) < len(completions.cases):
+        name = network.variables[node].name
+        raise LostNumberError(
+            f"The cases leave open which row of {name} holds, and a regression is tied to it.",
+            f"Give the parents of {name} as numbers in every case.",
+        )
+    rows[completions.cases] = completions.switches[node] - 1
+    log_densities[completions.cases] = completions.log_densities
+    return rows, log_densities
+
+
 def _row_of_gate(writer: Observer, gate: Variable) -> int:
     """A register with the state of a gate's switch. Rows that are merely equal stay apart."""
     assert gate.distribution is not None

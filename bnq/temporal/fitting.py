@@ -19,7 +19,7 @@ from bnq.learning.variables.columns import weights_of
 from bnq.model.factors import Floats, Integers, Scope
 from bnq.runtime.budget import Budget
 from bnq.runtime.executor import map_blocks
-from bnq.temporal.log import Log
+from bnq.temporal.log import Log, Rows
 from bnq.temporal.network import TemporalNetwork
 from bnq.temporal.passes import Stretch, expected_counts, summed
 from bnq.temporal.step import Counts, Step
@@ -28,21 +28,35 @@ from bnq.temporal.template import base_of, first_usual_step, lag_of, start_name
 _ENTRIES = 1 << 20  # steps times states, in one piece of work
 
 
-def tallied(network: TemporalNetwork, log: Log, budget: Budget) -> Tallies:
-    """Over the network's template. A sequence's weight is that of its first row."""
+class WholeLog(NamedTuple):
+    rows: Rows
+    stretch: Stretch
+    step_of_row: Integers | slice
+    first_rows: Integers  # of each sequence
+    weights: Floats  # of each sequence, which is that of its first row
+
+
+def whole_log(network: TemporalNetwork, log: Log) -> WholeLog:
     if not (parts := list(log)):
         raise FileError(f"{log.source.name} has no cases to learn from. Add rows below the header.")
-    log.note_ignored_variables()
-    if log.unused:
-        note(f"Not used, since no variable of a step has the name: {listing(log.unused)}.")
-    rows, template = log.whole(parts), network.template
-    stretch, step_of_row, _ = log.arranged(rows, 16 * len(template.variables))
+    rows = log.whole(parts)
+    stretch, step_of_row, _ = log.arranged(rows, 16 * len(network.template.variables))
     first_rows = np.unique(rows.sequences, return_index=True)[1]
     weights, titles = np.ones(len(stretch.firsts)), log.source.schema.names
     if column := Weights.among([title if title in log.others else "" for title in titles]):
         cells = pa.Table.from_batches([piece.batch for piece in parts]).select([column.position])
         each = weights_of(Dataset(cells))
         weights = weights if each is None else each[first_rows]
+    return WholeLog(rows, stretch, step_of_row, first_rows, weights)
+
+
+def tallied(network: TemporalNetwork, log: Log, budget: Budget) -> Tallies:
+    """Over the network's template."""
+    rows, stretch, step_of_row, first_rows, weights = whole_log(network, log)
+    log.note_ignored_variables()
+    if log.unused:
+        note(f"Not used, since no variable of a step has the name: {listing(log.unused)}.")
+    template = network.template
     numbers = _readings(network, log, stretch) if any(v.scale for v in network.variables) else None
     parameters = Parameters(template)
     is_lag = [bool(lag_of(variable.name)[1]) for variable in template.variables]

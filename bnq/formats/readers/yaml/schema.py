@@ -21,6 +21,7 @@ from bnq.formats.readers.yaml.labels import Reader, findings, read_formula, read
 from bnq.formats.readers.yaml.rows import decimal, read_table, table_of
 from bnq.formats.readers.yaml.tree import Item, Rows, Value
 from bnq.model.dates import DATE_UNIT, ISO_DATE, Date, days_of
+from bnq.model.distributions.regressions import UNFITTED_FORMULA, UNFITTED_STATISTICS
 from bnq.model.scales import Scale
 from bnq.model.validation import hint
 from bnq.temporal.template import start_name
@@ -197,6 +198,11 @@ def _define(draft: Draft, node: Node, entry: Item) -> dict[str, Item]:
     if draft.states_for and node.kind != UTILITY and not (node.states or "formula" in fields):
         found = draft.states_for(node.name)
         node.states, node.scale = found.states, found.scale
+        is_child = node.kind == CHANCE and node.parents and not node.terminal
+        if is_child and node.scale and fields.keys().isdisjoint(("p", "noisy_max")):
+            # Its ranges are only for the rows of its children.
+            node.scale, node.statistics = node.scale._replace(means=()), UNFITTED_STATISTICS
+            fields["formula"] = Item(UNFITTED_FORMULA, entry.line)
     if item := fields.get("found_again"):  # type: ignore[assignment]
         _found_again(draft, node, item)
     if "worth" in fields:

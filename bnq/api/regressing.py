@@ -1,0 +1,121 @@
+"""The part of `fit` that learns regressions. It wraps the ordinary fit of the tables."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from bnq.api import time
+from bnq.data.dataset import Dataset
+from bnq.learning.counting import Tallies
+from bnq.learning.estimation import Estimate, Prior
+from bnq.learning.joint.fitting import JointFit, Settings
+from bnq.learning.parameters import Parameters
+from bnq.learning.variables.columns import Column
+from bnq.learning.variables.cutting import cut
+from bnq.model.distributions.regressions import is_regression
+from bnq.model.factors import Floats
+from bnq.model.fitted import FitStatistics
+from bnq.model.network import Network, with_parts
+from bnq.model.variables import Domain, Variable
+from bnq.runtime.budget import Budget
+from bnq.temporal.network import template_of
+
+_TRACE = 1e-6  # of a case, where a table has a 0, is only rounding
+
+
+class Regressions:
+    """Learns them at once. The `remainder` is then to be fitted, leaving the `settled` variables."""
+
+    def __init__(
+        self,
+        network: Network,
+        names: Sequence[str],
+        data: Dataset,
+        kept: Sequence[int],
+        log_options: dict[str, Any],
+        unknown: str,
+        prior: Prior,
+        iterations: int,
+        seed: int,
+        budget: Budget,
+    ) -> None:
+        self._prior, self._settings = prior, Settings(self._pseudo_counts, iterations, seed, budget)
+        self.network, cases = time.lines_for(network, data, names, unknown, budget, **log_options)
+        self._template = template = template_of(self.network)
+        learnt = [
+            name
+            for name in cases.served
+            if cases.line_of(name).variable.name in names and is_regression(template[name])
+        ]
+        fixed = time.tables_of(self.network, kept)
+        self._fit = JointFit(template, cases, learnt, fixed, self._settings)
+        self._stand_ins = self._fit.stand_ins()
+        self.remainder = self._checked(self._stand_ins)
+        self.settled = [
+            name
+            for node, name in enumerate(self.network)
+            if node in kept or name in self._stand_ins
+        ]
+
+    def joined(self, remainder: Network, columns: Sequence[Column]) -> Network:
+        """The template of the whole network, from that of the `remainder` once it is fitted."""
+        variables = {v.name: v for v in remainder.variables if v.name not in self._stand_ins}
+        variables |= self._tables() | self._fit.regressions
+        for column in columns:
+            if column.name in self._fit.masses:
+                variable = variables.get(column.name, self._template[column.name])
+                variables[column.name] = variable._replace(
+                    domain=Domain(column.states, column.scale)
+                )
+        return template_of(self._checked(variables))
+
+    def log_likelihood(self, of_remainder: float | None) -> float | None:
+        if of_remainder is None or self._fit.log_likelihood is None:
+            return None
+        return of_remainder - self._fit.stand_in_log_likelihood() + self._fit.log_likelihood
+
+    def with_gaps_filled(self, columns: Sequence[Column]) -> list[Column]:
+        """A column whose gaps were drawn has its values in other shares than the cells show."""
+        filled = []
+        for column in columns:
+            if column.name in self._fit.masses and column.scale:
+                values, masses = self._fit.masses[column.name]
+                measured = Column(column.name, numbers=values, has_dates=column.scale.has_dates)
+                again = cut(measured, 1, masses, column.scale.ranges[1:-1])
+                if again.states == column.states:
+                    column = again
+            filled.append(column)
+        return filled
+
+    def _checked(self, changed: dict[str, Variable]) -> Network:
+        variables = [changed.get(variable.name, variable) for variable in self._template.variables]
+        template = with_parts(self._template, variables, self._template.utilities)
+        return time.with_fitted(self.network, template).replace()
+
+    def _pseudo_counts(self, variable: Variable, counts: Floats) -> Floats:
+        written = np.reshape([group.rows for group in variable.row_groups()], counts.shape)
+        return np.asarray(self._prior.pseudo_count + self._prior.weight * written)
+
+    def _tables(self) -> dict[str, Variable]:
+        """Those that were tied to a regression, from the counts that it expects."""
+        counts, variables = self._fit.counts, self._template.variables
+        if not counts:
+            return {}
+        parameters = Parameters(self._template)
+        owners, expected = parameters.spread(parameters.owners), np.zeros(len(parameters.own))
+        for name, table in counts.items():
+            expected[owners == self._template.nodes.number(name)] = table.ravel()
+        expected[(parameters.own == 0) & (expected < _TRACE)] = 0
+        others = [node for node, variable in enumerate(variables) if variable.name not in counts]
+        tallies = Tallies(parameters, (), expected, expected, None, {}, str)
+        _, iterations, seed, budget = self._settings
+        fitted = Estimate(tallies, self._prior, others).network(iterations, seed, budget)
+        tables = {name: fitted[name] for name in counts}
+        for name, shifts in self._fit.replicates.items():
+            statistics = tables[name].notes.learnt.statistics or FitStatistics()
+            shared = statistics._replace(replicates=shifts.astype(np.float32))
+            tables[name] = tables[name].with_statistics(shared)
+        return tables

@@ -1,0 +1,282 @@
+"""Learning a network's regressions, and the tables that are tied to them.
+
+A regression whose cases are whole is fitted alone. Below hidden states it is fitted by EM, and with
+gaps by drawing them. The tables that share those unknown values are learnt along with it. All the
+others owe it nothing, so they are left to be learnt as in any network.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from math import inf, log
+from typing import NamedTuple
+
+import numpy as np
+
+from bnq.analysis.fit_guard import LostNumberError, numeric_rules
+from bnq.errors import FileError, QueryError, counted
+from bnq.learning.joint.families import (
+    Family,
+    FormulaFamily,
+    GateFamily,
+    PseudoCounts,
+    RegressionFamily,
+    TableFamily,
+    parameters_of,
+)
+from bnq.learning.joint.gaps import Sampler, Sweeps
+from bnq.learning.joint.information import MOST_DIFFERENTIATED, missing_information, replicates
+from bnq.learning.joint.lines import Cases, Line
+from bnq.learning.joint.mixtures import Mixture
+from bnq.learning.joint.ties import keep_needed_rows, tied_to_regressions
+from bnq.model.factors import Floats, Integers
+from bnq.model.network import Network
+from bnq.model.scales import Scale
+from bnq.model.variables import Domain, Variable
+from bnq.runtime.budget import Budget
+
+_FEWEST_ROWS = 3
+_MANY_SEQUENCES = 50  # are enough to learn a start from their first steps alone
+_LARGEST_TABLE = 1 << 22  # entries
+_ANY_NUMBER = Scale((-inf, 0.0, inf), means=(-1.0, 1.0))
+
+
+class Settings(NamedTuple):
+    prior: PseudoCounts
+    iterations: int
+    seed: int
+    budget: Budget
+
+
+class _Untied(Family):
+    """A table or a formula, until it is known whether a regression needs it."""
+
+    def log_chances(self, values: Sequence[Floats]) -> Floats:
+        raise NotImplementedError
+
+
+class JointFit:
+    """The `template` is a plain network, or one step of a network over time."""
+
+    def __init__(
+        self,
+        template: Network,
+        cases: Cases,
+        regressions: Collection[str],
+        kept: Collection[int],
+        settings: Settings,
+    ) -> None:
+        self._template, self._cases, self._settings = template, cases, settings
+        self._kept, self._rng = kept, np.random.default_rng(settings.seed)
+        self.regressions: dict[str, Variable] = {}
+        self.counts: dict[str, Floats] = {}  # of the tables that were learnt with them
+        self.replicates: dict[str, Floats] = {}  # of those tables' rows
+        self.masses: dict[str, tuple[Floats, Floats]] = {}  # as for `Sweeps`
+        self.log_likelihood: float | None = 0.0  # None if it has no closed form
+        families = [
+            (RegressionFamily if name in regressions else _Untied)(
+                template[name], cases.lines, positions
+            )
+            for name, positions in cases.served.items()
+            if not template[name].is_decision
+        ]
+        numbers = {family.child for family in families if isinstance(family, RegressionFamily)}
+        # The first value of a number has too few cases to be learnt with the rest.
+        starts = [f for f in families if f.child in numbers and f.variable.name not in cases.lines]
+        families = [family for family in families if family not in starts]
+        unknown = keep_needed_rows(families)
+        tied = [self._typed(family) for family in tied_to_regressions(families)]
+        self._taken = numbers | {family.child for family in tied}
+        alone = [f for f in families if isinstance(f, RegressionFamily) and f not in tied]
+        for family in (*alone, *tied):
+            if isinstance(family, RegressionFamily):
+                family.is_straight = cases.steps is not None
+                _require_rows(family)
+        if any((line.is_seen & line.is_lost).any() for line in self._taken):
+            self.log_likelihood = None
+        for regression in alone:
+            self._fit_alone(regression)
+            self.regressions[regression.variable.name] = _variable_of(regression)
+        if tied:
+            members = {member.line for family in tied for member in family.members}
+            self._fit_together(tied, {n: slots for n, slots in unknown.items() if n in members})
+        for start in starts:
+            self._fit_start(start)
+
+    def stand_ins(self) -> dict[str, Variable]:
+        """For each variable that is settled here: a root with equal chances for its states.
+
+        With those in their places, the ordinary fit learns the remaining tables.
+        """
+        roots = {}
+        for name in self._cases.served:
+            variable = self._template[name]
+            if not variable.is_decision and self._cases.line_of(name) in self._taken:
+                if not variable.state_gives_value and variable.gives_number:
+                    variable = variable._replace(domain=_table_domain(variable))
+                even = np.full(len(variable.states), 1 / len(variable.states))
+                roots[name] = variable._replace(parents=()).with_table(even).with_statistics(None)
+        return roots
+
+    def stand_in_log_likelihood(self) -> float:
+        """What the `stand_ins` add to the log-likelihood of that ordinary fit."""
+        total = 0.0
+        for name, root in self.stand_ins().items():
+            line, positions = self._cases.line_of(name), self._cases.served[name]
+            seen = self._cases.weights[positions] @ line.is_seen[line.slots[positions]]
+            total -= float(seen) * log(len(root.states))
+        return total
+
+    def _fit_alone(self, family: Family) -> None:
+        values, weights = family.values(family.positions), self._cases.weights[family.positions]
+        family.adapt(values, weights)
+        self._add_to_likelihood(family)
+
+    def _add_to_likelihood(self, family: Family) -> None:
+        values = family.values(family.positions)
+        if self.log_likelihood is None or np.isnan(values).any():
+            self.log_likelihood = None
+        elif len(family.positions):
+            weights = self._cases.weights[family.positions]
+            self.log_likelihood += float(weights @ family.log_chances(values))
+
+    def _fit_together(self, families: list[Family], unknown: dict[Line, Integers]) -> None:
+        _, iterations, _, budget = self._settings
+        for line in unknown:
+            self._require_drawable(line)
+        has_gaps = not all(line.is_hidden for line in unknown)
+        mixture = Mixture(families, self._cases, self._rng)
+        if mixture.has_regressions:
+            mixture.fit(iterations, budget)
+            mixture.fill()
+        if has_gaps:
+            sampler = Sampler(families, unknown, self._cases.weights, self._rng)
+            sampler.settle(budget)
+            sweeps, self.log_likelihood = sampler.run(iterations, budget), None
+        else:
+            for family in families:
+                if family not in mixture.families:
+                    self._fit_alone(family)
+            sweeps = Sweeps(self._hidden_deviations(mixture, unknown), {})
+            if self.log_likelihood is not None:
+                self.log_likelihood += mixture.log_likelihood
+        self.masses = sweeps.masses
+        varied = families if has_gaps else mixture.families
+        shared = dict(zip(varied, replicates(varied, sweeps.deviations, self._rng)))
+        for family in families:
+            name = family.variable.name
+            if isinstance(family, RegressionFamily):
+                self.regressions[name] = _variable_of(family, shared.get(family))
+            elif isinstance(family, TableFamily) and len(family.parameters):
+                self.counts[name] = family.counts
+                if family in shared:
+                    self.replicates[name] = shared[family]
+
+    def _hidden_deviations(self, mixture: Mixture, unknown: dict[Line, Integers]) -> Floats:
+        peak = parameters_of(mixture.families)
+        if len(peak) <= MOST_DIFFERENTIATED:
+            deviations = missing_information(mixture)
+        else:
+            sampler = Sampler(mixture.families, unknown, self._cases.weights, self._rng)
+            deviations = sampler.run(self._settings.iterations, self._settings.budget).deviations
+        mixture.finish(peak)
+        return deviations
+
+    def _fit_start(self, start: Family) -> None:
+        """With few sequences, a first step is taken to be like any other."""
+        steps, weights = self._cases.steps, self._cases.weights
+        assert steps is not None
+        start.positions = start.positions[start.child.is_known[start.positions]]
+        if not isinstance(start, RegressionFamily):
+            self._add_to_likelihood(self._typed(start, is_learnt=False))
+            return
+        rows = start.positions[~np.isnan(start.values(start.positions)).any(0)]
+        is_pooled = len(rows) < _MANY_SEQUENCES
+        if is_pooled:
+            rows = np.flatnonzero(steps >= max(member.lag for member in start.members))
+            rows = rows[~np.isnan(start.values(rows)).any(0)]
+        start.is_straight = True
+        start.adapt(values := start.values(rows), weights[rows])
+        self._add_to_likelihood(start)
+        variable = _variable_of(start)
+        if is_pooled:  # Neighbouring steps say much the same, so they are worth fewer cases.
+            residuals = values[-1] - start.model.moments()[0]
+            likeness = max(residuals[1:] @ residuals[:-1] / (residuals @ residuals + 1e-300), 0)
+            statistics = variable.notes.learnt.statistics
+            assert statistics is not None
+            root = statistics.covariance_root * float(np.sqrt((1 + likeness) / (1 - likeness)))
+            variable = variable.with_statistics(statistics._replace(covariance_root=root))
+        self.regressions[variable.name] = variable
+
+    def _typed(self, family: Family, is_learnt: bool = True) -> Family:
+        if isinstance(family, RegressionFamily):
+            return family
+        template, (prior, _, _, budget) = self._template, self._settings
+        variable, node = family.variable, template.nodes.number(family.variable.name)
+        rule, place = variable.distribution, (variable, self._cases.lines, family.positions)
+        assert rule is not None
+        is_learnt = is_learnt and node not in self._kept and bool(variable.row_groups())
+        if rule.is_by_name and variable.row_groups():
+            return GateFamily(*place, prior if is_learnt else None, template, budget)
+        if node in numeric_rules(template):
+            return FormulaFamily(*place, template, budget)
+        sizes = [member.line.size for member in family.members]
+        if rule.table is None and (is_learnt or np.prod(sizes, dtype=float) > _LARGEST_TABLE):
+            raise LostNumberError(
+                f"Empty cells or hidden states tie the {rule.title} of {variable.name} to a "
+                "regression, and the two cannot be learnt together.",
+                f"Give {variable.name} a plain table, or give the regression's variable `ranges`.",
+            )
+        return TableFamily(*place, rule.as_table(sizes[:-1]), prior if is_learnt else None)
+
+    def _require_drawable(self, line: Line) -> None:
+        variable, name = line.variable, line.variable.name
+        if variable.is_decision:
+            raise QueryError(
+                f"A regression depends on the decision {name}, and some cases lack it. Give it in "
+                f"every case, in a column {name}."
+            )
+        if name in self._cases.sets:
+            raise FileError(
+                f"A regression depends on {name}, which has a set of states in some cell. Write "
+                "one state there, or NA."
+            )
+        formula = variable.distribution.formula if variable.distribution else None
+        is_drawn = line.is_numeric and line.is_known.any() and formula and formula.is_random
+        if not (is_drawn or variable.state_gives_value or not variable.gives_number):
+            raise LostNumberError(
+                f"A regression depends on the number of {name}, which some cases do not give.",
+                f"Give {name} as a number in every case, or give the regression's variable "
+                "`ranges`.",
+            )
+
+
+def _require_rows(family: RegressionFamily) -> None:
+    if (rows := len(family.positions)) < _FEWEST_ROWS:
+        has_lags = any(member.lag for member in family.members)
+        raise FileError(
+            f"{family.variable.name} is a regression, and only {counted(rows, 'row')} can teach it."
+            + (" Its values lie too many steps apart: make a step longer." if has_lags else "")
+        )
+
+
+def _variable_of(family: RegressionFamily, shared: Floats | None = None) -> Variable:
+    """The variable as it was written, with the formula and the statistics that were learnt."""
+    learnt = family.model.variable(family.variable.name, family.variable.scale)
+    statistics = learnt.notes.learnt.statistics
+    assert statistics is not None
+    if shared is not None:
+        shifts = family.model.number_shifts(shared)
+        statistics = statistics._replace(replicates=shifts.astype(np.float32))
+    return family.variable._replace(distribution=learnt.distribution).with_statistics(statistics)
+
+
+def _table_domain(variable: Variable) -> Domain:
+    """States that a table can give, and that take every number which the formula's would."""
+    scale = variable.scale or Scale()
+    if not scale.ranges:
+        scale = _ANY_NUMBER._replace(unit=scale.unit)
+        return Domain(scale.names(), scale)
+    edges = np.array(scale.ranges, float)
+    edges[[edges.argmin(), edges.argmax()]] = -inf, inf
+    return Domain(variable.states, Scale(tuple(edges.tolist()), unit=scale.unit))

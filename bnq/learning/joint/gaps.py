@@ -1,0 +1,293 @@
+"""Regressions with gaps, by data augmentation (Tanner and Wong, 1987).
+
+Each sweep draws every unknown value given all the others, estimates each family from the filled
+cases, and draws its parameters around that estimate. The estimates' mean is the fit. Their spread
+is what the gaps add to its covariance (Rubin, 1987).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations, count
+from math import inf
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from bnq.errors import counted, note
+from bnq.learning.joint.families import (
+    Family,
+    RegressionFamily,
+    TableFamily,
+    by_family,
+    parameters_of,
+    set_parameters,
+)
+from bnq.learning.joint.lines import Line
+from bnq.model.factors import Floats, Integers
+from bnq.runtime.budget import Budget, check_time
+
+_CANDIDATES = 8  # for an unknown number, in one sweep
+_WORTH = 40  # independent sweeps that the run should be worth
+_AT_ONCE = 1 << 18  # rows times candidates
+
+
+class Sweeps(NamedTuple):
+    deviations: Floats  # a matrix D such that D'D is the covariance between the sweeps' estimates
+    masses: dict[str, tuple[Floats, Floats]]  # a table's numbers, and the mean cases with each
+
+
+class _Gaps:
+    """The unknown values of a variable with states. Every state is a candidate for each."""
+
+    def __init__(self, line: Line, slots: Integers) -> None:
+        self.line, self.slots = line, slots
+
+    def start(self, rng: Generator) -> None:
+        known = self.line.values[self.line.is_known]
+        # A hidden variable starts from the states that EM gave it, if it did.
+        slots = self.slots[np.isnan(self.line.values[self.slots])]
+        self.line.values[slots] = rng.choice(known if len(known) else self.line.size, len(slots))
+
+    def candidates(self, slots: Integers, rng: Generator) -> tuple[Floats, Any]:
+        """A line for each candidate, and what to add to the logarithms of their families."""
+        return np.arange(float(self.line.size))[:, None].repeat(len(slots), 1), 0.0
+
+    def _allowed(self, slots: Integers, candidates: Floats) -> Floats:
+        """A cell that names a range still says where its number lies."""
+        line = self.line
+        if not line.is_seen[slots].any():
+            return np.zeros(candidates.shape)
+        is_inside = line.states_of(candidates) == line.given_states[slots]
+        return np.where(is_inside | ~line.is_seen[slots], 0, -inf)
+
+
+class _FormulaGaps(_Gaps):
+    """The candidates lie evenly apart, in a window that holds the present value anywhere."""
+
+    keeps_sign = True  # until the terms are chosen, since a logarithm needs positive numbers
+
+    def __init__(self, line: Line, slots: Integers) -> None:
+        super().__init__(line, slots)
+        known = line.values[line.is_known]
+        self._spread, self._is_whole = float(known.std()), not (known % 1).any()
+        self._least = min(known.min(), 1e-300) if known.min() >= 0 else -inf
+
+    def start(self, rng: Generator) -> None:
+        known = np.flatnonzero(self.line.is_known)
+        # In a log the neighbours are the best guess, and among cases they are as good as any.
+        guesses = np.interp(self.slots, known, self.line.values[known])
+        self.line.values[self.slots] = np.rint(guesses) if self._is_whole else guesses
+
+    def candidates(self, slots: Integers, rng: Generator) -> tuple[Floats, Any]:
+        spacings = self._spread * _spacings(len(slots), rng)
+        if self._is_whole:
+            spacings = np.ceil(spacings)
+        candidates = self.line.values[slots] + spacings * _window(len(slots), rng)
+        logs = self._allowed(slots, candidates)
+        if self.keeps_sign:
+            logs[candidates < self._least] = -inf
+        return candidates, logs
+
+
+class _TableGaps(_Gaps):
+    """A number that has a table over ranges. Within a range it takes the values that were seen.
+
+    Their chances are learnt too, so a value counts for more where its like are often missing.
+    """
+
+    def __init__(self, line: Line, slots: Integers, weights: Floats) -> None:
+        super().__init__(line, slots)
+        assert line.variable.scale is not None
+        seen = np.unique(line.values[line.is_known])
+        unseen = np.setdiff1d(np.arange(line.size), line.states_of(seen))
+        middles = line.variable.scale.column_moments(np.eye(line.size)[:, unseen])[0]
+        self.support = np.union1d(seen, middles[np.isfinite(middles)])
+        self._ranges, self._weights = line.states_of(self.support), np.zeros(len(line.values))
+        self._weights[line.slots] = weights
+        self._known = self._masses(np.flatnonzero(line.is_known))
+
+    def masses(self) -> Floats:
+        """The cases that now have each value of the `support`."""
+        return self._known + self._masses(self.slots)
+
+    def start(self, rng: Generator) -> None:
+        super().start(rng)
+        line = self.line
+        for state in np.unique(line.given_states[self.slots]).tolist():
+            if len(inside := self.support[self._ranges == state]):
+                slots = self.slots[line.given_states[self.slots] == state]
+                line.values[slots] = rng.choice(inside, len(slots))
+
+    def candidates(self, slots: Integers, rng: Generator) -> tuple[Floats, Any]:
+        masses = rng.gamma(self.masses()) + 1e-12
+        log_shares = np.log(masses / np.bincount(self._ranges, masses)[self._ranges])
+        spacings = np.ceil(len(masses) / 4 * _spacings(len(slots), rng)).astype(int)
+        places = self.support.searchsorted(self.line.values[slots])
+        # The window wraps round, so that the two tails of the column are neighbours.
+        places = (places + spacings * _window(len(slots), rng)) % len(masses)
+        candidates = self.support[places]
+        return candidates, log_shares[places] + self._allowed(slots, candidates)
+
+    def _masses(self, slots: Integers) -> Floats:
+        places = self.support.searchsorted(self.line.values[slots])
+        return np.bincount(places, self._weights[slots], len(self.support)).astype(float)
+
+
+def _spacings(size: int, rng: Generator) -> Floats:
+    """In deviations of the column. Most are wide, and some suit a value that others pin down."""
+    return np.exp(-5 * rng.random(size) ** 2.5)
+
+
+def _window(size: int, rng: Generator) -> Integers:
+    return np.arange(_CANDIDATES)[:, None] - rng.integers(_CANDIDATES, size=size)
+
+
+class _Use(NamedTuple):
+    """The rows of a family in which one member is among the slots that are being drawn."""
+
+    family: Family
+    member: int
+    positions: Integers
+    targets: Integers  # for each row, which of those slots it has
+
+
+class Sampler:
+    def __init__(
+        self,
+        families: Sequence[Family],
+        unknown: Mapping[Line, Integers],
+        weights: Floats,
+        rng: Generator,
+    ) -> None:
+        """The `unknown` slots of each line are drawn. The `weights` are by position."""
+        self._families, self._weights, self._rng = families, weights, rng
+        self._gaps = [_gaps_of(line, slots, weights) for line, slots in unknown.items()]
+        self._blocks = [(gaps, *block) for gaps in self._gaps for block in self._blocks_of(gaps)]
+        for gaps in self._gaps:
+            gaps.start(rng)
+        has_gap = np.zeros(len(weights), bool)
+        for *_, uses in self._blocks:
+            for use in uses:
+                has_gap[use.positions] = True
+        self._share = float(has_gap.mean())
+
+    def settle(self, budget: Budget) -> None:
+        """Forget the first filling, and choose the terms on fillings that get better each time."""
+        regressions = [f for f in self._families if isinstance(f, RegressionFamily)]
+        were_straight = [family.is_straight for family in regressions]
+        for stage in range(4):
+            for family, is_straight in zip(regressions, were_straight):
+                family.is_straight = is_straight or stage == 0
+            for family in self._families:
+                family.adapt(family.values(family.positions), self._weights[family.positions])
+            for gaps in self._gaps:
+                if isinstance(gaps, _FormulaGaps):
+                    gaps.keeps_sign = stage < 3
+            for _ in range(2 + round((24 if stage == 0 else 12) * self._share)):
+                budget.report("Filling gaps", stage, None)
+                self._sweep()
+
+    def run(self, most: int, budget: Budget) -> Sweeps:
+        """Leaves each family with its mean estimate, and each table with its mean counts."""
+        families, estimates = self._families, list[Floats]()
+        tables = [family for family in families if isinstance(family, TableFamily)]
+        numbers = [gaps for gaps in self._gaps if isinstance(gaps, _TableGaps)]
+        counts = [np.zeros(table.counts.shape) for table in tables]
+        masses = [np.zeros(len(gaps.support)) for gaps in numbers]
+        for done in count(1):
+            budget.report("Filling gaps", done, None)
+            estimates.append(self._sweep())
+            for total, table in zip(counts, tables):
+                total += table.counts
+            for total, gaps in zip(masses, numbers):
+                total += gaps.masses()
+            is_enough = done >= 32 + 64 * self._share and not done % 16
+            if done >= max(most, 8) or (is_enough and self._worth(estimates) >= _WORTH):
+                break
+        budget.report("Filling gaps", 1, 1)
+        if (worth := self._worth(estimates)) < _WORTH / 4:
+            note(
+                f"Filling the gaps stopped after {counted(done, 'iteration')}, which are worth "
+                f"only {worth:.0f} independent ones. The fit is rough, and its intervals may be "
+                "too narrow.",
+                "Raise {iterations} to let it settle.",
+            )
+        mean = np.mean(estimates, 0)
+        set_parameters(families, mean)
+        for total, table in zip(counts, tables):
+            table.counts = total / done
+        return Sweeps(
+            (np.array(estimates) - mean) / np.sqrt(done - 1),
+            {g.line.variable.name: (g.support, total / done) for g, total in zip(numbers, masses)},
+        )
+
+    def _worth(self, estimates: Sequence[Floats]) -> float:
+        """The effective number of sweeps, for the slowest parameter of any regression."""
+        parts = by_family(self._families, np.array(estimates))
+        chains = np.hstack(
+            [p for f, p in zip(self._families, parts) if isinstance(f, RegressionFamily)]
+        )
+        chains -= chains.mean(0)
+        squares = (chains**2).sum(0)
+        is_moving = np.ptp(chains, axis=0) > 1e-12
+        products = (chains[1:] * chains[:-1]).sum(0)[is_moving] / squares[is_moving]
+        correlation = float(products.max(initial=0))
+        return len(chains) * (1 - correlation) / (1 + correlation)
+
+    def _sweep(self) -> Floats:
+        """The estimates from one more filling."""
+        for family in self._families:
+            family.set_parameters(family.shaken(self._rng))
+        for gaps, slots, uses in self._blocks:
+            self._draw(gaps, slots, uses)
+        for family in self._families:
+            family.estimate(family.values(family.positions), self._weights[family.positions])
+        return parameters_of(self._families)
+
+    def _draw(self, gaps: _Gaps, slots: Integers, uses: Sequence[_Use]) -> None:
+        check_time()
+        candidates, logs = gaps.candidates(slots, self._rng)
+        logs = logs + self._rng.gumbel(size=candidates.shape)
+        for family, member, positions, targets in uses:
+            values = [np.tile(cells, len(candidates)) for cells in family.values(positions)]
+            values[member] = candidates[:, targets].ravel()
+            places = (np.arange(len(candidates))[:, None] * len(slots) + targets).ravel()
+            logs += np.bincount(places, family.log_chances(values), logs.size).reshape(logs.shape)
+        chosen = candidates[logs.argmax(0), np.arange(len(slots))]
+        is_possible = logs.max(0) > -inf
+        gaps.line.values[slots[is_possible]] = chosen[is_possible]
+
+    def _blocks_of(self, gaps: _Gaps) -> Iterator[tuple[Integers, list[_Use]]]:
+        """Slots that share no row of any family are drawn at once."""
+        places = [
+            [(family, n) for n, member in enumerate(family.members) if member.line is gaps.line]
+            for family in self._families
+        ]
+        distances = [
+            family.members[first].lag - family.members[second].lag
+            for members in places
+            for (family, first), (_, second) in combinations(members, 2)
+        ]
+        period = next(n for n in count(1) if all(distance % n for distance in distances))
+        width = _CANDIDATES if gaps.line.is_numeric else gaps.line.size
+        for remainder in range(period):
+            apart = gaps.slots[gaps.slots % period == remainder]
+            for start in range(0, len(apart), size := _AT_ONCE // width + 1):
+                slots, targets = apart[start : start + size], np.full(len(gaps.line.values), -1)
+                targets[slots] = np.arange(len(slots))
+                uses = []
+                for family, member in [place for members in places for place in members]:
+                    by_row = targets[family.slots(family.positions)[member]]
+                    if len(rows := np.flatnonzero(by_row >= 0)):
+                        uses.append(_Use(family, member, family.positions[rows], by_row[rows]))
+                yield slots, uses
+
+
+def _gaps_of(line: Line, slots: Integers, weights: Floats) -> _Gaps:
+    if not line.is_numeric:
+        return _Gaps(line, slots)
+    if line.variable.gives_number:
+        return _FormulaGaps(line, slots)
+    return _TableGaps(line, slots, weights)

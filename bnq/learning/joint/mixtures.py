@@ -1,0 +1,301 @@
+"""EM for regressions below hidden states: mixtures among cases, and regimes over time.
+
+The likelihood has many peaks, so EM runs a little from each of several starts, and the best go on.
+It is also unbounded, since a state can shrink onto one point. A run that does so is given up.
+Every two steps of EM are extrapolated, as in SQUAREM (Varadhan and Roland, 2008).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from itertools import islice, permutations
+from math import inf, log, prod
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from bnq.errors import counted, listing, note
+from bnq.learning.joint.families import (
+    Family,
+    RegressionFamily,
+    TableFamily,
+    parameters_of,
+    set_parameters,
+)
+from bnq.learning.joint.lines import Cases, Line
+from bnq.learning.joint.starts import Assignment, Reading, Readings, assignments
+from bnq.model.factors import Floats
+from bnq.runtime.budget import Budget, check_time
+from bnq.temporal.template import lagged
+
+_MOST_STARTS, _FEWEST_STARTS, _FINALISTS = 20, 5, 3
+_FIRST_STEPS = 15  # of EM, from each start
+_SETTLED = 1e-5  # a gain in log-likelihood
+_MOST_PERMUTED = 4  # states
+
+
+class _CollapseError(Exception):
+    """A hidden state has shrunk onto a few cases, or onto one value."""
+
+
+class _Run(NamedTuple):
+    value: float  # the log-likelihood, with the prior's
+    parameters: Floats
+    is_settled: bool
+
+
+class Spread:
+    """A family's rows without gaps, once for each combination of its hidden members' states."""
+
+    def __init__(self, family: Family, cases: Cases) -> None:
+        self.family, order = family, list(cases.lines.values())
+        hidden = [n for n, member in enumerate(family.members) if member.line.is_hidden]
+        self.hidden = sorted(hidden, key=lambda n: order.index(family.members[n].line))
+        is_whole = np.ones(len(family.positions), bool)
+        for member, slots in zip(family.members, family.slots(family.positions)):
+            if not member.line.is_hidden:
+                is_whole &= member.line.is_known[slots]
+        self.positions = family.positions[is_whole]
+        self.weights = cases.weights[self.positions]
+        shape = [family.members[n].line.size for n in self.hidden]
+        self.size = prod(shape)
+        self.states = np.indices(shape).reshape(len(shape), self.size)
+        self.values = [np.tile(cells, self.size) for cells in family.values(self.positions)]
+        for member, states in zip(self.hidden, self.states):
+            self.values[member] = states.repeat(len(self.positions)).astype(float)
+        members = [family.members[member] for member in self.hidden]
+        self.scope = tuple([lagged(line.variable.name, lag) for _, line, lag in members])
+        self.shares = np.full((self.size, len(self.positions)), 1 / self.size)  # of each row
+
+    def assign(self, assigned: Mapping[Line, Assignment]) -> None:
+        slots, self.shares = self.family.slots(self.positions), np.ones(self.shares.shape)
+        for member, states in zip(self.hidden, self.states):
+            by_slot = assigned[self.family.members[member].line]
+            self.shares *= by_slot[states[:, None], slots[member]]
+
+    def row_weights(self) -> Floats:
+        return (self.shares * self.weights).ravel()
+
+
+class Mixture:
+    def __init__(self, families: Sequence[Family], cases: Cases, rng: Generator) -> None:
+        """Where the families have gaps, it uses only their rows that have none."""
+        self._cases, self._rng = cases, rng
+        spreads = [Spread(family, cases) for family in families]
+        self._spreads = [spread for spread in spreads if spread.hidden and len(spread.positions)]
+        self.families = [spread.family for spread in self._spreads]
+        self._regressions = [
+            (spread, spread.family)
+            for spread in self._spreads
+            if isinstance(spread.family, RegressionFamily)
+        ]
+        self._tables = [family for family in self.families if isinstance(family, TableFamily)]
+        members = [spread.family.members[n] for spread in self._spreads for n in spread.hidden]
+        names = {member.line: member.line.variable.name for member in members}
+        self._hidden = [line for line in cases.lines.values() if line in names]
+        earlier = sorted({member.name for member in members if member.lag})
+        self.has_regressions = bool(self._regressions)
+        if self.has_regressions:
+            self._inference = cases.inference([*map(names.__getitem__, self._hidden), *earlier])
+        self._is_guarded = False
+        self.log_likelihood = -inf
+
+    def fit(self, iterations: int, budget: Budget) -> None:
+        """Leaves the families at the highest peak that was found."""
+        for spread in self._spreads:
+            spread.family.adapt(spread.values, spread.row_weights())
+        readings = self._readings()
+        best = self._best_run(readings, iterations, budget)
+        if best is None:
+            self._is_guarded = True
+            names = listing(line.variable.name for line in self._hidden)
+            note(
+                f"From every start, a state of {names} shrank onto a few cases or onto one value. "
+                "So each state also counts one case that is spread like all of them. Fewer states "
+                "may fit as well."
+            )
+            best = self._best_run(readings, iterations, budget)
+        assert best is not None
+        self._expect(best.parameters)
+        self._name_states(readings)
+        # From here on a state keeps its cases, so nothing is given up any more.
+        for spread in self._spreads:
+            spread.family.adapt(spread.values, self._row_weights(spread))
+        best = self._climb(parameters_of(self.families), iterations, is_watched=False)
+        if not best.is_settled:
+            note(
+                f"EM stopped after {counted(iterations, 'iteration')}, while the likelihood was "
+                "still rising.",
+                "Raise {iterations} to let it settle.",
+            )
+        budget.report("EM starts", 1, 1)
+        self.finish(best.parameters)
+
+    def finish(self, peak: Floats) -> None:
+        """Leave the families, their counts and the `log_likelihood` at this peak."""
+        self._expect(self.step(peak))
+
+    def step(self, parameters: Floats) -> Floats:
+        """One step of plain EM."""
+        self._expect(parameters)
+        return self._maximise()
+
+    def fill(self) -> None:
+        """Give each hidden variable its likeliest state everywhere."""
+        for line in self._hidden:
+            line.values[:] = self._posterior(line).argmax(0)
+
+    def _best_run(self, readings: Readings, iterations: int, budget: Budget) -> _Run | None:
+        starts = assignments(self._hidden, readings, self._rng)
+        most = int(np.clip(1e6 / len(self._cases.weights), _FEWEST_STARTS, _MOST_STARTS))
+        runs: list[_Run] = []
+        for done, assigned in enumerate(islice(starts, most)):
+            budget.report("EM starts", done, most)
+            runs += self._unless_collapsed(self._start(assigned), min(_FIRST_STEPS, iterations))
+            runs.sort(key=lambda run: -run.value)
+            if len(runs) >= 2 * _FINALISTS and runs[0].value - runs[_FINALISTS].value < 0.01:
+                break
+        finished: list[_Run] = []
+        while runs and len(finished) < _FINALISTS:
+            finished += self._unless_collapsed(runs.pop(0).parameters, iterations)
+        return max(finished, key=lambda run: run.value, default=None)
+
+    def _unless_collapsed(self, start: Floats, steps: int) -> list[_Run]:
+        try:
+            return [self._climb(start, steps, not self._is_guarded)]
+        except _CollapseError:
+            return []
+
+    def _readings(self) -> Readings:
+        """The residuals are those of one regression for all the states."""
+        readings: Readings = {}
+        for spread, family in self._regressions:
+            rows = len(spread.positions)
+            family.estimate(spread.values, np.tile(spread.weights / spread.size, spread.size))
+            values, means = spread.values[-1][:rows], family.model.moments()[0][:rows]
+            for member in spread.hidden:
+                slots = family.slots(spread.positions)[member]
+                line = family.members[member].line
+                readings.setdefault(line, []).append(Reading(slots, values, values - means))
+        return readings
+
+    def _start(self, assigned: Mapping[Line, Assignment]) -> Floats:
+        for spread, family in self._regressions:
+            spread.assign(assigned)
+            family.estimate(spread.values, self._row_weights(spread))
+        for table in self._tables:
+            noise = self._rng.lognormal(0, 0.2, table.written.shape)
+            table.set_parameters(table.written * noise)
+        return parameters_of(self.families)
+
+    def _climb(self, parameters: Floats, steps: int, is_watched: bool) -> _Run:
+        value, reach = self._expect(parameters), 4.0
+        for _ in range(0, steps, 3):
+            first = self._maximise()
+            self._expect(first)
+            second = self._maximise()
+            if is_watched:
+                self._require_no_collapse()
+            stride, bend = first - parameters, second - 2 * first + parameters
+            length = np.clip(np.linalg.norm(stride) / (np.linalg.norm(bend) + 1e-300), 1, reach)
+            with np.errstate(all="ignore"):
+                leap_value = self._expect(parameters + 2 * length * stride + length**2 * bend)
+            if leap_value >= value - _SETTLED:
+                parameters, reach = self._maximise(), max(reach, 4 * float(length))
+            else:
+                parameters, reach = second, max(reach / 4, 1.0)
+            old_value, value = value, self._expect(parameters)
+            if abs(value - old_value) < _SETTLED:
+                return _Run(value, parameters, True)
+        return _Run(value, parameters, False)
+
+    def _expect(self, parameters: Floats) -> float:
+        """Share each row among the hidden states. Gives the log-likelihood, with the prior's."""
+        check_time()
+        set_parameters(self.families, parameters)
+        likelihoods = []
+        for spread in self._spreads:
+            logs = np.zeros((spread.size, len(self._cases.weights)))
+            chances = np.maximum(spread.family.log_chances(spread.values), -1e100)
+            if spread.family.child.is_hidden:  # Its table takes the place of equal chances.
+                chances += log(spread.family.child.size)
+            logs[:, spread.positions] = chances.reshape(spread.size, -1)
+            likelihoods.append((spread.scope, logs))
+        posteriors, logs = self._inference(likelihoods)
+        for spread, posterior in zip(self._spreads, posteriors):
+            spread.shares = posterior[:, spread.positions]
+        self.log_likelihood = float(self._cases.weights @ logs)
+        return self.log_likelihood + sum(table.log_prior() for table in self._tables)
+
+    def _maximise(self) -> Floats:
+        for spread in self._spreads:
+            spread.family.estimate(spread.values, self._row_weights(spread))
+        return parameters_of(self.families)
+
+    def _row_weights(self, spread: Spread) -> Floats:
+        weights = spread.row_weights()
+        if self._is_guarded and isinstance(spread.family, RegressionFamily):
+            weights += np.tile(spread.weights / spread.weights.sum(), spread.size)
+        return weights
+
+    def _require_no_collapse(self) -> None:
+        for spread, family in self._regressions:
+            deviations = family.model.moments()[1].reshape(spread.size, -1).mean(1)
+            values = spread.values[-1][: len(spread.positions)]
+            for shares, deviation in zip(spread.shares, deviations):
+                weights = shares * spread.weights
+                is_few = weights.sum() < 2 * len(family.parameters) / spread.size + 1
+                at_one_value = weights[values == values[shares.argmax()]].sum()
+                is_narrow = deviation < 1e-5 * deviations.max()
+                if is_few or is_narrow or at_one_value > 0.98 * weights.sum():
+                    raise _CollapseError
+
+    def _posterior(self, line: Line) -> Assignment:
+        """The chance of each state in each slot."""
+        posterior = np.full((line.size, len(line.values)), 1e-9)
+        for spread in self._spreads:
+            slots = spread.family.slots(spread.positions)
+            for member, states in zip(spread.hidden, spread.states):
+                if spread.family.members[member].line is line:
+                    np.add.at(posterior, (states[:, None], slots[member]), spread.shares)
+        normalised: Floats = posterior / posterior.sum(0)
+        return normalised
+
+    def _name_states(self, readings_by_line: Readings) -> None:
+        """The likelihood cannot tell which state is which, unless a formula or a table is kept.
+
+        So they go by the rising mean of the first regression, or as suits the written tables best.
+        """
+        if any(not len(family.parameters) for family in self.families):
+            return
+        for line, readings in readings_by_line.items():
+            slots, values, _ = readings[0]
+            posterior = self._posterior(line)[:, slots]
+            rising = np.argsort(posterior @ values / posterior.sum(1)).tolist()
+            orders = list(permutations(rising)) if line.size <= _MOST_PERMUTED else [tuple(rising)]
+            fits = [self._agreement(self._renamed(line, order)) for order in orders]
+            order = orders[int(np.argmax(np.array(fits) > max(fits) - 1e-6))]
+            for spread, shares in zip(self._spreads, self._renamed(line, order)):
+                spread.shares = shares
+
+    def _renamed(self, line: Line, order: Sequence[int]) -> list[Floats]:
+        """The shares of each family's rows, if the states of this variable stood in this order."""
+        renamed = []
+        for spread in self._spreads:
+            lines = [spread.family.members[member].line for member in spread.hidden]
+            shares = spread.shares.reshape(*[member.size for member in lines], -1)
+            for axis, member in enumerate(lines):
+                if member is line:
+                    shares = shares.take(order, axis)
+            renamed.append(shares.reshape(spread.shares.shape))
+        return renamed
+
+    def _agreement(self, shares: Sequence[Floats]) -> float:
+        """The expected log-likelihood of the tables as they were written."""
+        total = 0.0
+        for spread, by_row in zip(self._spreads, shares):
+            if isinstance(table := spread.family, TableFamily):
+                logs = np.log(table.written.ravel() + 1e-9)[table.entries(spread.values)]
+                total += logs @ (by_row * spread.weights).ravel()
+        return total

@@ -1,0 +1,65 @@
+"""Which families a regression is tied to, by values that both need and no case gives."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import count
+
+import numpy as np
+
+from bnq.learning.joint.families import Family, RegressionFamily
+from bnq.learning.joint.lines import Line
+from bnq.model.factors import Integers
+
+_MOST_ROUNDS = 30
+
+
+def keep_needed_rows(families: Sequence[Family]) -> dict[Line, Integers]:
+    """Leave each family the positions that say something, and give the unknown slots among them.
+
+    A value that is not seen, and has nothing seen below it, sums out to 1.
+    """
+    for family in families:
+        slots = family.slots(family.positions)
+        is_lost = [member.line.is_lost[places] for member, places in zip(family.members, slots)]
+        family.positions = family.positions[~np.any(is_lost, 0)]
+    lines = {member.line for family in families for member in family.members}
+    is_needed = {line: line.is_seen.copy() for line in lines}
+    slots_of = [family.slots(family.positions) for family in families]
+    for done in count():
+        before = sum(map(np.count_nonzero, is_needed.values()))
+        for family, slots in zip(families, slots_of):
+            rows = is_needed[family.child][slots[-1]]
+            for member, places in zip(family.members[:-1], slots):
+                is_needed[member.line][places[rows]] = True
+                # The need creeps back along a chain by one step in a round. Too much does no harm.
+                is_chain = member.lag and not member.line.is_numeric and rows.any()
+                if is_chain and (member.line.is_hidden or done > _MOST_ROUNDS):
+                    is_needed[member.line][:] = True
+        if sum(map(np.count_nonzero, is_needed.values())) == before:
+            break
+    for family, slots in zip(families, slots_of):
+        family.positions = family.positions[is_needed[family.child][slots[-1]]]
+    ordered = dict.fromkeys(member.line for family in families for member in family.members)
+    unknown = {line: np.flatnonzero(is_needed[line] & ~line.is_known) for line in ordered}
+    return {line: slots for line, slots in unknown.items() if len(slots)}
+
+
+def tied_to_regressions(families: Sequence[Family]) -> list[Family]:
+    """The regressions that have unknown members, and all that such members link them to."""
+    unknown = [
+        {
+            member.line
+            for member, slots in zip(family.members, family.slots(family.positions))
+            if not member.line.is_known[slots].all()
+        }
+        for family in families
+    ]
+    reached = set[Line]().union(
+        *[lines for family, lines in zip(families, unknown) if isinstance(family, RegressionFamily)]
+    )
+    while more := set[Line]().union(*[lines for lines in unknown if lines & reached]) - reached:
+        reached |= more
+    # A variable's table and its starts go together.
+    children = {family.child for family, lines in zip(families, unknown) if lines & reached}
+    return [family for family in families if family.child in children]

@@ -1,0 +1,154 @@
+"""A log as the cases for regressions over time: autoregressions, and regimes below a chain."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from functools import partial
+
+import numpy as np
+
+from bnq.learning.joint.lines import Cases, Likelihood, Line, line_of
+from bnq.model.distributions.regressions import is_regression, unfitted
+from bnq.model.factors import Floats, Integers
+from bnq.model.network import Network
+from bnq.model.variables import Variable
+from bnq.runtime.budget import Budget
+from bnq.temporal.fitting import whole_log
+from bnq.temporal.log import Log
+from bnq.temporal.network import TemporalNetwork
+from bnq.temporal.passes import Stretch, beliefs
+from bnq.temporal.step import Step
+from bnq.temporal.template import (
+    base_of,
+    first_usual_step,
+    lag_of,
+    reach,
+    start_name,
+    with_starts,
+)
+
+_LONGEST_BRIDGED = 12  # steps; the two ends of a longer gap say little of each other
+_MOST_STARTS = 4
+
+
+def cases_over_time(
+    network: TemporalNetwork, log: Log, regressions: Collection[str], budget: Budget
+) -> tuple[TemporalNetwork, Cases]:
+    """Also the network with a start for each of the `regressions` that needs one."""
+    whole = whole_log(network, log)
+    stretch, lengths = whole.stretch, whole.stretch.lasts + 1 - whole.stretch.firsts
+    states, numbers = (
+        dict(zip(log.columns, stretch.cells)),
+        dict(zip(log.numbered, stretch.numbers)),
+    )
+    lines, positions = {}, np.arange(len(stretch.steps))
+    for node, variable in enumerate(network.variables):
+        cells, values, slots = states.get(node), numbers.get(node), positions
+        if variable.timing.static:
+            slots = np.arange(len(lengths)).repeat(lengths)
+            cells = None if cells is None else np.minimum.reduceat(cells, stretch.firsts)
+            values = None if values is None else np.fmin.reduceat(values, stretch.firsts)
+        lines[variable.name] = line = line_of(variable, cells, values, slots)
+        if line.is_numeric and variable.gives_number and reach(variable):
+            line.is_lost = _unbridged(line, stretch.steps, first_usual_step(variable))
+    hidden = {name for name, line in lines.items() if line.is_hidden}
+    variables = [_with_starts(v, hidden) if v.name in regressions else v for v in network.variables]
+    started = network.replace(variables=variables)
+    assert isinstance(started, TemporalNetwork)
+    inference = partial(_AlongChain, started, stretch, budget)
+    served = _served(started, stretch.steps)
+    weights = whole.weights.repeat(lengths)
+    return started, Cases(lines, weights, served, inference, steps=stretch.steps)
+
+
+def _unbridged(line: Line, steps: Integers, first_usual: int) -> Integers:
+    """The unknown numbers in a long gap, or among the first steps of a sequence."""
+    is_edge = np.diff(line.is_known, prepend=True) | (steps == 0)
+    runs = is_edge.cumsum()
+    is_early = np.bincount(runs, steps < first_usual)[runs] > 0
+    return np.asarray(~line.is_known & (is_early | (np.bincount(runs)[runs] > _LONGEST_BRIDGED)))
+
+
+def _with_starts(variable: Variable, hidden: Collection[str]) -> Variable:
+    """Each start depends on the parents that exist by then. One that the user wrote stays."""
+    if not reach(variable) or not all(map(is_regression, variable.timing.start)):
+        return variable
+    lags = {
+        parent: lag_of(parent)[1] for parent in variable.parents if base_of(parent) not in hidden
+    }
+    last = max(
+        [lag for lag in lags.values() if lag < min(reach(variable), _MOST_STARTS)], default=0
+    )
+    blank = Variable(variable.name, variable.states, scale=variable.scale)
+    starts = [
+        unfitted(blank._replace(parents=tuple([p for p, lag in lags.items() if lag <= step])))
+        for step in range(last + 1)
+    ]
+    return with_starts(variable, tuple(starts))
+
+
+def _served(network: TemporalNetwork, steps: Integers) -> dict[str, Integers]:
+    served = {}
+    for variable in network.variables:
+        usual, starts = first_usual_step(variable), len(variable.timing.start)
+        if not variable.timing.terminal:
+            is_served = steps == 0 if variable.timing.static else steps >= usual
+            served[variable.name] = np.flatnonzero(is_served)
+        for step in range(starts):
+            end = usual if step + 1 == starts else step + 1
+            served[start_name(variable.name, step)] = np.flatnonzero(
+                (steps >= step) & (steps < end)
+            )
+    return served
+
+
+class _AlongChain:
+    """Forward-backward over the hidden variables, with every family as a reading of them.
+
+    So the chain itself has equal chances throughout, and is planned only once.
+    """
+
+    def __init__(
+        self, network: TemporalNetwork, stretch: Stretch, budget: Budget, names: Sequence[str]
+    ) -> None:
+        variables = []
+        for variable in [network[name] for name in names if name in network]:
+            earlier = [name for name in names if name not in network]
+            parents = [name for name in earlier if base_of(name) == variable.name]
+            size = len(variable.states)
+            variables.append(
+                Variable(
+                    variable.name,
+                    variable.states,
+                    parents,
+                    np.full([size] * (len(parents) + 1), 1 / size),
+                    start=np.full(size, 1 / size) if parents else (),
+                    static=variable.timing.static,
+                )
+            )
+        chain = Network(variables, steps=1)
+        assert isinstance(chain, TemporalNetwork)
+        self._template = chain.template
+        self._step = Step(chain, [], (), budget, (), list(map(chain.template.nodes.number, names)))
+        self._stretch = Stretch(stretch.cells[:0], stretch.steps, stretch.firsts)
+        budget.require_memory(
+            64.0 * self._step.size * len(stretch.steps),
+            f"EM on {len(stretch.steps):,} steps",
+            "Raise {memory}.",
+        )
+
+    def __call__(self, likelihoods: Sequence[Likelihood]) -> tuple[list[Floats], Floats]:
+        """A `Step` wants the members of a scope in rising order."""
+        readings, orders = [], []
+        for names, logs in likelihoods:
+            nodes = np.array(list(map(self._template.nodes.number, names)))
+            sizes = [self._template.graph.sizes[node] for node in nodes]
+            orders.append(np.arange(len(logs)).reshape(sizes).transpose(nodes.argsort()).ravel())
+            readings.append((tuple(sorted(nodes.tolist())), logs[orders[-1]]))
+        scopes = list(dict.fromkeys(scope for scope, _ in readings))
+        answers = beliefs(self._step, self._stretch._replace(readings=readings), scopes, True)
+        by_scope = dict(zip(scopes, answers.posteriors))
+        posteriors = [
+            by_scope[scope][order.argsort()] for (scope, _), order in zip(readings, orders)
+        ]
+        return posteriors, answers.logs
