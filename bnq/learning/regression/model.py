@@ -1,22 +1,40 @@
-"""A regression that keeps its rows, so that EM can fit it again under other weights."""
+"""A regression that keeps its rows, so that EM can fit it again under other weights.
+
+Its formula has a branch for each joint state of the parents that separate it. A branch is one
+random term or, for an amount that is often 0, the product of a chance of not being 0 and an amount
+(the two-part model of Cragg, 1971).
+"""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
+from scipy import linalg
 
-from bnq.learning.regression.terms import Parent
+from bnq.errors import counted, listing, note
+from bnq.learning.regression.curves import root_of
+from bnq.learning.regression.forms import chosen_chance, chosen_part, is_count
+from bnq.learning.regression.outliers import CHILD, Limits, cells_of, usual_limits, within
+from bnq.learning.regression.parts import Part
+from bnq.learning.regression.selection import Aim
+from bnq.learning.regression.terms import Parent, Rows
+from bnq.learning.regression.writing import call, derivatives_of, finding, part_formula
 from bnq.model.distributions.formula import Formula
-from bnq.model.factors import Floats
+from bnq.model.factors import Floats, Integers
 from bnq.model.fitted import FitStatistics
 from bnq.model.formulas.expression import Expression
 from bnq.model.formulas.text import written
-from bnq.model.scales import Scale
+from bnq.model.scales import Scale, spelt
 from bnq.model.variables import Variable
 from bnq.query.parser import Parser, Vocabulary
+from bnq.runtime.native import ONE_BLAS_THREAD
+
+_FEWEST_ROWS = 3  # of a branch; with fewer, it borrows one case's worth of the others
+_OFTEN_ZERO, _FEWEST_AMOUNTS = 0.02, 20  # a share of the cases, and a number of them
+_LEAST_WEIGHT = 1e-12  # so that a branch that EM has emptied still has a mean
 
 
 def regression(
@@ -27,130 +45,265 @@ def regression(
     separate_by: Collection[str] = (),
     linear: bool = False,
     normal: bool = False,
+    for_prediction: bool = False,
 ) -> Regression:
     """Choose the terms and the noise, and fit them. No cell may be empty.
 
     A weight is a number of cases. Each joint state of the parents in `separate_by` gets a mean,
     slopes and a spread of its own. With `linear` the mean has no bends and the noise is normal,
-    and with `normal` only the latter holds.
+    and with `normal` only the latter holds. `for_prediction` shrinks the terms and drops idle
+    ones, which would bias an effect.
     """
-    weights = np.ones(len(child)) if weights is None else weights
-    return Regression(child, parents, tuple(separate_by), weights, np.empty(0)).refitted(weights)
+    rows = _rows(child, parents, weights)
+    places = tuple([place for place, parent in enumerate(parents) if parent.name in separate_by])
+    aim, is_normal = Aim(for_prediction, not linear, places), linear or normal
+    with ONE_BLAS_THREAD:
+        limits = usual_limits(rows.take(rows.weights > 0))
+        wild = limits.keys() - {CHILD} if for_prediction else ()
+        model = Regression(rows, places, limits, ())
+        terms: list[_Term] = []
+        for states in product(*[range(len(parents[place].states)) for place in places]):
+            own = model._training(_Term(states, "all"))
+            if not is_normal and _is_often_zero(own):
+                for role in ("chance", "amount"):
+                    own = model._training(_Term(states, role))
+                    if role == "chance":
+                        part = chosen_chance(own, aim, wild)
+                    else:
+                        part = chosen_part(own, aim, False, wild, is_amount=True)
+                    terms.append(_Term(states, role, part))
+            else:
+                terms.append(_Term(states, "all", chosen_part(own, aim, is_normal, wild)))
+    return model._replace(terms=tuple(terms))
+
+
+def _rows(child: Floats, parents: Sequence[Parent], weights: Floats | None) -> Rows:
+    typed = [p._replace(cells=np.asarray(p.cells, np.intp if p.states else float)) for p in parents]
+    return Rows(
+        np.asarray(child, float), typed, np.ones(len(child)) if weights is None else weights
+    )
+
+
+def _is_often_zero(rows: Rows) -> bool:
+    if rows.child.min() != 0 or rows.weights @ (rows.child > 0) < _FEWEST_AMOUNTS or is_count(rows):
+        return False
+    is_skewed = rows.deviation(rows.child) > 0.7 * rows.mean(rows.child)
+    return is_skewed or rows.mean(rows.child == 0) > _OFTEN_ZERO
+
+
+class _Term(NamedTuple):
+    """A random term: for "all" of a branch, for its "chance" of not being 0, or its "amount"."""
+
+    states: tuple[int, ...]
+    role: str
+    part: Part = None  # type: ignore[assignment]
 
 
 class Regression(NamedTuple):
-    child: Floats
-    parents: Sequence[Parent]
-    separate_by: tuple[str, ...]
-    weights: Floats
-    parameters: Floats  # any vector of this length is a valid model
+    rows: Rows
+    separating: tuple[int, ...]  # places among the parents
+    limits: Limits  # A row with a value outside these is an outlier, and no fit counts it.
+    terms: tuple[_Term, ...]
 
-    def _groups(self, parents: Sequence[Parent], size: int) -> list[tuple[str, Floats]]:
-        split = [p for p in parents if p.name in self.separate_by]
-        groups = []
-        for states in product(*[range(len(p.states)) for p in split]):
-            rows = np.ones(size, bool)
-            for parent, state in zip(split, states):
-                rows &= parent.cells == state
-            groups.append((" and ".join(map(_finding, split, states)), np.flatnonzero(rows)))
-        return groups
+    @property
+    def child(self) -> Floats:
+        return self.rows.child
 
-    def _design(self, parents: Sequence[Parent], size: int) -> tuple[list[str], Floats]:
-        texts, columns = [""], [np.ones(size)]
-        for parent in parents:
-            if not parent.states:
-                texts.append(f" * {written(Expression('variable', (), parent.name))}")
-                columns.append(parent.cells)
-            elif parent.name not in self.separate_by:
-                for state in range(1, len(parent.states)):
-                    texts.append(f" * ({_finding(parent, state)})")
-                    columns.append(parent.cells == state)
-        return texts, np.column_stack(columns)
+    @property
+    def parents(self) -> Sequence[Parent]:
+        return self.rows.parents
+
+    @property
+    def weights(self) -> Floats:
+        return self.rows.weights
+
+    @property
+    def parameters(self) -> Floats:
+        """Any vector of this length is a valid model."""
+        return np.concatenate([term.part.parameters for term in self.terms])
+
+    def _spans(self) -> Iterator[tuple[_Term, slice]]:
+        start = 0
+        for term in self.terms:
+            yield term, slice(start, start := start + len(term.part.parameters))
+
+    def _places(self, term: _Term) -> Integers:
+        """The rows whose density has this term as a factor."""
+        is_own = self.child > 0 if term.role == "amount" else np.ones(len(self.child), bool)
+        for place, state in zip(self.separating, term.states):
+            is_own &= self.parents[place].cells == state
+        return np.flatnonzero(is_own)
+
+    def _seen_by(self, term: _Term, places: Integers) -> Rows:
+        rows = self.rows if len(places) == len(self.child) else self.rows.take(places)
+        return rows._replace(child=1.0 * (rows.child > 0)) if term.role == "chance" else rows
+
+    def _training(self, term: _Term) -> Rows:
+        places, is_usual = self._places(term), within(self.rows, self.limits)
+        places = places[is_usual[places]]
+        if len(counting := places[self.weights[places] > 0]) >= _FEWEST_ROWS:
+            rows = self._seen_by(term, counting)
+            return rows._replace(weights=np.maximum(rows.weights, _LEAST_WEIGHT))
+        everywhere = self._places(term._replace(states=()))
+        everywhere = everywhere[is_usual[everywhere]]
+        rows = self._seen_by(term, everywhere)
+        borrowed = (rows.weights + _LEAST_WEIGHT) / max(rows.weights.sum(), 1) if term.states else 0
+        return rows._replace(weights=borrowed + rows.weights * np.isin(everywhere, places))
 
     def refitted(self, weights: Floats) -> Regression:
         """With the same rows, terms and kind of noise, under other weights."""
-        _, design = self._design(self.parents, len(self.child))
-        parameters = []
-        for _, rows in self._groups(self.parents, len(self.child)):
-            root = np.sqrt(weights[rows])
-            slopes = np.linalg.lstsq(design[rows] * root[:, None], self.child[rows] * root)[0]
-            squares = weights[rows] @ (self.child[rows] - design[rows] @ slopes) ** 2
-            variance = (squares + 1e-6 * self.child.var() + 1e-300) / (weights[rows].sum() + 1e-6)
-            parameters += [*slopes, np.log(variance) / 2]
-        return self._replace(weights=weights, parameters=np.array(parameters))
+        model = self._replace(rows=self.rows._replace(weights=weights))
+        with ONE_BLAS_THREAD:
+            terms = [t._replace(part=t.part.fitted(model._training(t))) for t in self.terms]
+        return model._replace(terms=tuple(terms))
 
     def with_parameters(self, parameters: Floats) -> Regression:
-        return self._replace(parameters=parameters)
+        terms = [t._replace(part=t.part.with_parameters(parameters[s])) for t, s in self._spans()]
+        return self._replace(terms=tuple(terms))
 
     def with_rows(self, child: Floats, parents: Sequence[Parent]) -> Regression:
         """The same fit on other rows of the same parents, each with a weight of 1."""
-        return self._replace(child=child, parents=parents, weights=np.ones(len(child)))
+        return self._replace(rows=_rows(child, parents, None))
+
+    def without(self, place: int) -> Regression:
+        """Without the terms of one parent. It must then be refitted."""
+        return self._replace(
+            terms=tuple([t._replace(part=t.part.without(place)) for t in self.terms])
+        )
+
+    def used(self) -> set[int]:
+        """The places of the parents that the formula names."""
+        terms = [t for term in self.terms for curve in term.part.curves for t in curve.terms]
+        return {*self.separating, *[factor.parent for term in terms for factor in term]}
+
+    @property
+    def is_count(self) -> bool:
+        return all(term.part.noise.is_count for term in self.terms)
 
     def moments(self) -> tuple[Floats, Floats]:
         """The mean and the standard deviation of the child in each row."""
-        _, design = self._design(self.parents, len(self.child))
-        means, deviations = np.empty((2, len(design)))
-        blocks = self.parameters.reshape(-1, design.shape[1] + 1)
-        for (_, rows), block in zip(self._groups(self.parents, len(design)), blocks):
-            means[rows], deviations[rows] = design[rows] @ block[:-1], np.exp(block[-1])
-        return means, deviations
+        means, variances = np.ones(len(self.child)), np.zeros(len(self.child))
+        for term in self.terms:
+            places = self._places(term._replace(role="all"))
+            mean, variance = term.part.moments(self._seen_by(term, places))
+            variances[places] = (
+                variances[places] * (variance + mean**2) + means[places] ** 2 * variance
+            )
+            means[places] *= mean
+        return means, np.sqrt(variances)
 
     def log_densities(self) -> Floats:
         """Of the child in each row. For a count it is the logarithm of a probability."""
-        means, deviations = self.moments()
-        squares = ((self.child - means) / deviations) ** 2
-        return np.asarray(-np.log(deviations) - (squares + np.log(2 * np.pi)) / 2)
+        totals = np.zeros(len(self.child))
+        for term in self.terms:
+            places = self._places(term)
+            totals[places] += term.part.log_densities(self._seen_by(term, places))
+        return totals
+
+    def shares_below(self, thresholds: Floats) -> Floats:
+        """The share of the cases that the regression expects below each threshold."""
+        shares = np.zeros(len(thresholds))
+        chances = np.ones(len(self.child))
+        for term in self.terms:
+            places = self._places(term._replace(role="all"))
+            rows = self._seen_by(term, places)
+            if term.role == "chance":
+                chances[places] = term.part.moments(rows)[0]
+                shares += (thresholds > 0) * (rows.weights @ (1 - chances[places]))
+            else:
+                shares += term.part.chances_below(thresholds, rows) @ (
+                    rows.weights * chances[places]
+                )
+        return np.asarray(shares / self.weights.sum())
 
     def scores(self) -> Floats:
         """For each row, the derivatives of its log density by the `parameters`."""
-        _, design = self._design(self.parents, len(self.child))
-        means, deviations = self.moments()
-        errors = (self.child - means) / deviations
-        lines = np.c_[design * (errors / deviations)[:, None], errors**2 - 1]
-        groups = self._groups(self.parents, len(design))
-        scores = np.zeros((len(design), len(groups), lines.shape[1]))
-        for group, (_, rows) in enumerate(groups):
-            scores[rows, group] = lines[rows]
-        return scores.reshape(len(design), -1)
+        scores = np.zeros((len(self.child), len(self.parameters)))
+        for term, span in self._spans():
+            places = self._places(term)
+            scores[places, span] = term.part.scores(self._seen_by(term, places))
+        scores[~within(self.rows, self.limits)] = 0
+        return scores
 
     def information(self) -> Floats:
         """The Fisher information of the weighted rows about the `parameters`."""
-        scores = self.scores()
-        return np.asarray(scores.T @ (scores * self.weights[:, None]))
+        blocks = [term.part.information(self._training(term)) for term in self.terms]
+        return np.asarray(linalg.block_diag(*blocks))
+
+    def covariance_root(self) -> Floats:
+        """Of the `parameters`, as if the rows were all seen."""
+        roots = [root_of(term.part.covariance(self._training(term))) for term in self.terms]
+        return np.asarray(linalg.block_diag(*roots))
 
     def number_shifts(self, shifts: Floats) -> Floats:
         """How the numbers in the formula move for each row of small shifts of the `parameters`."""
-        width = len(self._design(self.parents, len(self.child))[0]) + 1
-        blocks = self.parameters.reshape(-1, width)
-        slopes = np.c_[np.where(blocks[:, :-1] < 0, -1, 1), np.exp(blocks[:, -1])]
-        return np.asarray(shifts * slopes.ravel())
+        return np.asarray(shifts @ derivatives_of(self._formula(), len(self.parameters)))
 
-    def variable(self, name: str, scale: Scale | None = None) -> Variable:
-        """With the formula, and the covariance of its numbers as if the rows were all seen.
+    def _formula(self) -> Expression:
+        branches: dict[tuple[int, ...], list[Expression]] = {}
+        for term, span in self._spans():
+            formula = part_formula(term.part, self._training(term), span.start)
+            branches.setdefault(term.states, []).append(formula)
+        laws = {
+            states: call("*", *factors) if factors[1:] else factors[0]
+            for states, factors in branches.items()
+        }
+        return _by_states([self.parents[place] for place in self.separating], laws, ())
 
-        A `scale` gives it a unit, and ranges for its children's rows.
+    def variable(
+        self, name: str, scale: Scale | None = None, root: Floats | None = None
+    ) -> Variable:
+        """With the formula, and the covariance of its numbers.
+
+        A `scale` gives it a unit, and ranges for its children's rows. `root` stands in for the
+        `covariance_root`, where gaps leave less known than these rows suggest.
         """
-        texts, _ = self._design(self.parents, len(self.child))
-        blocks = self.parameters.reshape(-1, len(texts) + 1)
-        formula = ""
-        for (label, _), block in reversed(
-            list(zip(self._groups(self.parents, len(self.child)), blocks))
-        ):
-            terms = [f"{'-' if b < 0 else '+'} {abs(b):.6g}{t}" for b, t in zip(block, texts)]
-            law = f"normal({' '.join(terms).removeprefix('+ ')}, {np.exp(block[-1]):.4g})"
-            formula = f"if({label}, {law}, {formula})" if formula else law
+        with ONE_BLAS_THREAD:
+            formula = self._formula()
+            root = self.covariance_root() if root is None else root
+            root = root @ derivatives_of(formula, len(self.parameters))
         known = {
             p.name: Variable(p.name, p.states, scale=p.scale or (None if p.states else Scale()))
             for p in self.parents
         }
-        parsed = Parser(formula, Vocabulary(known.get, str)).formula()
+        # What a file will hold is the text, so the variable gets what that reads back as.
+        parsed = Parser(written(formula), Vocabulary(known.get, str)).formula()
         scale = scale or Scale()
+        scale = scale._replace(is_whole=scale.is_whole and self.is_count)
         states = scale.names() if scale.size else ()
         variable = Variable(name, states, list(known), scale=scale, distribution=Formula(parsed))
-        values, vectors = np.linalg.eigh(np.linalg.pinv(self.information(), hermitian=True))
-        root = self.number_shifts((vectors * np.sqrt(values.clip(0))).T)
         return variable.with_statistics(FitStatistics(covariance_root=root.astype(np.float32)))
 
+    def note_outliers(self, name: str) -> None:
+        """Say which values the fit of this child has left out, if any."""
+        values = [
+            f"{name if place == CHILD else self.parents[place].name}={spelt(value)}"
+            for place, ends in self.limits.items()
+            for value in np.unique(cells_of(self.rows, place)[~within(self.rows, {place: ends})])
+        ]
+        if values:
+            cases = max(round(self.weights @ ~within(self.rows, self.limits)), 1)
+            note(
+                f"The formula of {name} leaves out {counted(cases, 'case')} with a value far apart "
+                f"from all the others: {listing(values)}."
+            )
 
-def _finding(parent: Parent, state: int) -> str:
-    return written(Expression("finding", (), (parent.name, "=", (parent.states[state],))))
+
+def _by_states(
+    parents: Sequence[Parent], laws: dict[tuple[int, ...], Expression], chosen: tuple[int, ...]
+) -> Expression:
+    """One `if` after another, or for many states a tree of them, since nesting has a limit."""
+    if not parents:
+        return laws[chosen]
+
+    def among(states: range) -> Expression:
+        if len(states) == 1:
+            return _by_states(parents[1:], laws, (*chosen, states[0]))
+        count = 1 if len(states) <= 6 else len(states) // 2
+        condition = finding(parents[0], states[0])
+        if count > 1:
+            names = tuple([parents[0].states[state] for state in states[:count]])
+            condition = Expression("finding", (), (parents[0].name, "in", names))
+        return call("if", condition, among(states[:count]), among(states[count:]))
+
+    return among(range(len(parents[0].states)))

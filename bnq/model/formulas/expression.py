@@ -38,8 +38,9 @@ RANDOM_TERMS = {
     "bernoulli": "p",
     "binomial": "n, p",
     "poisson": "mean",
+    "negbinomial": "mean, shape",
 }
-COUNTS = ("bernoulli", "binomial", "poisson")
+COUNTS = ("bernoulli", "binomial", "poisson", "negbinomial")
 OPERATIONS: dict[str, Callable[..., Any]] = {
     "+": lambda *terms: reduce(np.add, terms),
     "*": lambda *terms: reduce(np.multiply, terms),

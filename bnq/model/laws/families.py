@@ -363,7 +363,8 @@ class _Count(Law):
         """By bisection, between counts that Bernstein's inequality shows to enclose it."""
         mean, variance = self.moments(*arguments)
         depth = -np.log(np.maximum(np.minimum(share, 1 - share), 1e-310))
-        reach = np.sqrt(2 * variance * depth) + depth
+        dispersion = np.fmax(np.divide(variance, mean), 1)
+        reach = np.sqrt(2 * variance * depth) + depth * dispersion
         least, most = self.support(*arguments)
         is_usable = self.is_valid(*arguments) & (share >= 0)
         low = np.where(is_usable, np.maximum(np.floor(mean - reach), least), 0)
@@ -385,7 +386,8 @@ class _Count(Law):
                 counts = np.arange(max(np.floor(mean - reach), 0), mean + reach)
                 below, above = (self.tail(counts[1:], upper, *arguments) for upper in (False, True))
                 edges = np.where(below < above, special.ndtri(below), -special.ndtri(above))
-                return self._mended(counts[edges.searchsorted(z)], abs(z) > 9, z, arguments)
+                is_beyond = (abs(z) > 9) | (z > edges[-1])
+                return self._mended(counts[edges.searchsorted(z)], is_beyond, z, arguments)
         guess, is_wrong = self._guess(z, *arguments)
         return self._mended(guess, is_wrong, z, arguments)
 
@@ -498,6 +500,53 @@ class Poisson(_Count):
         return counts, is_left
 
 
+class NegativeBinomial(_Count):
+    """A Poisson count whose mean is itself a gamma number with this mean and shape."""
+
+    def is_valid(self, *arguments: Any) -> Any:
+        mean, shape = arguments
+        return (mean >= 0) & (shape > 0) & (mean + np.divide(mean, shape) < _LARGEST_COUNT / 1000)
+
+    def support(self, *arguments: Any) -> tuple[Any, Any]:
+        return 0.0, np.where(arguments[0] > 0, inf, 0.0)
+
+    def tail(self, x: Any, upper: bool, *arguments: Any) -> Any:
+        mean, shape = arguments
+        k = np.minimum(np.ceil(x), 1e300)
+        if upper:
+            inner = special.betainc(np.maximum(k, 1), shape, np.divide(mean, mean + shape))
+        else:
+            inner = special.betainc(shape, np.maximum(k, 1), np.divide(shape, mean + shape))
+        return np.where(k <= 0, upper, np.where(x == inf, not upper, inner))
+
+    def log_density(self, x: Any, *arguments: Any) -> Any:
+        mean, shape = arguments
+        odds = np.divide(mean, shape)
+        ways = -special.betaln(shape, x + 1) - np.log(shape + x)
+        inside = ways + special.xlogy(x, odds) - (shape + x) * np.log1p(odds)
+        return np.where(is_whole(x), inside, -inf)
+
+    def moments(self, *arguments: Any) -> tuple[Any, Any]:
+        mean, shape = arguments
+        return mean, mean + np.divide(np.square(mean), shape)
+
+    def _guess(self, z: Any, *arguments: Any) -> tuple[Any, Any]:
+        """Small counts are found by adding up their probabilities."""
+        mean, shape = (np.broadcast_to(argument, z.shape) for argument in arguments)
+        is_left = (z > 5) | ~(self.is_valid(mean, shape) & (mean <= 5 * _FEW_EVENTS))
+        counts, ratio = np.zeros(z.shape), mean / (mean + shape)
+        chance = np.exp(-shape * np.log1p(mean / shape))
+        rest = np.where(is_left, 0, special.ndtr(z) - chance)
+        rows, count = np.arange(len(z)), 0
+        while len(going_on := np.flatnonzero(rest > 0)) and count < _MOST_COUNTS:
+            rows, shape, ratio = rows[going_on], shape[going_on], ratio[going_on]
+            chance = chance[going_on] * ratio * (shape + count) / (count + 1)
+            count += 1
+            rest, counts[rows] = rest[going_on] - chance, count
+        is_left[rows[going_on]] = True
+        return counts, is_left
+
+
 LAWS: dict[str, Law] = {
     "normal": NORMAL,
     "lognormal": Lognormal(),
@@ -514,4 +563,5 @@ LAWS: dict[str, Law] = {
     "bernoulli": Bernoulli(),
     "binomial": Binomial(),
     "poisson": Poisson(),
+    "negbinomial": NegativeBinomial(),
 }

@@ -23,10 +23,7 @@ class GammaPoisson(Law):
 
     def log_density(self, x: Any, *arguments: Any) -> Any:
         shape, scale, exposure = arguments
-        odds = scale * exposure
-        ways = -special.betaln(shape, x + 1) - np.log(shape + x)
-        inside = ways + special.xlogy(x, odds) - (shape + x) * np.log1p(odds)
-        return np.where(is_whole(x), inside, -inf)
+        return LAWS["negbinomial"].log_density(x, shape * scale * exposure, shape)
 
 
 class BetaBinomial(Law):

@@ -1,0 +1,104 @@
+"""The terms that a regression starts with, and those that it may add."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from itertools import combinations
+
+import numpy as np
+
+from bnq.learning.regression.terms import Factor, Rows, Term, roundest
+from bnq.model.factors import Floats
+
+_MOST_STATES = 400  # of one parent that get a term; rarer ones share the rest's mean
+_FEWEST_BEYOND = 8  # cases on either side of a bend
+_FAR_FROM_ZERO = 50  # standard deviations, beyond which a number is written as a difference
+_MARGIN = 0.1  # of a parent's span, which a bend goes on for beyond the cases
+
+
+def plain_terms(rows: Rows, skipped: Collection[int], is_shrunk: bool) -> list[Term]:
+    """A slope for each number, and a term for each state but the commonest.
+
+    Where the terms are shrunk, that state gets one too, so that all are drawn to their mean.
+    """
+    terms: list[Term] = []
+    for place, parent in enumerate(rows.parents):
+        if place in skipped:
+            continue
+        if parent.states:
+            counts = np.bincount(parent.cells, rows.weights, len(parent.states))
+            first = 0 if is_shrunk and len(counts) > 2 else 1
+            states = np.argsort(-counts, kind="stable")[first:_MOST_STATES]
+            terms += [(Factor(place, int(state)),) for state in sorted(states)]
+        elif len(parent.cells) and np.ptp(parent.cells) > 0:
+            mean, deviation = rows.mean(parent.cells), rows.deviation(parent.cells)
+            is_far = abs(mean) > _FAR_FROM_ZERO * deviation
+            origin = roundest(mean - deviation, mean + deviation) if is_far else 0.0
+            terms.append((Factor(place, origin=origin),))
+    return terms
+
+
+def bends(rows: Rows, place: int) -> list[Term]:
+    """At round numbers near a numeric parent's quantiles, and its logarithm if that differs."""
+    cells = rows.parents[place].cells
+    order = cells.argsort()
+    values, below = cells[order], rows.weights[order].cumsum()
+    cases = below[-1]
+    levels = np.arange(0.05, 0.96, 0.05) if cases >= 2000 else np.arange(0.1, 0.91, 0.1)
+    levels = np.concatenate([[0.025], levels, [0.975, 0.99]])
+    reach = np.minimum(np.minimum(levels, 1 - levels) / 3, 0.03)
+    lows, highs = (values[below[:-1].searchsorted((levels + s * reach) * cases)] for s in (-1, 1))
+    terms: list[Term] = []
+    for knot in sorted(set(map(roundest, lows.tolist(), highs.tolist()))):
+        under, over = rows.weights @ (cells < knot), rows.weights @ (cells > knot)
+        if min(under, over) < _FEWEST_BEYOND:
+            continue
+        # A bend near the lower end changes the few cases below it, and not the many above.
+        if under < 0.3 * cases:
+            terms.append((Factor(place, origin=knot, high=knot),))
+        else:
+            terms.append((Factor(place, origin=knot, low=knot),))
+    if terms and 0 < 4 * values[0] < values[-1]:
+        terms.append((Factor(place, origin=1.0, low=values[0] / 2, is_logarithm=True),))
+    return terms
+
+
+def products(rows: Rows, terms: Sequence[Term]) -> list[Term]:
+    """Of each two of these single factors. Numbers are centred, so the slopes keep their sense."""
+    factors = [_centred(factor, rows) for (factor,) in terms]
+    return [pair for pair in combinations(sorted(factors, key=_order), 2) if _differ(*pair)]
+
+
+def _order(factor: Factor) -> tuple[bool, int]:
+    return factor.state is not None, factor.parent
+
+
+def _differ(first: Factor, second: Factor) -> bool:
+    return first.parent != second.parent
+
+
+def _centred(factor: Factor, rows: Rows) -> Factor:
+    if factor.state is not None or factor.is_bend:
+        return factor
+    cells = rows.parents[factor.parent].cells
+    values = np.log(cells) if factor.is_logarithm else cells
+    ends: Floats = rows.mean(values) + rows.deviation(values) * np.array([-0.25, 0.25])
+    return factor._replace(origin=roundest(*(np.exp(ends) if factor.is_logarithm else ends)))
+
+
+def held(terms: Sequence[Term], places: Collection[int], rows: Rows) -> tuple[Term, ...]:
+    """With these parents held still a little way beyond the cases, so that no term runs wild."""
+    limits = {}
+    for place in places:
+        cells = rows.parents[place].cells[rows.weights > 0]
+        least, most, margin = cells.min(), cells.max(), _MARGIN * np.ptp(cells)
+        lowest = max(least - margin, least / 2) if least >= 0 else least - margin
+        limits[place] = roundest(lowest, least), roundest(most, most + margin)
+
+    def limited(factor: Factor) -> Factor:
+        if factor.parent not in limits:
+            return factor
+        low, high = limits[factor.parent]
+        return factor._replace(low=max(factor.low, low), high=min(factor.high, high))
+
+    return tuple([tuple(map(limited, term)) for term in terms])

@@ -1,0 +1,188 @@
+"""Choosing the form of a random term: its link, its noise, and what its spread depends on.
+
+A linear mean with normal noise of one spread keeps queries exact, so every other form must beat it
+by more than chance, and by enough to matter.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from math import ceil, log, sqrt
+from typing import NamedTuple
+
+import numpy as np
+
+from bnq.learning.regression.candidates import bends, held, plain_terms
+from bnq.learning.regression.curves import EXP, IDENTITY, LOGISTIC, Curve
+from bnq.learning.regression.noises import NORMAL, Noise, constant_spread, fitted_spread
+from bnq.learning.regression.parts import Part
+from bnq.learning.regression.selection import Aim, forward, freedom_of, left_out_means, selected
+from bnq.learning.regression.terms import Rows, is_plain, roundest
+from bnq.model.factors import Floats
+
+_CHOOSING_ROWS, _CHOOSING_CELLS = 20_000, 4_000_000  # The final fit has all the rows.
+_FREEDOMS = (10.0, 6.0, 4.0, 3.0, 2.5)  # of Student's t; with fewer it would have no variance
+_WORTHWHILE = 0.01  # log likelihood for each case
+_FEWEST_CASES = 20  # to tell one noise from another
+_LARGEST_COUNT = 500  # a mean, above which whole numbers are taken as measurements
+_MOST_SPREAD_TERMS = 6
+_STRAYING = 0.01  # the share of an amount that its noise may put below 0
+
+
+def is_count(rows: Rows) -> bool:
+    child = rows.child
+    if child.min() < 0 or (child % 1).any() or not child.any():
+        return False
+    return bool(rows.mean(child) <= _LARGEST_COUNT * rows.mean(child > 0))
+
+
+class _Trial(NamedTuple):
+    part: Part
+    merit: float  # the log likelihood, less what the form costs
+
+
+def chosen_part(
+    rows: Rows, aim: Aim, is_normal: bool, wild: Collection[int], is_amount: bool = False
+) -> Part:
+    """The `wild` parents have outliers, so they are held within their usual values.
+
+    The noise of an amount must keep it above 0.
+    """
+    some = _sample(rows)
+    means = [selected(some, IDENTITY, aim)]
+    if is_normal:
+        part = Part(means[0], NORMAL, constant_spread(NORMAL, some, means[0].means(some)))
+        return _held(part, rows, wild).fitted(rows)
+    has_enough = some.weights.sum() >= _FEWEST_CASES
+    if rows.child.min() >= 0 and rows.child.any() and (has_enough or is_count(rows)):
+        means.append(selected(some, EXP, aim))
+    parts = [_with_noise(mean, some, rows, aim, is_amount) for mean in means]
+    part = _better_link(parts, some, aim) if parts[1:] else parts[0].part
+    return _held(part._replace(widening=_widening(part, some, rows, aim)), rows, wild).fitted(rows)
+
+
+def _widening(part: Part, some: Rows, rows: Rows, aim: Aim) -> float:
+    """A prediction errs by the noise, and by the curve's own error too."""
+    cases, freedom = rows.weights.sum(), freedom_of(part.mean, some)
+    if cases - freedom < 1 and part.noise.is_additive and part.spread:
+        return max(sqrt(part.mean.dispersion) / float(part.spread.means(some).mean()), 1)
+    return sqrt(max((cases + freedom * aim.is_prediction) / max(cases - freedom, 1), 1))
+
+
+def chosen_chance(rows: Rows, aim: Aim, wild: Collection[int]) -> Part:
+    """For a child of zeros and ones."""
+    mean = selected(_sample(rows), LOGISTIC, aim)
+    return _held(Part(mean, Noise("bernoulli"), None), rows, wild).fitted(rows)
+
+
+def _sample(rows: Rows) -> Rows:
+    width = sum(len(parent.states) or 1 for parent in rows.parents) + 1
+    most = min(_CHOOSING_ROWS, max(_CHOOSING_CELLS // width, _CHOOSING_ROWS // 4))
+    if len(rows.child) <= most:
+        return rows
+    return rows.take(np.random.default_rng(0).choice(len(rows.child), most, replace=False))
+
+
+def _bar(rows: Rows) -> float:
+    cases = rows.weights.sum()
+    return max(log(cases + 1) / 2 + 2, _WORTHWHILE * cases)
+
+
+def _better_link(trials: list[_Trial], rows: Rows, aim: Aim) -> Part:
+    """For prediction, by the errors of left-out cases. Otherwise, by the likelihood."""
+    straight, curved = trials
+    if aim.is_prediction:
+        first, second = ((rows.child - left_out_means(t.part.mean, rows)) ** 2 for t in trials)
+        doubt = rows.deviation(first - second) / sqrt(rows.weights.sum())
+        costs = [2 * _chosen_terms(trial.part.mean) / rows.weights.sum() for trial in trials]
+        gain = rows.mean(first) * (1 + costs[0]) - rows.mean(second) * (1 + costs[1])
+        if abs(gain) > doubt:
+            return curved.part if gain > 0 else straight.part
+    # A count needs a positive mean, which the exponential gives without a floor.
+    margin = -2 if curved.part.noise.is_count and straight.part.noise.is_count else _bar(rows)
+    return curved.part if curved.merit > straight.merit + margin else straight.part
+
+
+def _chosen_terms(curve: Curve) -> int:
+    return sum(not is_plain(term) for term in curve.terms)
+
+
+def _with_noise(mean: Curve, rows: Rows, every_row: Rows, aim: Aim, is_amount: bool) -> _Trial:
+    means, child, bar = mean.means(rows), every_row.child, _bar(rows)
+    cost_of_term = log(rows.weights.sum() + 1) / 2 + 1
+
+    def tried(noise: Noise, spread: Curve | None = None) -> _Trial:
+        if noise.has_spread:
+            spread = fitted_spread(
+                spread or constant_spread(noise, rows, means), noise, rows, means
+            )
+        part = Part(mean, noise, spread)
+        terms = _chosen_terms(mean) + (len(spread.terms) if spread else 0)
+        log_densities = noise.log_densities(rows.child, means, spread.means(rows) if spread else 1)
+        merit = float(rows.weights @ log_densities) - cost_of_term * terms
+        return _Trial(part, merit if np.isfinite(merit) else -np.inf)
+
+    def best(trials: list[_Trial]) -> _Trial:
+        return max(trials, key=lambda trial: trial.merit)
+
+    def unless_beaten(usual: _Trial, other: _Trial, margin: float = bar) -> _Trial:
+        return other if other.merit > usual.merit + margin else usual
+
+    additive = tried(NORMAL)
+    if rows.weights.sum() >= _FEWEST_CASES:
+        if spread := _uneven_spread(additive.part, rows, means, aim):
+            additive = unless_beaten(additive, tried(NORMAL, spread))
+        heavy = [tried(Noise("student", freedom), additive.part.spread) for freedom in _FREEDOMS]
+        additive = unless_beaten(additive, best(heavy))
+    if child.min() < 0 or not child.any():
+        return additive
+    strays = rows.mean(additive.part.chances_below(np.zeros(1), rows)[0]) > _STRAYING
+    floor = 0.0
+    if mean.link == IDENTITY:
+        least = min(child[child > 0].min(), rows.mean(rows.child) / 10)
+        floor = roundest(least / 2, least)
+    if is_amount or (child.min() > 0 and rows.weights.sum() >= _FEWEST_CASES):
+        positive = best([tried(Noise(name, floor=floor)) for name in ("gamma", "lognormal")])
+        if is_amount:
+            return positive
+        additive = unless_beaten(additive, positive, -3 * bar if strays else bar)
+    if not is_count(every_row):
+        return additive
+    most = float(child.max() + 1)
+    counts = [tried(Noise(name, floor=floor)) for name in ("poisson", "negbinomial")]
+    narrow = best([tried(Noise("binomial", n, floor)) for n in (most, float(ceil(1.5 * most)))])
+    count = unless_beaten(best(counts), narrow)
+    # A density stands for the chance of a whole number only where the numbers are not small.
+    if rows.mean(rows.child <= 1) > 0.05:
+        return count
+    return unless_beaten(count, additive, 3 * bar)
+
+
+def _uneven_spread(part: Part, rows: Rows, means: Floats, aim: Aim) -> Curve | None:
+    """With the terms that tell the size of the errors, if any do (Glejser, 1969)."""
+    assert part.spread is not None
+    if not (pool := plain_terms(rows, aim.skipped, False)):
+        return None
+    numeric = [factor.parent for (factor,) in pool if factor.state is None]
+    pool += [term for place in numeric if len(numeric) <= 10 for term in bends(rows, place)]
+    sizes = rows._replace(child=np.sqrt(abs(rows.child - means)))
+    bar, flat = 2 * log(len(pool)) + 6.5, Curve.flat(IDENTITY, sizes)
+    terms = forward(flat, sizes, pool, np.inf, bar, bar + 4)[:_MOST_SPREAD_TERMS]
+    return part.spread.with_terms(terms, 1.0, rows) if terms else None
+
+
+def _held(part: Part, rows: Rows, wild: Collection[int]) -> Part:
+    """Only a straight line goes on far beyond the cases."""
+    mean, spread = part.mean, part.spread
+    bent = {f.parent for term in mean.terms if not is_plain(term) for f in term if f.state is None}
+    mean = mean._replace(terms=held(mean.terms, {*bent, *wild}, rows))
+    if mean.link == EXP:
+        top = log(max(rows.child.max(), mean.means(rows).max()))
+        bottom = log(max(mean.means(rows).min(), 1e-200))
+        is_open = any(f.state is None and np.isinf(f.high - f.low) for t in mean.terms for f in t)
+        if is_open or not all(map(is_plain, mean.terms)):
+            mean = mean._replace(limits=(float(ceil(bottom - 5)), round(top + 0.4, 1)))
+    if spread:
+        numeric = {f.parent for term in spread.terms for f in term if f.state is None}
+        spread = spread._replace(terms=held(spread.terms, numeric, rows))
+    return part._replace(mean=mean, spread=spread)

@@ -1,0 +1,197 @@
+"""Choosing a curve's terms: forward selection of bends and products, as in MARS (Friedman, 1991).
+
+A term is added only if it stands out both by the usual test and by one that allows for unequal
+spreads and for leverage. The bar rises with the number of candidates, so a linear truth stays
+linear about 99 times in 100.
+
+For an effect, every parent keeps its plain terms, and they are all but unshrunk. For prediction,
+like terms share a prior whose width maximises the marginal likelihood (MacKay, 1992), and terms
+that do nothing are dropped.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from math import log, sqrt
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from bnq.learning.regression.candidates import bends, plain_terms, products
+from bnq.learning.regression.curves import IDENTITY, Curve, Link, inverted
+from bnq.learning.regression.terms import Rows, Term, is_plain
+from bnq.model.factors import Floats
+from bnq.runtime.budget import check_time
+
+_WIDE = 25.0  # a prior variance that shrinks nothing, in variances of the child
+_NEW = 0.1  # the same for a new term in prediction, until it is tuned
+_ROUNDS, _MOST_IN_A_ROUND = 4, 16
+_MOST_BENT, _MOST_PAIRED = 30, 24  # the parents and the terms that matter most
+_STRICT = 6.5  # added to 2 ln(candidates), as a bar for a squared t statistic
+_LENIENT = 7.0  # the bar in prediction, once the cases have shown that the truth is not linear
+_IDLE = 0.5  # a plain term's squared t statistic, below which prediction drops it
+_LEAST_GAIN = 3e-4  # of the squared errors, so that a long table's formula stays short
+_COST_OF_CHOICE = 2.0  # degrees of freedom that a chosen term costs, beyond its own
+
+
+class Aim(NamedTuple):
+    is_prediction: bool = False
+    may_bend: bool = True
+    skipped: Collection[int] = ()  # parents that get no terms
+
+
+def selected(rows: Rows, link: Link, aim: Aim) -> Curve:
+    curve = Curve.flat(link, rows)
+    unit = curve.dispersion if link == IDENTITY else 1.0
+    plain = plain_terms(rows, aim.skipped, aim.is_prediction)
+    prior = unit / max(len(plain), 1) if aim.is_prediction else _WIDE * unit
+    curve = _refitted(curve.with_terms(plain, prior, rows), rows, aim, unit)
+    tried: set[Term] = set()
+    for _ in range(_ROUNDS if aim.may_bend and plain else 0):
+        pool = [term for term in _candidates(curve, rows) if term not in curve.terms]
+        if tried.issuperset(pool):
+            break
+        tried.update(pool)
+        bar = 2 * log(len(pool)) + _STRICT
+        later_bar = min(_LENIENT, bar) if aim.is_prediction else bar
+        first_bar = bar if all(map(is_plain, curve.terms)) else later_bar
+        prior = unit * (_NEW if aim.is_prediction else _WIDE)
+        if not (added := forward(curve, rows, pool, prior, first_bar, later_bar)):
+            break
+        curve = _refitted(curve.with_terms(added, prior, rows), rows, aim, unit)
+        curve = _pruned(curve, rows, 0, 0.6 * later_bar)
+    return _pruned(curve, rows, _IDLE, 0) if aim.is_prediction else curve
+
+
+def _refitted(curve: Curve, rows: Rows, aim: Aim, unit: float) -> Curve:
+    curve = curve.fitted(rows)
+    for _ in range(2 if aim.is_prediction and curve.terms[1:] else 0):
+        curve = _tuned(curve, rows, unit).fitted(rows)
+    return curve
+
+
+def _tuned(curve: Curve, rows: Rows, unit: float) -> Curve:
+    """With a prior variance for the slopes, for the added terms, and for each parent's states."""
+    kinds = [_kind(term, rows) for term in curve.terms[1:]]
+    groups = np.unique(kinds, return_inverse=True)[1]
+    gram = curve.gram(curve.blocks(curve.designs(rows)))
+    pull = curve.precision(gram) @ curve.coefficients
+    for _ in range(8):
+        inverse = inverted(curve.precision(gram))
+        coefficients = inverse @ pull
+        used = 1 - curve.dispersion * inverse.diagonal()[1:] / curve.prior_variances[1:]
+        # A fraction of a small coefficient keeps a group that shows nothing from vanishing.
+        squares = np.bincount(groups, coefficients[1:] ** 2) + 0.1 * unit / rows.weights.sum()
+        variances = squares / (np.bincount(groups, used.clip(0)) + 0.1)
+        priors = np.append(np.inf, variances[groups])
+        curve = curve._replace(coefficients=coefficients, prior_variances=priors)
+    return curve
+
+
+def _kind(term: Term, rows: Rows) -> int:
+    if not is_plain(term):
+        return -2
+    place = term[0].parent
+    return place if len(rows.parents[place].states) > 2 else -1
+
+
+def _candidates(curve: Curve, rows: Rows) -> list[Term]:
+    singles = [place for place, term in enumerate(curve.terms) if len(term) == 1]
+    spreads = np.sqrt(rows.mean(rows.design([curve.terms[n] for n in singles]) ** 2))
+    spreads = np.sqrt(np.maximum(spreads**2 - curve.centres[singles] ** 2, 0))
+    sizes = abs(curve.coefficients[singles]) * spreads / curve.scales[singles]
+    ranked = [curve.terms[singles[n]] for n in np.argsort(-sizes, kind="stable")]
+    numeric = list(dict.fromkeys(factor.parent for (factor,) in ranked if factor.state is None))
+    pool = [term for place in numeric[:_MOST_BENT] for term in bends(rows, place)]
+    return pool + products(rows, ranked[:_MOST_PAIRED])
+
+
+def forward(
+    curve: Curve, rows: Rows, pool: Sequence[Term], prior: float, bar: float, later_bar: float
+) -> list[Term]:
+    """The terms worth adding to a fitted curve, best first. The first must pass `bar`.
+
+    The curve is taken as linear about its fit, and its design is orthogonalised term by term.
+    """
+    blocks = list(curve.blocks(curve.designs(rows)))
+    means = np.concatenate([block.means for block in blocks])
+    roots = np.sqrt(rows.weights * curve.link.slope(means))
+    errors = rows.weights * (rows.child - means) / np.maximum(roots, 1e-150)
+    candidates = rows.design(pool)
+    candidates -= rows.mean(candidates)
+    candidates /= np.sqrt(rows.mean(candidates**2)) + 1e-150
+    candidates *= roots[:, None]
+    lower = linalg.cholesky(curve.precision(curve.gram(blocks)), lower=True)
+    design = np.concatenate([block.design for block in blocks]) * roots[:, None]
+    basis = linalg.solve_triangular(lower, design.T, lower=True)
+    overlaps, pulls = basis @ candidates, errors @ candidates
+    lengths = np.einsum("ij,ij->j", candidates, candidates)
+    remainders = lengths + curve.dispersion / prior - np.einsum("ij,ij->j", overlaps, overlaps)
+    case_weights = np.maximum(rows.weights, 1e-150)
+    leverages = np.einsum("ij,ij->j", basis, basis) / case_weights
+    is_open, added = np.ones(len(pool), bool), list[Term]()
+    # The curve's dispersion has a floor, and errors below that are only rounding.
+    dispersion, cases = curve.dispersion, rows.weights.sum()
+    for _ in range(4 * _MOST_IN_A_ROUND):
+        check_time()
+        is_open &= remainders > 1e-7 * lengths + 1e-100
+        gains = np.where(is_open, pulls**2 / np.maximum(remainders, 1e-100), 0)
+        best = int(gains.argmax())
+        left = dispersion * max(1 - gains[best] / (errors @ errors + 1e-300), 0.1)
+        if gains[best] <= left * max(bar, _LEAST_GAIN * cases) or len(added) == _MOST_IN_A_ROUND:
+            break
+        is_open[best], length = False, sqrt(remainders[best])
+        direction = (candidates[:, best] - overlaps[:, best] @ basis) / length
+        size = pulls[best] / length
+        new_errors = errors - size * direction
+        new_leverages = leverages + direction**2 / case_weights
+        left_out_errors = new_errors / np.maximum(1 - new_leverages, 0.02)
+        if size**2 < bar * ((direction * left_out_errors) ** 2 / case_weights).sum():
+            continue
+        overlap = direction @ candidates
+        basis, overlaps = np.vstack([basis, direction]), np.vstack([overlaps, overlap])
+        pulls, remainders = pulls - size * overlap, remainders - overlap**2
+        errors, leverages, dispersion, bar = new_errors, new_leverages, left, later_bar
+        added.append(pool[best])
+    return added
+
+
+def _pruned(curve: Curve, rows: Rows, plain_bar: float, added_bar: float) -> Curve:
+    """Without the terms whose squared t statistic is below its bar, weakest first."""
+    gram = curve.gram(curve.blocks(curve.designs(rows)))
+    covariance = curve.dispersion * inverted(curve.precision(gram))
+    coefficients = curve.coefficients.copy()
+    bars = np.array([plain_bar if is_plain(term) else added_bar for term in curve.terms], float)
+    bars[0], is_kept = 0, np.ones(len(bars), bool)
+    while len(judged := np.flatnonzero(is_kept & (bars > 0))):
+        merits = coefficients[judged] ** 2 / covariance.diagonal()[judged] / bars[judged]
+        if merits.min() >= 1:
+            break
+        weakest = judged[merits.argmin()]
+        shifts = covariance[weakest] / covariance[weakest, weakest]
+        coefficients -= coefficients[weakest] * shifts
+        covariance -= np.outer(shifts, covariance[weakest])
+        is_kept[weakest] = False
+    if is_kept.all():
+        return curve
+    kept = np.flatnonzero(is_kept).tolist()
+    return curve._replace(coefficients=coefficients).keeping(kept).fitted(rows)
+
+
+def freedom_of(curve: Curve, rows: Rows) -> float:
+    """The degrees of freedom that the fit and the choice of its terms have used up."""
+    gram = curve.gram(curve.blocks(curve.designs(rows)))
+    chosen = sum(not is_plain(term) for term in curve.terms)
+    return float((inverted(curve.precision(gram)) * gram).sum() + _COST_OF_CHOICE * chosen)
+
+
+def left_out_means(curve: Curve, rows: Rows) -> Floats:
+    """About what each case's mean would be if the curve had been fitted without it."""
+    inverse = inverted(curve.precision(curve.gram(curve.blocks(curve.designs(rows)))))
+    parts = []
+    for part, design, means, slopes in curve.blocks(curve.designs(rows)):
+        reaches = np.einsum("ij,ij->i", design @ inverse, design)
+        shifts = reaches * (part.child - means) / np.maximum(1 - reaches * slopes, 0.02)
+        parts.append(curve.link.mean(design @ curve.coefficients - shifts))
+    return np.concatenate(parts)
