@@ -159,6 +159,7 @@ ATTACHED.package = lambda: import_module("bnq")
 ATTACHED.notebook = lambda: import_module("bnq.render.notebook")
 ATTACHED.editing = lambda: import_module("bnq.formats.editing")
 ATTACHED.temporal = lambda: import_module("bnq.temporal.network")
+ATTACHED.learning_from_logs = lambda: import_module("bnq.api.learning_from_logs")
 ATTACHED.estimated_tables = lambda: import_module("bnq.numeric.tables")
 
 

@@ -15,6 +15,7 @@ class _Attached:
     notebook: Callable[[], ModuleType]
     editing: Callable[[], ModuleType]
     temporal: Callable[[], ModuleType]
+    learning_from_logs: Callable[[], ModuleType]
     estimated_tables: Callable[[], ModuleType]
 
 

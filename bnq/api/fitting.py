@@ -84,7 +84,7 @@ def fit(
     cases = on_sheet(cases, sheet)
     budget = make_budget(memory, timeout, jobs, scheduler, progress)
     with Deadline(budget.timeout):
-        tally, regressions = UnknownCells(unknown), None
+        tally, regressions, written = UnknownCells(unknown), None, keep
         prior = (
             Prior(0, prior_weight)
             if prior_weight is not None
@@ -94,8 +94,10 @@ def fit(
             data = as_dataset(cases, encoding, budget, [naive_bayes])
             model = None
             tallies, columns = tally_classifier(data, str(naive_bayes), tally, budget)
+            structure = tallies.parameters.network
         else:
             model, cases, columns = structure_for(network, cases, encoding, unknown, budget)
+            structure = model
             if any(map(is_regression, model.variables)):
                 cases = as_dataset(cases, encoding, budget, model)
             if numeric_children := regressions_to_learn(model, cases, keep):
@@ -106,7 +108,7 @@ def fit(
                     numeric_children,
                     cases,
                     nodes_named(model, keep),
-                    {"by": by, "step": step},
+                    {"by": by, "step": step, "every": every},
                     unknown,
                     prior,
                     iterations,
@@ -144,7 +146,12 @@ def fit(
             step=tallies.clock[0],
             every=tallies.clock[1],
         )
-        provenance = after_fitting(provenance, tallies.parameters.network, fitted, kept)
+        provenance = after_fitting(
+            provenance,
+            template_of(structure),
+            fitted,
+            time.tables_of(structure, nodes_named(structure, written)),
+        )
         return time.with_fitted(model, recorded(fitted, provenance))
 
 

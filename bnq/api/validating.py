@@ -228,13 +228,13 @@ def _learnt_in_time(
 ) -> Network:
     """A fold gets a share of the time that is left, but messages name the whole budget."""
     if budget.timeout is None:
-        return learn(training, target, **options)
+        return learn(training, target, lags=0, **options)
     share = max(current_deadline().remaining() / (folds - done + 0.5), 1e-9)
     whole = f"The time budget of {format_seconds(budget.timeout)}"
     advice = "Raise {timeout}, or ask for fewer {folds}."
     try:
         with warnings.catch_warnings(record=True) as caught:
-            network = learn(training, target, **options, timeout=share)
+            network = learn(training, target, lags=0, **options, timeout=share)
     except BudgetError as error:
         if "{timeout}" not in error.remedy:
             raise

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from datetime import timedelta
 from functools import partial
 from math import prod
 from operator import attrgetter
@@ -11,8 +12,8 @@ from typing import Any, NamedTuple, Protocol
 
 import pyarrow as pa
 
-from bnq.analysis.causes.equivalence import settled_arrows
-from bnq.data.cells import UnknownCells
+from bnq.attachments import ATTACHED
+from bnq.data.cells import SEQUENCE, STEP, UnknownCells
 from bnq.data.dataset import Dataset, as_dataset
 from bnq.data.opening import on_sheet
 from bnq.errors import FileError, QueryError, listing, note, suggestion
@@ -75,6 +76,10 @@ def learn(
     score: str = "bic",
     effort: int = 1,
     bootstrap: int = 0,
+    by: str | None = None,
+    step: str | None = None,
+    every: str | float | timedelta | None = None,
+    lags: int | None = None,
     seed: int = 0,
     unknown: str = "error",
     sheet: str | None = None,
@@ -90,7 +95,8 @@ def learn(
     With a `target`, it is made to predict that column. `require` and `forbid` are lists of arrows,
     such as [("A", "B")], and no arrow leads into an earlier one of the `tiers`. `bootstrap` is a
     number of resamples, in which to look for each arrow again or, for a classifier, to measure each
-    feature's `worth`. The rest is as for `Engine`.
+    feature's `worth`. With `by`, `step` or `every`, which are as for `Engine.track`, the rows are a
+    log, and arrows may reach `lags` steps back. The rest is as for `Engine`.
     """
     if score not in SCORES:
         raise QueryError(f"There is no score {score!r}. {suggestion(str(score), SCORES)}")
@@ -107,9 +113,38 @@ def learn(
     else:
         data = as_dataset(cases, encoding, budget, [target] if target else [])
     held_bytes = require_room(data, is_our_copy, target, budget)
+    lags = _lags(data, lags, by, step, every)
+    ignore = [*([ignore] if isinstance(ignore, str) else ignore), *filter(None, (by, step))]
     weights, in_order = weights_of(data), _columns(data, target, ignore, bins, unknown)
     pa.default_memory_pool().release_unused()  # Arrow would keep what parsing took.
     with deadline:
+        if lags:
+            logs = ATTACHED.learning_from_logs()
+            options = logs.LogOptions(
+                by,
+                step,
+                every,
+                lags,
+                target,
+                require,
+                forbid,
+                tiers,
+                max_parents,
+                bins,
+                bootstrap,
+                seed,
+            )
+            searcher = partial(
+                _Searcher,
+                goal=None,
+                bins=1,
+                is_capped=True,
+                settings=_Settings(score, effort, seed),
+            )
+            over_time: Network = logs.learn_from_log(
+                data, in_order, options, searcher, _find, budget
+            )
+            return over_time
         columns = sorted(in_order, key=attrgetter("name"))  # so that their order does not matter
         names = [column.name for column in columns]
         find = partial(_find, Names(names), data)
@@ -152,17 +187,12 @@ def learn(
     return recorded(network, after_learning(provenance, network, names, constraints))
 
 
-def settled_directions(
-    network: Network,
-    require: Pairs = (),
-    forbid: Pairs = (),
-    tiers: Iterable[str | Sequence[str]] = (),
-) -> set[tuple[int, int]]:
-    """The arrows that the cases, or these constraints, would not have the other way round."""
-    names = network.nodes.names.names
-    constraints = constraints_on(names, network.nodes.number, require, forbid, tiers, None)
-    parents = list(map(network.nodes.parents_of, range(len(names))))
-    return settled_arrows(parents, constraints.fixes_direction)
+def _lags(data: Dataset, lags: int | None, *log_options: object) -> int:
+    """How many steps back an arrow may reach. With 0, the rows are separate cases."""
+    if lags is not None:
+        return whole_number("lags", lags, least=0)
+    is_log = any(Names(data.columns).find(title) is not None for title in (SEQUENCE, STEP))
+    return int(is_log or any(option is not None for option in log_options))
 
 
 def _columns(

@@ -20,10 +20,10 @@ class Provenance(NamedTuple):
     digest: str = ""  # of the cases as they were read, so it is the same for any file format
     options: tuple[tuple[str, str], ...] = ()  # those that were given, and that change the result
     target: str = ""  # the column that the network was made to predict
+    purpose: str = ""  # "prediction" if some arrow at the target was directed only to that end
     hidden: tuple[str, ...] = ()  # the variables for which no case had a value
     open_arrows: tuple[tuple[str, str], ...] = ()  # the cases fit as well with these turned round
     arrows: str = ""  # "learnt" if `learn` chose them, even if `fit` has been run since
-    ordered: tuple[str, ...] = ()  # the columns that the user put before or after the target
     kept: tuple[str, ...] = ()  # beside hidden variables: those whose numbers the user wrote
     too_few_states: tuple[str, ...] = ()  # the hidden variables that cannot reproduce the cases
     step: str = ""  # the column that held the times of a log

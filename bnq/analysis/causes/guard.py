@@ -162,12 +162,7 @@ class Guard:
     def _refuse_predictor(self, effect: Effect) -> None:
         """A predictor's arrows, and those that it lacks, were chosen for accuracy alone."""
         fitted = self._fitted
-        if not (targets := self._named([fitted.target])):
-            return
-        children, columns = children_of(self._parents), self._set_columns(effect)
-        near = {other for node in targets for other in [*self._parents[node], *children[node]]}
-        placed = targets | self._named(fitted.ordered) | set(self._network.decisions)
-        if columns and not (fitted.ordered and columns | near <= placed):
+        if fitted.purpose == "prediction" and self._set_columns(effect):
             raise QueryError(
                 f"This network was made only to predict {fitted.target}, so its arrows do not say "
                 f"what setting {self._listed(effect.treatments)} would do.",

@@ -87,6 +87,10 @@ _writing_options = shared.together(
     type=shared.Count(),
     help="Look for each arrow again in N resamples; with --target, measure each feature's worth.",
 )
+@shared.log_options
+@click.option(
+    "--lags", type=click.IntRange(0), metavar="N", help="Over time: how far back arrows reach [1]."
+)
 @_seed_option
 @shared.unknown_option
 @shared.budget_options
@@ -117,10 +121,7 @@ def learn(cases: str, to: str | None, output: str | None, **options: Any) -> Non
     if output not in (None, "-") or sys.stderr.isatty():
         from bnq.render.results.learning import arrow_blocks
 
-        given = [options[name] for name in ("require", "forbid", "tiers")]
-        settled = discovery.settled_directions(network, *given)
-        is_settled = None if options["target"] else lambda *arrow: arrow in settled
-        print_blocks(sys.stderr, arrow_blocks(network, is_settled))
+        print_blocks(sys.stderr, arrow_blocks(network))
 
 
 @click.command(cls=Command, updates="network")

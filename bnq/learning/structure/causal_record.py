@@ -34,15 +34,9 @@ def after_learning(
         if (parent, child) not in settled
     ]
     target = provenance.target
-    ordered = [
-        name
-        for name in variables
-        if target and name != target and name in column_of
-        if is_fixed(name, target) or is_fixed(target, name)
-    ]
-    return provenance._replace(
-        arrows="learnt", open_arrows=tuple(open_arrows), ordered=tuple(ordered)
-    )
+    if target and not all(is_fixed(name, target) or is_fixed(target, name) for name in names):
+        provenance = provenance._replace(purpose="prediction")
+    return provenance._replace(arrows="learnt", open_arrows=tuple(open_arrows))
 
 
 def after_fitting(
@@ -60,7 +54,8 @@ def after_fitting(
             return True
         is_free = any(((g.rows > 0) & (g.rows < 1)).any() for g in variable.row_groups())
         return not is_free and are_equal(
-            [variable.distribution], [after[variable.name].distribution]
+            [variable.distribution],
+            [after[variable.name].distribution] if variable.name in after else [],
         )
 
     # What an earlier fit guessed stays a guess if it is kept, even if the variable is measured now.
@@ -82,5 +77,5 @@ def after_fitting(
         kept=tuple(written) if hidden else (),
         arrows=earlier.arrows,
         open_arrows=tuple([arrow for arrow in earlier.open_arrows if arrow in arrows]),
-        ordered=tuple([name for name in earlier.ordered if name in after]),
+        purpose="prediction" if provenance.target else earlier.purpose,
     )

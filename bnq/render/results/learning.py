@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from bnq.errors import counted, listing
@@ -17,15 +16,14 @@ if TYPE_CHECKING:
 _MOST_ARROWS = 40
 
 
-def arrow_blocks(network: Network, is_settled: Callable[[int, int], bool] | None) -> Blocks:
-    """Without `is_settled`, it is a classifier, whose directions were chosen and not found."""
-    variables = network.variables
+def arrow_blocks(network: Network) -> Blocks:
+    """With a target the directions were chosen and not found, so none is called settled."""
+    variables, fitted = network.variables, network.fitted
+    open_arrows = set(fitted.open_arrows) if fitted and not fitted.target else None
     arrows = [
-        (a, b, place)
-        for b in range(len(variables))
-        for place, a in enumerate(network.nodes.parents_of(b))
+        (a, b, place) for b in range(len(variables)) for place, a in enumerate(variables[b].parents)
     ]
-    cut = [v.name for v in variables if v.scale]
+    cut = [v.name for v in variables if v.scale and not v.gives_number]
     title = f"Learnt {counted(len(variables), 'variable')} and {counted(len(arrows), 'arrow')}"
     yield heading(title, f"cut into ranges: {listing(cut)}" * bool(cut))
     if any(v.notes.learnt.worth for v in variables):
@@ -35,24 +33,28 @@ def arrow_blocks(network: Network, is_settled: Callable[[int, int], bool] | None
     columns = [
         Column("From", "name"),
         Column("To", "name"),
-        *[Column("Direction")] * bool(is_settled),
+        *[Column("Direction")] * (open_arrows is not None),
     ]
     columns += [Column("Found again", "number"), Column("This way", "number")] * has_shares
     rows = []
     for parent, child, place in arrows[:_MOST_ARROWS]:
-        way = ["settled" if is_settled(parent, child) else "open"] if is_settled else []
+        way = []
+        if open_arrows is not None:
+            way = ["open" if (parent, variables[child].name) in open_arrows else "settled"]
         shares = [
             f"{share:.0%}"
             for both_shares in variables[child].notes.learnt.found_again[place : place + 1]
             for share in both_shares
         ]
-        rows.append([variables[parent].name, variables[child].name, *way, *shares])
+        rows.append([parent, variables[child].name, *way, *shares])
     if rows:
         yield GAP
         yield Table(columns, rows)
     lines = [f"`bnq show` lists the other {len(arrows) - len(rows):,}."] * (len(arrows) > len(rows))
-    if is_settled and (count := sum(not is_settled(a, b) for a, b, _ in arrows)):
-        lines.append(f"The cases cannot settle the direction of {counted(count, 'arrow')}.")
+    if open_arrows:
+        lines.append(
+            f"The cases cannot settle the direction of {counted(len(open_arrows), 'arrow')}."
+        )
     lines += ["A learnt arrow is not a cause."] * bool(arrows)
     yield GAP
     for line in lines or [""]:

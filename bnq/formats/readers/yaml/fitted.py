@@ -55,7 +55,7 @@ def _provenance_field(key: str, value: Value) -> object:
         return tuple([(name, _text(option.value)) for name, option in value.items()])
     if key == "open_arrows" and isinstance(value, dict):
         return tuple([(p, child) for child, item in value.items() for p in _names(item.value)])
-    if key in ("hidden", "ordered", "kept", "too_few_states"):
+    if key in ("hidden", "kept", "too_few_states"):
         return _names(value)
     if key in ("options", "open_arrows"):
         raise TypeError

@@ -1,0 +1,1 @@
+"""Finding the arrows of a network over time in a log."""
