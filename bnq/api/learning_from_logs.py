@@ -39,6 +39,7 @@ from bnq.temporal.fitting import whole_log
 from bnq.temporal.log import Log
 from bnq.temporal.network import template_of
 from bnq.temporal.template import lag_of
+from bnq.temporal.timestamps.cycles import CYCLES
 
 _SEARCH_SHARE = 0.4  # of the time that is left, since fitting with gaps is slow
 _FEWEST_PAIRS = 10  # of neighbouring steps
@@ -77,7 +78,8 @@ def learn_from_log(
     columns = sorted(in_order, key=attrgetter("name"))  # so that their order does not matter
     columns = [_cut(column, options.bins, len(data)) for column in columns]
     as_read = _as_read(data, in_order, options)
-    windows = _windows(as_read, columns, options, budget)
+    windows, cycles = _windows(as_read, columns, options, budget)
+    columns += cycles
     names = Names([column.name for column in columns])
 
     find = partial(find_column, names, data)
@@ -91,7 +93,9 @@ def learn_from_log(
         column.name: _blank(column, variable, node in windows.static, columns)
         for node, (column, variable) in enumerate(zip(columns, learnt))
     }
-    structure = _over_time([by_name[column.name] for column in in_order])
+    variables = [by_name[column.name] for column in in_order]
+    variables += [by_name[c.name] for c in cycles if any(c.name in v.parents for v in variables)]
+    structure = with_provenance(_over_time(variables), Provenance(arrows="learnt"))
     fitted = fit(
         as_read,
         structure,
@@ -144,7 +148,10 @@ def _cut(column: Column, bins: int | None, rows: int) -> Column:
     return ranges._replace(numbers=None if bins else column.numbers, finer=None)
 
 
-def _windows(data: Dataset, columns: list[Column], options: LogOptions, budget: Budget) -> Windows:
+def _windows(
+    data: Dataset, columns: list[Column], options: LogOptions, budget: Budget
+) -> tuple[Windows, list[Column]]:
+    """Also the columns that the times add."""
     budget.require_memory(
         _BYTES_PER_CELL * float(len(data)) * len(columns) * (options.lags + 1),
         f"Learning from {len(data):,} steps, each beside {options.lags:,} before it,",
@@ -157,14 +164,21 @@ def _windows(data: Dataset, columns: list[Column], options: LogOptions, budget: 
     whole = whole_log(network, log)
     sequences, steps = whole.rows.sequences, whole.stretch.steps[whole.step_of_row]
     weights = None if (whole.weights == 1).all() else whole.weights[sequences]
-    windows = windows_of(columns, sequences, steps, weights, options.lags)
+    cycles, times = [], whole.rows.steps
+    if log.clock and times is not None:
+        cycles = [
+            Column(name, cycle.states, cycle.states_at(times, log.clock.every))
+            for name, cycle in CYCLES.items()
+            if cycle.shows_in(times, log.clock.every) and name not in data.columns
+        ]
+    windows = windows_of([*columns, *cycles], sequences, steps, weights, options.lags)
     if (pairs := len(windows.columns[0].codes)) < _FEWEST_PAIRS:
         raise FileError(
             f"{data.name} has a row for the step before in only {pairs} of its {len(data):,} rows, "
             "which is too few to learn over time.",
             "Check {every} and {by}, or take the rows as separate cases with {lags:0}.",
         )
-    return windows
+    return windows._replace(cycles=tuple([cycle.name for cycle in cycles])), cycles
 
 
 def _searched(

@@ -24,6 +24,7 @@ from bnq.runtime.budget import Budget
 from bnq.temporal.network import TemporalNetwork
 from bnq.temporal.passes import Stretch
 from bnq.temporal.timestamps.clock import Clock, length_needed, seconds_in
+from bnq.temporal.timestamps.cycles import CYCLES
 from bnq.temporal.timestamps.durations import duration_of
 
 
@@ -87,6 +88,13 @@ class Log:
             if not network.variables[node].timing.terminal and node not in given
         ]
         self.columns = [self._map.nodes[line] for line in self._lines] + list(given)
+        self.cycles = {}  # by the line of each that the times are to fill in
+        for node, variable in enumerate(network.variables):
+            cycle = CYCLES.get(variable.name)
+            is_cycle = cycle and cycle.states == variable.states and node not in self.columns
+            if cycle and is_cycle and self.step is not None:
+                self.cycles[len(self.columns)] = cycle
+                self.columns.append(node)
         self.numbered = [node for node in self.columns if takes_numbers(network.variables[node])]
         titles = self.source.schema.names
         own = [titles[at] for at in (self.by, self.step) if at is not None]
@@ -181,6 +189,12 @@ class Log:
                 )
                 numbers = self.unobserved_numbers().repeat(cells.shape[1], 1)
                 cells[:, places], numbers[:, places] = rows.cells[:, order], rows.numbers[:, order]
+            if self.cycles and self.clock and self.clock.every.unit:
+                # A step in a gap is counted back from the row that ends the gap.
+                steps_back = places.repeat(advances) - np.arange(cells.shape[1])
+                times = rows.steps[order].repeat(advances) - steps_back * self.clock.every.length
+                for line, cycle in self.cycles.items():
+                    cells[line] = cycle.states_at(times, self.clock.every)
         lengths = np.diff(firsts, append=cells.shape[1])
         self._require_room(lengths.max(), step_bytes, count)
         self.reached[sequences] += lengths
@@ -320,7 +334,7 @@ class Log:
         for line, node in zip(numbers, self.numbered):
             if node not in self._given:
                 line[:] = by_node[node]
-        if self._given:
+        if len(cells) < len(self.columns):
             cells = np.vstack([cells, self.unobserved()[len(cells) :].repeat(batch.num_rows, 1)])
         return batch, cells, numbers
 

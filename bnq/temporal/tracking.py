@@ -135,10 +135,12 @@ class TrackStream:
                 [lines, lines[:, -1:].repeat(repeats, 1), unobserved.repeat(future, 1)]
             )
 
+        future_cells = log.unobserved()
+        future_cells[list(log.cycles)] = sample.cells[list(log.cycles), -1:]
         past = len(sample.steps) + repeats
         is_ahead = np.arange(past + future) >= (past if parts else 0)
         sample = sample._replace(
-            cells=extended(sample.cells, log.unobserved()),
+            cells=extended(sample.cells, future_cells),
             numbers=extended(sample.numbers, log.unobserved_numbers()),
             steps=np.append(sample.steps, sample.steps[-1] + 1 + np.arange(repeats + future)),
         )

@@ -23,6 +23,7 @@ class Windows(NamedTuple):
     weights: Floats | None
     current: int  # how many of the columns are of the step itself
     static: frozenset[int]  # those that never change within a sequence
+    cycles: tuple[str, ...] = ()  # the columns that were made from the times, such as the hour
 
     @property
     def names(self) -> list[str]:
@@ -95,6 +96,11 @@ def constraints_over_time(
     required, allowed, most = constraints_on(names, find, require, forbid, tiers, most_parents)
     for parent, child in [(names[find(a)], find(b)) for a, b in forbid]:
         allowed[child] &= ~sum(1 << n for n, name in enumerate(names) if base_of(name) == parent)
+    earlier_cycles = sum(
+        1 << node
+        for node, name in enumerate(names)
+        if lag_of(name)[1] and base_of(name) in windows.cycles
+    )
     for node, name in enumerate(names):
         if node >= windows.current or node in windows.static:
             if required[node]:
@@ -103,7 +109,9 @@ def constraints_over_time(
                     "Drop that {require}.",
                 )
             allowed[node] = 0
-        allowed[node] |= required[node]
+        if name in windows.cycles:
+            allowed[node], required[node] = 0, 1 << names.index(lagged(name, 1))
+        allowed[node] = allowed[node] & ~earlier_cycles | required[node]
     return Constraints(required, allowed, most)
 
 
