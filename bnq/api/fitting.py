@@ -10,8 +10,9 @@ from bnq.data.cells import UnknownCells
 from bnq.data.dataset import as_dataset
 from bnq.data.opening import on_sheet
 from bnq.errors import FileError, QueryError, listing, note
-from bnq.learning.estimation import Estimate, Prior
+from bnq.learning.estimation import Estimate
 from bnq.learning.provenance import recorded
+from bnq.learning.tables.priors import Prior
 from bnq.learning.tallying import tally_classifier
 from bnq.learning.variables.columns import (
     FEW_NUMBERS,
@@ -54,10 +55,12 @@ def fit(
 ) -> Network:
     """Learn the tables of `network`, or a classifier for the column `naive_bayes`.
 
-    `cases` is a pyarrow Table, a data frame, a dict of columns or the path of a file. Each entry
-    of each table starts with `pseudo_count` cases, 1 by default, or else each row of the network's
-    own counts as `prior_weight` cases. The tables in `keep` stay, and so does each 0 that no case
-    contradicts. Where cells are missing, EM takes up to `iterations` steps from a start that `seed`
+    `cases` is a pyarrow Table, a data frame, a dict of columns or the path of a file. Each row
+    of each table is drawn toward a smooth model of its parents, by as much as the cases bear.
+    Instead, each entry may start with `pseudo_count` cases, or each row of the network's own
+    numbers may count as `prior_weight` cases. The tables in `keep` stay, and so does each 0 that no
+    case contradicts.
+    Where cells are missing, EM takes up to `iterations` steps from a start that `seed`
     settles. For a network over time, the rows are steps, and `by` and `step` are as for
     `Engine.track`. The rest is as for `Engine`.
     """
@@ -91,17 +94,15 @@ def fit(
             tallies = time.tallies_for(model, cases, by, step, encoding, tally, budget, fixed)
         tally.report()
         budget.report("Reading", 1, 1)
-        prior = (
-            Prior(0, prior_weight)
-            if prior_weight is not None
-            else Prior(1 if pseudo_count is None else pseudo_count, 0)
-        )
+        is_default = pseudo_count is None and prior_weight is None
+        prior = None if is_default else Prior(pseudo_count or 0, prior_weight or 0)
         model = model or tallies.parameters.network
         kept = time.tables_of(model, nodes_named(model, keep))
         hidden = [v for node, v in enumerate(model.variables) if node not in tallies.seen]
         if names := listing(v.name for v in hidden if not v.gives_number):
             note(f"No case has a value for {names}, so any numbers learnt there are indirect.")
-        fitted = Estimate(tallies, prior, kept).network(iterations, seed, budget)
+        estimate = Estimate(tallies, prior, kept)
+        fitted, log_likelihood = estimate.fitted(iterations, seed, budget, bool(names))
         # A utility's table, or a table over time, has a row for each range as it was cut.
         if columns and time.is_plain(model) and not fitted.utilities:
             fitted = fitted.replace(variables=with_finer_ranges(fitted.variables, columns))
@@ -109,6 +110,7 @@ def fit(
             "fit",
             target=model.variables[0].name if naive_bayes else "",
             hidden=tuple([variable.name for variable in hidden]),
+            log_likelihood=log_likelihood,
         )
         return time.with_fitted(model, recorded(fitted, provenance))
 

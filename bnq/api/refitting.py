@@ -67,7 +67,7 @@ def check_trusted_numbers(network: Network, cases: Dataset, options: dict[str, A
         (numbers > 0) & (numbers < 1) & (numbers != 1 / parameters.spread(parameters.widths))
     )
     if is_telling[parameters.spread(np.isin(parameters.owners, trusted))].any():
-        for pseudo_count in sorted({0, 1, options.get("pseudo_count") or 0}):
+        for pseudo_count in dict.fromkeys([None, 0, 1, options.get("pseudo_count")]):
             plain: dict[str, Any] = options | {
                 "keep": (),
                 "prior_weight": None,

@@ -15,7 +15,7 @@ from bnq.data.cells import UnknownCells
 from bnq.data.dataset import Dataset, as_dataset
 from bnq.data.opening import on_sheet
 from bnq.errors import FileError, QueryError, listing, note, suggestion
-from bnq.learning.imputing import Imputer, smoothed
+from bnq.learning.imputing import Imputer
 from bnq.learning.provenance import recorded
 from bnq.learning.room import read_within_memory, require_room
 from bnq.learning.structure.bootstrap import with_found_again
@@ -23,6 +23,7 @@ from bnq.learning.structure.constraints import Constraints, Pairs, constraints_o
 from bnq.learning.structure.equivalence import settled_arrows
 from bnq.learning.structure.scores import SCORES, Sample, members
 from bnq.learning.structure.search import best_arrows
+from bnq.learning.tables.filled import tabled_variables
 from bnq.learning.variables.columns import (
     FEW_NUMBERS,
     Column,
@@ -36,7 +37,6 @@ from bnq.learning.variables.cutting import (
     cut,
     grouped,
     groups_of,
-    spelt_out,
     telling_edges,
     usual_bins,
 )
@@ -49,7 +49,6 @@ from bnq.runtime.budget import Budget, Deadline, Progress, format_seconds, make_
 
 _SEARCH_SHARE = 0.7  # of the time that is left, which leaves some for the tables
 _MOST_CLASSES = 20  # numbers in a target that are not cut
-_FILLINGS = 20
 _MOST_ENTRIES = 2_000_000  # of one table, with its pooled values spelt out
 
 
@@ -263,11 +262,8 @@ class _Searcher:
             if not is_whole:
                 break
             imputer.redraw(parents)
-        columns, groups, variables = self._columns, self._groups, []
-        for node, (above, counts) in enumerate(zip(parents, imputer.counts(parents, _FILLINGS))):
-            own = columns[node].counts(self._weights) + 1e-9
-            table = spelt_out(smoothed(counts), [groups[n] for n in (*above, node)], own)
-            variables.append(columns[node].variable([columns[n].name for n in above], table))
+        columns, groups = self._columns, self._groups
+        variables = tabled_variables(columns, groups, parents, imputer, self._weights)
         if pooled := [
             f"{c.size - its.max()} of {c.name}"
             for c, its in zip(columns, groups)

@@ -125,6 +125,14 @@ class Climb:
         value = self._expect.weights @ logs + self._sure @ np.log(np.maximum(numbers, _SMALLEST))
         return Point(numbers, counts, float(value), counts - size * numbers, size)
 
+    def with_sure(self, point: Point, sure: Floats) -> Point:
+        """Go on with other sure counts. This gives the same point as they see it."""
+        change = sure * self._is_free - self._sure
+        self._sure, counts = self._sure + change, np.maximum(point.counts + change, 0)
+        size = self._parameters.spread(self._parameters.row_sums(counts))
+        value = point.value + change @ np.log(np.maximum(point.numbers, _SMALLEST))
+        return Point(point.numbers, counts, float(value), counts - size * point.numbers, size)
+
     def distance(self, point: Point) -> float:
         """A bound on how far a number may still move, or 0 if EM has settled.
 

@@ -1,5 +1,6 @@
 """From statistics to a network's numbers, sparing what the cases do not speak against."""
 
+from itertools import islice
 from math import inf
 from typing import Any, NamedTuple
 
@@ -8,61 +9,104 @@ from numpy.random import Generator
 
 from bnq.errors import FileError, counted, listing, note
 from bnq.learning.counting import Tallies
-from bnq.learning.em import Climb, Expects
+from bnq.learning.em import Climb, Expects, Point
+from bnq.learning.tables.information import with_missing_information
+from bnq.learning.tables.priors import Prior, TablePriors
 from bnq.model.factors import Floats, Integers
-from bnq.model.network import Network
+from bnq.model.network import Network, with_parts
 from bnq.runtime.budget import Budget
 
 _UNSUPPORTED = 1e-3  # a row that is credited with less than this share of a case
 _FLAT = 1e-11  # a smaller slope, for each case, is rounding
 _LEEWAY = 1e-6  # lets a 0 be wrong, to find the ones that have to be
 _MOST_NAMED = 4  # variables that get a line in a note
+_STARTS, _TRIAL_STEPS = 6, 25  # of EM, where only chance sets hidden states apart
+_STEPS_BETWEEN_PRIORS = (3, 4, 6)  # after each, the smooth models are fitted to the expected counts
+_UNSETTLED = 0.02  # so far from a maximum, the likelihood's curvature gives no interval
 
 
-class Prior(NamedTuple):
-    pseudo_count: float  # for each entry
-    weight: float  # of each row of the network's own numbers, in cases
+class Fitted(NamedTuple):
+    network: Network
+    log_likelihood: float | None  # None if a table that is kept makes a case impossible
+
+
+class _Ascent:
+    """One run of EM, which can be taken up again."""
+
+    def __init__(self, climb: Climb, point: Point, iterations: int) -> None:
+        self.climb, self.point = climb, point
+        self.passes, self._iterations = 1, iterations
+
+    def advance(self, steps: int, budget: Budget) -> None:
+        points = islice(self.climb.steps(self.point), min(steps, self._iterations - self.passes))
+        while self.climb.distance(self.point) and (point := next(points, None)):
+            budget.report("EM iterations", self.passes, None)
+            self.point, self.passes = point, self.passes + 1
 
 
 class Estimate:
     """Each row of each table in proportion to its counts plus the prior's.
 
     A 0 in the network stays, and so a certain row does, unless a case contradicts it. A row that no
-    case supports stays too.
+    case supports keeps the numbers that were written for it.
     """
 
-    def __init__(self, tallies: Tallies, prior: Prior, kept: list[int]) -> None:
+    def __init__(self, tallies: Tallies, prior: Prior | None, kept: list[int]) -> None:
+        """Without a `prior`, rows are drawn toward a smooth model of their parents."""
         self._parameters = parameters = tallies.parameters
         self._counts, self._direct, self._expect = tallies.sure, tallies.direct, tallies.expect
         self._place, self._contradictions = tallies.place, dict(tallies.contradictions)
-        self._full_prior = prior.pseudo_count + prior.weight * parameters.own
         parameters.is_structural |= np.isin(parameters.owners, kept)
         self._was_zero = (parameters.own == 0) & ~parameters.spread(parameters.is_structural)
         self._is_zero = self._was_zero & (self._direct == 0)
+        self._priors = TablePriors(parameters, prior)
+        self._passes = 0  # through the cases, by EM
 
-    @property
-    def _prior(self) -> Floats:
-        return np.where(self._is_zero, 0.0, self._full_prior)
-
-    def network(self, iterations: int, seed: int, budget: Budget) -> Network:
-        parameters, counts = self._parameters, self._counts
-        is_informed: Any = True
-        if self._expect:
-            counts, is_informed = self._by_em(
-                self._expect, iterations, np.random.default_rng(seed), budget
-            )
-        elif not counts.any():
+    def fitted(self, iterations: int, seed: int, budget: Budget, has_hidden: bool) -> Fitted:
+        parameters, counts, expect = self._parameters, self._counts, self._expect
+        rng, distance = np.random.default_rng(seed) if expect else None, 0.0
+        if expect and rng:
+            counts, distance = self._by_em(expect, iterations, rng, budget, has_hidden)
+        elif counts.any():
+            self._priors.fit(counts, self._is_zero)
+        else:
             raise FileError(
                 "No case has both a value and a weight. There is nothing to learn from."
             )
-        support, most = parameters.row_sums(counts) * is_informed, np.zeros(len(parameters.network))
+        is_open, is_supported = self._is_open(), self._is_supported(counts)
+        is_learnt = is_open & (is_supported | self._priors.fills_empty_rows)
+        self._report_zeros()
+        self._report_unsupported(is_open & ~is_supported, is_learnt)
+        numbers = parameters.normalised(counts + self._priors.counts, is_learnt)
+        statistics = self._priors.statistics(counts, is_open, is_learnt)
+        network = parameters.network_with(numbers)
+        is_counted = self._counts > 0
+        with np.errstate(divide="ignore"):
+            log_likelihood = float(self._counts[is_counted] @ np.log(numbers[is_counted]))
+        variables = list(network.variables)
+        for node, record in statistics.items():
+            variables[node] = variables[node].with_statistics(
+                record if distance < _UNSETTLED else None
+            )
+        if expect and rng:
+            expected, logs = expect(numbers)
+            log_likelihood += float(expect.weights @ logs)
+            if distance < _UNSETTLED:
+                inferred = parameters.row_sums(abs(counts - self._direct)) > 1e-9
+                variables = with_missing_information(
+                    variables, expect, numbers, expected, inferred & is_learnt, self._passes, rng
+                )
+        return Fitted(
+            with_parts(network, variables, network.utilities),
+            round(log_likelihood, 4) if log_likelihood > -inf else None,
+        )
+
+    def _is_supported(self, counts: Floats) -> Any:
+        parameters = self._parameters
+        support, most = parameters.row_sums(counts), np.zeros(len(parameters.network))
         np.maximum.at(most, parameters.owners, support)
         is_supported = support > _UNSUPPORTED * np.minimum(most, 1)[parameters.owners]
-        is_supported |= self._is_contradicted()
-        self._report_zeros()
-        self._report_unsupported(self._is_open() & ~is_supported)
-        numbers = parameters.normalised(counts + self._prior, self._is_open() & is_supported)
-        return parameters.network_with(numbers)
+        return is_supported | self._is_contradicted()
 
     def _is_open(self) -> Any:
         """The rows that may be learnt."""
@@ -74,9 +118,37 @@ class Estimate:
         return self._parameters.row_sums(1.0 * (self._was_zero & ~self._is_zero)) > 0
 
     def _by_em(
-        self, expect: Expects, iterations: int, rng: Generator, budget: Budget
-    ) -> tuple[Floats, Any]:
-        """The expected counts, and the rows that the likelihood depends on."""
+        self, expect: Expects, iterations: int, rng: Generator, budget: Budget, has_hidden: bool
+    ) -> tuple[Floats, float]:
+        """The expected counts, and how far a probability could still be from where it settles."""
+        ascents = [self._ascent(expect, iterations, rng)]
+        if has_hidden and self._is_unguided().any():
+            ascents += [self._ascent(expect, iterations, rng) for _ in range(_STARTS - 1)]
+            for ascent in ascents:
+                ascent.advance(_TRIAL_STEPS, budget)
+        best = max(ascents, key=lambda ascent: ascent.point.value)
+
+        def expected_counts() -> Floats:
+            counts: Floats = np.maximum(best.point.counts - self._priors.counts, 0)
+            return counts
+
+        for steps in _STEPS_BETWEEN_PRIORS if self._priors.is_smooth else ():
+            best.advance(steps, budget)
+            self._priors.refit(expected_counts(), self._is_zero)
+            best.point = best.climb.with_sure(best.point, self._counts + self._priors.counts)
+        best.advance(iterations, budget)
+        budget.report("EM iterations", 1, 1)
+        self._passes = sum(ascent.passes for ascent in ascents)
+        if distance := best.climb.distance(best.point):
+            note(
+                f"EM stopped after {counted(iterations, 'iteration')}, while a probability could "
+                f"still be off by {distance:.2g}."
+                + (" So answers will have no interval." if distance >= _UNSETTLED else ""),
+                "Raise {iterations} to let it settle.",
+            )
+        return expected_counts(), distance
+
+    def _ascent(self, expect: Expects, iterations: int, rng: Generator) -> _Ascent:
         parameters, start = self._parameters, self._starting_point(rng)
         while True:
             numbers = parameters.normalised(np.where(self._is_zero, 0, start), self._is_open())
@@ -89,23 +161,17 @@ class Estimate:
         slope = parameters.row_sums(abs(expected - parameters.spread(size) * numbers))
         direct = parameters.row_sums(self._direct)
         is_informed = (direct > 0) | (slope > _FLAT * size) | self._is_contradicted()
-        sure, direct = self._counts + self._prior, direct + parameters.row_sums(self._prior)
+        self._priors.fit(self._direct, self._is_zero)
+        prior = self._priors.counts
+        sure, direct = self._counts + prior, direct + parameters.row_sums(prior)
         climb = Climb(expect, sure, direct, self._is_open() & is_informed, self._is_zero)
-        point = climb.point(numbers, expected, logs)
-        steps = climb.steps(point)
-        for done in range(1, iterations):
-            if not climb.distance(point):
-                break
-            budget.report("EM iterations", done, None)
-            point = next(steps)
-        budget.report("EM iterations", 1, 1)
-        if distance := climb.distance(point):
-            note(
-                f"EM stopped after {counted(iterations, 'iteration')}, while a probability could "
-                f"still be off by {distance:.2g}.",
-                "Raise {iterations} to let it settle.",
-            )
-        return np.maximum(point.counts - self._prior, 0), is_informed
+        return _Ascent(climb, climb.point(numbers, expected, logs), iterations)
+
+    def _is_unguided(self) -> Any:
+        """The variables to learn that have neither whole families in the cases nor numbers."""
+        parameters = self._parameters
+        is_counted = parameters.per_variable(parameters.row_sums(self._direct)) > 0
+        return (parameters.per_variable(self._is_open()) > 0) & ~is_counted & ~parameters.is_written
 
     def _starting_point(self, rng: Generator) -> Floats:
         """Numbers without zeros, so that only a 0 that is kept can make a case impossible.
@@ -115,10 +181,7 @@ class Estimate:
         """
         parameters, own, every = self._parameters, self._parameters.own, True
         is_counted = parameters.per_variable(parameters.row_sums(self._direct)) > 0
-        unevenness = parameters.row_sums(abs(own - 1 / parameters.spread(parameters.widths)))
-        chance = np.where(
-            is_counted, 0.01, np.where(parameters.per_variable(unevenness), 0.05, 0.8)
-        )
+        chance = np.where(is_counted, 0.01, np.where(parameters.is_written, 0.05, 0.8))
         base = parameters.normalised(self._direct + 1, is_counted[parameters.owners])
         noise = parameters.normalised(rng.exponential(size=len(own)), every)
         shaken: Floats = base + parameters.spread(chance[parameters.owners]) * (noise - base)
@@ -168,7 +231,7 @@ class Estimate:
                 + self._listed(lines, np.flatnonzero(released))
             )
 
-    def _report_unsupported(self, is_unsupported: Any) -> None:
+    def _report_unsupported(self, is_unsupported: Any, is_learnt: Any) -> None:
         parameters, rows = self._parameters, np.flatnonzero(is_unsupported)
         nodes, firsts, counts = np.unique(parameters.owners[rows], True, return_counts=True)
         lines = {
@@ -176,12 +239,17 @@ class Estimate:
             for node, row, count in zip(nodes[:_MOST_NAMED], rows[firsts], counts)
         }
         if lines:
-            is_uneven = parameters.own != 1 / parameters.spread(parameters.widths)
-            outcome = (
-                "Kept the network's own numbers there, or equal chances where it has none:"
-                if is_uneven[parameters.spread(is_unsupported)].any()
-                else "The states have equal chances there:"
-            )
+            is_written = parameters.is_written[parameters.owners[rows]]
+            if is_learnt[rows].all():
+                outcome = "They follow the pattern of the other rows:"
+            elif is_learnt[rows].any():
+                outcome = "Kept the network's own numbers there, or followed the other rows:"
+            elif is_written.any():
+                outcome = (
+                    "Kept the network's own numbers there, or equal chances where it has none:"
+                )
+            else:
+                outcome = "The states have equal chances there:"
             note(
                 f"No case supports {counted(len(rows), 'row')} of the tables. {outcome}"
                 + self._listed(lines, nodes)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
+from bnq.analysis.uncertainty.smoothing import smooth_model
 from bnq.data.weights import case_counts
 from bnq.learning.structure.scores import Sample
 from bnq.model.factors import Floats, Integers
@@ -31,13 +32,53 @@ class Imputer:
         self.share = sum(map(len, self._gaps.values())) / sample.codes.size
 
     def redraw(self, parents: Sequence[Sequence[int]], sweeps: int = _SWEEPS) -> None:
+        """From rough tables, which will do while the arrows are still being sought."""
+        self._sweep(parents, sweeps, lambda _, counts: counts + _overall_shares(counts))
+
+    def fillings(
+        self, parents: Sequence[Sequence[int]], is_ordered: Sequence[bool], count: int
+    ) -> Iterator[list[Floats]]:
+        """Each family's counts in so many fillings, or in just one if no cell is empty.
+
+        The tables are drawn too, so that the fillings differ by all that the gaps leave unknown
+        (Tanner and Wong, 1987). The more is missing, the longer a filling is remembered.
+        """
+        families = [[*above, node] for node, above in enumerate(parents)]
+        tables = list(map(self.sample.counts, families))
+        if not self._gaps or current_deadline().remaining() <= 0:
+            yield tables
+            return
+        emptiest = max(map(len, self._gaps.values())) / self.sample.codes.shape[1]
+        sweeps = 1 + int(4 * (self.share + emptiest))
+        priors: dict[int, Floats] = {}
+
+        def drawn(node: int, counts: Floats) -> Floats:
+            if node not in priors:
+                model = smooth_model(counts, [is_ordered[member] for member in families[node]])
+                priors[node] = model.strength * model.means.reshape(counts.shape)
+            return self._rng.gamma(counts + priors[node]) + 1e-300
+
+        for _ in range(count):
+            priors.clear()
+            self._sweep(parents, sweeps, drawn)
+            yield list(map(self.sample.counts, families))
+            if current_deadline().remaining() <= 0:
+                return
+
+    def _sweep(
+        self,
+        parents: Sequence[Sequence[int]],
+        sweeps: int,
+        weights_for: Callable[[int, Floats], Floats],
+    ) -> None:
+        """`weights_for` makes a variable's table, up to each row's sum, from its counts."""
         sample, children = self.sample, children_of(parents)
-        for _ in range(sweeps if self._gaps else 0):
-            needed = {owner for node in self._gaps for owner in (node, *children[node])}
-            logs = {
-                owner: np.log(smoothed(sample.counts([*parents[owner], owner]), 1.0))
-                for owner in needed
-            }
+        needed = sorted({owner for node in self._gaps for owner in (node, *children[node])})
+        for _ in range(sweeps):
+            logs = {}
+            for owner in needed:
+                weights = weights_for(owner, sample.counts([*parents[owner], owner]))
+                logs[owner] = np.log(weights) - np.log(weights.sum(-1, keepdims=True))
             for node, rows in self._gaps.items():
                 total = self._rng.gumbel(size=(len(rows), sample.sizes[node]))
                 for owner in (node, *children[node]):
@@ -47,16 +88,6 @@ class Imputer:
                     )
                     total += table[sample.cells([other for other in family if other != node], rows)]
                 sample.codes[node, rows] = total.argmax(1)
-
-    def counts(self, parents: Sequence[Sequence[int]], fillings: int) -> list[Floats]:
-        """Each family's, as a mean over some fillings."""
-        families = [[*above, node] for node, above in enumerate(parents)]
-        sums = list(map(self.sample.counts, families))
-        count = 1
-        while self._gaps and count < fillings and current_deadline().remaining() > 0:
-            self.redraw(parents, 1)
-            sums, count = [its + self.sample.counts(f) for its, f in zip(sums, families)], count + 1
-        return [its / count for its in sums]
 
 
 def _with_gaps_apart(sample: Sample) -> Sample:
@@ -77,18 +108,6 @@ def _with_gaps_apart(sample: Sample) -> Sample:
     )
 
 
-def smoothed(counts: Floats, strength: float | None = None) -> Floats:
-    """Each row is drawn toward the rows' mean by so many cases, or by as many as predict best."""
-    rows = counts.reshape(-1, counts.shape[-1])
-    mean, totals = (
-        (rows.sum(0) + 0.5) / (rows.sum() + 0.5 * rows.shape[1]),
-        rows.sum(1, keepdims=True),
-    )
-    if len(rows) == 1:
-        return np.reshape(mean, counts.shape)
-    if strength is None:  # each case is left out in turn
-        trials = 2.0 ** np.arange(-2, 8)[:, None, None]
-        chances = (np.maximum(rows - 1, 0) + trials * mean) / (np.maximum(totals - 1, 0) + trials)
-        strength = float(trials.flat[(rows * np.log(chances)).sum((1, 2)).argmax()])
-    table: Floats = (rows + strength * mean) / (totals + strength)
-    return table.reshape(counts.shape)
+def _overall_shares(counts: Floats) -> Floats:
+    totals: Floats = counts.reshape(-1, counts.shape[-1]).sum(0) + 0.5
+    return totals / float(totals.sum())

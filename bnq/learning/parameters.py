@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -42,6 +42,22 @@ class Parameters:
     def per_variable(self, by_row: Any) -> Floats:
         """The sum over each variable's rows."""
         return np.bincount(self.owners, by_row, len(self.network.variables)).astype(float)
+
+    @cached_property
+    def is_written(self) -> Any:
+        """The variables that have numbers of their own, which equal chances throughout are not."""
+        unevenness = self.row_sums(abs(self.own - 1 / self.spread(self.widths)))
+        return self.per_variable(unevenness > 1e-12) > 0
+
+    @cached_property
+    def spans(self) -> list[tuple[slice, slice]]:
+        """Each variable's rows, and its entries."""
+        rows = self.owners.searchsorted(np.arange(len(self.network.variables) + 1))
+        entries = np.append(self.starts, len(self.own))[rows]
+        return [
+            (slice(*row_ends), slice(*entry_ends))
+            for row_ends, entry_ends in zip(pairwise(rows.tolist()), pairwise(entries.tolist()))
+        ]
 
     def normalised(self, counts: Floats, is_learnt: Any) -> Floats:
         """The counts over their row's sum, and the network's own numbers in the other rows."""

@@ -36,6 +36,14 @@ class FitStatistics(NamedTuple):
 
     extremes: Floats = NONE  # the smallest and the largest value in its column
     counts: Floats = NONE  # of cases, for each fitted number of a table
+    # The cases that each row's prior is worth, and then the spread of a smooth model's effects.
+    smoothing: Floats = NONE
+    roles: Floats = NONE  # of each parent, and last of the variable itself, in that model
+    unsupported_rows: Floats = NONE  # these had no cases, and kept the numbers that were written
+    # States that were learnt as one form a group, and `counts` and `replicates` are then by group.
+    groups: Floats = NONE  # of each state of each parent, and then of the variable's own
+    state_counts: Floats = NONE  # the cases by which its own states share their groups
+    inflation: Floats = NONE  # of the variance by gaps, in a table too large for `replicates`
     # A matrix R with a column for each fitted number, such that their own covariance is R'R.
     covariance_root: Floats = NONE
     # The same for the shared covariance. Row k belongs to the same random draw in every variable.

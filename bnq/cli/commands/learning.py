@@ -14,6 +14,7 @@ from bnq.cli.completion import complete_network
 from bnq.cli.inputs import budget_arguments, describe_source
 from bnq.cli.output import print_blocks, write_network, write_result
 from bnq.cli.process import time_limit
+from bnq.errors import note
 from bnq.render import sheets
 
 if TYPE_CHECKING:
@@ -54,7 +55,12 @@ _learning_options = shared.together(
     ),
 )
 _fitting_options = shared.together(
-    click.option("--pseudo-count", type=float, metavar="X", help="Added to every count [1]."),
+    click.option(
+        "--pseudo-count",
+        type=float,
+        metavar="X",
+        help="Add X to every count, in place of smoothing.",
+    ),
     click.option(
         "--prior-weight",
         type=float,
@@ -153,7 +159,10 @@ def fit(
         raise click.UsageError("Give either --network NETWORK or --naive-bayes COLUMN.")
     shared.require_one_stdin(network, cases)
     to = writer_name(to, output)  # refused now, not after a long fit
-    write_network(fitting.fit(cases, network, **_given(options)), output, to)
+    fitted = fitting.fit(cases, network, **_given(options))
+    write_network(fitted, output, to)
+    if fitted.fitted and fitted.fitted.log_likelihood is not None:
+        note(f"The log-likelihood of the cases is {fitted.fitted.log_likelihood:,.2f}.")
 
 
 @click.command(cls=Command)

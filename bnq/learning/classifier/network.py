@@ -11,13 +11,14 @@ from math import sqrt
 import numpy as np
 from scipy import sparse
 
+from bnq.analysis.uncertainty.smoothing import smooth_model
 from bnq.learning.classifier import effects
 from bnq.learning.classifier.effects import JUMP, LEVEL, PAIR, SLOPE, STEP, LogisticModel, Term
 from bnq.learning.classifier.splitting import stratified_folds
 from bnq.learning.classifier.tables import Tables, matched_tables
 from bnq.learning.classifier.tree import feature_tree
 from bnq.learning.classifier.worth import MESSAGE_BYTES, loss_rises
-from bnq.learning.imputing import Imputer, smoothed
+from bnq.learning.imputing import Imputer
 from bnq.learning.structure.bootstrap import resamples
 from bnq.learning.structure.constraints import Constraints
 from bnq.learning.structure.scores import Sample
@@ -208,4 +209,5 @@ class Classifier:
         codes, sizes, _ = self._gapped
         with_gaps = Sample(codes[[parent, node]], [sizes[parent] + 1, sizes[node] + 1], weights)
         pairs = with_gaps.counts([0, 1])[:-1, :-1]
-        return spelt_out(smoothed(pairs), [self._groups[parent], self._groups[node]], counts)
+        rows = smooth_model(pairs).rows_for(pairs)
+        return spelt_out(rows, [self._groups[parent], self._groups[node]], counts)

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bnq.learning.tables.statistics import with_groups
 from bnq.model.dates import rounded
 from bnq.model.factors import Floats, Integers
 from bnq.model.laws.spreads import SPREAD
@@ -52,6 +53,7 @@ class Refinement(NamedTuple):
     scale: Scale
     owners: Integers  # the wide range that each fine one is a part of
     shares: Floats  # of its owner's probability
+    counts: Floats  # of the cases in each fine range
     rougher: Refinement | None = None  # with only the ends, and the points that matter most
 
 
@@ -104,12 +106,18 @@ def _with_finer_family(variable: Variable, finer: Mapping[str, Refinement]) -> V
     family, table = (*variable.parents, variable.name), variable.table
     if table is None or finer.keys().isdisjoint(family):
         return variable
+    shape = table.shape
     for axis, name in enumerate(family):
         if name in finer:
             table = table.take(finer[name].owners, axis)
-    if variable.name in finer:
-        scale, _, shares, _ = finer[variable.name]
-        variable, table = variable._replace(domain=Domain(scale.names(), scale)), table * shares
+    refinement = finer.get(variable.name)
+    if (statistics := variable.notes.learnt.statistics) and statistics.counts.size:
+        owners = [finer[n].owners if n in finer else np.arange(k) for n, k in zip(family, shape)]
+        state_counts = refinement.counts if refinement else None
+        variable = variable.with_statistics(with_groups(statistics, shape, owners, state_counts))
+    if refinement:
+        domain = Domain(refinement.scale.names(), refinement.scale)
+        variable, table = variable._replace(domain=domain), table * refinement.shares
     return variable.with_table(table)
 
 
@@ -233,6 +241,7 @@ class _Ranges:
             scale._replace(ranges=self.edges(), means=tuple(means.tolist())),
             owners,
             weights / np.bincount(owners, weights)[owners],
+            weights,
         )
 
     def _spans(self, edges: Floats) -> tuple[Integers, Integers]:

@@ -24,6 +24,7 @@ class RowGroup(NamedTuple):
     is_structural: Callable[[Floats], Any] | None = None  # picks rows that are never learnt
     label: str = ""  # where the parents' states do not say which row this is
     written_row: int | None = None  # its place among the written rows, if some are left out
+    no_effect: int | None = None  # the state that a row gives if it changes nothing
 
 
 class Family(NamedTuple):

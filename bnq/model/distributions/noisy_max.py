@@ -34,10 +34,10 @@ class NoisyMax(Distribution):
     def row_groups(self, parents: tuple[str, ...]) -> list[RowGroup]:
         """A state of a cause that has no effect is part of the structure."""
         causes = [
-            RowGroup("cause", (name,), rows, self._is_idle)
+            RowGroup("cause", (name,), rows, self._is_idle, no_effect=self.absent)
             for name, rows in zip(parents, self.effects)
         ]
-        return [*causes, RowGroup("leak", (), self.leak, label="leak")]
+        return [*causes, RowGroup("leak", (), self.leak, label="leak", no_effect=self.absent)]
 
     def with_rows(self, arrays: Iterator[Floats]) -> NoisyMax:
         return NoisyMax(int(self.absent), tuple([next(arrays) for _ in self.effects]), next(arrays))

@@ -1,0 +1,148 @@
+"""What gaps and hidden variables add to the covariance of numbers that EM has fitted.
+
+Expected counts are not cases. The information in the cases is that of complete ones, less a missing
+part M (Louis, 1982), and M times a vector is how the expected counts change along it: one E-step.
+
+Let R'R be the covariance for complete cases, and B = R M R'. Along an eigenvector of B, its
+eigenvalue b is the share of information that is missing, so the variance grows by b / (1 - b).
+Few numbers get all of B. Many get random draws, each by a few steps of Lanczos's method.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from math import sqrt
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from bnq.analysis.uncertainty.roots import Root
+from bnq.analysis.uncertainty.tables import SHARED_DRAWS, Blocks, covariance_of_rows
+from bnq.learning.em import Expects
+from bnq.learning.tables.statistics import with_replicates
+from bnq.model.factors import Floats
+from bnq.model.variables import Variable
+
+_DRAWS, _LEAST_DEPTH = 16, 4  # of Lanczos's method
+_NUDGE = 1e-6  # the largest relative change in a probability, for a finite difference
+_NEGLIGIBLE = 1e-9  # a probability that is not moved
+
+
+def with_missing_information(
+    variables: Sequence[Variable],
+    expect: Expects,
+    numbers: Floats,
+    expected: Floats,
+    is_inferred: Any,
+    passes: int,
+    rng: Generator,
+) -> list[Variable]:
+    """With `replicates` in their statistics, for about twice the `passes` that EM took.
+
+    `expected` is the E-step's result for their `numbers`. It matters in the rows `is_inferred`.
+    """
+    parameters, variables = expect.parameters, list(variables)
+    nodes = np.unique(parameters.owners[is_inferred]).tolist()
+    records = [(node, s) for node in nodes if (s := variables[node].notes.learnt.statistics)]
+    if not records:
+        return variables
+    spans = [parameters.spans[node][1] for node, _ in records]
+    entries = np.concatenate([np.arange(span.start, span.stop) for span in spans])
+    roots: list[Any] = [covariance_of_rows(variables[node], record).own for node, record in records]
+    is_free = parameters.spread(is_inferred) & (numbers > _NEGLIGIBLE)
+    inverses = np.divide(1, numbers, np.zeros(len(numbers)), where=is_free)[entries]
+
+    def times_missing(shift: Floats) -> Floats:
+        largest = abs(shift * inverses).max()
+        if largest == 0:
+            return np.zeros(len(shift))
+        nudged, length = numbers.copy(), _NUDGE / largest
+        nudged[entries] += length * shift * is_free[entries]
+        change: Floats = (expect(nudged)[0] - expected)[entries] * inverses / length
+        return change
+
+    replicates = missing_replicates(
+        Blocks(roots, [span.stop - span.start for span in spans]),
+        times_missing,
+        is_free[entries],
+        int(np.maximum(parameters.row_sums(1.0 * is_free) - 1, 0).sum()),
+        2 * passes,
+        max(float(record.counts.sum()) for _, record in records),
+        rng,
+    )
+    ends = np.cumsum([span.stop - span.start for span in spans])
+    for (node, record), span, part in zip(records, spans, np.split(replicates, ends[:-1], 1)):
+        rows = numbers[span].reshape(-1, len(variables[node].states))
+        variables[node] = variables[node].with_statistics(with_replicates(record, rows, part))
+    return variables
+
+
+def missing_replicates(
+    root: Root,
+    times_missing: Callable[[Floats], Floats],
+    is_free: Any,
+    rank: int,
+    products: int,
+    cases: float,
+    rng: Generator,
+) -> Floats:
+    """A matrix of at most `SHARED_DRAWS` rows, whose square is the covariance that is added.
+
+    `root` is for complete cases, and the numbers may be of any kind. M is 0 but for those that are
+    `is_free`, which have `rank` degrees of freedom. `times_missing` is called about so many times
+    as `products` says, if that is enough.
+    """
+
+    def times_share(normals: Floats) -> Floats:
+        shift = root.shifts(normals[None])[0]
+        shares: Floats = root.influences(times_missing(shift)[None])[0]
+        return shares
+
+    def growth(shares: Floats) -> Floats:
+        """The added deviation. Even what the cases cannot tell has a prior of about one case."""
+        deviations: Floats = np.sqrt(shares.clip(0) / np.maximum(abs(1 - shares), 1 / (cases + 2)))
+        return deviations
+
+    products = max(products, _DRAWS * _LEAST_DEPTH)
+    if rank > products:
+        draws = SHARED_DRAWS if products > 16 * SHARED_DRAWS else _DRAWS
+        normals = [
+            _lanczos(times_share, growth, rng.choice([-1.0, 1.0], root.size), products // draws)
+            for _ in range(draws)
+        ]
+        return root.shifts(np.array(normals)) / sqrt(draws)
+    gradients = rng.normal(size=(max(rank, 1), len(is_free))) * is_free
+    basis = np.linalg.qr(root.influences(gradients).T)[0].T
+    matrix = np.array(list(map(times_share, basis))) @ basis.T
+    shares, vectors = np.linalg.eigh((matrix + matrix.T) / 2)
+    directions = ((vectors * growth(shares)).T @ basis)[::-1]
+    if len(directions) > SHARED_DRAWS:  # The largest stay whole, and the rest are mixed at random.
+        half = SHARED_DRAWS // 2
+        mixing = np.linalg.qr(rng.normal(size=(len(directions) - half, half)))[0].T
+        mixed = mixing @ directions[half:] * sqrt(len(directions) / half - 1)
+        directions = np.vstack([directions[:half], mixed])
+    return root.shifts(directions)
+
+
+def _lanczos(
+    times: Callable[[Floats], Floats],
+    function: Callable[[Floats], Floats],
+    vector: Floats,
+    depth: int,
+) -> Floats:
+    """A function of a symmetric matrix times a vector, from so many products with the matrix."""
+    length = float(np.linalg.norm(vector))
+    basis, projected = np.zeros((depth, len(vector))), np.zeros((depth, depth))
+    rest, rest_length = vector, length
+    for step in range(depth):
+        if rest_length < 1e-5:
+            break
+        basis[step] = rest / rest_length
+        image = times(basis[step])
+        projected[step] = basis @ image
+        rest = image - projected[step] @ basis
+        rest_length = float(np.linalg.norm(rest))
+    values, vectors = np.linalg.eigh(projected, "L")
+    product: Floats = length * (vectors @ (function(values) * vectors[0])) @ basis
+    return product
