@@ -35,6 +35,7 @@ class FitStatistics(NamedTuple):
     """
 
     extremes: Floats = NONE  # the smallest and the largest value in its column
+    usual: Floats = NONE  # the same without a very few stray values, if it has any
     counts: Floats = NONE  # of cases, for each fitted number of a table
     # The cases that each row's prior is worth, and then the spread of a smooth model's effects.
     smoothing: Floats = NONE
