@@ -8,25 +8,34 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from math import inf, prod
-from typing import NamedTuple
+from math import inf
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
+from bnq.analysis.uncertainty.roots import Matrix, Root
+from bnq.analysis.uncertainty.smoothing import SmoothModel, smooth_model
+from bnq.analysis.uncertainty.tables import covariance_of_rows
 from bnq.learning.joint.lines import Line
 from bnq.learning.readings import applied_rule
 from bnq.learning.regression import Parent, Regression, regression
+from bnq.learning.regression.curves import inverted, root_of
+from bnq.learning.regression.outliers import within
+from bnq.learning.tables.priors import Prior, has_order
+from bnq.learning.tables.statistics import statistics_of
 from bnq.model.factors import Floats, Integers
+from bnq.model.fitted import FitStatistics
 from bnq.model.network import Network
 from bnq.model.variables import Variable
 from bnq.runtime.budget import Budget
 from bnq.temporal.template import base_of, lag_of
 
 _LEAST_CHANCE = 1e-30  # stands for a 0, so that a case which contradicts one can still be counted
+_NEGLIGIBLE = 1e-9
+_FEWEST_IN_A_STATE = 5  # cases
 
 Values = Sequence[Floats]  # a line for each member of a family
-PseudoCounts = Callable[[Variable, Floats], Floats]  # the prior for a table that has these counts
 
 
 class Member(NamedTuple):
@@ -67,8 +76,11 @@ class Family(ABC):
         """Set the `parameters` to those that fit these rows, if it has any to learn."""
         return
 
-    def adapt(self, values: Values, weights: Floats) -> None:
-        """As `estimate`, and first make the slower choices, such as a regression's terms."""
+    def adapt(self, values: Values, weights: Floats, is_rough: bool = False) -> None:
+        """As `estimate`, and first choose a regression's terms or a table's prior.
+
+        Rows that are only a first guess are `rough`, and get the plainest choice.
+        """
         self.estimate(values, weights)
 
     def set_parameters(self, parameters: Floats) -> None:
@@ -77,6 +89,25 @@ class Family(ABC):
     def shaken(self, rng: Generator) -> Floats:
         """A draw of the `parameters` from their posterior, given the rows of the last estimate."""
         return self.parameters
+
+    def root(self) -> Root:
+        """Of the covariance of the `parameters`, if those rows had all been seen."""
+        return Matrix(np.empty((0, 0)))
+
+    def score(self, values: Values) -> Callable[[Floats], Floats]:
+        """From weights for these rows to the log-likelihood's slope at the present `parameters`."""
+        return lambda _: np.empty(0)
+
+    def summary(self) -> Floats:
+        """What the last estimate took from its rows, laid out as the `parameters`."""
+        return self.parameters
+
+    def set_summary(self, summary: Floats) -> None:
+        self.set_parameters(summary)
+
+    def response(self, shifts: Floats) -> Floats:
+        """How the `parameters` move for each row of small shifts in the `summary`."""
+        return shifts
 
 
 class RegressionFamily(Family):
@@ -102,32 +133,34 @@ class RegressionFamily(Family):
         self.model, self._values = self._on(values).refitted(weights), values
         self.parameters = self.model.parameters
 
-    def adapt(self, values: Values, weights: Floats) -> None:
+    def adapt(self, values: Values, weights: Floats, is_rough: bool = False) -> None:
         hidden = [member.name for member in self.members[:-1] if member.line.is_hidden]
+        is_linear = self.is_straight or is_rough or bool(hidden)
         self.model = regression(
-            values[-1],
-            self.parents(values),
-            weights,
-            separate_by=hidden,
-            linear=self.is_straight or bool(hidden),
+            values[-1], self.parents(values), weights, separate_by=hidden, linear=is_linear
         )
+        if hidden and weights @ self.is_outlier() >= _FEWEST_IN_A_STATE:
+            # So many cases that stand apart may be what a hidden state is there to find.
+            self.model = self.model._replace(limits={}).refitted(weights)
         self.parameters, self._values = self.model.parameters, values
+
+    def is_outlier(self) -> Any:
+        """For each row of the last estimate, whether it was left out."""
+        return ~within(self.model.rows, self.model.limits)
 
     def set_parameters(self, parameters: Floats) -> None:
         self.parameters, self.model = parameters, self.model.with_parameters(parameters)
 
-    def root(self) -> Floats:
-        """A matrix R such that R'R is the covariance of the `parameters`, with no gaps."""
-        information = self.model.information()
-        units = np.sqrt(np.maximum(information.diagonal(), 1e-300))
-        sizes, directions = np.linalg.eigh(information / units / units[:, None])
-        is_informed = sizes > 1e-12
-        root: Floats = (directions[:, is_informed] / np.sqrt(sizes[is_informed])).T / units
-        return root
+    def root(self) -> Root:
+        return Matrix(root_of(inverted(self.model.information())))
 
     def shaken(self, rng: Generator) -> Floats:
         root = self.root()
-        return self.parameters + rng.standard_normal(len(root)) @ root
+        return self.parameters + root.shifts(rng.standard_normal(root.size))
+
+    def score(self, values: Values) -> Callable[[Floats], Floats]:
+        scores = self._on(values).scores()
+        return lambda weights: weights @ scores
 
     def _on(self, values: Values) -> Regression:
         if values is self._values:  # EM comes back with the same rows each time.
@@ -135,8 +168,14 @@ class RegressionFamily(Family):
         return self.model.with_rows(values[-1], self.parents(values))
 
 
+class Learning(NamedTuple):
+    """Says that a table is learnt. With no `prior`, it is drawn toward a smooth model."""
+
+    prior: Prior | None
+
+
 class TableFamily(Family):
-    """Its `parameters` are the `rows`, one after another. With no `prior` they stay as they are."""
+    """Its `parameters` are the `rows`, one after another. Unless it is `learnt`, it has none."""
 
     def __init__(
         self,
@@ -144,13 +183,14 @@ class TableFamily(Family):
         lines: dict[str, Line],
         positions: Integers,
         rows: Floats,
-        prior: PseudoCounts | None,
+        learnt: Learning | None,
     ) -> None:
         super().__init__(variable, lines, positions)
-        self.written, self._prior = rows, prior
-        self.counts, self._pseudo_counts = np.zeros((2, *rows.shape))
+        self.written, self._learnt = rows, learnt
+        self.counts, self._pseudo_counts = np.zeros(rows.shape), np.zeros(rows.shape)
         self._logs = np.log(np.maximum(rows, _LEAST_CHANCE)).ravel()
-        if prior:
+        self._smooth: SmoothModel | None = None
+        if learnt:
             self.parameters = rows.ravel()
 
     def entries(self, values: Values) -> Integers:
@@ -162,42 +202,73 @@ class TableFamily(Family):
         return self._logs[self.entries(values)]
 
     def estimate(self, values: Values, weights: Floats) -> None:
-        if self._prior:
-            self.counts = self._counted(values, weights)
-            self.set_parameters(self.cases.ravel())
+        if self._learnt:
+            counts = np.bincount(self.entries(values), weights, self.written.size)
+            self.set_summary(counts.astype(float))
 
-    def adapt(self, values: Values, weights: Floats) -> None:
-        if self._prior:
-            self._pseudo_counts = self._prior(self.variable, self._counted(values, weights))
+    def adapt(self, values: Values, weights: Floats, is_rough: bool = False) -> None:
+        if not self._learnt:
+            return
         self.estimate(values, weights)
-
-    @property
-    def cases(self) -> Floats:
-        """The counts with the prior's. A row that has neither keeps what was written."""
-        return (
-            self.counts + np.where(self.written > 0, self._pseudo_counts, 0) + 1e-9 * self.written
-        )
+        is_allowed = self.written > 0
+        if prior := self._learnt.prior:
+            self._pseudo_counts = np.where(is_allowed, prior.pseudo_count, 0.0)
+            self._pseudo_counts += prior.weight * self.written
+        elif is_rough:
+            self._pseudo_counts = is_allowed / is_allowed.sum(-1, keepdims=True)
+        else:
+            is_ordered = [has_order(member.line.variable) for member in self.members]
+            is_plain = self.variable.table is not None
+            self._smooth = smooth_model(self.counts, is_ordered if is_plain else (), is_allowed)
+            means = self._smooth.means.reshape(self.counts.shape)
+            self._pseudo_counts = self._smooth.strength * means
+        self.set_summary(self.counts)
 
     def set_parameters(self, parameters: Floats) -> None:
-        if self._prior:
+        if self._learnt:
             rows = np.maximum(parameters.reshape(self.written.shape), _LEAST_CHANCE)
             self.parameters = (rows / rows.sum(-1, keepdims=True)).ravel()
             self._logs = np.log(self.parameters)
 
     def log_prior(self) -> float:
-        return float((self._pseudo_counts * (self.written > 0)).ravel() @ self._logs)
-
-    def deviations(self) -> Floats:
-        """But for each row's sum of 1, the `parameters` err independently, by this much."""
-        totals = np.broadcast_to(self.cases.sum(-1, keepdims=True), self.written.shape)
-        return np.sqrt(self.parameters / totals.ravel())
+        return float(self._pseudo_counts.ravel() @ self._logs)
 
     def shaken(self, rng: Generator) -> Floats:
-        return rng.gamma(self.cases).ravel() if self._prior else self.parameters
+        return np.ravel(rng.gamma(self._cases())) if self._learnt else self.parameters
 
-    def _counted(self, values: Values, weights: Floats) -> Floats:
-        counts = np.bincount(self.entries(values), weights, prod(self.written.shape))
-        return counts.astype(float).reshape(self.written.shape)
+    def root(self) -> Root:
+        rows = np.where(self.parameters > _NEGLIGIBLE, self.parameters, 0)
+        table = Variable("", self.variable.states, (), rows.reshape(self.written.shape))
+        statistics = FitStatistics(counts=self._cases().ravel())
+        if self._smooth:
+            statistics = statistics_of(self.counts.ravel(), self._smooth)
+        root = covariance_of_rows(table, statistics).own
+        assert root is not None
+        return root
+
+    def score(self, values: Values) -> Callable[[Floats], Floats]:
+        entries, inverses = self.entries(values), self._inverses()
+        return lambda weights: np.bincount(entries, weights, len(inverses)) * inverses
+
+    def summary(self) -> Floats:
+        return self.counts.ravel() if self._learnt else self.parameters
+
+    def set_summary(self, summary: Floats) -> None:
+        if self._learnt:
+            self.counts = summary.reshape(self.written.shape)
+            self.set_parameters(self._cases())
+
+    def response(self, shifts: Floats) -> Floats:
+        """A posterior's mean moves by its covariance times the change in the score."""
+        root = self.root()
+        return root.shifts(root.influences(shifts * self._inverses()))
+
+    def _inverses(self) -> Floats:
+        return np.where(self.parameters > _NEGLIGIBLE, 1 / self.parameters, 0)
+
+    def _cases(self) -> Floats:
+        """The counts with the prior's. A row that has neither keeps what was written."""
+        return np.asarray(self.counts + self._pseudo_counts + _NEGLIGIBLE * self.written)
 
 
 class _Rule(NamedTuple):
@@ -225,17 +296,17 @@ class GateFamily(TableFamily):
         variable: Variable,
         lines: dict[str, Line],
         positions: Integers,
-        prior: PseudoCounts | None,
+        learnt: Learning | None,
         network: Network,
         budget: Budget,
     ) -> None:
         rows = np.vstack([group.rows for group in variable.row_groups()])
-        super().__init__(variable, lines, positions, rows, prior)
+        super().__init__(variable, lines, positions, rows, learnt)
         self._rule = _Rule(network, budget)
 
     def entries(self, values: Values) -> Integers:
         labels, _ = self._rule.applied(self, values)
-        return labels * self.child.size + self.child.states_of(values[-1])
+        return np.asarray(labels * self.child.size + self.child.states_of(values[-1]))
 
 
 class FormulaFamily(Family):

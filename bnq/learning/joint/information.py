@@ -7,74 +7,64 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.random import Generator
 
-from bnq.learning.joint.families import (
-    Family,
-    RegressionFamily,
-    TableFamily,
-    by_family,
-    parameters_of,
-)
+from bnq.analysis.uncertainty.tables import SHARED_DRAWS, Blocks
+from bnq.learning.joint.families import Family, RegressionFamily, by_family, parameters_of
 from bnq.learning.joint.mixtures import Mixture
+from bnq.learning.tables.information import missing_replicates
 from bnq.model.factors import Floats
 
-REPLICATES = 32
-MOST_DIFFERENTIATED = 200  # parameters; each takes one more step of EM
-_NUDGE = 1e-3  # standard errors
-_MOST_MISSING = 0.9999  # of the information in any direction, so that a flat one stays finite
+_PRODUCTS = 200  # E-steps that may be spent
+_NUDGE = 1e-4  # of a shift that is about one standard error long
 
 
-def missing_information(mixture: Mixture) -> Floats:
-    """A matrix D such that D'D is the covariance that the hidden states add.
+def hidden_replicates(mixture: Mixture, cases: float, rng: Generator) -> dict[Family, Floats]:
+    """For a mixture at its peak.
 
-    The derivative of EM's step at its peak is the fraction f of the information that is missing,
-    so the variance in each of its directions is 1 / (1 - f) times that with complete cases (Meng
-    and Rubin, 1991). In units of the complete cases' standard errors, that derivative is symmetric.
+    The information that hidden states take away is the derivative of the complete cases' score by
+    the parameters that share the cases among those states (Oakes, 1999).
     """
-    from scipy.linalg import block_diag
-
-    roots = [_root(family) for family in mixture.families]
-    root, inverse = block_diag(*roots), block_diag(*map(_inverse, roots))
-    peak = parameters_of(mixture.families)
-    nudged = np.array([mixture.step(peak + _NUDGE * direction) for direction in root])
-    derivative = (nudged - mixture.step(peak)) @ inverse / _NUDGE
-    fractions, directions = np.linalg.eigh((derivative + derivative.T) / 2)
-    fractions = fractions.clip(0, _MOST_MISSING)
-    return np.asarray((directions * np.sqrt(fractions / (1 - fractions))).T @ root)
-
-
-def _root(family: Family) -> Floats:
-    if isinstance(family, RegressionFamily):
-        return family.root()
-    if isinstance(family, TableFamily) and len(family.parameters):
-        # Each row keeps its sum of 1. An entry that is all but 0 cannot be nudged both ways.
-        rows = family.parameters.reshape(-1, family.child.size)
-        owners = np.arange(len(rows)).repeat(family.child.size)
-        centring = np.eye(rows.size) - (owners == owners[:, None]) * family.parameters
-        return (family.deviations()[:, None] * centring)[family.cases.ravel() > 1e-4]
-    return np.empty((0, 0))
+    families = [family for family in mixture.families if len(family.parameters)]
+    peak = parameters_of(families)
+    root = Blocks([family.root() for family in families], [len(f.parameters) for f in families])
+    score = mixture.score_at_peak()
+    at_peak = score(peak)
+    replicates = missing_replicates(
+        root,
+        lambda shift: (score(peak + _NUDGE * shift) - at_peak) / _NUDGE,
+        np.ones(len(peak), bool),
+        min(len(peak), root.size),
+        _PRODUCTS,
+        cases,
+        rng,
+    )
+    score(peak)  # This puts the families back at the peak.
+    return dict(zip(families, by_family(families, _rotated(replicates, rng))))
 
 
-def _inverse(root: Floats) -> Floats:
-    """The columns have units of their own, which must not decide what counts as rounding."""
-    if not root.size:
-        return root.T
-    units = np.maximum(np.linalg.norm(root, axis=0), 1e-300)
-    return np.asarray(np.linalg.pinv(root / units, 1e-9) / units[:, None])
-
-
-def replicates(families: Sequence[Family], deviations: Floats, rng: Generator) -> list[Floats]:
-    """For each family, `REPLICATES` rows R such that R'R is about D'D for these `deviations`.
+def sampled_replicates(
+    families: Sequence[Family], deviations: Floats, rng: Generator
+) -> dict[Family, Floats]:
+    """A few rows R such that R'R is about D'D, for the `deviations` D of many sweeps.
 
     The rows are turned so that the regressions' columns lie in as few of them as can be, and then
     added up with random signs. That is exact for up to 32 parameters, and unbiased for any number.
     """
     parts = by_family(families, deviations)
     leading = np.hstack([p for f, p in zip(families, parts) if isinstance(f, RegressionFamily)])
-    if deviations.shape[1] <= REPLICATES:
+    if deviations.shape[1] <= SHARED_DRAWS:
         leading = deviations
     turn = np.linalg.svd(leading / np.maximum(np.linalg.norm(leading, axis=0), 1e-300))[0]
-    fold = np.arange(len(turn)) % REPLICATES == np.arange(REPLICATES)[:, None]
+    fold = np.arange(len(turn)) % SHARED_DRAWS == np.arange(SHARED_DRAWS)[:, None]
     signs = rng.choice([-1.0, 1.0], len(turn))
-    # Tables elsewhere have replicates too. A random rotation keeps these from lining up with them.
-    rotation = np.linalg.qr(rng.standard_normal((REPLICATES, REPLICATES)))[0]
-    return by_family(families, rotation @ (fold * signs) @ turn.T @ deviations)
+    replicates = _rotated((fold * signs) @ turn.T @ deviations, rng)
+    return {
+        family: family.response(part)
+        for family, part in zip(families, by_family(families, replicates))
+        if part.size
+    }
+
+
+def _rotated(replicates: Floats, rng: Generator) -> Floats:
+    """Tables elsewhere have replicates too. A random rotation keeps these from lining up."""
+    rotation = np.linalg.qr(rng.standard_normal((SHARED_DRAWS, SHARED_DRAWS)))[0]
+    return np.asarray(rotation[:, : len(replicates)] @ replicates)
