@@ -67,7 +67,7 @@ class NumberScorer(NamedTuple):
         subject = ", ".join(variable.name for variable in variables) or "The row"
         try:
             answers = RowAnswers(solver, self.evidence, self._seen(part), goals, subject)
-            answers.solved(Settings(exact=self.for_states or None))
+            answers.solved(Settings(exact=(self.for_states and not self.network.fitted) or None))
             if scores.filled is not None:
                 scores.filled[: len(self.columns), rows] = self._filled(solver, part)
         except RowError as refusal:

@@ -106,7 +106,7 @@ class ScoreStream:
         for_states: bool = False,
         sources: Sources | None = None,
     ) -> None:
-        """`for_states` leaves out means, and refuses a row that has no exact answer.
+        """`for_states` leaves out means, and errors. Only a fitted network is then simulated.
 
         With the `sources` of a fitted network, each probability and mean gets an interval.
         """
@@ -270,7 +270,7 @@ class ScoreStream:
         for block, scores in scored:
             if isinstance(scores, _Refusal):
                 where = f"{self._source.name}, row {self.rows + scores.row + 1:,}"
-                raise _about_row(where, scores.error)
+                raise about_row(where, scores.error)
             batch = self._assemble(block, scores)
             budget.report("Scoring", self.rows if size is None else block.done, size)
             yield batch
@@ -352,7 +352,9 @@ class ScoreStream:
 
     def _assemble(self, block: _Block, scores: Scores) -> pa.RecordBatch:
         self._note_assumptions(scores)
-        if scores.errors is not None:
+        if scores.errors is not None and self._for_states:
+            self.is_exact, scores.errors = False, None
+        elif scores.errors is not None:
             self._note_simulation(scores.errors)
         columns, is_possible = block.batch.columns, scores.logs > -np.inf
         mask = None if is_possible.all() else ~is_possible
@@ -408,7 +410,7 @@ class ScoreStream:
         self.is_exact = False
 
 
-def _about_row(where: str, error: BnqError) -> BnqError:
+def about_row(where: str, error: BnqError) -> BnqError:
     """The same kind of error, with the place in front."""
     kinds = (QueryError, UnreliableError, BudgetError)
     kind = next((kind for kind in kinds if isinstance(error, kind)), BnqError)

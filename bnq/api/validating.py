@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 import re
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
-from math import fsum, isfinite
+from math import fsum, inf
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,12 +15,19 @@ import numpy as np
 from bnq.analysis.accuracy import Accuracy, Bin, auc, calibration
 from bnq.analysis.scoring import ScoreStream
 from bnq.api.fitting import structure_for
+from bnq.api.number_errors import (
+    NUMBER_MEASURES,
+    Forecasts,
+    forecasts_of,
+    measured,
+    numbers_of,
+)
 from bnq.api.refitting import check_trusted_numbers, codes_of, has_learnt_ranges, refitted
 from bnq.api.time import is_plain
 from bnq.data.dataset import Dataset, as_dataset
 from bnq.data.date_cells import with_date_orders
 from bnq.data.opening import on_sheet
-from bnq.data.results import posterior_title
+from bnq.data.results import has_moments, posterior_title
 from bnq.errors import BnqWarning, BudgetError, FileError, QueryError, counted
 from bnq.exact import Solver
 from bnq.formats import load
@@ -30,6 +37,7 @@ from bnq.learning.variables.columns import column_named, weights_of
 from bnq.learning.variables.refining import wide_ranges
 from bnq.model.factors import Floats, Integers
 from bnq.model.network import Network
+from bnq.model.variables import Variable
 from bnq.presenting import data_frame, presented
 from bnq.query.assumptions import beyond_tables
 from bnq.query.evidence import NO_EVIDENCE
@@ -48,29 +56,41 @@ _NUMBER = re.compile(r"\b[0-9][0-9,.]*")
 
 @presented
 class Validation(NamedTuple):
+    """A target with states has the measures up to `calibration`, and a number the last three."""
+
     target: str
     rows: float
     folds: int | None
-    accuracy: float
-    log_loss: float  # infinite if a true state was given probability 0
-    brier: float
-    auc: float | None  # with more than two states, the mean of each against the rest
-    confusion: dict[str, dict[str, float]]  # by the true state, and then by the best
-    calibrated: str | None  # the state whose probability is judged, or None for each case's best
-    calibration: list[Bin]
-    baseline: dict[str, float]  # of ignoring the evidence
+    accuracy: float | None = None
+    log_loss: float | None = None  # infinite if a true state was given probability 0
+    brier: float | None = None
+    auc: float | None = None  # with more than two states, the mean of each against the rest
+    confusion: dict[str, dict[str, float]] | None = None  # by the true state, and then by the best
+    calibrated: str | None = None  # the state whose probability is judged; None for each best
+    calibration: Sequence[Bin] = ()
+    baseline: Mapping[str, float] = {}  # of ignoring the evidence
+    rmse: float | None = None
+    mae: float | None = None
+    coverage: float | None = None  # of the central 95% predictive interval
+
+    def measures(self) -> list[str]:
+        """The names of those that this target has."""
+        of_states = ["accuracy", "log_loss", "brier", "auc"] if self.accuracy is not None else []
+        return of_states + (list(NUMBER_MEASURES) if self.rmse is not None else [])
 
     def to_pandas(self) -> Any:
         return data_frame(self)
 
     def to_dict(self) -> dict[str, Any]:
-        def finite(record: dict[str, Any]) -> dict[str, Any]:
-            return record | {
-                "log_loss": record["log_loss"] if isfinite(record["log_loss"]) else None
-            }
+        def finite(record: Mapping[str, Any]) -> dict[str, Any]:
+            return {name: value if value != inf else None for name, value in record.items()}
 
-        bins = [row._asdict() for row in self.calibration]
-        return finite(self._asdict()) | {"calibration": bins, "baseline": finite(self.baseline)}
+        names = ["target", "rows", "folds", *self.measures()]
+        record = finite({name: getattr(self, name) for name in names})
+        if self.accuracy is not None:
+            record |= {"confusion": self.confusion, "calibrated": self.calibrated}
+            record["calibration"] = [row._asdict() for row in self.calibration]
+        return record | {"baseline": finite(self.baseline)}
 
 
 class _Predictions(NamedTuple):
@@ -79,13 +99,14 @@ class _Predictions(NamedTuple):
     chances: Floats  # a row for each case
     prior: Floats  # the baseline's one prediction
     weights: Floats
+    numbers: Forecasts | None = None  # for a target that is a number
 
     def over(self, states: list[str]) -> _Predictions:
         """The same for a longer list of states, since folds may have seen different ones."""
         places = np.array([states.index(state) for state in self.states])
         chances, prior = np.zeros((len(self.truth), len(states))), np.zeros(len(states))
         chances[:, places], prior[places] = self.chances, self.prior
-        return _Predictions(states, places[self.truth], chances, prior, self.weights)
+        return self._replace(states=states, truth=places[self.truth], chances=chances, prior=prior)
 
 
 def validate(
@@ -276,10 +297,8 @@ def _predicted(
     variable, weights = network.variables[node], weights_of(cases)
     weights = np.ones(len(cases)) if weights is None else weights
     if not variable.states:
-        raise QueryError(
-            f"Validation judges predicted states, and {variable.name} is a number without any. "
-            "Give it `ranges`, or use `bnq score` for its mean in each row."
-        )
+        numbers = forecasts_of(solver, node, cases, weights, unknown, *_usual(training, variable))
+        return _Predictions((), np.empty(0, int), np.empty((0, 0)), np.empty(0), weights, numbers)
     scores = ScoreStream(
         solver, NO_EVIDENCE, cases, [target], False, None, unknown, for_states=True
     )
@@ -288,7 +307,12 @@ def _predicted(
     chances = np.column_stack(
         [np.asarray(table[posterior_title(variable.name, state)], float) for state in states]
     )
-    truth = codes_of(cases, variable)
+    truth, numbers = codes_of(cases, variable), None
+    if has_moments(variable):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", BnqWarning)  # Scoring has given these notes.
+            usual = _usual(training, variable)
+            numbers = forecasts_of(solver, node, cases, weights, unknown, *usual, chances)
     if training is not None:
         prior = np.bincount(codes_of(training, variable), weights_of(training), size)[:size] + 0.5
         if has_learnt_ranges(variable):  # they differ from fold to fold
@@ -309,10 +333,37 @@ def _predicted(
         share = 0.5 / prior.sum()
         chances = np.pad(chances * (1 - share), ((0, 0), (0, 1)), constant_values=share)
     kept = (truth < len(states)) & ~np.isnan(chances[:, 0]) & (weights > 0)
-    return _Predictions(states, truth[kept], chances[kept], prior / prior.sum(), weights[kept])
+    prior = prior / prior.sum()
+    return _Predictions(states, truth[kept], chances[kept], prior, weights[kept], numbers)
+
+
+def _usual(training: Dataset | None, variable: Variable) -> tuple[Floats | None, Floats | None]:
+    """The target's numbers in the training cases, and their weights."""
+    if training is None:
+        return None, None
+    return numbers_of(training, variable), weights_of(training)
 
 
 def _judged(target: str, parts: list[_Predictions], folds: int | None) -> Validation:
+    forecasts = [part.numbers for part in parts if part.numbers]
+    # A fold with few different values may have taken them as classes.
+    of_numbers = measured(forecasts) if len(forecasts) == len(parts) else None
+    if all(part.states for part in parts):
+        result = _judged_by_states(target, parts, folds)
+    elif of_numbers:
+        result = Validation(target, of_numbers.rows, folds)
+    else:
+        raise FileError(
+            f"No possible case has a number for {target}, so there is nothing to judge."
+        )
+    if not of_numbers:
+        return result
+    baseline = dict(result.baseline) | dict(zip(NUMBER_MEASURES, of_numbers.baseline))
+    rmse, mae, coverage = of_numbers.network
+    return result._replace(rmse=rmse, mae=mae, coverage=coverage, baseline=baseline)
+
+
+def _judged_by_states(target: str, parts: list[_Predictions], folds: int | None) -> Validation:
     widest_first = sorted(parts, key=lambda part: -len(part.states))
     states = list(dict.fromkeys(state for part in widest_first for state in part.states))
     parts = [part.over(states) for part in parts]

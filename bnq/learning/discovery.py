@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from math import prod
 from operator import attrgetter
@@ -116,12 +116,26 @@ def learn(
         goal = None if target is None else find(target)
         rows = len(data) if weights is None else weights.sum()
         with Deadline(_SEARCH_SHARE * deadline.remaining()):
-            if goal is not None:
+            searcher = partial(
+                _Searcher,
+                columns,
+                None,
+                weights,
+                usual_bins(rows),
+                False,
+                settings=_Settings(score, effort, seed),
+            )
+            regressor = (
+                None if bins else _regressor(columns, goal, weights, constraints, searcher, seed)
+            )
+            if goal is not None and not regressor:
                 columns[goal] = cut(
                     columns[goal], bins or usual_bins(rows), weights, is_capped=bool(bins)
                 )
             learner: _Learner
-            if goal is not None and _may_point_away(constraints, goal):
+            if regressor:
+                learner = regressor
+            elif goal is not None and _may_point_away(constraints, goal):
                 from bnq.learning.classifier.network import Classifier
 
                 learner = Classifier(columns, goal, weights, bins, constraints, seed, held_bytes)
@@ -138,6 +152,11 @@ def learn(
             variables, is_whole = learner.variables(budget)
             if bootstrap:
                 variables = learner.resampled(variables, bootstrap, budget)
+        if goal is None and not bins and any(column.numbers is not None for column in columns):
+            from bnq.learning.numbers.children import with_regressions
+
+            variables = with_regressions(variables, columns, weights, seed)
+            is_whole = is_whole and deadline.remaining() > 0
         if not is_whole:
             note(
                 f"The time budget of {format_seconds(deadline.seconds)} cut the search short. This "
@@ -183,6 +202,24 @@ def _columns(
             f"{data.name} has no column to learn from. One needs a few repeated values, or numbers."
         )
     return kept
+
+
+def _regressor(
+    columns: list[Column],
+    goal: int | None,
+    weights: Floats | None,
+    constraints: Constraints,
+    searcher: Callable[[Constraints], _Learner],
+    seed: int,
+) -> _Learner | None:
+    """None unless the target is a measurement that may have parents."""
+    if goal is None or columns[goal].numbers is None or columns[goal].has_dates:
+        return None
+    from bnq.learning.numbers.target import Regressor, predictors_of
+
+    if columns[1:] and not predictors_of(goal, constraints):
+        return None
+    return Regressor(columns, goal, weights, constraints, searcher, seed)
 
 
 def _find(names: Names, data: Dataset, name: str) -> int:

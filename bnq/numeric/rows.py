@@ -1,7 +1,8 @@
 """The same goals for many rows of findings that hold numbers.
 
 Rows with findings on the same variables share one program, whose inputs are their values, and are
-run through it together. A row for which that is not exact is solved as a query would be.
+run through it together. A row for which that is not exact is solved as a query would be. But
+a learnt formula hides no rare case to search for, so such rows are first simulated together.
 """
 
 from __future__ import annotations
@@ -18,6 +19,7 @@ from bnq.exact import Solver
 from bnq.methods import Settings
 from bnq.model.factors import Floats, Integers
 from bnq.model.formulas.expression import Expression, FormulaError
+from bnq.model.network import Network
 from bnq.model.programs import outcomes
 from bnq.model.programs.cases import Cases
 from bnq.model.programs.forms import NotExactError
@@ -53,10 +55,14 @@ class Findings(NamedTuple):
 
 
 class RowGoal(NamedTuple):
-    """The chances of a formula between some `cuts` or, without any, its mean and its sd."""
+    """The chances of a formula between some `cuts` or, without any, its mean and its sd.
+
+    The cuts may be measured from each row's own number in `origins`.
+    """
 
     formula: Expression
     cuts: Floats | None = None
+    origins: Floats | None = None
 
 
 class RowError(Exception):
@@ -83,7 +89,7 @@ class RowAnswers:
     ) -> None:
         self._solver, self._evidence, self._findings = solver, evidence, findings
         self._network, self._goals, self._subject = solver.network, goals, subject
-        widths = [2 if cuts is None else len(cuts) + 1 for _, cuts in goals]
+        widths = [2 if cuts is None else len(cuts) + 1 for _, cuts, _ in goals]
         self.values = [np.full((width, findings.size), np.nan) for width in widths]
         self.errors = [np.zeros((width, findings.size)) for width in widths]
         self.log_evidence = np.full(findings.size, -inf)
@@ -99,11 +105,13 @@ class RowAnswers:
         if len(patterns) > _FEW_PATTERNS and (optional := self._optional()):
             for rows in self._patterns(np.arange(self._findings.size), optional):
                 self._together(rows, optional)
+        may_simulate = not settings.exact and is_learnt_throughout(self._network)
         for rows in patterns:
             if len(rows := rows[~self._is_done[rows]]):
-                self._together(rows, ())
+                self._together(rows, (), settings if may_simulate else None)
         findings, rest = self._findings, np.flatnonzero(~self._is_done)
         keys = [*findings.states.values(), *findings.numbers.values(), *findings.sets.values()]
+        keys += [goal.origins for goal in self._goals if goal.origins is not None]
         for rows in equal_rows(rest, keys):
             try:
                 with suppress(ImpossibleEvidenceError):
@@ -167,8 +175,10 @@ class RowAnswers:
                 terms.append(Term(variables[node].name, "in", names))
         return resolve(self._network, terms)
 
-    def _together(self, rows: Integers, optional: Collection[int]) -> None:
-        """Answer those of the rows for which their shared program is exact."""
+    def _together(
+        self, rows: Integers, optional: Collection[int], settings: Settings | None = None
+    ) -> None:
+        """Answer the rows for which their shared program is exact. `settings` simulate others."""
         _, states, numbers, _ = self._findings
         with suppress(QueryError):  # The row's own query then says what is wrong.
             evidence = self._evidence_of(rows[0], optional)
@@ -194,6 +204,25 @@ class RowAnswers:
                 for goal in everything:
                     is_exact[is_exact] = self._exactly(question, inputs, rows[is_exact], [goal])
             self._is_done[rows[is_exact]] = True
+            if settings and not is_exact.all():
+                self._simulate(question, inputs, rows[~is_exact], settings.seed or 0)
+
+    def _simulate(
+        self, question: Question, inputs: list[Floats], rows: Integers, seed: int
+    ) -> None:
+        from bnq.numeric.row_simulation import Goal, simulated_rows
+
+        written = question.written([goal.formula for goal in self._goals], self._subject, True)
+        goals = [Goal(goal.cuts, goal.origins) for goal in self._goals]
+        for estimate in simulated_rows(written.program, inputs, rows, goals, seed):
+            row = estimate.row
+            for goal in range(len(goals)):
+                self.values[goal][:, row] = estimate.values[goal]
+                self.errors[goal][:, row] = estimate.errors[goal]
+            self.log_evidence[row] = estimate.log_evidence + written.log_offset
+            self.log_evidence_errors[row] = estimate.log_evidence_error
+            self.is_simulated[row] = self._is_done[row] = True
+        self.spread.update(written.spread)
 
     def _exactly(
         self, question: Question, inputs: list[Floats], rows: Integers, goals: list[int]
@@ -218,10 +247,14 @@ class RowAnswers:
         check_time()
         room = self._solver.budget.memory // _BYTES_PER_CASE
         columns = [line[rows].astype(float) for line in inputs] or [np.zeros(len(rows))]
-        cases = Cases(written.program, columns, min(_CASES_PER_ROW * len(rows), _MOST_CASES, room))
+        most_cases = min(_CASES_PER_ROW * len(rows), _MOST_CASES, room)
+        cases = Cases(written.program, columns, most_cases, lists_counts=False)
         is_possible = cases.log_evidence > -inf
         for goal, form in zip(goals, cases.outputs) if is_possible.any() else ():
-            if (cuts := self._goals[goal].cuts) is None:
+            _, cuts, origins = self._goals[goal]
+            if origins is not None:
+                form = form._replace(constant=form.constant - origins[rows][cases.groups])
+            if cuts is None:
                 means, variances = outcomes.means_and_variances(cases, form)
                 values = np.stack([means, np.sqrt(variances)])
             else:
@@ -235,7 +268,12 @@ class RowAnswers:
     def _as_query(self, rows: Integers, settings: Settings) -> None:
         """For rows that are all the same."""
         check_time()
-        goals = [Mean(f) if cuts is None else Cells(f, cuts) for f, cuts in self._goals]
+        goals = [
+            Mean(formula)
+            if cuts is None
+            else Cells(formula, cuts if origins is None else cuts + origins[rows[0]])
+            for formula, cuts, origins in self._goals
+        ]
         question = Question(self._solver, self._evidence_of(rows[0]))
         solution = solve(question, goals, settings, self._subject)
         for goal, values, errors, result in zip(goals, self.values, self.errors, solution.results):
@@ -246,6 +284,16 @@ class RowAnswers:
         if solution.sampling:
             self.log_evidence_errors[rows] = sqrt(solution.sampling.log_evidence_variance)
             self.is_simulated[rows] = True
+
+
+def is_learnt_throughout(network: Network) -> bool:
+    """Whether it was fitted, and no random term in it was written by hand."""
+    for variable in network.variables:
+        formula = variable.distribution and variable.distribution.formula
+        statistics = variable.notes.learnt.statistics
+        if formula and formula.is_random and not (statistics and statistics.covariance_root.size):
+            return False
+    return network.fitted is not None
 
 
 def equal_rows(rows: Integers, keys: Sequence[Floats | Integers]) -> Iterator[Integers]:

@@ -147,10 +147,10 @@ def _strategy_rows(strategy: Strategy, information: bool, answers: Sequence[Answ
 @_sheet
 def validation_sheet(result: Validation) -> Rows:
     yield "measure", "of", "against", "value"
-    for name in ("rows", "accuracy", "log_loss", "brier", "auc"):
+    for name in ("rows", *result.measures()):
         yield name, "", "", getattr(result, name)
     yield from ((f"baseline_{name}", "", "", value) for name, value in result.baseline.items())
-    for true, row in result.confusion.items():
+    for true, row in (result.confusion or {}).items():
         yield from (("confusion", true, best, count) for best, count in row.items())
     for low, high, *values in result.calibration:
         for name, value in zip(("rows", "predicted", "observed"), values):

@@ -16,7 +16,6 @@ from scipy import linalg, special
 
 from bnq.learning.regression.terms import Rows, Term
 from bnq.model.factors import Floats
-from bnq.runtime.budget import check_time
 
 _MOST_STEPS = 50
 _SETTLED = 1e-3  # a step's squared length, in standard errors
@@ -155,7 +154,6 @@ class Curve(NamedTuple):
         curve, gram, cases = self, None, max(rows.weights.sum(), 1e-300)
         whole = Curve.flat(self.link, rows).dispersion
         for _ in range(_MOST_STEPS):
-            check_time()
             needs_gram = gram is None or self.link != IDENTITY
             if needs_gram:
                 gram = np.zeros((len(self.terms),) * 2)

@@ -21,7 +21,7 @@ from bnq.learning.regression.terms import Rows, is_plain, roundest
 from bnq.model.factors import Floats
 
 _CHOOSING_ROWS, _CHOOSING_CELLS = 20_000, 4_000_000  # The final fit has all the rows.
-_FREEDOMS = (10.0, 6.0, 4.0, 3.0, 2.5)  # of Student's t; with fewer it would have no variance
+_FREEDOMS = (10.0, 6.0, 4.0, 3.0)  # of Student's t; with 2 it would have no variance
 _WORTHWHILE = 0.01  # log likelihood for each case
 _FEWEST_CASES = 20  # to tell one noise from another
 _LARGEST_COUNT = 500  # a mean, above which whole numbers are taken as measurements
@@ -80,7 +80,12 @@ def _sample(rows: Rows) -> Rows:
     most = min(_CHOOSING_ROWS, max(_CHOOSING_CELLS // width, _CHOOSING_ROWS // 4))
     if len(rows.child) <= most:
         return rows
-    return rows.take(np.random.default_rng(0).choice(len(rows.child), most, replace=False))
+    # A row that is a small part of a case is seldom taken, and then stands for those that are not.
+    sizes = np.minimum(rows.weights, 1)
+    rate = most / sizes.sum()
+    chances = np.minimum(rate * sizes, 1)
+    taken = np.flatnonzero(np.random.default_rng(0).random(len(sizes)) < chances)
+    return rows.take(taken)._replace(weights=rows.weights[taken] / chances[taken] * min(rate, 1))
 
 
 def _bar(rows: Rows) -> float:

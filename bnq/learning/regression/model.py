@@ -118,6 +118,11 @@ class Regression(NamedTuple):
         return self.rows.weights
 
     @property
+    def is_usual(self) -> Integers:
+        """Whether each row is free of outliers."""
+        return within(self.rows, self.limits)
+
+    @property
     def parameters(self) -> Floats:
         """Any vector of this length is a valid model."""
         return np.concatenate([term.part.parameters for term in self.terms])
@@ -139,7 +144,7 @@ class Regression(NamedTuple):
         return rows._replace(child=1.0 * (rows.child > 0)) if term.role == "chance" else rows
 
     def _training(self, term: _Term) -> Rows:
-        places, is_usual = self._places(term), within(self.rows, self.limits)
+        places, is_usual = self._places(term), self.is_usual
         places = places[is_usual[places]]
         if len(counting := places[self.weights[places] > 0]) >= _FEWEST_ROWS:
             rows = self._seen_by(term, counting)
@@ -222,7 +227,7 @@ class Regression(NamedTuple):
         for term, span in self._spans():
             places = self._places(term)
             scores[places, span] = term.part.scores(self._seen_by(term, places))
-        scores[~within(self.rows, self.limits)] = 0
+        scores[~self.is_usual] = 0
         return scores
 
     def information(self) -> Floats:
@@ -282,7 +287,7 @@ class Regression(NamedTuple):
             for value in np.unique(cells_of(self.rows, place)[~within(self.rows, {place: ends})])
         ]
         if values:
-            cases = max(round(self.weights @ ~within(self.rows, self.limits)), 1)
+            cases = max(round(self.weights @ ~self.is_usual), 1)
             note(
                 f"The formula of {name} leaves out {counted(cases, 'case')} with a value far apart "
                 f"from all the others: {listing(values)}."

@@ -22,7 +22,7 @@ from bnq.learning.regression.candidates import bends, plain_terms, products
 from bnq.learning.regression.curves import IDENTITY, Curve, Link, inverted
 from bnq.learning.regression.terms import Rows, Term, is_plain
 from bnq.model.factors import Floats
-from bnq.runtime.budget import check_time
+from bnq.runtime.budget import current_deadline
 
 _WIDE = 25.0  # a prior variance that shrinks nothing, in variances of the child
 _NEW = 0.1  # the same for a new term in prediction, until it is tuned
@@ -50,7 +50,7 @@ def selected(rows: Rows, link: Link, aim: Aim) -> Curve:
     tried: set[Term] = set()
     for _ in range(_ROUNDS if aim.may_bend and plain else 0):
         pool = [term for term in _candidates(curve, rows) if term not in curve.terms]
-        if tried.issuperset(pool):
+        if tried.issuperset(pool) or current_deadline().remaining() <= 0:
             break
         tried.update(pool)
         bar = 2 * log(len(pool)) + _STRICT
@@ -134,7 +134,6 @@ def forward(
     # The curve's dispersion has a floor, and errors below that are only rounding.
     dispersion, cases = curve.dispersion, rows.weights.sum()
     for _ in range(4 * _MOST_IN_A_ROUND):
-        check_time()
         is_open &= remainders > 1e-7 * lengths + 1e-100
         gains = np.where(is_open, pulls**2 / np.maximum(remainders, 1e-100), 0)
         best = int(gains.argmax())

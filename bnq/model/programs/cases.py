@@ -43,9 +43,15 @@ class Cases:
     """Each case belongs to one of `groups`, which are the rows of the program's `inputs`."""
 
     def __init__(
-        self, program: Program, inputs: Sequence[Floats] = (), most_cases: int = MOST_CASES
+        self,
+        program: Program,
+        inputs: Sequence[Floats] = (),
+        most_cases: int = MOST_CASES,
+        lists_counts: bool = True,
     ) -> None:
+        """Without `lists_counts`, a count that is only an output stays a symbol too."""
         _require_linear(program)
+        unlisted = set() if lists_counts else _only_outputs(program)
         self.group_count = len(inputs[0]) if inputs else 1
         self.groups: Integers = np.arange(self.group_count)
         self.log_weights = np.zeros(self.group_count)
@@ -61,7 +67,7 @@ class Cases:
         with np.errstate(all="ignore"):
             for register, instruction in enumerate(program.instructions):
                 self._owner = instruction.owner
-                self._forms[register] = self._result(instruction)
+                self._forms[register] = self._result(instruction, register not in unlisted)
                 for expired in program.expiring[register]:
                     self._may_merge |= np.ndim(self._forms.pop(expired).constant) > 0
                 if not len(self.log_weights):
@@ -98,7 +104,7 @@ class Cases:
         if self._has_neglected and (self.log_evidence < _SAFE_LOG_EVIDENCE).any():
             raise NotExactError(self._owner)
 
-    def _result(self, instruction: Instruction) -> Form:
+    def _result(self, instruction: Instruction, is_listed: bool) -> Form:
         operation, inputs, detail, _ = instruction
         if operation == "number":
             return Form(detail)
@@ -107,7 +113,7 @@ class Cases:
         if operation in FINDINGS:
             self._weigh(instruction)
             return Form(np.float64(0))
-        if operation == "pick" or (operation == "draw" and detail.is_count):
+        if operation == "pick" or (operation == "draw" and detail.is_count and is_listed):
             check_time()
             self._merge()
             return (
@@ -391,6 +397,15 @@ class Cases:
 def _key(column: Floats) -> Integers:
     """The same for numbers that differ only in their last few bits, as 0.1 + 0.2 and 0.3 do."""
     return ((column + 0.0).view(np.int64) + 8) >> 4
+
+
+def _only_outputs(program: Program) -> set[int]:
+    """The registers that nothing is worked out from."""
+    used: set[int] = set()
+    for register, (operation, inputs, _, _) in reversed(list(enumerate(program.instructions))):
+        if operation != "check" or register in used:
+            used.update(inputs)
+    return set(range(len(program.instructions))) - used
 
 
 def _require_linear(program: Program) -> None:

@@ -19,7 +19,7 @@ class NotExactError(Exception):
 
 
 class Source(NamedTuple):
-    """A continuous random number, which in each case is known to lie between `low` and `high`."""
+    """A random number, which in each case is known to lie between `low` and `high`."""
 
     law: Law
     arguments: tuple[Any, ...]
@@ -32,6 +32,8 @@ class Source(NamedTuple):
 
     def log_share(self, low: Any, high: Any) -> Any:
         """ln of the chance that it lies between two further bounds."""
+        if self.law.is_count:  # No threshold cuts a count, since it is listed where one is needed.
+            return self.law.log_mass(np.ceil(low), np.ceil(high), *self.arguments)
         low, high = np.maximum(low, self.low), np.minimum(high, self.high)
         whole = self.law.log_mass(self.low, self.high, *self.arguments)
         share = np.minimum(self.law.log_mass(low, high, *self.arguments) - whole, 0)

@@ -15,6 +15,15 @@ if TYPE_CHECKING:
     from bnq.model.network import Network
 
 _MOST_ARROWS = 40
+_MEASURES = {
+    "accuracy": "Accuracy",
+    "log_loss": "Log loss",
+    "brier": "Brier score",
+    "auc": "AUC",
+    "rmse": "Root mean square error",
+    "mae": "Mean absolute error",
+    "coverage": "Within the 95% interval",
+}
 
 
 def arrow_blocks(network: Network, is_settled: Callable[[int, int], bool] | None) -> Blocks:
@@ -25,9 +34,11 @@ def arrow_blocks(network: Network, is_settled: Callable[[int, int], bool] | None
         for b in range(len(variables))
         for place, a in enumerate(network.nodes.parents_of(b))
     ]
-    cut = [v.name for v in variables if v.scale]
+    cut = [v.name for v in variables if v.scale and not v.gives_number]
+    formulas = [v.name for v in variables if v.gives_number]
     title = f"Learnt {counted(len(variables), 'variable')} and {counted(len(arrows), 'arrow')}"
-    yield heading(title, f"cut into ranges: {listing(cut)}" * bool(cut))
+    kinds = (("regressions", formulas), ("cut into ranges", cut))
+    yield heading(title, *[f"{kind}: {listing(names)}" for kind, names in kinds if names])
     if any(v.notes.learnt.worth for v in variables):
         yield from _worth_blocks(network)
         return
@@ -75,16 +86,24 @@ def _worth_blocks(network: Network) -> Blocks:
         yield Note(f"The network's YAML has the other {len(rows) - _MOST_ARROWS:,}.", "faint")
 
 
+def _measure(name: str, value: float | None) -> str:
+    if value is None:
+        return "none"
+    if name not in ("rmse", "mae"):
+        return f"{value:.4f}"
+    return f"{value:,.0f}" if 1000 <= value < 1e15 else f"{value:#.4g}"
+
+
 def validation_blocks(result: Validation, source: str = "") -> Blocks:
     how = f"{result.folds}-fold cross-validation" if result.folds else ""
     yield heading(f"Predicting {result.target} in {result.rows:,.0f} cases", how, source)
     yield GAP
     rows = [
-        ["Accuracy", f"{result.accuracy:.4f}", f"{result.baseline['accuracy']:.4f}"],
-        ["Log loss", f"{result.log_loss:.4f}", f"{result.baseline['log_loss']:.4f}"],
-        ["Brier score", f"{result.brier:.4f}", ""],
-        ["AUC", "none" if result.auc is None else f"{result.auc:.4f}", ""],
+        [_MEASURES[name], _measure(name, getattr(result, name)), ""] for name in result.measures()
     ]
+    for row, name in zip(rows, result.measures()):
+        if name in result.baseline:
+            row[2] = _measure(name, result.baseline[name])
     yield Table(
         [
             Column("Measure", "name"),
@@ -93,6 +112,8 @@ def validation_blocks(result: Validation, source: str = "") -> Blocks:
         ],
         rows,
     )
+    if result.confusion is None:
+        return
     yield GAP
     pairs = Counter(
         {

@@ -28,6 +28,13 @@ class Sampled:
         usual = self.values[self.weights.argmax()]  # so that a certain value comes out exactly
         return float(usual + self.weights @ (self.values - usual))
 
+    def rough_moments(self) -> tuple[float, float, float]:
+        """As `moments`, where the first two are known to exist."""
+        offsets = self.values - self.mean
+        pulls = self.weights * offsets
+        stderr = replicate_error(pulls.reshape(-1, REPLICATES).sum(0))
+        return self.mean, sqrt(pulls @ offsets), float(stderr)
+
     def moments(self) -> tuple[float, float, float]:
         """The mean, the standard deviation and the standard error of the mean.
 

@@ -1,0 +1,174 @@
+"""Regressions on parents with gaps, by fractional imputation (Kim, 2011).
+
+A case with gaps becomes several rows, each filled from the network over ranges with values that
+other cases have. EM then shares the case among its rows by how well each explains the child.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from bnq.learning.imputing import Imputer
+from bnq.learning.regression import Parent, Regression, regression
+from bnq.learning.structure.scores import Sample
+from bnq.learning.variables.columns import Column
+from bnq.model.factors import Floats, Integers, index_type
+from bnq.model.scales import Scale
+from bnq.model.variables import Variable
+from bnq.runtime.budget import current_deadline
+
+_ADDED_ROWS, _FEWEST_FILLINGS, _MOST_FILLINGS = 40_000, 3, 30
+_EM_STEPS = 4
+_MOST_MISSING = 0.95  # of the information in any direction
+_MOST_SCORES = 1 << 23  # numbers that are held at once
+
+
+class Filled(NamedTuple):
+    """Complete rows. Those of one case stand together."""
+
+    child: Floats
+    parents: list[Parent]
+    cases: Integers  # for each row, the row of the table that it comes from
+    case_weights: Floats  # for each row, the weight of its whole case
+
+    def firsts(self) -> Integers:
+        return np.flatnonzero(np.diff(self.cases, prepend=-1))
+
+    def shared(self, log_odds: Floats) -> Floats:
+        """Each row's part of its case's weight."""
+        firsts = self.firsts()
+        sizes = np.diff(firsts, append=len(self.cases))
+        log_odds = np.nan_to_num(log_odds, nan=-1e300, neginf=-1e300)
+        odds = np.exp(log_odds - np.maximum.reduceat(log_odds, firsts).repeat(sizes))
+        return np.asarray(self.case_weights * odds / np.add.reduceat(odds, firsts).repeat(sizes))
+
+
+class Fillings:
+    """Several values for each empty cell of a table, from a network that was learnt on it."""
+
+    def __init__(
+        self,
+        columns: Sequence[Column],
+        variables: Sequence[Variable],
+        weights: Floats | None,
+        seed: int,
+    ) -> None:
+        self._columns, self._variables = columns, variables
+        self._weights = np.ones(len(cells_of(columns[0]))) if weights is None else weights
+        self._is_empty = [_is_empty(column) for column in columns]
+        gapped = np.count_nonzero(np.any(self._is_empty, 0))
+        self._count = int(np.clip(_ADDED_ROWS // max(gapped, 1), _FEWEST_FILLINGS, _MOST_FILLINGS))
+        self._seed, self._draws = seed, dict[int, Floats]()
+
+    def filled(self, child: int, parents: Sequence[int]) -> Filled:
+        """For the cases that have the child."""
+        kept = np.flatnonzero(~self._is_empty[child] & (self._weights > 0))
+        has_gap = np.zeros(len(kept), bool)
+        for node in parents:
+            has_gap |= self._is_empty[node][kept]
+        if has_gap.any() and not self._draws:
+            self._draw()
+        copies = np.where(has_gap, self._count, 1)
+        cases = kept.repeat(copies)
+        turns = np.arange(len(cases)) - (copies.cumsum() - copies).repeat(copies)
+        filled = []
+        for node in parents:
+            column, cells = self._columns[node], cells_of(self._columns[node])[cases]
+            if (is_gap := self._is_empty[node][cases]).any():
+                places = self._is_empty[node].cumsum()[cases[is_gap]] - 1
+                cells[is_gap] = self._draws[node][turns[is_gap], places]
+            filled.append(Parent(column.name, cells, column.states, self._variables[node].scale))
+        return Filled(cells_of(self._columns[child])[cases], filled, cases, self._weights[cases])
+
+    def _draw(self) -> None:
+        columns, variables, rng = self._columns, self._variables, np.random.default_rng(self._seed)
+        codes = [_dense_codes(*pair) for pair in zip(columns, variables)]
+        sizes = [int(line[~empty].max()) + 1 for line, empty in zip(codes, self._is_empty)]
+        lines = np.array(codes, index_type(max(sizes) + 1))
+        # Without weights, the imputer keeps a row for each row of the table.
+        imputer = Imputer(Sample(lines, sizes), self._seed)
+        imputer.sample = imputer.sample._replace(weights=self._weights)
+        node_of = {variable.name: node for node, variable in enumerate(variables)}
+        parents = [[node_of[name] for name in variable.parents] for variable in variables]
+        imputer.redraw(parents)
+        states: dict[int, list[Integers]] = {n: [] for n, e in enumerate(self._is_empty) if e.any()}
+        for _ in range(self._count):
+            imputer.redraw(parents, 1)
+            for node, drawn in states.items():
+                drawn.append(imputer.sample.codes[node, self._is_empty[node]])
+        for node, drawn in states.items():
+            donors = np.flatnonzero(~self._is_empty[node])
+            donors = donors[codes[node][donors].argsort(kind="stable")]
+            below = np.append(0, (self._weights[donors] + 1e-9).cumsum())
+            edges = below[codes[node][donors].searchsorted(np.arange(sizes[node] + 1))]
+            wanted = np.array(drawn, np.intp)
+            levels = rng.uniform(edges[wanted], edges[wanted + 1])
+            chosen = donors[below[1:-1].searchsorted(levels, "right")]
+            self._draws[node] = cells_of(columns[node])[chosen]
+
+
+def cells_of(column: Column) -> Floats:
+    return column.codes if column.numbers is None else column.numbers
+
+
+def _is_empty(column: Column) -> Integers:
+    return column.codes == column.size if column.numbers is None else np.isnan(column.numbers)
+
+
+def _dense_codes(column: Column, variable: Variable) -> Integers:
+    """A code for each state or wide range that some case has, and the next one for a gap."""
+    codes = column.codes.astype(int)
+    if column.numbers is not None and variable.scale:
+        codes = variable.scale.states_of(column.numbers)
+    return np.unique(np.where(_is_empty(column), len(variable.states), codes), return_inverse=True)[
+        1
+    ]
+
+
+def fitted_with_gaps(
+    filled: Filled, fit: Callable[..., Regression] = regression, log_priors: Floats | float = 0.0
+) -> Regression:
+    """`log_priors` undo what the fillings already took from the child, if anything."""
+    child, parents = filled.child, filled.parents
+    weights = filled.shared(np.zeros(len(child)))
+    if len(filled.firsts()) == len(child):
+        return fit(child, parents, weights)
+
+    def improved(model: Regression) -> Regression:
+        for _ in range(_EM_STEPS):
+            if current_deadline().remaining() > 0:
+                model = model.refitted(filled.shared(model.log_densities() + log_priors))
+        return model
+
+    # The fillings start out blind to the child, and the terms are chosen once they are not.
+    model = improved(fit(child, parents, weights, linear=True))
+    for _ in range(2):
+        model = improved(fit(child, parents, model.weights))
+    return model
+
+
+def variable_of(model: Regression, filled: Filled, name: str, scale: Scale | None) -> Variable:
+    """With a covariance that allows for the information that the gaps hide (Louis, 1982)."""
+    model.note_outliers(name)
+    firsts = filled.firsts()
+    sizes = np.diff(firsts, append=len(filled.cases))
+    if len(firsts) == len(filled.cases):
+        return model.variable(name, scale)
+    missing, size = np.zeros((len(model.parameters),) * 2), int(sizes.max())
+    gapped = np.flatnonzero((sizes > 1).repeat(sizes)).reshape(-1, size)
+    for part in np.array_split(gapped, 1 + gapped.size * len(missing) // _MOST_SCORES):
+        rows = model.rows.take(part.ravel())
+        scores = model.with_rows(rows.child, rows.parents).scores().reshape(*part.shape, -1)
+        shares = model.weights[part] / filled.case_weights[part]
+        scores -= np.einsum("cr,crp->cp", shares, scores)[:, None]
+        weighted = scores.reshape(part.size, -1) * np.sqrt(rows.weights)[:, None]
+        missing += weighted.T @ weighted
+    information = model.information()
+    fractions, directions = linalg.eigh(missing, information)
+    stretches = 1 / np.sqrt(1 - fractions.clip(0, _MOST_MISSING))
+    stretching = information @ (directions * stretches) @ directions.T
+    return model.variable(name, scale, model.covariance_root() @ stretching)
