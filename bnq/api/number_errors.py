@@ -140,8 +140,9 @@ def _from_numbers(
         judged = np.flatnonzero(~np.isnan(truth[start : start + findings.size]))
         for first in range(0, len(judged), _ROWS_AT_ONCE):
             rows = judged[first : first + _ROWS_AT_ONCE]
-            goals = [RowGoal(value), RowGoal(value, np.array([-hair, hair]), truth[start + rows])]
-            answers = RowAnswers(solver, NO_EVIDENCE, findings.take(rows), goals, name)
+            goals = [RowGoal(value), RowGoal(value, np.array([-hair, hair]))]
+            part, origins = findings.take(rows), truth[start + rows]
+            answers = RowAnswers(solver, NO_EVIDENCE, part, goals, name, origins)
             try:
                 (means, _), (below, _, above) = answers.solved(Settings()).values
             except RowError as refusal:

@@ -8,7 +8,7 @@ import pyarrow as pa
 from bnq.data.coding import StateCoder
 from bnq.model.factors import Floats, Integers
 from bnq.model.names import is_no_value
-from bnq.model.scales import number_in
+from bnq.model.scales import named_points, number_in
 from bnq.model.variables import Variable
 
 
@@ -54,7 +54,8 @@ class NumberCoder(StateCoder):
                 else:
                     states[is_fraction] = -1
         has_unknown = self._by_number(column, title, line, numbers, states)
-        numbers = np.where((states < 0) | np.isin(numbers, self._named), np.nan, numbers)
+        is_name = np.isin(numbers, np.setdiff1d(self._named, [*named_points(variable).values()]))
+        numbers = np.where((states < 0) | is_name, np.nan, numbers)
         if scale.values and variable.nature == "discrete":
             of_states = np.array([*scale.values, np.nan, np.nan])
             numbers = np.where(np.isnan(numbers), of_states[line], numbers)

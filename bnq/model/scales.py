@@ -274,6 +274,13 @@ def number_in(variable: HasStates, typed: str) -> float | None:
     return numbers[0] if is_numeric and Names(variable.states).find(typed) is None else None
 
 
+def named_points(variable: HasStates) -> dict[str, float]:
+    """The ranges that are one number and are named by it. To name one is to give that number."""
+    scale = variable.scale or Scale()
+    spans = zip(variable.states, pairwise(scale.ranges))
+    return {name: low for name, (low, high) in spans if low == high and name == scale.spelt(low)}
+
+
 def _numbers(scale: Scale, typed: str) -> list[float]:
     """A bare number is no date: it could as well be a year, or a spreadsheet's count of days."""
     if not scale.has_dates:

@@ -27,13 +27,6 @@ _FEWEST_EFFECTIVE = 400
 _MEAN_ERROR, _CHANCE_ERROR = 0.02, 0.01  # the most; that of a mean is a share of the deviation
 
 
-class Goal(NamedTuple):
-    """As a `RowGoal`, for one of the program's outputs."""
-
-    cuts: Floats | None
-    origins: Floats | None
-
-
 class Estimate(NamedTuple):
     row: int
     values: list[Floats]  # for each goal
@@ -43,9 +36,17 @@ class Estimate(NamedTuple):
 
 
 def simulated_rows(
-    program: Program, inputs: Sequence[Floats], rows: Integers, goals: Sequence[Goal], seed: int
+    program: Program,
+    inputs: Sequence[Floats],
+    rows: Integers,
+    goals: Sequence[Floats | None],
+    origins: Floats,
+    seed: int,
 ) -> Iterator[Estimate]:
-    """For those of the rows whose estimates are precise enough."""
+    """For those of the rows whose estimates are precise enough.
+
+    Each output's goal is some cuts, measured from the row's origin, or None for its moments.
+    """
     of_rows, of_samples = map(Runner, _split_by_chance(program))
     rng = np.random.default_rng(seed)
     shifts = rng.random((of_samples.dimensions, REPLICATES))
@@ -65,9 +66,8 @@ def simulated_rows(
                 own = slice(turn * size, (turn + 1) * size)
                 offset = fixed_logs[place] - ATOM * atoms[own][logs[own].argmax()]
                 outputs = [output[own] for output in run.outputs]
-                if estimate := _estimate(
-                    int(rows[place]), outputs, logs[own] + log_priors, offset, goals
-                ):
+                row, log_weights = int(rows[place]), logs[own] + log_priors
+                if estimate := _estimate(row, outputs, log_weights, offset, goals, origins[row]):
                     yield estimate
                 else:
                     unsettled.append(place)
@@ -83,7 +83,12 @@ def _log_weights(run: Run) -> Floats:
 
 
 def _estimate(
-    row: int, outputs: list[Floats], logs: Floats, offset: float, goals: Sequence[Goal]
+    row: int,
+    outputs: list[Floats],
+    logs: Floats,
+    offset: float,
+    goals: Sequence[Floats | None],
+    origin: float,
 ) -> Estimate | None:
     if not -inf < (highest := logs.max()) < inf:
         return None
@@ -93,15 +98,14 @@ def _estimate(
     if (ess := 1 / (weights @ weights)) < _FEWEST_EFFECTIVE:
         return None
     values, errors = [], []
-    for output, (cuts, origins) in zip(outputs, goals):
-        shifted = output if origins is None else output - origins[row]
-        sampled = Sampled(np.where(weights > 0, shifted, shifted[weights.argmax()]), weights, ess)
+    for output, cuts in zip(outputs, goals):
+        sampled = Sampled(np.where(weights > 0, output, output[weights.argmax()]), weights, ess)
         if cuts is None:
             mean, sd, error = sampled.rough_moments()
             estimates, standard_errors = np.array([mean, sd]), np.array([error, 0.0])
             is_precise = error <= _MEAN_ERROR * sd < inf
         else:
-            estimates, standard_errors = sampled.chances(cuts)
+            estimates, standard_errors = sampled.chances(cuts + origin)
             is_precise = standard_errors.max() <= _CHANCE_ERROR
         if not is_precise:
             return None

@@ -55,14 +55,10 @@ class Findings(NamedTuple):
 
 
 class RowGoal(NamedTuple):
-    """The chances of a formula between some `cuts` or, without any, its mean and its sd.
-
-    The cuts may be measured from each row's own number in `origins`.
-    """
+    """The chances of a formula between some `cuts` or, without any, its mean and its sd."""
 
     formula: Expression
     cuts: Floats | None = None
-    origins: Floats | None = None
 
 
 class RowError(Exception):
@@ -86,10 +82,13 @@ class RowAnswers:
         findings: Findings,
         goals: Sequence[RowGoal],
         subject: str,
+        origins: Floats | None = None,
     ) -> None:
+        """With `origins`, each row's cuts are measured from its own number in those."""
+        self._origins = np.zeros(findings.size) if origins is None else origins
         self._solver, self._evidence, self._findings = solver, evidence, findings
         self._network, self._goals, self._subject = solver.network, goals, subject
-        widths = [2 if cuts is None else len(cuts) + 1 for _, cuts, _ in goals]
+        widths = [2 if cuts is None else len(cuts) + 1 for _, cuts in goals]
         self.values = [np.full((width, findings.size), np.nan) for width in widths]
         self.errors = [np.zeros((width, findings.size)) for width in widths]
         self.log_evidence = np.full(findings.size, -inf)
@@ -111,8 +110,7 @@ class RowAnswers:
                 self._together(rows, (), settings if may_simulate else None)
         findings, rest = self._findings, np.flatnonzero(~self._is_done)
         keys = [*findings.states.values(), *findings.numbers.values(), *findings.sets.values()]
-        keys += [goal.origins for goal in self._goals if goal.origins is not None]
-        for rows in equal_rows(rest, keys):
+        for rows in equal_rows(rest, [*keys, self._origins]):
             try:
                 with suppress(ImpossibleEvidenceError):
                     self._as_query(rows, settings)
@@ -210,11 +208,11 @@ class RowAnswers:
     def _simulate(
         self, question: Question, inputs: list[Floats], rows: Integers, seed: int
     ) -> None:
-        from bnq.numeric.row_simulation import Goal, simulated_rows
+        from bnq.numeric.row_simulation import simulated_rows
 
         written = question.written([goal.formula for goal in self._goals], self._subject, True)
-        goals = [Goal(goal.cuts, goal.origins) for goal in self._goals]
-        for estimate in simulated_rows(written.program, inputs, rows, goals, seed):
+        goals = [goal.cuts for goal in self._goals]
+        for estimate in simulated_rows(written.program, inputs, rows, goals, self._origins, seed):
             row = estimate.row
             for goal in range(len(goals)):
                 self.values[goal][:, row] = estimate.values[goal]
@@ -251,14 +249,12 @@ class RowAnswers:
         cases = Cases(written.program, columns, most_cases, lists_counts=False)
         is_possible = cases.log_evidence > -inf
         for goal, form in zip(goals, cases.outputs) if is_possible.any() else ():
-            _, cuts, origins = self._goals[goal]
-            if origins is not None:
-                form = form._replace(constant=form.constant - origins[rows][cases.groups])
-            if cuts is None:
+            if (cuts := self._goals[goal].cuts) is None:
                 means, variances = outcomes.means_and_variances(cases, form)
                 values = np.stack([means, np.sqrt(variances)])
             else:
-                values = outcomes.chances(cases, form, cuts).T.clip(max=1)
+                shifted = form._replace(constant=form.constant - self._origins[rows][cases.groups])
+                values = outcomes.chances(cases, shifted, cuts).T.clip(max=1)
             if written.gap and np.isnan(values[:, is_possible]).any():
                 raise NotExactError(self._subject)
             self.values[goal][:, rows] = np.where(is_possible, values, np.nan)
@@ -268,12 +264,8 @@ class RowAnswers:
     def _as_query(self, rows: Integers, settings: Settings) -> None:
         """For rows that are all the same."""
         check_time()
-        goals = [
-            Mean(formula)
-            if cuts is None
-            else Cells(formula, cuts if origins is None else cuts + origins[rows[0]])
-            for formula, cuts, origins in self._goals
-        ]
+        origin = self._origins[rows[0]]
+        goals = [Mean(f) if cuts is None else Cells(f, cuts + origin) for f, cuts in self._goals]
         question = Question(self._solver, self._evidence_of(rows[0]))
         solution = solve(question, goals, settings, self._subject)
         for goal, values, errors, result in zip(goals, self.values, self.errors, solution.results):

@@ -14,7 +14,7 @@ from bnq.model.factors import Factor, Floats, indicator
 from bnq.model.formulas.expression import Expression, nature_of
 from bnq.model.names import Names
 from bnq.model.network import Network, require_direction
-from bnq.model.scales import find_state, number_in, spelt
+from bnq.model.scales import find_state, named_points, number_in, spelt
 from bnq.model.variables import Variable
 from bnq.query.notation import Term
 from bnq.query.parser import NotationError, Parser, Vocabulary
@@ -186,6 +186,8 @@ def _seen_number(variable: Variable, typed: str) -> tuple[int, float] | None:
     """The state and the value, unless the text says no more than a state."""
     scale, number = variable.scale, number_in(variable, typed)
     assert scale is not None
+    if number is None and typed in variable.states:
+        number = named_points(variable).get(typed)
     if not variable.gives_number:
         if number is None or not scale.ranges or (state := find_state(variable, typed)) is None:
             return None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from itertools import combinations
+from math import inf
 
 import numpy as np
 
@@ -59,7 +60,8 @@ def bends(rows: Rows, place: int) -> list[Term]:
         else:
             terms.append((Factor(place, origin=knot, low=knot),))
     if terms and 0 < 4 * values[0] < values[-1]:
-        terms.append((Factor(place, origin=1.0, low=values[0] / 2, is_logarithm=True),))
+        low = roundest(values[0] / 2, values[0])
+        terms.append((Factor(place, origin=1.0, low=low, is_logarithm=True),))
     return terms
 
 
@@ -92,8 +94,9 @@ def held(terms: Sequence[Term], places: Collection[int], rows: Rows) -> tuple[Te
     for place in places:
         cells = rows.parents[place].cells[rows.weights > 0]
         least, most, margin = cells.min(), cells.max(), _MARGIN * np.ptp(cells)
-        lowest = max(least - margin, least / 2) if least >= 0 else least - margin
-        limits[place] = roundest(lowest, least), roundest(most, most + margin)
+        # An amount that comes near 0 has no room to run wild on that side.
+        low = -inf if 0 <= least <= margin else roundest(least - margin, least)
+        limits[place] = low, roundest(most, most + margin)
 
     def limited(factor: Factor) -> Factor:
         if factor.parent not in limits:

@@ -26,12 +26,13 @@ from bnq.runtime.budget import current_deadline
 
 _WIDE = 25.0  # a prior variance that shrinks nothing, in variances of the child
 _NEW = 0.1  # the same for a new term in prediction, until it is tuned
-_ROUNDS, _MOST_IN_A_ROUND = 4, 16
+_ROUNDS, _MOST_IN_A_ROUND, _MOST_ADDED = 4, 10, 24
 _MOST_BENT, _MOST_PAIRED = 30, 24  # the parents and the terms that matter most
 _STRICT = 6.5  # added to 2 ln(candidates), as a bar for a squared t statistic
 _LENIENT = 7.0  # the bar in prediction, once the cases have shown that the truth is not linear
 _IDLE = 0.5  # a plain term's squared t statistic, below which prediction drops it
-_LEAST_GAIN = 3e-4  # of the squared errors, so that a long table's formula stays short
+_LEAST_GAIN = 2e-3  # of the squared errors, so that a long table's formula stays short
+_LEAST_NOVELTY = 0.01  # the share of a product that the other terms must leave unexplained
 _COST_OF_CHOICE = 2.0  # degrees of freedom that a chosen term costs, beyond its own
 
 
@@ -57,11 +58,19 @@ def selected(rows: Rows, link: Link, aim: Aim) -> Curve:
         later_bar = min(_LENIENT, bar) if aim.is_prediction else bar
         first_bar = bar if all(map(is_plain, curve.terms)) else later_bar
         prior = unit * (_NEW if aim.is_prediction else _WIDE)
-        if not (added := forward(curve, rows, pool, prior, first_bar, later_bar)):
+        room = _MOST_ADDED - sum(not is_plain(term) for term in curve.terms)
+        if not (added := forward(curve, rows, pool, prior, first_bar, later_bar)[:room]):
             break
         curve = _refitted(curve.with_terms(added, prior, rows), rows, aim, unit)
         curve = _pruned(curve, rows, 0, 0.6 * later_bar)
-    return _pruned(curve, rows, _IDLE, 0) if aim.is_prediction else curve
+    if aim.is_prediction:
+        curve = _pruned(curve, rows, _IDLE, 0)
+    return curve.keeping(sorted(range(len(curve.terms)), key=lambda n: _order(curve.terms[n])))
+
+
+def _order(term: Term) -> tuple[int, list[tuple[int, bool, float]]]:
+    """A parent's slope, its logarithm and its bends stand together, and products come last."""
+    return len(term), [(f.parent, f.is_bend, f.state or f.origin) for f in term]
 
 
 def _refitted(curve: Curve, rows: Rows, aim: Aim, unit: float) -> Curve:
@@ -130,11 +139,13 @@ def forward(
     remainders = lengths + curve.dispersion / prior - np.einsum("ij,ij->j", overlaps, overlaps)
     case_weights = np.maximum(rows.weights, 1e-150)
     leverages = np.einsum("ij,ij->j", basis, basis) / case_weights
+    # Products that nearly cancel each other would run wild where their parents part ways.
+    least_remainders = lengths * [_LEAST_NOVELTY if term[1:] else 1e-6 for term in pool]
     is_open, added = np.ones(len(pool), bool), list[Term]()
     # The curve's dispersion has a floor, and errors below that are only rounding.
     dispersion, cases = curve.dispersion, rows.weights.sum()
     for _ in range(4 * _MOST_IN_A_ROUND):
-        is_open &= remainders > 1e-7 * lengths + 1e-100
+        is_open &= remainders > least_remainders + 1e-100
         gains = np.where(is_open, pulls**2 / np.maximum(remainders, 1e-100), 0)
         best = int(gains.argmax())
         left = dispersion * max(1 - gains[best] / (errors @ errors + 1e-300), 0.1)

@@ -38,7 +38,7 @@ class Factor(NamedTuple):
 
     @property
     def is_bend(self) -> bool:
-        return self.origin in (self.low, self.high)
+        return self.origin in (self.low, self.high) and not self.is_logarithm
 
     def values(self, cells: Any) -> Floats:
         if self.state is not None:
