@@ -3,8 +3,8 @@
 
 A row is broken like a stick. *Split* k asks whether the state is k, given that it is no earlier
 one, and is a logistic regression. A *block* is a vector of coefficients: first an intercept for
-each split that the block serves, and then an effect for each state of each parent. There is a block
-for each split, or one for them all.
+each split that the block serves, and then the effects of each *term*, which is a parent or a pair of
+parents. There is a block for each split, or one for them all.
 """
 
 import cython
@@ -15,7 +15,7 @@ from cython.cimports.libc.math import exp, fabs, lgamma, log, sqrt
 _INTERCEPT_PRECISION = cython.declare(double, 0.16)  # around the log-odds of all rows together
 _MOST_CASES = cython.declare(double, 1e9)  # in a row; with more, `lgamma` has too few digits left
 _LONGEST_STEP = cython.declare(double, 1.5)
-_WEAKEST = cython.declare(double, 1 / 9)  # of the strengths that are tried, each thrice the last
+_WEAKEST = cython.declare(double, 1.0 / 9)  # of the strengths that are tried, each thrice the last
 _TRIALS = cython.declare(cython.Py_ssize_t, 11)
 _ROUNDS = cython.declare(cython.Py_ssize_t, 5)
 _DOUBT = cython.declare(double, 4)  # as if so many effects of size 1 had been seen before
@@ -26,15 +26,16 @@ _DOUBT = cython.declare(double, 4)  # as if so many effects of size 1 had been s
 class Regression:
     """`counts` has a line for each row of the table. An entry that is not `allowed` stays 0.
 
-    Each line of `parents` holds a parent's stride among the rows, its number of states, and the
-    place of its first effect in a block. `penalty` is the prior precision of a block whose effects
-    have a spread of 1: its diagonal, and below that each entry's link to the one before.
+    Each line of `terms` holds the place of a term's first effect in a block, and then for two
+    parents the stride among the rows and the number of states. A lone parent's second is 1 and 1.
+    `penalty` is the prior precision of a block whose effects have a spread of 1: its diagonal, and
+    below that each entry's link to the one before.
     """
 
-    counts: cython.const[double][:, ::1]
-    allowed: cython.const[cython.uchar][:, ::1]
-    parents: cython.const[cython.longlong][:, ::1]
-    penalty: cython.const[double][:, ::1]
+    counts: cython.const[double][:, ::1]  # type: ignore[valid-type]
+    allowed: cython.const[cython.uchar][:, ::1]  # type: ignore[valid-type]
+    terms: cython.const[cython.longlong][:, ::1]  # type: ignore[valid-type]
+    penalty: cython.const[double][:, ::1]  # type: ignore[valid-type]
     intercepts: cython.Py_ssize_t
     size: cython.Py_ssize_t  # of a block
     used: cython.Py_ssize_t  # how many rows have cases
@@ -53,24 +54,28 @@ class Regression:
         self,
         counts: object,
         allowed: object,
-        parents: object,
+        terms: object,
         penalty: object,
         is_one_block: bool,
     ) -> None:
-        self.counts, self.allowed, self.parents, self.penalty = counts, allowed, parents, penalty
+        self.counts, self.allowed, self.terms, self.penalty = counts, allowed, terms, penalty
         rows, width = self.counts.shape[0], self.counts.shape[1]
         self.intercepts = width - 1 if is_one_block else 1
         self.size = self.penalty.shape[1]
         is_sound = width > 1 and self.intercepts <= self.size and self.penalty.shape[0] == 2
         is_sound = is_sound and self.allowed.shape[0] == rows and self.allowed.shape[1] == width
-        if not is_sound or self.parents.shape[1] != 3:
+        if not is_sound or self.terms.shape[1] != 5:
             raise ValueError("The arrays of a smooth model do not match.")
-        for parent in range(self.parents.shape[0]):
-            states, first = self.parents[parent, 1], self.parents[parent, 2]
-            if self.parents[parent, 0] < 1 or states < 1 or not 0 <= first <= self.size - states:
-                raise ValueError("A parent's effects lie outside their block.")
+        end = self.intercepts
+        for term in range(self.terms.shape[0]):
+            first, *dimensions = np.asarray(self.terms)[term].tolist()
+            if first != end or min(dimensions) < 1:
+                raise ValueError("The terms of a smooth model do not follow each other.")
+            end += dimensions[1] * dimensions[3]
+        if end != self.size:
+            raise ValueError("The terms of a smooth model do not fill their block.")
         blocks = 1 if is_one_block else width - 1
-        self.places = np.empty((rows + 1, self.parents.shape[0] + 1), np.longlong)
+        self.places = np.empty((rows + 1, self.terms.shape[0] + 1), np.longlong)
         self.trials, self.means = np.empty((rows, width)), np.empty((rows, width))
         self.centres, self.coefficients = np.empty(width), np.zeros((blocks, self.size))
         self.hessian = np.empty((self.size, self.size))
@@ -139,9 +144,10 @@ class Regression:
     @cython.exceptval(check=False)
     def _locate(self, row: cython.Py_ssize_t, line: cython.Py_ssize_t) -> cython.void:
         self.places[line, 0] = row
-        for parent in range(self.parents.shape[0]):
-            state: cython.longlong = row // self.parents[parent, 0] % self.parents[parent, 1]
-            self.places[line, parent + 1] = self.parents[parent, 2] + state
+        for term in range(self.terms.shape[0]):
+            major: cython.longlong = row // self.terms[term, 1] % self.terms[term, 2]
+            minor: cython.longlong = row // self.terms[term, 3] % self.terms[term, 4]
+            self.places[line, term + 1] = self.terms[term, 0] + major * self.terms[term, 4] + minor
 
     @cython.cfunc
     @cython.nogil
@@ -150,8 +156,8 @@ class Regression:
         """Of stopping at this split. It is never quite 0 or 1."""
         block: cython.Py_ssize_t = split if self.intercepts == 1 else 0
         log_odds: double = self.centres[split] + self.coefficients[block, split - block]
-        for parent in range(1, self.places.shape[1]):
-            log_odds += self.coefficients[block, self.places[line, parent]]
+        for term in range(1, self.places.shape[1]):
+            log_odds += self.coefficients[block, self.places[line, term]]
         return 1 / (1 + exp(-max(min(log_odds, 25.0), -25.0)))
 
     @cython.cfunc
@@ -218,11 +224,11 @@ class Regression:
     ) -> cython.void:
         self.scratch[0, intercept] += slope
         self.hessian[intercept, intercept] += curve
-        for parent in range(1, self.places.shape[1]):
-            place: cython.Py_ssize_t = self.places[line, parent]
+        for term in range(1, self.places.shape[1]):
+            place: cython.Py_ssize_t = self.places[line, term]
             self.scratch[0, place] += slope
             self.hessian[place, intercept] += curve
-            for earlier in range(1, parent + 1):
+            for earlier in range(1, term + 1):
                 self.hessian[place, self.places[line, earlier]] += curve
 
     @cython.cfunc

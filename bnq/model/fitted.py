@@ -40,6 +40,7 @@ class FitStatistics(NamedTuple):
     # The cases that each row's prior is worth, and then the spread of a smooth model's effects.
     smoothing: Floats = NONE
     roles: Floats = NONE  # of each parent, and last of the variable itself, in that model
+    pairs: Floats = NONE  # the positions of the parents that interact there, two by two
     unsupported_rows: Floats = NONE  # these had no cases, and kept the numbers that were written
     # States that were learnt as one form a group, and `counts` and `replicates` are then by group.
     groups: Floats = NONE  # of each state of each parent, and then of the variable's own

@@ -62,6 +62,7 @@ def moved(values: Any, sds: Any, z: Any, are_chances: bool) -> Floats:
     """The ends of intervals that reach z standard errors from the values.
 
     A probability has Wilson's interval, for as many cases as would give it this standard error.
+    That never reaches 0 or 1, where many true chances lie, so the arcsine interval may extend it.
     """
     if not are_chances:
         return np.asarray(values + z * sds)
@@ -69,7 +70,10 @@ def moved(values: Any, sds: Any, z: Any, are_chances: bool) -> Floats:
     binomial_variance = np.maximum(values * (1 - values), np.minimum(sds, 0.25))
     per_case = sds**2 / np.maximum(binomial_variance, 1e-300)
     root = np.sqrt(per_case * values * (1 - values) + (z * per_case / 2) ** 2)
-    return np.asarray((values + z**2 * per_case / 2 + z * root) / (1 + z**2 * per_case)).clip(0, 1)
+    wilson = (values + z**2 * per_case / 2 + z * root) / (1 + z**2 * per_case)
+    angle = np.arcsin(np.sqrt(np.clip(values, 0, 1))) + z * np.sqrt(per_case) / 2
+    arcsine = np.sin(angle.clip(0, np.pi / 2)) ** 2
+    return np.where(z < 0, np.minimum(wilson, arcsine), np.maximum(wilson, arcsine)).clip(0, 1)
 
 
 def errors_of(answers: Sequence[Answered], sources: Sources) -> Errors | None:

@@ -3,7 +3,8 @@
 Adding 1 to every count pulls each sparse row to a half, and with many parents that invents effects.
 Here each row has a Dirichlet prior that is worth `strength` cases. Its mean comes from logistic
 regressions in which the parents' effects add up, and have a normal prior with some `spread`. Both
-numbers are chosen by marginal likelihood: where the parents interact, the strength comes out low.
+numbers are chosen by marginal likelihood: where rows follow no pattern, the strength comes out low.
+Two parents that plainly interact get effects as a pair, since their rows would all err one way.
 
 Neighbouring states of an ordered parent have similar effects. An ordered child is shifted as a
 whole, as in the continuation-ratio model, while each state of any other has effects of its own.
@@ -13,6 +14,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import combinations
 from math import inf, prod, sqrt
 from typing import Any, NamedTuple
 
@@ -20,16 +22,22 @@ import numpy as np
 
 from bnq.loops.smooth_rows import Regression
 from bnq.model.factors import Floats, Integers
+from bnq.model.fitted import FitStatistics
 
 IGNORED, UNORDERED, ORDERED = range(3)  # the role of a parent, or of the child, in the model
 _WORK, _WORK_PER_ENTRY = 3e7, 50  # limit the blocks times the cube of their size
+_WORK_WITH_PAIRS = 2e6
+_PAIR_PRECISION = 8.0  # so a pair's effects are about a third of a lone parent's
+
+Pairs = tuple[tuple[int, ...], ...]  # of the axes of parents that interact
 
 
 class Design(NamedTuple):
     """How the coefficients are laid out. `Regression` describes the two arrays."""
 
     roles: tuple[int, ...]
-    parents: Integers
+    pairs: Pairs
+    terms: Integers
     penalty: Floats
 
     @property
@@ -66,6 +74,26 @@ def smooth_model(
         shares = np.ones(counts.shape) if allowed is None else allowed
         return SmoothModel((shares / shares.sum(-1, keepdims=True)).reshape(-1, width), 1.0)
     design = _chosen_design(counts.shape, tuple(is_ordered) or (False,) * counts.ndim)
+    model = _chosen_model(counts, design, allowed, strongest)
+    if pairs := _interacting_pairs(counts, design, model):
+        return _chosen_model(counts, _design(counts.shape, design.roles, pairs), allowed, strongest)
+    return model
+
+
+def restored_model(counts: Floats, statistics: FitStatistics, allowed: Any) -> SmoothModel:
+    """Raises ValueError for settings that `smooth_model` cannot have chosen."""
+    strength, spread = statistics.smoothing.ravel().tolist()
+    roles = tuple(map(int, statistics.roles.ravel()))
+    pairs = tuple([tuple(map(int, pair)) for pair in statistics.pairs.reshape(-1, 2)])
+    is_sound = len(roles) == counts.ndim and 1e-3 < strength < 1e6 and 1e-3 < spread < 1e3
+    is_sound = is_sound and all(0 <= first < second < len(roles) - 1 for first, second in pairs)
+    if not (is_sound and _is_affordable(counts.shape, roles, pairs)):
+        raise ValueError("The smooth model does not fit the table.")
+    design = _design(counts.shape, roles, pairs)
+    return _finished(_regression(counts, design, allowed), design, strength, spread)
+
+
+def _chosen_model(counts: Floats, design: Design, allowed: Any, strongest: float) -> SmoothModel:
     regression = _regression(counts, design, allowed)
     regression.choose(strongest)
     # A file keeps these two, and the model is made again from them.
@@ -73,22 +101,47 @@ def smooth_model(
     return _finished(regression, design, strength, spread)
 
 
-def restored_model(
-    counts: Floats, roles: Sequence[int], allowed: Any, strength: float, spread: float
-) -> SmoothModel:
-    """Raises ValueError for settings that `smooth_model` cannot have chosen."""
-    is_sound = len(roles) == counts.ndim and 1e-3 < strength < 1e6 and 1e-3 < spread < 1e3
-    if not (is_sound and _is_affordable(counts.shape, roles)):
-        raise ValueError("The smooth model does not fit the table.")
-    design = _design(counts.shape, tuple(roles))
-    return _finished(_regression(counts, design, allowed), design, strength, spread)
+def _interacting_pairs(counts: Floats, design: Design, model: SmoothModel) -> Pairs:
+    """Those whose residuals pass a score test by two standard deviations, the plainest first."""
+    if len(design.terms) < 3 or model.strength < 2:
+        return ()
+    shape, lines = counts.shape, counts.reshape(model.means.shape)
+    used = np.flatnonzero(lines.sum(1))
+    lines, means, cases = lines[used], model.means[used], lines[used].sum(1, keepdims=True)
+    axes = [axis for axis, role in enumerate(design.roles[:-1]) if role != IGNORED]
+    if len(axes) ** 2 * lines.size > _WORK:
+        return ()
+    discounts = (model.strength + 1) / (model.strength + np.maximum(cases, 1))
+    residuals, variances = lines - cases * means, means * (1 - means)
+    if design.is_one_block or shape[-1] == 2:
+        ranks = np.arange(shape[-1])[:, None]
+        residuals, variances = residuals @ ranks, means @ ranks**2 - (means @ ranks) ** 2
+    residuals, variances = (discounts * residuals).ravel(), (discounts * cases * variances).ravel()
+    width, states = len(residuals) // max(len(used), 1), np.unravel_index(used, shape[:-1])
+    excesses: dict[tuple[int, ...], float] = {}
+    for first, second in combinations(axes, 2):
+        cells = (states[first] * shape[second] + states[second])[:, None] * width + np.arange(width)
+        sums, spreads = (np.bincount(cells.ravel(), part) for part in (residuals, variances))
+        freedom = (shape[first] - 1) * (shape[second] - 1) * width
+        chi_square = float((sums**2 / (spreads + 0.5)).sum())
+        excesses[first, second] = (chi_square - freedom) / sqrt(2 * freedom)
+    # Where the pairs plainly interact as a whole, a doubtful one is likelier real than chance.
+    least = 0 if sum(excesses.values()) > 4 * sqrt(len(excesses)) else 2
+    pairs: Pairs = ()
+    for pair in sorted(excesses, key=excesses.__getitem__, reverse=True):
+        if (
+            excesses[pair] > least
+            and _work(shape, design.roles, (*pairs, pair)) <= _WORK_WITH_PAIRS
+        ):
+            pairs += (pair,)
+    return pairs
 
 
 def _regression(counts: Floats, design: Design, allowed: Any) -> Regression:
     lines = np.ascontiguousarray(counts, float).reshape(-1, counts.shape[-1])
     flags = np.ones(lines.shape, np.uint8) if allowed is None else allowed.astype(np.uint8, "C")
     return Regression(
-        lines, flags.reshape(lines.shape), design.parents, design.penalty, design.is_one_block
+        lines, flags.reshape(lines.shape), design.terms, design.penalty, design.is_one_block
     )
 
 
@@ -113,24 +166,29 @@ def _chosen_design(shape: tuple[int, ...], is_ordered: tuple[bool, ...]) -> Desi
     for axis in sorted(range(len(shape)), key=lambda axis: -shape[axis]):
         if not _is_affordable(shape, roles):
             roles[axis] = UNORDERED if axis == len(shape) - 1 else IGNORED
-    return _design(shape, tuple(roles))
+    return _design(shape, tuple(roles), ())
 
 
-def _is_affordable(shape: tuple[int, ...], roles: Sequence[int]) -> bool:
+def _is_affordable(shape: tuple[int, ...], roles: Sequence[int], pairs: Pairs = ()) -> bool:
+    return _work(shape, roles, pairs) <= _WORK + _WORK_PER_ENTRY * prod(shape)
+
+
+def _work(shape: tuple[int, ...], roles: Sequence[int], pairs: Pairs) -> int:
     effects = sum(size for size, role in zip(shape[:-1], roles) if role != IGNORED)
+    effects += sum(shape[first] * shape[second] for first, second in pairs)
     splits = shape[-1] - 1
-    work = (splits + effects) ** 3 if roles[-1] == ORDERED else splits * (1 + effects) ** 3
-    return work <= _WORK + _WORK_PER_ENTRY * prod(shape)
+    return (splits + effects) ** 3 if roles[-1] == ORDERED else splits * (1 + effects) ** 3
 
 
 @lru_cache(1024)
-def _design(shape: tuple[int, ...], roles: tuple[int, ...]) -> Design:
+def _design(shape: tuple[int, ...], roles: tuple[int, ...], pairs: Pairs) -> Design:
     diagonal = [0.0] * (shape[-1] - 1 if roles[-1] == ORDERED else 1)
-    links, parents = diagonal.copy(), []
-    for axis, (size, role) in enumerate(zip(shape[:-1], roles)):
+    links, terms = diagonal.copy(), []
+    dimensions = [(prod(shape[axis + 1 : -1]), size) for axis, size in enumerate(shape[:-1])]
+    for (stride, size), role in zip(dimensions, roles):
         if role == IGNORED:
             continue
-        parents.append([prod(shape[axis + 1 : -1]), size, len(diagonal)])
+        terms.append([len(diagonal), stride, size, 1, 1])
         if role == ORDERED and size > 2:
             # The effects are a random walk, whose level is held loosely near 0.
             pull, level = sqrt(size - 1) / 2, 0.25 / size
@@ -139,4 +197,9 @@ def _design(shape: tuple[int, ...], roles: tuple[int, ...]) -> Design:
         else:
             diagonal += [1.0] * size
             links += [0.0] * size
-    return Design(roles, np.array(parents, np.longlong).reshape(-1, 3), np.array([diagonal, links]))
+    for first, second in pairs:
+        terms.append([len(diagonal), *dimensions[first], *dimensions[second]])
+        diagonal += [_PAIR_PRECISION] * (shape[first] * shape[second])
+        links += [0.0] * (shape[first] * shape[second])
+    penalty = np.array([diagonal, links])
+    return Design(roles, pairs, np.array(terms, np.longlong).reshape(-1, 5), penalty)

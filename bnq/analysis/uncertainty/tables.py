@@ -64,8 +64,7 @@ def _own_root(table: Floats, statistics: FitStatistics) -> Root:
     root: Root = _Dirichlet(rows, np.sqrt(rows * (inflation / (cases + 1))))
     if not spread or pulls.max() < _SLIGHT_PULL:
         return root
-    roles = [int(role) for role in statistics.roles.ravel()]
-    model = restored_model(counts, roles, table > 0, strength, spread[0])
+    model = restored_model(counts, statistics, table > 0)
     assert model.design
     smooth = _Smooth(table.shape, model.design, model.means, pulls * sqrt(inflation), model.roots)
     root = _Sum([root, smooth])
@@ -144,6 +143,7 @@ class _Smooth:
     ) -> None:
         self._parent_sizes, self._is_one_block, self._roots = shape[:-1], design.is_one_block, roots
         self._axes = [axis for axis, role in enumerate(design.roles[:-1]) if role != IGNORED]
+        self._terms = [*zip(self._axes), *design.pairs]
         self._pulled_means = means * pulls
         # The chance of stopping at each split, for a case that reaches it.
         self._chances = (means / np.maximum(_tail_sums(means), 1e-300))[:, :-1]
@@ -152,12 +152,12 @@ class _Smooth:
     def shifts(self, normals: Floats) -> Floats:
         draws, (rows, splits) = normals.size // self.size, self._chances.shape
         by_block = normals.reshape(draws, len(self._roots), -1).swapaxes(0, 1) @ self._roots
-        sizes = [self._parent_sizes[axis] for axis in self._axes]
+        sizes = [prod(self._parent_sizes[axis] for axis in term) for term in self._terms]
         intercepts, *effects = _parted(by_block, [splits if self._is_one_block else 1, *sizes])
         log_odds = np.zeros((draws, *self._parent_sizes, splits))
-        for axis, effect in zip(self._axes, effects):
-            others = [1 + other for other in range(len(self._parent_sizes)) if other != axis]
-            log_odds += np.expand_dims(effect.transpose(1, 2, 0), others)
+        for term, effect in zip(self._terms, effects):
+            shape = [size if axis in term else 1 for axis, size in enumerate(self._parent_sizes)]
+            log_odds += effect.transpose(1, 2, 0).reshape(draws, *shape, -1)
         log_odds = log_odds.reshape(draws, rows, splits)
         log_odds += intercepts.swapaxes(0, 1).reshape(draws, 1, splits)
         log_means = np.zeros((draws, rows, splits + 1))
@@ -173,14 +173,21 @@ class _Smooth:
             parts, rest = [intercepts[:, :, None]], by_log_odds.sum(2, keepdims=True)
         else:
             parts, rest = [intercepts[:, None]], by_log_odds
+        by_pair = [self._by_pair(rest, *pair) for pair in self._terms[len(self._axes) :]]
         # Each parent is summed out in turn, so that many parents cost little more than one.
         for axis, size in enumerate(self._parent_sizes):
             by_state = rest.reshape(count, size, -1, len(self._roots))
             if axis in self._axes:
                 parts.append(by_state.sum(2))
             rest = by_state.sum(1)
-        by_block = self._roots @ np.concatenate(parts, 1).T
+        by_block = self._roots @ np.concatenate(parts + by_pair, 1).T
         return np.reshape(by_block.transpose(2, 0, 1), (*gradients.shape[:-1], -1))
+
+    def _by_pair(self, by_row: Floats, first: int, second: int) -> Floats:
+        sizes, (count, _, blocks) = self._parent_sizes, by_row.shape
+        between, after = prod(sizes[first + 1 : second]), prod(sizes[second + 1 :])
+        cube = by_row.reshape(count, -1, sizes[first], between, sizes[second], after, blocks)
+        return np.reshape(np.einsum("gaibjcs->gijs", cube), (count, -1, blocks))
 
 
 def _tail_sums(rows: Floats) -> Floats:

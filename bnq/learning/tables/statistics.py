@@ -27,6 +27,7 @@ def statistics_of(counts: Floats, model: SmoothModel) -> FitStatistics:
         counts=counts,
         smoothing=np.array([model.strength, model.spread]),
         roles=np.array(model.design.roles, float),
+        pairs=np.array(model.design.pairs, float).ravel(),
     )
 
 
