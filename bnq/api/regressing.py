@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from math import isfinite
 from typing import Any
 
 import numpy as np
 
+from bnq.analysis.uncertainty.numbers import fitted_numbers
 from bnq.api import time
 from bnq.data.dataset import Dataset
 from bnq.learning.counting import Tallies
-from bnq.learning.estimation import Estimate, Prior
+from bnq.learning.estimation import Estimate
 from bnq.learning.joint.fitting import JointFit, Settings
 from bnq.learning.parameters import Parameters
+from bnq.learning.tables.priors import Prior
+from bnq.learning.tables.statistics import with_replicates
 from bnq.learning.variables.columns import Column
 from bnq.learning.variables.cutting import cut
-from bnq.model.distributions.regressions import is_regression
-from bnq.model.factors import Floats
-from bnq.model.fitted import FitStatistics
+from bnq.model.distributions.regressions import is_regression, unfitted
 from bnq.model.network import Network, with_parts
+from bnq.model.scales import Scale
 from bnq.model.variables import Domain, Variable
 from bnq.runtime.budget import Budget
 from bnq.temporal.network import template_of
@@ -27,7 +30,7 @@ _TRACE = 1e-6  # of a case, where a table has a 0, is only rounding
 
 
 class Regressions:
-    """Learns them at once. The `remainder` is then to be fitted, leaving the `settled` variables."""
+    """Learns them at once. That leaves a `remainder` to fit, in which some are `settled`."""
 
     def __init__(
         self,
@@ -37,12 +40,13 @@ class Regressions:
         kept: Sequence[int],
         log_options: dict[str, Any],
         unknown: str,
-        prior: Prior,
+        prior: Prior | None,
         iterations: int,
         seed: int,
         budget: Budget,
     ) -> None:
-        self._prior, self._settings = prior, Settings(self._pseudo_counts, iterations, seed, budget)
+        self._settings = Settings(prior, iterations, seed, budget)
+        network = _without_old_formulas(network, names)
         self.network, cases = time.lines_for(network, data, names, unknown, budget, **log_options)
         self._template = template = template_of(self.network)
         learnt = [
@@ -54,11 +58,8 @@ class Regressions:
         self._fit = JointFit(template, cases, learnt, fixed, self._settings)
         self._stand_ins = self._fit.stand_ins()
         self.remainder = self._checked(self._stand_ins)
-        self.settled = [
-            name
-            for node, name in enumerate(self.network)
-            if node in kept or name in self._stand_ins
-        ]
+        self.settled = [network.variables[node].name for node in kept]
+        self.settled += [name for name in network if name in self._stand_ins]
 
     def joined(self, remainder: Network, columns: Sequence[Column]) -> Network:
         """The template of the whole network, from that of the `remainder` once it is fitted."""
@@ -75,7 +76,8 @@ class Regressions:
     def log_likelihood(self, of_remainder: float | None) -> float | None:
         if of_remainder is None or self._fit.log_likelihood is None:
             return None
-        return of_remainder - self._fit.stand_in_log_likelihood() + self._fit.log_likelihood
+        total = of_remainder - self._fit.stand_in_log_likelihood() + self._fit.log_likelihood
+        return round(total, 4) + 0.0 if isfinite(total) else None
 
     def with_gaps_filled(self, columns: Sequence[Column]) -> list[Column]:
         """A column whose gaps were drawn has its values in other shares than the cells show."""
@@ -95,10 +97,6 @@ class Regressions:
         template = with_parts(self._template, variables, self._template.utilities)
         return time.with_fitted(self.network, template).replace()
 
-    def _pseudo_counts(self, variable: Variable, counts: Floats) -> Floats:
-        written = np.reshape([group.rows for group in variable.row_groups()], counts.shape)
-        return np.asarray(self._prior.pseudo_count + self._prior.weight * written)
-
     def _tables(self) -> dict[str, Variable]:
         """Those that were tied to a regression, from the counts that it expects."""
         counts, variables = self._fit.counts, self._template.variables
@@ -111,11 +109,24 @@ class Regressions:
         expected[(parameters.own == 0) & (expected < _TRACE)] = 0
         others = [node for node, variable in enumerate(variables) if variable.name not in counts]
         tallies = Tallies(parameters, (), expected, expected, None, {}, str)
-        _, iterations, seed, budget = self._settings
-        fitted = Estimate(tallies, self._prior, others).network(iterations, seed, budget)
+        prior, iterations, seed, budget = self._settings
+        fitted = Estimate(tallies, prior, others).fitted(iterations, seed, budget, False).network
         tables = {name: fitted[name] for name in counts}
         for name, shifts in self._fit.replicates.items():
-            statistics = tables[name].notes.learnt.statistics or FitStatistics()
-            shared = statistics._replace(replicates=shifts.astype(np.float32))
-            tables[name] = tables[name].with_statistics(shared)
+            if statistics := tables[name].notes.learnt.statistics:
+                rows = fitted_numbers(tables[name]).reshape(-1, len(tables[name].states))
+                shared = with_replicates(statistics, rows, shifts)
+                tables[name] = tables[name].with_statistics(shared)
         return tables
+
+
+def _without_old_formulas(network: Network, names: Sequence[str]) -> Network:
+    """A formula with few values has them as its states, and new cases may hold others."""
+    variables = []
+    for variable in network.variables:
+        if variable.name in names:
+            if variable.distribution and variable.distribution.lists_values and variable.scale:
+                variable = variable._replace(domain=Domain((), Scale(unit=variable.scale.unit)))
+            variable = unfitted(variable)
+        variables.append(variable)
+    return network.replace(variables=variables)

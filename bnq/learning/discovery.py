@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import timedelta
 from functools import partial
 from math import prod
@@ -17,7 +17,7 @@ from bnq.data.cells import SEQUENCE, STEP, UnknownCells
 from bnq.data.dataset import Dataset, as_dataset
 from bnq.data.opening import on_sheet
 from bnq.errors import FileError, QueryError, listing, note, suggestion
-from bnq.learning.imputing import Imputer, smoothed
+from bnq.learning.imputing import Imputer
 from bnq.learning.provenance import recorded
 from bnq.learning.room import read_within_memory, require_room
 from bnq.learning.structure.bootstrap import with_found_again
@@ -25,6 +25,7 @@ from bnq.learning.structure.causal_record import after_learning
 from bnq.learning.structure.constraints import Constraints, Pairs, constraints_on
 from bnq.learning.structure.scores import SCORES, Sample, members
 from bnq.learning.structure.search import best_arrows
+from bnq.learning.tables.filled import tabled_variables
 from bnq.learning.variables.columns import (
     FEW_NUMBERS,
     Column,
@@ -38,7 +39,6 @@ from bnq.learning.variables.cutting import (
     cut,
     grouped,
     groups_of,
-    spelt_out,
     telling_edges,
     usual_bins,
 )
@@ -51,7 +51,6 @@ from bnq.runtime.budget import Budget, Deadline, Progress, format_seconds, make_
 
 _SEARCH_SHARE = 0.7  # of the time that is left, which leaves some for the tables
 _MOST_CLASSES = 20  # numbers in a target that are not cut
-_FILLINGS = 20
 _MOST_ENTRIES = 2_000_000  # of one table, with its pooled values spelt out
 
 
@@ -152,12 +151,26 @@ def learn(
         goal = None if target is None else find(target)
         rows = len(data) if weights is None else weights.sum()
         with Deadline(_SEARCH_SHARE * deadline.remaining()):
-            if goal is not None:
+            searcher = partial(
+                _Searcher,
+                columns,
+                None,
+                weights,
+                usual_bins(rows),
+                False,
+                settings=_Settings(score, effort, seed),
+            )
+            regressor = (
+                None if bins else _regressor(columns, goal, weights, constraints, searcher, seed)
+            )
+            if goal is not None and not regressor:
                 columns[goal] = cut(
                     columns[goal], bins or usual_bins(rows), weights, is_capped=bool(bins)
                 )
             learner: _Learner
-            if goal is not None and _may_point_away(constraints, goal):
+            if regressor:
+                learner = regressor
+            elif goal is not None and _may_point_away(constraints, goal):
                 from bnq.learning.classifier.network import Classifier
 
                 learner = Classifier(columns, goal, weights, bins, constraints, seed, held_bytes)
@@ -174,6 +187,11 @@ def learn(
             variables, is_whole = learner.variables(budget)
             if bootstrap:
                 variables = learner.resampled(variables, bootstrap, budget)
+        if goal is None and not bins and any(column.numbers is not None for column in columns):
+            from bnq.learning.numbers.children import with_regressions
+
+            variables = with_regressions(variables, columns, weights, seed)
+            is_whole = is_whole and deadline.remaining() > 0
         if not is_whole:
             note(
                 f"The time budget of {format_seconds(deadline.seconds)} cut the search short. This "
@@ -215,6 +233,24 @@ def _columns(
             f"{data.name} has no column to learn from. One needs a few repeated values, or numbers."
         )
     return kept
+
+
+def _regressor(
+    columns: list[Column],
+    goal: int | None,
+    weights: Floats | None,
+    constraints: Constraints,
+    searcher: Callable[[Constraints], _Learner],
+    seed: int,
+) -> _Learner | None:
+    """None unless the target is a measurement that may have parents."""
+    if goal is None or columns[goal].numbers is None or columns[goal].has_dates:
+        return None
+    from bnq.learning.numbers.target import Regressor, predictors_of
+
+    if columns[1:] and not predictors_of(goal, constraints):
+        return None
+    return Regressor(columns, goal, weights, constraints, searcher, seed)
 
 
 def _find(names: Names, data: Dataset, name: str) -> int:
@@ -295,11 +331,8 @@ class _Searcher:
             if not is_whole:
                 break
             imputer.redraw(parents)
-        columns, groups, variables = self._columns, self._groups, []
-        for node, (above, counts) in enumerate(zip(parents, imputer.counts(parents, _FILLINGS))):
-            own = columns[node].counts(self._weights) + 1e-9
-            table = spelt_out(smoothed(counts), [groups[n] for n in (*above, node)], own)
-            variables.append(columns[node].variable([columns[n].name for n in above], table))
+        columns, groups = self._columns, self._groups
+        variables = tabled_variables(columns, groups, parents, imputer, self._weights)
         if pooled := [
             f"{c.size - its.max()} of {c.name}"
             for c, its in zip(columns, groups)

@@ -19,16 +19,16 @@ from bnq.learning.joint.families import (
     Family,
     FormulaFamily,
     GateFamily,
-    PseudoCounts,
+    Learning,
     RegressionFamily,
     TableFamily,
-    parameters_of,
 )
-from bnq.learning.joint.gaps import Sampler, Sweeps
-from bnq.learning.joint.information import MOST_DIFFERENTIATED, missing_information, replicates
+from bnq.learning.joint.gaps import Sampler
+from bnq.learning.joint.information import hidden_replicates, sampled_replicates
 from bnq.learning.joint.lines import Cases, Line
 from bnq.learning.joint.mixtures import Mixture
 from bnq.learning.joint.ties import keep_needed_rows, tied_to_regressions
+from bnq.learning.tables.priors import Prior
 from bnq.model.factors import Floats, Integers
 from bnq.model.network import Network
 from bnq.model.scales import Scale
@@ -42,7 +42,7 @@ _ANY_NUMBER = Scale((-inf, 0.0, inf), means=(-1.0, 1.0))
 
 
 class Settings(NamedTuple):
-    prior: PseudoCounts
+    prior: Prior | None
     iterations: int
     seed: int
     budget: Budget
@@ -152,17 +152,16 @@ class JointFit:
         if has_gaps:
             sampler = Sampler(families, unknown, self._cases.weights, self._rng)
             sampler.settle(budget)
-            sweeps, self.log_likelihood = sampler.run(iterations, budget), None
+            sweeps = sampler.run(iterations, budget)
+            shared = sampled_replicates(families, sweeps.deviations, self._rng)
+            self.masses, self.log_likelihood = sweeps.masses, None
         else:
             for family in families:
                 if family not in mixture.families:
                     self._fit_alone(family)
-            sweeps = Sweeps(self._hidden_deviations(mixture, unknown), {})
+            shared = hidden_replicates(mixture, float(self._cases.weights.sum()), self._rng)
             if self.log_likelihood is not None:
                 self.log_likelihood += mixture.log_likelihood
-        self.masses = sweeps.masses
-        varied = families if has_gaps else mixture.families
-        shared = dict(zip(varied, replicates(varied, sweeps.deviations, self._rng)))
         for family in families:
             name = family.variable.name
             if isinstance(family, RegressionFamily):
@@ -171,16 +170,6 @@ class JointFit:
                 self.counts[name] = family.counts
                 if family in shared:
                     self.replicates[name] = shared[family]
-
-    def _hidden_deviations(self, mixture: Mixture, unknown: dict[Line, Integers]) -> Floats:
-        peak = parameters_of(mixture.families)
-        if len(peak) <= MOST_DIFFERENTIATED:
-            deviations = missing_information(mixture)
-        else:
-            sampler = Sampler(mixture.families, unknown, self._cases.weights, self._rng)
-            deviations = sampler.run(self._settings.iterations, self._settings.budget).deviations
-        mixture.finish(peak)
-        return deviations
 
     def _fit_start(self, start: Family) -> None:
         """With few sequences, a first step is taken to be like any other."""
@@ -201,7 +190,8 @@ class JointFit:
         variable = _variable_of(start)
         if is_pooled:  # Neighbouring steps say much the same, so they are worth fewer cases.
             residuals = values[-1] - start.model.moments()[0]
-            likeness = max(residuals[1:] @ residuals[:-1] / (residuals @ residuals + 1e-300), 0)
+            products = float(residuals[1:] @ residuals[:-1])
+            likeness = max(products / (float(residuals @ residuals) + 1e-300), 0)
             statistics = variable.notes.learnt.statistics
             assert statistics is not None
             root = statistics.covariance_root * float(np.sqrt((1 + likeness) / (1 - likeness)))
@@ -216,8 +206,9 @@ class JointFit:
         rule, place = variable.distribution, (variable, self._cases.lines, family.positions)
         assert rule is not None
         is_learnt = is_learnt and node not in self._kept and bool(variable.row_groups())
+        learning = Learning(prior) if is_learnt else None
         if rule.is_by_name and variable.row_groups():
-            return GateFamily(*place, prior if is_learnt else None, template, budget)
+            return GateFamily(*place, learning, template, budget)
         if node in numeric_rules(template):
             return FormulaFamily(*place, template, budget)
         sizes = [member.line.size for member in family.members]
@@ -227,7 +218,7 @@ class JointFit:
                 "regression, and the two cannot be learnt together.",
                 f"Give {variable.name} a plain table, or give the regression's variable `ranges`.",
             )
-        return TableFamily(*place, rule.as_table(sizes[:-1]), prior if is_learnt else None)
+        return TableFamily(*place, rule.as_table(sizes[:-1]), learning)
 
     def _require_drawable(self, line: Line) -> None:
         variable, name = line.variable, line.variable.name
@@ -263,12 +254,15 @@ def _require_rows(family: RegressionFamily) -> None:
 def _variable_of(family: RegressionFamily, shared: Floats | None = None) -> Variable:
     """The variable as it was written, with the formula and the statistics that were learnt."""
     learnt = family.model.variable(family.variable.name, family.variable.scale)
+    if family.variable.name == family.child.variable.name:
+        family.model.note_outliers(family.variable.name)
     statistics = learnt.notes.learnt.statistics
     assert statistics is not None
     if shared is not None:
         shifts = family.model.number_shifts(shared)
         statistics = statistics._replace(replicates=shifts.astype(np.float32))
-    return family.variable._replace(distribution=learnt.distribution).with_statistics(statistics)
+    variable = family.variable._replace(domain=learnt.domain, distribution=learnt.distribution)
+    return variable.with_statistics(statistics)
 
 
 def _table_domain(variable: Variable) -> Domain:

@@ -19,16 +19,14 @@ from bnq.errors import counted, note
 from bnq.learning.joint.families import (
     Family,
     RegressionFamily,
-    TableFamily,
     by_family,
-    parameters_of,
-    set_parameters,
 )
 from bnq.learning.joint.lines import Line
 from bnq.model.factors import Floats, Integers
 from bnq.runtime.budget import Budget, check_time
 
 _CANDIDATES = 8  # for an unknown number, in one sweep
+_STAGES = 4  # in each, the terms are chosen afresh
 _WORTH = 40  # independent sweeps that the run should be worth
 _AT_ONCE = 1 << 18  # rows times candidates
 
@@ -66,12 +64,15 @@ class _Gaps:
 class _FormulaGaps(_Gaps):
     """The candidates lie evenly apart, in a window that holds the present value anywhere."""
 
-    keeps_sign = True  # until the terms are chosen, since a logarithm needs positive numbers
+    keeps_sign = False  # It does until the terms are chosen, since some need positive numbers.
+    is_often_zero = False
 
     def __init__(self, line: Line, slots: Integers) -> None:
         super().__init__(line, slots)
         known = line.values[line.is_known]
-        self._spread, self._is_whole = float(known.std()), not (known % 1).any()
+        quartiles = np.quantile(known, [0.25, 0.75])
+        self._spread = float(min(known.std(), np.ptp(quartiles) or inf)) or 1.0
+        self._is_whole, self._amounts = not (known % 1).any(), np.log(known[known > 0])
         self._least = min(known.min(), 1e-300) if known.min() >= 0 else -inf
 
     def start(self, rng: Generator) -> None:
@@ -81,6 +82,8 @@ class _FormulaGaps(_Gaps):
         self.line.values[self.slots] = np.rint(guesses) if self._is_whole else guesses
 
     def candidates(self, slots: Integers, rng: Generator) -> tuple[Floats, Any]:
+        if self.is_often_zero:
+            return self._zero_and_amounts(slots, rng)
         spacings = self._spread * _spacings(len(slots), rng)
         if self._is_whole:
             spacings = np.ceil(spacings)
@@ -89,6 +92,16 @@ class _FormulaGaps(_Gaps):
         if self.keeps_sign:
             logs[candidates < self._least] = -inf
         return candidates, logs
+
+    def _zero_and_amounts(self, slots: Integers, rng: Generator) -> tuple[Floats, Any]:
+        """No window would hit 0. The amounts are an importance sample, with the present one."""
+        centre, width = self._amounts.mean(), 1.2 * self._amounts.std() + 0.1
+        amounts, present = rng.lognormal(centre, width, (_CANDIDATES, len(slots))), self.line.values
+        amounts[1] = np.where(present[slots] > 0, present[slots], amounts[1])
+        standard = (np.log(amounts) - centre) / width
+        logs = standard**2 / 2 + np.log(amounts * width * np.sqrt(2 * np.pi) / (_CANDIDATES - 1))
+        amounts[0], logs[0] = 0, 0
+        return amounts, logs + self._allowed(slots, amounts)
 
 
 class _TableGaps(_Gaps):
@@ -175,32 +188,26 @@ class Sampler:
 
     def settle(self, budget: Budget) -> None:
         """Forget the first filling, and choose the terms on fillings that get better each time."""
-        regressions = [f for f in self._families if isinstance(f, RegressionFamily)]
-        were_straight = [family.is_straight for family in regressions]
-        for stage in range(4):
-            for family, is_straight in zip(regressions, were_straight):
-                family.is_straight = is_straight or stage == 0
+        numbers = {gaps.line: gaps for gaps in self._gaps if isinstance(gaps, _FormulaGaps)}
+        for stage in range(_STAGES):
             for family in self._families:
-                family.adapt(family.values(family.positions), self._weights[family.positions])
-            for gaps in self._gaps:
-                if isinstance(gaps, _FormulaGaps):
-                    gaps.keeps_sign = stage < 3
+                values, weights = family.values(family.positions), self._weights[family.positions]
+                family.adapt(values, weights, is_rough=stage == 0)
+                if isinstance(family, RegressionFamily) and (gaps := numbers.get(family.child)):
+                    gaps.keeps_sign = stage + 1 < _STAGES
+                    gaps.is_often_zero = any(term.role == "chance" for term in family.model.terms)
             for _ in range(2 + round((24 if stage == 0 else 12) * self._share)):
                 budget.report("Filling gaps", stage, None)
                 self._sweep()
 
     def run(self, most: int, budget: Budget) -> Sweeps:
-        """Leaves each family with its mean estimate, and each table with its mean counts."""
+        """Leaves each family with its mean estimate."""
         families, estimates = self._families, list[Floats]()
-        tables = [family for family in families if isinstance(family, TableFamily)]
         numbers = [gaps for gaps in self._gaps if isinstance(gaps, _TableGaps)]
-        counts = [np.zeros(table.counts.shape) for table in tables]
         masses = [np.zeros(len(gaps.support)) for gaps in numbers]
         for done in count(1):
             budget.report("Filling gaps", done, None)
             estimates.append(self._sweep())
-            for total, table in zip(counts, tables):
-                total += table.counts
             for total, gaps in zip(masses, numbers):
                 total += gaps.masses()
             is_enough = done >= 32 + 64 * self._share and not done % 16
@@ -215,9 +222,8 @@ class Sampler:
                 "Raise {iterations} to let it settle.",
             )
         mean = np.mean(estimates, 0)
-        set_parameters(families, mean)
-        for total, table in zip(counts, tables):
-            table.counts = total / done
+        for family, summary in zip(families, by_family(families, mean)):
+            family.set_summary(summary)
         return Sweeps(
             (np.array(estimates) - mean) / np.sqrt(done - 1),
             {g.line.variable.name: (g.support, total / done) for g, total in zip(numbers, masses)},
@@ -244,7 +250,7 @@ class Sampler:
             self._draw(gaps, slots, uses)
         for family in self._families:
             family.estimate(family.values(family.positions), self._weights[family.positions])
-        return parameters_of(self._families)
+        return np.concatenate([family.summary() for family in self._families])
 
     def _draw(self, gaps: _Gaps, slots: Integers, uses: Sequence[_Use]) -> None:
         check_time()

@@ -69,9 +69,7 @@ class Line:
 class Cases(NamedTuple):
     lines: dict[str, Line]
     weights: Floats  # of each position
-    served: Mapping[
-        str, Integers
-    ]  # for each variable of the template, the positions where it holds
+    served: Mapping[str, Integers]  # the positions of each variable of the template
     inference: Callable[[Sequence[str]], Inference]  # for the hidden variables that are named
     sets: frozenset[str] = frozenset()  # the variables that have a set of states in some cell
     steps: Integers | None = None  # of each position, in a log
@@ -120,17 +118,17 @@ def plain_cases(network: Network, data: Dataset, unknown: str, budget: Budget) -
 
 
 def _copies(weights: Floats, is_incomplete: Any) -> Integers:
-    """A row that counts many cases with a gap is split, so that each case gets a draw of its own."""
+    """A row that counts many cases with a gap is split, so that each is drawn on its own."""
     added = np.where(is_incomplete, np.maximum(case_counts(weights) - 1, 0), 0)
     share = min(_MOST_ADDED_ROWS / max(added.sum(), 1), 1)
     return np.where(weights > 0, 1 + (added * share).astype(int), 0)
 
 
-class _CaseByCase(NamedTuple):
+class _CaseByCase:
     """The posterior over all the hidden variables together, for cases that are independent."""
 
-    sizes: dict[str, int]
-    budget: Budget
+    def __init__(self, sizes: dict[str, int], budget: Budget) -> None:
+        self.sizes, self.budget = sizes, budget
 
     def __call__(self, likelihoods: Sequence[Likelihood]) -> tuple[list[Floats], Floats]:
         shape = (*self.sizes.values(), likelihoods[0][1].shape[1])

@@ -7,7 +7,7 @@ Every two steps of EM are extrapolated, as in SQUAREM (Varadhan and Roland, 2008
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import islice, permutations
 from math import inf, log, prod
 from typing import NamedTuple
@@ -62,8 +62,8 @@ class Spread:
         self.size = prod(shape)
         self.states = np.indices(shape).reshape(len(shape), self.size)
         self.values = [np.tile(cells, self.size) for cells in family.values(self.positions)]
-        for member, states in zip(self.hidden, self.states):
-            self.values[member] = states.repeat(len(self.positions)).astype(float)
+        for place, states in zip(self.hidden, self.states):
+            self.values[place] = states.repeat(len(self.positions)).astype(float)
         members = [family.members[member] for member in self.hidden]
         self.scope = tuple([lagged(line.variable.name, lag) for _, line, lag in members])
         self.shares = np.full((self.size, len(self.positions)), 1 / self.size)  # of each row
@@ -75,7 +75,7 @@ class Spread:
             self.shares *= by_slot[states[:, None], slots[member]]
 
     def row_weights(self) -> Floats:
-        return (self.shares * self.weights).ravel()
+        return np.ravel(self.shares * self.weights)
 
 
 class Mixture:
@@ -104,7 +104,7 @@ class Mixture:
     def fit(self, iterations: int, budget: Budget) -> None:
         """Leaves the families at the highest peak that was found."""
         for spread in self._spreads:
-            spread.family.adapt(spread.values, spread.row_weights())
+            spread.family.adapt(spread.values, spread.row_weights(), is_rough=True)
         readings = self._readings()
         best = self._best_run(readings, iterations, budget)
         if best is None:
@@ -130,16 +130,19 @@ class Mixture:
                 "Raise {iterations} to let it settle.",
             )
         budget.report("EM starts", 1, 1)
-        self.finish(best.parameters)
+        self._expect(best.parameters)
+        self._expect(self._maximise())
 
-    def finish(self, peak: Floats) -> None:
-        """Leave the families, their counts and the `log_likelihood` at this peak."""
-        self._expect(self.step(peak))
+    def score_at_peak(self) -> Callable[[Floats], Floats]:
+        """From the parameters that share out the cases to their score at the present ones."""
+        spreads = [spread for spread in self._spreads if len(spread.family.parameters)]
+        scores = [spread.family.score(spread.values) for spread in spreads]
 
-    def step(self, parameters: Floats) -> Floats:
-        """One step of plain EM."""
-        self._expect(parameters)
-        return self._maximise()
+        def total(parameters: Floats) -> Floats:
+            self._expect(parameters)
+            return np.concatenate([score(s.row_weights()) for score, s in zip(scores, spreads)])
+
+        return total
 
     def fill(self) -> None:
         """Give each hidden variable its likeliest state everywhere."""
@@ -218,6 +221,8 @@ class Mixture:
         for spread in self._spreads:
             logs = np.zeros((spread.size, len(self._cases.weights)))
             chances = np.maximum(spread.family.log_chances(spread.values), -1e100)
+            if isinstance(spread.family, RegressionFamily) and spread.family.model.limits:
+                chances[spread.family.is_outlier()] = 0
             if spread.family.child.is_hidden:  # Its table takes the place of equal chances.
                 chances += log(spread.family.child.size)
             logs[:, spread.positions] = chances.reshape(spread.size, -1)
@@ -297,5 +302,5 @@ class Mixture:
         for spread, by_row in zip(self._spreads, shares):
             if isinstance(table := spread.family, TableFamily):
                 logs = np.log(table.written.ravel() + 1e-9)[table.entries(spread.values)]
-                total += logs @ (by_row * spread.weights).ravel()
+                total += float(logs @ (by_row * spread.weights).ravel())
         return total
