@@ -29,6 +29,7 @@ from bnq.temporal.template import (
 
 _LONGEST_BRIDGED = 12  # steps; the two ends of a longer gap say little of each other
 _MOST_STARTS = 4
+STEPS_PER_MEMBER = 5  # of a family: with fewer whole steps, a regression is not worth fitting
 
 
 def cases_over_time(
@@ -57,8 +58,31 @@ def cases_over_time(
     assert isinstance(started, TemporalNetwork)
     inference = partial(_AlongChain, started, stretch, budget)
     served = _served(started, stretch.steps)
+    if not hidden and _has_enough_whole_steps(started, regressions, lines, served):
+        for line in lines.values():
+            line.is_lost = ~line.is_known
     weights = whole.weights.repeat(lengths)
     return started, Cases(lines, weights, served, inference, steps=stretch.steps)
+
+
+def _has_enough_whole_steps(
+    network: TemporalNetwork,
+    regressions: Collection[str],
+    lines: dict[str, Line],
+    served: dict[str, Integers],
+) -> bool:
+    """Whether a learnt network can be fitted on the steps that have a whole family.
+
+    Its parents were chosen on those. Drawing the gaps of a dozen linked series would take minutes.
+    """
+    if not network.fitted or network.fitted.arrows != "learnt":
+        return False
+    for name in regressions:
+        members = [lag_of(member) for member in (name, *network[name].parents)]
+        known = [lines[base].is_known[lines[base].slots[served[name] - lag]] for base, lag in members]
+        if np.logical_and.reduce(known).sum() < STEPS_PER_MEMBER * len(members):
+            return False
+    return True
 
 
 def _unbridged(line: Line, steps: Integers, first_usual: int) -> Integers:

@@ -25,6 +25,7 @@ from bnq.model.factors import Floats
 from bnq.model.graph import topological_order
 from bnq.runtime.budget import Budget, current_deadline
 from bnq.temporal.discovery.windows import Windows
+from bnq.temporal.regressions import STEPS_PER_MEMBER
 
 _MOST_ROWS = 50_000
 _MOST_ENTRIES = 100_000  # of a table
@@ -156,7 +157,7 @@ class Selection:
         def gain(gram: Floats, places: list[int]) -> float:
             """Of the lines at these `places`, given the others."""
             rows = gram[0, 0]
-            if not places or rows < 2 * len(gram):
+            if not places or rows < STEPS_PER_MEMBER * len(gram):
                 return -1.0
             predictors = [place for place in range(len(gram)) if place != size - 1]
             fewer = [place for place in predictors if place not in places]
