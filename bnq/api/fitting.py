@@ -11,9 +11,11 @@ from bnq.data.cells import UnknownCells
 from bnq.data.dataset import as_dataset
 from bnq.data.opening import on_sheet
 from bnq.errors import FileError, QueryError, listing, note
+from bnq.learning.em import Expectation
 from bnq.learning.estimation import Estimate
 from bnq.learning.provenance import recorded
 from bnq.learning.structure.causal_record import after_fitting
+from bnq.learning.structure.misfit import with_too_few_states
 from bnq.learning.tables.priors import Prior
 from bnq.learning.tallying import tally_classifier
 from bnq.learning.variables.columns import (
@@ -138,6 +140,11 @@ def fit(
             columns = regressions.with_gaps_filled(columns)
             model, fitted = regressions.network, regressions.joined(fitted, columns)
             log_likelihood = regressions.log_likelihood(log_likelihood)
+        too_few_states: tuple[str, ...] = ()
+        if hidden and isinstance(tallies.expect, Expectation):
+            too_few_states = with_too_few_states(
+                fitted, [v.name for v in hidden], tallies.expect, budget
+            )
         # A utility's table, or a table over time, has a row for each range as it was cut.
         if columns and time.is_plain(model) and not fitted.utilities:
             fitted = fitted.replace(variables=with_finer_ranges(fitted.variables, columns))
@@ -146,6 +153,7 @@ def fit(
             target=model.variables[0].name if naive_bayes else "",
             hidden=tuple([variable.name for variable in hidden]),
             log_likelihood=log_likelihood,
+            too_few_states=too_few_states,
             step=tallies.clock[0],
             every=tallies.clock[1],
         )

@@ -220,7 +220,7 @@ def _searched(
             "the best arrows so far.",
             "Raise {timeout}.",
         )
-    return variables[: windows.current]
+    return list(variables[: windows.current])
 
 
 def _blank(

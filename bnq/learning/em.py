@@ -57,6 +57,10 @@ class Expectation:
         seconds = 3 * self._batch(parameters.network).seconds_per_row(cells)
         self._blocks = Batch.blocks(len(weights), seconds)
 
+    def states_of(self, nodes: Sequence[int]) -> Integers:
+        """A line for each of these variables, which have columns."""
+        return self._cells[[self._columns.index(node) for node in nodes]]
+
     def __call__(self, numbers: Floats) -> tuple[Floats, Floats]:
         """The counts that these numbers expect, and each case's log-likelihood."""
         batch = self._batch(self.parameters.network_with(numbers))

@@ -79,7 +79,9 @@ def _has_enough_whole_steps(
         return False
     for name in regressions:
         members = [lag_of(member) for member in (name, *network[name].parents)]
-        known = [lines[base].is_known[lines[base].slots[served[name] - lag]] for base, lag in members]
+        known = [
+            lines[base].is_known[lines[base].slots[served[name] - lag]] for base, lag in members
+        ]
         if np.logical_and.reduce(known).sum() < STEPS_PER_MEMBER * len(members):
             return False
     return True

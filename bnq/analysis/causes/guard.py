@@ -130,6 +130,16 @@ class Guard:
                 obstacles = partial(hidden.counterfactual_obstacles, effect, self._supposed, seen)
             if names := fewest_to_measure(self._names, self._hidden, obstacles):
                 return _hidden_refusal(subject, names)
+            lacking = self._named(self._fitted.too_few_states) & hidden.at_issue(effect)
+            relevant = effect.relevant(self._parents)
+            if lacking & relevant and lacking & ancestors(
+                self._parents, effect.treatments & relevant
+            ):
+                return QueryError(
+                    f"The cases can tell {subject}, but this network cannot: it does not reproduce "
+                    f"them where the hidden {self._listed(lacking)} acts. Give that more states, "
+                    "or add an arrow that is missing there, and fit again."
+                )
         if self._fitted.open_arrows:
             if self._supposed:
                 effect = effect._replace(outcomes=effect.outcomes | seen - effect.treatments)

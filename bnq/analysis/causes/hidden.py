@@ -80,8 +80,9 @@ class HiddenVariables:
         if (
             not children
             or not self._kept >= set(children)
+            or any(variables[member].gives_number for member in (node, *others))
             or not self._hidden.isdisjoint([*others, *self._parents[node]])
-            or any(variables[child].table is None for child in children)
+            or any(variables[child].is_decision for child in children)
         ):
             return False
         # Its table has separate rows for each state of a parent, so each needs full rank.
@@ -94,7 +95,10 @@ class HiddenVariables:
         for child, family in zip(children, families):
             shape = [size if axis in family else 1 for axis, size in zip(axes, sizes)]
             order = np.argsort([axes.index(member) for member in family])
-            joint = joint * np.transpose(np.asarray(variables[child].table), order).reshape(shape)
+            distribution = variables[child].distribution
+            assert distribution is not None
+            table = distribution.as_table([len(variables[n].states) for n in family[:-1]])
+            joint = joint * np.transpose(table, order).reshape(shape)
         states = sizes[len(shared)]
         matrices = joint.reshape(prod(sizes[: len(shared)]), states, -1)
         return bool((np.linalg.matrix_rank(matrices) == states).all())

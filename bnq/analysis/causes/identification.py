@@ -25,7 +25,7 @@ def hidden_obstacles(parents: Parents, hidden: Set[int], effect: Effect) -> set[
     for node in sorted(effect.given):
         if seeing_is_doing(parents, node, effect):
             effect = Effect(effect.outcomes, effect.treatments | {node}, effect.given - {node})
-    graph = _Graph(parents, hidden)
+    graph = Projection(parents, hidden)
     measured = ancestors(parents, effect.outcomes | effect.given) - hidden
     affected = effect.relevant(parents) - effect.treatments - hidden
     district_of = {node: district for district in graph.districts(measured) for node in district}
@@ -38,7 +38,9 @@ def hidden_obstacles(parents: Parents, hidden: Set[int], effect: Effect) -> set[
     return set()
 
 
-class _Graph:
+class Projection:
+    """The graph among the measured nodes, with a link between any that share a hidden cause."""
+
     def __init__(self, parents: Parents, hidden: Set[int]) -> None:
         self._parents, self._hidden = parents, hidden
 

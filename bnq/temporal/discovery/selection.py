@@ -69,7 +69,7 @@ class Selection:
     ) -> tuple[list[list[int]], bool]:
         """For each variable of the step. Also whether the deadline let the search finish."""
         current = self._windows.current
-        order = topological_order([[p for p in above if p < current] for above in start[:current]])
+        order = self._first_order(start)
         families, is_improved = self._families(order), True
         while is_improved and current_deadline().remaining() > 0:
             is_improved = False
@@ -82,6 +82,23 @@ class Selection:
                             order, families, is_improved = moved, other, True
                             break
         return [members(parents) for _, parents in families], current_deadline().remaining() > 0
+
+    def _first_order(self, start: Sequence[Sequence[int]]) -> list[int]:
+        """An arrow that may point only one way can be found only if the order runs that way."""
+        nodes, constraints = range(self._windows.current), self._constraints
+        arrows = [[parent for parent in start[node] if parent in nodes] for node in nodes]
+        one_way = [
+            [
+                p
+                for p in members(constraints.allowed[n])
+                if p in nodes and constraints.fixes_direction(p, n)
+            ]
+            for n in nodes
+        ]
+        both = [sorted({*some, *more}) for some, more in zip(arrows, one_way)]
+        # Forbidden arrows can contradict each other's order, or that of the arrows that were found.
+        orders = map(topological_order, (both, one_way, arrows))
+        return next(order for order in orders if len(order) == len(nodes))
 
     def _turned(self, order: list[int], parent: int, child: int) -> list[list[int]]:
         """The orders in which one of the two has moved just past the other."""
@@ -104,7 +121,7 @@ class Selection:
 
     def _families(self, order: Sequence[int]) -> list[tuple[float, int]]:
         current, families = self._windows.current, {}
-        earlier = sum(1 << n for n in [*range(current, len(self._sizes)), *self._windows.static])
+        earlier = sum(1 << node for node in range(current, len(self._sizes)))
         for node in order:
             key = node, earlier & self._constraints.allowed[node]
             if key not in self._known_families:
@@ -183,8 +200,8 @@ class Selection:
             if prod(sizes) > _MOST_ENTRIES:
                 return -inf
             cells = np.ravel_multi_index([self._codes[n] for n in nodes], sizes, mode="clip")
-            counts = np.bincount(cells, weights * self._is_seen[node], prod(sizes))
-            counts = counts.reshape(-1, *sizes[-2:])
+            totals = np.bincount(cells, weights * self._is_seen[node], prod(sizes))
+            counts = totals.astype(float).reshape(-1, *sizes[-2:])
             parameters = len(counts) * (sizes[-2] - 1) * (sizes[-1] - 1)
             price = parameters * log(max(counts.sum(), 2)) / 2
             return _log_likelihood(counts) - _log_likelihood(counts.sum(1)) - price
