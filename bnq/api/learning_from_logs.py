@@ -40,8 +40,10 @@ from bnq.temporal.log import Log
 from bnq.temporal.network import template_of
 from bnq.temporal.template import lag_of
 from bnq.temporal.timestamps.cycles import CYCLES
+from bnq.temporal.timestamps.durations import duration_of
 
 _SEARCH_SHARE = 0.4  # of the time that is left, since fitting with gaps is slow
+_PARTS_OF_DATES = {"year", "quarter", "month", "week", "day", "hour", "minute", "second"}
 _FEWEST_PAIRS = 10  # of neighbouring steps
 _BYTES_PER_CELL = 48  # of the lagged columns, with the copies that the search makes
 
@@ -74,7 +76,7 @@ def learn_from_log(
     """`learn` has read the `columns`, and lends its search and its way to look a column up."""
     if options.lags > MOST_LAGS:
         raise QueryError(f"Arrows are learnt from at most {MOST_LAGS} steps back.", "Lower {lags}.")
-    in_order = _without_dates(columns, data)
+    in_order = _without_dates(columns, data, options)
     columns = sorted(in_order, key=attrgetter("name"))  # so that their order does not matter
     columns = [_cut(column, options.bins, len(data)) for column in columns]
     as_read = _as_read(data, in_order, options)
@@ -112,13 +114,17 @@ def learn_from_log(
     return with_provenance(fitted, provenance)
 
 
-def _without_dates(columns: list[Column], data: Dataset) -> list[Column]:
-    if dates := listing(column.name for column in columns if column.has_dates):
+def _without_dates(columns: list[Column], data: Dataset, options: LogOptions) -> list[Column]:
+    """Later rows would lie outside all the dates that were learnt, and soon outside the months."""
+    has_times = options.every is not None and duration_of(options.every).unit
+    parts = _PARTS_OF_DATES - {str(options.target).casefold()} if has_times else set()
+    dates = [c.name for c in columns if c.has_dates or c.name.casefold() in parts]
+    if dates:
         note(
-            f"Left out {dates}, since a date only grows over time.",
-            "If one has the times of the rows, name it with {step}.",
+            f"Left out {listing(dates)}: over time, dates and their parts are not learnt from.",
+            "If a column has the times of the rows, name it with {step}.",
         )
-    if not (kept := [column for column in columns if not column.has_dates]):
+    if not (kept := [column for column in columns if column.name not in dates]):
         raise FileError(f"{data.name} has no column to learn from but its times.")
     return kept
 

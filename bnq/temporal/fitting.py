@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from math import inf
+from math import inf, prod
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +26,7 @@ from bnq.temporal.step import Counts, Step
 from bnq.temporal.template import base_of, first_usual_step, lag_of, start_name
 
 _ENTRIES = 1 << 20  # steps times states, in one piece of work
+_WIDEST_LEARNT = 256  # joint states that link two steps, for EM to be quick
 
 
 class WholeLog(NamedTuple):
@@ -90,7 +91,8 @@ def tallied(network: TemporalNetwork, log: Log, budget: Budget) -> Tallies:
         for p in v.parents
     }
     log.require_decisions(parents, stretch)
-    if parents <= whole and not template.graph.hidden:
+    is_counted = parents <= whole or (parents <= set(seen) and _is_learnt_and_wide(network))
+    if is_counted and not template.graph.hidden:
         return Tallies(parameters, seen, direct, direct, None, places, place_of_sequence)
     return Tallies(
         parameters,
@@ -103,6 +105,16 @@ def tallied(network: TemporalNetwork, log: Log, budget: Budget) -> Tallies:
         places,
         place_of_sequence,
     )
+
+
+def _is_learnt_and_wide(network: TemporalNetwork) -> bool:
+    """The user did not choose a learnt network's width, so it must not put fitting out of reach.
+
+    Its tables are then counted on the steps that have a whole family.
+    """
+    earlier = [v for v in network.template.variables if lag_of(v.name)[1] or v.timing.static]
+    width = prod(len(variable.states) or 1 for variable in earlier)
+    return bool(network.fitted and network.fitted.arrows == "learnt" and width > _WIDEST_LEARNT)
 
 
 class _Emissions(NamedTuple):
