@@ -21,9 +21,9 @@ from bnq.learning.variables.columns import (
     column_named,
     read_column,
     weights_of,
-    with_finer_ranges,
 )
 from bnq.learning.variables.cutting import cut, usual_bins
+from bnq.learning.variables.refining import refined_template
 from bnq.model.distributions.regressions import is_regression, is_unfitted
 from bnq.model.fitted import Provenance
 from bnq.model.names import Names
@@ -131,9 +131,8 @@ def fit(
             columns = regressions.with_gaps_filled(columns)
             model, fitted = regressions.network, regressions.joined(fitted, columns)
             log_likelihood = regressions.log_likelihood(log_likelihood)
-        # A utility's table, or a table over time, has a row for each range as it was cut.
-        if columns and time.is_plain(model) and not fitted.utilities:
-            fitted = fitted.replace(variables=with_finer_ranges(fitted.variables, columns))
+        if finer := {column.name: column.finer for column in columns if column.finer}:
+            fitted = template_of(time.with_fitted(model, refined_template(fitted, finer)).replace())
         provenance = Provenance(
             "fit",
             target=model.variables[0].name if naive_bayes else "",

@@ -13,7 +13,9 @@ from typing import Any
 import numpy as np
 
 from bnq.analysis.fit_guard import LostNumberError
-from bnq.api.fitting import fit, structure_for
+from bnq.analysis.uncertainty.numbers import fitted_numbers
+from bnq.api.fitting import fit, regressions_to_learn, structure_for
+from bnq.api.regressing import without_old_formulas
 from bnq.data.cells import UnknownCells
 from bnq.data.coding import StateCoder
 from bnq.data.dataset import Dataset
@@ -28,13 +30,16 @@ from bnq.learning.variables.columns import (
     read_column,
     weights_of,
 )
-from bnq.learning.variables.cutting import cut, telling_edges
+from bnq.learning.variables.cutting import cut, telling_edges, usual_bins
+from bnq.model.distributions.regressions import is_regression, is_unfitted
 from bnq.model.factors import Integers
 from bnq.model.names import Names
 from bnq.model.network import Network
 from bnq.model.variables import Domain, Variable
 from bnq.query.name_lists import nodes_named
 from bnq.runtime.budget import Budget
+
+_SAME_FIT = 0.05  # standard errors; fits to other cases hardly ever agree so well
 
 
 def refitted(
@@ -43,6 +48,8 @@ def refitted(
     """`source` is a network or its path, and the `options` are those of `fit`."""
     network, *_ = structure_for(source, training, options["encoding"], options["unknown"], budget)
     trusted = _trusted(network, options)
+    regressions = regressions_to_learn(network, training, options.get("keep", ()))
+    network = without_old_formulas(network, regressions)
     network = _recut(network, trusted, training, target, options["unknown"])
     parameters = Parameters(network)
     is_forgotten = ~parameters.is_structural & ~np.isin(parameters.owners, trusted)
@@ -66,7 +73,10 @@ def check_trusted_numbers(network: Network, cases: Dataset, options: dict[str, A
     is_telling = (
         (numbers > 0) & (numbers < 1) & (numbers != 1 / parameters.spread(parameters.widths))
     )
-    if is_telling[parameters.spread(np.isin(parameters.owners, trusted))].any():
+    has_tables = is_telling[parameters.spread(np.isin(parameters.owners, trusted))].any()
+    kept = [network.variables[node] for node in nodes_named(network, options.get("keep", ()))]
+    regressions = list(filter(is_regression, kept))
+    if has_tables or regressions:
         for pseudo_count in dict.fromkeys([None, 0, 1, options.get("pseudo_count")]):
             plain: dict[str, Any] = options | {
                 "keep": (),
@@ -76,10 +86,11 @@ def check_trusted_numbers(network: Network, cases: Dataset, options: dict[str, A
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", BnqWarning)
                 try:
-                    fitted = Parameters(fit(cases, network, **plain)).own
+                    fitted = fit(cases, network, **plain)
                 except LostNumberError:  # So no such fit can have given the numbers.
                     break
-            if abs(fitted - numbers).max() < 3 * TOLERANCE:
+            is_same = has_tables and abs(Parameters(fitted).own - numbers).max() < 3 * TOLERANCE
+            if is_same or any(_is_same_formula(v, fitted[v.name]) for v in regressions):
                 raise QueryError(
                     "This network's numbers are those that fitting these cases gives, so they "
                     "have seen every fold.",
@@ -90,6 +101,23 @@ def check_trusted_numbers(network: Network, cases: Dataset, options: dict[str, A
         f"{listing(network.variables[node].name for node in trusted)}. The scores hold only if "
         "those did not come from these cases."
     )
+
+
+def _is_same_formula(kept: Variable, refitted: Variable) -> bool:
+    """But for rounding, and for the draws that filled its gaps."""
+    statistics, (old, new) = kept.notes.learnt.statistics, map(fitted_numbers, (kept, refitted))
+    assert statistics is not None
+    if not len(old) == len(new) == statistics.covariance_root.shape[1]:
+        return False
+    errors = np.linalg.norm(statistics.covariance_root.astype(float), axis=0)
+    return bool((abs(old - new) <= _SAME_FIT * errors + 1e-9 * abs(old)).all())
+
+
+def _has_cut_ranges(variable: Variable) -> bool:
+    """Those of a regression only name its children's rows, and so have no means."""
+    scale = variable.scale
+    is_named_by_edges = scale is not None and scale.ranges and variable.states == scale.names()
+    return has_learnt_ranges(variable) or (is_unfitted(variable) and bool(is_named_by_edges))
 
 
 def has_learnt_ranges(variable: Variable) -> bool:
@@ -141,12 +169,12 @@ def _recut(
     learnt = {
         variable.name: position
         for variable in network.variables
-        if has_learnt_ranges(variable) and (position := titles.find(variable.name)) is not None
+        if _has_cut_ranges(variable) and (position := titles.find(variable.name)) is not None
     }
     # Only a plain table that is learnt afresh can follow its variables into other ranges.
     bound = {parent for utility in network.utilities for parent in utility.parents}
     for node, variable in enumerate(network.variables):
-        if variable.table is None or node in trusted:
+        if (variable.table is None or node in trusted) and not is_unfitted(variable):
             bound |= {variable.name, *variable.parents}
     if names := listing(name for name in learnt if name in bound):
         note(
@@ -166,6 +194,10 @@ def _recut(
     goal, columns = network[target], {}
     if goal.name in measurements:
         classes = columns[goal.name] = cut(measurements.pop(goal.name), len(goal.states), weights)
+    elif not goal.states:
+        position = column_named(training, goal.name)
+        numbers = read_column(training, position, UnknownCells(unknown), lambda _: 0, repeats)
+        classes = cut(numbers, usual_bins(len(training)), weights)
     else:
         classes = Column(goal.name, goal.states, codes_of(training, goal))
     for name, column in measurements.items():
@@ -179,10 +211,13 @@ def _with_ranges(network: Network, columns: dict[str, Column]) -> Network:
     """The tables that these columns' variables are in get equal chances."""
     variables = {variable.name: variable for variable in network.variables}
     for name, column in columns.items():
-        variables[name] = variables[name]._replace(domain=Domain(column.states, column.scale))
+        scale = column.scale
+        if scale and is_unfitted(variables[name]):
+            scale = scale._replace(means=())
+        variables[name] = variables[name]._replace(domain=Domain(column.states, scale))
     for name, variable in variables.items():
         family = (*variable.parents, name)
-        if not columns.keys().isdisjoint(family):
+        if not (columns.keys().isdisjoint(family) or is_unfitted(variable)):
             shape = [len(variables[member].states) for member in family]
             variables[name] = variable.with_table(np.full(shape, 1 / shape[-1]))
     return network.replace(variables=list(variables.values()))

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from bnq.analysis.uncertainty.numbers import fitted_numbers
+from bnq.analysis.uncertainty.numbers import checksum, fitted_numbers
 from bnq.api import time
 from bnq.data.dataset import Dataset
+from bnq.errors import note
 from bnq.learning.counting import Tallies
 from bnq.learning.estimation import Estimate
 from bnq.learning.joint.fitting import JointFit, Settings
@@ -46,7 +47,7 @@ class Regressions:
         budget: Budget,
     ) -> None:
         self._settings = Settings(prior, iterations, seed, budget)
-        network = _without_old_formulas(network, names)
+        network = without_old_formulas(network, names)
         self.network, cases = time.lines_for(network, data, names, unknown, budget, **log_options)
         self._template = template = template_of(self.network)
         learnt = [
@@ -120,11 +121,23 @@ class Regressions:
         return tables
 
 
-def _without_old_formulas(network: Network, names: Sequence[str]) -> Network:
-    """A formula with few values has them as its states, and new cases may hold others."""
+def without_old_formulas(network: Network, names: Sequence[str]) -> Network:
+    """Nothing is left of their fit. A formula with few values even had those as its states."""
+    if not names:
+        return network
     variables = []
     for variable in network.variables:
         if variable.name in names:
+            statistics = variable.notes.learnt.statistics
+            if (
+                statistics
+                and statistics.checksum.size
+                and not np.allclose(checksum(variable), statistics.checksum, 0, 1e-6)
+            ):
+                note(
+                    f"The formula of {variable.name} was edited, and is now learnt afresh.",
+                    "To let it stay, remove its `fitted`, or name it with {keep}.",
+                )
             if variable.distribution and variable.distribution.lists_values and variable.scale:
                 variable = variable._replace(domain=Domain((), Scale(unit=variable.scale.unit)))
             variable = unfitted(variable)

@@ -7,7 +7,7 @@ split where its spread misses the cases. The parts of a range share its rows in 
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from math import ceil, floor, inf, log10, prod
 from typing import NamedTuple
 
@@ -16,9 +16,12 @@ import numpy as np
 from bnq.learning.tables.statistics import with_groups
 from bnq.model.dates import rounded
 from bnq.model.factors import Floats, Integers
+from bnq.model.formulas.expression import Expression
 from bnq.model.laws.spreads import SPREAD
+from bnq.model.network import Network, with_parts
 from bnq.model.scales import Scale
 from bnq.model.variables import Domain, Variable
+from bnq.temporal.template import base_of
 
 _VERY_COMMON, _COMMON, _MISFIT, _STRAY = 0.15, 0.05, 0.01, 0.001  # shares of a column
 _FEW = 3  # cases, which may hold one value by chance
@@ -68,15 +71,52 @@ def refinement(scale: Scale, tally: Tally, only_points: bool = False) -> Refinem
 
 
 def refined(variables: Iterable[Variable], finer: Mapping[str, Refinement]) -> list[Variable]:
-    """With the finer ranges, except beside a gate. A table that grows large gets rougher ones."""
-    variables, finer = list(variables), dict(finer)
+    variables = list(variables)
+    finer = _possible(variables, finer)
+    return [_with_finer_family(variable, finer) for variable in variables]
+
+
+def refined_template(template: Network, finer: Mapping[str, Refinement]) -> Network:
+    """For a plain network with its utilities, or for one step of a network over time."""
+    # A step's belief spans the ranges of all its earlier selves, so those stay few.
+    lagged = {base_of(name) for name in template if base_of(name) != name}
+    finer = {n: (fine.rougher or fine) if n in lagged else fine for n, fine in finer.items()}
+    finer |= {name: finer[base_of(name)] for name in template if base_of(name) in finer}
+    possible = _possible(template.variables, finer)
+    pinned = {base_of(name) for name in finer if possible.get(name) is not finer[name]} & lagged
+    for utility in template.utilities:
+        if utility.rule:
+            pinned |= set(map(base_of, _named_by_state(utility.rule.as_formula())))
+    finer = {name: ranges for name, ranges in possible.items() if base_of(name) not in pinned}
+    utilities = []
+    for utility in template.utilities:
+        for axis, name in enumerate(utility.parents):
+            if name in finer and not utility.rule and utility.values is not None:
+                utility = utility._replace(values=utility.values.take(finer[name].owners, axis))
+        utilities.append(utility)
+    variables = [_with_finer_family(variable, finer) for variable in template.variables]
+    return with_parts(template, variables, utilities)
+
+
+def _named_by_state(formula: Expression) -> set[str]:
+    return {part.value[0] for part in formula.walk() if part.operation == "finding"}
+
+
+def _possible(
+    variables: Sequence[Variable], finer: Mapping[str, Refinement]
+) -> dict[str, Refinement]:
+    """A range that a label names must stay. A table that grows large gets rougher ones."""
+    finer = dict(finer)
 
     def entries(family: tuple[str, ...], table: Floats) -> int:
         return prod(finer[n].scale.size if n in finer else k for n, k in zip(family, table.shape))
 
     for variable in variables:
         family, table = (*variable.parents, variable.name), variable.table
-        if table is None:
+        rule = variable.distribution
+        if rule and rule.is_by_name and variable.row_groups():
+            family, can_follow = (*_named_by_state(rule.row_formula()[0]), variable.name), False
+        elif table is None:
             can_follow = variable.gives_number and not variable.row_groups()
         else:
             for name in sorted(finer.keys() & family, key=lambda n: (-finer[n].scale.size, n)):
@@ -86,7 +126,7 @@ def refined(variables: Iterable[Variable], finer: Mapping[str, Refinement]) -> l
         if not can_follow:
             for name in family:
                 finer.pop(name, None)
-    return [_with_finer_family(variable, finer) for variable in variables]
+    return finer
 
 
 def wide_ranges(variable: Variable, variables: Iterable[Variable]) -> Integers:
