@@ -18,6 +18,7 @@ import numpy as np
 
 from bnq.analysis.fit_guard import LostNumberError, NumberGuard, numeric_rules
 from bnq.data.cells import distinct_rows
+from bnq.errors import FileError
 from bnq.exact import Batch
 from bnq.learning.em import Expectation, Expects
 from bnq.learning.parameters import Parameters, parameter_counts
@@ -213,6 +214,24 @@ def applied_rule(
     rows[completions.cases] = completions.switches[node] - 1
     log_densities[completions.cases] = completions.log_densities
     return rows, log_densities
+
+
+def computed_numbers(
+    network: Network, node: int, states: dict[int, Integers], numbers: dict[int, Floats]
+) -> Floats:
+    """The values of a formula with no random term, for cases that give each parent's value."""
+    writer, inputs = Observer(network.__getitem__), list[Floats]()
+    for parent in network.nodes.parents_of(node):
+        name, register = network.variables[parent].name, writer.input(len(inputs))
+        inputs.append(numbers.get(parent, states[parent]).astype(float))
+        (writer.give_number if parent in numbers else writer.give_state)(name, register)
+    try:
+        run = Cases(writer.program([writer.value(network.variables[node].name)]), inputs)
+    except FormulaError as error:
+        raise FileError(f"In one of the cases: {error.message}") from None
+    values = np.empty(len(inputs[0]))
+    values[run.groups] = run.outputs[0].constant
+    return values
 
 
 def _row_of_gate(writer: Observer, gate: Variable) -> int:

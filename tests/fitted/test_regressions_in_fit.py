@@ -161,6 +161,32 @@ def test_a_gate_and_a_written_formula_tell_of_a_gap(written, rng):
     assert mean(network, "E(Y | X=50, T=yes)") == pytest.approx(28, abs=0.4)
 
 
+def test_gaps_leave_a_tight_relation_tight(written, rng):
+    x = rng.normal(40, 10, 300)
+    cases = {"X": holed(rng, x, 0.3), "Y": 2 * x + rng.normal(0, 0.2, 300)}
+    network = bnq.fit(cases, written("X: {}, Y: {parents: [X]}"))
+    assert bnq.Engine(network).query("E(Y | X=40)").sd == pytest.approx(0.2, abs=0.04)
+
+
+def test_a_set_of_states_is_shared_by_what_the_number_says(written, rng):
+    groups = rng.choice(["a", "b", "c"], 600)
+    y = 10.0 * (groups == "b") + rng.normal(size=600)
+    cells = np.where((groups != "c") & (rng.random(600) < 0.5), "{a,b}", groups)
+    network = bnq.fit({"G": cells, "Y": y}, written("G: {}, Y: {parents: [G]}"))
+    shares = [np.mean(groups == state) for state in "abc"]
+    assert network["G"].table == pytest.approx(shares, abs=0.01)
+
+
+def test_a_parent_may_be_a_formula_with_no_column(written, rng):
+    x = rng.lognormal(size=300)
+    cases = {"X": x, "Y": 3 * np.log(x) + rng.normal(size=300)}
+    structure = written("X: {}, L: {formula: log(X)}, Y: {parents: [L]}")
+    slope = np.polyfit(np.log(x), cases["Y"], 1)[0]
+    assert fitted_numbers(bnq.fit(cases, structure)["Y"])[1] == pytest.approx(slope, abs=0.01)
+    with pytest.raises(bnq.BnqError, match="Give X in every case"):
+        bnq.fit(cases | {"X": holed(rng, x, 0.1)}, structure)
+
+
 def test_a_mixture_is_at_the_peak_with_its_curvature(written, rng):
     y = np.where(rng.random(800) < 0.4, rng.normal(3, 1, 800), rng.normal(0, 1, 800))
 

@@ -278,14 +278,20 @@ class _Rule(NamedTuple):
     budget: Budget
 
     def applied(self, family: Family, values: Values) -> tuple[Integers, Floats]:
-        names = (*family.variable.parents, family.variable.name)
-        nodes = list(map(self.network.nodes.number, names))
-        states, numbers = {}, {}
-        for node, (_, line, _), cells in zip(nodes, family.members, values):
-            states[node] = line.states_of(cells)
-            if line.is_numeric:
-                numbers[node] = cells
-        return applied_rule(self.network, nodes[-1], states, numbers, self.budget)
+        node = self.network.nodes.number(family.variable.name)
+        return applied_rule(self.network, node, *by_node(self.network, family, values), self.budget)
+
+
+def by_node(
+    network: Network, family: Family, values: Values
+) -> tuple[dict[int, Integers], dict[int, Floats]]:
+    """The states and the numbers of as many of the family's members as there are `values`."""
+    states, numbers = {}, {}
+    for (name, line, _), cells in zip(family.members, values):
+        states[node := network.nodes.number(name)] = line.states_of(cells)
+        if line.is_numeric:
+            numbers[node] = cells
+    return states, numbers
 
 
 class GateFamily(TableFamily):

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bnq.analysis.fit_guard import LostNumberError, numeric_rules
-from bnq.errors import FileError, QueryError, counted
+from bnq.errors import FileError, QueryError, counted, listing
 from bnq.learning.joint.families import (
     Family,
     FormulaFamily,
@@ -27,7 +27,12 @@ from bnq.learning.joint.gaps import Sampler
 from bnq.learning.joint.information import hidden_replicates, sampled_replicates
 from bnq.learning.joint.lines import Cases, Line
 from bnq.learning.joint.mixtures import Mixture
-from bnq.learning.joint.ties import keep_needed_rows, tied_to_regressions
+from bnq.learning.joint.ties import (
+    compute_definitions,
+    is_definition,
+    keep_needed_rows,
+    tied_to_regressions,
+)
 from bnq.learning.tables.priors import Prior
 from bnq.model.factors import Floats, Integers
 from bnq.model.network import Network
@@ -84,6 +89,7 @@ class JointFit:
         # The first value of a number has too few cases to be learnt with the rest.
         starts = [f for f in families if f.child in numbers and f.variable.name not in cases.lines]
         families = [family for family in families if family not in starts]
+        compute_definitions(families, template)
         unknown = keep_needed_rows(families)
         tied = [self._typed(family) for family in tied_to_regressions(families)]
         self._taken = numbers | {family.child for family in tied}
@@ -209,6 +215,13 @@ class JointFit:
         learning = Learning(prior) if is_learnt else None
         if rule.is_by_name and variable.row_groups():
             return GateFamily(*place, learning, template, budget)
+        if is_definition(variable):
+            raise LostNumberError(
+                f"A regression needs {variable.name} or its parents, and some cases lack them. A "
+                "formula with no random term cannot have its gaps filled.",
+                f"Give {listing(variable.parents)} in every case, or give {variable.name} a column "
+                "in place of its formula.",
+            )
         if node in numeric_rules(template):
             return FormulaFamily(*place, template, budget)
         sizes = [member.line.size for member in family.members]
@@ -227,13 +240,7 @@ class JointFit:
                 f"A regression depends on the decision {name}, and some cases lack it. Give it in "
                 f"every case, in a column {name}."
             )
-        if name in self._cases.sets:
-            raise FileError(
-                f"A regression depends on {name}, which has a set of states in some cell. Write "
-                "one state there, or NA."
-            )
-        formula = variable.distribution.formula if variable.distribution else None
-        is_drawn = line.is_numeric and line.is_known.any() and formula and formula.is_random
+        is_drawn = line.is_numeric and line.is_known.any()
         if not (is_drawn or variable.state_gives_value or not variable.gives_number):
             raise LostNumberError(
                 f"A regression depends on the number of {name}, which some cases do not give.",
@@ -247,7 +254,7 @@ def _require_rows(family: RegressionFamily) -> None:
         has_lags = any(member.lag for member in family.members)
         raise FileError(
             f"{family.variable.name} is a regression, and only {counted(rows, 'row')} can teach it."
-            + (" Its values lie too many steps apart: make a step longer." if has_lags else "")
+            + (" It needs values a few steps apart, in one sequence." if has_lags else "")
         )
 
 

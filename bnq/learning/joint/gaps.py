@@ -28,6 +28,9 @@ from bnq.runtime.budget import Budget, check_time
 _CANDIDATES = 8  # for an unknown number, in one sweep
 _STAGES = 4  # in each, the terms are chosen afresh
 _WORTH = 40  # independent sweeps that the run should be worth
+_MOST_ROUNDS = 30  # of a few sweeps each, in one stage
+_MARGINS = np.array([0.02, 0.05, 0.1, 0.2, 0.35])  # of a column's span, to the cells beyond it
+_UNSEEN, _COMMON = 0.2, 0.02  # the prior cases of such a cell; the share of a common value
 _AT_ONCE = 1 << 18  # rows times candidates
 
 
@@ -51,14 +54,6 @@ class _Gaps:
     def candidates(self, slots: Integers, rng: Generator) -> tuple[Floats, Any]:
         """A line for each candidate, and what to add to the logarithms of their families."""
         return np.arange(float(self.line.size))[:, None].repeat(len(slots), 1), 0.0
-
-    def _allowed(self, slots: Integers, candidates: Floats) -> Floats:
-        """A cell that names a range still says where its number lies."""
-        line = self.line
-        if not line.is_seen[slots].any():
-            return np.zeros(candidates.shape)
-        is_inside = line.states_of(candidates) == line.given_states[slots]
-        return np.where(is_inside | ~line.is_seen[slots], 0, -inf)
 
 
 class _FormulaGaps(_Gaps):
@@ -88,10 +83,7 @@ class _FormulaGaps(_Gaps):
         if self._is_whole:
             spacings = np.ceil(spacings)
         candidates = self.line.values[slots] + spacings * _window(len(slots), rng)
-        logs = self._allowed(slots, candidates)
-        if self.keeps_sign:
-            logs[candidates < self._least] = -inf
-        return candidates, logs
+        return candidates, np.where(self.keeps_sign & (candidates < self._least), -inf, 0)
 
     def _zero_and_amounts(self, slots: Integers, rng: Generator) -> tuple[Floats, Any]:
         """No window would hit 0. The amounts are an importance sample, with the present one."""
@@ -101,28 +93,39 @@ class _FormulaGaps(_Gaps):
         standard = (np.log(amounts) - centre) / width
         logs = standard**2 / 2 + np.log(amounts * width * np.sqrt(2 * np.pi) / (_CANDIDATES - 1))
         amounts[0], logs[0] = 0, 0
-        return amounts, logs + self._allowed(slots, amounts)
+        return amounts, logs
 
 
 class _TableGaps(_Gaps):
-    """A number that has a table over ranges. Within a range it takes the values that were seen.
+    """A number that has a table over ranges. Within a range it lies near a value that was seen.
 
-    Their chances are learnt too, so a value counts for more where its like are often missing.
+    Each such value has a *cell*, which reaches halfway to its neighbours, and a few more cells lie
+    beyond the ends. Their chances are learnt too, so a value counts for more if its like are often
+    missing. A value that is common has no width.
     """
 
     def __init__(self, line: Line, slots: Integers, weights: Floats) -> None:
         super().__init__(line, slots)
         assert line.variable.scale is not None
-        seen = np.unique(line.values[line.is_known])
-        unseen = np.setdiff1d(np.arange(line.size), line.states_of(seen))
-        middles = line.variable.scale.column_moments(np.eye(line.size)[:, unseen])[0]
-        self.support = np.union1d(seen, middles[np.isfinite(middles)])
+        seen, cases = np.unique(line.values[line.is_known], return_counts=True)
+        self._is_whole = not (seen % 1).any()
+        margins = np.ptp(seen) * _MARGINS
+        lower = seen[0] - margins
+        middles = line.variable.scale.column_moments(np.eye(line.size))[0]
+        further = np.r_[lower[(lower > 0) | (seen[0] < 0)], seen[-1] + margins, middles]
+        further = np.rint(further) if self._is_whole else further
+        self.support = np.union1d(seen, further[line.states_of(further) >= 0])
+        self._edges = (self.support[:-1] + self.support[1:]) / 2
+        self._lows = np.r_[self.support[0], self._edges]
+        self._highs = np.r_[self._edges, self.support[-1]]
+        is_common = np.isin(self.support, seen[cases >= max(_COMMON * cases.sum(), 3)])
+        self._lows[is_common] = self._highs[is_common] = self.support[is_common]
         self._ranges, self._weights = line.states_of(self.support), np.zeros(len(line.values))
         self._weights[line.slots] = weights
         self._known = self._masses(np.flatnonzero(line.is_known))
 
     def masses(self) -> Floats:
-        """The cases that now have each value of the `support`."""
+        """The cases that now lie in the cell of each value of the `support`."""
         return self._known + self._masses(self.slots)
 
     def start(self, rng: Generator) -> None:
@@ -134,23 +137,27 @@ class _TableGaps(_Gaps):
                 line.values[slots] = rng.choice(inside, len(slots))
 
     def candidates(self, slots: Integers, rng: Generator) -> tuple[Floats, Any]:
-        masses = rng.gamma(self.masses()) + 1e-12
+        masses = rng.gamma(self.masses() + _UNSEEN * (self._known == 0)) + 1e-12
         log_shares = np.log(masses / np.bincount(self._ranges, masses)[self._ranges])
         spacings = np.ceil(len(masses) / 4 * _spacings(len(slots), rng)).astype(int)
-        places = self.support.searchsorted(self.line.values[slots])
+        present, window = self.line.values[slots], _window(len(slots), rng)
         # The window wraps round, so that the two tails of the column are neighbours.
-        places = (places + spacings * _window(len(slots), rng)) % len(masses)
-        candidates = self.support[places]
-        return candidates, log_shares[places] + self._allowed(slots, candidates)
+        cells = (self._edges.searchsorted(present) + spacings * window) % len(masses)
+        numbers = rng.uniform(self._lows[cells], self._highs[cells])
+        numbers = np.rint(numbers) if self._is_whole else numbers
+        is_inside = self.line.states_of(numbers) == self._ranges[cells]
+        is_inside &= self._edges.searchsorted(numbers) == cells
+        numbers = np.where(is_inside, numbers, self.support[cells])
+        return np.where(window == 0, present, numbers), log_shares[cells]
 
     def _masses(self, slots: Integers) -> Floats:
-        places = self.support.searchsorted(self.line.values[slots])
-        return np.bincount(places, self._weights[slots], len(self.support)).astype(float)
+        cells = self._edges.searchsorted(self.line.values[slots])
+        return np.bincount(cells, self._weights[slots], len(self.support)).astype(float)
 
 
 def _spacings(size: int, rng: Generator) -> Floats:
     """In deviations of the column. Most are wide, and some suit a value that others pin down."""
-    return np.exp(-5 * rng.random(size) ** 2.5)
+    return np.exp(-7 * rng.random(size) ** 2.5)
 
 
 def _window(size: int, rng: Generator) -> Integers:
@@ -196,9 +203,21 @@ class Sampler:
                 if isinstance(family, RegressionFamily) and (gaps := numbers.get(family.child)):
                     gaps.keeps_sign = stage + 1 < _STAGES
                     gaps.is_often_zero = any(term.role == "chance" for term in family.model.terms)
-            for _ in range(2 + round((24 if stage == 0 else 12) * self._share)):
+            reached = -inf
+            for _ in range(_MOST_ROUNDS):
                 budget.report("Filling gaps", stage, None)
-                self._sweep()
+                for _ in range(1 + round(4 * self._share)):
+                    self._sweep()
+                before, reached = reached, self._log_likelihood()
+                if reached <= before:
+                    break
+
+    def _log_likelihood(self) -> float:
+        """Of the cases as they are filled. It rises until the first filling is forgotten."""
+        return sum(
+            float(self._weights[f.positions] @ f.log_chances(f.values(f.positions)))
+            for f in self._families
+        )
 
     def run(self, most: int, budget: Budget) -> Sweeps:
         """Leaves each family with its mean estimate."""
@@ -226,7 +245,10 @@ class Sampler:
             family.set_summary(summary)
         return Sweeps(
             (np.array(estimates) - mean) / np.sqrt(done - 1),
-            {g.line.variable.name: (g.support, total / done) for g, total in zip(numbers, masses)},
+            {
+                gaps.line.variable.name: (gaps.support[total > 0], total[total > 0] / done)
+                for gaps, total in zip(numbers, masses)
+            },
         )
 
     def _worth(self, estimates: Sequence[Floats]) -> float:
@@ -256,6 +278,7 @@ class Sampler:
         check_time()
         candidates, logs = gaps.candidates(slots, self._rng)
         logs = logs + self._rng.gumbel(size=candidates.shape)
+        logs[~gaps.line.allows(slots, candidates)] = -inf
         for family, member, positions, targets in uses:
             values = [np.tile(cells, len(candidates)) for cells in family.values(positions)]
             values[member] = candidates[:, targets].ravel()

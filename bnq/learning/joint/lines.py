@@ -49,6 +49,27 @@ class Line:
         self.is_known = ~np.isnan(self.values)
         # A value that is lost is never drawn, and the families that need it are left out there.
         self.is_lost = np.zeros(len(states), bool)
+        self._sets: list[tuple[Sequence[int], Integers]] = []
+
+    def add_set(self, states: Sequence[int], is_in_cell: Integers) -> None:
+        """Some cells say only that the state is one of these."""
+        self._sets.append((states, is_in_cell))
+        self.is_seen = self.is_seen | is_in_cell
+
+    def allows(self, slots: Integers, candidates: Floats) -> Any:
+        """Whether each fits its slot's cell, which may name a range or a set of states."""
+        if not self.is_seen[slots].any():
+            return np.ones(candidates.shape, bool)
+        states, given = self.states_of(candidates), self.given_states[slots]
+        is_allowed = (states == given) | (given == self.size)
+        for members, is_in_cell in self._sets:
+            is_allowed &= np.isin(states, members) | ~is_in_cell[slots]
+        return is_allowed
+
+    def set_numbers(self, slots: Integers, numbers: Floats) -> None:
+        """For a formula with no column, where its parents settle its value."""
+        self.is_numeric, self.values[slots] = True, numbers
+        self.is_known[slots] = self.is_seen[slots] = True
 
     @property
     def is_hidden(self) -> bool:
@@ -71,7 +92,6 @@ class Cases(NamedTuple):
     weights: Floats  # of each position
     served: Mapping[str, Integers]  # the positions of each variable of the template
     inference: Callable[[Sequence[str]], Inference]  # for the hidden variables that are named
-    sets: frozenset[str] = frozenset()  # the variables that have a set of states in some cell
     steps: Integers | None = None  # of each position, in a log
 
     def line_of(self, name: str) -> Line:
@@ -107,13 +127,17 @@ def plain_cases(network: Network, data: Dataset, unknown: str, budget: Budget) -
         variable.name: line_of(variable, states.get(node), numbers.get(node), positions)
         for node, variable in enumerate(network.variables)
     }
-    sets = frozenset(network.variables[key.node].name for block in blocks for key in block[1])
+    for key in sorted({key for _, sets, _ in blocks for key in sets}):
+        is_in_cell = np.zeros(len(data), bool)
+        for start, (_, sets, _) in zip(np.cumsum([0] + [b[0].shape[1] for b in blocks]), blocks):
+            if key in sets:
+                is_in_cell[start + np.flatnonzero(sets[key])] = True
+        lines[network.variables[key.node].name].add_set(key.states, is_in_cell[rows])
     return Cases(
         lines,
         weights[rows] / copies[rows],
         dict.fromkeys(lines, positions),
         lambda hidden: _CaseByCase({name: lines[name].size for name in hidden}, budget),
-        sets,
     )
 
 

@@ -32,6 +32,7 @@ from bnq.temporal.template import lagged
 _MOST_STARTS, _FEWEST_STARTS, _FINALISTS = 20, 5, 3
 _FIRST_STEPS = 15  # of EM, from each start
 _SETTLED = 1e-5  # a gain in log-likelihood
+_NARROWEST, _NARROWEST_OF_FEW = 1e-5, 0.2  # a state's deviation, over that of the widest state
 _MOST_PERMUTED = 4  # states
 
 
@@ -250,10 +251,12 @@ class Mixture:
             values = spread.values[-1][: len(spread.positions)]
             for shares, deviation in zip(spread.shares, deviations):
                 weights = shares * spread.weights
-                is_few = weights.sum() < 2 * len(family.parameters) / spread.size + 1
+                # Among many cases, some few always lie close together by chance.
+                cases, parameters = weights.sum(), len(family.parameters) / spread.size
+                narrowest = _NARROWEST if cases > 2 * parameters + 1 else _NARROWEST_OF_FEW
                 at_one_value = weights[values == values[shares.argmax()]].sum()
-                is_narrow = deviation < 1e-5 * deviations.max()
-                if is_few or is_narrow or at_one_value > 0.98 * weights.sum():
+                is_narrow = deviation < narrowest * deviations.max()
+                if cases < parameters + 0.5 or is_narrow or at_one_value > 0.98 * cases:
                     raise _CollapseError
 
     def _posterior(self, line: Line) -> Assignment:

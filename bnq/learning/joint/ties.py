@@ -7,11 +7,41 @@ from itertools import count
 
 import numpy as np
 
-from bnq.learning.joint.families import Family, RegressionFamily
+from bnq.learning.joint.families import Family, RegressionFamily, by_node
 from bnq.learning.joint.lines import Line
+from bnq.learning.readings import computed_numbers
 from bnq.model.factors import Integers
+from bnq.model.graph import ancestors, topological_order
+from bnq.model.network import Network
+from bnq.model.variables import Variable
 
 _MOST_ROUNDS = 30
+
+
+def compute_definitions(families: Sequence[Family], template: Network) -> None:
+    """Fill in each formula above a regression that has no column and no random term."""
+    regressions = [f.variable.name for f in families if isinstance(f, RegressionFamily)]
+    nodes, by_name = template.nodes, {family.variable.name: family for family in families}
+    parents = [nodes.parents_of(node) for node in range(len(template))]
+    lines = {member.line for name in regressions for member in by_name[name].members}
+    above = ancestors(parents, [nodes.number(line.variable.name) for line in lines])
+    for node in filter(above.__contains__, topological_order(parents)):
+        family = by_name.get(template.variables[node].name)
+        if not (family and family.child.is_hidden and is_definition(family.variable)):
+            continue
+        members = family.members[:-1]
+        if members and all(m.line.is_numeric or m.line.variable.state_gives_value for m in members):
+            rows = family.positions[~np.isnan(family.values(family.positions)[:-1]).any(0)]
+            if len(rows):
+                inputs = by_node(template, family, family.values(rows)[:-1])
+                numbers = computed_numbers(template, node, *inputs)
+                family.child.set_numbers(family.slots(rows)[-1], numbers)
+
+
+def is_definition(variable: Variable) -> bool:
+    """Whether it is a formula with no random term, whose number no table can hold."""
+    formula = variable.distribution.formula if variable.distribution else None
+    return formula is not None and not formula.is_random and not variable.state_gives_value
 
 
 def keep_needed_rows(families: Sequence[Family]) -> dict[Line, Integers]:
