@@ -6,7 +6,7 @@ other cases have. EM then shares the case among its rows by how well each explai
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -130,13 +130,13 @@ def _dense_codes(column: Column, variable: Variable) -> Integers:
 
 
 def fitted_with_gaps(
-    filled: Filled, fit: Callable[..., Regression] = regression, log_priors: Floats | float = 0.0
+    filled: Filled, for_prediction: bool = False, log_priors: Floats | float = 0.0
 ) -> Regression:
     """`log_priors` undo what the fillings already took from the child, if anything."""
     child, parents = filled.child, filled.parents
     weights = filled.shared(np.zeros(len(child)))
     if len(filled.firsts()) == len(child):
-        return fit(child, parents, weights)
+        return regression(child, parents, weights, for_prediction=for_prediction)
 
     def improved(model: Regression) -> Regression:
         for _ in range(_EM_STEPS):
@@ -145,10 +145,8 @@ def fitted_with_gaps(
         return model
 
     # The fillings start out blind to the child, and the terms are chosen once they are not.
-    model = improved(fit(child, parents, weights, linear=True))
-    for _ in range(2):
-        model = improved(fit(child, parents, model.weights))
-    return model
+    model = improved(regression(child, parents, weights, normal=True))
+    return improved(regression(child, parents, model.weights, for_prediction=for_prediction))
 
 
 def variable_of(model: Regression, filled: Filled, name: str, scale: Scale | None) -> Variable:

@@ -7,7 +7,6 @@ constraints keep from being the target's parent may be its child instead.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -71,7 +70,7 @@ class Regressor:
         if len(nodes) > most:
             nodes = _most_telling(self._filled(fillings, nodes, tables), nodes, required, most)
         self._cases = self._filled(fillings, nodes, tables)
-        self._model = fitted_with_gaps(self._cases, partial(regression, for_prediction=True))
+        self._model = fitted_with_gaps(self._cases, for_prediction=True)
         has_children = any(target.name in variable.parents for variable in tables)
         scale = target.scale if has_children else None
         learnt = variable_of(self._model, self._cases, target.name, scale)

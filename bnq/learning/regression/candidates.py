@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from itertools import combinations
-from math import inf
+from math import ceil, inf, log
 
 import numpy as np
 
-from bnq.learning.regression.terms import Factor, Rows, Term, roundest
+from bnq.learning.regression.curves import EXP, Curve
+from bnq.learning.regression.terms import Factor, Rows, Term, is_plain, roundest
 from bnq.model.factors import Floats
 
 _MOST_STATES = 400  # of one parent that get a term; rarer ones share the rest's mean
 _FEWEST_BEYOND = 8  # cases on either side of a bend
 _FAR_FROM_ZERO = 50  # standard deviations, beyond which a number is written as a difference
-_MARGIN = 0.1  # of a parent's span, which a bend goes on for beyond the cases
+_REACH, _PRODUCT_REACH = 0.6, 0.1  # of a parent's span: the most that a term goes on beyond it
 
 
 def plain_terms(rows: Rows, skipped: Collection[int], is_shrunk: bool) -> list[Term]:
@@ -88,20 +89,35 @@ def _centred(factor: Factor, rows: Rows) -> Factor:
     return factor._replace(origin=roundest(*(np.exp(ends) if factor.is_logarithm else ends)))
 
 
+def tamed(curve: Curve, rows: Rows, wild: Collection[int] = ()) -> Curve:
+    """So that only a straight line goes on far beyond the cases, and not for `wild` parents."""
+    bent = {f.parent for term in curve.terms if not is_plain(term) for f in term if f.state is None}
+    curve = curve._replace(terms=held(curve.terms, {*bent, *wild}, rows))
+    if curve.link != EXP or all(f.state is not None for term in curve.terms for f in term):
+        return curve
+    means = curve.means(rows).clip(1e-200)
+    top = log(max(rows.child.max(), means.max()))
+    return curve._replace(limits=(float(ceil(log(means.min()) - 5)), round(top + 0.4, 1)))
+
+
 def held(terms: Sequence[Term], places: Collection[int], rows: Rows) -> tuple[Term, ...]:
     """With these parents held still a little way beyond the cases, so that no term runs wild."""
-    limits = {}
-    for place in places:
-        cells = rows.parents[place].cells[rows.weights > 0]
-        least, most, margin = cells.min(), cells.max(), _MARGIN * np.ptp(cells)
-        # An amount that comes near 0 has no room to run wild on that side.
-        low = -inf if 0 <= least <= margin else roundest(least - margin, least)
-        limits[place] = low, roundest(most, most + margin)
+    cells = {place: rows.parents[place].cells[rows.weights > 0] for place in places}
+    ends = {place: (line.min(), line.max()) for place, line in cells.items()}
 
-    def limited(factor: Factor) -> Factor:
-        if factor.parent not in limits:
+    def limited(factor: Factor, reach: float) -> Factor:
+        if factor.parent not in ends:
             return factor
-        low, high = limits[factor.parent]
+        least, most = ends[factor.parent]
+        near, far = reach * (most - least) / 2, reach * (most - least)
+        # An amount that comes near 0 has no room to run wild on that side.
+        low = -inf if 0 <= least <= far else roundest(least - far, least - near)
+        high = roundest(most + near, most + far)
         return factor._replace(low=max(factor.low, low), high=min(factor.high, high))
 
-    return tuple([tuple(map(limited, term)) for term in terms])
+    return tuple(
+        [
+            tuple([limited(f, _PRODUCT_REACH if term[1:] else _REACH) for f in term])
+            for term in terms
+        ]
+    )

@@ -12,12 +12,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnq.learning.regression.candidates import bends, held, plain_terms
-from bnq.learning.regression.curves import EXP, IDENTITY, LOGISTIC, Curve
+from bnq.learning.regression.candidates import bends, held, plain_terms, tamed
+from bnq.learning.regression.curves import EXP, IDENTITY, LOGISTIC, Curve, Link
 from bnq.learning.regression.noises import NORMAL, Noise, constant_spread, fitted_spread
 from bnq.learning.regression.parts import Part
-from bnq.learning.regression.selection import Aim, forward, freedom_of, left_out_means, selected
-from bnq.learning.regression.terms import Rows, is_plain, roundest
+from bnq.learning.regression.predicting import Contender, contenders
+from bnq.learning.regression.selection import Aim, forward, freedom_of, selected
+from bnq.learning.regression.terms import Rows, roundest
 from bnq.model.factors import Floats
 
 _CHOOSING_ROWS, _CHOOSING_CELLS = 20_000, 4_000_000  # The final fit has all the rows.
@@ -48,17 +49,41 @@ def chosen_part(
 
     The noise of an amount must keep it above 0.
     """
-    some = _sample(rows)
-    means = [selected(some, IDENTITY, aim)]
-    if is_normal:
-        part = Part(means[0], NORMAL, constant_spread(NORMAL, some, means[0].means(some)))
-        return _held(part, rows, wild).fitted(rows)
+    some, links = _sample(rows), [IDENTITY]
     has_enough = some.weights.sum() >= _FEWEST_CASES
-    if rows.child.min() >= 0 and rows.child.any() and (has_enough or is_count(rows)):
-        means.append(selected(some, EXP, aim))
-    parts = [_with_noise(mean, some, rows, aim, is_amount) for mean in means]
-    part = _better_link(parts, some, aim) if parts[1:] else parts[0].part
-    return _held(part._replace(widening=_widening(part, some, rows, aim)), rows, wild).fitted(rows)
+    is_positive = rows.child.min() >= 0 and rows.child.any()
+    if is_positive and not is_normal and (has_enough or is_count(rows)):
+        links.append(EXP)
+    rivals = _rivals(some, links, aim)
+    if is_normal:
+        mean = rivals[0].curve
+        part = Part(mean, NORMAL, constant_spread(NORMAL, some, mean.means(some)))
+        return _tamed(part, rows, wild).fitted(rows)
+    trials = [_with_noise(rival.curve, some, rows, aim, is_amount) for rival in rivals]
+    best = max(range(len(trials)), key=lambda n: trials[n].merit - _handicap(trials[n].part, some))
+    part, widening = trials[best].part, rivals[best].widening
+    if widening is None or some is not rows:
+        widening = _widening(part, some, rows, aim)
+    return _tamed(part._replace(widening=widening), rows, wild).fitted(rows)
+
+
+def chosen_chance(rows: Rows, aim: Aim, wild: Collection[int]) -> Part:
+    """For a child of zeros and ones."""
+    mean = min([c for c, _ in _rivals(_sample(rows), [LOGISTIC], aim)], key=lambda c: len(c.terms))
+    return _tamed(Part(mean, Noise("bernoulli"), None), rows, wild).fitted(rows)
+
+
+def _rivals(rows: Rows, links: list[Link], aim: Aim) -> list[Contender]:
+    if aim.is_prediction:
+        return contenders(rows, links, aim)
+    return [Contender(selected(rows, link, aim), None) for link in links]
+
+
+def _handicap(part: Part, rows: Rows) -> float:
+    """A count needs a positive mean, which the exponential gives without a floor."""
+    if part.mean.link == IDENTITY:
+        return 0.0
+    return -2.0 if part.noise.is_count else _bar(rows)
 
 
 def _widening(part: Part, some: Rows, rows: Rows, aim: Aim) -> float:
@@ -67,12 +92,6 @@ def _widening(part: Part, some: Rows, rows: Rows, aim: Aim) -> float:
     if cases - freedom < 1 and part.noise.is_additive and part.spread:
         return max(sqrt(part.mean.dispersion) / float(part.spread.means(some).mean()), 1)
     return sqrt(max((cases + freedom * aim.is_prediction) / max(cases - freedom, 1), 1))
-
-
-def chosen_chance(rows: Rows, aim: Aim, wild: Collection[int]) -> Part:
-    """For a child of zeros and ones."""
-    mean = selected(_sample(rows), LOGISTIC, aim)
-    return _held(Part(mean, Noise("bernoulli"), None), rows, wild).fitted(rows)
 
 
 def _sample(rows: Rows) -> Rows:
@@ -93,25 +112,6 @@ def _bar(rows: Rows) -> float:
     return max(log(cases + 1) / 2 + 2, _WORTHWHILE * cases)
 
 
-def _better_link(trials: list[_Trial], rows: Rows, aim: Aim) -> Part:
-    """For prediction, by the errors of left-out cases. Otherwise, by the likelihood."""
-    straight, curved = trials
-    if aim.is_prediction:
-        first, second = ((rows.child - left_out_means(t.part.mean, rows)) ** 2 for t in trials)
-        doubt = rows.deviation(first - second) / sqrt(rows.weights.sum())
-        costs = [2 * _chosen_terms(trial.part.mean) / rows.weights.sum() for trial in trials]
-        gain = rows.mean(first) * (1 + costs[0]) - rows.mean(second) * (1 + costs[1])
-        if abs(gain) > doubt:
-            return curved.part if gain > 0 else straight.part
-    # A count needs a positive mean, which the exponential gives without a floor.
-    margin = -2 if curved.part.noise.is_count and straight.part.noise.is_count else _bar(rows)
-    return curved.part if curved.merit > straight.merit + margin else straight.part
-
-
-def _chosen_terms(curve: Curve) -> int:
-    return sum(not is_plain(term) for term in curve.terms)
-
-
 def _with_noise(mean: Curve, rows: Rows, every_row: Rows, aim: Aim, is_amount: bool) -> _Trial:
     means, child, bar = mean.means(rows), every_row.child, _bar(rows)
     cost_of_term = log(rows.weights.sum() + 1) / 2 + 1
@@ -122,7 +122,7 @@ def _with_noise(mean: Curve, rows: Rows, every_row: Rows, aim: Aim, is_amount: b
                 spread or constant_spread(noise, rows, means), noise, rows, means
             )
         part = Part(mean, noise, spread)
-        terms = _chosen_terms(mean) + (len(spread.terms) if spread else 0)
+        terms = sum(len(curve.terms) for curve in part.curves)
         log_densities = noise.log_densities(rows.child, means, spread.means(rows) if spread else 1)
         merit = float(rows.weights @ log_densities) - cost_of_term * terms
         return _Trial(part, merit if np.isfinite(merit) else -np.inf)
@@ -176,18 +176,9 @@ def _uneven_spread(part: Part, rows: Rows, means: Floats, aim: Aim) -> Curve | N
     return part.spread.with_terms(terms, 1.0, rows) if terms else None
 
 
-def _held(part: Part, rows: Rows, wild: Collection[int]) -> Part:
-    """Only a straight line goes on far beyond the cases."""
-    mean, spread = part.mean, part.spread
-    bent = {f.parent for term in mean.terms if not is_plain(term) for f in term if f.state is None}
-    mean = mean._replace(terms=held(mean.terms, {*bent, *wild}, rows))
-    if mean.link == EXP:
-        top = log(max(rows.child.max(), mean.means(rows).max()))
-        bottom = log(max(mean.means(rows).min(), 1e-200))
-        is_open = any(f.state is None and np.isinf(f.high - f.low) for t in mean.terms for f in t)
-        if is_open or not all(map(is_plain, mean.terms)):
-            mean = mean._replace(limits=(float(ceil(bottom - 5)), round(top + 0.4, 1)))
+def _tamed(part: Part, rows: Rows, wild: Collection[int]) -> Part:
+    spread = part.spread
     if spread:
         numeric = {f.parent for term in spread.terms for f in term if f.state is None}
         spread = spread._replace(terms=held(spread.terms, numeric, rows))
-    return part._replace(mean=mean, spread=spread)
+    return part._replace(mean=tamed(part.mean, rows, wild), spread=spread)

@@ -5,8 +5,7 @@ spreads and for leverage. The bar rises with the number of candidates, so a line
 linear about 99 times in 100.
 
 For an effect, every parent keeps its plain terms, and they are all but unshrunk. For prediction,
-like terms share a prior whose width maximises the marginal likelihood (MacKay, 1992), and terms
-that do nothing are dropped.
+like terms share a prior whose width maximises the marginal likelihood (MacKay, 1992).
 """
 
 from __future__ import annotations
@@ -21,7 +20,6 @@ from scipy import linalg
 from bnq.learning.regression.candidates import bends, plain_terms, products
 from bnq.learning.regression.curves import IDENTITY, Curve, Link, inverted
 from bnq.learning.regression.terms import Rows, Term, is_plain
-from bnq.model.factors import Floats
 from bnq.runtime.budget import current_deadline
 
 _WIDE = 25.0  # a prior variance that shrinks nothing, in variances of the child
@@ -30,9 +28,9 @@ _ROUNDS, _MOST_IN_A_ROUND, _MOST_ADDED = 4, 10, 24
 _MOST_BENT, _MOST_PAIRED = 30, 24  # the parents and the terms that matter most
 _STRICT = 6.5  # added to 2 ln(candidates), as a bar for a squared t statistic
 _LENIENT = 7.0  # the bar in prediction, once the cases have shown that the truth is not linear
-_IDLE = 0.5  # a plain term's squared t statistic, below which prediction drops it
 _LEAST_GAIN = 2e-3  # of the squared errors, so that a long table's formula stays short
 _LEAST_NOVELTY = 0.01  # the share of a product that the other terms must leave unexplained
+_FEWEST_BEARING = 10  # the effective number of cases that a product must rest on
 _COST_OF_CHOICE = 2.0  # degrees of freedom that a chosen term costs, beyond its own
 
 
@@ -62,9 +60,7 @@ def selected(rows: Rows, link: Link, aim: Aim) -> Curve:
         if not (added := forward(curve, rows, pool, prior, first_bar, later_bar)[:room]):
             break
         curve = _refitted(curve.with_terms(added, prior, rows), rows, aim, unit)
-        curve = _pruned(curve, rows, 0, 0.6 * later_bar)
-    if aim.is_prediction:
-        curve = _pruned(curve, rows, _IDLE, 0)
+        curve = pruned(curve, rows, 0, 0.6 * later_bar)
     return curve.keeping(sorted(range(len(curve.terms)), key=lambda n: _order(curve.terms[n])))
 
 
@@ -153,6 +149,12 @@ def forward(
             break
         is_open[best], length = False, sqrt(remainders[best])
         direction = (candidates[:, best] - overlaps[:, best] @ basis) / length
+        squares = direction**2
+        if (
+            pool[best][1:]
+            and squares.sum() ** 2 < _FEWEST_BEARING * (squares**2 / case_weights).sum()
+        ):
+            continue
         size = pulls[best] / length
         new_errors = errors - size * direction
         new_leverages = leverages + direction**2 / case_weights
@@ -167,7 +169,7 @@ def forward(
     return added
 
 
-def _pruned(curve: Curve, rows: Rows, plain_bar: float, added_bar: float) -> Curve:
+def pruned(curve: Curve, rows: Rows, plain_bar: float, added_bar: float) -> Curve:
     """Without the terms whose squared t statistic is below its bar, weakest first."""
     gram = curve.gram(curve.blocks(curve.designs(rows)))
     covariance = curve.dispersion * inverted(curve.precision(gram))
@@ -194,14 +196,3 @@ def freedom_of(curve: Curve, rows: Rows) -> float:
     gram = curve.gram(curve.blocks(curve.designs(rows)))
     chosen = sum(not is_plain(term) for term in curve.terms)
     return float((inverted(curve.precision(gram)) * gram).sum() + _COST_OF_CHOICE * chosen)
-
-
-def left_out_means(curve: Curve, rows: Rows) -> Floats:
-    """About what each case's mean would be if the curve had been fitted without it."""
-    inverse = inverted(curve.precision(curve.gram(curve.blocks(curve.designs(rows)))))
-    parts = []
-    for part, design, means, slopes in curve.blocks(curve.designs(rows)):
-        reaches = np.einsum("ij,ij->i", design @ inverse, design)
-        shifts = reaches * (part.child - means) / np.maximum(1 - reaches * slopes, 0.02)
-        parts.append(curve.link.mean(design @ curve.coefficients - shifts))
-    return np.concatenate(parts)
