@@ -21,7 +21,7 @@ _FLAT = 1e-11  # a smaller slope, for each case, is rounding
 _LEEWAY = 1e-6  # lets a 0 be wrong, to find the ones that have to be
 _MOST_NAMED = 4  # variables that get a line in a note
 _STARTS, _TRIAL_STEPS = 6, 25  # of EM, where only chance sets hidden states apart
-_STEPS_BETWEEN_PRIORS = (3, 4, 6)  # after each, the smooth models are fitted to the expected counts
+_STEPS_BETWEEN_PRIORS = (3, 4)  # after each, the smooth models are fitted to the expected counts
 _UNSETTLED = 0.02  # so far from a maximum, the likelihood's curvature gives no interval
 
 
@@ -92,9 +92,9 @@ class Estimate:
             expected, logs = expect(numbers)
             log_likelihood += float(expect.weights @ logs)
             if distance < _UNSETTLED:
-                inferred = parameters.row_sums(abs(counts - self._direct)) > 1e-9
+                inferred = parameters.row_sums(abs(counts - self._direct)) * is_learnt
                 variables = with_missing_information(
-                    variables, expect, numbers, expected, inferred & is_learnt, self._passes, rng
+                    variables, expect, numbers, expected, inferred, self._passes, rng
                 )
         return Fitted(
             with_parts(network, variables, network.utilities),

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from bnq.analysis.uncertainty.smoothing import smooth_model
+from bnq.analysis.uncertainty.tables.smoothing import smooth_model
 from bnq.data.weights import case_counts
 from bnq.learning.structure.scores import Sample
 from bnq.model.factors import Floats, Integers

@@ -1,10 +1,10 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False, infer_types=True
-"""Fitting the smooth model of one table's counts. `bnq.analysis.uncertainty.smoothing` teaches it.
+"""Fitting the smooth model of one table's counts, which `uncertainty.tables.smoothing` describes.
 
 A row is broken like a stick. *Split* k asks whether the state is k, given that it is no earlier
 one, and is a logistic regression. A *block* is a vector of coefficients: first an intercept for
-each split that the block serves, and then the effects of each *term*, which is a parent or a pair of
-parents. There is a block for each split, or one for them all.
+each split that the block serves, and then the effects of each *term*, which is a parent or a pair
+of parents. There is a block for each split, or one for them all.
 """
 
 import cython

@@ -60,7 +60,8 @@ def test_the_table_shows_the_first_rows_with_the_results_in_view(bnq_cli):
 def test_fit_takes_a_structure_without_tables(bnq_cli):
     Path("s.yaml").write_text("variables:\n  Rain:\n    states: [true, false]\n")
     result = bnq_cli("fit", "-", "--network", "s.yaml", stdin="Rain\ntrue\ntrue\n")
-    assert bnq.loads(result.stdout)["Rain"].table.tolist() == [0.75, 0.25]
+    assert bnq.loads(result.stdout)["Rain"].table == pytest.approx([5 / 6, 1 / 6])
+    assert "log-likelihood of the cases is -0.36." in result.stderr
     assert bnq_cli("fit", "-", "--naive-bayes", "Rain", "-o", "n.bif", stdin=DAYS).exit_code == 0
     assert bnq.load("n.bif")["Cloudy"].parents == ("Rain",)
     assert bnq_cli("fit", "-", stdin=DAYS).exit_code == 2

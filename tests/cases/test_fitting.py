@@ -115,7 +115,7 @@ def test_log_weights_count_even_where_the_weights_underflow():
     network = network_from_parents([[]])
     cases = {"V0": ["s0", "s1", "s1"], "_weight": [0, 0, 0]}
     fitted = bnq.fit(cases | {"_log_weight": [-2000 + np.log(3), -2000, None]}, network)
-    assert fitted["V0"].table == pytest.approx(rows_normalised(np.array([1.2, 0.4]) + 1))
+    assert fitted["V0"].table == pytest.approx(rows_normalised(np.array([1.2, 0.4]) + 0.5))
     with pytest.raises(bnq.FileError, match="sum to 0"):
         bnq.fit(cases, network)
     with pytest.raises(bnq.FileError, match="row 2, column _weight: 'heavy' is no weight"):
@@ -139,12 +139,14 @@ def test_naive_bayes_points_out_a_state_that_may_mean_no_value():
     "more", [[], [("s1", None)], [("s1", None), (None, None)]], ids=["counts", "gap", "blank"]
 )
 @pytest.mark.parametrize("parents", [[[], [0]], [[], [0], [1]]], ids=["counting", "em"])
-def test_a_row_without_support_keeps_its_numbers_and_is_reported(more, parents):
+@pytest.mark.parametrize("pseudo_count", [None, 1])
+def test_a_row_without_support_keeps_its_numbers_and_is_reported(more, parents, pseudo_count):
     network = network_from_parents(parents)
     cases = dict(zip(["V0", "V1"], zip(("s0", "s1"), *more)))
     with pytest.warns(BnqWarning, match=r"No case supports.*\n  P\(V1 \| V0=s1\)"):
-        fitted = bnq.fit(cases, network)
-    assert fitted["V1"].table[0] == pytest.approx([1 / 3, 2 / 3], abs=1e-5)
+        fitted = bnq.fit(cases, network, pseudo_count=pseudo_count)
+    if pseudo_count:
+        assert fitted["V1"].table[0] == pytest.approx([1 / 3, 2 / 3], abs=1e-5)
     assert fitted["V1"].table[1].tolist() == network["V1"].table[1].tolist()
 
 
@@ -236,7 +238,7 @@ def test_naive_bayes_takes_its_states_from_the_cases():
     }
     left_out = r"id \(an identifier\), blank \(empty\)"
     with pytest.warns(BnqWarning, match=left_out):
-        network = bnq.fit(cases, naive_bayes="class")
+        network = bnq.fit(cases, naive_bayes="class", pseudo_count=1)
     assert [(v.name, v.states, v.parents) for v in network.variables] == [
         ("Class", ("a", "b"), ()),
         ("height", ("-inf to 170.9", "170.9 to inf"), ("Class",)),
@@ -307,7 +309,7 @@ def test_a_zero_stays_unless_a_case_contradicts_it(kind, gap):
 def test_the_pseudo_count_goes_to_the_entries_that_are_possible(tmp_path):
     (tmp_path / "c.csv").write_text("A,B,E,_weight\non,on,mild,3\non,on,bad,0\n\noff,on,bad,2\n")
     with pytest.warns(BnqWarning, match=r"P\(E=bad \| A=off, B=on\), by .*line 5 \(row 3\)"):
-        table = bnq.fit(tmp_path / "c.csv", with_zeros("table"))["E"].table
+        table = bnq.fit(tmp_path / "c.csv", with_zeros("table"), pseudo_count=1)["E"].table
     assert table[:, 1].tolist() == [[0.25, 0, 0.75], [0.2, 0.8, 0]]
 
 

@@ -108,7 +108,8 @@ def test_gate_counts_each_case_in_its_row(text):
     _, is_bad, heat, is_on = drawn()
     cases = {"F": np.where(is_bad, "bad", "ok"), "T": heat, "A": np.where(is_on, "on", "off")}
     expected = [(is_on[rows].sum() + 1) / (rows.sum() + 2) for rows in (heat > 60, heat <= 60)]
-    assert chances_of_on(bnq.fit(cases, bnq.loads(text + ALARM))) == pytest.approx(expected, 1e-12)
+    fitted = bnq.fit(cases, bnq.loads(text + ALARM), pseudo_count=1)
+    assert chances_of_on(fitted) == pytest.approx(expected, 1e-12)
 
 
 def test_gate_with_numbers_in_some_cases_and_ranges_in_others():
@@ -134,7 +135,7 @@ def test_gate_on_a_number_and_a_hidden_state(ranges):
         on = np.bincount(rows.ravel(), (joint * is_on[:, None]).ravel())
         chances = (on + 1) / (np.bincount(rows.ravel(), joint.ravel()) + 2)
     cases = {"T": heat, "A": np.where(is_on, "on", "off")}
-    fitted = bnq.fit(cases, network_of(MIXTURE + MIXED_ALARM, ranges))
+    fitted = bnq.fit(cases, network_of(MIXTURE + MIXED_ALARM, ranges), pseudo_count=1)
     assert [*fitted["F"].table, *chances_of_on(fitted)] == pytest.approx(
         [*shares, *chances], abs=2e-4
     )

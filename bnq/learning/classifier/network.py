@@ -11,7 +11,7 @@ from math import sqrt
 import numpy as np
 from scipy import sparse
 
-from bnq.analysis.uncertainty.smoothing import smooth_model
+from bnq.analysis.uncertainty.tables.smoothing import smooth_model
 from bnq.learning.classifier import effects
 from bnq.learning.classifier.effects import JUMP, LEVEL, PAIR, SLOPE, STEP, LogisticModel, Term
 from bnq.learning.classifier.splitting import stratified_folds

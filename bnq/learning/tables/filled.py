@@ -10,7 +10,7 @@ from math import sqrt
 
 import numpy as np
 
-from bnq.analysis.uncertainty.smoothing import smooth_model
+from bnq.analysis.uncertainty.tables.smoothing import smooth_model
 from bnq.learning.imputing import Imputer
 from bnq.learning.tables.priors import has_order
 from bnq.learning.tables.statistics import (

@@ -11,22 +11,40 @@ Few numbers get all of B. Many get random draws, each by a few steps of Lanczos'
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from math import sqrt
-from typing import Any
+from math import ceil, sqrt
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
 from bnq.analysis.uncertainty.roots import Root
-from bnq.analysis.uncertainty.tables import SHARED_DRAWS, Blocks, covariance_of_rows
+from bnq.analysis.uncertainty.tables import SHARED_DRAWS, covariance_of_rows
+from bnq.analysis.uncertainty.tables.roots import Blocks
 from bnq.learning.em import Expects
 from bnq.learning.tables.statistics import with_replicates
 from bnq.model.factors import Floats
 from bnq.model.variables import Variable
 
-_DRAWS, _LEAST_DEPTH = 16, 4  # of Lanczos's method
 _NUDGE = 1e-6  # the largest relative change in a probability, for a finite difference
 _NEGLIGIBLE = 1e-9  # a probability that is not moved
+
+
+class Effort(NamedTuple):
+    """What settles how many E-steps are worth taking."""
+
+    passes: int  # that EM took
+    inferred_share: float  # of a table's cases, in the table where that is highest
+    cases: float
+
+    def draws_and_depth(self) -> tuple[int, int]:
+        """For Lanczos's method. The less that gaps add, the more roughly may it be known."""
+        share = self.inferred_share
+        draws, depth = max(ceil(16 * share**2), 4), 2 + int(2.5 * share)
+        if share < 0.99:
+            return draws, depth
+        products = 2 * self.passes  # A hidden variable leaves some directions all but unknown.
+        draws = SHARED_DRAWS if products > 16 * SHARED_DRAWS else draws
+        return draws, max(products // draws, depth)
 
 
 def with_missing_information(
@@ -34,15 +52,17 @@ def with_missing_information(
     expect: Expects,
     numbers: Floats,
     expected: Floats,
-    is_inferred: Any,
+    inferred: Floats,
     passes: int,
     rng: Generator,
 ) -> list[Variable]:
     """With `replicates` in their statistics, for about twice the `passes` that EM took.
 
-    `expected` is the E-step's result for their `numbers`. It matters in the rows `is_inferred`.
+    `expected` is the E-step's result for their `numbers`, and `inferred` is the number of cases in
+    each row whose family has a gap.
     """
     parameters, variables = expect.parameters, list(variables)
+    is_inferred = inferred > 1e-9
     nodes = np.unique(parameters.owners[is_inferred]).tolist()
     records = [(node, s) for node in nodes if (s := variables[node].notes.learnt.statistics)]
     if not records:
@@ -62,13 +82,14 @@ def with_missing_information(
         change: Floats = (expect(nudged)[0] - expected)[entries] * inverses / length
         return change
 
+    totals = np.array([record.counts.sum() for _, record in records]) + 1e-9
+    shares = parameters.per_variable(inferred)[[node for node, _ in records]] / totals
     replicates = missing_replicates(
         Blocks(roots, [span.stop - span.start for span in spans]),
         times_missing,
         is_free[entries],
         int(np.maximum(parameters.row_sums(1.0 * is_free) - 1, 0).sum()),
-        2 * passes,
-        max(float(record.counts.sum()) for _, record in records),
+        Effort(passes, min(float(shares.max()), 1.0), float(totals.max())),
         rng,
     )
     ends = np.cumsum([span.stop - span.start for span in spans])
@@ -83,15 +104,13 @@ def missing_replicates(
     times_missing: Callable[[Floats], Floats],
     is_free: Any,
     rank: int,
-    products: int,
-    cases: float,
+    effort: Effort,
     rng: Generator,
 ) -> Floats:
     """A matrix of at most `SHARED_DRAWS` rows, whose square is the covariance that is added.
 
     `root` is for complete cases, and the numbers may be of any kind. M is 0 but for those that are
-    `is_free`, which have `rank` degrees of freedom. `times_missing` is called about so many times
-    as `products` says, if that is enough.
+    `is_free`, which have `rank` degrees of freedom.
     """
 
     def times_share(normals: Floats) -> Floats:
@@ -99,16 +118,17 @@ def missing_replicates(
         shares: Floats = root.influences(times_missing(shift)[None])[0]
         return shares
 
+    least_known = 1 / (effort.cases + 2)
+
     def growth(shares: Floats) -> Floats:
         """The added deviation. Even what the cases cannot tell has a prior of about one case."""
-        deviations: Floats = np.sqrt(shares.clip(0) / np.maximum(abs(1 - shares), 1 / (cases + 2)))
+        deviations: Floats = np.sqrt(shares.clip(0) / np.maximum(abs(1 - shares), least_known))
         return deviations
 
-    products = max(products, _DRAWS * _LEAST_DEPTH)
-    if rank > products:
-        draws = SHARED_DRAWS if products > 16 * SHARED_DRAWS else _DRAWS
+    draws, depth = effort.draws_and_depth()
+    if rank > max(draws * depth, 2 * effort.passes, SHARED_DRAWS):
         normals = [
-            _lanczos(times_share, growth, rng.choice([-1.0, 1.0], root.size), products // draws)
+            _lanczos(times_share, growth, rng.choice([-1.0, 1.0], root.size), depth)
             for _ in range(draws)
         ]
         return root.shifts(np.array(normals)) / sqrt(draws)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bnq.analysis.uncertainty.smoothing import SmoothModel, smooth_model
+from bnq.analysis.uncertainty.tables.smoothing import SmoothModel, smooth_model
 from bnq.learning.parameters import Parameters
 from bnq.learning.tables.statistics import rounded_counts, statistics_of
 from bnq.model.factors import Floats

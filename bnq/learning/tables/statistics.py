@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bnq.analysis.uncertainty.smoothing import SmoothModel
-from bnq.analysis.uncertainty.tables import groups_by_axis
+from bnq.analysis.uncertainty.tables.grouping import groups_by_axis
+from bnq.analysis.uncertainty.tables.smoothing import SmoothModel
 from bnq.model.factors import Floats, Integers
 from bnq.model.fitted import NONE, FitStatistics
 

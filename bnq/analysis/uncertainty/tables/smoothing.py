@@ -26,7 +26,8 @@ from bnq.model.fitted import FitStatistics
 
 IGNORED, UNORDERED, ORDERED = range(3)  # the role of a parent, or of the child, in the model
 _WORK, _WORK_PER_ENTRY = 3e7, 50  # limit the blocks times the cube of their size
-_WORK_WITH_PAIRS = 2e6
+_WORK_FOR_PAIRS, _WORK_PER_CASE = 1e6, 500
+_PLENTY = 100  # cases in each row under one parent, beside which a model would change nothing
 _PAIR_PRECISION = 8.0  # so a pair's effects are about a third of a lone parent's
 
 Pairs = tuple[tuple[int, ...], ...]  # of the axes of parents that interact
@@ -71,8 +72,10 @@ def smooth_model(
     """
     width = counts.shape[-1]
     if counts.size == width or width == 1:  # With nothing to lean on, one case is shared equally.
-        shares = np.ones(counts.shape) if allowed is None else allowed
-        return SmoothModel((shares / shares.sum(-1, keepdims=True)).reshape(-1, width), 1.0)
+        return _one_case(np.ones(counts.shape), allowed)
+    lines = counts.reshape(-1, width)
+    if lines.sum(1).min() >= _PLENTY * (counts.ndim - 1) ** 2:
+        return _one_case(np.ones(counts.shape) * (lines.sum(0) + 1 / width), allowed)
     design = _chosen_design(counts.shape, tuple(is_ordered) or (False,) * counts.ndim)
     model = _chosen_model(counts, design, allowed, strongest)
     if pairs := _interacting_pairs(counts, design, model):
@@ -91,6 +94,12 @@ def restored_model(counts: Floats, statistics: FitStatistics, allowed: Any) -> S
         raise ValueError("The smooth model does not fit the table.")
     design = _design(counts.shape, roles, pairs)
     return _finished(_regression(counts, design, allowed), design, strength, spread)
+
+
+def _one_case(weights: Floats, allowed: Any) -> SmoothModel:
+    """A prior that is worth one case, which each row shares out by these weights."""
+    lines = (weights if allowed is None else weights * allowed).reshape(-1, weights.shape[-1])
+    return SmoothModel(lines / lines.sum(1, keepdims=True), 1.0)
 
 
 def _chosen_model(counts: Floats, design: Design, allowed: Any, strongest: float) -> SmoothModel:
@@ -127,12 +136,10 @@ def _interacting_pairs(counts: Floats, design: Design, model: SmoothModel) -> Pa
         excesses[first, second] = (chi_square - freedom) / sqrt(2 * freedom)
     # Where the pairs plainly interact as a whole, a doubtful one is likelier real than chance.
     least = 0 if sum(excesses.values()) > 4 * sqrt(len(excesses)) else 2
+    most_work = min(_WORK_FOR_PAIRS + _WORK_PER_CASE * cases.sum(), _WORK / 2)
     pairs: Pairs = ()
     for pair in sorted(excesses, key=excesses.__getitem__, reverse=True):
-        if (
-            excesses[pair] > least
-            and _work(shape, design.roles, (*pairs, pair)) <= _WORK_WITH_PAIRS
-        ):
+        if excesses[pair] > least and _work(shape, design.roles, (*pairs, pair)) <= most_work:
             pairs += (pair,)
     return pairs
 
