@@ -44,7 +44,7 @@ def confounded_network(rng, interaction):
     sizes, slopes = list(CONFOUNDERS.values()), rng.uniform(0.2, 0.6, 6)
     roots = [variable(n, [], rng.dirichlet(np.full(k, 8))) for n, k in CONFOUNDERS.items()]
     treatment = variable("T", list(CONFOUNDERS), logistic(sizes, -0.5, slopes))
-    outcome = logistic([2, *sizes], -1, [rng.choice([0, 0.4]), *rng.permutation(slopes)])
+    outcome = logistic([2, *sizes], -1, [rng.choice([0, 0.3, 0.8]), *rng.permutation(slopes)])
     return bnq.Network([*roots, treatment, variable("Y", ["T", *CONFOUNDERS], outcome)])
 
 
@@ -116,7 +116,7 @@ def main():
         if "effect" not in options.parts:
             continue
         results = ([], [])
-        for _ in range(60):
+        for _ in range(100):
             truth = confounded_network(rng, interaction)
             cases = cases_from(truth, rows, 0, rng)
             for command, judgements in zip(commands, results):

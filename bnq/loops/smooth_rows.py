@@ -18,6 +18,7 @@ _LONGEST_STEP = cython.declare(double, 1.5)
 _WEAKEST = cython.declare(double, 1.0 / 9)  # of the strengths that are tried, each thrice the last
 _TRIALS = cython.declare(cython.Py_ssize_t, 11)
 _ROUNDS = cython.declare(cython.Py_ssize_t, 5)
+_LEAST_SPREAD = cython.declare(double, 0.4)  # lets one real effect stand among many idle ones
 _DOUBT = cython.declare(double, 4)  # as if so many effects of size 1 had been seen before
 
 
@@ -300,7 +301,7 @@ class Regression:
                 squares += effect * (diagonal * effect + links * before)
                 undetermined: double = diagonal * variance + links * covariance
                 effects += 1 - undetermined / (self.spread * self.spread)
-        self.spread = sqrt(squares / (effects + _DOUBT))
+        self.spread = max(sqrt(squares / (effects + _DOUBT)), _LEAST_SPREAD)
         return effects + intercepts
 
     @cython.cfunc

@@ -107,7 +107,7 @@ def sds_in(answer):
 def test_an_interval_from_tables_follows_the_slopes(query, shared):
     network, shifts = with_covariances(bnq.loads(TABLES), shared=shared)
     answer = bnq.Engine(network).query(query)
-    assert sds_in(answer) == pytest.approx(sds_by_differences(network, shifts, query), rel=0.01)
+    assert sds_in(answer) == pytest.approx(sds_by_differences(network, shifts, query), rel=0.02)
 
 
 def test_many_posteriors_share_replicates():

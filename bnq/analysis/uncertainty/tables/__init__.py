@@ -49,7 +49,7 @@ def _own_root(table: Floats, statistics: FitStatistics) -> Root:
     pulls = strength / np.maximum(cases, 1e-300)
     if statistics.unsupported_rows.size:  # The cases say nothing of how good those numbers are.
         is_unsupported = np.isin(np.arange(len(rows)), statistics.unsupported_rows)
-        cases[is_unsupported], pulls[is_unsupported] = 1, 0
+        cases[is_unsupported], pulls[is_unsupported] = 0, 0
     root: Root = Dirichlet(rows, np.sqrt(rows * (inflation / (cases + 1))))
     if not spread or pulls.max() < _SLIGHT_PULL:
         return root

@@ -20,7 +20,10 @@ def groups_by_axis(statistics: FitStatistics, shape: Sequence[int]) -> list[Inte
     groups = statistics.groups
     if groups.shape != (sum(shape),) or groups.min() < 0 or groups.max() >= max(shape):
         raise ValueError("The groups do not fit the table.")
-    return np.split(groups.astype(int), np.cumsum(shape[:-1]))
+    by_axis = np.split(groups.astype(int), np.cumsum(shape[:-1], dtype=int))
+    if not all(np.bincount(numbers).all() for numbers in by_axis):
+        raise ValueError("A group has no state.")
+    return by_axis
 
 
 class Grouping:

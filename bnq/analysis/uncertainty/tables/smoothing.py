@@ -28,7 +28,7 @@ IGNORED, UNORDERED, ORDERED = range(3)  # the role of a parent, or of the child,
 _WORK, _WORK_PER_ENTRY = 3e7, 50  # limit the blocks times the cube of their size
 _WORK_FOR_PAIRS, _WORK_PER_CASE = 1e6, 500
 _PLENTY = 100  # cases in each row under one parent, beside which a model would change nothing
-_PAIR_PRECISION = 8.0  # so a pair's effects are about a third of a lone parent's
+_PAIR_PRECISION = 5.0  # so a pair's effects are about a third of a lone parent's
 
 Pairs = tuple[tuple[int, ...], ...]  # of the axes of parents that interact
 
@@ -202,7 +202,8 @@ def _design(shape: tuple[int, ...], roles: tuple[int, ...], pairs: Pairs) -> Des
             diagonal += [pull + level, *[2 * pull + level] * (size - 2), pull + level]
             links += [0.0, *[-pull] * (size - 1)]
         else:
-            diagonal += [1.0] * size
+            # Few states get a wider prior, or many idle ones elsewhere would shrink a treatment.
+            diagonal += [min(size / 5, 2.0)] * size
             links += [0.0] * size
     for first, second in pairs:
         terms.append([len(diagonal), *dimensions[first], *dimensions[second]])
