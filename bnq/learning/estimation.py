@@ -1,8 +1,9 @@
 """From statistics to a network's numbers, sparing what the cases do not speak against."""
 
-from itertools import islice
+from heapq import nlargest
+from itertools import chain, islice
 from math import inf
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.random import Generator
@@ -20,7 +21,8 @@ _UNSUPPORTED = 1e-3  # a row that is credited with less than this share of a cas
 _FLAT = 1e-11  # a smaller slope, for each case, is rounding
 _LEEWAY = 1e-6  # lets a 0 be wrong, to find the ones that have to be
 _MOST_NAMED = 4  # variables that get a line in a note
-_STARTS, _TRIAL_STEPS = 6, 25  # of EM, where only chance sets hidden states apart
+# Where only chance sets hidden states apart, many starts get a few steps, and the best few get more.
+_STARTS, _FIRST_STEPS, _FINALISTS, _SECOND_STEPS = 16, 8, 3, 12
 _STEPS_BETWEEN_PRIORS = (3, 4)  # after each, the smooth models are fitted to the expected counts
 _UNSETTLED = 0.02  # so far from a maximum, the likelihood's curvature gives no interval
 
@@ -37,11 +39,17 @@ class _Ascent:
         self.climb, self.point = climb, point
         self.passes, self._iterations = 1, iterations
 
-    def advance(self, steps: int, budget: Budget) -> None:
+    def advanced(self, steps: int, budget: Budget) -> Self:
+        """Itself, after so many more steps, or fewer if it settles."""
         points = islice(self.climb.steps(self.point), min(steps, self._iterations - self.passes))
         while self.climb.distance(self.point) and (point := next(points, None)):
             budget.report("EM iterations", self.passes, None)
             self.point, self.passes = point, self.passes + 1
+        return self
+
+
+def _height(ascent: _Ascent) -> float:
+    return ascent.point.value
 
 
 class Estimate:
@@ -121,24 +129,25 @@ class Estimate:
         self, expect: Expects, iterations: int, rng: Generator, budget: Budget, has_hidden: bool
     ) -> tuple[Floats, float]:
         """The expected counts, and how far a probability could still be from where it settles."""
-        ascents = [self._ascent(expect, iterations, rng)]
+        best = self._ascent(expect, iterations, rng)
         if has_hidden and self._is_unguided().any():
-            ascents += [self._ascent(expect, iterations, rng) for _ in range(_STARTS - 1)]
-            for ascent in ascents:
-                ascent.advance(_TRIAL_STEPS, budget)
-        best = max(ascents, key=lambda ascent: ascent.point.value)
+            others = (self._ascent(expect, iterations, rng) for _ in range(_STARTS - 1))
+            tried = (ascent.advanced(_FIRST_STEPS, budget) for ascent in chain([best], others))
+            finalists = nlargest(_FINALISTS, tried, key=_height)
+            best = max((a.advanced(_SECOND_STEPS, budget) for a in finalists), key=_height)
+            self._passes = _STARTS * min(_FIRST_STEPS, iterations)
 
         def expected_counts() -> Floats:
             counts: Floats = np.maximum(best.point.counts - self._priors.counts, 0)
             return counts
 
         for steps in _STEPS_BETWEEN_PRIORS if self._priors.is_smooth else ():
-            best.advance(steps, budget)
+            best.advanced(steps, budget)
             self._priors.refit(expected_counts(), self._is_zero)
             best.point = best.climb.with_sure(best.point, self._counts + self._priors.counts)
-        best.advance(iterations, budget)
+        best.advanced(iterations, budget)
         budget.report("EM iterations", 1, 1)
-        self._passes = sum(ascent.passes for ascent in ascents)
+        self._passes += best.passes
         if distance := best.climb.distance(best.point):
             note(
                 f"EM stopped after {counted(iterations, 'iteration')}, while a probability could "

@@ -89,9 +89,9 @@ def test_a_case_with_a_gap_is_not_counted_as_seen(command):
     cases = cases_from(truth, 4000, 1)
     cases.loc[1000:, "B"] = None
     answer = bnq.Engine(made_by(command, cases, truth)).query("P(B=s0 | A=s0)")
-    seen = (cases["A"][:1000] == "s0").sum()
+    seen = cases["B"][:1000][cases["A"][:1000] == "s0"] == "s0"
     tolerance = 0.05 if command == "fit" else 0.3
-    assert error_of(answer) == pytest.approx(np.sqrt(0.21 / seen), rel=tolerance)
+    assert error_of(answer) == pytest.approx(seen.std() / np.sqrt(len(seen)), rel=tolerance)
 
 
 @pytest.mark.parametrize("items", [2, 40])
@@ -178,7 +178,7 @@ def with_split_ranges():
 def test_split_ranges_share_their_cases_and_have_uncertain_shares(with_split_ranges):
     cases, network = with_split_ranges
     assert network["Y"].notes.learnt.statistics.groups.size
-    events = {"X<=0": cases["X"] == 0, "X>4": cases["X"] > 4, "Y=true": cases["Y"]}
+    events = {"X<=0": cases["X"] == 0, "X>=3.1": cases["X"] >= 3.1, "Y=true": cases["Y"]}
     for event, holds in events.items():
         error = error_of(bnq.Engine(network).query(f"P({event})"))
         assert error == pytest.approx(holds.std() / np.sqrt(2000), rel=0.15)
