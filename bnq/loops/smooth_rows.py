@@ -1,10 +1,10 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False, infer_types=True
-"""Fitting the smooth model of one table's counts. `bnq.analysis.uncertainty.smoothing` teaches it.
+"""Fitting the smooth model of one table's counts, which `uncertainty.tables.smoothing` describes.
 
 A row is broken like a stick. *Split* k asks whether the state is k, given that it is no earlier
 one, and is a logistic regression. A *block* is a vector of coefficients: first an intercept for
-each split that the block serves, and then the effects of each *term*, which is a parent or a pair of
-parents. There is a block for each split, or one for them all.
+each split that the block serves, and then the effects of each *term*, which is a parent or a pair
+of parents. There is a block for each split, or one for them all.
 """
 
 import cython
@@ -18,6 +18,7 @@ _LONGEST_STEP = cython.declare(double, 1.5)
 _WEAKEST = cython.declare(double, 1.0 / 9)  # of the strengths that are tried, each thrice the last
 _TRIALS = cython.declare(cython.Py_ssize_t, 11)
 _ROUNDS = cython.declare(cython.Py_ssize_t, 5)
+_LEAST_SPREAD = cython.declare(double, 0.4)  # lets one real effect stand among many idle ones
 _DOUBT = cython.declare(double, 4)  # as if so many effects of size 1 had been seen before
 
 
@@ -300,7 +301,7 @@ class Regression:
                 squares += effect * (diagonal * effect + links * before)
                 undetermined: double = diagonal * variance + links * covariance
                 effects += 1 - undetermined / (self.spread * self.spread)
-        self.spread = sqrt(squares / (effects + _DOUBT))
+        self.spread = max(sqrt(squares / (effects + _DOUBT)), _LEAST_SPREAD)
         return effects + intercepts
 
     @cython.cfunc
