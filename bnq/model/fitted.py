@@ -25,6 +25,7 @@ class Provenance(NamedTuple):
     open_arrows: tuple[tuple[str, str], ...] = ()  # the cases fit as well with these turned round
     arrows: str = ""  # "learnt" if `learn` chose them, even if `fit` has been run since
     kept: tuple[str, ...] = ()  # beside hidden variables: those whose numbers the user wrote
+    hidden_arrows: tuple[tuple[str, str], ...] = ()  # out of those, as they were in the fit
     too_few_states: tuple[str, ...] = ()  # the hidden variables that cannot reproduce the cases
     step: str = ""  # the column that held the times of a log
     every: str = ""  # the length of a step in that log, such as 1h

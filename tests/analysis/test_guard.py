@@ -141,6 +141,22 @@ def test_a_decision_that_knew_a_hidden_variable_is_confounded(knows, cases, fitt
         assert engine.decide().policies["T"].rules[0].choice == "yes"
 
 
+def test_making_a_confounded_variable_a_decision_settles_nothing(cases, fitted):
+    data = fitted(cases, BOW).to_dict()
+    data["decisions"] = {"T": {"states": data["variables"].pop("T")["states"]}}
+    data["utilities"] = {"Gain": {"values": {"Y=yes": 1, "Y=no": 0}}}
+    with pytest.raises(bnq.QueryError, match="hidden"):
+        bnq.Engine(bnq.from_dict(data)).decide()
+
+
+def test_a_variable_that_columns_define_is_not_hidden(cases, fitted):
+    text = BOW.replace("[a, b]}", "[a, b], p: {M=yes: a, M=no: b}}") + "  M: {}\n"
+    treated = [(cases["T"] == "yes") & (cases["M"] == state) for state in ("yes", "no")]
+    shares = [(cases["M"] == state).mean() for state in ("yes", "no")]
+    adjusted = np.dot([(cases["Y"][rows] == "yes").mean() for rows in treated], shares)
+    assert bnq.Engine(fitted(cases, text)).query(EFFECT).p == pytest.approx(adjusted, abs=0.005)
+
+
 def test_a_hidden_confounder_over_time(cases, fitted):
     log = {name: cells[:300] for name, cells in cases.items()}
     text = BOW.replace("[a, b]}", "[a, b], parents: [U@t-1]}")

@@ -9,6 +9,8 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Sequence, Set
 from functools import cached_property, partial
 
+import numpy as np
+
 from bnq.analysis.causes.directions import PartlyDirected
 from bnq.analysis.causes.effects import Effect, seeing_is_doing
 from bnq.analysis.causes.equivalence import settled_arrows
@@ -16,7 +18,7 @@ from bnq.analysis.causes.hidden import HiddenVariables, fewest_to_measure
 from bnq.analysis.causes.overlap import share_without_overlap
 from bnq.errors import QueryError, listing, note
 from bnq.model.fitted import Provenance
-from bnq.model.graph import ancestors, children_of
+from bnq.model.graph import ancestors, children_of, topological_order
 from bnq.model.network import Network
 from bnq.query.evidence import resolve
 from bnq.query.notation import Term
@@ -39,7 +41,9 @@ class Guard:
         recorded = {*fitted.hidden, *fitted.kept, *[n for pair in fitted.open_arrows for n in pair]}
         # The record names a variable once for all steps.
         self._names = [name if name in recorded else step_of(name)[0] for name in network]
-        self._hidden = self._named(fitted.hidden) - set(network.decisions)
+        self._kept = self._named(fitted.kept)
+        self._hidden = self._unmeasured()
+        self._restore_hidden_arrows()
         self._supposed, self._random = self._nodes("had"), self._nodes("do~")
         self._treatments = self._nodes("do") | self._supposed | self._random
         self._seen = frozenset(
@@ -76,6 +80,34 @@ class Guard:
         known = {parent for node in network.decisions for parent in self._parents[node]}
         paid = [set(map(network.nodes.number, utility.parents)) for utility in network.utilities]
         return self._check([nodes | known for nodes in paid])
+
+    def _unmeasured(self) -> set[int]:
+        """A variable without a column is as good as measured if measured ones define it."""
+        network = self._network
+        hidden = self._named(self._fitted.hidden) - set(network.decisions)
+        for node in topological_order(self._parents) if hidden & self._kept else ():
+            is_written = node in hidden and node in self._kept
+            if is_written and hidden.isdisjoint(self._parents[node]):
+                variable = network.variables[node]
+                formula = variable.distribution and variable.distribution.formula
+                is_certain = all(
+                    np.isin(group.rows, (0, 1)).all() for group in variable.row_groups()
+                )
+                if is_certain and not (formula and formula.is_random):
+                    hidden.remove(node)
+        return hidden
+
+    def _restore_hidden_arrows(self) -> None:
+        """Cutting an arrow after the fit, as in making a variable a decision, undoes no bias."""
+        variables, find = self._network.variables, self._network.nodes.index.get
+        for cause, effect in self._fitted.hidden_arrows:
+            for child in self._named([effect]):
+                step = step_of(variables[child].name)[1]
+                parent = find(cause, find(f"{cause}@{step}"))
+                is_cut = parent is not None and parent not in self._parents[child]
+                if parent is not None and is_cut and parent not in self._below([child]):
+                    self._parents[child] += (parent,)
+                    self._kept.discard(child)
 
     def _check(
         self, groups: Sequence[Set[int]], conditions: Set[int] = frozenset(), is_noted: bool = True
@@ -121,9 +153,7 @@ class Guard:
             f"the effect of {self._listed(effect.treatments)} on {self._listed(effect.outcomes)}"
         )
         if self._hidden:
-            hidden = HiddenVariables(
-                self._network, self._parents, self._hidden, self._named(self._fitted.kept)
-            )
+            hidden = HiddenVariables(self._network, self._parents, self._hidden, self._kept)
             obstacles = partial(hidden.obstacles, effect)
             if self._supposed:
                 subject = f"what {self._listed(effect.outcomes)} would have been"

@@ -63,8 +63,8 @@ def _provenance(provenance: Provenance) -> Iterator[str]:
         if key == "options":
             yield "  options:"
             yield from (f"{_key('    ', name)} {_scalar(text)}" for name, text in value)
-        elif key == "open_arrows":
-            yield "  open_arrows:"
+        elif key.endswith("_arrows"):
+            yield f"  {key}:"
             for child in dict.fromkeys(child for _, child in value):
                 yield f"{_key('    ', child)} {_list([p for p, c in value if c == child])}"
         elif isinstance(value, tuple):

@@ -36,7 +36,9 @@ def after_learning(
     target = provenance.target
     if target and not all(is_fixed(name, target) or is_fixed(target, name) for name in names):
         provenance = provenance._replace(purpose="prediction")
-    return provenance._replace(arrows="learnt", open_arrows=tuple(open_arrows))
+    return provenance._replace(
+        arrows="learnt", open_arrows=tuple(sorted(open_arrows, key=lambda arrow: arrow[::-1]))
+    )
 
 
 def after_fitting(
@@ -75,6 +77,15 @@ def after_fitting(
         target=provenance.target or (earlier.target if earlier.target in after else ""),
         hidden=tuple(dict.fromkeys(hidden)),
         kept=tuple(written) if hidden else (),
+        hidden_arrows=tuple(
+            [
+                (p, v.name)
+                for v in after.variables
+                if base_of(v.name) == v.name
+                for p in v.parents
+                if p in hidden
+            ]
+        ),
         arrows=earlier.arrows,
         open_arrows=tuple([arrow for arrow in earlier.open_arrows if arrow in arrows]),
         purpose="prediction" if provenance.target else earlier.purpose,

@@ -53,11 +53,11 @@ def _damaged(draft: Draft, key: str, line: int) -> None:
 def _provenance_field(key: str, value: Value) -> object:
     if key == "options" and isinstance(value, dict):
         return tuple([(name, _text(option.value)) for name, option in value.items()])
-    if key == "open_arrows" and isinstance(value, dict):
+    if key.endswith("_arrows") and isinstance(value, dict):
         return tuple([(p, child) for child, item in value.items() for p in _names(item.value)])
     if key in ("hidden", "kept", "too_few_states"):
         return _names(value)
-    if key in ("options", "open_arrows"):
+    if key == "options" or key.endswith("_arrows"):
         raise TypeError
     return {"rows": int, "log_likelihood": float}.get(key, str)(_text(value))
 
