@@ -6,25 +6,20 @@ well and disagree on it, that number says only which of them the fit happened to
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence, Set
-from functools import cached_property, partial
+from collections.abc import Iterable, Sequence, Set
+from functools import partial
 
-import numpy as np
-
-from bnq.analysis.causes.directions import PartlyDirected
 from bnq.analysis.causes.effects import Effect, seeing_is_doing
-from bnq.analysis.causes.equivalence import settled_arrows
+from bnq.analysis.causes.fitted_graph import FittedGraph
 from bnq.analysis.causes.hidden import HiddenVariables, fewest_to_measure
 from bnq.analysis.causes.overlap import share_without_overlap
 from bnq.errors import QueryError, listing, note
-from bnq.model.fitted import Provenance
-from bnq.model.graph import ancestors, children_of, topological_order
+from bnq.model.graph import ancestors
 from bnq.model.network import Network
 from bnq.query.evidence import resolve
 from bnq.query.notation import Term
 from bnq.query.reading import Query
 from bnq.query.what_if import nodes_in
-from bnq.temporal.template import step_of
 
 
 class Guard:
@@ -35,15 +30,8 @@ class Guard:
 
     def __init__(self, network: Network, terms: Sequence[Term]) -> None:
         self._network, self._terms = network, terms
-        self._fitted = network.fitted or Provenance()
-        self._parents = list(map(network.nodes.parents_of, range(len(network.variables))))
-        fitted = self._fitted
-        recorded = {*fitted.hidden, *fitted.kept, *[n for pair in fitted.open_arrows for n in pair]}
-        # The record names a variable once for all steps.
-        self._names = [name if name in recorded else step_of(name)[0] for name in network]
-        self._kept = self._named(fitted.kept)
-        self._hidden = self._unmeasured()
-        self._restore_hidden_arrows()
+        self._graph = FittedGraph(network)
+        self._fitted, self._parents = self._graph.fitted, self._graph.parents
         self._supposed, self._random = self._nodes("had"), self._nodes("do~")
         self._treatments = self._nodes("do") | self._supposed | self._random
         self._seen = frozenset(
@@ -59,7 +47,7 @@ class Guard:
         if query.everything:
             asked = self._shown(asked)
         if weighs_findings:
-            asked |= self._seen - self._below(self._supposed)
+            asked |= self._seen - self._graph.below(self._supposed)
         groups = [{node} for node in sorted(asked)] if query.kind == "marginals" else [asked]
         return query._replace(assumes=[*query.assumes, *self._check(groups, conditions)])
 
@@ -80,34 +68,6 @@ class Guard:
         known = {parent for node in network.decisions for parent in self._parents[node]}
         paid = [set(map(network.nodes.number, utility.parents)) for utility in network.utilities]
         return self._check([nodes | known for nodes in paid])
-
-    def _unmeasured(self) -> set[int]:
-        """A variable without a column is as good as measured if measured ones define it."""
-        network = self._network
-        hidden = self._named(self._fitted.hidden) - set(network.decisions)
-        for node in topological_order(self._parents) if hidden & self._kept else ():
-            is_written = node in hidden and node in self._kept
-            if is_written and hidden.isdisjoint(self._parents[node]):
-                variable = network.variables[node]
-                formula = variable.distribution and variable.distribution.formula
-                is_certain = all(
-                    np.isin(group.rows, (0, 1)).all() for group in variable.row_groups()
-                )
-                if is_certain and not (formula and formula.is_random):
-                    hidden.remove(node)
-        return hidden
-
-    def _restore_hidden_arrows(self) -> None:
-        """Cutting an arrow after the fit, as in making a variable a decision, undoes no bias."""
-        variables, find = self._network.variables, self._network.nodes.index.get
-        for cause, effect in self._fitted.hidden_arrows:
-            for child in self._named([effect]):
-                step = step_of(variables[child].name)[1]
-                parent = find(cause, find(f"{cause}@{step}"))
-                is_cut = parent is not None and parent not in self._parents[child]
-                if parent is not None and is_cut and parent not in self._below([child]):
-                    self._parents[child] += (parent,)
-                    self._kept.discard(child)
 
     def _check(
         self, groups: Sequence[Set[int]], conditions: Set[int] = frozenset(), is_noted: bool = True
@@ -139,65 +99,48 @@ class Guard:
         treatments = self._treatments
         if self._supposed:
             return Effect(frozenset(asked - treatments), treatments, frozenset(conditions))
-        exact = (self._nodes("=") | conditions) - self._below(self._random)
+        exact = (self._nodes("=") | conditions) - self._graph.below(self._random)
         outcomes = (asked | (self._seen | conditions) - exact) - treatments
         return Effect(frozenset(outcomes), treatments, frozenset(exact - treatments - outcomes))
 
     def _refusal(self, effect: Effect) -> QueryError | None:
         if not effect.outcomes:
             return None
-        seen = self._seen | effect.given
+        seen, outcomes = self._seen | effect.given, self._listed(effect.outcomes)
+        subject = f"the effect of {self._listed(effect.treatments)} on {outcomes}"
         if self._supposed:
-            effect = effect._replace(given=frozenset())
-        subject = (
-            f"the effect of {self._listed(effect.treatments)} on {self._listed(effect.outcomes)}"
-        )
-        if self._hidden:
-            hidden = HiddenVariables(self._network, self._parents, self._hidden, self._kept)
-            obstacles = partial(hidden.obstacles, effect)
-            if self._supposed:
-                subject = f"what {self._listed(effect.outcomes)} would have been"
-                obstacles = partial(hidden.counterfactual_obstacles, effect, self._supposed, seen)
-            if names := fewest_to_measure(self._names, self._hidden, obstacles):
-                return _hidden_refusal(subject, names)
-            lacking = self._named(self._fitted.too_few_states) & hidden.at_issue(effect)
-            relevant = effect.relevant(self._parents)
-            if lacking & relevant and lacking & ancestors(
-                self._parents, effect.treatments & relevant
-            ):
-                return QueryError(
-                    f"The cases can tell {subject}, but this network cannot: it does not reproduce "
-                    f"them where the hidden {self._listed(lacking)} acts. Give that more states, "
-                    "or add an arrow that is missing there, and fit again."
-                )
-        if self._fitted.open_arrows:
-            if self._supposed:
-                effect = effect._replace(outcomes=effect.outcomes | seen - effect.treatments)
-            if arrows := self._partly_directed.deciding_arrows(effect):
-                pairs = [(self._names[parent], self._names[child]) for parent, child in arrows]
-                return _direction_refusal(subject, list(dict.fromkeys(pairs)))
+            effect, subject = effect._replace(given=frozenset()), f"what {outcomes} would have been"
+        if self._graph.hidden and (refusal := self._refusal_for_hidden(effect, seen, subject)):
+            return refusal
+        if self._supposed:
+            effect = effect._replace(outcomes=effect.outcomes | seen - effect.treatments)
+        if self._fitted.open_arrows and (
+            arrows := self._graph.partly_directed.deciding_arrows(effect)
+        ):
+            pairs = [(self._graph.names[a], self._graph.names[b]) for a, b in arrows]
+            return _direction_refusal(subject, list(dict.fromkeys(pairs)))
         return None
 
-    @cached_property
-    def _partly_directed(self) -> PartlyDirected:
-        """An arrow that was added or turned since is the user's word, and may settle others."""
-        recorded, names, variables = (
-            set(self._fitted.open_arrows),
-            self._names,
-            self._network.variables,
-        )
-
-        def is_given(parent: int, child: int) -> bool:
-            steps = {
-                step_of(variables[node].name)[1]
-                for node in (parent, child)
-                if names[node] != variables[node].name
-            }
-            is_open = (names[parent], names[child]) in recorded and len(steps) < 2
-            return not is_open or variables[parent].is_decision
-
-        arrows = {(parent, child) for child, above in enumerate(self._parents) for parent in above}
-        return PartlyDirected(self._parents, arrows - settled_arrows(self._parents, is_given))
+    def _refusal_for_hidden(
+        self, effect: Effect, seen: Set[int], subject: str
+    ) -> QueryError | None:
+        graph = self._graph
+        hidden = HiddenVariables(self._network, graph.parents, graph.hidden, graph.kept)
+        obstacles = partial(hidden.obstacles, effect)
+        if self._supposed:
+            obstacles = partial(hidden.counterfactual_obstacles, effect, self._supposed, seen)
+        if names := fewest_to_measure(graph.names, graph.hidden, obstacles):
+            return _hidden_refusal(subject, names)
+        lacking = graph.named(self._fitted.too_few_states) & hidden.at_issue(effect)
+        relevant = effect.relevant(graph.parents)
+        above_treatments = ancestors(graph.parents, effect.treatments & relevant)
+        if lacking & relevant and lacking & above_treatments:
+            return QueryError(
+                f"The cases can tell {subject}, but this network cannot: it does not reproduce "
+                f"them where the hidden {self._listed(lacking)} acts. Give that more states, "
+                "or add an arrow that is missing there, and fit again."
+            )
+        return None
 
     def _refuse_predictor(self, effect: Effect) -> None:
         """A predictor's arrows, and those that it lacks, were chosen for accuracy alone."""
@@ -253,10 +196,7 @@ class Guard:
 
     def _shown(self, nodes: Iterable[int]) -> set[int]:
         """Of all variables at once. A hidden one that nothing changes is as it is without do()."""
-        return set(nodes) - (self._hidden - self._below(self._treatments))
-
-    def _below(self, nodes: Iterable[int]) -> set[int]:
-        return ancestors(children_of(self._parents), nodes)
+        return set(nodes) - (self._graph.hidden - self._graph.below(self._treatments))
 
     def _actual(self, query: Query, node: int) -> str:
         name = query.network.variables[node].name
@@ -266,9 +206,6 @@ class Guard:
         return frozenset(
             nodes_in(self._network, [t for t in self._terms if t.operator == operator])
         )
-
-    def _named(self, names: Collection[str]) -> set[int]:
-        return {node for node, name in enumerate(self._names) if name in names}
 
     def _listed(self, nodes: Iterable[int]) -> str:
         return listing((self._network.variables[node].name for node in sorted(nodes)), 6)

@@ -10,7 +10,7 @@ from bnq.model.distributions import are_equal
 from bnq.model.fitted import Provenance
 from bnq.model.network import Network
 from bnq.model.variables import Variable
-from bnq.temporal.template import base_of
+from bnq.temporal.template import base_of, step_of
 
 
 def after_learning(
@@ -47,6 +47,8 @@ def after_fitting(
     """Both networks are plain or templates. Fitting changes no arrow, so it settles none."""
     earlier = before.fitted or Provenance()
     arrows = {(parent, v.name) for v in after.variables for parent in v.parents}
+    # The network may have been unrolled since it was learnt.
+    arrows |= {(step_of(parent)[0], step_of(child)[0]) for parent, child in arrows}
 
     def is_written(node: int, variable: Variable) -> bool:
         family = set(map(base_of, (variable.name, *variable.parents)))
