@@ -28,6 +28,26 @@ def confounded(rng, size):
     return {"X": np.where(lacks_x, np.nan, x), "T": treatments, "Y": np.where(has_y, y, np.nan)}
 
 
+def six_confounders(rng, size):
+    """Two cells in five are empty, so that hardly any row is whole."""
+    numbers, flags = rng.normal(size=(3, size)), rng.integers(2, size=(3, size))
+    risk = numbers.sum(0) + flags.sum(0) - 1.5
+    treated = rng.random(size) < 1 / (1 + np.exp(-risk / 2))
+    columns = dict(zip("ABC", numbers)) | {"Y": risk + 3 * treated + rng.normal(0, 2, size)}
+    columns |= dict(zip("DEFT", np.where([*flags, treated], "yes", "no")))
+    return {
+        name: [None if rng.random() < 0.4 else cell for cell in cells.tolist()]
+        for name, cells in columns.items()
+    }
+
+
+def gapped_log(rng, size):
+    series = np.zeros(size)
+    for step in range(1, size):
+        series[step] = 0.8 * series[step - 1] + rng.normal()
+    return {"X": np.where(rng.random(size) < 0.4, np.nan, series)}
+
+
 def overlapping(rng, size):
     is_high = rng.random(size) < 0.4
     return {"Y": np.where(is_high, rng.normal(3, 1, size), rng.normal(0, 1, size))}
@@ -45,6 +65,19 @@ TRIALS = [
         "{Z: {states: [low, high]}, Y: {parents: [Z]}}",
         lambda rng: overlapping(rng, 500),
         {"E(Y | Z=high)": 3, "P(Z=high)": 0.4},
+    ),
+    (
+        "an autoregression with 40% of 500 steps empty",
+        "{X: {parents: [X@t-1]}}",
+        lambda rng: gapped_log(rng, 500),
+        {"E(X@1 | X@0=3)": 2.4},
+    ),
+    (
+        "an effect with six confounders and 40% of the cells empty, 800 rows",
+        "{A: {}, B: {}, C: {}, D: {}, E: {}, F: {}, T: {parents: [A, B, C, D, E, F]}, "
+        "Y: {parents: [A, B, C, D, E, F, T]}}",
+        lambda rng: six_confounders(rng, 800),
+        {EFFECT: 3},
     ),
 ]
 

@@ -15,8 +15,8 @@ import numpy as np
 from numpy.random import Generator
 
 from bnq.analysis.uncertainty.roots import Matrix, Root
-from bnq.analysis.uncertainty.smoothing import SmoothModel, smooth_model
 from bnq.analysis.uncertainty.tables import covariance_of_rows
+from bnq.analysis.uncertainty.tables.smoothing import SmoothModel, smooth_model
 from bnq.learning.joint.lines import Line
 from bnq.learning.readings import applied_rule
 from bnq.learning.regression import Parent, Regression, regression

@@ -7,13 +7,14 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.random import Generator
 
-from bnq.analysis.uncertainty.tables import SHARED_DRAWS, Blocks
+from bnq.analysis.uncertainty.tables import SHARED_DRAWS
+from bnq.analysis.uncertainty.tables.roots import Blocks
 from bnq.learning.joint.families import Family, RegressionFamily, by_family, parameters_of
 from bnq.learning.joint.mixtures import Mixture
-from bnq.learning.tables.information import missing_replicates
+from bnq.learning.tables.information import Effort, missing_replicates
 from bnq.model.factors import Floats
 
-_PRODUCTS = 200  # E-steps that may be spent
+_PASSES = 100  # about what EM takes over all its starts
 _NUDGE = 1e-4  # of a shift that is about one standard error long
 
 
@@ -33,8 +34,7 @@ def hidden_replicates(mixture: Mixture, cases: float, rng: Generator) -> dict[Fa
         lambda shift: (score(peak + _NUDGE * shift) - at_peak) / _NUDGE,
         np.ones(len(peak), bool),
         min(len(peak), root.size),
-        _PRODUCTS,
-        cases,
+        Effort(_PASSES, 1.0, cases),
         rng,
     )
     score(peak)  # This puts the families back at the peak.
