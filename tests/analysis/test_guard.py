@@ -191,6 +191,16 @@ def test_a_refitted_predictor_is_still_one(cases):
             bnq.Engine(network).query(EFFECT)
 
 
+def test_overlap_is_judged_on_a_measurement_too(fitted):
+    rng = np.random.default_rng(5)
+    x = rng.normal(40, 10, 3000)
+    t = coin(rng, 1 / (1 + np.exp(21 - x / 2)))
+    cases = named(T=t) | {"X": x, "Y": x / 2 + 3 * t + rng.normal(size=3000)}
+    network = fitted(cases, "variables:\n  X: {}\n  T: {parents: [X]}\n  Y: {parents: [X, T]}")
+    with pytest.warns(bnq.BnqWarning, match=r"overlap: few cases with T=yes resemble 3\d% of"):
+        bnq.Engine(network).query("E(Y | do(T=yes))")
+
+
 @pytest.mark.parametrize(("least", "is_noted"), [(0.002, True), (0.3, False)])
 def test_a_lack_of_overlap_is_noted(least, is_noted, fitted):
     rng = np.random.default_rng(4)

@@ -7,8 +7,13 @@ have each score.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from math import prod
 
+import numpy as np
+
+from bnq.model.factors import Floats
+from bnq.model.fitted import FitStatistics
 from bnq.model.network import Network
 
 _RARE = 0.05  # a chance of the treatment
@@ -25,11 +30,24 @@ def share_without_overlap(
     """
     variable = network.variables[node]
     table, statistics = variable.table, variable.notes.learnt.statistics
-    if table is None or statistics is None or statistics.counts.size != table.size:
+    if table is None or statistics is None:
         return 0.0
-    counts = statistics.counts.reshape(table.shape)
+    if (counts := _counts_by_state(statistics, table.shape)) is None:
+        return 0.0
     rare = min(_RARE, counts[..., state].sum() / (counts.sum() or 1) / _TIMES_RARER)
     rows = tuple([observed.get(parent, slice(None)) for parent in network.nodes.parents_of(node)])
     cases, chances = counts[rows].sum(-1), table[rows][..., state]
     share = float((cases * (chances < rare)).sum() / (cases.sum() or 1))
     return share if share >= _LEAST_SHARE else 0.0
+
+
+def _counts_by_state(statistics: FitStatistics, shape: Sequence[int]) -> Floats | None:
+    """States that were learnt as one share their cases evenly. None if the table has changed."""
+    groups = [np.arange(size) for size in shape]
+    if statistics.groups.size == sum(shape):
+        groups = np.split(statistics.groups.astype(int), np.cumsum(shape)[:-1])
+    members = list(map(np.bincount, groups))
+    if statistics.counts.size != prod(map(len, members)):
+        return None
+    counts = statistics.counts.reshape(list(map(len, members))) / prod(np.ix_(*members))
+    return np.asarray(counts[np.ix_(*groups)])
