@@ -37,7 +37,7 @@ class Evidence(NamedTuple):
 
     @property
     def intervenes(self) -> bool:
-        return any(term.operator in ("do", "do~", "had") for term in self.terms)
+        return any(term.operator in INTERVENTIONS for term in self.terms)
 
     def nodes(self) -> list[int]:
         return [*self.observed, *[node for factor in self.likelihoods for node in factor.scope]]
@@ -73,6 +73,7 @@ class Evidence(NamedTuple):
 
 _EMPTY_VALUES = ("nan", "NaN", "<NA>", "NaT")  # as floats, decimals and pandas print them
 _EXACT = ("=", "do", "had")
+INTERVENTIONS = ("do", "do~", "had")
 NO_EVIDENCE = Evidence({}, [], frozenset(), [])
 
 

@@ -197,7 +197,7 @@ def test_overlap_is_judged_on_a_measurement_too(fitted):
     t = coin(rng, 1 / (1 + np.exp(21 - x / 2)))
     cases = named(T=t) | {"X": x, "Y": x / 2 + 3 * t + rng.normal(size=3000)}
     network = fitted(cases, "variables:\n  X: {}\n  T: {parents: [X]}\n  Y: {parents: [X, T]}")
-    with pytest.warns(bnq.BnqWarning, match=r"overlap: few cases with T=yes resemble 3\d% of"):
+    with pytest.warns(bnq.BnqWarning, match=r"overlap: given their X, 3\d% of"):
         bnq.Engine(network).query("E(Y | do(T=yes))")
 
 

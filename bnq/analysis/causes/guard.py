@@ -6,8 +6,9 @@ well and disagree on it, that number says only which of them the fit happened to
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Iterable, Iterator, Sequence, Set
 from functools import partial
+from itertools import compress
 
 from bnq.analysis.causes.effects import Effect, seeing_is_doing
 from bnq.analysis.causes.fitted_graph import FittedGraph
@@ -16,7 +17,7 @@ from bnq.analysis.causes.overlap import share_without_overlap
 from bnq.errors import QueryError, listing, note
 from bnq.model.graph import ancestors
 from bnq.model.network import Network
-from bnq.query.evidence import resolve
+from bnq.query.evidence import INTERVENTIONS, resolve
 from bnq.query.notation import Term
 from bnq.query.reading import Query
 from bnq.query.what_if import nodes_in
@@ -35,7 +36,7 @@ class Guard:
         self._supposed, self._random = self._nodes("had"), self._nodes("do~")
         self._treatments = self._nodes("do") | self._supposed | self._random
         self._seen = frozenset(
-            nodes_in(network, [t for t in terms if t.operator not in ("do", "do~", "had")])
+            nodes_in(network, [t for t in terms if t.operator not in INTERVENTIONS])
         )
 
     def query(self, query: Query, weighs_findings: bool = False) -> Query:
@@ -166,33 +167,38 @@ class Guard:
         network, clauses = self._network, []
         findings = [term for term in self._terms if term.operator == "="]
         observed = {} if self._supposed else resolve(network, findings).observed
-        for term in self._terms:
-            if term.operator not in ("do", "do~", "had"):
+        for node, state in self._arms(effect):
+            share = share_without_overlap(network, node, state, observed)
+            # Without confounding, cases with other parents do just as well.
+            if not share or seeing_is_doing(
+                self._parents, node, effect._replace(given=frozenset())
+            ):
                 continue
-            node = network.nodes.number(term.variable)
-            if node not in effect.relevant(self._parents) or network.variables[node].table is None:
-                continue
-            for typed, weight in zip(term.states, term.weights or [1]):
-                state = resolve(network, [Term(term.variable, "=", (typed,))]).observed[node]
-                share = share_without_overlap(network, node, state, observed)
-                # Without confounding, cases with other parents do just as well.
-                if (
-                    weight
-                    and share
-                    and not seeing_is_doing(self._parents, node, effect._replace(given=frozenset()))
-                ):
-                    arm = Term(term.variable, "=", (network.variables[node].states[state],))
-                    causes = self._listed(self._parents[node])
-                    clauses.append(
-                        f"that the effect carries over to the {share:.0%} of the cases that "
-                        f"hardly ever have {arm}"
-                    )
-                    if is_noted:
-                        note(
-                            f"There is little overlap: few cases with {arm} resemble {share:.0%} "
-                            f"of the cases in {causes}. For those, the effect is extrapolated."
-                        )
+            variable = network.variables[node]
+            arm = Term(variable.name, "=", (variable.states[state],))
+            clauses.append(
+                f"that the effect carries over to the {share:.0%} of the cases that hardly ever "
+                f"have {arm}"
+            )
+            if is_noted:
+                note(
+                    f"There is little overlap: given their {listing(variable.parents, 6)}, "
+                    f"{share:.0%} of the cases hardly ever have {arm}. Few cases with {arm} "
+                    "resemble them, so the effect on them is extrapolated."
+                )
         return clauses
+
+    def _arms(self, effect: Effect) -> Iterator[tuple[int, int]]:
+        """Each state that a treatment with a table may be set to, if it bears on the effect."""
+        network, relevant = self._network, effect.relevant(self._parents)
+        for term in [term for term in self._terms if term.operator in INTERVENTIONS]:
+            node = network.nodes.number(term.variable)
+            if node in relevant and network.variables[node].table is not None:
+                for typed in compress(term.states, term.weights or [1]):
+                    yield (
+                        node,
+                        resolve(network, [Term(term.variable, "=", (typed,))]).observed[node],
+                    )
 
     def _shown(self, nodes: Iterable[int]) -> set[int]:
         """Of all variables at once. A hidden one that nothing changes is as it is without do()."""
