@@ -122,7 +122,7 @@ def _without_dates(columns: list[Column], data: Dataset, options: LogOptions) ->
     if dates:
         note(
             f"Left out {listing(dates)}: over time, dates and their parts are not learnt from.",
-            "If a column has the times of the rows, name it with {step}.",
+            "Name the column that has the times of the rows with {step}.",
         )
     if not (kept := [column for column in columns if column.name not in dates]):
         raise FileError(f"{data.name} has no column to learn from but its times.")

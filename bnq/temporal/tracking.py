@@ -291,7 +291,7 @@ def _require_fitted_length(network: TemporalNetwork, log: Log) -> None:
         note(
             f"Each row counts as {every} after the one before it, since the log has no column "
             f"{network.fitted.step}.",
-            "If another column has the times, name it with {step}.",
+            "Name any other column that has the times with {step}.",
         )
 
 
