@@ -109,7 +109,7 @@ class ScoreStream:
         sources: Sources | None = None,
         allow_absent: bool = False,
     ) -> None:
-        """`for_states` leaves out means and errors, and simulates no rows but a classifier's.
+        """`for_states` leaves out means, and errors. Only a fitted network is then simulated.
 
         With the `sources` of a fitted network, each probability and mean gets an interval.
         """
@@ -132,6 +132,11 @@ class ScoreStream:
         if (self._by_number or not self._has_tables) and not for_states:
             self._look_ahead()
         self._lay_out()
+
+    @property
+    def nodes(self) -> list[int]:
+        """The variables that a row has a column or an answer for."""
+        return [*self._targets, *self._columns.nodes]
 
     @property
     def accuracies(self) -> list[Accuracy]:
@@ -277,7 +282,7 @@ class ScoreStream:
         for block, scores in scored:
             if isinstance(scores, _Refusal):
                 where = f"{self._source.name}, row {self.rows + scores.row + 1:,}"
-                raise _about_row(where, scores.error)
+                raise about_row(where, scores.error)
             batch = self._assemble(block, scores)
             budget.report("Scoring", self.rows if size is None else block.done, size)
             yield batch
@@ -419,7 +424,7 @@ class ScoreStream:
         self.is_exact = False
 
 
-def _about_row(where: str, error: BnqError) -> BnqError:
+def about_row(where: str, error: BnqError) -> BnqError:
     """The same kind of error, with the place in front."""
     kinds = (QueryError, UnreliableError, BudgetError)
     kind = next((kind for kind in kinds if isinstance(error, kind)), BnqError)

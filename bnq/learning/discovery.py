@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from datetime import timedelta
 from functools import partial
 from math import prod
 from operator import attrgetter
@@ -11,18 +12,20 @@ from typing import Any, NamedTuple, Protocol
 
 import pyarrow as pa
 
-from bnq.data.cells import UnknownCells
+from bnq.attachments import ATTACHED
+from bnq.data.cells import SEQUENCE, STEP, UnknownCells
 from bnq.data.dataset import Dataset, as_dataset
 from bnq.data.opening import on_sheet
 from bnq.errors import FileError, QueryError, listing, note, suggestion
-from bnq.learning.imputing import Imputer, smoothed
+from bnq.learning.imputing import Imputer
 from bnq.learning.provenance import recorded
 from bnq.learning.room import read_within_memory, require_room
 from bnq.learning.structure.bootstrap import with_found_again
+from bnq.learning.structure.causal_record import after_learning
 from bnq.learning.structure.constraints import Constraints, Pairs, constraints_on
-from bnq.learning.structure.equivalence import settled_arrows
 from bnq.learning.structure.scores import SCORES, Sample, members
 from bnq.learning.structure.search import best_arrows
+from bnq.learning.tables.filled import tabled_variables
 from bnq.learning.variables.columns import (
     FEW_NUMBERS,
     Column,
@@ -36,7 +39,6 @@ from bnq.learning.variables.cutting import (
     cut,
     grouped,
     groups_of,
-    spelt_out,
     telling_edges,
     usual_bins,
 )
@@ -49,7 +51,6 @@ from bnq.runtime.budget import Budget, Deadline, Progress, format_seconds, make_
 
 _SEARCH_SHARE = 0.7  # of the time that is left, which leaves some for the tables
 _MOST_CLASSES = 20  # numbers in a target that are not cut
-_FILLINGS = 20
 _MOST_ENTRIES = 2_000_000  # of one table, with its pooled values spelt out
 
 
@@ -74,6 +75,10 @@ def learn(
     score: str = "bic",
     effort: int = 1,
     bootstrap: int = 0,
+    by: str | None = None,
+    step: str | None = None,
+    every: str | float | timedelta | None = None,
+    lags: int | None = None,
     seed: int = 0,
     unknown: str = "error",
     sheet: str | None = None,
@@ -89,7 +94,8 @@ def learn(
     With a `target`, it is made to predict that column. `require` and `forbid` are lists of arrows,
     such as [("A", "B")], and no arrow leads into an earlier one of the `tiers`. `bootstrap` is a
     number of resamples, in which to look for each arrow again or, for a classifier, to measure each
-    feature's `worth`. The rest is as for `Engine`.
+    feature's `worth`. With `by`, `step` or `every`, which are as for `Engine.track`, the rows are a
+    log, and arrows may reach `lags` steps back. The rest is as for `Engine`.
     """
     if score not in SCORES:
         raise QueryError(f"There is no score {score!r}. {suggestion(str(score), SCORES)}")
@@ -106,9 +112,38 @@ def learn(
     else:
         data = as_dataset(cases, encoding, budget, [target] if target else [])
     held_bytes = require_room(data, is_our_copy, target, budget)
+    lags = _lags(data, lags, by, step, every)
+    ignore = [*([ignore] if isinstance(ignore, str) else ignore), *filter(None, (by, step))]
     weights, in_order = weights_of(data), _columns(data, target, ignore, bins, unknown)
     pa.default_memory_pool().release_unused()  # Arrow would keep what parsing took.
     with deadline:
+        if lags:
+            logs = ATTACHED.learning_from_logs()
+            options = logs.LogOptions(
+                by,
+                step,
+                every,
+                lags,
+                target,
+                require,
+                forbid,
+                tiers,
+                max_parents,
+                bins,
+                bootstrap,
+                seed,
+            )
+            searcher = partial(
+                _Searcher,
+                goal=None,
+                bins=1,
+                is_capped=True,
+                settings=_Settings(score, effort, seed),
+            )
+            over_time: Network = logs.learn_from_log(
+                data, in_order, options, searcher, _find, budget
+            )
+            return over_time
         columns = sorted(in_order, key=attrgetter("name"))  # so that their order does not matter
         names = [column.name for column in columns]
         find = partial(_find, Names(names), data)
@@ -116,13 +151,27 @@ def learn(
         goal = None if target is None else find(target)
         rows = len(data) if weights is None else weights.sum()
         with Deadline(_SEARCH_SHARE * deadline.remaining()):
-            if goal is not None:
+            searcher = partial(
+                _Searcher,
+                columns,
+                None,
+                weights,
+                usual_bins(rows),
+                False,
+                settings=_Settings(score, effort, seed),
+            )
+            regressor = (
+                None if bins else _regressor(columns, goal, weights, constraints, searcher, seed)
+            )
+            if goal is not None and not regressor:
                 columns[goal] = cut(
                     columns[goal], bins or usual_bins(rows), weights, is_capped=bool(bins)
                 )
             learner: _Learner
             provenance = _provenance(names, goal, constraints)
-            if goal is not None:
+            if regressor:
+                learner = regressor
+            elif goal is not None:
                 from bnq.learning.classifier.cases import cut_for_target
                 from bnq.learning.classifier.network import Classifier
 
@@ -142,6 +191,11 @@ def learn(
             variables, is_whole = learner.variables(budget)
             if bootstrap:
                 variables = learner.resampled(variables, bootstrap, budget)
+        if goal is None and not bins and any(column.numbers is not None for column in columns):
+            from bnq.learning.numbers.children import with_regressions
+
+            variables = with_regressions(variables, columns, weights, seed)
+            is_whole = is_whole and deadline.remaining() > 0
         if not is_whole:
             note(
                 f"The time budget of {format_seconds(deadline.seconds)} cut the search short. This "
@@ -151,20 +205,16 @@ def learn(
     budget.report("Learning", 1, 1)
     by_name = {variable.name: variable for variable in variables}
     of_columns = [by_name.pop(column.name) for column in in_order]
-    return recorded(Network([*of_columns, *by_name.values()]), provenance)
+    network = Network([*of_columns, *by_name.values()])
+    return recorded(network, after_learning(provenance, network, names, constraints))
 
 
-def settled_directions(
-    network: Network,
-    require: Pairs = (),
-    forbid: Pairs = (),
-    tiers: Iterable[str | Sequence[str]] = (),
-) -> set[tuple[int, int]]:
-    """The arrows that the cases, or these constraints, would not have the other way round."""
-    names = network.nodes.names.names
-    constraints = constraints_on(names, network.nodes.number, require, forbid, tiers, None)
-    parents = list(map(network.nodes.parents_of, range(len(names))))
-    return settled_arrows(parents, constraints.fixes_direction)
+def _lags(data: Dataset, lags: int | None, *log_options: object) -> int:
+    """How many steps back an arrow may reach. With 0, the rows are separate cases."""
+    if lags is not None:
+        return whole_number("lags", lags, least=0)
+    is_log = any(Names(data.columns).find(title) is not None for title in (SEQUENCE, STEP))
+    return int(is_log or any(option is not None for option in log_options))
 
 
 def _columns(
@@ -187,6 +237,24 @@ def _columns(
             f"{data.name} has no column to learn from. One needs a few repeated values, or numbers."
         )
     return kept
+
+
+def _regressor(
+    columns: list[Column],
+    goal: int | None,
+    weights: Floats | None,
+    constraints: Constraints,
+    searcher: Callable[[Constraints], _Learner],
+    seed: int,
+) -> _Learner | None:
+    """None unless the target is a measurement that may have parents."""
+    if goal is None or columns[goal].numbers is None or columns[goal].has_dates:
+        return None
+    from bnq.learning.numbers.target import Regressor, predictors_of
+
+    if columns[1:] and not predictors_of(goal, constraints):
+        return None
+    return Regressor(columns, goal, weights, constraints, searcher, seed)
 
 
 def _find(names: Names, data: Dataset, name: str) -> int:
@@ -269,11 +337,8 @@ class _Searcher:
             if not is_whole:
                 break
             imputer.redraw(parents)
-        columns, groups, variables = self._columns, self._groups, []
-        for node, (above, counts) in enumerate(zip(parents, imputer.counts(parents, _FILLINGS))):
-            own = columns[node].counts(self._weights) + 1e-9
-            table = spelt_out(smoothed(counts), [groups[n] for n in (*above, node)], own)
-            variables.append(columns[node].variable([columns[n].name for n in above], table))
+        columns, groups = self._columns, self._groups
+        variables = tabled_variables(columns, groups, parents, imputer, self._weights)
         if pooled := [
             f"{c.size - its.max()} of {c.name}"
             for c, its in zip(columns, groups)

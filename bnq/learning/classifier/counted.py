@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bnq.analysis.uncertainty.tables.smoothing import smooth_model
 from bnq.learning.classifier.cases import Cases
 from bnq.learning.classifier.shifts import DRAWS, Shift
-from bnq.learning.imputing import Imputer, smoothed
+from bnq.learning.imputing import Imputer
 from bnq.learning.structure.constraints import Constraints
 from bnq.learning.structure.scores import members
 from bnq.learning.structure.search import best_arrows
@@ -30,7 +31,7 @@ class Family(NamedTuple):
 
 def rows_from(counts: Floats, groups: Sequence[Integers], state_counts: Floats) -> Floats:
     """A table over states, from the counts of its family's groups and of its own states."""
-    return spelt_out(smoothed(counts), groups, state_counts)
+    return spelt_out(smooth_model(counts).rows_for(counts), groups, state_counts)
 
 
 def searched_families(

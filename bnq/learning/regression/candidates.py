@@ -1,0 +1,123 @@
+"""The terms that a regression starts with, and those that it may add."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from itertools import combinations
+from math import ceil, inf, log
+
+import numpy as np
+
+from bnq.learning.regression.curves import EXP, Curve
+from bnq.learning.regression.terms import Factor, Rows, Term, is_plain, roundest
+from bnq.model.factors import Floats
+
+_MOST_STATES = 400  # of one parent that get a term; rarer ones share the rest's mean
+_FEWEST_BEYOND = 8  # cases on either side of a bend
+_FAR_FROM_ZERO = 50  # standard deviations, beyond which a number is written as a difference
+_REACH, _PRODUCT_REACH = 0.6, 0.1  # of a parent's span: the most that a term goes on beyond it
+
+
+def plain_terms(rows: Rows, skipped: Collection[int], is_shrunk: bool) -> list[Term]:
+    """A slope for each number, and a term for each state but the commonest.
+
+    Where the terms are shrunk, that state gets one too, so that all are drawn to their mean.
+    """
+    terms: list[Term] = []
+    for place, parent in enumerate(rows.parents):
+        if place in skipped:
+            continue
+        if parent.states:
+            counts = np.bincount(parent.cells, rows.weights, len(parent.states))
+            first = 0 if is_shrunk and len(counts) > 2 else 1
+            states = np.argsort(-counts, kind="stable")[first:_MOST_STATES]
+            terms += [(Factor(place, int(state)),) for state in sorted(states)]
+        elif len(parent.cells) and np.ptp(parent.cells) > 0:
+            mean, deviation = rows.mean(parent.cells), rows.deviation(parent.cells)
+            is_far = abs(mean) > _FAR_FROM_ZERO * deviation
+            origin = roundest(mean - deviation, mean + deviation) if is_far else 0.0
+            terms.append((Factor(place, origin=origin),))
+    return terms
+
+
+def bends(rows: Rows, place: int) -> list[Term]:
+    """At round numbers near a numeric parent's quantiles, and its logarithm if that differs."""
+    cells = rows.parents[place].cells
+    order = cells.argsort()
+    values, below = cells[order], rows.weights[order].cumsum()
+    cases = below[-1]
+    levels = np.arange(0.05, 0.96, 0.05) if cases >= 2000 else np.arange(0.1, 0.91, 0.1)
+    levels = np.concatenate([[0.025], levels, [0.975, 0.99]])
+    reach = np.minimum(np.minimum(levels, 1 - levels) / 3, 0.03)
+    lows, highs = (values[below[:-1].searchsorted((levels + s * reach) * cases)] for s in (-1, 1))
+    terms: list[Term] = []
+    for knot in sorted(set(map(roundest, lows.tolist(), highs.tolist()))):
+        under, over = rows.weights @ (cells < knot), rows.weights @ (cells > knot)
+        if min(under, over) < _FEWEST_BEYOND:
+            continue
+        # A bend near the lower end changes the few cases below it, and not the many above.
+        if under < 0.3 * cases:
+            terms.append((Factor(place, origin=knot, high=knot),))
+        else:
+            terms.append((Factor(place, origin=knot, low=knot),))
+    if terms and 0 < 4 * values[0] < values[-1]:
+        low = roundest(values[0] / 2, values[0])
+        terms.append((Factor(place, origin=1.0, low=low, is_logarithm=True),))
+    return terms
+
+
+def products(rows: Rows, terms: Sequence[Term]) -> list[Term]:
+    """Of each two of these single factors. Numbers are centred, so the slopes keep their sense."""
+    factors = [_centred(factor, rows) for (factor,) in terms]
+    return [pair for pair in combinations(sorted(factors, key=_order), 2) if _differ(*pair)]
+
+
+def _order(factor: Factor) -> tuple[bool, int]:
+    return factor.state is not None, factor.parent
+
+
+def _differ(first: Factor, second: Factor) -> bool:
+    return first.parent != second.parent
+
+
+def _centred(factor: Factor, rows: Rows) -> Factor:
+    if factor.state is not None or factor.is_bend:
+        return factor
+    cells = rows.parents[factor.parent].cells
+    values = np.log(cells) if factor.is_logarithm else cells
+    ends: Floats = rows.mean(values) + rows.deviation(values) * np.array([-0.25, 0.25])
+    return factor._replace(origin=roundest(*(np.exp(ends) if factor.is_logarithm else ends)))
+
+
+def tamed(curve: Curve, rows: Rows, wild: Collection[int] = ()) -> Curve:
+    """So that only a straight line goes on far beyond the cases, and not for `wild` parents."""
+    bent = {f.parent for term in curve.terms if not is_plain(term) for f in term if f.state is None}
+    curve = curve._replace(terms=held(curve.terms, {*bent, *wild}, rows))
+    if curve.link != EXP or all(f.state is not None for term in curve.terms for f in term):
+        return curve
+    means = curve.means(rows).clip(1e-200)
+    top = log(max(rows.child.max(), means.max()))
+    return curve._replace(limits=(float(ceil(log(means.min()) - 5)), round(top + 0.4, 1)))
+
+
+def held(terms: Sequence[Term], places: Collection[int], rows: Rows) -> tuple[Term, ...]:
+    """With these parents held still a little way beyond the cases, so that no term runs wild."""
+    cells = {place: rows.parents[place].cells[rows.weights > 0] for place in places}
+    ends = {place: (line.min(), line.max()) for place, line in cells.items()}
+
+    def limited(factor: Factor, reach: float) -> Factor:
+        if factor.parent not in ends:
+            return factor
+        least, most = ends[factor.parent]
+        near, far = reach * (most - least) / 2, reach * (most - least)
+        # An amount that comes near 0 has no room to run wild on that side.
+        low = -inf if 0 <= least <= far else roundest(least - far, least - near)
+        high = roundest(most + near, most + far)
+        return factor._replace(low=max(factor.low, low), high=min(factor.high, high))
+
+    return tuple(
+        [
+            tuple([limited(f, _PRODUCT_REACH if term[1:] else _REACH) for f in term])
+            for term in terms
+        ]
+    )
