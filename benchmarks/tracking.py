@@ -1,7 +1,9 @@
-"""Tracking and fitting over time, beside hmmlearn and pyAgrum."""
+"""Tracking and fitting over time, beside hmmlearn, statsmodels and pyAgrum."""
 
 import tracemalloc
 import warnings
+from functools import partial
+from itertools import product
 
 import numpy as np
 import pyarrow as pa
@@ -96,6 +98,82 @@ def compare_em(rng):
     table.close()
 
 
+def wearing_out(rng, states, mending):
+    """Each state leads to the next. With no chance of `mending`, the first ones fade for ever."""
+    rows = 0.9 * np.eye(states) + 0.1 * np.eye(states, k=1)
+    rows[-1, [0, -1]] = mending, 1 - mending
+    hidden = Variable("X", names(states), ("X@t-1",), rows, start=np.eye(states)[0])
+    emissions = rng.dirichlet([1] * SYMBOLS, states)
+    return Network([hidden, Variable("Y", names(SYMBOLS), ("X",), emissions)])
+
+
+def compare_fading(rng):
+    table = Ratios("Smoothing a million steps whose beliefs fall under 1e-110", "an ordinary log")
+    for states in (2, 4, 8, 16):
+        times = []
+        for mending in (0, 0.1):
+            network = wearing_out(rng, states, mending)
+            rows = one_log(network, rng)[0]
+            work = partial(Engine(network).track, rows, "X", smooth=True)
+            times.append(best_time(work, 1)[0])
+        table.add(f"{states} states", *times)
+    table.close()
+
+
+def linear_gaussian(rng, size, readings):
+    """Hidden numbers that mix with each other, and readings of them; and the same as matrices."""
+    transition = 0.9 * np.linalg.qr(rng.normal(size=(size, size)))[0]
+    design = rng.normal(size=(readings, size))
+
+    def normal(weights, suffix, sd):
+        terms = " + ".join(f"({weight:.17f}) * X{n}{suffix}" for n, weight in enumerate(weights))
+        return f"normal({terms}, {sd})"
+
+    variables = {
+        f"X{n}": {"formula": normal(row, "@t-1", 0.5), "start": {"formula": "normal(0, 1)"}}
+        for n, row in enumerate(transition)
+    }
+    variables |= {f"Y{n}": {"formula": normal(row, "", 1)} for n, row in enumerate(design)}
+    matrices = {
+        "transition": transition,
+        "design": design,
+        "selection": np.eye(size),
+        "state_cov": np.eye(size) / 4,
+        "obs_cov": np.eye(readings),
+    }
+    return bnq.from_dict({"variables": variables}), matrices
+
+
+def by_statsmodels(matrices, numbers):
+    """It is asked only for what bnq gives: the smoothed states, and their covariances."""
+    from statsmodels.tsa.statespace import kalman_smoother
+
+    size = len(matrices["transition"])
+    peer = kalman_smoother.KalmanSmoother(numbers.shape[1], size, **matrices)
+    peer.bind(numbers)
+    peer.initialize_known(np.zeros(size), np.eye(size))
+    return peer.smooth(kalman_smoother.SMOOTHER_STATE | kalman_smoother.SMOOTHER_STATE_COV)
+
+
+def compare_kalman(rng, steps=200_000):
+    table = Ratios(f"Kalman smoothing of {steps:,} steps", "statsmodels")
+    for (size, readings), gaps in product([(1, 1), (2, 1), (4, 2), (8, 3)], (0, 0.1)):
+        network, matrices = linear_gaussian(rng, size, readings)
+        numbers = rng.normal(0, 2, (steps, readings))
+        numbers[rng.random(numbers.shape) < gaps] = np.nan
+        rows = pa.table({f"Y{n}": pa.array(y, from_pandas=True) for n, y in enumerate(numbers.T)})
+        hidden = [f"X{n}" for n in range(size)]
+        ours, tracked = best_time(
+            lambda n=network, r=rows, h=hidden: Engine(n).track(r, h, smooth=True), 1
+        )
+        theirs, expected = best_time(partial(by_statsmodels, matrices, numbers), 1)
+        variances = expected.smoothed_state_cov[0, 0]
+        assert abs(tracked["mean(X0)"].to_numpy() - expected.smoothed_state[0]).max() < 1e-6
+        assert abs(tracked["sd(X0)"].to_numpy() ** 2 - variances).max() < 1e-6
+        table.add(f"{size} hidden, {readings} read, {gaps:.0%} missing", ours, theirs)
+    table.close()
+
+
 def factored(rng, chains):
     """Hidden chains that each depend on a neighbour's past, with a reading of each."""
     variables, states = [], names(2)
@@ -160,6 +238,8 @@ def scaling(rng):
 PARTS = {
     "smoothing": compare_smoothing,
     "paths": compare_paths,
+    "fading": compare_fading,
+    "kalman": compare_kalman,
     "sequences": compare_sequences,
     "em": compare_em,
     "factored": compare_factored,

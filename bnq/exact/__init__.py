@@ -28,7 +28,7 @@ from bnq.exact.solver import Solver
 
 if TYPE_CHECKING:
     from bnq.exact.batch.answers import Batch
-    from bnq.exact.chain import Chain, Walk
+    from bnq.exact.chain import Chain
     from bnq.exact.enumeration import Enumeration
 
 __all__ = [
@@ -39,7 +39,6 @@ __all__ = [
     "Problem",
     "Scaled",
     "Solver",
-    "Walk",
     "answer_exactly",
     "best",
     "draw",
@@ -56,7 +55,6 @@ __all__ = [
 _LOADED_ON_USE = {
     "Batch": "batch.answers",
     "Chain": "chain",
-    "Walk": "chain",
     "Enumeration": "enumeration",
 }
 

@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from math import inf, prod
-from typing import TypeVar
 
 import numpy as np
 
 from bnq.exact.inference import hidden_groups, maxima, total
-from bnq.exact.kernel.semirings import LOG_MAX, OutOfRangeError, Semiring, without_underflow
 from bnq.exact.planning.shape import Shape
 from bnq.exact.problem import Problem, product_of
-from bnq.model.factors import Factor, Floats, Integers, Scope, added_at, log, measure
+from bnq.model.factors import Factor, Floats, Integers, Scope, added_at, log
 from bnq.runtime.budget import Budget
 
-Result = TypeVar("Result")
-
 _MOST_DENSE = 600  # states; a wider transition stays a product of its tables
-_SMALLEST_LOG = -130.0  # with no factor smaller, a plain product cannot underflow unseen
+_MOST_FUSED = 1 << 12  # entries of a table that stands for several
+_WIDEST_PLAIN = 500.0  # natural logarithms; a vector that spans more is moved in logarithms
 
 # A shape keeps its plans, and a pass asks for the same few shapes at every step.
 _shape = lru_cache(32)(Shape)
@@ -28,8 +25,9 @@ _shape = lru_cache(32)(Shape)
 class Chain:
     """Each *phase* has its own transition, from the state of `before` to that of `after`.
 
-    Any other node of a transition is summed out. Vectors over the state stand side by side as
-    columns, along one more node, whose number follows those that have `sizes`.
+    Any other node of a transition is summed out. A chain that `is_dense` gives its transitions as
+    matrices. Any other takes vectors through them. These hold logarithms, and stand side by side
+    as columns, along one more node, whose number follows those that have `sizes`.
     """
 
     def __init__(
@@ -44,101 +42,62 @@ class Chain:
         self.batch = len(sizes)
         self.shape = [sizes[node] for node in after]
         self.is_dense = prod(self.shape) <= _MOST_DENSE
-        self.transitions = [
-            _Transition(product_of(factors, sizes, after + before), prod(self.shape), budget)
-            for factors in phases
+        self._transitions = [
+            _Transition(factors, sizes, after + before, budget) for factors in phases
         ]
 
-    def summing(self, work: Callable[[Walk], Result]) -> Result:
-        """Do `work` with sums over the paths. It may be started again, in logarithms."""
-        return without_underflow(lambda semiring: work(Walk(self, semiring)))
+    @cached_property
+    def log_matrices(self) -> Floats:
+        """By phase, state and the state before."""
+        logs = [total(transition.product, self.budget).logs() for transition in self._transitions]
+        return np.reshape(logs, (len(logs), prod(self.shape), -1))
 
-    def maximising(self) -> Walk:
-        return Walk(self, LOG_MAX)
+    def move(self, phase: int, logs: Floats, is_backward: bool = False) -> Floats:
+        """Each column through the transition, summed over the states that it leaves."""
+        source, goal = (self.after, self.before) if is_backward else (self.before, self.after)
+        transition, tops = self._transitions[phase], logs.max(0)
+        tops[tops == -inf] = 0
+        logs = logs - tops
+        span = -logs.min(initial=0, where=logs > -inf)
+        if span < _WIDEST_PLAIN:
+            links, start = transition.fused, self.as_factor(source, np.exp(logs))
+        else:
+            links, start = transition.log_fused, self.as_factor(source, logs)
+        spans = None if links.spans is None else [float(span / np.log(2)), *links.spans]
+        scopes, sizes = (start.scope, *links.shape.scopes), (*self.sizes, logs.shape[1])
+        problem = Problem(
+            _shape(scopes, sizes, (*goal, self.batch)), [start.table, *links.tables], spans
+        )
+        return np.asarray(total(problem, self.budget).logs().reshape(logs.shape) + tops)
+
+    def move_best(self, phase: int, logs: Floats) -> Floats:
+        """Each column forward through the transition, by the best way into each state."""
+        factors = [self.as_factor(self.before, logs), *self._transitions[phase].log_families]
+        scopes, sizes = tuple([f.scope for f in factors]), (*self.sizes, logs.shape[1])
+        shape = _shape(scopes, sizes, (*self.after, self.batch))
+        problem = Problem(shape, [factor.table for factor in factors], None)
+        return maxima(problem, self.budget, self.before).reshape(logs.shape)
 
     def ways_into(self, phase: int, states: Integers) -> Floats:
         """The logarithm of the chance of each of these states, by the state before it."""
-        transition = self.transitions[phase]
-        if self.is_dense:
-            return transition.log_matrix.T.take(states, 1, mode="wrap")
         shape = [*self.shape, len(states)]
         index = dict(zip((*self.before, self.batch), np.indices(shape, sparse=True)))
         index |= zip(self.after, np.unravel_index(states, self.shape) if self.shape else ())
-        return added_at(transition.log_families, index, shape).reshape(-1, len(states))
+        families = self._transitions[phase].log_families
+        return added_at(families, index, shape).reshape(-1, len(states))
 
     def as_factor(self, scope: Scope, vectors: Floats) -> Factor:
         return Factor((*scope, self.batch), vectors.reshape(*self.shape, -1))
 
 
-class Walk:
-    """Takes vectors along a chain. They hold plain numbers or, if `logarithmic`, logarithms.
-
-    `times` and `plus` are the operations that suit them. In a walk that `is_max`, `plus` keeps the
-    larger term.
-    """
-
-    def __init__(self, chain: Chain, semiring: Semiring) -> None:
-        self._chain, self.is_max = chain, semiring is LOG_MAX
-        self.logarithmic, self.times, self.plus, self._matmul = semiring
-
-    def from_logs(self, logs: Floats, least: float = _SMALLEST_LOG) -> Floats:
-        """As this walk holds numbers. A plain one is given up if a logarithm is below `least`."""
-        return logs if self.logarithmic else _exponentials(logs, least)
-
-    def require_at_least(self, vectors: Floats, least: float) -> None:
-        """Give up a plain walk if an entry is below `least` and is not 0."""
-        is_doubtful = not self.logarithmic and vectors.min() < least
-        if is_doubtful and np.count_nonzero(vectors >= least) < np.count_nonzero(vectors):
-            raise OutOfRangeError
-
-    def move(self, is_backward: bool, phase: int, vectors: Floats) -> Floats:
-        """Each column through the transition, forward or backward."""
-        chain, transition = self._chain, self._chain.transitions[phase]
-        if chain.is_dense:
-            matrix = transition.log_matrix if self.logarithmic else transition.matrix
-            matrix = matrix.T if is_backward else matrix
-            products: Floats = self._matmul(matrix[None], vectors[None])[0]
-            return products
-        source, goal = (chain.after, chain.before) if is_backward else (chain.before, chain.after)
-        start = chain.as_factor(source, vectors)
-        keep, sizes = (*goal, chain.batch), (*chain.sizes, vectors.shape[1])
-        if self.is_max:
-            problem = product_of([start, *transition.log_families], sizes, keep, are_logs=True)
-            return maxima(problem, chain.budget, source).reshape(vectors.shape)
-        links = transition.log_product if self.logarithmic else transition.product
-        shape = _shape((start.scope, *links.shape.scopes), sizes, keep)
-        spans = None if links.spans is None else measure([vectors])[0] + links.spans
-        moved = total(Problem(shape, [start.table, *links.tables], spans), chain.budget)
-        if self.logarithmic or moved.logarithmic or abs(moved.power) > 900:
-            return self.from_logs(moved.logs(), -600.0).reshape(vectors.shape)
-        return np.ldexp(moved.values, moved.power).reshape(vectors.shape)
-
-    def ends(self, before: Floats, after: Floats) -> list[Factor]:
-        """Factors that stand for these vectors on the two sides of a transition."""
-        chain = self._chain
-        if not chain.is_dense:
-            return [chain.as_factor(chain.before, before), chain.as_factor(chain.after, after)]
-        pairs = self._matmul(after[None], before.T[None]).reshape(chain.shape * 2)
-        return [Factor(chain.after + chain.before, pairs)]
-
-
 class _Transition:
-    """One phase's product in each form that a walk may need. A matrix has a row for a new state."""
+    """One phase's product, in each form that a pass may need."""
 
-    def __init__(self, product: Problem, states: int, budget: Budget) -> None:
-        self.product, self._states, self._budget = product, states, budget
-
-    @cached_property
-    def log_product(self) -> Problem:
-        return self.product._replace(tables=list(map(log, self.product.tables)), spans=None)
-
-    @cached_property
-    def log_matrix(self) -> Floats:
-        return np.reshape(total(self.product, self._budget).logs(), (self._states, -1))
-
-    @cached_property
-    def matrix(self) -> Floats:
-        return _exponentials(self.log_matrix, _SMALLEST_LOG)
+    def __init__(
+        self, factors: list[Factor], sizes: list[int], keep: Scope, budget: Budget
+    ) -> None:
+        self.product = product_of(factors, sizes, keep)
+        self._sizes, self._keep, self._budget = sizes, keep, budget
 
     @cached_property
     def log_families(self) -> list[Factor]:
@@ -148,8 +107,21 @@ class _Transition:
         sums = [Factor(group.shape.keep, total(group, self._budget).logs()) for group in groups]
         return sums + [Factor(shape.scopes[factor], log(tables[factor])) for factor in plain]
 
+    @cached_property
+    def fused(self) -> Problem:
+        """Neighbouring factors multiplied into one, since a step costs more for each factor."""
+        factors: list[Factor] = []
+        for factor in map(Factor, self.product.shape.scopes, self.product.tables):
+            pair = [*factors[-1:], factor]
+            scope = tuple(sorted({node for member in pair for node in member.scope}))
+            if factors and prod(self._sizes[node] for node in scope) <= _MOST_FUSED:
+                logs = total(product_of(pair, self._sizes, scope), self._budget).logs()
+                if logs.min(initial=0, where=logs > -inf) > -_WIDEST_PLAIN / 10:
+                    factors[-1] = Factor(scope, np.exp(logs))
+                    continue
+            factors.append(factor)
+        return product_of(factors, self._sizes, self._keep)
 
-def _exponentials(logs: Floats, least: float) -> Floats:
-    if logs.min() < least and ((logs < least) & (logs > -inf)).any():
-        raise OutOfRangeError
-    return np.exp(logs)
+    @cached_property
+    def log_fused(self) -> Problem:
+        return self.fused._replace(tables=list(map(log, self.fused.tables)), spans=None)

@@ -12,7 +12,7 @@ from math import inf, prod
 import numpy as np
 
 from bnq.errors import BudgetError, listing
-from bnq.exact import Chain, Walk, gradients, maxima, product_of, total
+from bnq.exact import Chain, gradients, maxima, product_of, total
 from bnq.model.factors import Factor, Floats, Integers, Scope, indicator, log
 from bnq.model.graph import ancestors
 from bnq.runtime.budget import Budget
@@ -117,28 +117,25 @@ class Step:
     def opening(self, is_max: bool = False) -> Floats:
         """The logarithms of the state before the first step."""
         return self._table(
-            [*self._opening.values(), *self._unborn()], self.members, 1, is_max
+            [*self._opening.values(), *self._placeholders()], self.members, 1, is_max
         ).ravel()
 
     def emissions(self, cells: Integers, is_max: bool = False, also: Scope = ()) -> Floats:
         """The logarithms, by the state, by the nodes that are `also` kept, and by the row."""
         keep = (*self.members, *also, self._batch)
-        found = self._table(
+        logs = self._table(
             [*self._fixed.values(), *self._findings(cells)], keep, cells.shape[1], is_max
         )
-        return found.reshape(self.size, -1, cells.shape[1])
+        return logs.reshape(self.size, -1, cells.shape[1])
 
     def over_states(self, scope: Scope, table: Floats) -> Floats:
         """A table by the states of some members and by the step, with an axis for each member."""
         shape = [size if node in scope else 1 for node, size in zip(self.members, self.shape)]
         return table.reshape(*shape, -1)
 
-    def transition_counts(
-        self, phase: int, walk: Walk, before: Floats, after: Floats, weight: float
-    ) -> Counts:
-        """Each column's `before`, transition and `after` multiply to its share of the `weight`."""
-        ends = walk.ends(before, after)
-        return self._counts(self._moving[phase], ends, walk.logarithmic, before.shape[1], weight)
+    def transition_counts(self, phase: int, ends: list[Factor], rows: int, weight: float) -> Counts:
+        """The `ends`, in logarithms, times the transition give each pair of states its share."""
+        return self._counts(self._moving[phase], ends, rows, weight)
 
     def emission_counts(self, cells: Integers, shares: Floats) -> Counts:
         """`shares` has the weight of each state in each of these rows."""
@@ -146,7 +143,7 @@ class Step:
             logs = np.nan_to_num(log(shares) - self.emissions(cells)[:, 0], nan=-inf, neginf=-inf)
         ends = [Factor(f.scope, log(f.table)) for f in self._findings(cells)]
         ends.append(self.chain.as_factor(self.members, logs))
-        return self._counts(self._fixed, ends, True, cells.shape[1], shares.sum())
+        return self._counts(self._fixed, ends, cells.shape[1], shares.sum())
 
     def opening_counts(self, shares: Floats) -> Counts:
         """`shares` has the weight of each state at the first step."""
@@ -159,7 +156,7 @@ class Step:
                 list(self._opening.values()), statics, 1
             )
         end = Factor(statics, np.nan_to_num(logs, nan=-inf, neginf=-inf))
-        return self._counts(self._opening, [end], True, 1, shares.sum())
+        return self._counts(self._opening, [end], 1, shares.sum())
 
     def _links(self, nodes: Iterable[int]) -> dict[int, Factor]:
         """A decision has no table: it is given."""
@@ -192,7 +189,8 @@ class Step:
                 factors[~node] = Factor((before[self._origin.get(node, node)], node), same, 0.0)
         return factors
 
-    def _unborn(self) -> list[Factor]:
+    def _placeholders(self) -> list[Factor]:
+        """Before the first step, each member that is not static stands in its first state."""
         return [
             indicator(n, 0, self._graph.sizes[n]) for n in self.members if n not in self._statics
         ]
@@ -209,16 +207,26 @@ class Step:
         ]
 
     def _table(self, factors: list[Factor], keep: Scope, rows: int, is_max: bool = False) -> Floats:
-        problem = product_of(factors, [*self._sizes, rows], keep)
+        """The product's logarithms, which are the same along a node that no factor has."""
+        sizes, held = [*self._sizes, rows], {node for factor in factors for node in factor.scope}
+        problem = product_of(factors, sizes, tuple([node for node in keep if node in held]))
         if is_max:
-            return maxima(problem, self.budget, range(len(self.network.variables)))
-        return np.asarray(total(problem, self.budget).logs())
+            logs = maxima(problem, self.budget, range(len(self.network.variables)))
+        else:
+            logs = total(problem, self.budget).logs()
+        logs = np.reshape(logs, [sizes[node] if node in held else 1 for node in keep])
+        return np.broadcast_to(logs, [sizes[node] for node in keep])
 
     def _counts(
-        self, links: dict[int, Factor], ends: list[Factor], are_logs: bool, rows: int, weight: float
+        self, links: dict[int, Factor], ends: list[Factor], rows: int, weight: float
     ) -> Counts:
-        factors = [Factor(f.scope, log(f.table)) if are_logs else f for f in links.values()]
-        problem = product_of(factors + ends, [*self._sizes, rows], (), None, are_logs)
+        factors = [Factor(f.scope, log(f.table)) for f in links.values()]
+        problem = product_of(factors + ends, [*self._sizes, rows], (), are_logs=True)
         slopes, whole = gradients(problem, self.budget, len(links), True)
-        found = zip(links.items(), slopes if not whole.is_zero() else ())
-        return {n: weight * np.exp(its + log(f.table)) for (n, f), its in found if n >= 0}
+        if whole.is_zero():
+            return {}
+        return {
+            link: weight * np.exp(log_slopes + factor.table)
+            for link, factor, log_slopes in zip(links, factors, slopes)
+            if link >= 0
+        }

@@ -92,8 +92,6 @@ def test_every_mode_against_enumeration(rng):
     totals = [np.logaddexp.reduce(its, None) for its in joints]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("bnq.exact.chain._MOST_DENSE", rng.choice([0, 600]))
-        patch.setattr("bnq.temporal.lanes._SHORTEST", rng.choice([1, 3, 32]))
-        patch.setattr("bnq.temporal.lanes._AT_ONCE", rng.choice([1, 1 << 15]))
         for smooth in (False, True):
             found = Engine(network).track(columns, target, smooth=smooth, ahead=1).to_pydict()
             known = [steps if smooth else t + 1 for t in range(steps)]
@@ -114,7 +112,7 @@ def test_every_mode_against_enumeration(rng):
 
 @given(seeds)
 @settings(max_examples=30)
-def test_lanes_sequences_and_gaps_change_nothing(rng):
+def test_pieces_sequences_and_gaps_change_nothing(rng):
     network = Network(random_over_time(rng))
     rows = (
         Engine(network)
@@ -124,9 +122,8 @@ def test_lanes_sequences_and_gaps_change_nothing(rng):
     kept = rows.filter(rng.random(len(rows)) < 0.8).sort_by("_step")
     options = {"smooth": rng.random() < 0.5, "path": rng.random() < 0.3}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("bnq.temporal.lanes._SHORTEST", rng.choice([2, 19]))
-        patch.setattr("bnq.temporal.sweeps._MOST_FOR_TRANSFER", rng.choice([0, 99]))
-        patch.setattr("bnq.temporal.sweeps._SMALLEST", rng.choice([1e-110, 1]))
+        patch.setattr("bnq.exact.chain._MOST_DENSE", rng.choice([0, 600]))
+        patch.setattr("bnq.temporal.recursions._WORK_AT_ONCE", rng.choice([1, 1 << 24]))
         entries = rng.choice([50, 1 << 20])
         patch.setattr("bnq.temporal.tracking.ENTRIES", entries)
         patch.setattr("bnq.temporal.filters.tables.ENTRIES", entries)
@@ -155,7 +152,6 @@ def test_expected_counts_are_the_slopes_of_the_likelihood(rng):
     )
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("bnq.exact.chain._MOST_DENSE", rng.choice([0, 600]))
-        patch.setattr("bnq.temporal.sweeps._SMALLEST", rng.choice([1e-110, 1]))
         counts = tallies.expect(parameters.own)[0] if tallies.expect else tallies.sure
     change = rng.normal(size=len(counts))
     change -= parameters.spread(parameters.row_sums(change * parameters.own))

@@ -17,7 +17,7 @@ import numpy as np
 from bnq.model.factors import Floats, Integers
 from bnq.model.formulas.expression import COMPARISONS, FormulaError, compared
 from bnq.model.laws.law import NORMAL, Law
-from bnq.model.programs.forms import Form, NotExactError, Source, summed, taken
+from bnq.model.programs.forms import Form, NotExactError, Source, by_case, summed, taken
 from bnq.model.programs.instructions import (
     FINDINGS,
     MOST_UNDEFINED,
@@ -177,9 +177,10 @@ class Cases:
             mean, sd = operands[0], self._known(operands[1])
             if len(self.groups) * self._width > _MOST_NORMALS:
                 raise NotExactError(self._owner)
-            shape = len(self.groups), self._width
-            normals = np.zeros(shape) if mean.normals is None else mean.normals.copy()
-            normals[:, self._normals_drawn] = sd
+            earlier = 0.0 if mean.normals is None else mean.normals
+            is_fresh = np.arange(self._width) == self._normals_drawn
+            normals = by_case(np.where, is_fresh, sd[..., None], earlier)
+            normals = np.broadcast_to(normals, (len(self.groups), self._width))
             self._normals_drawn += 1
             is_valid = sd >= 0
             constant = (

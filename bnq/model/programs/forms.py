@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from operator import mul
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -74,14 +75,14 @@ class Form(NamedTuple):
             return Form(self.constant + other.constant, random.normals, random.terms)
         normals = self.normals if other.normals is None else other.normals
         if self.normals is not None and other.normals is not None:
-            normals = summed(self.normals, other.normals)
+            normals = by_case(summed, self.normals, other.normals)
         terms = {**self.terms, **other.terms}
         for source in self.terms.keys() & other.terms.keys():
             terms[source] = summed(self.terms[source], other.terms[source])
         return Form(self.constant + other.constant, normals, terms)
 
     def times(self, factor: Any) -> Form:
-        normals = None if self.normals is None else self.normals * factor[..., None]
+        normals = None if self.normals is None else by_case(mul, self.normals, factor[..., None])
         terms = {source: multiple * factor for source, multiple in self.terms.items()}
         return Form(self.constant * factor, normals, terms)
 
@@ -89,7 +90,7 @@ class Form(NamedTuple):
         normals = None
         if self.normals is not None or otherwise.normals is not None:
             first, second = (0 if f.normals is None else f.normals for f in (self, otherwise))
-            normals = np.where(holds[..., None], first, second)
+            normals = by_case(np.where, holds[..., None], first, second)
         terms = {
             source: np.where(holds, self.terms.get(source, 0.0), otherwise.terms.get(source, 0.0))
             for source in {**self.terms, **otherwise.terms}
@@ -98,7 +99,7 @@ class Form(NamedTuple):
 
     def trimmed(self) -> Form:
         """Without the parts that are 0 in every case."""
-        normals = self.normals if self.normals is not None and self.normals.any() else None
+        normals = self.normals if self.normals is not None and compact(self.normals).any() else None
         return Form(self.constant, normals, {s: m for s, m in self.terms.items() if np.any(m)})
 
     def normal_variance(self) -> Any:
@@ -108,6 +109,17 @@ class Form(NamedTuple):
         """How many it has in each case, with all the normal numbers as one."""
         count = sum(np.asarray(multiple != 0, int) for multiple in self.terms.values())
         return count + (np.asarray(self.normal_variance()) > 0)
+
+
+def compact(normals: Any) -> Any:
+    """Only the first row, if it is broadcast to all the cases."""
+    return normals[:1] if np.ndim(normals) > 1 and not normals.strides[0] else normals
+
+
+def by_case(operation: Callable[..., Any], *operands: Any) -> Floats:
+    """Most multiples are the same in every case, and are then worked out only once."""
+    result = operation(*map(compact, operands))
+    return np.broadcast_to(result, np.broadcast_shapes(*map(np.shape, operands)))
 
 
 def summed(first: Any, second: Any) -> Any:

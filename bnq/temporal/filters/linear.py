@@ -13,7 +13,7 @@ from bnq.model.factors import Floats, Integers
 from bnq.model.formulas.expression import FormulaError
 from bnq.model.laws.law import NORMAL
 from bnq.model.programs.cases import Cases
-from bnq.model.programs.forms import NotExactError
+from bnq.model.programs.forms import NotExactError, compact
 from bnq.model.programs.instructions import Program
 from bnq.temporal.filters.known import Known, Pattern
 from bnq.temporal.filters.slices import NUMBER, Slice, SliceWriter
@@ -85,11 +85,16 @@ def linear_steps(
 
 
 def _as_matrices(cases: Cases, size: int, width: int, owner: str) -> tuple[Floats, Floats]:
-    """Each group's constants and multiples of normal numbers. An impossible group has zeros."""
-    is_split = len(np.unique(cases.groups)) < len(cases.groups)
+    """Each group's constants and multiples of normal numbers. An impossible group has zeros.
+
+    Where all the groups have the same multiples, there is only one matrix.
+    """
+    is_split = np.bincount(cases.groups).max(initial=0) > 1
     if is_split or any(form.trimmed().terms for form in cases.outputs):
         raise NotExactError(owner)
     constants, matrices = _by_case(cases, size, width)
+    if np.array_equal(cases.groups, np.arange(cases.group_count)):
+        return constants, compact(matrices)
     by_group = np.zeros((cases.group_count, *matrices.shape[1:]))
     by_group[cases.groups] = matrices
     means = np.zeros(by_group.shape[:2])
@@ -100,12 +105,13 @@ def _as_matrices(cases: Cases, size: int, width: int, owner: str) -> tuple[Float
 def _by_case(cases: Cases, size: int, width: int) -> tuple[Floats, Floats]:
     forms = cases.outputs[:-size]
     constants = np.empty((len(cases.groups), len(forms)))
-    matrices = np.zeros((*constants.shape, width))
+    normals = [compact(form.normals) for form in forms if form.normals is not None]
+    matrices = np.zeros((max(map(len, normals), default=1), len(forms), width))
     for row, form in enumerate(forms):
         constants[:, row] = form.constant
         if form.normals is not None:
-            matrices[:, row, : form.normals.shape[1]] = form.normals
-    return constants, matrices
+            matrices[:, row, : form.normals.shape[1]] = compact(form.normals)
+    return constants, np.broadcast_to(matrices, (*constants.shape, width))
 
 
 def _with_same_moments(cases: Cases, size: int, width: int, owner: str) -> tuple[Floats, Floats]:

@@ -1,0 +1,650 @@
+# cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False
+# cython: infer_types=True
+"""The recursions of a hidden Markov model: forward-backward, and Viterbi's.
+
+Sequences lie end to end, and `bounds` has the step at which each starts, and then the total. A
+step's *kind* picks its emission, and its number in the sequence picks the *phase* of the
+transition. A sequence's *opening* is the belief before its first step.
+
+A transition is held twice, without its zeros. Its *arcs* list the ways into each state. Its
+*blocks* list the ways into four states at a time, whose four sums the processor does side by side.
+
+A belief can sink far below the smallest float and still come back, as one about a static variable
+does. Such a number is *deep*: a mantissa between `UNIT` and 1, times `UNIT` to the power of a whole
+depth. A step is done in plain floats, and only a sum that comes out below `UNIT` is done again with
+depths. So no belief is rounded to zero, and zero means "impossible".
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import cython
+import numpy as np
+from cython import Py_ssize_t, bint, double, uchar
+from cython.cimports.libc.math import log
+
+UNIT = cython.declare(double, 2.0**-250)
+LOG_UNIT = cython.declare(double, log(UNIT))
+INFINITY = cython.declare(double, float("inf"))
+_NEGLIGIBLE = cython.declare(double, 1e-300)  # a posterior; smaller floats are slow on some chips
+_LOWEST_SCORE = cython.declare(double, -1000.0)  # a logarithm; lower ones have fewer decimals
+
+
+class Sequences:
+    """What is observed, checked so that no index can lie outside its array.
+
+    `log_emissions` is by kind and state, with no entry above 0, and `log_units` has what was taken
+    from each kind to make it so. `log_openings` is by sequence and state, or has one row for all.
+    """
+
+    def __init__(
+        self,
+        *,
+        log_emissions: Any,
+        log_units: Any,
+        kinds: Any,
+        numbers: Any,
+        phase_starts: Any,
+        firsts: Any,
+        log_openings: Any,
+    ) -> None:
+        self.log_emissions = np.require(log_emissions, float, "CW")
+        self.log_units = np.require(log_units, float, "CW")
+        self.log_openings = np.require(log_openings, float, "CW")
+        self.kinds = np.require(kinds, np.intc, "CW")
+        self.numbers = np.require(numbers, np.intp, "CW")
+        self.phase_starts = np.array(phase_starts, np.intp)
+        self.bounds = np.append(firsts, len(kinds)).astype(np.intp)
+        kind_count, self.size = self.log_emissions.shape
+        if not (
+            self.bounds[0] == 0
+            and np.diff(self.bounds).min() > 0
+            and kinds.min() >= 0
+            and kinds.max() < kind_count == len(log_units)
+            and len(numbers) == len(kinds)
+            and self.log_openings.shape in ((1, self.size), (len(firsts), self.size))
+        ):
+            raise ValueError("The arrays of these sequences do not fit together.")
+
+
+def _mantissas_and_depths(logs: Any) -> tuple[Any, Any]:
+    if logs.min(initial=0) > LOG_UNIT:
+        return np.exp(logs), np.zeros(logs.shape)
+    is_possible = logs > -INFINITY
+    depths = np.where(is_possible, np.floor(np.minimum(logs, 0) / LOG_UNIT), 0)
+    # The clipping matters only for a logarithm that is too large to have any decimals.
+    return np.exp(np.clip(logs - depths * LOG_UNIT, LOG_UNIT, 0)) * is_possible, depths
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _plain(mantissa: double, depth: double) -> double:
+    """The number as one float. Its depth may be a little below zero."""
+    if depth > 5:
+        return 0.0
+    while depth > 0:
+        mantissa *= UNIT
+        depth -= 1
+    while depth < 0:
+        mantissa /= UNIT
+        depth += 1
+    return mantissa
+
+
+@cython.cclass
+class _Trellis:
+    """`log_matrices` is by phase, state and the state before. Vectors are padded to `width`."""
+
+    size: Py_ssize_t
+    width: Py_ssize_t
+    kinds: cython.int[::1]
+    numbers: Py_ssize_t[::1]
+    phase_starts: Py_ssize_t[::1]
+    bounds: Py_ssize_t[::1]
+    sequence: Py_ssize_t  # the one that the next step belongs to
+    arc_starts: Py_ssize_t[:, ::1]  # by phase and state, with one more for the end
+    arc_sources: cython.int[::1]
+    arc_logs: double[::1]
+    block_starts: Py_ssize_t[:, ::1]  # by phase and four states, with one more for the end
+    block_sources: cython.int[::1]
+    block_logs: double[:, ::1]
+
+    def __init__(self, log_matrices: Any, sequences: Any) -> None:
+        phases, size = len(sequences.phase_starts), sequences.size
+        if log_matrices.shape != (phases, size, size) or not log_matrices.size:
+            raise ValueError("The transitions do not fit these sequences.")
+        self.size, self.width = size, (size + 3) // 4 * 4
+        self.kinds, self.numbers = sequences.kinds, sequences.numbers
+        self.phase_starts, self.bounds = sequences.phase_starts, sequences.bounds
+        self.sequence = 0
+        is_arc = log_matrices > -INFINITY
+        self.arc_starts, self.arc_sources = _starts_and_sources(is_arc)
+        self.arc_logs = log_matrices[is_arc]
+        padded = np.full((phases, self.width, size), -INFINITY)
+        padded[:, :size] = log_matrices
+        in_fours = padded.reshape(phases, -1, 4, size)
+        is_block = in_fours.max(2) > -INFINITY
+        self.block_starts, self.block_sources = _starts_and_sources(is_block)
+        self.block_logs = np.ascontiguousarray(in_fours.swapaxes(2, 3)[is_block])
+
+    @cython.final
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _phase_at(self, step: Py_ssize_t) -> Py_ssize_t:
+        phase = self.phase_starts.shape[0] - 1
+        while phase > 0 and self.numbers[step] < self.phase_starts[phase]:
+            phase -= 1
+        return phase
+
+
+def _starts_and_sources(is_present: Any) -> tuple[Any, Any]:
+    """Compressed rows, for a matrix in each phase."""
+    counts = is_present.sum(2, dtype=np.intp)
+    ends = counts.cumsum().reshape(counts.shape)
+    starts = np.ascontiguousarray(np.hstack([ends - counts, ends[:, -1:]]))
+    sources = np.broadcast_to(np.arange(is_present.shape[2], dtype=np.intc), is_present.shape)
+    return starts, sources[is_present]
+
+
+@cython.final
+@cython.cclass
+class ForwardBackward(_Trellis):
+    """Call `filter` until it is done, and then `smooth` likewise if that is wanted.
+
+    `posteriors`, by state and step, is filled only if it is `kept`. With a weight for each
+    sequence, smoothing also adds up the expected transitions.
+    """
+
+    filtered: Py_ssize_t  # steps so far
+    unsmoothed: Py_ssize_t
+    will_smooth: bint
+    is_kept: bint
+    is_counting: bint
+    block_chances: double[:, ::1]
+    arc_mantissas: double[::1]
+    arc_depths: double[::1]
+    emissions: double[:, ::1]  # mantissas
+    emission_depths: double[:, ::1]
+    log_units: double[::1]
+    openings: double[:, ::1]  # mantissas
+    opening_depths: double[:, ::1]
+    weights: double[::1]
+    # The current belief is `belief` over `total`. If it `is_deep`, its exact form stands beside it.
+    belief: double[::1]
+    total: double
+    is_deep: bint
+    mantissas: double[::1]
+    depths: double[::1]
+    predicted: double[::1]
+    predicted_depths: double[::1]
+    # These serve the way back. Until then, `posteriors` holds the filtered mantissas.
+    was_deep: uchar[::1]
+    past_depths: double[:, ::1]  # by step and state, and written only where a step was deep
+    smoothed: double[::1]
+    ratios: double[::1]
+    plain_shares: double[::1]
+    deep_shares: double[::1]
+    posteriors = cython.declare(double[:, ::1], visibility="readonly")
+    log_evidence = cython.declare(double[::1], visibility="readonly")  # of each step
+    log_ends = cython.declare(double[:, ::1], visibility="readonly")  # each sequence's last belief
+    # The expected transitions are by phase, the state before, and the padded state.
+    transitions = cython.declare(double[:, :, ::1], visibility="readonly")
+
+    def __init__(
+        self, log_matrices: Any, sequences: Any, kept: bool, smooth: bool, weights: Any = None
+    ) -> None:
+        _Trellis.__init__(self, log_matrices, sequences)
+        steps, count, size = len(sequences.kinds), len(sequences.bounds) - 1, self.size
+        self.is_kept, self.will_smooth = kept or smooth, smooth
+        self.is_counting = weights is not None
+        self.filtered, self.unsmoothed = 0, steps if smooth else 0
+        self.weights = np.ones(count) * (1.0 if weights is None else weights)
+        if len(self.weights) != count:
+            raise ValueError("Each sequence needs one weight.")
+        self.block_chances = np.exp(self.block_logs)
+        self.arc_mantissas, self.arc_depths = _mantissas_and_depths(np.asarray(self.arc_logs))
+        self.emissions, self.emission_depths = _mantissas_and_depths(sequences.log_emissions)
+        self.openings, self.opening_depths = _mantissas_and_depths(sequences.log_openings)
+        self.log_units = sequences.log_units
+        self.belief, self.mantissas, self.depths = np.zeros((3, self.width))
+        self.predicted, self.predicted_depths, self.smoothed = np.zeros((3, self.width))
+        self.ratios, self.plain_shares, self.deep_shares = np.zeros((3, self.width))
+        self.was_deep = np.zeros(self.unsmoothed, np.uint8)
+        self.past_depths = np.empty((self.unsmoothed, size))
+        self.posteriors = np.empty((size, steps if self.is_kept else 0))
+        self.log_evidence, self.log_ends = np.empty(steps), np.empty((count, size))
+        self.transitions = np.zeros((len(log_matrices), size * self.is_counting, self.width))
+
+    def filter(self, most_steps: Py_ssize_t) -> bool:
+        """Goes forward, and says whether any steps are left."""
+        step: Py_ssize_t
+        stop = min(self.filtered + max(most_steps, 1), self.kinds.shape[0])
+        with cython.nogil:
+            for step in range(self.filtered, stop):
+                if step == self.bounds[self.sequence]:
+                    self._open()
+                phase = self._phase_at(step)
+                self._predict(phase)
+                if self.is_deep or not self._update_plainly(step):
+                    self._update_deeply(step, phase)
+                if self.is_kept:
+                    self._keep(step)
+                if step + 1 == self.bounds[self.sequence + 1]:
+                    self._close()
+                    self.sequence += 1
+        self.filtered = stop
+        return stop < self.kinds.shape[0]
+
+    def smooth(self, most_steps: Py_ssize_t) -> bool:
+        """Goes backward, and says whether any steps are left."""
+        step: Py_ssize_t
+        if self.filtered < self.kinds.shape[0]:
+            raise ValueError("Smoothing must wait until every step is filtered.")
+        stop = max(self.unsmoothed - max(most_steps, 1), 0)
+        with cython.nogil:
+            for step in range(self.unsmoothed - 1, stop - 1, -1):
+                if step + 1 == self.bounds[self.sequence]:
+                    self.sequence -= 1
+                    self._recall(step)
+                    for state in range(self.size):
+                        self.smoothed[state] = self.belief[state]
+                self._write_smoothed(step)
+                if step == self.bounds[self.sequence]:
+                    self._open()
+                else:
+                    self._recall(step - 1)
+                self._step_back(self._phase_at(step))
+        self.unsmoothed = stop
+        return stop > 0
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _open(self) -> cython.void:
+        row = min(self.sequence, self.openings.shape[0] - 1)
+        for state in range(self.size):
+            self.mantissas[state] = self.openings[row, state]
+            self.depths[state] = self.opening_depths[row, state]
+            self.belief[state] = _plain(self.mantissas[state], self.depths[state])
+        self.total, self.is_deep = 1.0, True
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _close(self) -> cython.void:
+        for state in range(self.size):
+            mantissa = self.mantissas[state] if self.is_deep else self.belief[state] / self.total
+            self.log_ends[self.sequence, state] = (
+                log(mantissa) + self.depths[state] * LOG_UNIT if mantissa > 0 else -INFINITY
+            )
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _predict(self, phase: Py_ssize_t) -> cython.void:
+        """The belief through the transition. A sum below `UNIT` may have lost its deep terms."""
+        for four in range(self.block_starts.shape[1] - 1):
+            a: double = 0.0
+            b: double = 0.0
+            c: double = 0.0
+            d: double = 0.0
+            for block in range(self.block_starts[phase, four], self.block_starts[phase, four + 1]):
+                chance = self.belief[self.block_sources[block]]
+                a += chance * self.block_chances[block, 0]
+                b += chance * self.block_chances[block, 1]
+                c += chance * self.block_chances[block, 2]
+                d += chance * self.block_chances[block, 3]
+            self.predicted[4 * four], self.predicted[4 * four + 1] = a, b
+            self.predicted[4 * four + 2], self.predicted[4 * four + 3] = c, d
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _predict_deeply(self, phase: Py_ssize_t, state: Py_ssize_t) -> tuple[double, double]:
+        """One state's sum, as a mantissa and a depth."""
+        total: double = 0.0
+        least_depth: double = INFINITY
+        for arc in range(self.arc_starts[phase, state], self.arc_starts[phase, state + 1]):
+            source = self.arc_sources[arc]
+            term = self.mantissas[source] * self.arc_mantissas[arc]
+            depth = self.depths[source] + self.arc_depths[arc]
+            if term < UNIT:
+                if term == 0:
+                    continue
+                term, depth = term / UNIT, depth + 1
+            if depth == least_depth:
+                total += term
+            elif depth < least_depth:
+                total = term + total * UNIT if depth + 1 == least_depth else term
+                least_depth = depth
+            elif depth == least_depth + 1:
+                total += term * UNIT
+        return total, least_depth
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _update_plainly(self, step: Py_ssize_t) -> bint:
+        """Says whether plain floats were enough. If not, `mantissas` has the belief before."""
+        kind, scale = self.kinds[step], 1 / self.total
+        total: double = 0.0
+        is_enough: bint = True
+        for state in range(self.size):
+            self.mantissas[state] = self.belief[state] * scale
+            self.predicted[state] *= scale
+            emission = self.emissions[kind, state]
+            chance = self.predicted[state] * emission
+            if (chance < UNIT and emission > 0) or self.emission_depths[kind, state] > 0:
+                is_enough = False
+            self.belief[state] = chance
+            total += chance
+        if not is_enough or total == 0:
+            return False
+        self.total = total
+        self.log_evidence[step] = log(total) + self.log_units[kind]
+        return True
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _update_deeply(self, step: Py_ssize_t, phase: Py_ssize_t) -> cython.void:
+        mantissa: double
+        depth: double
+        least_depth: double = INFINITY
+        kind = self.kinds[step]
+        for state in range(self.size):
+            mantissa, depth = self.predicted[state], 0.0
+            if mantissa < UNIT and self.emissions[kind, state] > 0:
+                mantissa, depth = self._predict_deeply(phase, state)
+            mantissa *= self.emissions[kind, state]
+            depth += self.emission_depths[kind, state]
+            if mantissa == 0:
+                depth = INFINITY
+            elif mantissa < UNIT:
+                mantissa, depth = mantissa / UNIT, depth + 1
+            self.predicted[state], self.predicted_depths[state] = mantissa, depth
+            least_depth = min(least_depth, depth)
+        total = 0.0
+        for state in range(self.size):
+            if self.predicted[state] > 0:
+                total += _plain(self.predicted[state], self.predicted_depths[state] - least_depth)
+        self.log_evidence[step] = (
+            log(total) + least_depth * LOG_UNIT + self.log_units[kind] if total > 0 else -INFINITY
+        )
+        is_deep: bint = False
+        for state in range(self.size):
+            mantissa, depth = 0.0, 0.0
+            if self.predicted[state] > 0:
+                mantissa = self.predicted[state] / total
+                depth = self.predicted_depths[state] - least_depth
+            if depth > 0:
+                is_deep = True
+                if mantissa > 1:
+                    mantissa, depth = mantissa * UNIT, depth - 1
+            self.mantissas[state], self.depths[state] = mantissa, depth
+            self.belief[state] = _plain(mantissa, depth)
+        self.total, self.is_deep = 1.0, is_deep
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _keep(self, step: Py_ssize_t) -> cython.void:
+        if self.is_deep and self.will_smooth:
+            self.was_deep[step] = True
+            for state in range(self.size):
+                self.posteriors[state, step] = self.mantissas[state]
+                self.past_depths[step, state] = self.depths[state]
+        else:
+            total = self.total
+            for state in range(self.size):
+                self.posteriors[state, step] = self.belief[state] / total
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _recall(self, step: Py_ssize_t) -> cython.void:
+        """Makes the step's filtered belief the current one."""
+        is_deep = self.was_deep[step]
+        for state in range(self.size):
+            mantissa = self.posteriors[state, step]
+            depth = self.past_depths[step, state] if is_deep else 0.0
+            self.mantissas[state], self.depths[state] = mantissa, depth
+            self.belief[state] = _plain(mantissa, depth) if is_deep else mantissa
+        self.is_deep = is_deep
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _write_smoothed(self, step: Py_ssize_t) -> cython.void:
+        total = 0.0
+        for state in range(self.size):
+            total += self.smoothed[state]
+        total = max(total, _NEGLIGIBLE)
+        for state in range(self.size):
+            self.posteriors[state, step] = self.smoothed[state] / total
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _step_back(self, phase: Py_ssize_t) -> cython.void:
+        """Shares each state's posterior among the states before, as they added to its prediction.
+
+        Those shares are probabilities, so they need no depths, however deep the beliefs were.
+        """
+        self._predict(phase)
+        for state in range(self.size):
+            self.plain_shares[state], self.deep_shares[state], self.ratios[state] = 0.0, 0.0, 0.0
+        for state in range(self.size):
+            if self.predicted[state] >= UNIT:
+                self.ratios[state] = self.smoothed[state] / self.predicted[state]
+            elif self.smoothed[state] > 0:
+                self._share_deeply(phase, state)
+        for four in range(self.block_starts.shape[1] - 1):
+            a, b = self.ratios[4 * four], self.ratios[4 * four + 1]
+            c, d = self.ratios[4 * four + 2], self.ratios[4 * four + 3]
+            for block in range(self.block_starts[phase, four], self.block_starts[phase, four + 1]):
+                self.plain_shares[self.block_sources[block]] += (
+                    a * self.block_chances[block, 0] + c * self.block_chances[block, 2]
+                ) + (b * self.block_chances[block, 1] + d * self.block_chances[block, 3])
+        if self.is_counting:
+            self._count(phase)
+        for state in range(self.size):
+            share = self.mantissas[state] * self.plain_shares[state]
+            if self.is_deep:
+                share = _plain(share, self.depths[state])
+            share += self.deep_shares[state]
+            self.smoothed[state] = share if share > _NEGLIGIBLE else 0.0
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _share_deeply(self, phase: Py_ssize_t, state: Py_ssize_t) -> cython.void:
+        predicted, predicted_depth = self._predict_deeply(phase, state)
+        for arc in range(self.arc_starts[phase, state], self.arc_starts[phase, state + 1]):
+            source = self.arc_sources[arc]
+            term = self.mantissas[source] * self.arc_mantissas[arc]
+            if term > 0:
+                depth = self.depths[source] + self.arc_depths[arc] - predicted_depth
+                share = self.smoothed[state] * _plain(term / predicted, depth)
+                self.deep_shares[source] += share
+                if self.is_counting:
+                    self.transitions[phase, source, state] += self.weights[self.sequence] * share
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _count(self, phase: Py_ssize_t) -> cython.void:
+        weight = self.weights[self.sequence]
+        for four in range(self.block_starts.shape[1] - 1):
+            a, b = self.ratios[4 * four], self.ratios[4 * four + 1]
+            c, d = self.ratios[4 * four + 2], self.ratios[4 * four + 3]
+            for block in range(self.block_starts[phase, four], self.block_starts[phase, four + 1]):
+                source = self.block_sources[block]
+                chance = weight * self.belief[source]
+                to_a, to_b = a * self.block_chances[block, 0], b * self.block_chances[block, 1]
+                to_c, to_d = c * self.block_chances[block, 2], d * self.block_chances[block, 3]
+                self.transitions[phase, source, 4 * four] += chance * to_a
+                self.transitions[phase, source, 4 * four + 1] += chance * to_b
+                self.transitions[phase, source, 4 * four + 2] += chance * to_c
+                self.transitions[phase, source, 4 * four + 3] += chance * to_d
+
+
+@cython.final
+@cython.cclass
+class Viterbi(_Trellis):
+    """Call `advance` until it is done, and then `path`. Ties go to the first state.
+
+    Noting the best way into every state would double the work. So a piece of steps gets only its
+    scores, and then the best paths to its last step are followed back. These *survivors* soon
+    merge into one, which settles the path. Only the steps after that need a traceback.
+    """
+
+    done: Py_ssize_t  # steps
+    log_emissions: double[:, ::1]
+    log_openings: double[:, ::1]
+    scores: double[:, ::1]  # row r is for the step before the piece's step r
+    survivors: cython.int[:, ::1]  # two lists, for a step and for the one before it
+    listed_at: Py_ssize_t[::1]  # the last step at which each state was listed as a survivor
+    traceback: uchar[:, :, ::1]  # by step and state: the bytes of the best state before
+    states: cython.int[::1]  # the path, with -1 where it is not settled
+
+    def __init__(self, log_matrices: Any, sequences: Any, piece: Py_ssize_t) -> None:
+        _Trellis.__init__(self, log_matrices, sequences)
+        if self.size > 1 << 16:
+            raise ValueError("A state must fit in two bytes.")
+        steps = len(sequences.kinds)
+        self.done = 0
+        self.log_emissions, self.log_openings = sequences.log_emissions, sequences.log_openings
+        self.scores = np.zeros((max(min(piece, steps), 1) + 1, self.width))
+        self.survivors = np.zeros((2, self.size), np.intc)
+        self.listed_at = np.full(self.size, -1, np.intp)
+        self.traceback = np.zeros((steps, self.size, 1 if self.size <= 256 else 2), np.uint8)
+        self.states = np.full(steps, -1, np.intc)
+
+    def advance(self) -> bool:
+        """Does one piece, and says whether any steps are left."""
+        start = self.done
+        stop = min(start + self.scores.shape[0] - 1, self.kinds.shape[0])
+        with cython.nogil:
+            for step in range(start, stop):
+                row = step - start
+                if step == self.bounds[self.sequence]:
+                    opening = min(self.sequence, self.log_openings.shape[0] - 1)
+                    for state in range(self.size):
+                        self.scores[row, state] = self.log_openings[opening, state]
+                self._score(step, row)
+                if step + 1 == self.bounds[self.sequence + 1]:
+                    self.states[step] = self._best_state(row + 1)
+                    self.sequence += 1
+            self._follow_survivors(start, stop)
+            for state in range(self.size):
+                self.scores[0, state] = self.scores[stop - start, state]
+        self.done = stop
+        return stop < self.kinds.shape[0]
+
+    def path(self) -> Any:
+        step: Py_ssize_t
+        if self.done < self.kinds.shape[0]:
+            raise ValueError("The path must wait for the last step.")
+        with cython.nogil:
+            for step in range(self.done - 1, 0, -1):
+                if self.states[step - 1] < 0:
+                    state = self.states[step]
+                    self.states[step - 1] = self.traceback[step, state, 0]
+                    if self.size > 256:
+                        self.states[step - 1] += 256 * cython.cast(
+                            cython.int, self.traceback[step, state, 1]
+                        )
+        return np.asarray(self.states)
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _score(self, step: Py_ssize_t, row: Py_ssize_t) -> cython.void:
+        phase, kind = self._phase_at(step), self.kinds[step]
+        for four in range(self.block_starts.shape[1] - 1):
+            a: double = -INFINITY
+            b: double = -INFINITY
+            c: double = -INFINITY
+            d: double = -INFINITY
+            for block in range(self.block_starts[phase, four], self.block_starts[phase, four + 1]):
+                score = self.scores[row, self.block_sources[block]]
+                a = max(a, score + self.block_logs[block, 0])
+                b = max(b, score + self.block_logs[block, 1])
+                c = max(c, score + self.block_logs[block, 2])
+                d = max(d, score + self.block_logs[block, 3])
+            self.scores[row + 1, 4 * four], self.scores[row + 1, 4 * four + 1] = a, b
+            self.scores[row + 1, 4 * four + 2], self.scores[row + 1, 4 * four + 3] = c, d
+        best: double = -INFINITY
+        for state in range(self.size):
+            self.scores[row + 1, state] += self.log_emissions[kind, state]
+            best = max(best, self.scores[row + 1, state])
+        if -INFINITY < best < _LOWEST_SCORE:
+            for state in range(self.size):
+                self.scores[row + 1, state] -= best
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _best_state(self, row: Py_ssize_t) -> cython.int:
+        best: cython.int = 0
+        for state in range(self.size):
+            if self.scores[row, state] > self.scores[row, best]:
+                best = state
+        return best
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _best_source(self, step: Py_ssize_t, row: Py_ssize_t, state: Py_ssize_t) -> cython.int:
+        phase = self._phase_at(step)
+        best_score: double = -INFINITY
+        best: cython.int = 0
+        for arc in range(self.arc_starts[phase, state], self.arc_starts[phase, state + 1]):
+            source = self.arc_sources[arc]
+            score = self.scores[row, source] + self.arc_logs[arc]
+            best = source if score > best_score else best
+            best_score = max(best_score, score)
+        return best
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _follow_survivors(self, start: Py_ssize_t, stop: Py_ssize_t) -> cython.void:
+        step: Py_ssize_t
+        count: Py_ssize_t = self.size
+        for state in range(self.size):
+            self.survivors[(stop - 1) & 1, state] = state
+        for step in range(stop - 1, start - 1, -1):
+            if self.states[step] >= 0:
+                if step > 0 and self.states[step - 1] < 0:
+                    self.states[step - 1] = self._best_source(step, step - start, self.states[step])
+                continue
+            earlier_count: Py_ssize_t = 0
+            for position in range(count):
+                state = self.survivors[step & 1, position]
+                source = self._best_source(step, step - start, state)
+                self.traceback[step, state, 0] = source & 255
+                if self.size > 256:
+                    self.traceback[step, state, 1] = source >> 8
+                if self.listed_at[source] != step:
+                    self.listed_at[source] = step
+                    self.survivors[1 - (step & 1), earlier_count] = source
+                    earlier_count += 1
+            count = earlier_count
+            if count == 1 and step > 0 and self.states[step - 1] < 0:
+                self.states[step - 1] = self.survivors[1 - (step & 1), 0]
