@@ -1,4 +1,4 @@
-"""Scoring and fitting tables of cases, beside pyAgrum and pgmpy. A fifth of the cells are empty."""
+"""Scoring and fitting tables of cases, beside their peers. A fifth of the cells are empty."""
 
 import os
 import subprocess
@@ -18,6 +18,8 @@ from benchmarks.harness import (
     Ratios,
     best_time,
     bif_path,
+    circuit_posteriors,
+    circuits_python,
     command_line,
     draw_evidence,
     standard,
@@ -29,7 +31,8 @@ from bnq.exact.batch.row_plan import plan_rows
 NETWORKS = ("alarm", "hepar2", "win95pts", "andes", "pathfinder", "pigs")
 EMPTY = 0.2
 ROWS = 100_000
-SCORED = ("all", ROWS), ("60% of the leaves", 2000), ("60% of the leaves", 50_000)
+LEAF_ROWS = 2000, 50_000
+COMPILING_SECONDS = 20
 
 
 def draw_cases(network, rows, rng, empty=EMPTY):
@@ -75,20 +78,47 @@ def cold_fit(cases, network, **options):
     return bnq.fit(cases, network, **options)
 
 
-def score(names, rng):
-    table = Ratios("Engine.score from cold, one target", "pyAgrum loop, pro rata")
-    for name, (columns, rows) in product(names, SCORED):
+def scoring_task(network, rows, only_leaves, rng):
+    """Cases over all the variables, or over 60% of the leaves; and a target that they lack."""
+    kept = list(draw_evidence(network, rng, 0.6) if only_leaves else network)
+    target = str(rng.choice([name for name in network if not (only_leaves and name in kept)]))
+    return draw_cases(network, rows, rng).select([name for name in kept if name != target]), target
+
+
+def score(names, rng, only_leaves):
+    columns = "60% of the leaves" if only_leaves else "all the variables"
+    table = Ratios(f"Engine.score from cold, one target, {columns}", "pyAgrum loop, pro rata")
+    for name, rows in product(names, LEAF_ROWS if only_leaves else [ROWS]):
         network = standard(name)
-        kept = list(network) if columns == "all" else list(draw_evidence(network, rng, 0.6))
-        target = str(rng.choice([its for its in network if its not in kept or columns == "all"]))
-        cases = draw_cases(network, rows, rng).select([its for its in kept if its != target])
+        cases, target = scoring_task(network, rows, only_leaves, rng)
         ours, scored = best_time(partial(cold_score, network, cases, target))
         theirs, expected = pyagrum_loop(network, cases, target)
         found = [scored[f"P({target}={state})"] for state in network[target].states]
         logs = scored["log_evidence"].to_numpy()[: len(expected)]
         np.testing.assert_allclose(logs, np.log(expected[:, -1]), atol=1e-6)
         np.testing.assert_allclose(np.array(found).T[: len(expected)], expected[:, :-1], atol=1e-6)
-        table.add(f"{name}, {columns}, {rows:,} rows", ours, theirs * rows)
+        table.add(f"{name}, {rows:,} rows", ours, theirs * rows)
+    table.close()
+
+
+def beside_circuits(names, rng, rows=LEAF_ROWS[-1]):
+    """bnq's time includes planning. The peer's leaves out compiling, and reading the rows."""
+    if not circuits_python():
+        return
+    work = f"Engine.score from cold, one target, 60% of the leaves, {rows:,} rows"
+    table = Ratios(work, "Compiled Knowledge loop, pro rata")
+    for name in names:
+        network = standard(name)
+        cases, target = scoring_task(network, rows, True, rng)
+        ours, scored = best_time(partial(cold_score, network, cases, target))
+        first = [{n: state for n, state in row.items() if state} for row in cases[:200].to_pylist()]
+        theirs, expected = circuit_posteriors(network, target, first, COMPILING_SECONDS)
+        if expected is None:
+            table.add(name, ours, theirs)
+            continue
+        posteriors = np.array([scored[f"P({target}={s})"][:200] for s in network[target].states])
+        wrong = np.count_nonzero(~np.isclose(posteriors.T, expected, atol=1e-7).all(1))
+        table.add(f"{name} ({wrong} of 200 answers differ)" if wrong else name, ours, theirs * rows)
     table.close()
 
 
@@ -188,7 +218,14 @@ def em(names, rng, rows=10_000, iterations=5):
     table.close()
 
 
-PARTS = {"score": score, "pipeline": pipeline, "fit": fit, "em": em}
+PARTS = {
+    "score": partial(score, only_leaves=False),
+    "leaves": partial(score, only_leaves=True),
+    "circuits": beside_circuits,
+    "pipeline": pipeline,
+    "fit": fit,
+    "em": em,
+}
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")

@@ -58,7 +58,7 @@ class Chain:
         transition, tops = self._transitions[phase], logs.max(0)
         tops[tops == -inf] = 0
         logs = logs - tops
-        span = -logs.min(initial=0, where=logs > -inf)
+        span = _span(logs)
         if span < _WIDEST_PLAIN:
             links, start = transition.fused, self.as_factor(source, np.exp(logs))
         else:
@@ -105,23 +105,36 @@ class _Transition:
         shape, tables, *_ = self.product
         plain, groups = hidden_groups(self.product, set(shape.keep))
         sums = [Factor(group.shape.keep, total(group, self._budget).logs()) for group in groups]
-        return sums + [Factor(shape.scopes[factor], log(tables[factor])) for factor in plain]
-
-    @cached_property
-    def fused(self) -> Problem:
-        """Neighbouring factors multiplied into one, since a step costs more for each factor."""
-        factors: list[Factor] = []
-        for factor in map(Factor, self.product.shape.scopes, self.product.tables):
-            pair = [*factors[-1:], factor]
-            scope = tuple(sorted({node for member in pair for node in member.scope}))
-            if factors and prod(self._sizes[node] for node in scope) <= _MOST_FUSED:
-                logs = total(product_of(pair, self._sizes, scope), self._budget).logs()
-                if logs.min(initial=0, where=logs > -inf) > -_WIDEST_PLAIN / 10:
-                    factors[-1] = Factor(scope, np.exp(logs))
-                    continue
-            factors.append(factor)
-        return product_of(factors, self._sizes, self._keep)
+        logs = [Factor(shape.scopes[factor], log(tables[factor])) for factor in plain]
+        return self._fuse(sums + logs)
 
     @cached_property
     def log_fused(self) -> Problem:
-        return self.fused._replace(tables=list(map(log, self.fused.tables)), spans=None)
+        logs = list(map(Factor, self.product.shape.scopes, map(log, self.product.tables)))
+        return product_of(self._fuse(logs), self._sizes, self._keep, are_logs=True)
+
+    @cached_property
+    def fused(self) -> Problem:
+        shape, tables, *_ = self.log_fused
+        factors = list(map(Factor, shape.scopes, map(np.exp, tables)))
+        return product_of(factors, self._sizes, self._keep)
+
+    def _fuse(self, log_factors: list[Factor]) -> list[Factor]:
+        """Small neighbours joined into one, since a step takes some time for each factor."""
+        fused = log_factors[:1]
+        for factor in log_factors[1:]:
+            scope = tuple(sorted({*fused[-1].scope, *factor.scope}))
+            shape = [self._sizes[node] for node in scope]
+            if prod(shape) <= _MOST_FUSED:
+                states = dict(zip(scope, np.indices(shape, sparse=True)))
+                logs = added_at([fused[-1], factor], states, shape)
+                if _span(logs) < _WIDEST_PLAIN:
+                    fused[-1] = Factor(scope, logs)
+                    continue
+            fused.append(factor)
+        return fused
+
+
+def _span(logs: Floats) -> float:
+    """How far below 0 they reach, other than for a zero."""
+    return -float(logs.min(initial=0, where=logs > -inf))

@@ -94,6 +94,43 @@ def _plain(mantissa: double, depth: double) -> double:
     return mantissa
 
 
+@cython.final
+@cython.cclass
+class _Blocks:
+    """Matrices by phase, row and column. A block has one column's entries in four rows."""
+
+    starts: Py_ssize_t[:, ::1]  # by phase and four rows, with one more for the end
+    columns: cython.int[::1]
+    entries: double[:, ::1]
+
+    def __init__(self, matrices: Any, zero: float) -> None:
+        phases, size, _ = matrices.shape
+        padded = np.full((phases, (size + 3) // 4 * 4, size), zero)
+        padded[:, :size] = matrices
+        in_fours = padded.reshape(phases, -1, 4, size)
+        is_block = in_fours.max(2) > zero
+        self.starts, self.columns = _starts_and_sources(is_block)
+        self.entries = np.ascontiguousarray(in_fours.swapaxes(2, 3)[is_block])
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def multiply(self, phase: Py_ssize_t, vector: double[::1], sums: double[:, ::1]) -> cython.void:
+        for four in range(self.starts.shape[1] - 1):
+            a: double = 0.0
+            b: double = 0.0
+            c: double = 0.0
+            d: double = 0.0
+            for block in range(self.starts[phase, four], self.starts[phase, four + 1]):
+                factor = vector[self.columns[block]]
+                a += factor * self.entries[block, 0]
+                b += factor * self.entries[block, 1]
+                c += factor * self.entries[block, 2]
+                d += factor * self.entries[block, 3]
+            sums[four, 0], sums[four, 1], sums[four, 2], sums[four, 3] = a, b, c, d
+
+
 @cython.cclass
 class _Trellis:
     """`log_matrices` is by phase, state and the state before. Vectors are padded to `width`."""
@@ -108,9 +145,6 @@ class _Trellis:
     arc_starts: Py_ssize_t[:, ::1]  # by phase and state, with one more for the end
     arc_sources: cython.int[::1]
     arc_logs: double[::1]
-    block_starts: Py_ssize_t[:, ::1]  # by phase and four states, with one more for the end
-    block_sources: cython.int[::1]
-    block_logs: double[:, ::1]
 
     def __init__(self, log_matrices: Any, sequences: Any) -> None:
         phases, size = len(sequences.phase_starts), sequences.size
@@ -123,12 +157,6 @@ class _Trellis:
         is_arc = log_matrices > -INFINITY
         self.arc_starts, self.arc_sources = _starts_and_sources(is_arc)
         self.arc_logs = log_matrices[is_arc]
-        padded = np.full((phases, self.width, size), -INFINITY)
-        padded[:, :size] = log_matrices
-        in_fours = padded.reshape(phases, -1, 4, size)
-        is_block = in_fours.max(2) > -INFINITY
-        self.block_starts, self.block_sources = _starts_and_sources(is_block)
-        self.block_logs = np.ascontiguousarray(in_fours.swapaxes(2, 3)[is_block])
 
     @cython.final
     @cython.cfunc
@@ -165,7 +193,8 @@ class ForwardBackward(_Trellis):
     will_smooth: bint
     is_kept: bint
     is_counting: bint
-    block_chances: double[:, ::1]
+    forward: _Blocks
+    backward: _Blocks
     arc_mantissas: double[::1]
     arc_depths: double[::1]
     emissions: double[:, ::1]  # mantissas
@@ -180,20 +209,21 @@ class ForwardBackward(_Trellis):
     is_deep: bint
     mantissas: double[::1]
     depths: double[::1]
-    predicted: double[::1]
-    predicted_depths: double[::1]
+    sums: double[::1]  # of a product with the transition; one below `UNIT` may lack deep terms
+    sums_in_fours: double[:, ::1]  # the same memory, so that the compiler sees four neighbours
+    sum_depths: double[::1]
     # These serve the way back. Until then, `posteriors` holds the filtered mantissas.
+    plain_chances: double[::1]  # of each step's emission, or 0 if its update was not plain
     was_deep: uchar[::1]
     past_depths: double[:, ::1]  # by step and state, and written only where a step was deep
     smoothed: double[::1]
-    ratios: double[::1]
-    plain_shares: double[::1]
+    ratios: double[::1]  # the smoothed belief over the predicted one
     deep_shares: double[::1]
+    block_counts: double[:, ::1]
+    deep_counts: double[:, :, ::1]  # by phase, state and the state before
     posteriors = cython.declare(double[:, ::1], visibility="readonly")
     log_evidence = cython.declare(double[::1], visibility="readonly")  # of each step
     log_ends = cython.declare(double[:, ::1], visibility="readonly")  # each sequence's last belief
-    # The expected transitions are by phase, the state before, and the padded state.
-    transitions = cython.declare(double[:, :, ::1], visibility="readonly")
 
     def __init__(
         self, log_matrices: Any, sequences: Any, kept: bool, smooth: bool, weights: Any = None
@@ -206,19 +236,23 @@ class ForwardBackward(_Trellis):
         self.weights = np.ones(count) * (1.0 if weights is None else weights)
         if len(self.weights) != count:
             raise ValueError("Each sequence needs one weight.")
-        self.block_chances = np.exp(self.block_logs)
+        matrices = np.exp(log_matrices)
+        self.forward, self.backward = _Blocks(matrices, 0.0), _Blocks(matrices.mT, 0.0)
         self.arc_mantissas, self.arc_depths = _mantissas_and_depths(np.asarray(self.arc_logs))
         self.emissions, self.emission_depths = _mantissas_and_depths(sequences.log_emissions)
         self.openings, self.opening_depths = _mantissas_and_depths(sequences.log_openings)
         self.log_units = sequences.log_units
         self.belief, self.mantissas, self.depths = np.zeros((3, self.width))
-        self.predicted, self.predicted_depths, self.smoothed = np.zeros((3, self.width))
-        self.ratios, self.plain_shares, self.deep_shares = np.zeros((3, self.width))
+        self.sums, self.sum_depths, self.smoothed = np.zeros((3, self.width))
+        self.ratios, self.deep_shares = np.zeros((2, self.width))
+        self.sums_in_fours = np.reshape(self.sums, (-1, 4))
+        self.plain_chances = np.zeros(self.unsmoothed)
         self.was_deep = np.zeros(self.unsmoothed, np.uint8)
         self.past_depths = np.empty((self.unsmoothed, size))
         self.posteriors = np.empty((size, steps if self.is_kept else 0))
         self.log_evidence, self.log_ends = np.empty(steps), np.empty((count, size))
-        self.transitions = np.zeros((len(log_matrices), size * self.is_counting, self.width))
+        self.block_counts = np.zeros((len(self.forward.entries), 4))
+        self.deep_counts = np.zeros(log_matrices.shape)
 
     def filter(self, most_steps: Py_ssize_t) -> bool:
         """Goes forward, and says whether any steps are left."""
@@ -229,7 +263,7 @@ class ForwardBackward(_Trellis):
                 if step == self.bounds[self.sequence]:
                     self._open()
                 phase = self._phase_at(step)
-                self._predict(phase)
+                self.forward.multiply(phase, self.belief, self.sums_in_fours)
                 if self.is_deep or not self._update_plainly(step):
                     self._update_deeply(step, phase)
                 if self.is_kept:
@@ -254,13 +288,21 @@ class ForwardBackward(_Trellis):
                     for state in range(self.size):
                         self.smoothed[state] = self.belief[state]
                 self._write_smoothed(step)
-                if step == self.bounds[self.sequence]:
-                    self._open()
-                else:
-                    self._recall(step - 1)
-                self._step_back(self._phase_at(step))
+                self._step_back(step)
         self.unsmoothed = stop
         return stop > 0
+
+    def transitions(self) -> Any:
+        """After smoothing: the expected counts, by phase, state and the state before."""
+        counts: double[:, :, ::1] = np.array(self.deep_counts)
+        blocks: _Blocks = self.forward
+        for phase in range(len(counts)):
+            for state in range(self.size):
+                four, row = state // 4, state % 4
+                for block in range(blocks.starts[phase, four], blocks.starts[phase, four + 1]):
+                    count = self.block_counts[block, row] * blocks.entries[block, row]
+                    counts[phase, state, blocks.columns[block]] += count
+        return np.asarray(counts)
 
     @cython.cfunc
     @cython.nogil
@@ -282,26 +324,6 @@ class ForwardBackward(_Trellis):
             self.log_ends[self.sequence, state] = (
                 log(mantissa) + self.depths[state] * LOG_UNIT if mantissa > 0 else -INFINITY
             )
-
-    @cython.cfunc
-    @cython.inline
-    @cython.nogil
-    @cython.exceptval(check=False)
-    def _predict(self, phase: Py_ssize_t) -> cython.void:
-        """The belief through the transition. A sum below `UNIT` may have lost its deep terms."""
-        for four in range(self.block_starts.shape[1] - 1):
-            a: double = 0.0
-            b: double = 0.0
-            c: double = 0.0
-            d: double = 0.0
-            for block in range(self.block_starts[phase, four], self.block_starts[phase, four + 1]):
-                chance = self.belief[self.block_sources[block]]
-                a += chance * self.block_chances[block, 0]
-                b += chance * self.block_chances[block, 1]
-                c += chance * self.block_chances[block, 2]
-                d += chance * self.block_chances[block, 3]
-            self.predicted[4 * four], self.predicted[4 * four + 1] = a, b
-            self.predicted[4 * four + 2], self.predicted[4 * four + 3] = c, d
 
     @cython.cfunc
     @cython.inline
@@ -339,9 +361,9 @@ class ForwardBackward(_Trellis):
         is_enough: bint = True
         for state in range(self.size):
             self.mantissas[state] = self.belief[state] * scale
-            self.predicted[state] *= scale
+            self.sums[state] *= scale
             emission = self.emissions[kind, state]
-            chance = self.predicted[state] * emission
+            chance = self.sums[state] * emission
             if (chance < UNIT and emission > 0) or self.emission_depths[kind, state] > 0:
                 is_enough = False
             self.belief[state] = chance
@@ -349,6 +371,8 @@ class ForwardBackward(_Trellis):
         if not is_enough or total == 0:
             return False
         self.total = total
+        if self.will_smooth:
+            self.plain_chances[step] = total
         self.log_evidence[step] = log(total) + self.log_units[kind]
         return True
 
@@ -361,7 +385,7 @@ class ForwardBackward(_Trellis):
         least_depth: double = INFINITY
         kind = self.kinds[step]
         for state in range(self.size):
-            mantissa, depth = self.predicted[state], 0.0
+            mantissa, depth = self.sums[state], 0.0
             if mantissa < UNIT and self.emissions[kind, state] > 0:
                 mantissa, depth = self._predict_deeply(phase, state)
             mantissa *= self.emissions[kind, state]
@@ -370,21 +394,21 @@ class ForwardBackward(_Trellis):
                 depth = INFINITY
             elif mantissa < UNIT:
                 mantissa, depth = mantissa / UNIT, depth + 1
-            self.predicted[state], self.predicted_depths[state] = mantissa, depth
+            self.sums[state], self.sum_depths[state] = mantissa, depth
             least_depth = min(least_depth, depth)
         total = 0.0
         for state in range(self.size):
-            if self.predicted[state] > 0:
-                total += _plain(self.predicted[state], self.predicted_depths[state] - least_depth)
+            if self.sums[state] > 0:
+                total += _plain(self.sums[state], self.sum_depths[state] - least_depth)
         self.log_evidence[step] = (
             log(total) + least_depth * LOG_UNIT + self.log_units[kind] if total > 0 else -INFINITY
         )
         is_deep: bint = False
         for state in range(self.size):
             mantissa, depth = 0.0, 0.0
-            if self.predicted[state] > 0:
-                mantissa = self.predicted[state] / total
-                depth = self.predicted_depths[state] - least_depth
+            if self.sums[state] > 0:
+                mantissa = self.sums[state] / total
+                depth = self.sum_depths[state] - least_depth
             if depth > 0:
                 is_deep = True
                 if mantissa > 1:
@@ -403,10 +427,13 @@ class ForwardBackward(_Trellis):
             for state in range(self.size):
                 self.posteriors[state, step] = self.mantissas[state]
                 self.past_depths[step, state] = self.depths[state]
-        else:
-            total = self.total
+        elif self.will_smooth:
+            scale = 1 / self.total
             for state in range(self.size):
-                self.posteriors[state, step] = self.belief[state] / total
+                self.posteriors[state, step] = self.belief[state] * scale
+        else:  # Dividing is slower, but gives a certain state exactly 1.
+            for state in range(self.size):
+                self.posteriors[state, step] = self.belief[state] / self.total
 
     @cython.cfunc
     @cython.inline
@@ -438,30 +465,34 @@ class ForwardBackward(_Trellis):
     @cython.inline
     @cython.nogil
     @cython.exceptval(check=False)
-    def _step_back(self, phase: Py_ssize_t) -> cython.void:
+    def _step_back(self, step: Py_ssize_t) -> cython.void:
         """Shares each state's posterior among the states before, as they added to its prediction.
 
         Those shares are probabilities, so they need no depths, however deep the beliefs were.
         """
-        self._predict(phase)
+        phase, kind, chance = self._phase_at(step), self.kinds[step], self.plain_chances[step]
         for state in range(self.size):
-            self.plain_shares[state], self.deep_shares[state], self.ratios[state] = 0.0, 0.0, 0.0
-        for state in range(self.size):
-            if self.predicted[state] >= UNIT:
-                self.ratios[state] = self.smoothed[state] / self.predicted[state]
-            elif self.smoothed[state] > 0:
-                self._share_deeply(phase, state)
-        for four in range(self.block_starts.shape[1] - 1):
-            a, b = self.ratios[4 * four], self.ratios[4 * four + 1]
-            c, d = self.ratios[4 * four + 2], self.ratios[4 * four + 3]
-            for block in range(self.block_starts[phase, four], self.block_starts[phase, four + 1]):
-                self.plain_shares[self.block_sources[block]] += (
-                    a * self.block_chances[block, 0] + c * self.block_chances[block, 2]
-                ) + (b * self.block_chances[block, 1] + d * self.block_chances[block, 3])
+            self.deep_shares[state], self.ratios[state] = 0.0, 0.0
+            # After a plain update, the prediction can be read off the belief that it led to.
+            if chance > 0 and self.belief[state] > 0:
+                gain = self.emissions[kind, state] / (chance * self.belief[state])
+                self.ratios[state] = self.smoothed[state] * gain
+        if step == self.bounds[self.sequence]:
+            self._open()
+        else:
+            self._recall(step - 1)
+        if chance == 0:
+            self.forward.multiply(phase, self.belief, self.sums_in_fours)
+            for state in range(self.size):
+                if self.sums[state] >= UNIT:
+                    self.ratios[state] = self.smoothed[state] / self.sums[state]
+                elif self.smoothed[state] > 0:
+                    self._share_deeply(phase, state)
+        self.backward.multiply(phase, self.ratios, self.sums_in_fours)
         if self.is_counting:
             self._count(phase)
         for state in range(self.size):
-            share = self.mantissas[state] * self.plain_shares[state]
+            share = self.mantissas[state] * self.sums[state]
             if self.is_deep:
                 share = _plain(share, self.depths[state])
             share += self.deep_shares[state]
@@ -480,25 +511,23 @@ class ForwardBackward(_Trellis):
                 share = self.smoothed[state] * _plain(term / predicted, depth)
                 self.deep_shares[source] += share
                 if self.is_counting:
-                    self.transitions[phase, source, state] += self.weights[self.sequence] * share
+                    self.deep_counts[phase, state, source] += self.weights[self.sequence] * share
 
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
     def _count(self, phase: Py_ssize_t) -> cython.void:
-        weight = self.weights[self.sequence]
-        for four in range(self.block_starts.shape[1] - 1):
+        """The transition's own entries are left out, and multiplied in at the end."""
+        for four in range(self.forward.starts.shape[1] - 1):
             a, b = self.ratios[4 * four], self.ratios[4 * four + 1]
             c, d = self.ratios[4 * four + 2], self.ratios[4 * four + 3]
-            for block in range(self.block_starts[phase, four], self.block_starts[phase, four + 1]):
-                source = self.block_sources[block]
-                chance = weight * self.belief[source]
-                to_a, to_b = a * self.block_chances[block, 0], b * self.block_chances[block, 1]
-                to_c, to_d = c * self.block_chances[block, 2], d * self.block_chances[block, 3]
-                self.transitions[phase, source, 4 * four] += chance * to_a
-                self.transitions[phase, source, 4 * four + 1] += chance * to_b
-                self.transitions[phase, source, 4 * four + 2] += chance * to_c
-                self.transitions[phase, source, 4 * four + 3] += chance * to_d
+            first, end = self.forward.starts[phase, four], self.forward.starts[phase, four + 1]
+            for block in range(first, end):
+                chance = self.weights[self.sequence] * self.belief[self.forward.columns[block]]
+                self.block_counts[block, 0] += chance * a
+                self.block_counts[block, 1] += chance * b
+                self.block_counts[block, 2] += chance * c
+                self.block_counts[block, 3] += chance * d
 
 
 @cython.final
@@ -512,9 +541,12 @@ class Viterbi(_Trellis):
     """
 
     done: Py_ssize_t  # steps
+    blocks: _Blocks
     log_emissions: double[:, ::1]
     log_openings: double[:, ::1]
     scores: double[:, ::1]  # row r is for the step before the piece's step r
+    ways: double[::1]  # the score of the best way into each state
+    ways_in_fours: double[:, ::1]  # the same memory, in fours
     survivors: cython.int[:, ::1]  # two lists, for a step and for the one before it
     listed_at: Py_ssize_t[::1]  # the last step at which each state was listed as a survivor
     traceback: uchar[:, :, ::1]  # by step and state: the bytes of the best state before
@@ -525,9 +557,11 @@ class Viterbi(_Trellis):
         if self.size > 1 << 16:
             raise ValueError("A state must fit in two bytes.")
         steps = len(sequences.kinds)
-        self.done = 0
+        self.done, self.blocks = 0, _Blocks(log_matrices, -INFINITY)
         self.log_emissions, self.log_openings = sequences.log_emissions, sequences.log_openings
         self.scores = np.zeros((max(min(piece, steps), 1) + 1, self.width))
+        self.ways = np.zeros(self.width)
+        self.ways_in_fours = np.reshape(self.ways, (-1, 4))
         self.survivors = np.zeros((2, self.size), np.intc)
         self.listed_at = np.full(self.size, -1, np.intp)
         self.traceback = np.zeros((steps, self.size, 1 if self.size <= 256 else 2), np.uint8)
@@ -575,23 +609,26 @@ class Viterbi(_Trellis):
     @cython.exceptval(check=False)
     def _score(self, step: Py_ssize_t, row: Py_ssize_t) -> cython.void:
         phase, kind = self._phase_at(step), self.kinds[step]
-        for four in range(self.block_starts.shape[1] - 1):
+        for four in range(self.blocks.starts.shape[1] - 1):
             a: double = -INFINITY
             b: double = -INFINITY
             c: double = -INFINITY
             d: double = -INFINITY
-            for block in range(self.block_starts[phase, four], self.block_starts[phase, four + 1]):
-                score = self.scores[row, self.block_sources[block]]
-                a = max(a, score + self.block_logs[block, 0])
-                b = max(b, score + self.block_logs[block, 1])
-                c = max(c, score + self.block_logs[block, 2])
-                d = max(d, score + self.block_logs[block, 3])
-            self.scores[row + 1, 4 * four], self.scores[row + 1, 4 * four + 1] = a, b
-            self.scores[row + 1, 4 * four + 2], self.scores[row + 1, 4 * four + 3] = c, d
+            for block in range(
+                self.blocks.starts[phase, four], self.blocks.starts[phase, four + 1]
+            ):
+                score = self.scores[row, self.blocks.columns[block]]
+                a = max(a, score + self.blocks.entries[block, 0])
+                b = max(b, score + self.blocks.entries[block, 1])
+                c = max(c, score + self.blocks.entries[block, 2])
+                d = max(d, score + self.blocks.entries[block, 3])
+            self.ways_in_fours[four, 0], self.ways_in_fours[four, 1] = a, b
+            self.ways_in_fours[four, 2], self.ways_in_fours[four, 3] = c, d
         best: double = -INFINITY
         for state in range(self.size):
-            self.scores[row + 1, state] += self.log_emissions[kind, state]
-            best = max(best, self.scores[row + 1, state])
+            score = self.ways[state] + self.log_emissions[kind, state]
+            self.scores[row + 1, state] = score
+            best = max(best, score)
         if -INFINITY < best < _LOWEST_SCORE:
             for state in range(self.size):
                 self.scores[row + 1, state] -= best

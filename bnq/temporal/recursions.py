@@ -41,8 +41,7 @@ class Dense:
         step, chain = self._step, self._step.chain
         loop = ForwardBackward(self._matrices, self._sequences, True, True, weights)
         beliefs, counts = self._run(loop), []
-        for phase, padded in enumerate(np.asarray(loop.transitions)):
-            pairs = padded[:, : step.size].T
+        for phase, pairs in enumerate(loop.transitions()):
             ratios = _log_ratios(log(pairs), self._matrices[phase]).reshape(chain.shape * 2)
             ends = [Factor(chain.after + chain.before, ratios)]
             counts.append(step.transition_counts(phase, ends, 1, pairs.sum()))
@@ -134,7 +133,7 @@ class Factored:
     ) -> Floats:
         """The logarithms of the smoothed beliefs over the predicted ones, by state and step."""
         logs = _log_ratios(log_backward[steps].T + self._emissions(steps), log_chances[steps])
-        return np.where(filtered[steps].T > -inf, logs, -inf)
+        return np.where(-inf < filtered[steps].T, logs, -inf)
 
     def _beliefs(self, logs: Floats, log_chances: Floats, log_backward: Floats | None) -> Beliefs:
         """The filtered `logs` are overwritten."""

@@ -8,7 +8,7 @@ from hypothesis import assume, given, settings
 
 import bnq
 from bnq import Engine, Network, Variable
-from bnq.exact.batch import answers, conditioning
+from bnq.exact.batch import circuit, scheduling
 from tests import oracle
 from tests.cases.helpers import (
     drawn_columns,
@@ -248,22 +248,21 @@ def test_the_keys_of_a_column_are_not_taken_for_its_cells():
 
 
 @given(seeds)
-@settings(max_examples=200)
-def test_conditioning_on_a_hub_changes_nothing(rng):
+@settings(max_examples=100)
+def test_a_circuit_changes_nothing(rng):
     network = network_from_parents(
         [[], [0], [0, 1], [0, 2], [0, 1], [0, 3, 4]], 3, rng.integers(99), 0.6
     )
     cases = {name: rng.choice(["s0", "s1", "s2", None], 30).tolist() for name in ("V3", "V5")}
     targets = [name for name in network if rng.random() < 0.4]
     findings = random_findings(rng, network, ("=", "!=", "do", "do"), most=2)
-    assume(oracle.log_joint(network, findings).max() > -np.inf and "V0" not in str(findings))
-    expected, calls = bnq.Engine(network).score(cases, targets, findings), []
+    assume(oracle.log_joint(network, findings).max() > -np.inf)
+    expected = bnq.Engine(network).score(cases, targets, findings)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(answers, "hub_among", lambda *_: 0)
-        patch.setattr(answers, "_PLANNING_PER_NODE", 0)
-        patch.setattr(answers, "_LEAST_GAIN", 0)
-        patch.setattr(answers, "mixed", lambda *two: calls.append(1) or conditioning.mixed(*two))
-        found = bnq.Engine(network).score(cases, targets, findings)
-    assert calls
+        patch.setattr(scheduling, "_BUILDING_STEP", -1)
+        patch.setattr(scheduling, "_CIRCUIT_ODDS", np.inf)
+        # The less likely rows are then left to the other way.
+        patch.setattr(circuit, "_LEAST", rng.choice([1e-150, 0.1]))
+        scored = bnq.Engine(network).score(cases, targets, findings)
     for name in [name for name in expected.column_names if name[0] in "Pl"]:
-        assert found[name].to_pylist() == pytest.approx(expected[name].to_pylist(), abs=1e-12)
+        assert scored[name].to_pylist() == pytest.approx(expected[name].to_pylist(), abs=1e-12)

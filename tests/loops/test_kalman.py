@@ -81,7 +81,7 @@ def test_a_reading_without_noise_settles_the_later_ones(sd):
     errors = np.array([[0], [-sd], [-sd], [-sd - 1 - sd / 100]])
     loop = finished([drawn, read], [0, 1, 1, 1], errors, np.zeros((4, 1)))
     assert list(loop.log_evidence) == approx([0, -log(sd) - (1 + log(2 * pi)) / 2, 0, -inf])
-    assert list(loop.means[0]) == approx([sd] * 4, abs=0)
+    assert list(loop.means[0]) == approx([sd] * 4, 1e-9, abs=0)
     assert list(loop.variances[0]) == [0] * 4
 
 

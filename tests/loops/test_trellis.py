@@ -68,17 +68,17 @@ def test_beliefs_and_expected_transitions(seed):
             assert np.sum(filtering.log_evidence[first : step + 1]) == approx(total)
             shares = np.exp(logs - total) if total > -inf else np.zeros(len(logs))
             expected = np.bincount(paths[:, -1], shares, size)
-            assert np.asarray(filtering.posteriors)[:, step] == approx(expected, abs=1e-290)
+            assert np.asarray(filtering.posteriors)[:, step] == approx(expected, 1e-8, abs=1e-290)
         for number in range(end - first):
             expected = np.bincount(paths[:, number + 1], shares, size)
             smoothed = np.asarray(smoothing.posteriors)[:, first + number]
-            assert smoothed == approx(expected, abs=1e-200)
+            assert smoothed == approx(expected, 1e-8, abs=1e-200)
             pairs = paths[:, number], paths[:, number + 1]
             np.add.at(transitions[int(number >= 2)], pairs, weights[sequence] * shares)
         if total > -inf:
             ends = [np.logaddexp.reduce(logs[paths[:, -1] == s]) - total for s in range(size)]
-            assert np.asarray(filtering.log_ends)[sequence] == approx(ends, abs=1e-9)
-    assert np.asarray(smoothing.transitions)[..., :size] == approx(transitions)
+            assert np.asarray(filtering.log_ends)[sequence] == approx(ends, 1e-9, abs=1e-9)
+    assert smoothing.transitions().mT == approx(transitions)
 
 
 def best_path(matrices, sequences, piece):

@@ -2,79 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import partial, reduce
-
 import numpy as np
 
-from bnq.exact.batch.conditioning import certain_given, hub_among, mixed
+from bnq.exact.batch.circuit import Circuit
 from bnq.exact.batch.row_passes import RowRun
 from bnq.exact.batch.scheduling import Rows, RowScheduler
 from bnq.exact.kernel.semirings import OutOfRangeError, Scaled
 from bnq.exact.solver import Solver
 from bnq.model.factors import Floats, Integers, Samples
-from bnq.model.graph import ancestors
 from bnq.query.evidence import Evidence
-from bnq.runtime.budget import check_time
 
 _WIDEST_SEED = 600  # natural logarithms; any wider and a row's share would underflow
-
-_PLANNING_PER_NODE, _LEAST_GAIN = 25e-6, 1.5
 
 Counts = dict[int, Floats]  # for some factors of the graph, shaped like their tables
 
 
 class Batch(RowScheduler):
-    """Each answer has two forms: for many rows on one tree, and for a costly row on its own."""
-
-    _hub = -1
-    _by_state: Sequence[Batch] = ()  # of the hub, if conditioning on it pays
-
-    def probe(self, cells: Integers) -> None:
-        """Also decide from these first rows whether to condition on a hub."""
-        super().probe(cells)
-        if self._maximise or self._is_all_heavy:
-            return
-        graph, evidence, columns = self.network.graph, self._evidence, self.columns.tolist()
-        seconds = self.seconds_per_row(cells)
-        nodes = ancestors(graph.parents, [*columns, *self.targets, *evidence.nodes()])
-        hub = hub_among(graph, sorted(nodes), {*columns, *evidence.observed})
-        if hub is None:
-            return
-        if seconds * self._scale < _PLANNING_PER_NODE * len(nodes) * graph.sizes[hub]:
-            return
-        targets = tuple([node for node in self.targets if node != hub])
-        budget, parts = self._budget._replace(memory=self._memory // graph.sizes[hub]), []
-        for state in range(graph.sizes[hub]):
-            check_time()
-            known = certain_given(graph, nodes, evidence.observed | {hub: state}, evidence.forced)
-            own = evidence._replace(observed={n: s for n, s in known.items() if n not in columns})
-            parts.append(
-                Batch(self.network, columns, budget, self._scale, evidence=own, targets=targets)
-            )
-            if (seconds := seconds - _LEAST_GAIN * parts[-1].seconds_per_row(cells)) < 0:
-                return
-        self._hub, self._by_state = hub, parts
-
-    def seconds_per_row(self, cells: Integers) -> float:
-        parts = [part.seconds_per_row(cells) for part in self._by_state]
-        return sum(parts) if parts else super().seconds_per_row(cells)
-
-    def _given_hub(self, cells: Integers, state: int) -> tuple[list[Floats], Floats]:
-        found, logs = self._by_state[state].posteriors(cells)
-        if self._hub in self.targets:
-            own = np.eye(len(self._by_state))[:, state, None]
-            found.insert(self.targets.index(self._hub), own)
-        return found, logs
+    """Each answer has three forms: for many rows on a circuit or a tree, and for a costly row."""
 
     def posteriors(self, cells: Integers) -> tuple[list[Floats], Floats]:
         """Each target's (states, rows) posterior and each row's log-likelihood.
 
         A row that is impossible has NaN and minus infinity.
         """
-
-        if self._by_state:
-            return reduce(mixed, map(partial(self._given_hub, cells), range(len(self._by_state))))
 
         def alone(solver: Solver, evidence: Evidence, row: int) -> tuple[Floats, list[Scaled]]:
             if len(self.targets) < 2:
@@ -88,8 +38,9 @@ class Batch(RowScheduler):
         sizes, count = self.network.graph.sizes, cells.shape[1]
         found: list[Floats] = [np.empty((sizes[node], count)) for node in self.targets]
         logs = np.empty(count)
-        for rows, (its_logs, joints) in self.each(cells, _joints, alone, len(self.targets) > 1):
-            logs[rows] = its_logs
+        parts = self.each(cells, _joints, alone, len(self.targets) > 1, by_circuit=_circuit_joints)
+        for rows, (row_logs, joints) in parts:
+            logs[rows] = row_logs
             for posterior, joint in zip(found, joints):
                 total = joint.total((0,))
                 with np.errstate(invalid="ignore"):
@@ -139,10 +90,18 @@ class Batch(RowScheduler):
             found, total = solver.expected_counts(evidence)
             return {factor: its * weights[row] for factor, its in found.items()}, total.logs()
 
+        def by_circuit(
+            circuit: Circuit, factors: list[int], lines: dict[int, Integers], rows: Integers
+        ) -> tuple[Integers, tuple[Counts, Floats]]:
+            is_sure, likelihoods, by_factor = circuit.counts(lines, weights[rows])
+            return is_sure, (dict(zip(factors, by_factor)), np.log(likelihoods))
+
         counts: Counts = {}
         logs = np.empty(len(weights))
-        for rows, (found, its_logs) in self.each(cells, together, alone, True):
-            logs[rows] = its_logs
+        for rows, (found, row_logs) in self.each(
+            cells, together, alone, True, by_circuit=by_circuit
+        ):
+            logs[rows] = row_logs
             for factor, table in found.items():
                 counts[factor] = counts.get(factor, 0) + table.reshape(tables[factor].shape)
         return counts, logs
@@ -156,6 +115,13 @@ def _joints(run: RowRun, *_: object) -> tuple[Floats, list[Scaled]]:
         return result.total((0,)).logs()[0], [result]
     found = run.gradients(witnesses) if witnesses else {}
     return result.logs(), [Scaled(found[leaf], 0, result.logarithmic) for leaf in witnesses]
+
+
+def _circuit_joints(
+    circuit: Circuit, _: object, lines: dict[int, Integers], rows: Integers
+) -> tuple[Integers, tuple[Floats, list[Scaled]]]:
+    is_sure, (root, *witnesses) = circuit.joints(lines, len(rows))
+    return is_sure, (np.log(root.sum(0)), list(map(Scaled, witnesses or [root])))
 
 
 def _best_states(run: RowRun, *_: object) -> tuple[Integers, dict[int, Integers]]:

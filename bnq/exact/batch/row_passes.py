@@ -5,6 +5,7 @@ from math import prod
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bnq.exact.batch.completions import Completions
 from bnq.exact.batch.row_plan import ROWS, RowPlan
@@ -126,7 +127,7 @@ class RowRun(Run):
             semiring = LOG_MAX
         scopes = (a_scope, b_scope, scope)
         if all(not axes or axes[-1] >= 0 for axes in scopes):
-            table = np.array(_product(a, a_scope, b, b_scope, scope, semiring), order="C")
+            table = np.array(product(a, a_scope, b, b_scope, scope, semiring), order="C")
             table.flags.writeable = not is_upward  # so that no run rescales it in place
             return self._shared.setdefault(result, table) if is_upward else table
         (a_dense, a_rest), (b_dense, b_rest), (dense, rest) = map(plan.parted, scopes)
@@ -136,9 +137,9 @@ class RowRun(Run):
             self._reserve(completions.count * plan.completion_bytes[result])
         a, a_axes = self._spread(a, a_dense, a_rest, completions)
         b, b_axes = self._spread(b, b_dense, b_rest, completions)
-        product = _product(a, a_axes, b, b_axes, (*dense, ROWS) if rest else dense, semiring)
+        sums = product(a, a_axes, b, b_axes, (*dense, ROWS) if rest else dense, semiring)
         index = self._index(rest, completions)
-        return product if index is None else _add_up(product, index, self._shape(rest), semiring)
+        return sums if index is None else _add_up(sums, index, self._shape(rest), semiring)
 
     def _reserve(self, size: float) -> None:
         if size > self._room:
@@ -203,7 +204,7 @@ class RowRun(Run):
         return self._recent.get(variables, completions)
 
 
-def _product(
+def product(
     a: Floats, a_axes: Axes, b: Floats, b_axes: Axes, axes: Axes, semiring: Semiring
 ) -> Floats:
     """Like `contract`, which is left for the steps that are large enough to repay its set-up."""
@@ -221,12 +222,12 @@ def _product(
         return np.einsum(*operands)  # type: ignore[no-any-return]
     if work <= _SMALL_LOG_STEP:
         order = [*axes, *[axis for axis in sizes if axis not in axes]]
-        terms = semiring.times(_aligned(a, a_axes, order), _aligned(b, b_axes, order))
+        terms = semiring.times(aligned(a, a_axes, order), aligned(b, b_axes, order))
         return semiring.plus.reduce(terms, tuple(range(len(axes), len(order))))  # type: ignore[no-any-return]
     return contract(a, a_axes, b, b_axes, axes, semiring, 1)
 
 
-def _aligned(values: Floats, axes: Axes, order: Axes) -> Floats:
+def aligned(values: NDArray[Any], axes: Axes, order: Axes) -> NDArray[Any]:
     """A view with the axes in this order, and length 1 along those that it lacks."""
     moved = values.transpose([axes.index(axis) for axis in order if axis in axes])
     return moved[tuple([slice(None) if axis in axes else None for axis in order])]

@@ -111,6 +111,7 @@ class RowPlan(Plan):
         ] = {}  # what the step that makes an array takes for a completion
         self.widest_row = self.whole_row = 0.0  # a row's bytes in the largest step, and in all
         self.table_bytes = 0
+        self.products = 0  # for each completion, in all the steps that depend on the rows
         # Sparse variables obey their cells anyway. A maximum must wait for its own leaf, though.
         self.coded = sorted(
             (outline.partly_observed - sparse) | outline.rarely_observed | outline.maximised
@@ -227,6 +228,7 @@ class RowPlan(Plan):
         self.seconds_per_row += (
             completions * seconds * (_UNCACHED if entries > _CACHED_ENTRIES else 1)
         )
+        self.products += self._size(both - sparse)
         result = self._add(both - summed, None)
         self.completion_bytes[result.number] = size = 8 * (entries + 4 * bool(sparse))
         self.widest_row = max(self.widest_row, completions * size)

@@ -1,6 +1,6 @@
 """A network made ready for rows: which plan each row gets, and how many rows run at once."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from itertools import starmap
 from math import ceil, inf, log
 from threading import Lock
@@ -9,9 +9,10 @@ from typing import TypeVar
 import numpy as np
 
 from bnq.errors import BudgetError
+from bnq.exact.batch.circuit import Circuit
 from bnq.exact.batch.row_passes import RowRun, Tables, TooManyCompletionsError
 from bnq.exact.batch.row_plan import Outline, RowPlan, plan_rows
-from bnq.exact.kernel.semirings import LOG_SUM, Semiring, without_underflow
+from bnq.exact.kernel.semirings import LOG_SUM, SUM, Semiring, without_underflow
 from bnq.exact.problem import with_likelihoods
 from bnq.exact.solver import Solver
 from bnq.model.factors import Factor, Integers, Scope
@@ -25,6 +26,8 @@ from bnq.runtime.recent import Recent
 Result = TypeVar("Result")
 Rows = slice | Integers
 Bound = tuple[RowPlan, list[int]]  # a plan, and the factor behind each of its first leaves
+# It answers the rows that it is sure of, and says which those are.
+CircuitTask = Callable[[Circuit, list[int], dict[int, Integers], Integers], tuple[Integers, Result]]
 
 _SCARCE = 0.75  # the share of empty cells above which a variable is never sparse
 _MANY_STATES = 16
@@ -33,6 +36,10 @@ _BLOCK_SECONDS = 0.3
 _WORTH_SORTING = 0.05
 _QUERY, _QUERY_FACTOR = 0.02, 100e-6  # roughly the seconds that a single query spends planning
 _RUN_BYTES = 1 << 27
+_MOST_PRODUCTS, _PRODUCT_BYTES = 1 << 21, 400  # in a circuit, and while it is made and run
+_BUILDING_STEP, _BUILDING_PRODUCT = 100e-6, 20e-9  # the seconds that making a circuit takes
+_CIRCUIT_SECONDS, _CIRCUIT_ROWS = 0.05, 8192  # at most, for one run
+_CIRCUIT_ODDS = 2  # a plan's steps take about so many times as long as their estimate
 _MOST_KEPT = 16  # plans and their tables
 _PLANNING = Lock()  # two threads that need the same plan look for it once
 
@@ -104,10 +111,12 @@ class RowScheduler:
         alone: Callable[[Solver, Evidence, int], Result],
         goes_down: bool,
         hidden: Sequence[int] = (),
+        by_circuit: CircuitTask[Result] | None = None,
     ) -> Iterator[tuple[Rows, Result]]:
         """Run `task` on all the rows, a few thousand at a time. `hidden` lines are summed out.
 
-        `alone` takes each row that is too costly for that, or does not fit, as a query.
+        `alone` takes each row that is too costly for that, or does not fit, as a query. Where a
+        circuit is quicker, `by_circuit` gets the rows first.
         """
         if self._is_all_heavy:
             yield from self._one_by_one(alone, cells, range(cells.shape[1]))
@@ -120,6 +129,10 @@ class RowScheduler:
             if self._is_heavy(bound):
                 yield from self._one_by_one(alone, cells, group)
                 continue
+            if by_circuit and (circuit := self._circuit(bound)):
+                group = yield from self._through(circuit, by_circuit, bound[1], cells, group)
+                if not len(group):
+                    continue
             row_bytes = plan.whole_row + plan.widest_row if goes_down else 2 * plan.widest_row
             speedy = _STEP_SECONDS * len(plan.completion_bytes) / plan.seconds_per_row
             most = max(1, min(speedy * (4 if plan.sparse else 1), room / 2 / row_bytes))
@@ -136,6 +149,46 @@ class RowScheduler:
                         pending += np.array_split(rows, 2)
                     else:
                         yield from self._one_by_one(alone, cells, rows)
+
+    def _circuit(self, bound: Bound) -> Circuit | None:
+        """The plan's circuit, if it may have one and that repays the making."""
+        plan, factors = bound
+        most = min(_MOST_PRODUCTS, (self._memory - 3 * plan.table_bytes) / _PRODUCT_BYTES)
+        if plan.sparse or plan.products > most or not self.network.is_directed:
+            return None
+        building = _BUILDING_STEP * len(plan.completion_bytes) + _BUILDING_PRODUCT * plan.products
+        if plan.seconds_per_row * self._scale < building:
+            return None
+        if any(
+            factor.table.max() > 1 for factor in self._factors[len(self.network.graph.scopes) :]
+        ):
+            return None  # A likelihood above 1 could magnify what underflow has lost.
+        key = plan, tuple(factors), Circuit
+        circuit: Circuit = self._recent.get(key, lambda: Circuit(self._leaves(bound, SUM)))
+        return circuit if circuit.seconds_per_row < _CIRCUIT_ODDS * plan.seconds_per_row else None
+
+    def _through(
+        self,
+        circuit: Circuit,
+        task: CircuitTask[Result],
+        factors: list[int],
+        cells: Integers,
+        group: Integers,
+    ) -> Generator[tuple[Rows, Result], None, Integers]:
+        """Yields the rows that the circuit is sure of, and returns the others."""
+        parts = len(group) * max(circuit.seconds_per_row / _CIRCUIT_SECONDS, 1 / _CIRCUIT_ROWS)
+        unsure = []
+        for part in _shares(len(group), parts):
+            check_time()
+            rows = group[part]
+            lines = dict(zip(self.columns.tolist(), cells.take(rows, 1)))
+            is_sure, result = task(circuit, factors, lines, rows)
+            if not is_sure.any():  # The later rows are likely to be as improbable.
+                unsure.append(group[part.start :])
+                break
+            yield rows[is_sure], result
+            unsure.append(rows[~is_sure])
+        return np.concatenate(unsure)
 
     def _one_by_one(
         self, alone: Callable[[Solver, Evidence, int], Result], cells: Integers, rows: Iterable[int]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from math import inf
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -89,12 +90,7 @@ class TableFilter:
                 more = job.step.opening()[:, None].repeat(max(new, self._beliefs.shape[1]), 1)
                 self._beliefs = np.hstack([self._beliefs, more])
             stretch = stretch._replace(beliefs=self._beliefs[:, sequences])
-        pieces, results = stretch.pieces(max(ENTRIES // (self.size + 6), 1)), []
-        parts = (stretch.part(piece.start, piece.stop) for piece in pieces)
-        for answers in map_blocks(_answers, job, parts, self._budget):
-            results.append(answers)
-            self._budget.report("Tracking", len(results), len(pieces))
-        ends, logs, *lines = (np.concatenate(a, -1) if a[1:] else a[0] for a in zip(*results))
+        ends, logs, *lines = self._passes(stretch)
         if is_filtering:
             self._beliefs[:, sequences] = ends
         if known:
@@ -108,6 +104,23 @@ class TableFilter:
                 )
                 raise StepError(step, error)
         return Tracked(logs, self._posteriors(lines, weighed, known))
+
+    def _passes(self, stretch: Stretch) -> list[Any]:
+        """The last beliefs, the log evidence, each target's best states, and the posteriors.
+
+        A path needs nothing from the beliefs, so the two are worked out side by side.
+        """
+        pieces = stretch.pieces(max(ENTRIES // (self.size + 6), 1))
+        tasks = [_beliefs, _path] if self._job.path else [_beliefs]
+        blocks = ((task, stretch.part(p.start, p.stop)) for p in pieces for task in tasks)
+        results: list[list[Any]] = []
+        for arrays in map_blocks(_run, self._job, blocks, self._budget):
+            results.append(arrays)
+            self._budget.report("Tracking", len(results), len(tasks) * len(pieces))
+        ends, logs, *posteriors = _joined(results[:: len(tasks)])
+        if self._job.path:
+            return [ends, logs, *_joined(results[1::2]), *posteriors]
+        return [ends, logs, *map(first_best, posteriors[: len(self._job.targets)]), *posteriors]
 
     def _posteriors(
         self, lines: list[Any], weighed: list[Weighed], known: Known | None
@@ -136,16 +149,23 @@ class TableFilter:
         return posteriors
 
 
-def _answers(job: _Job, stretch: Stretch) -> list[Floats | Integers]:
-    """The last beliefs, each step's log evidence, each target's best states, and the posteriors."""
+def _run(job: _Job, block: tuple[Callable[[_Job, Stretch], list[Any]], Stretch]) -> list[Any]:
+    task, stretch = block
+    return task(job, stretch)
+
+
+def _beliefs(job: _Job, stretch: Stretch) -> list[Floats]:
     shown: list[int | Scope] = []
     if job.smooth or not job.path:
         shown = [*job.targets, *job.scopes]
     posteriors, logs, ends = beliefs(job.step, stretch, shown, job.smooth)
-    if job.path is None:
-        bests = list(map(first_best, posteriors[: len(job.targets)]))
-    elif logs.min() == -inf:
-        bests = [stretch.steps] * len(job.targets)
-    else:
-        bests = best_path(job.path, stretch, job.targets)
-    return [ends, logs, *bests, *posteriors]
+    return [ends, logs, *posteriors]
+
+
+def _path(job: _Job, stretch: Stretch) -> list[Integers]:
+    assert job.path
+    return best_path(job.path, stretch, job.targets)
+
+
+def _joined(pieces: list[list[Any]]) -> list[Any]:
+    return [np.concatenate(arrays, -1) if arrays[1:] else arrays[0] for arrays in zip(*pieces)]
