@@ -118,8 +118,9 @@ def compact(normals: Any) -> Any:
 
 def by_case(operation: Callable[..., Any], *operands: Any) -> Floats:
     """Most multiples are the same in every case, and are then worked out only once."""
-    result = operation(*map(compact, operands))
-    return np.broadcast_to(result, np.broadcast_shapes(*map(np.shape, operands)))
+    result: Floats = operation(*map(compact, operands))
+    shape = np.broadcast(*operands).shape
+    return result if result.shape == shape else np.broadcast_to(result, shape)
 
 
 def summed(first: Any, second: Any) -> Any:
