@@ -18,6 +18,8 @@ import cython
 import numpy as np
 from cython import Py_ssize_t, double
 
+IS_COMPILED = cython.compiled
+
 
 @cython.final
 @cython.cclass

@@ -6,8 +6,8 @@ Sequences lie end to end, and `bounds` has the step at which each starts, and th
 step's *kind* picks its emission, and its number in the sequence picks the *phase* of the
 transition. A sequence's *opening* is the belief before its first step.
 
-A transition is held twice, without its zeros. Its *arcs* list the ways into each state. Its
-*blocks* list the ways into four states at a time, whose four sums the processor does side by side.
+A transition is held in two forms, both without its zeros. Its *arcs* list the ways into each state.
+Its *blocks* list the ways into four states at a time, whose sums the processor does side by side.
 
 A belief can sink far below the smallest float and still come back, as one about a static variable
 does. Such a number is *deep*: a mantissa between `UNIT` and 1, times `UNIT` to the power of a whole
@@ -49,11 +49,11 @@ class Sequences:
         firsts: Any,
         log_openings: Any,
     ) -> None:
-        self.log_emissions = np.require(log_emissions, float, "CW")
-        self.log_units = np.require(log_units, float, "CW")
-        self.log_openings = np.require(log_openings, float, "CW")
-        self.kinds = np.require(kinds, np.intc, "CW")
-        self.numbers = np.require(numbers, np.intp, "CW")
+        self.log_emissions = np.require(log_emissions, float, ("C", "W"))
+        self.log_units = np.require(log_units, float, ("C", "W"))
+        self.log_openings = np.require(log_openings, float, ("C", "W"))
+        self.kinds = np.require(kinds, np.intc, ("C", "W"))
+        self.numbers = np.require(numbers, np.intp, ("C", "W"))
         self.phase_starts = np.array(phase_starts, np.intp)
         self.bounds = np.append(firsts, len(kinds)).astype(np.intp)
         kind_count, self.size = self.log_emissions.shape

@@ -15,6 +15,7 @@ from bnq.exact.batch.row_plan import Outline, RowPlan, plan_rows
 from bnq.exact.kernel.semirings import LOG_SUM, SUM, Semiring, without_underflow
 from bnq.exact.problem import with_likelihoods
 from bnq.exact.solver import Solver
+from bnq.loops.circuits import IS_COMPILED
 from bnq.model.factors import Factor, Integers, Scope
 from bnq.model.graph import ancestors
 from bnq.model.network import Network
@@ -152,6 +153,8 @@ class RowScheduler:
 
     def _circuit(self, bound: Bound) -> Circuit | None:
         """The plan's circuit, if it may have one and that repays the making."""
+        if not IS_COMPILED:  # Whole-array steps are then far quicker.
+            return None
         plan, factors = bound
         most = min(_MOST_PRODUCTS, (self._memory - 3 * plan.table_bytes) / _PRODUCT_BYTES)
         if plan.sparse or plan.products > most or not self.network.is_directed:
