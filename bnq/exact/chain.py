@@ -11,12 +11,13 @@ import numpy as np
 from bnq.exact.inference import hidden_groups, maxima, total
 from bnq.exact.planning.shape import Shape
 from bnq.exact.problem import Problem, product_of
-from bnq.model.factors import Factor, Floats, Integers, Scope, added_at, log
+from bnq.model.factors import Factor, Floats, Integers, Scope, added_at, log, measure
 from bnq.runtime.budget import Budget
 
 _MOST_DENSE = 600  # states; a wider transition stays a product of its tables
 _MOST_FUSED = 1 << 12  # entries of a table that stands for several
-_WIDEST_PLAIN = 500.0  # natural logarithms; a vector that spans more is moved in logarithms
+_WIDEST_PLAIN = 512.0  # natural logarithms; a power of two, so that bands are cut exactly
+_MOST_BANDS, _MOST_BANDED = 32, 1 << 18  # bands, and entries in all of them
 
 # A shape keeps its plans, and a pass asks for the same few shapes at every step.
 _shape = lru_cache(32)(Shape)
@@ -53,22 +54,34 @@ class Chain:
         return np.reshape(logs, (len(logs), prod(self.shape), -1))
 
     def move(self, phase: int, logs: Floats, is_backward: bool = False) -> Floats:
-        """Each column through the transition, summed over the states that it leaves."""
-        source, goal = (self.after, self.before) if is_backward else (self.before, self.after)
+        """Each column through the transition, summed over the states that it leaves.
+
+        A column that spans too much for plain floats is cut into bands that do not, and each band
+        is moved as a column. Where that takes too many, it is moved in logarithms.
+        """
         transition, tops = self._transitions[phase], logs.max(0)
         tops[tops == -inf] = 0
         logs = logs - tops
-        span = _span(logs)
-        if span < _WIDEST_PLAIN:
-            links, start = transition.fused, self.as_factor(source, np.exp(logs))
-        else:
-            links, start = transition.log_fused, self.as_factor(source, logs)
-        spans = None if links.spans is None else [float(span / np.log(2)), *links.spans]
-        scopes, sizes = (start.scope, *links.shape.scopes), (*self.sizes, logs.shape[1])
-        problem = Problem(
-            _shape(scopes, sizes, (*goal, self.batch)), [start.table, *links.tables], spans
-        )
-        return np.asarray(total(problem, self.budget).logs().reshape(logs.shape) + tops)
+        if _span(logs) < _WIDEST_PLAIN:
+            return np.asarray(self._moved(transition.fused, np.exp(logs), is_backward) + tops)
+        band_tops = np.ceil(logs / _WIDEST_PLAIN) * _WIDEST_PLAIN
+        bands = np.unique(band_tops[logs > -inf])[:, None]
+        if len(bands) > min(_MOST_BANDS, _MOST_BANDED / logs.size):
+            return np.asarray(self._moved(transition.log_fused, logs, is_backward) + tops)
+        within = np.exp(logs - np.where(logs > -inf, band_tops, 0))
+        columns = np.where(band_tops[:, None] == bands, within[:, None], 0.0)
+        moved = self._moved(transition.fused, columns, is_backward) + bands
+        return np.asarray(np.logaddexp.reduce(moved, 1) + tops)
+
+    def _moved(self, links: Problem, vectors: Floats, is_backward: bool) -> Floats:
+        """The logarithms of the products. The vectors are logarithms if the links are."""
+        source, goal = (self.after, self.before) if is_backward else (self.before, self.after)
+        start = self.as_factor(source, vectors)
+        scopes, sizes = (start.scope, *links.shape.scopes), (*self.sizes, start.table.shape[-1])
+        spans = None if links.spans is None else [*measure([vectors])[0], *links.spans]
+        shape = _shape(scopes, sizes, (*goal, self.batch))
+        products = total(Problem(shape, [start.table, *links.tables], spans), self.budget)
+        return np.asarray(products.logs().reshape(vectors.shape))
 
     def move_best(self, phase: int, logs: Floats) -> Floats:
         """Each column forward through the transition, by the best way into each state."""

@@ -163,6 +163,19 @@ def test_expected_counts_are_the_slopes_of_the_likelihood(rng):
     assert counts @ change == approx((likelihood(1e-5) - likelihood(-1e-5)) / 2e-5, abs=1e-4)
 
 
+@pytest.mark.parametrize("most_bands", [0, 32])
+def test_a_factored_belief_comes_back_from_beyond_the_range_of_a_float(monkeypatch, most_bands):
+    monkeypatch.setattr("bnq.exact.chain._MOST_DENSE", 0)
+    monkeypatch.setattr("bnq.exact.chain._MOST_BANDS", most_bands)
+    network = bnq.loads(
+        "variables:\n  S: {states: [a, b], static: true, p: [0.25, 0.75]}\n"
+        "  Y: {states: [a, b], p: {S=a: [1, 1.0e-90], S=b: [1.0e-90, 1]}}"
+    )
+    tracked = Engine(network).track({"Y": ["a"] * 30 + ["b"] * 30}, "S", smooth=True)
+    assert tracked["P(S=b)"].to_pylist() == approx([0.75] * 60)
+    assert tracked["log_evidence"].to_numpy().sum() == approx(30 * log(1e-90))
+
+
 def test_a_belief_comes_back_from_beyond_the_range_of_a_float():
     network = bnq.loads(
         "variables:\n  S: {states: [a, b], static: true, p: [0.5, 0.5]}\n"
