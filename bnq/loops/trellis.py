@@ -609,21 +609,17 @@ class Viterbi(_Trellis):
     @cython.exceptval(check=False)
     def _score(self, step: Py_ssize_t, row: Py_ssize_t) -> cython.void:
         phase, kind = self._phase_at(step), self.kinds[step]
+        ways = cython.declare(double[4])
         for four in range(self.blocks.starts.shape[1] - 1):
-            a: double = -INFINITY
-            b: double = -INFINITY
-            c: double = -INFINITY
-            d: double = -INFINITY
-            for block in range(
-                self.blocks.starts[phase, four], self.blocks.starts[phase, four + 1]
-            ):
+            for k in range(4):
+                ways[k] = -INFINITY
+            first, end = self.blocks.starts[phase, four], self.blocks.starts[phase, four + 1]
+            for block in range(first, end):
                 score = self.scores[row, self.blocks.columns[block]]
-                a = max(a, score + self.blocks.entries[block, 0])
-                b = max(b, score + self.blocks.entries[block, 1])
-                c = max(c, score + self.blocks.entries[block, 2])
-                d = max(d, score + self.blocks.entries[block, 3])
-            self.ways_in_fours[four, 0], self.ways_in_fours[four, 1] = a, b
-            self.ways_in_fours[four, 2], self.ways_in_fours[four, 3] = c, d
+                for k in range(4):
+                    ways[k] = max(ways[k], score + self.blocks.entries[block, k])
+            for k in range(4):
+                self.ways_in_fours[four, k] = ways[k]
         best: double = -INFINITY
         for state in range(self.size):
             score = self.ways[state] + self.log_emissions[kind, state]
