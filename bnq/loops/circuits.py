@@ -44,8 +44,9 @@ class Evaluation:
     ) -> None:
         if terms.shape[1] != 3 or input_bounds[0] or (np.diff(input_bounds) < 0).any():
             raise ValueError("This is no circuit.")
-        for named, end in ((terms, nodes), (roots, nodes), (input_bounds, nodes + 1)):
-            _require_within(named, end)
+        _require_within(terms, nodes)
+        _require_within(roots, nodes)
+        _require_within(input_bounds, nodes + 1)
         self.terms, self.entries, self.input_bounds = terms, entries, input_bounds
         self.roots, self.nodes, self.least = roots, nodes, least
         # Eight values fill a cache line if they start at one.

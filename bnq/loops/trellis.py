@@ -296,7 +296,7 @@ class ForwardBackward(_Trellis):
         """After smoothing: the expected counts, by phase, state and the state before."""
         counts: double[:, :, ::1] = np.array(self.deep_counts)
         blocks: _Blocks = self.forward
-        for phase in range(len(counts)):
+        for phase in range(counts.shape[0]):
             for state in range(self.size):
                 four, row = state // 4, state % 4
                 for block in range(blocks.starts[phase, four], blocks.starts[phase, four + 1]):
