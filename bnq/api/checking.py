@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from functools import partial
 from typing import TYPE_CHECKING
 
 from bnq.api import time
 from bnq.files import source_name
 from bnq.formats import Problem, read_file
+from bnq.formats.reading import Reading, read
 
 if TYPE_CHECKING:
     from bnq.formats.source import Source
@@ -14,15 +17,23 @@ if TYPE_CHECKING:
 _STEPS = 3  # of a network over time, which is enough to meet its starts and its usual step
 
 
-def check(source: Source, *, encoding: str | None = None) -> list[Problem]:
+def check(
+    source: Source, *, encoding: str | None = None, parameters: Mapping[str, float] = {}
+) -> list[Problem]:
     """Every problem in a network's file. It is usable if they are all warnings."""
-    network, problems = read_file(source, encoding)
+    return checked(source, encoding, parameters)[1]
+
+
+def checked(source: Source, encoding: str | None, parameters: Mapping[str, float]) -> Reading:
+    """Also the network, if it is usable."""
+    network, problems = read_file(source, encoding, partial(read, settings=parameters))
     if network is None or not network.nodes.has_numbers:
-        return problems
+        return network, problems
     plain = network if time.is_plain(network) else time.unrolled_to(network, _STEPS)
     if not plain.graph.untabulated:
-        return problems
+        return network, problems
     from bnq.numeric.faults import faults_of
 
     name = source_name(source)
-    return problems + [Problem(name, None, fault, is_warning=True) for fault in faults_of(plain)]
+    faults = [Problem(name, None, fault, is_warning=True) for fault in faults_of(plain)]
+    return network, problems + faults

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from bnq.analysis.scoring import ScoreStream
     from bnq.analysis.sensitivity.entries import Sensitivity
     from bnq.analysis.uncertainty.sources import Sources
+    from bnq.api.expecting import Verdict
     from bnq.query.notation import Term
     from bnq.sampling.stream import SampleStream
     from bnq.temporal.tracking import TrackStream
@@ -395,6 +396,13 @@ class Engine:
         count = None if top is None else whole_number("top", top)
         with Deadline(self.budget.seconds):
             return sensitivity(*self._read(query, evidence), count, spread, brief)
+
+    def expectations(self) -> list[Verdict]:
+        """Whether each condition that the network's file lists under `expect` holds."""
+        from bnq.api.expecting import verdict_on
+
+        ask = partial(self.query, interval=False)
+        return [verdict_on(expected, ask) for expected in self.network.expectations]
 
     def beliefs(self, evidence: Given = None) -> Answer:
         """Every posterior, as from P(*), but for the variables that wait on an open decision."""

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import click
 
 from bnq.cli.messages import progress_bar
+from bnq.cli.options import parameter_settings
 
 if TYPE_CHECKING:
     from bnq.api.engine import Engine
@@ -27,7 +28,7 @@ def open_inputs(network: str | Network, options: dict[str, Any]) -> Inputs:
     from bnq.query.evidence import given_terms
 
     encoding = options.get("encoding")
-    model = formats.load(network, encoding=encoding) if isinstance(network, str) else network
+    model = load_network(network, encoding) if isinstance(network, str) else network
     engine = Engine(model, **budget_arguments(options), steps=options.get("steps"))
     model = engine.network
     given = given_terms(model, options.get("given"))
@@ -37,11 +38,15 @@ def open_inputs(network: str | Network, options: dict[str, Any]) -> Inputs:
     return Inputs(engine, given, source)
 
 
-def open_network(network: str, options: dict[str, Any]) -> Network:
-    """Unrolled, if --steps is given."""
+def load_network(source: str, encoding: str | None) -> Network:
     from bnq.formats import load
 
-    model = load(network, encoding=options["encoding"])
+    return load(source, encoding=encoding, parameters=parameter_settings())
+
+
+def open_network(network: str, options: dict[str, Any]) -> Network:
+    """Unrolled, if --steps is given."""
+    model = load_network(network, options["encoding"])
     return model if options["steps"] is None else model.unrolled(options["steps"])
 
 

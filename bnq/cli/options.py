@@ -37,7 +37,33 @@ def together(*decorators: Callable[[Any], Any]) -> Callable[[Decorated], Decorat
     return decorate
 
 
-network_argument = click.argument("network", shell_complete=complete_network)
+def _keep_settings(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> None:
+    """They go with the loading of a network, which every command does in its own place."""
+    settings = context.meta["bnq.settings"] = {}
+    for text in () if context.resilient_parsing else texts:
+        name, _, value = map(str.strip, text.partition("="))
+        try:
+            number = float(value)
+        except ValueError:
+            raise click.BadParameter(f"{text!r} is not like hours=48 or rate=1e-4.") from None
+        if settings.setdefault(name, number) != number:
+            raise click.BadParameter(f"{name} is given two values. Keep one.")
+
+
+def parameter_settings() -> dict[str, float]:
+    """What --set gave the command that is running."""
+    return dict(click.get_current_context().meta.get("bnq.settings", {}))
+
+
+set_option = click.option(
+    "--set",
+    metavar="NAME=X",
+    multiple=True,
+    expose_value=False,
+    callback=_keep_settings,
+    help="Give a parameter another value. Repeatable.",
+)
+network_argument = together(click.argument("network", shell_complete=complete_network), set_option)
 
 encoding_option = click.option(
     "--encoding", metavar="NAME", help="For input that is not UTF-8, such as cp1252 or utf-16."

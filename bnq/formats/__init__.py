@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -46,9 +46,14 @@ _WRITERS = ("yaml", "bif", "xmlbif", "net", "xdsl", "dne", "uai", "json")
 _SUFFIXES = {"yml": "yaml", "xml": "xmlbif", "bifxml": "xmlbif"}
 
 
-def load(source: Source, *, encoding: str | None = None) -> Network:
-    """Read a network from a path (gzip too), from "-" for stdin, or by its bundled name."""
-    return accept(*read_file(source, encoding))
+def load(
+    source: Source, *, encoding: str | None = None, parameters: Mapping[str, float] = {}
+) -> Network:
+    """Read a network from a path (gzip too), from "-" for stdin, or by its bundled name.
+
+    The `parameters` replace the values that the file gives them.
+    """
+    return accept(*read_file(source, encoding, partial(read, settings=parameters)))
 
 
 def loads(text: str | bytes, *, name: str = "<text>", encoding: str | None = None) -> Network:
@@ -63,7 +68,11 @@ def loads(text: str | bytes, *, name: str = "<text>", encoding: str | None = Non
 
 
 def load_structure(
-    source: Source, *, encoding: str | None = None, states_for: StatesFor | None = None
+    source: Source,
+    *,
+    encoding: str | None = None,
+    states_for: StatesFor | None = None,
+    parameters: Mapping[str, float] = {},
 ) -> Network:
     """Like `load`, but a variable with no table gets a uniform one.
 
@@ -72,7 +81,8 @@ def load_structure(
     """
     from bnq.formats.structures import read_structure
 
-    return accept(*read_file(source, encoding, partial(read_structure, states_for=states_for)))
+    reader = partial(read_structure, states_for=states_for, settings=parameters)
+    return accept(*read_file(source, encoding, reader))
 
 
 def load_evidence(path: Source, network: Network, *, encoding: str | None = None) -> list[Term]:

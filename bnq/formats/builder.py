@@ -18,7 +18,7 @@ from bnq.model.distributions.noisy_max import NoisyMax
 from bnq.model.distributions.table import Table as PlainTable
 from bnq.model.factors import Floats
 from bnq.model.graph import topological_order
-from bnq.model.network import Details, Network, assembled
+from bnq.model.network import Details, Network, assembled, with_document
 from bnq.model.normalising import RESIDUE, TOLERATED
 from bnq.model.validation import Fault, validate
 from bnq.model.variables import (
@@ -279,8 +279,8 @@ def _assemble(draft: Draft) -> Network | None:
     left_out = tuple(sorted(f"{what} ({listing(its, 3)})" for what, its in draft.left_out.items()))
     details = Details(name, draft.description, draft.ordered_by_arrows, left_out, draft.fitted)
     if draft.is_temporal:
-        return from_template(parts, details, draft.steps)
-    return assembled(Network, parts, details)
+        return with_document(from_template(parts, details, draft.steps), draft.document)
+    return with_document(assembled(Network, parts, details), draft.document)
 
 
 def _values(node: Node) -> Floats:
@@ -311,12 +311,21 @@ def _rule(node: Node) -> Formula | Gate | None:
 
 def _notes(node: Node) -> Notes:
     is_learnt = node.found_again or node.worth or node.statistics
-    if not (node.label or node.description or node.position or is_learnt):
+    is_described = node.label or node.description or node.position or node.source
+    if not (is_described or is_learnt or node.template or node.has_parameters):
         return NO_NOTES
     # A label is one line, and says more than the name.
     label = "" if node.label == node.name else " ".join(node.label.split())
     learnt = Learnt(node.found_again, node.worth, node.statistics)
-    return Notes(label, node.description, node.position, learnt=learnt)
+    return Notes(
+        label,
+        node.description,
+        node.position,
+        node.source,
+        learnt,
+        node.template,
+        node.has_parameters,
+    )
 
 
 def _timing(node: Node) -> Timing:

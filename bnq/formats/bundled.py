@@ -18,6 +18,7 @@ QUERIES = {
     "asia": "MPE(dysp=yes, xray=yes)",
     "fever": "P(Flu | Fever=high)",
     "cooling": "P(PumpA | Overheat=yes)",
+    "pedigree": "P(Grandmother.Gene | Affected=yes)",
     "repair": "P(Total>5000 | Temp=95)",
     "risk": "E(Loss | Control)",
     "umbrella": "P(Rain@0 | Umbrella@0=yes, Umbrella@1=yes)",

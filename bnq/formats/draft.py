@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Self
 
 import numpy as np
 
 from bnq.formats.limits import MAX_PROBLEMS, MAX_STATES
+from bnq.model.document import Document
 from bnq.model.factors import Floats
 from bnq.model.fitted import FitStatistics, Provenance
 from bnq.model.names import Names
@@ -32,6 +33,7 @@ StatesFor = Callable[[str], HasStates]
 
 CHANCE, DECISION, UTILITY = "chance", "decision", "utility"
 _COORDINATE = re.compile(r"-?[0-9]+\.?[0-9]*(?:[eE][-+]?[0-9]{1,2})?")
+_MOST_ON_A_LINE = 3  # problems that are listed for one line of a template
 _MOST_HINTS = 20  # each one compares a name with every other
 
 
@@ -45,6 +47,17 @@ class Problem(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.source}{f', line {self.line}' if self.line else ''}: {self.message}"
+
+
+class LineInInstance(int):
+    """A line of a template, as it is read for one of its instances."""
+
+    instance: str
+
+    def __new__(cls, line: int, instance: str = "") -> Self:
+        marked = super().__new__(cls, line)
+        marked.instance = instance
+        return marked
 
 
 class Unreadable(Exception):
@@ -98,7 +111,10 @@ class Node:
     def __init__(self, name: str, place: Place) -> None:
         self.name = name
         self.kind = CHANCE
-        self.label = self.description = ""
+        self.label = self.description = self.source = ""
+        self.scope: Any = None  # in YAML, what the names in its definition mean
+        self.template = ""  # the template and the name in it that this is an instance of
+        self.has_parameters = False  # in the numbers of its rows
         self.states: tuple[str, ...] = ()
         self.parents: tuple[str, ...] = ()
         self.place = place
@@ -129,6 +145,9 @@ class Draft:
         self.source = source
         self.structure_only = structure_only  # a missing table is to be uniform
         self.states_for: StatesFor | None = None
+        self.settings: Mapping[str, float] = {}  # values for parameters, in place of the file's
+        self.statistics: dict[int, tuple[Any, FitStatistics]] = {}  # by the entry that gave them
+        self.document: Document | None = None
         self.is_temporal = False  # then `nodes` are those of a template
         self.steps: int | None = None
         self.name = ""
@@ -145,6 +164,7 @@ class Draft:
         # For each kind of parents: the labels, default row and index of the latest such table.
         self.latest_order: dict[Hashable, tuple[Sequence[str], int | None, Any]] = {}
         self._unnamed_states = 0
+        self._faults_on_line = Counter[tuple[int | None, bool]]()
 
     @cached_property
     def names(self) -> Names:
@@ -163,6 +183,8 @@ class Draft:
         """A further node of a template, with the same states."""
         self.is_temporal, copy = True, self.add(name, place)
         copy.kind, copy.states, copy.scale = node.kind, node.states, node.scale
+        copy.scope = node.scope
+        copy.template = node.template and node.template + name[len(node.name) :]
         return copy
 
     def earlier(self, typed: str) -> Node | None:
@@ -250,6 +272,13 @@ class Draft:
         self, place: Place, message: str, lines_on: int, is_warning: bool, caret: str = ""
     ) -> None:
         line = None if place is None else self.line_of(place) + lines_on
+        if isinstance(place, LineInInstance):
+            self._faults_on_line[line, is_warning] += 1
+            if (
+                self._faults_on_line[line, is_warning] > _MOST_ON_A_LINE
+            ):  # Many instances have the same fault.
+                return
+            message = f"{message} This is in {place.instance}."
         if len(message) > 600:
             message = f"{message[:300]} ... {message[-250:]}"
         message = f"{printable(message)}\n{caret}".rstrip("\n")

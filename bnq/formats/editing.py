@@ -11,7 +11,7 @@ from bnq.formats.readers.yaml.schema import document
 from bnq.formats.readers.yaml.tree import Item, Rows, Value, tree_of
 from bnq.formats.reading import accept, read
 from bnq.formats.writers.yaml import write
-from bnq.model.network import Network
+from bnq.model.network import Network, is_as_written
 from bnq.model.variables import Utility, Variable
 from bnq.temporal.network import template_of
 from bnq.temporal.template import base_of
@@ -36,6 +36,16 @@ def from_dict(data: Mapping[str, Any]) -> Network:
             f"from_dict takes a mapping, not {type(data).__name__}. For text, use loads."
         )
     return accept(*read(Item(tree_of(data), 0), "<dict>"))
+
+
+def with_parameters(network: Network, values: Mapping[str, float]) -> Network:
+    document = network.document
+    if document is None or not is_as_written(network):
+        return accept(*read(_text(network), "The network", settings=values))
+    settings = {**document.settings, **values}
+    edited, problems = read(document.content, document.name, settings=settings)
+    # Its notes were given when it was first read.
+    return accept(edited, [problem for problem in problems if not problem.is_warning])
 
 
 def with_variable(network: Network, name: str, keys: dict[str, Any]) -> Network:

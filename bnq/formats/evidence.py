@@ -6,8 +6,8 @@ from contextlib import suppress
 from bnq.errors import FileError, QueryError
 from bnq.formats.draft import BadLabel, Draft, Unreadable
 from bnq.formats.numbers import number_fault
-from bnq.formats.readers.yaml.rows import decimal
 from bnq.formats.readers.yaml.schema import document
+from bnq.formats.readers.yaml.scopes import decimal
 from bnq.formats.readers.yaml.tree import Rows, Value
 from bnq.model.names import Names
 from bnq.model.network import Network

@@ -6,5 +6,7 @@ MAX_STATES = 3_000_000  # of all variables together, where a file gives only the
 MAX_PARENTS = 60  # of one table, since a NumPy array has at most 64 axes; noisy-MAX has no limit
 MAX_DEPTH = 100  # of nested brackets, blocks or elements
 MAX_ALIASED = 1_000_000  # values that YAML's aliases repeat
+MAX_INSTANTIATED = 300_000  # variables and instances that templates expand into
+MAX_INSTANTIATED_VALUES = 10_000_000  # that those hold
 MAX_EXPANDED = 2_000_000  # numbers in all tables written for noisy-MAX, where a format has none
 MAX_PROBLEMS = 500  # listed for one file

@@ -1,12 +1,14 @@
 """Running a reader and the builder, and turning what they found into errors and warnings."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
-from math import inf
+from math import inf, isfinite
+from numbers import Real
 from typing import Any
 
-from bnq.errors import FileError, listing, note
+from bnq.errors import FileError, QueryError, listing, note
 from bnq.formats.builder import build
 from bnq.formats.detect import detect
 from bnq.formats.draft import Draft, Problem, StatesFor, Unreadable
@@ -20,11 +22,15 @@ Reading = tuple[Network | None, list[Problem]]
 
 
 def read(
-    text: str | Item, name: str, structure_only: bool = False, states_for: StatesFor | None = None
+    text: str | Item,
+    name: str,
+    structure_only: bool = False,
+    states_for: StatesFor | None = None,
+    settings: Mapping[str, float] = {},
 ) -> Reading:
     """The network, unless there is an error, and every problem in the order of the lines."""
     draft, network = Draft(name, structure_only), None
-    draft.states_for = states_for
+    draft.states_for, draft.settings = states_for, _checked(settings)
     with suppress(Unreadable):
         if (kind := detect(text) if isinstance(text, str) else "yaml") == "arff":
             draft.fail(
@@ -32,6 +38,8 @@ def read(
                 "This is an ARFF file, which holds cases and no network. Save its table as CSV, "
                 "and learn a network from that.",
             )
+        if settings and kind != "yaml":
+            raise QueryError(f"{name} has no parameter {next(iter(settings))!r}. It has none.")
         _reader(kind)(text, draft)
         if draft.findings:
             findings = listing(finding for _, finding in draft.findings)
@@ -39,6 +47,13 @@ def read(
             draft.warn(draft.findings[0][0], f"{message} Give them as evidence if you want them.")
         network = build(draft)
     return network, sorted(draft.problems, key=lambda problem: problem.line or inf)
+
+
+def _checked(settings: Mapping[str, float]) -> dict[str, float]:
+    for name, value in settings.items():
+        if not (isinstance(value, Real) and isfinite(value)):
+            raise QueryError(f"The parameter {name} needs a finite number, not {value!r}.")
+    return {name: float(value) for name, value in settings.items()}
 
 
 @cache

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import partial
 
 from bnq.formats.draft import Draft, StatesFor
@@ -14,46 +15,47 @@ from bnq.model.variables import Domain, Variable
 _NAMING_STATES = ("p", "noisy_max", "absent", "formula", "outside", "bounds", "start")
 
 
-def read_structure(text: str, name: str, states_for: StatesFor | None) -> Reading:
+def read_structure(
+    text: str, name: str, states_for: StatesFor | None, settings: Mapping[str, float]
+) -> Reading:
     """With no `states_for`, a variable without states is left so, and the text is kept for `fit`.
 
     Such a file is checked with placeholders for the states. Its tables may name the real ones, so
     their faults are reported only once cases have given those.
     """
     if states_for:
-        return read(text, name, True, states_for)
+        return read(text, name, True, states_for, settings)
     stateless: set[str] = set()
 
     def placeholder(variable: str) -> Variable:
         stateless.add(variable)
         return Variable(variable, ("0", "1"))
 
-    network, problems = read(text, name, True, placeholder)
+    network, problems = read(text, name, True, placeholder, settings)
     if not stateless:
         return network, problems
     if network is None:
-        network, problems = read(_without_tables(text), name, True, placeholder)
+        network, problems = read(_without_tables(text), name, True, placeholder, settings)
     if network is None:
         return None, problems
     variables = [_without_placeholders(variable, stateless) for variable in network.variables]
-    parts, again = trusted(variables, network.utilities), partial(_again, text, name)
+    parts, again = trusted(variables, network.utilities), partial(_again, text, name, settings)
     return assembled(Unfinished, parts, details_of(network), with_states=again), []
 
 
-def _again(text: str, name: str, states_for: StatesFor) -> Network:
-    return accept(*read(text, name, True, states_for))
+def _again(text: str, name: str, settings: Mapping[str, float], states_for: StatesFor) -> Network:
+    return accept(*read(text, name, True, states_for, settings))
 
 
 def _without_tables(text: str) -> Item:
     """Only YAML may leave out states, so the text is that."""
     root = document(text, Draft(""))
-    for section, keys in (
-        ("variables", _NAMING_STATES),
-        ("utilities", ("values", *_NAMING_STATES)),
-    ):
-        for definition in _entries(_entries(root).get(section)).values():
-            for key in keys:
-                _entries(definition).pop(key, None)
+    sections = {"variables": _NAMING_STATES, "utilities": ("values", *_NAMING_STATES)}
+    for body in (root, *_entries(_entries(root).get("templates")).values()):
+        for section, keys in sections.items():
+            for definition in _entries(_entries(body).get(section)).values():
+                for key in keys:
+                    _entries(definition).pop(key, None)
     return root
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from functools import cached_property
 from types import EllipsisType
@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, NoReturn, TypeVar
 from bnq.attachments import ATTACHED
 from bnq.errors import BnqError, BnqWarning, QueryError, listing
 from bnq.model.distributions import Link, are_equal
+from bnq.model.document import Document, Expected, Parameter
 from bnq.model.factor_graph import FactorGraph, directed_graph, markov_graph
 from bnq.model.factors import Floats, Scope
 from bnq.model.fitted import Provenance
@@ -32,6 +33,7 @@ class Details(NamedTuple):
     ordered_by_arrows: bool = False
     left_out: tuple[str, ...] = ()
     fitted: Provenance | None = None
+    document: Document | None = None
 
 
 @presented
@@ -54,6 +56,7 @@ class Network:
     ordered_by_arrows: bool
     left_out: tuple[str, ...]  # what its file held that bnq does not keep
     fitted: Provenance | None  # how `fit` or `learn` made it
+    document: Document | None  # the YAML that it was read from, which takes no part in equality
     nodes: Nodes
 
     def __new__(
@@ -105,7 +108,7 @@ class Network:
             "fitted": fitted,
         }
         changes = {key: value for key, value in arguments.items() if value is not ...}
-        return Network(**self._arguments() | changes)
+        return _restored_with(Network(**self._arguments() | changes), document=self.document)
 
     def to_dict(self) -> dict[str, Any]:
         """The keys of the YAML format, as plain data that `bnq.from_dict` takes."""
@@ -120,6 +123,20 @@ class Network:
         """A new, checked network without this variable, on which nothing may depend."""
         edited: Network = ATTACHED.editing().without_variable(self, name)
         return edited
+
+    def with_parameters(self, **values: float) -> Network:
+        """A new, checked network in which these parameters have other values."""
+        changed: Network = ATTACHED.editing().with_parameters(self, values)
+        return changed
+
+    @property
+    def parameters(self) -> Mapping[str, Parameter]:
+        return self.document.parameters if self.document else {}
+
+    @property
+    def expectations(self) -> tuple[Expected, ...]:
+        """What its file lists under `expect`."""
+        return self.document.expectations if self.document else ()
 
     def unrolled(self, steps: int | None = None) -> Network:
         """For a network over time, the plain one with `Rain@0`, `Rain@1` and so on."""
@@ -141,7 +158,7 @@ class Network:
         return markov_graph(self.variables, self.potentials, self.nodes.index)
 
     def _arguments(self) -> dict[str, Any]:
-        names = ("variables", "utilities", "potentials", *Details._fields)
+        names = ("variables", "utilities", "potentials", *Details._fields[:-1])
         return {name: getattr(self, name) for name in names}
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
@@ -185,6 +202,10 @@ def _restored(kind: type[Kind], attributes: dict[str, Any]) -> Kind:
     network = object.__new__(kind)
     vars(network).update(attributes)
     return network
+
+
+def _restored_with(network: Kind, **changes: Any) -> Kind:
+    return _restored(type(network), vars(network) | changes)
 
 
 def accepted(parts: Validated) -> Validated:
@@ -248,7 +269,26 @@ def with_graph(network: Network, graph: FactorGraph) -> Network:
 
 
 def with_provenance(network: Kind, fitted: Provenance | None) -> Kind:
-    return _restored(type(network), vars(network) | {"fitted": fitted})
+    return _restored_with(network, fitted=fitted)
+
+
+def with_document(network: Kind, document: Document | None) -> Kind:
+    """The network is what this document gives."""
+    if document is None:
+        return network
+    return _restored_with(network, document=document._replace(parts=_parts_of(network)))
+
+
+def is_as_written(network: Network) -> bool:
+    """Whether it has a document, and nothing has been changed since that was read."""
+    parts = network.document.parts if network.document else ()
+    return bool(parts) and all(
+        old is new or old == new for old, new in zip(parts, _parts_of(network), strict=False)
+    )
+
+
+def _parts_of(network: Network) -> tuple[Any, ...]:
+    return (type(network), *network._arguments().values())
 
 
 def causes_of(network: Network, node: int) -> Scope:

@@ -43,6 +43,8 @@ class Notes(NamedTuple):
     position: tuple[float, float] | None = None  # of its centre in a picture; y grows downward
     source: str = ""  # where its numbers came from
     learnt: Learnt = Learnt()
+    template: str = ""  # in an instance, as `train.Motor`; all that have the same share a table
+    has_parameters: bool = False  # some number in its rows is arithmetic on parameters
 
 
 class Timing(NamedTuple):

@@ -18,7 +18,9 @@ def parse_arithmetic(network: Network, text: str) -> Expression:
 
 class _ArithmeticParser(Parser):
     def __init__(self, network: Network, text: str) -> None:
-        super().__init__(text, Vocabulary(lambda _: None, _outside_a_query))
+        super().__init__(
+            text, Vocabulary(lambda _: None, _outside_a_query, (), vocabulary(network).numbers)
+        )
         self._network = network
 
     def call(self, typed: str, start: int) -> Expression:

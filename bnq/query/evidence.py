@@ -73,7 +73,8 @@ NO_EVIDENCE = Evidence({}, [], frozenset(), [])
 
 
 def vocabulary(network: Network) -> Vocabulary:
-    return Vocabulary(network.nodes.meant_by, network.nodes.no_such_variable)
+    values = {name: parameter.value for name, parameter in network.parameters.items()}
+    return Vocabulary(network.nodes.meant_by, network.nodes.no_such_variable, (), values)
 
 
 def given_terms(network: Network, given: Given) -> list[Term]:

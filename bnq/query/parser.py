@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import islice, pairwise
@@ -80,6 +80,7 @@ class Vocabulary(NamedTuple):
     find: Callable[[str], HasStates | None]
     unknown: Callable[[str], str]  # the message for a name that is not found
     every: Sequence[str] = ()  # the variables that `*=state` is about
+    numbers: Mapping[str, float] = {}  # parameters, each of which stands for its value
 
 
 class Sentence(NamedTuple):
@@ -253,9 +254,21 @@ class Parser:
 
     def _variable(self) -> HasStates | None:
         for name in self._candidates(_VARIABLE, _AFTER_VARIABLE):
+            if name in self.vocabulary.numbers:  # It may differ from a variable in case alone.
+                return None
             if variable := self.vocabulary.find(name):
                 return variable
         return None
+
+    def _parameter(self) -> float | None:
+        """The value of the parameter that comes next, if one does."""
+        if not self.vocabulary.numbers:
+            return None
+        word = re.compile(r"\w++(?![.@]|\s*\()").match(self.text, self._next())
+        if not word or word[0] not in self.vocabulary.numbers:
+            return None
+        self.position = word.end()
+        return self.vocabulary.numbers[word[0]]
 
     def _state(self, variable: HasStates, pattern: re.Pattern[str], start: int) -> str | None:
         """None where a formula follows, as in `A = B + 1`."""
@@ -270,7 +283,7 @@ class Parser:
         if (
             scale_of(variable)
             and not (readings(typed or "") or read_date(typed or ""))
-            and (starts_formula or self._variable())
+            and (starts_formula or self._parameter() is not None or self._variable())
         ):
             return None
         if typed is None:
@@ -389,6 +402,8 @@ class Parser:
         if variable and self._peek() != "(":
             return Expression("variable", (), variable.name, start)
         self.position = start
+        if (value := self._parameter()) is not None:
+            return Expression("number", (), value, start)
         if self.take("("):
             inner = self._all()
             self.expect(")")
@@ -438,7 +453,9 @@ class Parser:
         return arguments
 
     def _at_least(self, start: int) -> Expression:
-        if not (found := self._match(re.compile(r"\s*([0-9]{1,9})\s*(?=,)"))):
+        typed = self._match(re.compile(r"\s*([0-9]{1,9})\s*(?=,)"))
+        count = int(typed[1]) if typed else self._parameter()
+        if count is None or count % 1 or not 0 <= count < 1e9:
             self.fail("Expected a whole number here, as in atleast(2, A=a, B=b, C=c).")
         parts: list[Expression] = []
         while self.take(","):
@@ -453,7 +470,7 @@ class Parser:
                 term = self._finding_about(self.vocabulary.find(name), at)
                 parts.append(Expression("finding", (), (term or self._missing("a state"))[:3], at))
         self.expect(")")
-        return Expression("atleast", tuple(parts), int(found[1]), start)
+        return Expression("atleast", tuple(parts), int(count), start)
 
     def applied(self, operation: str, *arguments: Expression) -> Expression:
         found = applied(operation, *map(self.numeric, arguments), position=arguments[0].position)

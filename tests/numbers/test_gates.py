@@ -158,10 +158,10 @@ def test_samplers_take_conditions(method):
 
 
 def test_every_other_question_takes_conditions():
-    network, known = bnq.load("cooling"), "MotorA=fail or MotorC=fail"
+    network, known = bnq.load("cooling"), "PumpA.Motor=fail or PumpC.Motor=fail"
     engine = Engine(network)
     rows = engine.sample(200, known, seed=1).to_pylist()
-    assert all("fail" in (row["MotorA"], row["MotorC"]) for row in rows)
+    assert all("fail" in (row["PumpA.Motor"], row["PumpC.Motor"]) for row in rows)
     scored = engine.score({"MotorC": ["ok"]}, "MotorA", known).to_pylist()
     assert scored[0]["P(MotorA=fail)"] == approx(1)
     assert dict(engine.rank("MotorA", known).ranking)["MotorC"] > 0.5

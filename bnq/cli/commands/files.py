@@ -7,7 +7,7 @@ import click
 
 from bnq.cli import options as shared
 from bnq.cli.command import Command
-from bnq.cli.inputs import describe_source, open_network
+from bnq.cli.inputs import describe_source, open_inputs, open_network
 from bnq.cli.messages import report_error, report_note
 from bnq.cli.output import open_output, write_network
 from bnq.errors import FileError
@@ -20,16 +20,21 @@ from bnq.text import printable
 @shared.format_options("table", "json")
 @shared.encoding_option
 def check(network: str, **options: Any) -> None:
-    """List every problem in a network's file.
+    """List every problem in a network's file, and test what it expects.
 
-    The exit status is 0 if the network can be used, and 2 if not.
+    The exit status is 2 if the network cannot be used, 1 if a condition under `expect` fails, and
+    otherwise 0.
 
     \b
       bnq check sprinkler
     """
     from bnq.api import checking
 
-    problems = checking.check(network, encoding=options["encoding"])
+    model, problems = checking.checked(network, options["encoding"], shared.parameter_settings())
+    verdicts = (
+        open_inputs(model, options).engine.expectations() if model and model.expectations else []
+    )
+    failures = [verdict for verdict in verdicts if not verdict.holds]
     errors = sum(not problem.is_warning for problem in problems)
     with open_output(options) as output:
         if output.format == "json":
@@ -37,16 +42,26 @@ def check(network: str, **options: Any) -> None:
                 {"line": line, "severity": "warning" if mild else "error", "message": message}
                 for _, line, message, mild in problems
             ]
-            write_json(output.stream, {"usable": not errors, "problems": records})
+            result: dict[str, Any] = {"usable": not errors, "problems": records}
+            if verdicts:
+                result["expectations"] = [verdict.to_dict() for verdict in verdicts]
+            write_json(output.stream, result)
         else:
             for problem in problems:
                 if problem.is_warning:
                     report_note(str(problem))
                 else:
                     report_error(FileError(str(problem)))
-            verdict = _verdict(errors, len(problems) - errors)
-            print(printable(f"{describe_source(network)}: {verdict}."), file=output.stream)
-    sys.exit(FileError.exit_code if errors else 0)
+            for failure in failures:
+                lines = f"Line {failure.line} expects {failure.text}", f"  but {failure.numbers}"
+                print(*map(printable, lines), sep="\n", file=output.stream)
+            summary = _verdict(errors, len(problems) - errors)
+            if verdicts:
+                summary += (
+                    f". Expectations that hold: {len(verdicts) - len(failures)} of {len(verdicts)}"
+                )
+            print(printable(f"{describe_source(network)}: {summary}."), file=output.stream)
+    sys.exit(FileError.exit_code if errors else 1 if failures else 0)
 
 
 def _verdict(errors: int, notes: int) -> str:

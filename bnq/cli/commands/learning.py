@@ -126,6 +126,7 @@ def learn(cases: str, to: str | None, output: str | None, **options: Any) -> Non
 @click.command(cls=Command, updates="network")
 @_cases_argument
 @_network_option(help="Take the structure from this network. It needs no tables or states.")
+@shared.set_option
 @click.option("--naive-bayes", metavar="COLUMN", help="Build a classifier for this column.")
 @shared.log_options
 @_fitting_options
@@ -153,13 +154,15 @@ def fit(
         raise click.UsageError("Give either --network NETWORK or --naive-bayes COLUMN.")
     shared.require_one_stdin(network, cases)
     to = writer_name(to, output)  # refused now, not after a long fit
-    write_network(fitting.fit(cases, network, **_given(options)), output, to)
+    structure = _opened(network, options, False) if shared.parameter_settings() else network
+    write_network(fitting.fit(cases, structure, **_given(options)), output, to)
 
 
 @click.command(cls=Command)
 @_cases_argument
 @click.option("-t", "--target", metavar="X", required=True, help="The column to predict.")
 @_network_option(help="Judge this network. Without it, one is learnt for each fold.")
+@shared.set_option
 @click.option(
     "--folds", type=click.IntRange(2), metavar="K", help="Cross-validate [5, without --network]."
 )
@@ -184,10 +187,8 @@ def validate(cases: str, **options: Any) -> None:
     from bnq.api import validating
 
     shared.require_one_stdin(network := options["network"], cases)
-    if network == "-" and options["folds"]:
-        from bnq.formats import load_structure
-
-        options["network"] = load_structure(network, encoding=options["encoding"])
+    if shared.parameter_settings() or (network == "-" and options["folds"]):
+        options["network"] = _opened(network, options, needs_tables=not options["folds"])
     arguments = {
         k: v for k, v in _given(options).items() if k not in ("output", "format", "as_json")
     }
@@ -200,6 +201,16 @@ def validate(cases: str, **options: Any) -> None:
         return validation_blocks(result, source)
 
     write_result(options, result.to_dict, partial(sheets.validation_sheet, result), blocks)
+
+
+def _opened(network: str | None, options: dict[str, Any], needs_tables: bool) -> Any:
+    """The library takes a path too, but knows nothing of --set."""
+    from bnq.formats import load, load_structure
+
+    if network is None:
+        raise click.UsageError("--set needs a --network that has parameters.")
+    reader = load if needs_tables else load_structure
+    return reader(network, encoding=options["encoding"], parameters=shared.parameter_settings())
 
 
 def _given(options: dict[str, Any]) -> dict[str, Any]:

@@ -23,6 +23,7 @@ _DEFAULT_NETWORK = "sprinkler"
 
 @click.command(cls=Command)
 @click.argument("network", required=False, shell_complete=complete_network)
+@shared.set_option
 @shared.evidence_options
 @shared.method_option(ROW_METHODS, "prior; with evidence, exact")
 @shared.sampling_options
@@ -80,4 +81,6 @@ def _open(network: str | None, options: dict[str, Any]) -> Inputs:
         report_note(f"No network was given, so this samples the bundled {_DEFAULT_NETWORK}.")
         model = load(bundled_networks()[_DEFAULT_NETWORK])
         source = f"bundled network {_DEFAULT_NETWORK}"
+    if settings := shared.parameter_settings():
+        model = model.with_parameters(**settings)
     return open_inputs(model, options)._replace(source=source)

@@ -89,7 +89,9 @@ def _statistics(statistics: FitStatistics) -> Iterator[str]:
 
 
 def _definition(network: Network, part: Variable | Utility) -> Iterator[str]:
-    for key, text in (("label", part.label), ("description", part.description)):
+    for key, text in [
+        (key, getattr(part.notes, key)) for key in ("label", "description", "source")
+    ]:
         if text:
             yield f"    {key}: {_scalar(text)}"
     if part.notes.position:

@@ -46,5 +46,7 @@ def written(expression: Expression, binding: int = 0) -> str:
 
 
 def _operand(name: str) -> str:
-    is_plain = re.fullmatch(r"[^\W\d]\w*(@(t-)?[0-9]+)?", name) and name.lower() not in LOGIC
+    is_plain = (
+        re.fullmatch(r"[^\W\d]\w*(\.\w+)*(@(t-)?[0-9]+)?", name) and name.lower() not in LOGIC
+    )
     return name if is_plain else in_quotes(name)

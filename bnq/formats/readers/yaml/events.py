@@ -9,7 +9,7 @@ import yaml
 
 from bnq.formats.draft import Draft, shown
 from bnq.formats.limits import MAX_ALIASED, MAX_DEPTH
-from bnq.formats.readers.yaml.tree import Item, Value
+from bnq.formats.readers.yaml.tree import Item, Listed, Value
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _LONGEST_KEY = 1024
@@ -102,9 +102,10 @@ class _Composer:
             self.size += len(event.value) // 20
             item = Item(event.value, line)
         elif isinstance(event, yaml.SequenceStartEvent):
-            items = []
+            items = Listed()
             while not isinstance(inner := self.next(), yaml.SequenceEndEvent):
                 items.append(self.item(inner, depth + 1).value)
+                items.lines.append(inner.start_mark.line + 1)
             item = Item(items, line)
         else:
             item = Item(self.mapping(depth), line)

@@ -24,6 +24,13 @@ def read_provenance(draft: Draft, item: Item) -> Provenance:
 
 
 def read_statistics(draft: Draft, item: Item) -> FitStatistics:
+    """All the instances of a template get the very same object, since they err together."""
+    if id(item) not in draft.statistics:
+        draft.statistics[id(item)] = item, _statistics(draft, item)
+    return draft.statistics[id(item)][1]
+
+
+def _statistics(draft: Draft, item: Item) -> FitStatistics:
     arrays = {}
     for key, (value, line) in _fields(draft, item, FitStatistics._fields).items():
         try:

@@ -28,7 +28,7 @@ class Reader:
     def __init__(self, draft: Draft, node: Node) -> None:
         self._draft, self._node = draft, node
         self._names = Names(node.parents) if node.parents else draft.names
-        self._vocabulary = Vocabulary(self._find, self._unknown, node.parents)
+        self._vocabulary = Vocabulary(self._find, self._unknown, node.parents, node.scope.numbers)
         self._named: dict[str, None] = {}
         self.faults = 0
 
@@ -51,19 +51,24 @@ class Reader:
         return [self._draft.nodes[name] for name in self._node.parents]
 
     def _find(self, typed: str) -> Node | None:
-        found = self._names.find(typed)
+        if typed in self._node.scope.numbers:
+            return None
+        found = self._names.find(typed := self._node.scope.full_name(typed))
         node = None if found is None else self._draft.nodes[self._names.names[found]]
         node = node if node or self._node.parents else self._draft.earlier(typed)
         return node if node and node.kind != UTILITY else None
 
     def _unknown(self, typed: str) -> str:
+        typed = self._node.scope.full_name(typed)
         if typed in self._draft.nodes and self._draft.nodes[typed].kind == UTILITY:
             return f"{typed} is a utility, and nothing can depend on one. Make it a variable."
         for name in self._node.parents:
             if typed in self._draft.nodes[name].states:
                 return f"A label names the parents, as in `{name}={typed}`."
         what = "among the parents" if self._node.parents else "a variable"
-        return f"{typed} is not {what}. {hint(typed, self._names.names)}"
+        return (
+            f"{typed} is not {what}. {hint(typed, [*self._names.names, *self._node.scope.numbers])}"
+        )
 
 
 def read_formula(
@@ -87,7 +92,8 @@ def read_labels(draft: Draft, node: Node, table: Table) -> None:
     """Rows that each name some cases of their own make a table, and any others a gate."""
     parents = [draft.nodes[name] for name in node.parents]
     rows = prod([len(parent.states) for parent in parents])
-    if arrange_by_spelling(draft, table, _SPELLING, parents, rows):
+    # In a template, the labels do not spell the parents' full names.
+    if not node.scope.prefix and arrange_by_spelling(draft, table, _SPELLING, parents, rows):
         return
     reader = Reader(draft, node)
     conditions = [
@@ -100,8 +106,11 @@ def read_labels(draft: Draft, node: Node, table: Table) -> None:
     if selectors is None:
         from bnq.model.distributions.gate import Gate, Label
 
+        # The text that was typed may hold names that mean nothing outside the file.
+        is_portable = not (node.scope.prefix or node.scope.numbers)
+        texts = table.labels if is_portable else [""] * len(conditions)
         node.rule, node.rule_place = (
-            Gate(tuple(map(Label, table.labels, conditions)), ()),
+            Gate(tuple(map(Label, texts, conditions)), ()),
             table.place,
         )
     else:

@@ -110,6 +110,7 @@ def _rows(text: str, start: int, spaces: str, line: int) -> tuple[Rows, int] | N
         len(set(keys)) < len(keys)
         or " \n" in words
         or listed.encode().translate(None, _NUMERIC)
+        or (("-" in listed or "+" in listed) and _has_sum(listed))
         or not listed.count(",") == listed.count(", ") == listed.count(" ")
         or (listed and (" ," in f" {listed}," or "-," in f"{listed},"))
     ):
@@ -117,6 +118,12 @@ def _rows(text: str, start: int, spaces: str, line: int) -> tuple[Rows, int] | N
     if '"' in words:
         names = tuple([name[1:-1] if name[:1] == '"' else name for name in names])
     return Rows(keys, numbers, names, line), end
+
+
+def _has_sum(numbers: str) -> bool:
+    """Whether a sign stands anywhere but in an exponent, as in `1-0.2`."""
+    in_exponents = numbers.count("e-") + numbers.count("E-") + numbers.lower().count("e+")
+    return numbers.count("-") + numbers.count("+") > in_exponents
 
 
 @cache

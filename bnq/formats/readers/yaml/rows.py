@@ -7,6 +7,7 @@ from bnq.errors import listing
 from bnq.formats.draft import CHANCE, UTILITY, BadLabel, Draft, Node, Table, shown
 from bnq.formats.labelled_rows import state_number
 from bnq.formats.numbers import number_fault
+from bnq.formats.readers.yaml.scopes import decimal, rejoined
 from bnq.formats.readers.yaml.tree import Item, Rows, Value
 
 _SLACK = 1e-9  # how far a row that leaves states out, or has a `rest`, may be from 1
@@ -14,7 +15,7 @@ _SLACK = 1e-9  # how far a row that leaves states out, or has a `rest`, may be f
 
 def read_table(draft: Draft, node: Node, item: Item) -> None:
     rows = item.value
-    if isinstance(rows, Rows) and node.parents and node.kind == CHANCE:
+    if isinstance(rows, Rows) and node.parents and node.kind == CHANCE and not node.scope.numbers:
         _label(node, _bulk_rows(draft, node, rows, item.line), rows.keys)
         return
     if isinstance(rows, Rows):
@@ -70,9 +71,9 @@ def _row(draft: Draft, node: Node, table: Table, number: int, value: Value) -> N
                 "comma and put a space after each colon; quote a state that starts with >."
             )
         if node.kind == UTILITY:
-            table.texts[number] = decimal(value)
+            table.texts[number] = _decimal(node, value)
         elif isinstance(value, list):
-            table.texts[number] = " ".join(_probabilities(value))
+            table.texts[number] = " ".join(_probabilities(node, rejoined(value)))
         elif isinstance(value, str):
             table.named[number] = {_certain_state(node, value): "1"}
         else:
@@ -84,7 +85,7 @@ def _row(draft: Draft, node: Node, table: Table, number: int, value: Value) -> N
 
 
 def _cells(node: Node, pairs: dict[str, Item]) -> dict[int, str]:
-    numbers = _probabilities([cell.value for cell in pairs.values()])
+    numbers = _probabilities(node, [cell.value for cell in pairs.values()])
     cells = {state_number(node, state): number for state, number in zip(pairs, numbers)}
     if len(cells) < len(pairs):
         raise BadLabel("This row names a state twice. Remove one.")
@@ -97,9 +98,16 @@ def _cells(node: Node, pairs: dict[str, Item]) -> dict[int, str]:
     return cells
 
 
-def _probabilities(row: Sequence[Value]) -> list[str]:
+def _decimal(node: Node, value: Value) -> str:
+    text = decimal(value, named := node.scope.numbers)
+    if named and text is not value:
+        node.has_parameters |= any(word in named for word in re.findall(r"\w+", str(value)))
+    return text
+
+
+def _probabilities(node: Node, row: Sequence[Value]) -> list[str]:
     """The text of each number, with `rest` worked out."""
-    numbers = [decimal(cell) for cell in row if cell != "rest"]
+    numbers = [_decimal(node, cell) for cell in row if cell != "rest"]
     if len(numbers) < len(row) - 1:
         raise BadLabel("Only one state of a row can take the `rest`. Give the others numbers.")
     if len(numbers) < len(row):
@@ -126,20 +134,3 @@ def _certain_state(node: Node, state: str) -> int:
             "Give every state's probability in brackets, as in [0.2, 0.8]."
         )
     return state_number(node, state)
-
-
-def decimal(value: object) -> str:
-    """The text of one number. A fraction is worked out; the builder checks the rest."""
-    if not isinstance(value, str):
-        raise BadLabel("Expected a number here, not a list or a mapping.")
-    if value.lstrip("0123456789.eE+-") == "" != value:
-        return value
-    above, slash, below = map(str.strip, value.partition("/"))
-    fault = number_fault(above) or (slash and number_fault(below))
-    if fault:
-        raise BadLabel(fault + " Put commas between numbers." * (" " in value and not slash))
-    if not slash:
-        return above
-    if not float(below) or (float(above) and not float(above) / float(below)):
-        raise BadLabel(f"{shown(value)} divides by zero or is out of range. Correct it.")
-    return repr(float(above) / float(below))

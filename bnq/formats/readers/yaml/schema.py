@@ -1,7 +1,6 @@
 """bnq's own YAML format: what each key means."""
 
-import re
-from collections.abc import Collection
+from contextlib import suppress
 from itertools import accumulate
 from math import isfinite
 
@@ -12,23 +11,30 @@ from bnq.formats.draft import (
     BadLabel,
     Draft,
     Node,
-    shown,
 )
-from bnq.formats.numbers import number_fault
 from bnq.formats.readers.yaml import plain
+from bnq.formats.readers.yaml.fields import (
+    flag_in,
+    known_keys,
+    mapping_in,
+    names_in,
+    number_of,
+    numbers_in,
+    text_in,
+)
 from bnq.formats.readers.yaml.fitted import read_provenance, read_statistics
 from bnq.formats.readers.yaml.labels import Reader, findings, read_formula, read_labels
-from bnq.formats.readers.yaml.rows import decimal, read_table, table_of
-from bnq.formats.readers.yaml.tree import Item, Rows, Value
-from bnq.model.dates import DATE_UNIT, ISO_DATE, Date, days_of
+from bnq.formats.readers.yaml.rows import read_table, table_of
+from bnq.formats.readers.yaml.scopes import Scope
+from bnq.formats.readers.yaml.tree import SECTIONS, Definition, Item
+from bnq.model.dates import DATE_UNIT, Date
+from bnq.model.document import Document, Expected, Parameter
 from bnq.model.scales import Scale
-from bnq.model.validation import hint
 from bnq.temporal.template import start_name
 
-_SECTIONS = {"variables": CHANCE, "decisions": DECISION, "utilities": UTILITY}
 _SCALE, _LOOKS = (
     ("ranges", "values", "unit", "whole"),
-    ("label", "description", "position", "static", "terminal"),
+    ("label", "description", "source", "position", "static", "terminal"),
 )
 _KEYS = {
     CHANCE: (
@@ -56,6 +62,8 @@ _KEYS = {
 _OF_A_START = {"parents", "p", "values", "noisy_max", "absent", "formula", "outside", "bounds"}
 _OF_A_START |= {"fitted"}
 _NUMERIC = {*_SCALE, "means", "formula"}
+_TOP_KEYS = ("format", "name", "description", "order", "steps", "fitted", "expect", *SECTIONS)
+_TOP_KEYS += ("parameters", "templates", "instances")
 
 
 def document(text: str, draft: Draft) -> Item:
@@ -77,27 +85,24 @@ def read(content: str | Item, draft: Draft) -> None:
     if "format" in root.value and root.value["format"].value != "1":
         draft.fail(root.value["format"].line, "This bnq reads only `format: 1`. Try a newer one.")
     draft.ordered_by_arrows = False
+    fields = known_keys(draft, root.value, _TOP_KEYS)
+    parameters: dict[str, Parameter] = {}
+    if "parameters" in fields or draft.settings:
+        from bnq.formats.readers.yaml.parameters import read_parameters
+
+        parameters = read_parameters(draft, fields.get("parameters"))
+    scope = Scope({name: parameter.value for name, parameter in parameters.items()})
+    _describe(draft, fields, scope)
+    expectations = _expectations(draft, fields["expect"]) if "expect" in fields else ()
+    draft.document = Document(content, draft.source, draft.settings, parameters, expectations)
     defined = []
-    keys = ("format", "name", "description", "order", "steps", "fitted", *_SECTIONS)
-    for key, item in _known(draft, root.value, keys).items():
-        if key in ("name", "description"):
-            setattr(draft, key, _text(draft, key, item))
-        elif key == "order":
-            draft.ordered_by_arrows = item.value == "arrows"
-            if item.value not in ("arrows", "written"):
-                draft.error(item.line, "The `order` of decisions is `written` or `arrows`.")
-        elif key == "steps":
-            if not re.fullmatch(r"[1-9][0-9]{0,8}", str(item.value)):
-                draft.fail(item.line, "`steps` must be a whole number, 1 or more.")
-            draft.is_temporal, draft.steps = True, int(str(item.value))
-        elif key == "fitted":
-            draft.fitted = read_provenance(draft, item)
-        elif key in _SECTIONS:
-            for name, entry in _mapping(draft, key, item, "each name to its definition").items():
-                node = draft.add(name, entry.line)
-                node.kind = _SECTIONS[key]
-                defined.append((node, fields := _define(draft, node, entry)))
-                defined += _starts(draft, node, fields) if "start" in fields else ()
+    for section, name, entry, meanings in _definitions(draft, fields, scope):
+        node = draft.add(name, entry.line)
+        node.kind, node.scope = SECTIONS[section], meanings
+        if meanings.template:
+            node.template = f"{meanings.template}.{name[len(meanings.prefix) :] or 'self'}"
+        defined.append((node, fields := _define(draft, node, entry)))
+        defined += _starts(draft, node, fields) if "start" in fields else ()
     # A label or a formula may name a variable that is defined further down.
     for node, fields in defined:
         parents = [draft.nodes.get(name) or draft.earlier(name) for name in node.parents]
@@ -110,7 +115,10 @@ def read(content: str | Item, draft: Draft) -> None:
             outside, line = fields.get("outside", Item("nearest", 0))
             if outside not in ("nearest", "dropped") or (line and not node.states):
                 draft.error(line, "What is `outside` given ranges is `nearest` or `dropped`.")
-            text, bounds = _text(draft, "formula", item), _bounds(draft, fields.get("bounds"))
+            text, bounds = (
+                text_in(draft, "formula", item),
+                _bounds(draft, node, fields.get("bounds")),
+            )
             read_formula(draft, node, text, item.line, outside == "dropped", bounds)
         elif "noisy_max" in fields:
             _noisy_max(draft, node, fields)
@@ -118,75 +126,88 @@ def read(content: str | Item, draft: Draft) -> None:
             read_labels(draft, node, node.table)
 
 
-def _known(draft: Draft, pairs: dict[str, Item], keys: Collection[str]) -> dict[str, Item]:
-    for key in [key for key in pairs if key not in keys]:
-        draft.error(pairs[key].line, f"The key {shown(key)} means nothing here. {hint(key, keys)}")
-    return {key: item for key, item in pairs.items() if key in keys}
+def _describe(draft: Draft, fields: dict[str, Item], scope: Scope) -> None:
+    """The keys that are about the network as a whole."""
+    for key, item in fields.items():
+        if key in ("name", "description"):
+            setattr(draft, key, text_in(draft, key, item))
+        elif key == "order":
+            draft.ordered_by_arrows = item.value == "arrows"
+            if item.value not in ("arrows", "written"):
+                draft.error(item.line, "The `order` of decisions is `written` or `arrows`.")
+        elif key == "steps":
+            steps = 0.0
+            with suppress(BadLabel):
+                steps = number_of(item.value, scope.numbers)
+            if not 1 <= steps < 1e9 or steps % 1:
+                draft.fail(item.line, "`steps` must be a whole number, 1 or more.")
+            draft.is_temporal, draft.steps = True, int(steps)
+        elif key == "fitted":
+            draft.fitted = read_provenance(draft, item)
 
 
-def _mapping(draft: Draft, key: str, item: Item, of_what: str) -> dict[str, Item]:
-    if isinstance(item.value, dict):
-        return item.value
-    if isinstance(item.value, Rows):
-        return item.value.mapping()
-    if item.value:
-        draft.error(item.line, f"{key} must map {of_what}, as indented `key: value` lines.")
-    return {}
+def _definitions(draft: Draft, fields: dict[str, Item], scope: Scope) -> list[Definition]:
+    if scope.numbers or "templates" in fields or "instances" in fields:
+        from bnq.formats.readers.yaml.templates import expanded
+
+        return expanded(draft, fields, scope)
+    return [
+        Definition(section, name, entry, scope)
+        for section, item in fields.items()
+        if section in SECTIONS
+        for name, entry in mapping_in(draft, section, item, "each name to its definition").items()
+    ]
 
 
-def _text(draft: Draft, key: str, item: Item) -> str:
-    if isinstance(item.value, str):
-        return item.value
-    draft.error(item.line, f"The {key} must be text. Put it in quotes.")
-    return ""
+def _expectations(draft: Draft, item: Item) -> tuple[Expected, ...]:
+    """They are kept as text, since only `check` and `report` read them."""
+    texts = [item.value] if isinstance(item.value, str) else item.value
+    if not (isinstance(texts, list) and all(isinstance(text, str) for text in texts)):
+        draft.error(
+            item.line,
+            "`expect` lists conditions, each on a line such as `- P(Wet=yes) > 0.5`. Quote one "
+            "that holds a colon.",
+        )
+        return ()
+    lines = getattr(texts, "lines", [item.line] * len(texts))
+    return tuple([Expected(str(text), line) for text, line in zip(texts, lines) if text])
 
 
-def _bounds(draft: Draft, item: Item | None) -> tuple[float, float] | None:
+def _bounds(draft: Draft, node: Node, item: Item | None) -> tuple[float, float] | None:
     if item is None:
         return None
-    if len(ends := _numbers(draft, "bounds", item)) == 2 and ends[0] <= ends[1]:
+    if (
+        len(ends := numbers_in(draft, "bounds", item, node.scope.numbers)) == 2
+        and ends[0] <= ends[1]
+    ):
         return ends[0], ends[1]
     draft.error(item.line, "`bounds` are a lowest and a highest number, as in [0, 1].")
     return None
 
 
-def _flag(draft: Draft, key: str, item: Item) -> bool:
-    if (said := str(item.value).lower()) not in ("true", "yes", "false", "no"):
-        draft.error(item.line, f"`{key}` is `true` or `false`.")
-    return said in ("true", "yes")
-
-
-def _names(draft: Draft, key: str, item: Item) -> tuple[str, ...]:
-    if isinstance(item.value, list):
-        names = [name for name in item.value if isinstance(name, str)]
-        if len(names) == len(item.value):
-            return tuple(names)
-    elif isinstance(item.value, str) and key != "states":
-        return (item.value,) if item.value else ()
-    message = f"`{key}` must be a list of names, such as [a, b]."
-    draft.error(item.line, f"{message} Quote a name that holds a bracket or a colon.")
-    return ()
-
-
 def _define(draft: Draft, node: Node, entry: Item) -> dict[str, Item]:
     keys = _KEYS[node.kind]
     problems = len(draft.problems)
-    fields = _known(draft, _mapping(draft, node.name, entry, f"keys such as `{keys[0]}`"), keys)
+    fields = known_keys(
+        draft, mapping_in(draft, node.name, entry, f"keys such as `{keys[0]}`"), keys
+    )
     for key, item in fields.items():
         if key == "states":
-            node.states, node.states_place = _names(draft, key, item), item.line
+            node.states, node.states_place = names_in(draft, key, item), item.line
         elif key in ("parents", "knows"):
-            node.parents, node.parents_place = _names(draft, key, item), item.line
-        elif key in ("label", "description"):
-            setattr(node, key, _text(draft, key, item))
+            node.parents, node.parents_place = names_in(draft, key, item), item.line
+            if node.scope.prefix:  # Two inputs may be the same variable.
+                node.parents = tuple(dict.fromkeys(map(node.scope.full_name, node.parents)))
+        elif key in ("label", "description", "source"):
+            setattr(node, key, text_in(draft, key, item))
         elif key == "fitted":
             node.statistics = read_statistics(draft, item)
         elif key in ("static", "terminal"):
-            setattr(node, key, _flag(draft, key, item))
+            setattr(node, key, flag_in(draft, key, item))
             draft.is_temporal |= getattr(node, key)
         elif (
             key == "position"
-            and len(place := _numbers(draft, key, item)) == 2
+            and len(place := numbers_in(draft, key, item, node.scope.numbers)) == 2
             and isfinite(sum(place))
         ):
             node.position = place[0], place[1]
@@ -200,7 +221,7 @@ def _define(draft: Draft, node: Node, entry: Item) -> dict[str, Item]:
     if item := fields.get("found_again"):  # type: ignore[assignment]
         _found_again(draft, node, item)
     if "worth" in fields:
-        node.worth = _numbers(draft, "worth", fields["worth"])
+        node.worth = numbers_in(draft, "worth", fields["worth"])
         if len(node.worth) != 2:
             draft.error(fields["worth"].line, "`worth` is two numbers, as in [0.05, 0.01].")
     ways = [
@@ -241,48 +262,25 @@ def _starts(
 
 
 def _found_again(draft: Draft, node: Node, item: Item) -> None:
-    listed = _mapping(draft, "found_again", item, "each parent to two shares")
-    shares = [_numbers(draft, parent, listed.get(parent)) for parent in node.parents]
+    listed = mapping_in(draft, "found_again", item, "each parent to two shares")
+    shares = [numbers_in(draft, parent, listed.get(parent)) for parent in node.parents]
     # An arrow that was added by hand has no shares.
     node.found_again = tuple([(its[0], its[1]) if len(its) == 2 else (-1, -1) for its in shares])
     if any(its and not (len(its) == 2 and 0 <= min(its) <= max(its) <= 1) for its in shares):
         draft.error(item.line, "`found_again` has two shares for a parent, as in `A: [0.9, 0.5]`.")
 
 
-def _numbers(draft: Draft, key: str, item: Item | None) -> tuple[float, ...]:
-    if item is None:
-        return ()
-    try:
-        if not isinstance(item.value, list):
-            raise BadLabel(f"`{key}` must be a list of numbers, such as [0, 10, 50].")
-        return tuple(map(_number, item.value))
-    except BadLabel as fault:
-        draft.error(item.line, str(fault))
-        return ()
-
-
-def _number(value: Value) -> float:
-    if isinstance(value, str) and (endless := re.fullmatch(r"(?i)([-+]?)\.?inf(inity)?", value)):
-        return float(f"{endless[1]}inf")
-    if isinstance(value, str) and re.fullmatch(ISO_DATE, value):
-        if (days := days_of(value)) is None:
-            raise BadLabel(f"The calendar has no {value}. Correct it.")
-        return Date(days)
-    if fault := number_fault(text := decimal(value)):
-        raise BadLabel(fault)
-    return float(text)
-
-
 def _scale(draft: Draft, node: Node, fields: dict[str, Item]) -> None:
     ranges, values, means = (
-        _numbers(draft, k, fields.get(k)) for k in ("ranges", "values", "means")
+        numbers_in(draft, k, fields.get(k), node.scope.numbers)
+        for k in ("ranges", "values", "means")
     )
-    unit = _text(draft, "unit", fields["unit"]) if "unit" in fields else ""
+    unit = text_in(draft, "unit", fields["unit"]) if "unit" in fields else ""
     if any(isinstance(number, Date) for number in (*ranges, *values, *means)):
         if unit not in ("", DATE_UNIT):
             draft.error(fields["unit"].line, f"Dates count in {DATE_UNIT}. Remove this `unit`.")
         unit = DATE_UNIT
-    is_whole = "whole" in fields and _flag(draft, "whole", fields["whole"])
+    is_whole = "whole" in fields and flag_in(draft, "whole", fields["whole"])
     scale = Scale(ranges, values, means, " ".join(unit.split()), is_whole)
     takes_any_number = "formula" in fields and not node.states
     node.scale = scale if any(scale) or takes_any_number else None
@@ -301,7 +299,7 @@ def _noisy_max(draft: Draft, node: Node, fields: dict[str, Item]) -> None:
         draft.reject(node, line, f"{node.name} needs {choices}: its state when nothing causes it.")
         return
     node.absent = 0 if absent == node.states[0] else len(node.states) - 1
-    rows = _mapping(draft, "noisy_max", fields["noisy_max"], "each cause to its effect")
+    rows = mapping_in(draft, "noisy_max", fields["noisy_max"], "each cause to its effect")
     no_effect = Item(node.states[node.absent], line)
     node.table = table_of(draft, node, [*rows.values(), no_effect], fields["noisy_max"].line)
     reader = Reader(draft, node)

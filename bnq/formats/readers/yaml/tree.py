@@ -4,7 +4,11 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 from bnq.errors import FileError
+from bnq.formats.draft import CHANCE, DECISION, UTILITY
 from bnq.formats.limits import MAX_DEPTH
+from bnq.formats.readers.yaml.scopes import Scope
+
+SECTIONS = {"variables": CHANCE, "decisions": DECISION, "utilities": UTILITY}
 
 Value: TypeAlias = "str | list[Value] | dict[str, Item] | Rows"
 
@@ -14,6 +18,22 @@ class Item(NamedTuple):
 
     value: Value
     line: int
+
+
+class Listed(list[Any]):
+    """A list that knows the line of each of its values."""
+
+    def __init__(self) -> None:
+        self.lines: list[int] = []
+
+
+class Definition(NamedTuple):
+    """A variable, a decision or a utility, with what the names in its entry mean."""
+
+    section: str
+    name: str
+    entry: Item
+    scope: Scope
 
 
 class Rows(NamedTuple):

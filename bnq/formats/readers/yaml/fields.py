@@ -1,0 +1,79 @@
+"""The plain kinds of value that a key can have: text, a flag, names, numbers or a mapping."""
+
+import re
+from collections.abc import Collection, Mapping
+
+from bnq.formats.draft import BadLabel, Draft, shown
+from bnq.formats.numbers import number_fault
+from bnq.formats.readers.yaml.scopes import decimal, rejoined
+from bnq.formats.readers.yaml.tree import Item, Rows, Value
+from bnq.model.dates import ISO_DATE, Date, days_of
+from bnq.model.validation import hint
+
+
+def known_keys(draft: Draft, pairs: dict[str, Item], keys: Collection[str]) -> dict[str, Item]:
+    for key in [key for key in pairs if key not in keys]:
+        draft.error(pairs[key].line, f"The key {shown(key)} means nothing here. {hint(key, keys)}")
+    return {key: item for key, item in pairs.items() if key in keys}
+
+
+def mapping_in(draft: Draft, key: str, item: Item, of_what: str) -> dict[str, Item]:
+    if isinstance(item.value, dict):
+        return item.value
+    if isinstance(item.value, Rows):
+        return item.value.mapping()
+    if item.value:
+        draft.error(item.line, f"{key} must map {of_what}, as indented `key: value` lines.")
+    return {}
+
+
+def text_in(draft: Draft, key: str, item: Item) -> str:
+    if isinstance(item.value, str):
+        return item.value
+    draft.error(item.line, f"The {key} must be text. Put it in quotes.")
+    return ""
+
+
+def flag_in(draft: Draft, key: str, item: Item) -> bool:
+    if (said := str(item.value).lower()) not in ("true", "yes", "false", "no"):
+        draft.error(item.line, f"`{key}` is `true` or `false`.")
+    return said in ("true", "yes")
+
+
+def names_in(draft: Draft, key: str, item: Item) -> tuple[str, ...]:
+    if isinstance(item.value, list):
+        names = [name for name in item.value if isinstance(name, str)]
+        if len(names) == len(item.value):
+            return tuple(names)
+    elif isinstance(item.value, str) and key != "states":
+        return (item.value,) if item.value else ()
+    message = f"`{key}` must be a list of names, such as [a, b]."
+    draft.error(item.line, f"{message} Quote a name that holds a bracket or a colon.")
+    return ()
+
+
+def numbers_in(
+    draft: Draft, key: str, item: Item | None, named: Mapping[str, float] = {}
+) -> tuple[float, ...]:
+    """Each may be arithmetic on the `named` numbers."""
+    if item is None:
+        return ()
+    try:
+        if not isinstance(item.value, list):
+            raise BadLabel(f"`{key}` must be a list of numbers, such as [0, 10, 50].")
+        return tuple([number_of(value, named) for value in rejoined(item.value)])
+    except BadLabel as fault:
+        draft.error(item.line, str(fault))
+        return ()
+
+
+def number_of(value: Value, named: Mapping[str, float]) -> float:
+    if isinstance(value, str) and (endless := re.fullmatch(r"(?i)([-+]?)\.?inf(inity)?", value)):
+        return float(f"{endless[1]}inf")
+    if isinstance(value, str) and re.fullmatch(ISO_DATE, value):
+        if (days := days_of(value)) is None:
+            raise BadLabel(f"The calendar has no {value}. Correct it.")
+        return Date(days)
+    if fault := number_fault(text := decimal(value, named)):
+        raise BadLabel(fault)
+    return float(text)
