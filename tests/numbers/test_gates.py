@@ -162,10 +162,14 @@ def test_every_other_question_takes_conditions():
     engine = Engine(network)
     rows = engine.sample(200, known, seed=1).to_pylist()
     assert all("fail" in (row["PumpA.Motor"], row["PumpC.Motor"]) for row in rows)
-    scored = engine.score({"MotorC": ["ok"]}, "MotorA", known).to_pylist()
-    assert scored[0]["P(MotorA=fail)"] == approx(1)
-    assert dict(engine.rank("MotorA", known).ranking)["MotorC"] > 0.5
-    assert bnq.dsep(network, "MotorA", "MotorC", known).path == ["MotorA", known, "MotorC"]
+    scored = engine.score({"PumpC.Motor": ["ok"]}, "PumpA.Motor", known).to_pylist()
+    assert scored[0]["P(PumpA.Motor=fail)"] == approx(1)
+    assert dict(engine.rank("PumpA.Motor", known).ranking)["PumpC.Motor"] > 0.5
+    assert bnq.dsep(network, "PumpA.Motor", "PumpC.Motor", known).path == [
+        "PumpA.Motor",
+        known,
+        "PumpC.Motor",
+    ]
     assert "soft evidence" in bnq.draw(network, engine.query("P(*)", known))
 
 
