@@ -1,14 +1,15 @@
 """Running a reader and the builder, and turning what they found into errors and warnings."""
 
 import gc
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cache
 from importlib import import_module
-from math import inf
+from math import inf, isfinite
+from numbers import Real
 from typing import Any
 
-from bnq.errors import FileError, listing, note
+from bnq.errors import FileError, QueryError, listing, note
 from bnq.formats.builder import build
 from bnq.formats.detect import detect
 from bnq.formats.draft import Draft, Problem, StatesFor, Unreadable
@@ -22,11 +23,15 @@ Reading = tuple[Network | None, list[Problem]]
 
 
 def read(
-    text: str | Item, name: str, structure_only: bool = False, states_for: StatesFor | None = None
+    text: str | Item,
+    name: str,
+    structure_only: bool = False,
+    states_for: StatesFor | None = None,
+    settings: Mapping[str, float] = {},
 ) -> Reading:
     """The network, unless there is an error, and every problem in the order of the lines."""
     draft, network = Draft(name, structure_only), None
-    draft.states_for = states_for
+    draft.states_for, draft.settings = states_for, _checked(settings)
     with suppress(Unreadable), _without_collecting():
         if (kind := detect(text) if isinstance(text, str) else "yaml") == "arff":
             draft.fail(
@@ -34,6 +39,8 @@ def read(
                 "This is an ARFF file, which holds cases and no network. Save its table as CSV, "
                 "and learn a network from that.",
             )
+        if settings and kind != "yaml":
+            raise QueryError(f"{name} has no parameter {next(iter(settings))!r}. It has none.")
         _reader(kind)(text, draft)
         if draft.findings:
             findings = listing(finding for _, finding in draft.findings)
@@ -53,6 +60,13 @@ def _without_collecting() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
+
+
+def _checked(settings: Mapping[str, float]) -> dict[str, float]:
+    for name, value in settings.items():
+        if not (isinstance(value, Real) and isfinite(value)):
+            raise QueryError(f"The parameter {name} needs a finite number, not {value!r}.")
+    return {name: float(value) for name, value in settings.items()}
 
 
 @cache

@@ -133,6 +133,7 @@ def learn(cases: str, to: str | None, output: str | None, **options: Any) -> Non
 @click.command(cls=Command, updates="network")
 @_cases_argument
 @_network_option(help="Take the structure from this network. It needs no tables or states.")
+@shared.set_option
 @click.option("--naive-bayes", metavar="COLUMN", help="Build a classifier for this column.")
 @shared.log_options
 @_fitting_options
@@ -160,7 +161,8 @@ def fit(
         raise click.UsageError("Give either --network NETWORK or --naive-bayes COLUMN.")
     shared.require_one_stdin(network, cases)
     to = writer_name(to, output)  # refused now, not after a long fit
-    fitted = fitting.fit(cases, network, **_given(options))
+    structure = _opened(network, options, False) if shared.parameter_settings() else network
+    fitted = fitting.fit(cases, structure, **_given(options))
     write_network(fitted, output, to)
     if fitted.fitted and fitted.fitted.log_likelihood is not None:
         note(f"The log-likelihood of the cases is {fitted.fitted.log_likelihood:,.2f}.")
@@ -170,6 +172,7 @@ def fit(
 @_cases_argument
 @click.option("-t", "--target", metavar="X", required=True, help="The column to predict.")
 @_network_option(help="Judge this network. Without it, one is learnt for each fold.")
+@shared.set_option
 @click.option(
     "--folds", type=click.IntRange(2), metavar="K", help="Cross-validate [5, without --network]."
 )
@@ -195,10 +198,8 @@ def validate(cases: str, **options: Any) -> None:
     from bnq.api import validating
 
     shared.require_one_stdin(network := options["network"], cases)
-    if network == "-" and options["folds"]:
-        from bnq.formats import load_structure
-
-        options["network"] = load_structure(network, encoding=options["encoding"])
+    if shared.parameter_settings() or (network == "-" and options["folds"]):
+        options["network"] = _opened(network, options, needs_tables=not options["folds"])
     arguments = {
         k: v for k, v in _given(options).items() if k not in ("output", "format", "as_json")
     }
@@ -211,6 +212,16 @@ def validate(cases: str, **options: Any) -> None:
         return validation_blocks(result, source)
 
     write_result(options, result.to_dict, partial(sheets.validation_sheet, result), blocks)
+
+
+def _opened(network: str | None, options: dict[str, Any], needs_tables: bool) -> Any:
+    """The library takes a path too, but knows nothing of --set."""
+    from bnq.formats import load, load_structure
+
+    if network is None:
+        raise click.UsageError("--set needs a --network that has parameters.")
+    reader = load if needs_tables else load_structure
+    return reader(network, encoding=options["encoding"], parameters=shared.parameter_settings())
 
 
 def _given(options: dict[str, Any]) -> dict[str, Any]:
