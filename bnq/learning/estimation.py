@@ -21,7 +21,7 @@ _UNSUPPORTED = 1e-3  # a row that is credited with less than this share of a cas
 _FLAT = 1e-11  # a smaller slope, for each case, is rounding
 _LEEWAY = 1e-6  # lets a 0 be wrong, to find the ones that have to be
 _MOST_NAMED = 4  # variables that get a line in a note
-# Where only chance sets hidden states apart, many starts get a few steps, and the best few get more.
+# Where only chance sets hidden states apart, many starts get a few steps, and the best get more.
 _STARTS, _FIRST_STEPS, _FINALISTS, _SECOND_STEPS = 16, 8, 3, 12
 _STEPS_BETWEEN_PRIORS = (3, 4)  # after each, the smooth models are fitted to the expected counts
 _UNSETTLED = 0.02  # so far from a maximum, the likelihood's curvature gives no interval

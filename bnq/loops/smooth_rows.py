@@ -207,8 +207,13 @@ class Regression:
                 self.hessian[place, place - 1] = link
                 self.scratch[0, place] -= link * self.coefficients[block, place - 1]
                 self.scratch[0, place - 1] -= link * self.coefficients[block, place]
+        total: double = 1e-300
+        discounted: double = 1e-300
         for line in range(self.used):
-            discount: double = _discount(self.trials[line, self.counts.shape[1] - 1], self.strength)
+            cases: double = self.trials[line, self.counts.shape[1] - 1]
+            discount: double = _discount(cases, self.strength)
+            total += cases
+            discounted += discount * cases
             for intercept in range(self.intercepts):
                 trials: double = self.trials[line, block + intercept]
                 if trials > 0:
@@ -216,6 +221,20 @@ class Regression:
                     stopped: double = self.counts[self.places[line, 0], block + intercept]
                     slope: double = discount * (stopped - trials * chance)
                     self._add(line, intercept, slope, discount * trials * chance * (1 - chance))
+        self._add_one_case(block, discounted / total)
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _add_one_case(self, block: cython.Py_ssize_t, discount: double) -> cython.void:
+        """It is shared equally by the states, so that a few cases cannot make the model certain."""
+        width: double = self.counts.shape[1]
+        for intercept in range(self.intercepts):
+            log_odds: double = self.centres[block + intercept] + self.coefficients[block, intercept]
+            chance: double = 1 / (1 + exp(-max(log_odds, -25.0)))
+            trials: double = discount * (width - block - intercept) / width
+            self.scratch[0, intercept] += discount / width - trials * chance
+            self.hessian[intercept, intercept] += trials * chance * (1 - chance)
 
     @cython.cfunc
     @cython.nogil

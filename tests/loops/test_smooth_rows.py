@@ -25,6 +25,9 @@ def test_the_means_and_the_covariance_are_those_of_a_penalised_logistic_regressi
     precision = (np.diag(PENALTY[0]) + links + links.T) / 0.8**2
     precision[0, 0] = 0.16
     weighted = counts * 7 / (6 + np.maximum(counts.sum(1, keepdims=True), 1))
+    # One more case, without any parent's effect, is shared equally by the states.
+    design = np.vstack([design, np.eye(6)[0]])
+    weighted = np.vstack([weighted, [weighted.sum() / counts.sum() / 2] * 2])
     centre = np.log(36.5 / 19.5)
 
     def loss(coefficients):
@@ -33,7 +36,7 @@ def test_the_means_and_the_covariance_are_those_of_a_penalised_logistic_regressi
         return coefficients @ precision @ coefficients / 2 - fit
 
     chances = special.expit(centre + design @ optimize.minimize(loss, np.zeros(6)).x)
-    assert means[:, 0] == pytest.approx(chances, abs=1e-3)
+    assert means[:, 0] == pytest.approx(chances[:6], abs=1e-3)
     hessian = design.T * (weighted.sum(1) * chances * (1 - chances)) @ design + precision
     (root,) = regression.covariance_roots()
     assert root.T @ root == pytest.approx(np.linalg.inv(hessian), abs=0.01)

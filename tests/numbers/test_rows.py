@@ -207,7 +207,7 @@ def test_fit_refuses_to_lose_a_number():
     cases = {"Season": ["dry", "wet"], "Temp": [61, 89], "Hot": ["no", "yes"]}
     with pytest.raises(bnq.BudgetError, match="name Hot with `keep`"):
         bnq.fit({"Hot": ["no"], "Cold": ["no"]}, bnq.loads(TWO_THRESHOLDS))
-    fitted = bnq.fit(cases, bnq.loads(THRESHOLDS), keep="Hot")
+    fitted = bnq.fit(cases, bnq.loads(THRESHOLDS), keep="Hot", pseudo_count=1)
     assert fitted["Temp"].table[0] == pytest.approx([0.25, 0.5, 0.25])
     with pytest.raises(bnq.BnqError, match=r"no one state for 2\.5"):
         bnq.fit({"Heads": [2.5]}, bnq.loads(DICE + '  Noise: {formula: "normal(0, 1)"}'))

@@ -73,7 +73,8 @@ def moved(values: Any, sds: Any, z: Any, are_chances: bool) -> Floats:
     wilson = (values + z**2 * per_case / 2 + z * root) / (1 + z**2 * per_case)
     angle = np.arcsin(np.sqrt(np.clip(values, 0, 1))) + z * np.sqrt(per_case) / 2
     arcsine = np.sin(angle.clip(0, np.pi / 2)) ** 2
-    return np.where(z < 0, np.minimum(wilson, arcsine), np.maximum(wilson, arcsine)).clip(0, 1)
+    farther: Floats = np.where(z < 0, np.minimum(wilson, arcsine), np.maximum(wilson, arcsine))
+    return farther.clip(0, 1)
 
 
 def errors_of(answers: Sequence[Answered], sources: Sources) -> Errors | None:
