@@ -1,7 +1,6 @@
 """How often `data_interval` holds the truth, for networks fitted to cases from known ones."""
 
 import warnings
-from itertools import product
 
 import numpy as np
 
@@ -10,7 +9,8 @@ from benchmarks.harness import command_line, print_row, standard
 
 NETWORKS = ("asia", "sachs", "child", "insurance", "random")
 # The rows, the share of cells that are empty, and the tables that each network gets.
-SETTINGS = {"few": (80, 0, 20), "many": (5000, 0, 10), "gaps": (1000, 0.4, 5)}
+SETTINGS = {"few": (80, 0, 20), "many": (5000, 0, 10), "gaps": (1000, 0.4, 8)}
+COMMANDS = ("fit", "learn")
 QUERIES = 20  # for each table
 CONFOUNDERS = dict(zip("ABCDEF", (2, 2, 4, 4, 3, 3)))
 EFFECT = "P(Y=s1 | do(T=s1)) - P(Y=s1 | do(T=s0))"
@@ -93,36 +93,48 @@ def print_coverage(title, results):
     print_row(title, *cells)
 
 
-def main():
-    options = command_line(__doc__, NETWORKS, [*SETTINGS, "effect"])
-    warnings.simplefilter("ignore", bnq.BnqWarning)
-    rng, commands = options.rng, ("fit", "learn")
-    print_row("Cases", *commands)
-    print_row("---", "---", "---")
-    for part, name in product(SETTINGS, options.networks):
-        if part not in options.parts:
-            continue
-        (rows, empty_share, tables), results = SETTINGS[part], ([], [])
+def on_networks(names, rows, empty_share, tables, rng):
+    title, overall = f"{rows:,} rows, {empty_share:.0%} empty", ([], [])
+    for name in names:
+        results = ([], [])
         for _ in range(tables):
             truth = random_network(rng) if name == "random" else standard(name)
-            cases, queries = (
-                cases_from(truth, rows, empty_share, rng),
-                [*random_queries(truth, rng)],
-            )
-            for command, judgements in zip(commands, results):
+            cases = cases_from(truth, rows, empty_share, rng)
+            queries = list(random_queries(truth, rng))
+            for command, judgements in zip(COMMANDS, results):
                 judgements += judged(made_by(command, cases, truth), truth, queries)
-        print_coverage(f"{name}, {rows:,} rows, {empty_share:.0%} empty", results)
-    for rows, interaction in product((300, 1500, 20_000), (0, 0.25)):
-        if "effect" not in options.parts:
-            continue
+        print_coverage(f"{name}, {title}", results)
+        for pooled, judgements in zip(overall, results):
+            pooled += judgements
+    print_coverage(f"**all, {title}**", overall)
+
+
+def on_effects(interaction, rng):
+    title, overall = f"an effect {'with' if interaction else 'without'} interactions", ([], [])
+    for rows in (300, 1500, 20_000):
         results = ([], [])
         for _ in range(100):
             truth = confounded_network(rng, interaction)
             cases = cases_from(truth, rows, 0, rng)
-            for command, judgements in zip(commands, results):
+            for command, judgements in zip(COMMANDS, results):
                 judgements += judged(made_by(command, cases, truth), truth, [EFFECT])
-        kind = "with" if interaction else "without"
-        print_coverage(f"an effect, {rows:,} rows, {kind} interactions", results)
+        print_coverage(f"{title}, {rows:,} rows", results)
+        for pooled, judgements in zip(overall, results):
+            pooled += judgements
+    print_coverage(f"**{title}**", overall)
+
+
+def main():
+    options = command_line(__doc__, NETWORKS, [*SETTINGS, "effect"])
+    warnings.simplefilter("ignore", bnq.BnqWarning)
+    print_row("Cases", *COMMANDS)
+    print_row("---", "---", "---")
+    for part in options.parts:
+        if part == "effect":
+            on_effects(0, options.rng)
+            on_effects(0.25, options.rng)
+        else:
+            on_networks(options.networks, *SETTINGS[part], options.rng)
 
 
 if __name__ == "__main__":

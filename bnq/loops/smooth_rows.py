@@ -221,7 +221,7 @@ class Regression:
                     stopped: double = self.counts[self.places[line, 0], block + intercept]
                     slope: double = discount * (stopped - trials * chance)
                     self._add(line, intercept, slope, discount * trials * chance * (1 - chance))
-        self._add_one_case(block, discounted / total)
+        self._add_one_case(block, max(discounted / total, 0.25))
 
     @cython.cfunc
     @cython.nogil

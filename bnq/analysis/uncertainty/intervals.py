@@ -66,8 +66,9 @@ def moved(values: Any, sds: Any, z: Any, are_chances: bool) -> Floats:
     """
     if not are_chances:
         return np.asarray(values + z * sds)
-    # A probability that is within one standard error of 0 or 1 may well be that far from it.
-    binomial_variance = np.maximum(values * (1 - values), np.minimum(sds, 0.25))
+    # A state that n cases never showed may have a chance of about 4 / n, however low its estimate.
+    # But an estimate that is next to nothing beside its standard error cannot tell that n.
+    binomial_variance = np.maximum(values * (1 - values), np.minimum(sds, 0.25) / 10)
     per_case = sds**2 / np.maximum(binomial_variance, 1e-300)
     root = np.sqrt(per_case * values * (1 - values) + (z * per_case / 2) ** 2)
     wilson = (values + z**2 * per_case / 2 + z * root) / (1 + z**2 * per_case)
