@@ -48,7 +48,8 @@ def measured(parts: Sequence[Forecasts]) -> Measures | None:
     if not weights.sum():
         return None
     shares = weights / weights.sum()
-    table = np.array([np.sqrt(errors**2 @ shares), abs(errors) @ shares, is_covered @ shares])
+    coverage = is_covered @ weights / weights.sum()
+    table = np.array([np.sqrt(errors**2 @ shares), abs(errors) @ shares, coverage])
     return Measures(as_count(weights.sum()), *table.T.tolist())
 
 

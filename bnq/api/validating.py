@@ -296,6 +296,7 @@ def _predicted(
     solver, node = Solver(network, budget), network.nodes.number(target)
     variable, weights = network.variables[node], weights_of(cases)
     weights = np.ones(len(cases)) if weights is None else weights
+    numbers: Forecasts | None = None
     if not variable.states:
         numbers = forecasts_of(solver, node, cases, weights, unknown, *_usual(training, variable))
         return _Predictions((), np.empty(0, int), np.empty((0, 0)), np.empty(0), weights, numbers)
@@ -307,7 +308,7 @@ def _predicted(
     chances = np.column_stack(
         [np.asarray(table[posterior_title(variable.name, state)], float) for state in states]
     )
-    truth, numbers = codes_of(cases, variable), None
+    truth = codes_of(cases, variable)
     if has_moments(variable):
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", BnqWarning)  # Scoring has given these notes.

@@ -213,11 +213,12 @@ def _regressor(
     seed: int,
 ) -> _Learner | None:
     """None unless the target is a measurement that may have parents."""
-    if goal is None or columns[goal].numbers is None or columns[goal].has_dates:
+    if goal is None or columns[goal].numbers is None:
         return None
+    from bnq.learning.numbers.children import is_measurement
     from bnq.learning.numbers.target import Regressor, predictors_of
 
-    if columns[1:] and not predictors_of(goal, constraints):
+    if not is_measurement(columns[goal]) or (columns[1:] and not predictors_of(goal, constraints)):
         return None
     return Regressor(columns, goal, weights, constraints, searcher, seed)
 

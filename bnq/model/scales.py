@@ -237,6 +237,15 @@ def spelt(number: float) -> str:
     return repr(float(number) + 0.0).removesuffix(".0")
 
 
+def roundest(low: float, high: float) -> float:
+    """The number with the fewest digits between two others."""
+    if low <= 0 <= high:
+        return 0.0
+    middle = low / 2 + high / 2
+    numbers = (float(f"{middle:.{digits}e}") for digits in range(17))
+    return next((number for number in numbers if low <= number <= high), float(low))
+
+
 def scale_of(variable: HasStates) -> Scale | None:
     """The variable's numbers. States that are all named by different numbers stand for those.
 

@@ -208,7 +208,7 @@ class RowAnswers:
     def _simulate(
         self, question: Question, inputs: list[Floats], rows: Integers, seed: int
     ) -> None:
-        from bnq.numeric.row_simulation import simulated_rows
+        from bnq.sampling.continuous.rows import simulated_rows
 
         written = question.written([goal.formula for goal in self._goals], self._subject, True)
         goals = [goal.cuts for goal in self._goals]

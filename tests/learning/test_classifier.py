@@ -29,7 +29,7 @@ def summed(rows, features, noise, seed=0):
 )
 def test_a_numeric_target_keeps_its_distribution_and_its_accuracy(features, noise, loss):
     table = summed(3000, features, noise)
-    network = bnq.learn(table, "y")
+    network = bnq.learn(table, "y", bins=6)
     counts, _ = np.histogram(table["y"], network["y"].scale.ranges)
     assert network["y"].table == approx(counts / 3000, abs=1e-6)
     assert bnq.validate(summed(3000, features, noise, seed=1), "y", network).log_loss < loss
@@ -116,7 +116,7 @@ def test_a_wide_table_scores_few_pairs_and_finds_the_twins(monkeypatch):
 def test_without_time_there_is_still_a_classifier(bootstrap):
     table = summed(1000, 3, 0.3)
     with pytest.warns(bnq.BnqWarning, match="best network so far"):
-        network = bnq.learn(table, "y", timeout=1e-6, bootstrap=bootstrap)
+        network = bnq.learn(table, "y", bins=5, timeout=1e-6, bootstrap=bootstrap)
     assert bnq.validate(table, "y", network).accuracy > 0.5
 
 

@@ -110,7 +110,8 @@ def test_learnt_ranges_are_cut_again_in_each_fold():
 def test_a_numeric_targets_baseline_is_the_tables_own_distribution():
     network = bnq.loads("variables:\n  Y: {ranges: [0, 1, 2], p: [0.1, 0.9]}")
     baseline = bnq.validate({"Y": [0.5, 1.5], "_weight": [3, 1]}, "Y", network).baseline
-    assert baseline == approx({"accuracy": 0.75, "log_loss": -np.log([0.75] * 3 + [0.25]).mean()})
+    of_states = {"accuracy": 0.75, "log_loss": -np.log([0.75] * 3 + [0.25]).mean()}
+    assert baseline == approx(of_states | {"rmse": 0.1875**0.5, "mae": 0.375, "coverage": 1})
 
 
 def test_a_folds_share_of_the_time_is_not_named_as_the_budget(monkeypatch):

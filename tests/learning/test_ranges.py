@@ -118,7 +118,7 @@ def test_a_count_far_beyond_the_cases_keeps_its_probability():
 def test_folds_judge_the_ranges_that_were_learnt_apart():
     rng = np.random.default_rng(0)
     x = rng.uniform(100, 200, 600)
-    result = bnq.validate({"x": x, "z": x + rng.normal(size=600)}, "x", folds=3)
+    result = bnq.validate({"x": x, "z": x + rng.normal(size=600)}, "x", folds=3, bins=4)
     assert len(result.confusion) == 4 and result.auc > 0.98
 
 

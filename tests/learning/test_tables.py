@@ -106,8 +106,10 @@ def test_features_that_tell_only_together():
 )
 def test_odd_tables(columns):
     for target in (None, "y"):
-        assert bnq.loads(bnq.dumps(bnq.learn(columns, target, bootstrap=2)))["y"].states
-    assert len(columns["y"]) < 9 or bnq.validate(columns, "y", folds=2).log_loss < 9
+        assert bnq.loads(bnq.dumps(bnq.learn(columns, target, bootstrap=2)))["y"].distribution
+    if len(columns["y"]) >= 9:
+        result = bnq.validate(columns, "y", folds=2)
+        assert (result.log_loss or result.rmse) < 9
 
 
 def test_nothing_is_learnt_from_the_held_out_fold():

@@ -52,6 +52,10 @@ FAMILIES = {
     "bernoulli": (st.tuples(fractions), stats.bernoulli),
     "binomial": (st.tuples(st.sampled_from([0, 1, 12, 10_000]), fractions), stats.binom),
     "poisson": (st.tuples(st.sampled_from([0.0, 1e-6, 3.0, 1e5])), stats.poisson),
+    "negbinomial": (
+        st.tuples(st.sampled_from([1e-6, 3.0, 150.0, 1e4]), shapes),
+        lambda mean, shape: stats.nbinom(shape, shape / (shape + mean)),
+    ),
 }
 
 

@@ -226,8 +226,8 @@ def test_validation_sees_the_numbers(folds):
 
 
 def test_validation_refuses_what_it_cannot_judge():
-    cases = {"A": [1.0], "B": [3.0], "Big": ["yes"]}
-    with pytest.raises(bnq.QueryError, match="A is a number without any"):
+    cases = {"A": [None], "B": [3.0], "Big": ["yes"]}
+    with pytest.raises(bnq.FileError, match="No possible case has a number for A"):
         bnq.validate(cases, "A", bnq.loads(CURVED))
     with pytest.raises(bnq.BudgetError, match="needs exact predictions"):
         bnq.validate({"B": [3.0], "Big": ["yes"]}, "Big", bnq.loads(CURVED))

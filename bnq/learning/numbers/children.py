@@ -13,8 +13,9 @@ import numpy as np
 
 from bnq.learning.numbers.filling import Fillings, fitted_with_gaps, variable_of
 from bnq.learning.regression import Regression
+from bnq.learning.regression.terms import is_moderate
 from bnq.learning.variables.columns import Column
-from bnq.model.factors import Floats
+from bnq.model.factors import Floats, Integers
 from bnq.model.variables import Variable
 from bnq.runtime.budget import current_deadline
 
@@ -24,6 +25,11 @@ _BELOW_ZERO = 0.002  # the share of an amount that a formula may put there
 _THRESHOLDS, _JUDGED_ROWS = 40, 5000
 _FINE = 50  # a deviation, from which whole numbers may be taken as continuous
 _TIGHTEST = 0.003  # noise over the column's deviation, below which no sample would meet a finding
+
+
+def is_measurement(column: Column) -> bool:
+    """Whether it could be a regression's child."""
+    return column.numbers is not None and not column.has_dates and is_moderate(column.numbers)
 
 
 def with_regressions(
@@ -37,8 +43,7 @@ def with_regressions(
     nodes = [
         node
         for node in (range(len(columns)) if among is None else among)
-        if columns[node].numbers is not None and not columns[node].has_dates
-        if variables[node].parents
+        if variables[node].parents and is_measurement(columns[node])
     ]
     changed = list(variables)
     if nodes:
@@ -98,7 +103,7 @@ def _matches_thresholds(model: Regression, values: Floats, masses: Floats) -> bo
     return bool(is_close and (values[0] < 0 or negative <= _BELOW_ZERO))
 
 
-def _table_freedom(variable: Variable, states: list[Floats]) -> float:
+def _table_freedom(variable: Variable, states: list[Integers]) -> float:
     """Its different rows that have cases, times the wide ranges that they were learnt on."""
     assert variable.table is not None
     rows = np.ravel_multi_index(states, variable.table.shape[:-1])

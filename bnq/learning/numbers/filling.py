@@ -60,7 +60,7 @@ class Fillings:
         self._columns, self._variables = columns, variables
         self._weights = np.ones(len(cells_of(columns[0]))) if weights is None else weights
         self._is_empty = [_is_empty(column) for column in columns]
-        gapped = np.count_nonzero(np.any(self._is_empty, 0))
+        gapped = int(np.any(self._is_empty, 0).sum())
         self._count = int(np.clip(_ADDED_ROWS // max(gapped, 1), _FEWEST_FILLINGS, _MOST_FILLINGS))
         self._seed, self._draws = seed, dict[int, Floats]()
 

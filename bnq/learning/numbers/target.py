@@ -130,7 +130,7 @@ def _loss_rises(shared: tuple[Regression, Floats], seeds: tuple[int, int]) -> Fl
     """How much worse a random half of the cases is predicted from the rest without each parent."""
     model, cases = shared
     owners = np.unique(cases, return_inverse=True)[1]
-    totals = np.bincount(owners, model.weights)
+    totals = np.bincount(owners, model.weights).astype(float)
     halves = stratified_folds(totals, np.zeros(len(totals), int), 2, np.random.default_rng(seeds))
     training, held_out = (model.weights * (half / totals)[owners] for half in halves)
     held_out *= model.is_usual

@@ -9,8 +9,9 @@ from math import ceil, inf, log
 import numpy as np
 
 from bnq.learning.regression.curves import EXP, Curve
-from bnq.learning.regression.terms import Factor, Rows, Term, is_plain, roundest
+from bnq.learning.regression.terms import Factor, Rows, Term, is_moderate, is_plain
 from bnq.model.factors import Floats
+from bnq.model.scales import roundest
 
 _MOST_STATES = 400  # of one parent that get a term; rarer ones share the rest's mean
 _FEWEST_BEYOND = 8  # cases on either side of a bend
@@ -32,7 +33,7 @@ def plain_terms(rows: Rows, skipped: Collection[int], is_shrunk: bool) -> list[T
             first = 0 if is_shrunk and len(counts) > 2 else 1
             states = np.argsort(-counts, kind="stable")[first:_MOST_STATES]
             terms += [(Factor(place, int(state)),) for state in sorted(states)]
-        elif len(parent.cells) and np.ptp(parent.cells) > 0:
+        elif len(parent.cells) and is_moderate(parent.cells) and np.ptp(parent.cells) > 0:
             mean, deviation = rows.mean(parent.cells), rows.deviation(parent.cells)
             is_far = abs(mean) > _FAR_FROM_ZERO * deviation
             origin = roundest(mean - deviation, mean + deviation) if is_far else 0.0
@@ -69,15 +70,8 @@ def bends(rows: Rows, place: int) -> list[Term]:
 def products(rows: Rows, terms: Sequence[Term]) -> list[Term]:
     """Of each two of these single factors. Numbers are centred, so the slopes keep their sense."""
     factors = [_centred(factor, rows) for (factor,) in terms]
-    return [pair for pair in combinations(sorted(factors, key=_order), 2) if _differ(*pair)]
-
-
-def _order(factor: Factor) -> tuple[bool, int]:
-    return factor.state is not None, factor.parent
-
-
-def _differ(first: Factor, second: Factor) -> bool:
-    return first.parent != second.parent
+    factors.sort(key=lambda factor: (factor.state is not None, factor.parent))
+    return [(a, b) for a, b in combinations(factors, 2) if a.parent != b.parent]
 
 
 def _centred(factor: Factor, rows: Rows) -> Factor:

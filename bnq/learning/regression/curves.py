@@ -162,7 +162,7 @@ class Curve(NamedTuple):
             for block in curve.blocks([first] if is_small else curve.designs(rows)):
                 errors = block.rows.child - block.means
                 gradient += (block.rows.weights * errors) @ block.design
-                squares += block.rows.weights @ (errors**2 / _not_tiny(block.slopes))
+                squares += float(block.rows.weights @ (errors**2 / _not_tiny(block.slopes)))
                 if needs_gram:
                     gram += curve.gram([block])
             factor = linalg.cho_factor(curve.precision(gram))

@@ -18,8 +18,9 @@ from bnq.learning.regression.noises import NORMAL, Noise, constant_spread, fitte
 from bnq.learning.regression.parts import Part
 from bnq.learning.regression.predicting import Contender, contenders
 from bnq.learning.regression.selection import Aim, forward, freedom_of, selected
-from bnq.learning.regression.terms import Rows, roundest
+from bnq.learning.regression.terms import Rows
 from bnq.model.factors import Floats
+from bnq.model.scales import roundest
 
 _CHOOSING_ROWS, _CHOOSING_CELLS = 20_000, 4_000_000  # The final fit has all the rows.
 _FREEDOMS = (10.0, 6.0, 4.0, 3.0)  # of Student's t; with 2 it would have no variance

@@ -14,13 +14,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from bnq.errors import counted, listing, note
+from bnq.errors import FileError, counted, listing, note
 from bnq.learning.regression.curves import root_of
 from bnq.learning.regression.forms import chosen_chance, chosen_part, is_count
 from bnq.learning.regression.outliers import CHILD, Limits, cells_of, usual_limits, within
 from bnq.learning.regression.parts import Part
 from bnq.learning.regression.selection import Aim
-from bnq.learning.regression.terms import Parent, Rows
+from bnq.learning.regression.terms import Parent, Rows, is_moderate
 from bnq.learning.regression.writing import call, derivatives_of, finding, part_formula
 from bnq.model.distributions.formula import Formula
 from bnq.model.factors import Floats, Integers
@@ -55,25 +55,28 @@ def regression(
     ones, which would bias an effect.
     """
     rows = _rows(child, parents, weights)
+    if not is_moderate(rows.child):
+        raise FileError(
+            f"{spelt(abs(rows.child).max())} is too large for a regression. Use a larger unit, or "
+            "give its variable `ranges`."
+        )
     places = tuple([place for place, parent in enumerate(parents) if parent.name in separate_by])
     aim, is_normal = Aim(for_prediction, not linear, places), linear or normal
     with ONE_BLAS_THREAD:
         limits = usual_limits(rows.take(rows.weights > 0))
         wild = limits.keys() - {CHILD} if for_prediction else ()
         model = Regression(rows, places, limits, ())
-        terms: list[_Term] = []
+        terms = []
         for states in product(*[range(len(parents[place].states)) for place in places]):
-            own = model._training(_Term(states, "all"))
-            if not is_normal and _is_often_zero(own):
-                for role in ("chance", "amount"):
-                    own = model._training(_Term(states, role))
-                    if role == "chance":
-                        part = chosen_chance(own, aim, wild)
-                    else:
-                        part = chosen_part(own, aim, False, wild, is_amount=True)
-                    terms.append(_Term(states, role, part))
-            else:
-                terms.append(_Term(states, "all", chosen_part(own, aim, is_normal, wild)))
+            whole = model._training(states, "all")
+            if is_normal or not _is_often_zero(whole):
+                terms.append(_RandomTerm(states, "all", chosen_part(whole, aim, is_normal, wild)))
+                continue
+            chance = chosen_chance(model._training(states, "chance"), aim, wild)
+            amount = chosen_part(
+                model._training(states, "amount"), aim, False, wild, is_amount=True
+            )
+            terms += [_RandomTerm(states, "chance", chance), _RandomTerm(states, "amount", amount)]
     return model._replace(terms=tuple(terms))
 
 
@@ -88,22 +91,22 @@ def _is_often_zero(rows: Rows) -> bool:
     if rows.child.min() != 0 or rows.weights @ (rows.child > 0) < _FEWEST_AMOUNTS or is_count(rows):
         return False
     is_skewed = rows.deviation(rows.child) > 0.7 * rows.mean(rows.child)
-    return is_skewed or rows.mean(rows.child == 0) > _OFTEN_ZERO
+    return bool(is_skewed or rows.mean(rows.child == 0) > _OFTEN_ZERO)
 
 
-class _Term(NamedTuple):
+class _RandomTerm(NamedTuple):
     """A random term: for "all" of a branch, for its "chance" of not being 0, or its "amount"."""
 
-    states: tuple[int, ...]
+    states: tuple[int, ...]  # of the parents that separate the branches
     role: str
-    part: Part = None  # type: ignore[assignment]
+    part: Part
 
 
 class Regression(NamedTuple):
     rows: Rows
     separating: tuple[int, ...]  # places among the parents
     limits: Limits  # A row with a value outside these is an outlier, and no fit counts it.
-    terms: tuple[_Term, ...]
+    terms: tuple[_RandomTerm, ...]
 
     @property
     def child(self) -> Floats:
@@ -127,39 +130,42 @@ class Regression(NamedTuple):
         """Any vector of this length is a valid model."""
         return np.concatenate([term.part.parameters for term in self.terms])
 
-    def _spans(self) -> Iterator[tuple[_Term, slice]]:
+    def _spans(self) -> Iterator[tuple[_RandomTerm, slice]]:
         start = 0
         for term in self.terms:
             yield term, slice(start, start := start + len(term.part.parameters))
 
-    def _places(self, term: _Term) -> Integers:
-        """The rows whose density has this term as a factor."""
-        is_own = self.child > 0 if term.role == "amount" else np.ones(len(self.child), bool)
-        for place, state in zip(self.separating, term.states):
+    def _places(self, states: tuple[int, ...], role: str) -> Integers:
+        """The rows whose density has such a term as a factor."""
+        is_own = self.child > 0 if role == "amount" else np.ones(len(self.child), bool)
+        for place, state in zip(self.separating, states):
             is_own &= self.parents[place].cells == state
         return np.flatnonzero(is_own)
 
-    def _seen_by(self, term: _Term, places: Integers) -> Rows:
+    def _seen_by(self, role: str, places: Integers) -> Rows:
         rows = self.rows if len(places) == len(self.child) else self.rows.take(places)
-        return rows._replace(child=1.0 * (rows.child > 0)) if term.role == "chance" else rows
+        return rows._replace(child=(rows.child > 0).astype(float)) if role == "chance" else rows
 
-    def _training(self, term: _Term) -> Rows:
-        places, is_usual = self._places(term), self.is_usual
+    def _training(self, states: tuple[int, ...], role: str) -> Rows:
+        places, is_usual = self._places(states, role), self.is_usual
         places = places[is_usual[places]]
         if len(counting := places[self.weights[places] > 0]) >= _FEWEST_ROWS:
-            rows = self._seen_by(term, counting)
+            rows = self._seen_by(role, counting)
             return rows._replace(weights=np.maximum(rows.weights, _LEAST_WEIGHT))
-        everywhere = self._places(term._replace(states=()))
+        everywhere = self._places((), role)
         everywhere = everywhere[is_usual[everywhere]]
-        rows = self._seen_by(term, everywhere)
-        borrowed = (rows.weights + _LEAST_WEIGHT) / max(rows.weights.sum(), 1) if term.states else 0
+        rows = self._seen_by(role, everywhere)
+        borrowed = (rows.weights + _LEAST_WEIGHT) / max(rows.weights.sum(), 1) if states else 0
         return rows._replace(weights=borrowed + rows.weights * np.isin(everywhere, places))
 
     def refitted(self, weights: Floats) -> Regression:
         """With the same rows, terms and kind of noise, under other weights."""
         model = self._replace(rows=self.rows._replace(weights=weights))
         with ONE_BLAS_THREAD:
-            terms = [t._replace(part=t.part.fitted(model._training(t))) for t in self.terms]
+            terms = [
+                t._replace(part=t.part.fitted(model._training(t.states, t.role)))
+                for t in self.terms
+            ]
         return model._replace(terms=tuple(terms))
 
     def with_parameters(self, parameters: Floats) -> Regression:
@@ -189,8 +195,8 @@ class Regression(NamedTuple):
         """The mean and the standard deviation of the child in each row."""
         means, variances = np.ones(len(self.child)), np.zeros(len(self.child))
         for term in self.terms:
-            places = self._places(term._replace(role="all"))
-            mean, variance = term.part.moments(self._seen_by(term, places))
+            places = self._places(term.states, "all")
+            mean, variance = term.part.moments(self._seen_by(term.role, places))
             variances[places] = (
                 variances[places] * (variance + mean**2) + means[places] ** 2 * variance
             )
@@ -201,8 +207,8 @@ class Regression(NamedTuple):
         """Of the child in each row. For a count it is the logarithm of a probability."""
         totals = np.zeros(len(self.child))
         for term in self.terms:
-            places = self._places(term)
-            totals[places] += term.part.log_densities(self._seen_by(term, places))
+            places = self._places(term.states, term.role)
+            totals[places] += term.part.log_densities(self._seen_by(term.role, places))
         return totals
 
     def shares_below(self, thresholds: Floats) -> Floats:
@@ -210,8 +216,8 @@ class Regression(NamedTuple):
         shares = np.zeros(len(thresholds))
         chances = np.ones(len(self.child))
         for term in self.terms:
-            places = self._places(term._replace(role="all"))
-            rows = self._seen_by(term, places)
+            places = self._places(term.states, "all")
+            rows = self._seen_by(term.role, places)
             if term.role == "chance":
                 chances[places] = term.part.moments(rows)[0]
                 shares += (thresholds > 0) * (rows.weights @ (1 - chances[places]))
@@ -225,19 +231,24 @@ class Regression(NamedTuple):
         """For each row, the derivatives of its log density by the `parameters`."""
         scores = np.zeros((len(self.child), len(self.parameters)))
         for term, span in self._spans():
-            places = self._places(term)
-            scores[places, span] = term.part.scores(self._seen_by(term, places))
+            places = self._places(term.states, term.role)
+            scores[places, span] = term.part.scores(self._seen_by(term.role, places))
         scores[~self.is_usual] = 0
         return scores
 
     def information(self) -> Floats:
         """The Fisher information of the weighted rows about the `parameters`."""
-        blocks = [term.part.information(self._training(term)) for term in self.terms]
+        blocks = [
+            term.part.information(self._training(term.states, term.role)) for term in self.terms
+        ]
         return np.asarray(linalg.block_diag(*blocks))
 
     def covariance_root(self) -> Floats:
         """Of the `parameters`, as if the rows were all seen."""
-        roots = [root_of(term.part.covariance(self._training(term))) for term in self.terms]
+        roots = [
+            root_of(term.part.covariance(self._training(term.states, term.role)))
+            for term in self.terms
+        ]
         return np.asarray(linalg.block_diag(*roots))
 
     def number_shifts(self, shifts: Floats) -> Floats:
@@ -247,7 +258,7 @@ class Regression(NamedTuple):
     def _formula(self) -> Expression:
         branches: dict[tuple[int, ...], list[Expression]] = {}
         for term, span in self._spans():
-            formula = part_formula(term.part, self._training(term), span.start)
+            formula = part_formula(term.part, self._training(term.states, term.role), span.start)
             branches.setdefault(term.states, []).append(formula)
         laws = {
             states: call("*", *factors) if factors[1:] else factors[0]
@@ -287,7 +298,7 @@ class Regression(NamedTuple):
             for value in np.unique(cells_of(self.rows, place)[~within(self.rows, {place: ends})])
         ]
         if values:
-            cases = max(round(self.weights @ ~self.is_usual), 1)
+            cases = max(round(self.weights[~self.is_usual].sum()), 1)
             note(
                 f"The formula of {name} leaves out {counted(cases, 'case')} with a value far apart "
                 f"from all the others: {listing(values)}."

@@ -12,8 +12,8 @@ import numpy as np
 
 from bnq.learning.regression.candidates import plain_terms
 from bnq.learning.regression.curves import IDENTITY, Curve
-from bnq.learning.regression.terms import Rows
-from bnq.model.factors import Floats
+from bnq.learning.regression.terms import Rows, is_moderate
+from bnq.model.factors import Floats, Integers
 
 _MOST = 0.02  # the share of the cases that may be outliers
 _GAP, _FAR = 3.0, 10.0  # times the next distance from the median, and the others' usual distance
@@ -32,6 +32,7 @@ def usual_limits(rows: Rows) -> Limits:
         place: ends
         for place in (CHILD, *range(len(rows.parents)))
         if place == CHILD or not rows.parents[place].states
+        if is_moderate(cells_of(rows, place))
         if (ends := _usual_ends(cells_of(rows, place), rows.weights))
     }
     if not limits or not (is_usual := within(rows, limits)).any():
@@ -47,8 +48,8 @@ def cells_of(rows: Rows, place: int) -> Floats:
     return rows.child if place == CHILD else rows.parents[place].cells
 
 
-def within(rows: Rows, limits: Limits) -> np.ndarray:
-    is_within = np.ones(len(rows.child), bool)
+def within(rows: Rows, limits: Limits) -> Integers:
+    is_within: Integers = np.ones(len(rows.child), bool)
     for place, (low, high) in limits.items():
         is_within &= (low <= cells_of(rows, place)) & (cells_of(rows, place) <= high)
     return is_within

@@ -58,7 +58,7 @@ def contenders(rows: Rows, links: Sequence[Link], aim: Aim) -> list[Contender]:
 
     def doubts(about: int) -> Floats:
         differences = errors**2 - errors[about] ** 2
-        return np.array(list(map(judged.deviation, differences))) / sqrt(judged.weights.sum())
+        return np.array([judged.deviation(d) / sqrt(judged.weights.sum()) for d in differences])
 
     # The best of many is partly lucky, so each is marked down by its doubt against the plain line.
     line = aims.index((links[0], aim._replace(may_bend=False))) * len(curves) // len(aims)

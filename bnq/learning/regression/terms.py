@@ -11,6 +11,7 @@ import numpy as np
 from bnq.model.factors import Floats
 from bnq.model.scales import Scale
 
+_LARGEST = 1e30
 _BLOCK_CELLS = 1 << 23  # of the design matrix, which a long table never holds whole
 
 
@@ -87,10 +88,6 @@ class Rows(NamedTuple):
             yield self.take(slice(start, start + size))
 
 
-def roundest(low: float, high: float) -> float:
-    """The number with the fewest digits between two others."""
-    if low <= 0 <= high:
-        return 0.0
-    middle = low / 2 + high / 2
-    numbers = (float(f"{middle:.{digits}e}") for digits in range(17))
-    return next((number for number in numbers if low <= number <= high), float(low))
+def is_moderate(numbers: Floats) -> bool:
+    """Whether a file's single precision can hold the standard errors of such numbers."""
+    return bool(np.nanmax(abs(numbers), initial=0) < _LARGEST)

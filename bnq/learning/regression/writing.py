@@ -116,7 +116,7 @@ def _rounded(curve: Curve, rows: Rows) -> Floats:
     unscaling = curve.unscaling()
     precision = curve.precision(curve.gram(curve.blocks(curve.designs(rows)))) / curve.dispersion
     scaling = np.linalg.inv(unscaling)
-    upper = np.linalg.qr(root_of(precision) @ scaling, "r")
+    upper = np.asarray(np.linalg.qr(root_of(precision) @ scaling, "r"))
     exact = unscaling @ curve.coefficients
     rounded = exact.copy()
     for place in reversed(range(len(exact))):

@@ -16,7 +16,7 @@ import numpy as np
 from bnq.model.dates import rounded
 from bnq.model.factors import Floats, Integers
 from bnq.model.laws.spreads import SPREAD
-from bnq.model.scales import Scale
+from bnq.model.scales import Scale, roundest
 from bnq.model.variables import Domain, Variable
 
 _VERY_COMMON, _COMMON, _MISFIT, _STRAY = 0.15, 0.05, 0.01, 0.001  # shares of a column
@@ -260,13 +260,9 @@ class _Ranges:
         return float(ceil(edge)) if self._scale.is_whole else edge
 
     def _roundest(self, low: float, high: float) -> float:
-        if low <= 0 <= high:
-            return 0.0
-        middle = low / 2 + high / 2
-        if self._scale.has_dates:
-            numbers = (rounded(middle, seconds) for seconds in (86_400, 3600, 60, 1, 1e-6))
-        else:
-            numbers = (float(f"{middle:.{digits}e}") for digits in range(17))
+        if not self._scale.has_dates or low <= 0 <= high:
+            return roundest(low, high)
+        numbers = (rounded(low / 2 + high / 2, seconds) for seconds in (86_400, 3600, 60, 1, 1e-6))
         return next((number for number in numbers if low <= number <= high), float(low))
 
 
