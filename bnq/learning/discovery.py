@@ -9,6 +9,7 @@ from operator import attrgetter
 from os import PathLike
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
 import pyarrow as pa
 
 from bnq.data.cells import UnknownCells
@@ -316,6 +317,18 @@ class _Searcher:
                 f"{listing(pooled)}."
             )
         return with_finer_ranges(variables, columns), is_whole
+
+    def fill_along_a_forest(self) -> None:
+        """Random fillings hide arrows from the search, so these start from a more liberal one."""
+        sample, (score, _, seed), share = self.sample, self._settings, self._imputer.share
+        if share > 0.02:
+            weights = np.ones(sample.codes.shape[1]) if sample.weights is None else sample.weights
+            heavier = sample._replace(weights=weights / max(1 - 2 * share, 0.5) ** 4)
+            constraints = self.constraints._replace(
+                required=[0] * len(sample.sizes), most_parents=1
+            )
+            forest, _ = best_arrows(heavier, score, constraints, 0, seed, None, Budget())
+            self._imputer.redraw(list(map(members, forest)), _FILLINGS)
 
     def resampled(self, variables: list[Variable], count: int, budget: Budget) -> list[Variable]:
         return with_found_again(self, variables, count, self._settings.seed, budget)

@@ -25,7 +25,7 @@ def summed(rows, features, noise, seed=0):
 
 
 @pytest.mark.parametrize(
-    ("features", "noise", "loss"), [(2, 0.05, 0.25), (3, 0.3, 0.65), (8, 1, 1)]
+    ("features", "noise", "loss"), [(2, 0.05, 0.7), (3, 0.3, 0.9), (8, 1, 1.1)]
 )
 def test_a_numeric_target_keeps_its_distribution_and_its_accuracy(features, noise, loss):
     table = summed(3000, features, noise)

@@ -22,7 +22,7 @@ from bnq.model.variables import Variable
 from bnq.runtime.budget import current_deadline
 
 _ADDED_ROWS, _FEWEST_FILLINGS, _MOST_FILLINGS = 40_000, 3, 30
-_EM_STEPS = 4
+_SWEEPS, _EM_STEPS = 12, 4
 _MOST_MISSING = 0.95  # of the information in any direction
 _MOST_SCORES = 1 << 23  # numbers that are held at once
 
@@ -94,7 +94,7 @@ class Fillings:
         imputer.sample = imputer.sample._replace(weights=self._weights)
         node_of = {variable.name: node for node, variable in enumerate(variables)}
         parents = [[node_of[name] for name in variable.parents] for variable in variables]
-        imputer.redraw(parents)
+        imputer.redraw(parents, _SWEEPS)
         states: dict[int, list[Integers]] = {n: [] for n, e in enumerate(self._is_empty) if e.any()}
         for _ in range(self._count):
             imputer.redraw(parents, 1)

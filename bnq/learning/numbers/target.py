@@ -60,6 +60,7 @@ class Regressor:
     def variables(self, budget: Budget) -> tuple[list[Variable], bool]:
         """Also whether the deadline let it finish."""
         with Deadline(_SEARCH_SHARE * current_deadline().remaining()):
+            self._searcher.fill_along_a_forest()
             tables, is_whole = self._searcher.variables(budget)
         fillings, target = (
             Fillings(self._columns, tables, self._weights, self._seed),
