@@ -22,7 +22,7 @@ MOST_ROWS = 3000
 TARGETS = {
     "palmerpenguins/penguins": "body_mass_g",
     "AER/CPS1988": "wage",
-    "ISLR2/Bikeshare": "bikers casual registered",
+    "AER/RecreationDemand": "trips",
     "mosaicData/SaratogaHouses": "price",
     "openintro/ncbirths": "weight lowbirthweight",
     "DAAG/ais": "pcBfat",

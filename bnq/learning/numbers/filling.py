@@ -22,7 +22,9 @@ from bnq.model.variables import Variable
 from bnq.runtime.budget import current_deadline
 
 _ADDED_ROWS, _FEWEST_FILLINGS, _MOST_FILLINGS = 40_000, 3, 30
-_SWEEPS, _EM_STEPS = 12, 4
+_SWEEPS, _EM_STEPS = 12, 20
+_SETTLED = 0.002  # the share of all the weight that a step of EM moves
+_ENOUGH_WHOLE = 10  # cases without a gap for each parameter, which then set the spread alone
 _MOST_MISSING = 0.95  # of the information in any direction
 _MOST_SCORES = 1 << 23  # numbers that are held at once
 
@@ -140,13 +142,21 @@ def fitted_with_gaps(
 
     def improved(model: Regression) -> Regression:
         for _ in range(_EM_STEPS):
-            if current_deadline().remaining() > 0:
-                model = model.refitted(filled.shared(model.log_densities() + log_priors))
+            shares = filled.shared(model.log_densities() + log_priors)
+            moved = abs(shares - model.weights).sum() / shares.sum()
+            if moved < _SETTLED or current_deadline().remaining() <= 0:
+                break
+            model = model.refitted(shares)
         return model
 
     # The fillings start out blind to the child, and the terms are chosen once they are not.
     model = improved(regression(child, parents, weights, normal=True))
-    return improved(regression(child, parents, model.weights, for_prediction=for_prediction))
+    model = improved(regression(child, parents, model.weights, for_prediction=for_prediction))
+    # A few fillings may all miss a case's true values, which would pass for noise.
+    of_whole_cases = np.where(np.bincount(filled.cases)[filled.cases] == 1, model.weights, 0)
+    if of_whole_cases.sum() < _ENOUGH_WHOLE * len(model.parameters):
+        return model
+    return model.with_spread_of(of_whole_cases)
 
 
 def variable_of(model: Regression, filled: Filled, name: str, scale: Scale | None) -> Variable:

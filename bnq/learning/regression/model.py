@@ -168,6 +168,15 @@ class Regression(NamedTuple):
             ]
         return model._replace(terms=tuple(terms))
 
+    def with_spread_of(self, weights: Floats) -> Regression:
+        """With only the spread fitted again, under these weights."""
+        other = self._replace(rows=self.rows._replace(weights=weights))
+        terms = [
+            t._replace(part=t.part.with_spread_of(other._training(t.states, t.role)))
+            for t in self.terms
+        ]
+        return self._replace(terms=tuple(terms))
+
     def with_parameters(self, parameters: Floats) -> Regression:
         terms = [t._replace(part=t.part.with_parameters(parameters[s])) for t, s in self._spans()]
         return self._replace(terms=tuple(terms))

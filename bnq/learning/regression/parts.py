@@ -41,13 +41,15 @@ class Part(NamedTuple):
         )
 
     def fitted(self, rows: Rows) -> Part:
-        mean = self.mean.fitted(rows)
-        spread = self.spread and fitted_spread(self.spread, self.noise, rows, mean.means(rows))
+        return self._replace(mean=self.mean.fitted(rows)).with_spread_of(rows)
+
+    def with_spread_of(self, rows: Rows) -> Part:
+        spread = self.spread and fitted_spread(self.spread, self.noise, rows, self.mean.means(rows))
         if spread:
             widened = spread.coefficients.copy()
             widened[0] += log(self.widening)
             spread = spread._replace(coefficients=widened)
-        return self._replace(mean=mean, spread=spread)
+        return self._replace(spread=spread)
 
     def without(self, parent: int) -> Part:
         return self._replace(
