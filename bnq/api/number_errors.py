@@ -9,16 +9,18 @@ import numpy as np
 
 from bnq.analysis.accuracy import as_count
 from bnq.analysis.scoring import about_row
+from bnq.api.refitting import codes_of
 from bnq.data.cells import ColumnMap, UnknownCells
 from bnq.data.dataset import Dataset
 from bnq.data.number_cells import NumberCoder
+from bnq.data.results import has_moments
 from bnq.errors import listing, note
 from bnq.exact import Solver
+from bnq.learning.variables.columns import column_named
 from bnq.methods import Settings
 from bnq.model.factors import Floats
 from bnq.model.formulas.expression import Expression
-from bnq.model.names import Names
-from bnq.model.scales import Scale
+from bnq.model.scales import Scale, scale_of
 from bnq.model.variables import Variable
 from bnq.query.evidence import NO_EVIDENCE
 
@@ -53,16 +55,25 @@ def measured(parts: Sequence[Forecasts]) -> Measures | None:
     return Measures(as_count(weights.sum()), *table.T.tolist())
 
 
+def is_number(variable: Variable) -> bool:
+    """Classes such as 1 to 5 stars are numbers too, but not 0 and 1 alone."""
+    if variable.scale:
+        return has_moments(variable)
+    return len(variable.states) > 2 and scale_of(variable) is not None
+
+
 def numbers_of(cases: Dataset, variable: Variable) -> Floats:
     """NaN where a cell is empty, or names only a range."""
-    position = Names(cases.columns).find(variable.name)
-    coder = NumberCoder(variable, cases.table.field(position))
+    scale, position = scale_of(variable) or Scale(), column_named(cases, variable.name)
+    # A number that is none of the listed ones is still what should have been predicted.
+    reader = variable if scale.ranges else Variable(variable.name, (), scale=Scale())
     column, codes = cases.table[position].combine_chunks(), np.empty(len(cases), int)
+    coder = NumberCoder(reader, cases.table.field(position))
     numbers = coder.code_and_numbers(column, variable.name, codes)[1]
-    if variable.scale and variable.scale.values:
-        listed = np.append(variable.scale.values, [np.nan, np.nan])[codes]
-        return np.where(np.isnan(numbers), listed, numbers)
-    return numbers
+    if not scale.values or variable.gives_number:
+        return numbers
+    listed = np.append(scale.values, [np.nan, np.nan])[codes_of(cases, variable)]
+    return np.where(np.isnan(listed), numbers, listed)
 
 
 def forecasts_of(
@@ -81,7 +92,7 @@ def forecasts_of(
     the target has no mean, no case is judged.
     """
     variable = solver.network.variables[node]
-    truth, scale = numbers_of(cases, variable), variable.scale or Scale()
+    truth, scale = numbers_of(cases, variable), scale_of(variable) or Scale()
     if np.isnan(truth).all() or (scale.lacks_spread and not variable.gives_number):
         return Forecasts(np.empty((2, 0)), np.empty((2, 0)), np.empty(0))
     hair = _HAIR * np.nanmax(abs(truth)) + 1e-300

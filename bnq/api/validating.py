@@ -19,6 +19,7 @@ from bnq.api.number_errors import (
     NUMBER_MEASURES,
     Forecasts,
     forecasts_of,
+    is_number,
     measured,
     numbers_of,
 )
@@ -27,7 +28,7 @@ from bnq.api.time import is_plain
 from bnq.data.dataset import Dataset, as_dataset
 from bnq.data.date_cells import with_date_orders
 from bnq.data.opening import on_sheet
-from bnq.data.results import has_moments, posterior_title
+from bnq.data.results import posterior_title
 from bnq.errors import BnqWarning, BudgetError, FileError, QueryError, counted
 from bnq.exact import Solver
 from bnq.formats import load
@@ -309,7 +310,7 @@ def _predicted(
         [np.asarray(table[posterior_title(variable.name, state)], float) for state in states]
     )
     truth = codes_of(cases, variable)
-    if has_moments(variable):
+    if is_number(variable):
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", BnqWarning)  # Scoring has given these notes.
             usual = _usual(training, variable)

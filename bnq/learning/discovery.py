@@ -328,7 +328,7 @@ class _Searcher:
                 required=[0] * len(sample.sizes), most_parents=1
             )
             forest, _ = best_arrows(heavier, score, constraints, 0, seed, None, Budget())
-            self._imputer.redraw(list(map(members, forest)), _FILLINGS)
+            self._imputer.redraw(list(map(members, forest)), sweeps=20)
 
     def resampled(self, variables: list[Variable], count: int, budget: Budget) -> list[Variable]:
         return with_found_again(self, variables, count, self._settings.seed, budget)

@@ -217,3 +217,9 @@ def test_a_numbers_measures(distribution, truth):
     assert result["mae"] == approx(np.average(abs(y - truth.mean()), weights=weights))
     assert result["coverage"] == approx(np.average((low <= y) & (y <= high), weights=weights))
     assert result["baseline"]["rmse"] == approx(y.repeat(weights).std())
+
+
+def test_classes_that_are_numbers_are_judged_as_numbers_too():
+    network = bnq.loads("variables:\n  Y: {states: ['1', '2', '5'], p: [0.5, 0.25, 0.25]}")
+    result = bnq.validate({"Y": [1, 5]}, "Y", network)
+    assert (result.accuracy, result.mae, result.coverage) == approx((0.5, 2, 1))
