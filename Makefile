@@ -1,7 +1,7 @@
 PYTHON ?= python3
 NETWORK ?= asia
 BIN := .venv/bin
-BENCHMARKS := exact reading sampling calibration cases reasoning kernel gates continuous tracking structure prediction explorer everything
+BENCHMARKS := exact reading sampling calibration cases reasoning kernel gates continuous tracking structure prediction regression explorer everything
 
 .PHONY: demo explore test lint lint-page docs bench compiled
 

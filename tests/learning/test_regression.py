@@ -223,3 +223,11 @@ def test_classes_that_are_numbers_are_judged_as_numbers_too():
     network = bnq.loads("variables:\n  Y: {states: ['1', '2', '5'], p: [0.5, 0.25, 0.25]}")
     result = bnq.validate({"Y": [1, 5]}, "Y", network)
     assert (result.accuracy, result.mae, result.coverage) == approx((0.5, 2, 1))
+
+
+def test_a_bend_without_a_slope_is_found_among_many_columns():
+    rng = np.random.default_rng(0)
+    parents = [Parent(f"X{n}", cells) for n, cells in enumerate(rng.normal(size=(80, 400)))]
+    mean = 2 * parents[0].cells + 2 * abs(parents[1].cells)
+    model = regression(mean + rng.normal(size=400), parents, for_prediction=True)
+    assert np.std(model.moments()[0] - mean) < 0.45 and len(model.used()) < 12

@@ -26,8 +26,10 @@ _WIDE = 25.0  # a prior variance that shrinks nothing, in variances of the child
 _NEW = 0.1  # the same for a new term in prediction, until it is tuned
 _ROUNDS, _MOST_IN_A_ROUND, _MOST_ADDED = 4, 10, 24
 _MOST_BENT, _MOST_PAIRED = 30, 24  # the parents and the terms that matter most
+_BENT_CELLS = 300_000  # In a short table, more parents are tried with bends.
 _STRICT = 6.5  # added to 2 ln(candidates), as a bar for a squared t statistic
-_LENIENT = 7.0  # the bar in prediction, once the cases have shown that the truth is not linear
+_LENIENT = 7.0  # the least bar in prediction, once the cases have shown some bend
+_STRONG = 50.0  # a squared t statistic
 _LEAST_GAIN = 2e-3  # of the squared errors, so that a long table's formula stays short
 _LEAST_NOVELTY = 0.01  # the share of a product that the other terms must leave unexplained
 _FEWEST_BEARING = 10  # the effective number of cases that a product must rest on
@@ -53,7 +55,7 @@ def selected(rows: Rows, link: Link, aim: Aim) -> Curve:
             break
         tried.update(pool)
         bar = 2 * log(len(pool)) + _STRICT
-        later_bar = min(_LENIENT, bar) if aim.is_prediction else bar
+        later_bar = min(max(_LENIENT, bar - _STRICT - 1), bar) if aim.is_prediction else bar
         first_bar = bar if all(map(is_plain, curve.terms)) else later_bar
         prior = unit * (_NEW if aim.is_prediction else _WIDE)
         room = _MOST_ADDED - sum(not is_plain(term) for term in curve.terms)
@@ -89,7 +91,11 @@ def _tuned(curve: Curve, rows: Rows, unit: float) -> Curve:
         # A fraction of a small coefficient keeps a group that shows nothing from vanishing.
         squares = np.bincount(groups, coefficients[1:] ** 2) + 0.1 * unit / rows.weights.sum()
         variances = squares / (np.bincount(groups, used.clip(0)) + 0.1)
-        priors = np.append(np.inf, variances[groups])
+        # One strong term among many weak ones must not be shrunk as they are.
+        is_strong = coefficients**2 > _STRONG * curve.dispersion * inverse.diagonal()
+        priors = np.maximum(
+            np.append(np.inf, variances[groups]), np.where(is_strong, coefficients**2, 0)
+        )
         curve = curve._replace(coefficients=coefficients, prior_variances=priors)
     return curve
 
@@ -108,7 +114,8 @@ def _candidates(curve: Curve, rows: Rows) -> list[Term]:
     sizes = abs(curve.coefficients[singles]) * spreads / curve.scales[singles]
     ranked = [curve.terms[singles[n]] for n in np.argsort(-sizes, kind="stable")]
     numeric = list(dict.fromkeys(factor.parent for (factor,) in ranked if factor.state is None))
-    pool = [term for place in numeric[:_MOST_BENT] for term in bends(rows, place)]
+    most = max(_MOST_BENT, _BENT_CELLS // len(rows.child))
+    pool = [term for place in numeric[:most] for term in bends(rows, place)]
     return pool + products(rows, ranked[:_MOST_PAIRED])
 
 
