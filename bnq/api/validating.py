@@ -19,6 +19,7 @@ from bnq.api.number_errors import (
     NUMBER_MEASURES,
     Forecasts,
     forecasts_of,
+    is_number,
     measured,
     numbers_of,
 )
@@ -305,6 +306,7 @@ def _predicted(
     solver, node = Solver(network, budget), network.nodes.number(target)
     variable, weights = network.variables[node], weights_of(cases)
     weights = np.ones(len(cases)) if weights is None else weights
+    numbers: Forecasts | None = None
     if not variable.states:
         numbers = forecasts_of(solver, node, cases, weights, unknown, *_usual(training, variable))
         return _Predictions((), np.empty(0, int), np.empty((0, 0)), np.empty(0), weights, numbers)
@@ -326,8 +328,8 @@ def _predicted(
     chances = np.column_stack(
         [np.asarray(table[posterior_title(variable.name, state)], float) for state in states]
     )
-    truth, numbers = codes_of(cases, variable), None
-    if has_moments(variable):
+    truth = codes_of(cases, variable)
+    if is_number(variable):
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", BnqWarning)  # Scoring has given these notes.
             usual = _usual(training, variable)

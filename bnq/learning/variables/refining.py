@@ -19,7 +19,7 @@ from bnq.model.factors import Floats, Integers
 from bnq.model.formulas.expression import Expression
 from bnq.model.laws.spreads import SPREAD
 from bnq.model.network import Network, with_parts
-from bnq.model.scales import Scale
+from bnq.model.scales import Scale, roundest
 from bnq.model.variables import Domain, Variable
 from bnq.temporal.template import base_of
 
@@ -309,13 +309,9 @@ class _Ranges:
         return float(ceil(edge)) if self._scale.is_whole else edge
 
     def _roundest(self, low: float, high: float) -> float:
-        if low <= 0 <= high:
-            return 0.0
-        middle = low / 2 + high / 2
-        if self._scale.has_dates:
-            numbers = (rounded(middle, seconds) for seconds in (86_400, 3600, 60, 1, 1e-6))
-        else:
-            numbers = (float(f"{middle:.{digits}e}") for digits in range(17))
+        if not self._scale.has_dates or low <= 0 <= high:
+            return roundest(low, high)
+        numbers = (rounded(low / 2 + high / 2, seconds) for seconds in (86_400, 3600, 60, 1, 1e-6))
         return next((number for number in numbers if low <= number <= high), float(low))
 
 
