@@ -248,6 +248,19 @@ def test_an_autoregression_is_followed_exactly(written, rng):
     assert network.fitted.log_likelihood == pytest.approx(logs.sum(), abs=0.05)
 
 
+def test_a_gate_and_a_written_formula_below_an_autoregression(written, rng):
+    series = autoregression(rng, 1000)
+    alarms = np.where(rng.random(1000) < np.where(series > 21, 0.8, 0.1), "on", "off")
+    gate = "G: {states: [on, off], p: {X>21: [0.5, 0.5], else: [0.4, 0.6]}}"
+    structure = written(f"X: {{parents: [X@t-1]}}, {gate}, W: {{formula: 'normal(X, 1)'}}")
+    cases = {"X": series, "G": alarms, "W": series + rng.normal(size=1000)}
+    network = bnq.fit(cases, structure)
+    shares = [np.mean(alarms[rows] == "on") for rows in (series > 21, series <= 21)]
+    assert fitted_numbers(network["G"])[::2] == pytest.approx(shares, abs=0.01)
+    logs = bnq.Engine(network).track(cases, "X")["log_evidence"].to_numpy()
+    assert network.fitted.log_likelihood == pytest.approx(logs.sum(), abs=0.05)
+
+
 def test_a_log_with_no_two_neighbouring_steps(written, rng):
     steps = np.cumsum(rng.integers(2, 4, 800)) - 2
     cases = {"_step": steps, "X": autoregression(rng, steps[-1] + 1)[steps]}

@@ -92,17 +92,20 @@ class JointFit:
         compute_definitions(families, template)
         unknown = keep_needed_rows(families)
         tied = [self._typed(family) for family in tied_to_regressions(families)]
-        self._taken = numbers | {family.child for family in tied}
-        alone = [f for f in families if isinstance(f, RegressionFamily) and f not in tied]
+        alone: list[Family] = [
+            f for f in families if isinstance(f, RegressionFamily) and f not in tied
+        ]
+        alone += map(self._typed, self._rules_on(numbers, families, tied))
+        self._taken = {family.child for family in (*alone, *tied)}
         for family in (*alone, *tied):
             if isinstance(family, RegressionFamily):
                 family.is_straight = cases.steps is not None
                 _require_rows(family)
         if any((line.is_seen & line.is_lost).any() for line in self._taken):
             self.log_likelihood = None
-        for regression in alone:
-            self._fit_alone(regression)
-            self.regressions[regression.variable.name] = _variable_of(regression)
+        for family in alone:
+            self._fit_alone(family)
+            self._record(family, None)
         if tied:
             members = {member.line for family in tied for member in family.members}
             self._fit_together(tied, {n: slots for n, slots in unknown.items() if n in members})
@@ -135,7 +138,8 @@ class JointFit:
 
     def _fit_alone(self, family: Family) -> None:
         values, weights = family.values(family.positions), self._cases.weights[family.positions]
-        family.adapt(values, weights)
+        if len(weights):
+            family.adapt(values, weights)
         self._add_to_likelihood(family)
 
     def _add_to_likelihood(self, family: Family) -> None:
@@ -169,13 +173,36 @@ class JointFit:
             if self.log_likelihood is not None:
                 self.log_likelihood += mixture.log_likelihood
         for family in families:
-            name = family.variable.name
-            if isinstance(family, RegressionFamily):
-                self.regressions[name] = _variable_of(family, shared.get(family))
-            elif isinstance(family, TableFamily) and len(family.parameters):
-                self.counts[name] = family.counts
-                if family in shared:
-                    self.replicates[name] = shared[family]
+            self._record(family, shared.get(family))
+
+    def _record(self, family: Family, shared: Floats | None) -> None:
+        name = family.variable.name
+        if isinstance(family, RegressionFamily):
+            self.regressions[name] = _variable_of(family, shared)
+        elif isinstance(family, TableFamily) and len(family.parameters):
+            self.counts[name] = family.counts
+            if shared is not None:
+                self.replicates[name] = shared
+
+    def _rules_on(
+        self, numbers: Collection[Line], families: Sequence[Family], tied: Sequence[Family]
+    ) -> list[Family]:
+        """The gates and formulas in a log that use these numbers, and whose rows are all whole.
+
+        The ordinary fit over time has only the ranges of those numbers, and would refuse them.
+        """
+        if self._cases.steps is None:
+            return []
+        rules = {self._template.variables[node].name for node in numeric_rules(self._template)}
+        children = {
+            family.child
+            for family in families
+            if family.variable.name in rules and not is_definition(family.variable)
+            if any(member.line in numbers for member in family.members)
+        }
+        children -= {*numbers, *[family.child for family in tied]}
+        children -= {f.child for f in families if np.isnan(f.values(f.positions)).any()}
+        return [family for family in families if family.child in children]
 
     def _fit_start(self, start: Family) -> None:
         """With few sequences, a first step is taken to be like any other."""
