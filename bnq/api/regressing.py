@@ -12,7 +12,7 @@ from bnq.analysis.uncertainty.numbers import checksum, fitted_numbers
 from bnq.api import time
 from bnq.data.dataset import Dataset
 from bnq.errors import note
-from bnq.learning.counting import Tallies
+from bnq.learning.counting import Statistics, Tallies
 from bnq.learning.estimation import Estimate
 from bnq.learning.joint.fitting import JointFit, Settings
 from bnq.learning.parameters import Parameters
@@ -21,6 +21,7 @@ from bnq.learning.tables.statistics import with_replicates
 from bnq.learning.variables.columns import Column
 from bnq.learning.variables.cutting import cut
 from bnq.model.distributions.regressions import is_regression, unfitted
+from bnq.model.factors import Floats
 from bnq.model.network import Network, with_parts
 from bnq.model.scales import Scale
 from bnq.model.variables import Domain, Variable
@@ -100,25 +101,45 @@ class Regressions:
 
     def _tables(self) -> dict[str, Variable]:
         """Those that were tied to a regression, from the counts that it expects."""
-        counts, variables = self._fit.counts, self._template.variables
-        if not counts:
-            return {}
-        parameters = Parameters(self._template)
-        owners, expected = parameters.spread(parameters.owners), np.zeros(len(parameters.own))
-        for name, table in counts.items():
-            expected[owners == self._template.nodes.number(name)] = table.ravel()
+        template, tables = self._template, {}
+        parameters = Parameters(template)
+        expected, by_row = np.zeros(len(parameters.own)), list[str]()
+        for name, counts in self._fit.counts.items():
+            rule = template[name].distribution
+            if rule and rule.table is None and not rule.is_by_name:
+                tables[name] = self._from_family_counts(template[name], counts)
+            else:
+                expected[parameters.spans[template.nodes.number(name)][1]] = counts.ravel()
+                by_row.append(name)
+        if not expected.any():
+            return tables
         expected[(parameters.own == 0) & (expected < _TRACE)] = 0
-        others = [node for node, variable in enumerate(variables) if variable.name not in counts]
-        tallies = Tallies(parameters, (), expected, expected, None, {}, str)
-        prior, iterations, seed, budget = self._settings
-        fitted = Estimate(tallies, prior, others).fitted(iterations, seed, budget, False).network
-        tables = {name: fitted[name] for name in counts}
-        for name, shifts in self._fit.replicates.items():
-            if statistics := tables[name].notes.learnt.statistics:
-                rows = fitted_numbers(tables[name]).reshape(-1, len(tables[name].states))
-                shared = with_replicates(statistics, rows, shifts)
-                tables[name] = tables[name].with_statistics(shared)
+        fitted = self._estimated(Tallies(parameters, (), expected, expected, None, {}, str), by_row)
+        for name in by_row:
+            tables[name] = variable = fitted[name]
+            if name in self._fit.replicates and (statistics := variable.notes.learnt.statistics):
+                rows = fitted_numbers(variable).reshape(-1, len(variable.states))
+                shared = with_replicates(statistics, rows, self._fit.replicates[name])
+                tables[name] = variable.with_statistics(shared)
         return tables
+
+    def _from_family_counts(self, variable: Variable, counts: Floats) -> Variable:
+        """For a distribution whose rows are not those of its family's table. It needs EM."""
+        causes = [
+            Variable(name, self._template[name].states, (), np.full(size, 1 / size))
+            for name, size in zip(variable.parents, counts.shape)
+        ]
+        family = with_parts(self._template, [*causes, variable], ())
+        cases = Statistics(family, list(range(counts.ndim)), None, self._settings.budget)
+        cells = np.argwhere(counts >= _TRACE).T.astype(np.min_scalar_type(max(counts.shape)), "C")
+        cases.summarise((cells, counts[counts >= _TRACE]), {})(lambda: None)
+        tallies = cases.finish("the cases", lambda *_: "one of the cases")
+        return self._estimated(tallies, [variable.name])[variable.name]
+
+    def _estimated(self, tallies: Tallies, names: Sequence[str]) -> Network:
+        prior, iterations, seed, budget = self._settings
+        others = [node for node, name in enumerate(tallies.parameters.network) if name not in names]
+        return Estimate(tallies, prior, others).fitted(iterations, seed, budget, False).network
 
 
 def without_old_formulas(network: Network, names: Sequence[str]) -> Network:

@@ -177,6 +177,20 @@ def test_a_set_of_states_is_shared_by_what_the_number_says(written, rng):
     assert network["G"].table == pytest.approx(shares, abs=0.01)
 
 
+def test_a_noisy_or_shares_a_gap_with_a_regression(written, rng):
+    is_on = rng.random(2000) < 0.4
+    fails = (is_on & (rng.random(2000) < 0.7)) | (rng.random(2000) < 0.1)
+    cases = {
+        "G": holed(rng, np.where(is_on, "on", "off"), 0.4),
+        "F": np.where(fails, "yes", "no"),
+        "Y": 2 * is_on + rng.normal(size=2000),
+    }
+    causes = "{states: [yes, no], absent: no, noisy_max: {G=on: [0.5, 0.5], leak: [0.5, 0.5]}}"
+    engine = bnq.Engine(bnq.fit(cases, written(f"G: {{}}, Y: {{parents: [G]}}, F: {causes}")))
+    chances = [engine.query(f"P(F=yes | G={state})").p for state in ("on", "off")]
+    assert chances == pytest.approx([0.73, 0.1], abs=0.035)
+
+
 def test_a_parent_may_be_a_formula_with_no_column(written, rng):
     x = rng.lognormal(size=300)
     cases = {"X": x, "Y": 3 * np.log(x) + rng.normal(size=300)}

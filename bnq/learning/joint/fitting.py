@@ -42,7 +42,7 @@ from bnq.runtime.budget import Budget
 
 _FEWEST_ROWS = 3
 _MANY_SEQUENCES = 50  # are enough to learn a start from their first steps alone
-_LARGEST_TABLE = 1 << 22  # entries
+_LARGEST_TABLE = 1 << 16  # entries
 _ANY_NUMBER = Scale((-inf, 0.0, inf), means=(-1.0, 1.0))
 
 
@@ -74,7 +74,7 @@ class JointFit:
         self._template, self._cases, self._settings = template, cases, settings
         self._kept, self._rng = kept, np.random.default_rng(settings.seed)
         self.regressions: dict[str, Variable] = {}
-        self.counts: dict[str, Floats] = {}  # of the tables that were learnt with them
+        self.counts: dict[str, Floats] = {}  # of the families that were learnt with them
         self.replicates: dict[str, Floats] = {}  # of those tables' rows
         self.masses: dict[str, tuple[Floats, Floats]] = {}  # as for `Sweeps`
         self.log_likelihood: float | None = 0.0  # None if it has no closed form
@@ -252,11 +252,11 @@ class JointFit:
         if node in numeric_rules(template):
             return FormulaFamily(*place, template, budget)
         sizes = [member.line.size for member in family.members]
-        if rule.table is None and (is_learnt or np.prod(sizes, dtype=float) > _LARGEST_TABLE):
+        if rule.table is None and np.prod(sizes, dtype=float) > _LARGEST_TABLE:
             raise LostNumberError(
                 f"Empty cells or hidden states tie the {rule.title} of {variable.name} to a "
-                "regression, and the two cannot be learnt together.",
-                f"Give {variable.name} a plain table, or give the regression's variable `ranges`.",
+                "regression. That needs it as one table, which would be too large.",
+                f"Give {variable.name} fewer parents, or give the regression's variable `ranges`.",
             )
         return TableFamily(*place, rule.as_table(sizes[:-1]), learning)
 
