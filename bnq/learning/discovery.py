@@ -48,6 +48,7 @@ from bnq.model.network import Network
 from bnq.model.variables import Variable
 from bnq.runtime.budget import Budget, Deadline, Progress, format_seconds, make_budget, whole_number
 
+_FOREST_SWEEPS = 20  # of the empty cells, along the first forest
 _SEARCH_SHARE = 0.7  # of the time that is left, which leaves some for the tables
 _MOST_CLASSES = 20  # numbers in a target that are not cut
 _MOST_ENTRIES = 2_000_000  # of one table, with its pooled values spelt out
@@ -324,7 +325,7 @@ class _Searcher:
                 required=[0] * len(sample.sizes), most_parents=1
             )
             forest, _ = best_arrows(heavier, score, constraints, 0, seed, None, Budget())
-            self._imputer.redraw(list(map(members, forest)), _FILLINGS)
+            self._imputer.redraw(list(map(members, forest)), _FOREST_SWEEPS)
 
     def resampled(self, variables: list[Variable], count: int, budget: Budget) -> list[Variable]:
         return with_found_again(self, variables, count, self._settings.seed, budget)
