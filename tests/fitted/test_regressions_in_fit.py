@@ -177,6 +177,20 @@ def test_a_set_of_states_is_shared_by_what_the_number_says(written, rng):
     assert network["G"].table == pytest.approx(shares, abs=0.01)
 
 
+def test_a_noisy_or_shares_a_gap_with_a_regression(written, rng):
+    is_on = rng.random(2000) < 0.4
+    fails = (is_on & (rng.random(2000) < 0.7)) | (rng.random(2000) < 0.1)
+    cases = {
+        "G": holed(rng, np.where(is_on, "on", "off"), 0.4),
+        "F": np.where(fails, "yes", "no"),
+        "Y": 2 * is_on + rng.normal(size=2000),
+    }
+    causes = "{states: [yes, no], absent: no, noisy_max: {G=on: [0.5, 0.5], leak: [0.5, 0.5]}}"
+    engine = bnq.Engine(bnq.fit(cases, written(f"G: {{}}, Y: {{parents: [G]}}, F: {causes}")))
+    chances = [engine.query(f"P(F=yes | G={state})").p for state in ("on", "off")]
+    assert chances == pytest.approx([0.73, 0.1], abs=0.035)
+
+
 def test_a_parent_may_be_a_formula_with_no_column(written, rng):
     x = rng.lognormal(size=300)
     cases = {"X": x, "Y": 3 * np.log(x) + rng.normal(size=300)}
@@ -245,6 +259,19 @@ def test_an_autoregression_is_followed_exactly(written, rng):
     assert tracked["mean(X)"][2].as_py() == pytest.approx(forecast, abs=0.02)
     assert mean(network, "E(X@0)") == pytest.approx(series.mean(), abs=0.01)
     logs = bnq.Engine(network).track({"X": series}, "X")["log_evidence"].to_numpy()
+    assert network.fitted.log_likelihood == pytest.approx(logs.sum(), abs=0.05)
+
+
+def test_a_gate_and_a_written_formula_below_an_autoregression(written, rng):
+    series = autoregression(rng, 1000)
+    alarms = np.where(rng.random(1000) < np.where(series > 21, 0.8, 0.1), "on", "off")
+    gate = "G: {states: [on, off], p: {X>21: [0.5, 0.5], else: [0.4, 0.6]}}"
+    structure = written(f"X: {{parents: [X@t-1]}}, {gate}, W: {{formula: 'normal(X, 1)'}}")
+    cases = {"X": series, "G": alarms, "W": series + rng.normal(size=1000)}
+    network = bnq.fit(cases, structure)
+    shares = [np.mean(alarms[rows] == "on") for rows in (series > 21, series <= 21)]
+    assert fitted_numbers(network["G"])[::2] == pytest.approx(shares, abs=0.01)
+    logs = bnq.Engine(network).track(cases, "X")["log_evidence"].to_numpy()
     assert network.fitted.log_likelihood == pytest.approx(logs.sum(), abs=0.05)
 
 
