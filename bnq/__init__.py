@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from bnq.api.checking import check
     from bnq.api.engine import Engine
     from bnq.api.fitting import fit
+    from bnq.api.learning import learn
     from bnq.api.time import dsep, show
     from bnq.api.validating import Validation, validate
     from bnq.data.dataset import Dataset
@@ -40,7 +41,6 @@ if TYPE_CHECKING:
     )
     from bnq.formats.bundled import Example
     from bnq.formats.editing import from_dict
-    from bnq.learning.discovery import learn
     from bnq.model.distributions import Distribution
     from bnq.model.distributions.noisy_max import NoisyMax
     from bnq.model.network import Network
@@ -138,7 +138,7 @@ _HOMES = {
     "formats": "Problem dumps examples load load_evidence load_structure loads save",
     "formats.bundled": "Example",
     "formats.editing": "from_dict",
-    "learning.discovery": "learn",
+    "api.learning": "learn",
     "model.distributions": "Distribution",
     "model.distributions.noisy_max": "NoisyMax",
     "model.network": "Network",
@@ -159,7 +159,6 @@ ATTACHED.package = lambda: import_module("bnq")
 ATTACHED.notebook = lambda: import_module("bnq.render.notebook")
 ATTACHED.editing = lambda: import_module("bnq.formats.editing")
 ATTACHED.temporal = lambda: import_module("bnq.temporal.network")
-ATTACHED.learning_from_logs = lambda: import_module("bnq.api.learning_from_logs")
 ATTACHED.estimated_tables = lambda: import_module("bnq.numeric.tables")
 
 

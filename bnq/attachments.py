@@ -15,7 +15,6 @@ class _Attached:
     notebook: Callable[[], ModuleType]
     editing: Callable[[], ModuleType]
     temporal: Callable[[], ModuleType]
-    learning_from_logs: Callable[[], ModuleType]
     estimated_tables: Callable[[], ModuleType]
 
 

@@ -7,36 +7,25 @@ from numbers import Real
 from typing import Any
 
 from bnq.api import time
+from bnq.api.structures import regressions_to_learn, structure_for
 from bnq.data.cells import UnknownCells
 from bnq.data.dataset import as_dataset
 from bnq.data.features import is_classifier
 from bnq.data.opening import on_sheet
-from bnq.errors import FileError, QueryError, listing, note
+from bnq.errors import QueryError, listing, note
 from bnq.learning.em import Expectation
 from bnq.learning.estimation import Estimate
-from bnq.learning.provenance import Survey, recorded
+from bnq.learning.provenance import Survey, options_given, recorded
 from bnq.learning.structure.causal_record import after_fitting
 from bnq.learning.structure.misfit import with_too_few_states
 from bnq.learning.tables.priors import Prior
 from bnq.learning.tallying import tally_classifier
-from bnq.learning.variables.columns import (
-    FEW_NUMBERS,
-    Column,
-    cases_per_row,
-    column_named,
-    read_column,
-    weights_of,
-)
-from bnq.learning.variables.cutting import cut, usual_bins
 from bnq.learning.variables.refining import refined_template
-from bnq.model.distributions.regressions import is_regression, is_unfitted
+from bnq.model.distributions.regressions import is_regression
 from bnq.model.fitted import Provenance
-from bnq.model.names import Names
-from bnq.model.network import Network, Unfinished, require_direction, with_parts
-from bnq.model.scales import Scale
-from bnq.model.variables import Domain
+from bnq.model.network import Network
 from bnq.query.name_lists import nodes_named
-from bnq.runtime.budget import Budget, Deadline, Progress, make_budget, whole_number
+from bnq.runtime.budget import Deadline, Progress, make_budget, whole_number
 from bnq.temporal.network import template_of
 from bnq.temporal.template import base_of
 
@@ -88,10 +77,20 @@ def fit(
             "Drop {prior_weight}, which needs {network} and rules out {pseudo_count}.",
         )
     iterations, seed = whole_number("iterations", iterations), whole_number("seed", seed, least=0)
+    options = options_given(
+        fit,
+        pseudo_count=pseudo_count,
+        prior_weight=prior_weight,
+        keep=keep,
+        by=by,
+        iterations=iterations,
+        seed=seed,
+        unknown=unknown,
+    )
     cases = on_sheet(cases, sheet)
     budget = make_budget(memory, timeout, jobs, scheduler, progress)
     with Deadline(budget.timeout):
-        tally, regressions, written = UnknownCells(unknown), None, keep
+        tally, regressions, written = UnknownCells(unknown), None, list[str]()
         is_default = pseudo_count is None and prior_weight is None
         prior = None if is_default else Prior(pseudo_count or 0, prior_weight or 0)
         if network is None:
@@ -102,6 +101,7 @@ def fit(
         else:
             model, cases, columns = structure_for(network, cases, encoding, unknown, budget)
             structure = model
+            written = keep = _with_parameters_kept(model, keep)
             if any(map(is_regression, model.variables)):
                 cases = as_dataset(cases, encoding, budget, model)
             if numeric_children := regressions_to_learn(model, cases, keep):
@@ -133,7 +133,11 @@ def fit(
                 data, survey = as_dataset(cases, encoding, budget, model), Survey()
                 fitted = refitted(model, data, tally, survey, seed, budget)
                 tally.report()
-                return recorded(fitted, after_fitting(Provenance("fit"), model, fitted, ()), survey)
+                return recorded(
+                    fitted,
+                    after_fitting(Provenance("fit", options=options), model, fitted, ()),
+                    survey,
+                )
             tallies = time.tallies_for(
                 model, cases, by, step, encoding, tally, budget, fixed, every
             )
@@ -159,6 +163,7 @@ def fit(
             fitted = template_of(time.with_fitted(model, refined_template(fitted, finer)).replace())
         provenance = Provenance(
             "fit",
+            options=options,
             target=model.variables[0].name if naive_bayes else "",
             hidden=tuple([variable.name for variable in hidden]),
             log_likelihood=log_likelihood,
@@ -172,7 +177,20 @@ def fit(
             fitted,
             time.tables_of(structure, nodes_named(structure, written)),
         )
-        return time.with_fitted(model, recorded(fitted, provenance))
+        return time.with_fitted(model, recorded(fitted, provenance, tallies.survey or Survey()))
+
+
+def _with_parameters_kept(network: Network, keep: str | Sequence[str]) -> list[str]:
+    """Rows that are written with parameters stay, as formulas do."""
+    names = [network.variables[node].name for node in nodes_named(network, keep)]
+    versions = template_of(network).variables
+    written = dict.fromkeys(base_of(v.name) for v in versions if v.notes.has_parameters)
+    if others := [name for name in written if name not in names]:
+        note(
+            f"Kept the table of {listing(others)}, which is written with parameters. To learn it, "
+            "remove its `p`."
+        )
+    return names + others
 
 
 def _fits_as_classifier(network: Network, uses_own_tables: bool, log_column: str | None) -> bool:
@@ -185,67 +203,3 @@ def _fits_as_classifier(network: Network, uses_own_tables: bool, log_column: str
         "fitted as one model only if all are learnt afresh, and no variable has been added."
     )
     return False
-
-
-def structure_for(
-    network: Any, cases: Any, encoding: str | None, unknown: str, budget: Budget
-) -> tuple[Network, Any, list[Column]]:
-    """Also the cases, which are read first if the file leaves out some variable's states.
-
-    The columns are those that gave a variable its states.
-    """
-    columns: list[Column] = []
-
-    def states_for(name: str) -> Column:
-        nonlocal cases
-        cases = as_dataset(cases, encoding, budget, [name])
-        position, repeats = column_named(cases, name), cases_per_row(cases)
-        column = read_column(cases, position, UnknownCells(unknown), lambda _: FEW_NUMBERS, repeats)
-        if column.flaw and not column.states:
-            raise FileError(f"{cases.name}: The column {name} is {column.flaw}. Give its `states`.")
-        weights = weights_of(cases)
-        bins = usual_bins(len(cases) if weights is None else weights.sum())
-        columns.append(cut(column, bins, weights)._replace(name=name))
-        return columns[-1]
-
-    if isinstance(network, str | os.PathLike):
-        from bnq.formats import load_structure
-
-        network = load_structure(network, encoding=encoding, states_for=states_for)
-    if not isinstance(network, Network):
-        raise QueryError(f"The structure is a Network or a path, not {type(network).__name__}.")
-    if isinstance(network, Unfinished):
-        network = network.with_states(states_for)
-    require_direction(network, "Fitting")
-    regressions = {variable.name for variable in network.variables if is_unfitted(variable)}
-    if regressions:
-        network = time.with_fitted(network, _without_idle_ranges(template_of(network))).replace()
-    return network, cases, [column for column in columns if column.name not in regressions]
-
-
-def regressions_to_learn(network: Network, cases: Any, keep: str | Sequence[str]) -> list[str]:
-    """If the network has any, the `cases` are a `Dataset`. One without a column stays as it is."""
-    kept, names = nodes_named(network, keep), []
-    for node, variable in enumerate(network.variables):
-        if node in kept and is_unfitted(variable):
-            raise QueryError(
-                f"{variable.name} has no formula to keep.", "Write one, or drop it from {keep}."
-            )
-        is_learnt = node not in kept and is_regression(variable)
-        if is_learnt and Names(cases.columns).find(variable.name) is not None:
-            names.append(variable.name)
-    return names
-
-
-def _without_idle_ranges(template: Network) -> Network:
-    """A new regression keeps its ranges only if they name the rows of a child."""
-    families = [v.parents for v in template.variables if not v.gives_number]
-    families += [utility.parents for utility in template.utilities if not utility.rule]
-    named = {base_of(parent) for parents in families for parent in parents}
-    variables = [
-        variable._replace(domain=Domain((), Scale(unit=variable.scale.unit)))
-        if is_unfitted(variable) and base_of(variable.name) not in named and variable.scale
-        else variable
-        for variable in template.variables
-    ]
-    return with_parts(template, variables, template.utilities)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
 from functools import partial
 from operator import attrgetter
@@ -17,7 +17,8 @@ from bnq.data.cells import UnknownCells, is_bookkeeping
 from bnq.data.dataset import Dataset
 from bnq.errors import FileError, QueryError, listing, note
 from bnq.learning.structure.causal_record import after_learning
-from bnq.learning.structure.constraints import Constraints, Pairs
+from bnq.learning.structure.constraints import Constraints
+from bnq.learning.structure.searching import ArrowSearch, LearningOptions
 from bnq.learning.variables.columns import Column, column_named
 from bnq.learning.variables.cutting import cut, usual_bins
 from bnq.model.distributions.regressions import unfitted
@@ -55,42 +56,34 @@ class LogOptions(NamedTuple):
     step: str | None
     every: Any
     lags: int
-    target: str | None
-    require: Pairs
-    forbid: Pairs
-    tiers: Iterable[str | Sequence[str]]
-    max_parents: int | None
-    bins: int | None
-    bootstrap: int
-    seed: int
 
 
 def learn_from_log(
     data: Dataset,
     columns: list[Column],
-    options: LogOptions,
-    searcher: Callable[..., Any],
-    find_column: Callable[[Names, Dataset, str], int],
+    options: LearningOptions,
+    log_options: LogOptions,
+    find_column: Callable[[Names, str], int],
     budget: Budget,
 ) -> Network:
-    """`learn` has read the `columns`, and lends its search and its way to look a column up."""
-    if options.lags > MOST_LAGS:
+    """`learn` has read the `columns`, and lends its way to look a column up."""
+    if log_options.lags > MOST_LAGS:
         raise QueryError(f"Arrows are learnt from at most {MOST_LAGS} steps back.", "Lower {lags}.")
-    in_order = _without_dates(columns, data, options)
+    in_order = _without_dates(columns, data, log_options, options.target)
     columns = sorted(in_order, key=attrgetter("name"))  # so that their order does not matter
     columns = [_cut(column, options.bins, len(data)) for column in columns]
-    as_read = _as_read(data, in_order, options)
-    windows, cycles = _windows(as_read, columns, options, budget)
+    as_read = _as_read(data, in_order, log_options)
+    windows, cycles = _windows(as_read, columns, log_options, budget)
     columns += cycles
     names = Names([column.name for column in columns])
 
-    find = partial(find_column, names, data)
+    find = partial(find_column, names)
     constraints = constraints_over_time(
         windows, find, options.require, options.forbid, options.tiers, options.max_parents
     )
     target = None if options.target is None else find(options.target)
     with Deadline(_SEARCH_SHARE * current_deadline().remaining()):
-        learnt = _searched(windows, constraints, target, options, searcher, budget)
+        learnt = _searched(windows, constraints, target, options, budget)
     by_name = {
         column.name: _blank(column, variable, node in windows.static, columns)
         for node, (column, variable) in enumerate(zip(columns, learnt))
@@ -101,10 +94,10 @@ def learn_from_log(
     fitted = fit(
         as_read,
         structure,
-        by=options.by,
-        step=options.step,
-        every=options.every,
-        seed=options.seed,
+        by=log_options.by,
+        step=log_options.step,
+        every=log_options.every,
+        seed=options.search.seed,
         **budget._asdict(),
     )
     provenance = (fitted.fitted or Provenance())._replace(
@@ -114,10 +107,12 @@ def learn_from_log(
     return with_provenance(fitted, provenance)
 
 
-def _without_dates(columns: list[Column], data: Dataset, options: LogOptions) -> list[Column]:
+def _without_dates(
+    columns: list[Column], data: Dataset, options: LogOptions, target: str | None
+) -> list[Column]:
     """Later rows would lie outside all the dates that were learnt, and soon outside the months."""
     has_times = options.every is not None and duration_of(options.every).unit
-    parts = _PARTS_OF_DATES - {str(options.target).casefold()} if has_times else set()
+    parts = _PARTS_OF_DATES - {str(target).casefold()} if has_times else set()
     dates = [c.name for c in columns if c.has_dates or c.name.casefold() in parts]
     if dates:
         note(
@@ -191,8 +186,7 @@ def _searched(
     windows: Windows,
     constraints: Constraints,
     target: int | None,
-    options: LogOptions,
-    searcher: Callable[..., Any],
+    options: LearningOptions,
     budget: Budget,
 ) -> list[Variable]:
     """The variables of a step. Only their parents, and how often those were found again, count."""
@@ -206,14 +200,14 @@ def _searched(
             "Drop {bootstrap}, or cut the numbers into ranges with {bins}.",
         )
     ranges = [column._replace(numbers=None) for column in windows.columns]
-    search = searcher(ranges, weights=windows.weights, constraints=constraints)
+    search = ArrowSearch(ranges, windows.weights, 1, True, options.search, constraints)
     variables, is_whole = search.variables(budget)
     if options.bootstrap:
         variables = search.resampled(variables, options.bootstrap, budget)
     if measured:
         names = windows.names
         start = [list(map(names.index, variable.parents)) for variable in variables]
-        parents, is_whole = Selection(windows, constraints, target, options.seed).parents(
+        parents, is_whole = Selection(windows, constraints, target, options.search.seed).parents(
             start, budget
         )
         variables = [

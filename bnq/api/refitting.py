@@ -14,8 +14,9 @@ import numpy as np
 
 from bnq.analysis.fit_guard import LostNumberError
 from bnq.analysis.uncertainty.numbers import fitted_numbers
-from bnq.api.fitting import fit, regressions_to_learn, structure_for
+from bnq.api.fitting import fit
 from bnq.api.regressing import without_old_formulas
+from bnq.api.structures import regressions_to_learn, structure_for
 from bnq.data.cells import UnknownCells
 from bnq.data.coding import StateCoder
 from bnq.data.dataset import Dataset

@@ -109,7 +109,8 @@ class Regressions:
             if rule and rule.table is None and not rule.is_by_name:
                 tables[name] = self._from_family_counts(template[name], counts)
             else:
-                expected[parameters.spans[template.nodes.number(name)][1]] = counts.ravel()
+                first = parameters.first_instances[template.nodes.number(name)]
+                expected[parameters.spans[first][1]] += counts.ravel()
                 by_row.append(name)
         if not expected.any():
             return tables

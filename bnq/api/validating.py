@@ -14,7 +14,7 @@ import numpy as np
 
 from bnq.analysis.accuracy import Accuracy, Bin, auc, calibration
 from bnq.analysis.scoring import ScoreStream
-from bnq.api.fitting import structure_for
+from bnq.api.learning import learn
 from bnq.api.number_errors import (
     NUMBER_MEASURES,
     Forecasts,
@@ -24,15 +24,15 @@ from bnq.api.number_errors import (
     numbers_of,
 )
 from bnq.api.refitting import check_trusted_numbers, codes_of, has_learnt_ranges, refitted
+from bnq.api.structures import structure_for
 from bnq.api.time import is_plain
 from bnq.data.dataset import Dataset, as_dataset
 from bnq.data.date_cells import with_date_orders
 from bnq.data.opening import on_sheet
-from bnq.data.results import has_moments, posterior_title
+from bnq.data.results import posterior_title
 from bnq.errors import BnqWarning, BudgetError, FileError, QueryError, counted, note
 from bnq.exact import Solver
 from bnq.formats import load
-from bnq.learning.discovery import learn
 from bnq.learning.structure.constraints import Pairs
 from bnq.learning.variables.columns import column_named, weights_of
 from bnq.learning.variables.refining import wide_ranges

@@ -44,4 +44,5 @@ def places_by_entry(
         marks[node][cell] = 1
     owners = parameters.spread(parameters.owners)
     entries = np.flatnonzero(parameters.observed_counts(marks)).tolist()
-    return {entry: contradictions[owners[entry]][1] for entry in entries}
+    places = {parameters.first_instances[n]: place for n, (_, place) in contradictions.items()}
+    return {entry: places[owners[entry]] for entry in entries}

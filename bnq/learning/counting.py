@@ -23,6 +23,7 @@ from bnq.model.state_sets import SetRows, StateSet, widened, with_witness_lines
 from bnq.runtime.budget import Budget
 
 if TYPE_CHECKING:
+    from bnq.learning.provenance import Survey
     from bnq.learning.readings import NumberLines
 
 Block = tuple[Integers, Floats | None]  # cells with a line for each column, and each row's weight
@@ -40,6 +41,7 @@ class Tallies(NamedTuple):
     expect: Expects | None  # for the others, if there are any
     contradictions: dict[int, str]  # for an entry of each table: a case that `direct` has at a 0
     place: Callable[[int], str]  # where to find one of the cases of `expect`
+    survey: Survey | None = None
     clock: tuple[str, str] = ("", "")  # of a log with times: their column, and a step's length
 
 

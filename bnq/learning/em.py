@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from bnq.exact import Batch
-from bnq.learning.parameters import Parameters, parameter_counts
+from bnq.learning.parameters import Parameters
 from bnq.model.factors import Floats, Integers
 from bnq.model.network import Network
 from bnq.model.state_sets import StateSet, with_witnesses
@@ -65,7 +65,7 @@ class Expectation:
         """The counts that these numbers expect, and each case's log-likelihood."""
         batch = self._batch(self.parameters.network_with(numbers))
         counts, logs = self._table_counts(batch, self.weights)
-        return parameter_counts(batch.network, counts), logs
+        return self.parameters.counts_in(batch.network, counts), logs
 
     def _table_counts(self, batch: Batch, weights: Floats) -> tuple[dict[int, Floats], Floats]:
         blocks = [(self._cells[:, rows], weights[rows]) for rows in self._blocks]

@@ -64,7 +64,9 @@ class Estimate:
         self._parameters = parameters = tallies.parameters
         self._counts, self._direct, self._expect = tallies.sure, tallies.direct, tallies.expect
         self._place, self._contradictions = tallies.place, dict(tallies.contradictions)
-        parameters.is_structural |= np.isin(parameters.owners, kept)
+        parameters.is_structural |= np.isin(
+            parameters.owners, np.take(parameters.first_instances, np.array(kept, int))
+        )
         self._was_zero = (parameters.own == 0) & ~parameters.spread(parameters.is_structural)
         self._is_zero = self._was_zero & (self._direct == 0)
         self._priors = TablePriors(parameters, prior)

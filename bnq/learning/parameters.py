@@ -1,6 +1,6 @@
 """A network's learnable numbers as one vector, made of rows that each sum to 1."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any
@@ -11,16 +11,27 @@ from bnq.model.factors import Floats
 from bnq.model.network import Network, with_rows
 from bnq.model.normalising import joined, parted
 from bnq.model.validation import row_label
+from bnq.model.variables import Variable
 
 
 class Parameters:
-    """`own` holds the network's own numbers. Every vector here is laid out like it."""
+    """`own` holds the network's own numbers. Every vector here is laid out like it.
+
+    The instances of a template share their rows, which belong to the first of them.
+    """
 
     def __init__(self, network: Network) -> None:
-        self.network = network
+        self.network, self.first_instances = network, first_instances(network)
         blocks = [
-            (node, block) for node, v in enumerate(network.variables) for block in v.row_groups()
+            (node, block)
+            for node, variable in enumerate(network.variables)
+            if self.first_instances[node] == node
+            for block in variable.row_groups()
         ]
+        places: dict[int, list[int]] = {}
+        for place, (node, _) in enumerate(blocks):
+            places.setdefault(node, []).append(place)
+        self._places = [place for first in self.first_instances for place in places.get(first, ())]
         self._arrays = [block.rows for _, block in blocks]
         self.own = joined([np.empty(0), *self._arrays])
         counts = [array.size // array.shape[-1] for array in self._arrays]
@@ -68,7 +79,8 @@ class Parameters:
         return numbers
 
     def network_with(self, vector: Floats) -> Network:
-        return with_rows(self.network, iter(parted(vector.copy(), self._arrays)))
+        arrays = list(parted(vector.copy(), self._arrays))
+        return with_rows(self.network, map(arrays.__getitem__, self._places))
 
     def forgetting(self, kept: Collection[int] = ()) -> Network:
         """The network with equal chances in each learnable row, but for the variables `kept`."""
@@ -76,8 +88,35 @@ class Parameters:
         return self.network_with(self.normalised(np.ones(len(self.own)), is_forgotten))
 
     def observed_counts(self, counts: Mapping[int, Floats]) -> Floats:
-        """As `parameter_counts`, for cases that were seen, which may fall where a number is 0."""
-        return parameter_counts(self._without_zeros, counts)
+        """As `counts_in`, for cases that were seen, which may fall where a number is 0."""
+        return self.counts_in(self._without_zeros, counts)
+
+    def counts_in(self, network: Network, counts: Mapping[int, Floats]) -> Floats:
+        """From counts in the tables of a graph to counts of these numbers.
+
+        The `network` is this one with other numbers. A number's count is that number times the
+        derivative of the log-likelihood by it.
+        """
+        tables, arrays = network.graph.tables, list[Floats]()
+        for node, variable in enumerate(network.variables):
+            links, distribution = network.graph.links(node), variable.distribution
+            if variable.table is not None and node in counts:
+                arrays.append(counts[node])
+            elif distribution is not None and node in counts:
+                slopes = [counts[n] / np.where(tables[n] > 0, tables[n], 1) for n in links]
+                by_block = distribution.backward(network.nodes.parents_of(node), slopes)
+                arrays += [
+                    block.rows * block_slopes
+                    for block, block_slopes in zip(variable.row_groups(), by_block)
+                ]
+            else:
+                arrays += [np.zeros(block.rows.shape) for block in variable.row_groups()]
+        if len(arrays) > len(self._arrays):
+            sums = [np.zeros(array.shape) for array in self._arrays]
+            for place, array in zip(self._places, arrays):
+                sums[place] += array
+            arrays = sums
+        return joined([np.empty(0), *arrays])
 
     @cached_property
     def _without_zeros(self) -> Network:
@@ -100,23 +139,17 @@ class Parameters:
         return f"P({subject} | {condition})" if condition else f"P({subject})"
 
 
-def parameter_counts(network: Network, counts: Mapping[int, Floats]) -> Floats:
-    """From counts in the tables of the graph to counts of the network's own numbers.
+def first_instances(network: Network) -> list[int]:
+    """For each variable, the first that has the same table by being from the same template."""
+    firsts: dict[Hashable, int] = {}
 
-    A number's count is that number times the derivative of the log-likelihood by it.
-    """
-    tables, arrays = network.graph.tables, list[Floats]([np.empty(0)])
-    for node, variable in enumerate(network.variables):
-        links, distribution = network.graph.links(node), variable.distribution
-        if variable.table is not None and node in counts:
-            arrays.append(counts[node])
-        elif distribution is not None and node in counts:
-            slopes = [counts[link] / np.where(tables[link] > 0, tables[link], 1) for link in links]
-            by_block = distribution.backward(network.nodes.parents_of(node), slopes)
-            arrays += [
-                block.rows * block_slopes
-                for block, block_slopes in zip(variable.row_groups(), by_block)
-            ]
-        else:
-            arrays += [np.zeros(block.rows.shape) for block in variable.row_groups()]
-    return joined(arrays)
+    def key_of(variable: Variable) -> Hashable:
+        # An input or a parameter can give one instance other rows than the next.
+        domains = [network[name].domain for name in (*variable.parents, variable.name)]
+        rows = [group.rows.tobytes() for group in variable.row_groups()]
+        return (variable.notes.template, *domains, *rows) if rows else variable.name
+
+    return [
+        firsts.setdefault(key_of(variable), node) if variable.notes.template else node
+        for node, variable in enumerate(network.variables)
+    ]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from hashlib import blake2b
 from typing import Any
 from zlib import crc32
@@ -10,6 +10,8 @@ from zlib import crc32
 import numpy as np
 
 from bnq.analysis.uncertainty.numbers import checksum
+from bnq.learning.parameters import first_instances
+from bnq.learning.variables.columns import Column
 from bnq.model.factors import Floats, Integers
 from bnq.model.fitted import FitStatistics, Provenance
 from bnq.model.network import Network, with_parts, with_provenance
@@ -42,14 +44,35 @@ class Survey:
             self._counts[name] = self._counts.get(name, 0) + len(values)
             self._ends[name] = _ends(np.append(self._ends.get(name, ()), values))
 
+    def add_findings(
+        self, network: Network, nodes: Sequence[int], cells: Integers, numbers: Mapping[int, Floats]
+    ) -> None:
+        """The same, from a line of `cells` for each of the nodes."""
+        names = network.nodes.names.names
+        states = {names[node]: line for node, line in zip(nodes, cells)}
+        self.add(cells.shape[1], states, {names[node]: line for node, line in numbers.items()})
+
+    @classmethod
+    def of_columns(cls, columns: Sequence[Column], rows: int) -> Survey:
+        """For a raw table, whose measurements have not been cut into ranges yet."""
+        survey = cls()
+        survey.add(
+            rows,
+            {column.name: column.codes for column in columns if column.numbers is None},
+            {column.name: column.numbers for column in columns if column.numbers is not None},
+        )
+        return survey
+
     @property
     def digest(self) -> str:
         return blake2b(repr(sorted(self._checksums.items())).encode(), digest_size=8).hexdigest()
 
-    def with_ends(self, variable: Variable) -> Variable:
-        if not len(ends := self._ends.get(variable.name, np.empty(0))):
+    def with_ends(self, variable: Variable, columns: Sequence[str]) -> Variable:
+        """With the ends of these columns together."""
+        ends = _ends(np.concatenate([self._ends.get(name, np.empty(0)) for name in columns]))
+        if not len(ends):
             return variable
-        usual = _without_strays(ends, self._counts[variable.name])
+        usual = _without_strays(ends, sum(self._counts.get(name, 0) for name in columns))
         statistics = (variable.notes.learnt.statistics or FitStatistics())._replace(
             extremes=ends[[0, -1]],
             usual=usual if usual[0] > ends[0] or usual[1] < ends[-1] else ends[:0],
@@ -81,15 +104,11 @@ def _without_strays(ends: Floats, count: int) -> Floats:
             return ends[[low, high]]
 
 
-def options_given(**options: tuple[Any, Any]) -> tuple[tuple[str, str], ...]:
-    """Each option comes with its default. Those that differ from it are kept, as text."""
-    return tuple(
-        [
-            (name, _text(value))
-            for name, (value, usual) in options.items()
-            if value not in (usual, [])
-        ]
-    )
+def options_given(function: Callable[..., Any], **options: Any) -> tuple[tuple[str, str], ...]:
+    """Those that differ from the function's defaults, as text."""
+    defaults = function.__kwdefaults__ or {}
+    texts = {name: _text(value) for name, value in options.items()}
+    return tuple([(name, text) for name, text in texts.items() if text != _text(defaults[name])])
 
 
 def _text(value: Any, separator: str = "; ") -> str:
@@ -98,10 +117,18 @@ def _text(value: Any, separator: str = "; ") -> str:
     return f"{value:.15g}" if isinstance(value, float) else str(value)
 
 
-def recorded(network: Network, provenance: Provenance, survey: Survey | None = None) -> Network:
+def recorded(network: Network, provenance: Provenance, survey: Survey) -> Network:
     """The last step in making a plain network or a template. No number may change after it."""
-    survey = survey or Survey()
-    variables = [survey.with_ends(_with_checksum(variable)) for variable in network.variables]
+    variables, instances = list(network.variables), dict[int, list[int]]()
+    for node, first in enumerate(first_instances(network)):
+        instances.setdefault(first, []).append(node)
+    for first, nodes in instances.items():
+        names = [variables[node].name for node in nodes]
+        variables[first] = survey.with_ends(_with_checksum(variables[first]), names)
+        # Having the very same statistics is what makes a template's instances err together.
+        for node in nodes[1:]:
+            statistics = variables[first].notes.learnt.statistics
+            variables[node] = variables[node].with_statistics(statistics)
     provenance = provenance._replace(version=VERSION, rows=survey.rows, digest=survey.digest)
     return with_provenance(with_parts(network, variables, network.utilities), provenance)
 

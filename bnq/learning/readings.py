@@ -21,7 +21,7 @@ from bnq.data.cells import distinct_rows
 from bnq.errors import FileError
 from bnq.exact import Batch
 from bnq.learning.em import Expectation, Expects
-from bnq.learning.parameters import Parameters, parameter_counts
+from bnq.learning.parameters import Parameters
 from bnq.model.factors import Floats, Integers, measure
 from bnq.model.formulas.expression import FormulaError
 from bnq.model.network import Network, with_graph
@@ -287,11 +287,13 @@ class _SwitchedExpectation(Expectation):
         weights = weights_from(self._table_counts(batch, self.weights)[1])
         counts = self._table_counts(batch, np.maximum(weights, _LEAST_WEIGHT))[0]
         by_switch = {node: counts[node] for node in self._nodes if node in counts}
-        expected = parameter_counts(network, counts | {n: t[0] for n, t in by_switch.items()})
+        expected = parameters.counts_in(network, counts | {n: t[0] for n, t in by_switch.items()})
         owners = parameters.spread(parameters.owners)
         for node, table in by_switch.items():
             if not network.variables[node].gives_number:
-                expected[owners == node] += table[1:].sum(tuple(range(1, table.ndim - 1))).ravel()
+                expected[owners == parameters.first_instances[node]] += (
+                    table[1:].sum(tuple(range(1, table.ndim - 1))).ravel()
+                )
         return expected
 
     def _batch(self, network: Network) -> Batch:

@@ -14,6 +14,7 @@ from bnq.data.source import place
 from bnq.data.weights import Weights
 from bnq.errors import FileError, listing, note
 from bnq.learning.counting import Lines, Statistics, Tallies
+from bnq.learning.provenance import Survey
 from bnq.learning.variables.columns import (
     Column,
     column_named,
@@ -22,6 +23,7 @@ from bnq.learning.variables.columns import (
     weights_of,
 )
 from bnq.learning.variables.cutting import cut, telling_edges
+from bnq.model.factors import Integers
 from bnq.model.names import Names
 from bnq.model.network import Network
 from bnq.runtime.budget import Budget
@@ -39,7 +41,7 @@ def tally_cases(
 ) -> Tallies:
     source = open_cases(cases, network, encoding)
     has_formulas = bool(numeric_rules(network))
-    mapped = ColumnMap(network, source, unknown, keeps_numbers=has_formulas)
+    mapped = ColumnMap(network, source, unknown, keeps_numbers=True)
     number_lines = None
     if has_formulas:
         from bnq.learning.readings import NumberLines
@@ -49,21 +51,24 @@ def tally_cases(
     decisions = Decisions(network, mapped.nodes, (), ())
     if mapped.unused:
         note(f"Not used, since no variable has the name: {listing(mapped.unused)}.")
-    statistics = Statistics(network, mapped.nodes, weights, budget)
+    statistics, survey = Statistics(network, mapped.nodes, weights, budget), Survey()
 
-    def read(batch: pa.RecordBatch) -> tuple[Callable[[Lines], None], int]:
+    def read(batch: pa.RecordBatch) -> tuple[Callable[[Lines], None], Integers, Any]:
         cells, sets, numbers = mapped.findings(batch)
         packed = number_lines.packed(cells, sets, numbers) if number_lines else None
         decisions.log_correction(cells, sets)
         block = cells, weights and weights.read(batch)
-        return statistics.summarise(block, sets, packed), batch.num_rows
+        return statistics.summarise(block, sets, packed), cells, numbers
 
-    for (add, rows), part in source.batches(read, budget):
+    for (add, cells, numbers), part in source.batches(read, budget):
         budget.report("Reading", part.done, source.size)
-        add(partial(source.lines, part, rows))
-    if isinstance(cases, Dataset):
-        return statistics.finish(source.name, lambda row, _: cases.place(row), number_lines)
-    return statistics.finish(source.name, partial(place, source.name), number_lines)
+        add(partial(source.lines, part, cells.shape[1]))
+        survey.add_findings(network, mapped.nodes, cells, numbers)
+
+    def where(row: int, line: int | None) -> str:
+        return cases.place(row) if isinstance(cases, Dataset) else place(source.name, row, line)
+
+    return statistics.finish(source.name, where, number_lines)._replace(survey=survey)
 
 
 def tally_classifier(
@@ -86,9 +91,10 @@ def tally_classifier(
     if target.numbers is not None or (target.flaw and not 0 < target.size <= _FEW_NUMBERS):
         flaw = target.flaw or "a continuous measure"
         raise FileError(f"{data.name}: The column {target.name} is {flaw}. Choose one of classes.")
+    kept = usable(columns)
     features = [
         cut(column, 1 if edges else 2, weights, edges)
-        for column in usable(columns)
+        for column in kept
         for edges in [telling_edges(column, target, weights)]
     ]
     variables = [target.variable((), np.full(target.size, 1 / target.size))]
@@ -99,4 +105,5 @@ def tally_classifier(
     statistics = Statistics(network, list(range(len(variables))), None, budget)
     cells = np.stack([column.codes for column in (target, *features)])
     statistics.summarise((cells, weights), {})(lambda: None)
-    return statistics.finish(data.name, lambda row, _: data.place(row)), features
+    tallies = statistics.finish(data.name, lambda row, _: data.place(row))
+    return tallies._replace(survey=Survey.of_columns([target, *kept], len(data))), features

@@ -14,7 +14,8 @@ from bnq.data.weights import Weights
 from bnq.errors import BudgetError, FileError, listing, note
 from bnq.learning.contradictions import Contradiction, first_contradictions, places_by_entry
 from bnq.learning.counting import Tallies, family_counts
-from bnq.learning.parameters import Parameters, parameter_counts
+from bnq.learning.parameters import Parameters
+from bnq.learning.provenance import Survey
 from bnq.learning.variables.columns import weights_of
 from bnq.model.factors import Floats, Integers, Scope
 from bnq.runtime.budget import Budget
@@ -57,7 +58,8 @@ def tallied(network: TemporalNetwork, log: Log, budget: Budget) -> Tallies:
     log.note_ignored_variables()
     if log.unused:
         note(f"Not used, since no variable of a step has the name: {listing(log.unused)}.")
-    template = network.template
+    template, survey = network.template, Survey()
+    survey.add_findings(network, log.columns, rows.cells, dict(zip(log.numbered, rows.numbers)))
     numbers = _readings(network, log, stretch) if any(v.scale for v in network.variables) else None
     parameters = Parameters(template)
     is_lag = [bool(lag_of(variable.name)[1]) for variable in template.variables]
@@ -93,7 +95,7 @@ def tallied(network: TemporalNetwork, log: Log, budget: Budget) -> Tallies:
     log.require_decisions(parents, stretch)
     is_counted = parents <= whole or (parents <= set(seen) and _is_learnt_and_wide(network))
     if is_counted and not template.graph.hidden:
-        return Tallies(parameters, seen, direct, direct, None, places, place_of_sequence)
+        return Tallies(parameters, seen, direct, direct, None, places, place_of_sequence, survey)
     return Tallies(
         parameters,
         seen,
@@ -104,6 +106,7 @@ def tallied(network: TemporalNetwork, log: Log, budget: Budget) -> Tallies:
         ),
         places,
         place_of_sequence,
+        survey,
     )
 
 
@@ -231,7 +234,7 @@ class _Expectation(NamedTuple):
         counts, logs = zip(*map_blocks(_counted, step, blocks, self.budget))
         # A sequence without weight contradicts nothing, even if it cannot happen.
         weighted_logs = np.where(self.weights > 0, np.concatenate(logs), 0)
-        return parameter_counts(template, summed(counts)), weighted_logs
+        return self.parameters.counts_in(template, summed(counts)), weighted_logs
 
     def among(self, rows: Integers) -> _Expectation:
         return self._replace(weights=np.isin(np.arange(len(self.weights)), rows).astype(float))

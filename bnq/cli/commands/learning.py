@@ -111,8 +111,8 @@ def learn(cases: str, to: str | None, output: str | None, **options: Any) -> Non
       bnq learn table.csv -o model.yaml
       bnq learn table.csv --target species -o model.yaml
     """
+    from bnq.api import learning
     from bnq.formats import writer_name
-    from bnq.learning import discovery
     from bnq.learning.room import read_within_memory
     from bnq.runtime.budget import make_budget
 
@@ -122,7 +122,7 @@ def learn(cases: str, to: str | None, output: str | None, **options: Any) -> Non
         budget = make_budget(options["memory"], options["timeout"], options["jobs"], None, None)
         with time_limit(options["timeout"]):
             table = read_within_memory(cases, options["target"], options["encoding"], budget)
-    network = discovery.learn(table, **_given(options))
+    network = learning.learn(table, **_given(options))
     write_network(network, output, to)
     if output not in (None, "-") or sys.stderr.isatty():
         from bnq.render.results.learning import arrow_blocks

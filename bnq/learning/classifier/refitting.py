@@ -80,10 +80,9 @@ def _columns(
             "cannot learn from.",
             f"Write one state or nothing, or {way_out}.",
         )
-    names = [network.variables[node].name for node in mapped.nodes]
+    [network.variables[node].name for node in mapped.nodes]
     for cells, _, numbers in findings:
-        by_name = {network.variables[node].name: line for node, line in numbers.items()}
-        survey.add(cells.shape[1], dict(zip(names, cells)), by_name)
+        survey.add_findings(network, mapped.nodes, cells, numbers)
     lines = dict(zip(mapped.nodes, np.hstack([cells for cells, _, _ in findings])))
     return [
         Column(
