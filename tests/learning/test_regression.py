@@ -152,7 +152,7 @@ def test_rows_that_are_simulated_together_agree_with_their_own_queries():
         error = np.hypot(row["stderr(Y)"], answer["stderr"])
         assert row["mean(Y)"] == approx(answer["mean"], abs=4 * error)
         assert row["sd(Y)"] == approx(answer["sd"], rel=0.1)
-        alone = engine.score({"A": [row["A"]], "C": [row["C"]]})["log_evidence"][0].as_py()
+        alone = engine.score({"A": [row["A"]], "C": [row["C"]]}, allow_absent=True)["log_evidence"][0].as_py()
         assert row["log_evidence"] == approx(alone, abs=0.01)
 
 
