@@ -1,4 +1,4 @@
-"""Exact queries beside pyAgrum, MPE beside toulbar2, and start-up beside NumPy alone."""
+"""Exact queries beside pyAgrum and Compiled Knowledge, MPE beside toulbar2, and start-up."""
 
 import math
 import multiprocessing
@@ -17,9 +17,12 @@ import numpy as np
 import bnq
 from benchmarks.harness import (
     SCRATCH,
+    STANDARD,
     Ratios,
     best_time,
     bif_path,
+    circuit_posteriors,
+    circuits_python,
     command_line,
     draw_evidence,
     duration,
@@ -29,7 +32,11 @@ from benchmarks.harness import (
 )
 
 SHARES = (0.2, 1)  # of the leaves, as evidence
-PEER_SECONDS = 30
+SERVICE_SHARES = (0.2, 0.6)
+PEER_SECONDS = 10
+COMPILING_SECONDS = 20
+# Compiled Knowledge takes minutes or more over the circuits of the others.
+COMPILABLE = (*STANDARD[:7], "alarm", "hailfinder", "hepar2", "win95pts", "pathfinder")
 TOO_SLOW = f"over {PEER_SECONDS} s"
 PEER_MEMORY = 12 << 30
 BNQ = Path(sys.executable).with_name("bnq")
@@ -98,30 +105,58 @@ def compare_posteriors(options, work, every=False, kept_engine=False):
         if kept_engine:
             cases = other_values(network, cases[0], options.rng)
         query = "P(*)" if every else f"P({targets[0]})"
-        ours, answer = time_bnq(network, query, cases, kept_engine)
+        ours, answers = time_bnq(network, query, cases, kept_engine)
+        answer = answers[-1]
         theirs, posteriors = apart(pyagrum_posteriors, name, targets, cases, kept_engine)
         for target, posterior in zip(targets, posteriors or ()):
             assert np.allclose(list(answer[target].values()), posterior, atol=1e-7), (name, target)
         table.add(f"{name}, {share:.0%}", ours, theirs)
-    table.close()
+    table.close(standard=True)
 
 
 def other_values(network, evidence, rng, count=60):
-    """Fresh cases for the same variables, as they would come in a pipeline."""
-    rows = bnq.Engine(network).sample(count, seed=int(rng.integers(1 << 30)))
-    return rows.select(list(evidence)).to_pylist()
+    """Cases for the same variables, as they would come in a pipeline. No two are alike."""
+    rows = bnq.Engine(network).sample(4 * count, seed=int(rng.integers(1 << 30)))
+    cases = rows.select(list(evidence)).to_pylist()
+    return list({tuple(case.values()): case for case in cases}.values())[:count]
 
 
 def time_bnq(network, query, cases, kept_engine):
-    kept = bnq.Engine(network)
+    """The seconds for one case, and the answers. A kept engine meets each case for the first time."""
+    if not kept_engine:
+        seconds, answer = best_time(lambda: bnq.Engine(network).query(query, cases[0]).marginals)
+        return seconds, [answer]
+    times = []
+    for _ in range(3):
+        engine = bnq.Engine(network)
+        engine.query(query, cases[0])
+        unseen = cases[1:] or cases
+        seconds, answers = best_time(
+            lambda e=engine, c=unseen: [e.query(query, case).marginals for case in c], most=1
+        )
+        times.append(seconds / len(unseen))
+    return min(times), answers
 
-    def work():
-        engine = kept if kept_engine else bnq.Engine(network)
-        return [engine.query(query, case).marginals for case in cases][-1]
 
-    kept.query(query, cases[0])
-    seconds, answer = best_time(work, most=1 if kept_engine else 30)
-    return seconds / len(cases), answer
+def compare_service(options):
+    """A kept engine, with other variables observed in each call."""
+    if not circuits_python():
+        return
+    table = Ratios("One posterior, with other variables observed each time", "Compiled Knowledge")
+    networks = options.networks if options.networks != STANDARD else COMPILABLE
+    for name, share in product(networks, SERVICE_SHARES):
+        network = standard(name)
+        leaves = draw_evidence(network, options.rng, 1)
+        target = str(options.rng.choice([name for name in network if name not in leaves]))
+        cases = [draw_evidence(network, options.rng, share) for _ in range(200)]
+        ours, answers = time_bnq(network, f'P("{target}")', cases, kept_engine=True)
+        theirs, posteriors = circuit_posteriors(network, target, cases[1:], COMPILING_SECONDS)
+        wrong = sum(
+            not np.allclose(list(answer[target].values()), posterior, atol=1e-7)
+            for answer, posterior in zip(answers, posteriors or ())
+        )
+        table.add(f"{name}, {share:.0%}", ours, f"{wrong} answers differ" if wrong else theirs)
+    table.close(standard=True)
 
 
 def toulbar2_mpe(path, states):
@@ -157,7 +192,7 @@ def compare_mpe(options):
         if theirs == TOO_SLOW:
             stopped.append(PEER_SECONDS / ours)
         table.add(f"{name}, {share:.0%}", ours, theirs)
-    table.close()
+    table.close(standard=True)
     if stopped:
         mean = geometric_mean([*table.ratios.values(), *stopped])
         print(f"With each stopped run counted as {PEER_SECONDS} s: {mean:.2f}×.")
@@ -195,7 +230,7 @@ def start_up():
 
 
 def main():
-    options = command_line(__doc__, parts=("start", "process", "all", "one", "again", "mpe"))
+    options = command_line(__doc__, parts=("start", "process", "all", "one", "again", "service", "mpe"))
     if "start" in options.parts:
         start_up()
     if "process" in options.parts:
@@ -206,6 +241,8 @@ def main():
         compare_posteriors(options, "One posterior, new engine")
     if "again" in options.parts:
         compare_posteriors(options, "The same posterior with other values", kept_engine=True)
+    if "service" in options.parts:
+        compare_service(options)
     if "mpe" in options.parts:
         compare_mpe(options)
 

@@ -2,9 +2,14 @@
 
 import argparse
 import gzip
+import json
+import os
 import secrets
+import subprocess
+import sys
 import tempfile
 import time
+from contextlib import suppress
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -68,6 +73,34 @@ def to_pyagrum(network):
     return model
 
 
+@cache
+def circuits_python():
+    """An interpreter that has Compiled Knowledge, or None after saying how to get one."""
+    python = os.environ.get("CK_PYTHON", sys.executable)
+    with suppress(OSError):
+        if subprocess.run([python, "-c", "import ck.pgm"], capture_output=True).returncode == 0:
+            return python
+    print(
+        f"\nCompiled Knowledge is skipped: {python} cannot import it. Install `compiled-knowledge` "
+        "for Python 3.12 or later, and set CK_PYTHON to that interpreter."
+    )
+    return None
+
+
+def circuit_posteriors(network, target, cases, seconds):
+    """Compiled Knowledge's time for one case and its posteriors, or why there are none."""
+    variables = [(v.name, v.states, v.parents, v.table.ravel().tolist()) for v in network.variables]
+    job = json.dumps({"variables": variables, "target": target, "cases": cases})
+    command = [circuits_python(), "-P", str(Path(__file__).with_name("circuits.py"))]
+    try:
+        run = subprocess.run(
+            command, input=job, stdout=subprocess.PIPE, text=True, timeout=seconds, check=True
+        )
+    except subprocess.TimeoutExpired:
+        return f"not compiled in {seconds} s", None
+    return json.loads(run.stdout)
+
+
 def draw_case(network, rng):
     """One state for every variable, drawn from the network."""
     graph, states = network.graph, {}
@@ -121,9 +154,16 @@ class Ratios:
             self.ratios[name] = theirs / ours
             print_row(name, duration(ours), duration(theirs), f"{theirs / ours:.2f}×")
 
-    def close(self):
-        if self.ratios:
-            worst = min(self.ratios, key=self.ratios.get)
-            mean, lowest = geometric_mean(self.ratios.values()), self.ratios[worst]
-            print(f"\nGeometric mean of {len(self.ratios)}: {mean:.2f}×.", end=" ")
-            print(f"Lowest: {lowest:.2f}× ({worst}).", flush=True)
+    def close(self, standard=False):
+        """With `standard`, the networks from alarm on get a line of their own."""
+        self._summarise("Geometric mean", self.ratios)
+        if standard:
+            larger = STANDARD[STANDARD.index("alarm") :]
+            ratios = {name: r for name, r in self.ratios.items() if name.split(",")[0] in larger}
+            self._summarise("From alarm on, mean", ratios)
+
+    def _summarise(self, title, ratios):
+        if ratios:
+            worst = min(ratios, key=ratios.get)
+            print(f"\n{title} of {len(ratios)}: {geometric_mean(ratios.values()):.2f}×.", end=" ")
+            print(f"Lowest: {ratios[worst]:.2f}× ({worst}).", flush=True)

@@ -1,12 +1,12 @@
 """The things to do with a product of factors.
 
-A tiny problem needs no plan, and a light one runs on the first plan found. A heavy one is
-simplified, then planned with care, and then cut into slices if it does not fit in memory.
+A light problem runs on the first plan found. A heavy one is simplified, then planned with care,
+and then cut into slices if it does not fit in memory.
 """
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import partial, reduce
 from heapq import nlargest
 from itertools import chain
@@ -15,27 +15,26 @@ from operator import itemgetter
 
 import numpy as np
 
-from bnq.exact.job import Job
-from bnq.exact.kernel import einsum
+from bnq.exact.job import Job, cut_to
 from bnq.exact.kernel.contraction import Contraction, Posteriors
 from bnq.exact.kernel.semirings import Scaled, shares
 from bnq.exact.planning.orders import smallest_first
 from bnq.exact.planning.plan import UP, UP_AND_DOWN, UP_AND_SAMPLE, UP_AND_TRACEBACK
 from bnq.exact.planning.planner import best_order, is_light
 from bnq.exact.planning.shape import Shape
-from bnq.exact.problem import Problem, product_of
+from bnq.exact.problem import Problem, entries_of, product_of, tables_of
 from bnq.model.factors import (
     Factor,
     Floats,
     Samples,
     Scope,
     States,
-    index_of,
     index_type,
     indicator,
     log,
 )
 from bnq.model.graph import components
+from bnq.model.normalising import parted
 from bnq.runtime.budget import Budget
 
 _WORTH_SEARCHING = 1 << 20  # entries
@@ -45,8 +44,6 @@ _WORTH_TRYING = 10  # times the cost of finding the bound
 
 def total(problem: Problem, budget: Budget) -> Scaled:
     """The product summed over all variables but the shape's `keep`."""
-    if labels := problem.tiny_labels():
-        return problem.scaled(Scaled(einsum.total(labels, problem.tables)))
     job = Job(problem, UP, budget)
     result = job.problem.scaled(reduce(Scaled.plus, (p for _, p in job.run(Contraction.total))))
     return result if job.origins is None else job.origins.table(result)
@@ -54,7 +51,7 @@ def total(problem: Problem, budget: Budget) -> Scaled:
 
 def rough_seconds(problem: Problem) -> float:
     """For a pass up and down, before any effort goes into its plan."""
-    return 0.0 if problem.shape.labels else problem.shape.quick_plan.arithmetic_seconds(UP_AND_DOWN)
+    return problem.shape.quick_plan.arithmetic_seconds(UP_AND_DOWN)
 
 
 def elimination_order(
@@ -68,9 +65,6 @@ def elimination_order(
 
 def marginals(problem: Problem, budget: Budget) -> tuple[Posteriors, Scaled]:
     """Every variable's marginal, and the total. If that is zero they mean nothing."""
-    if labels := problem.tiny_labels():
-        found, whole = einsum.marginals(labels, problem.tables)
-        return found, problem.scaled(whole)
     job = Job(problem, UP_AND_DOWN, budget)
     sizes, found, whole = job.problem.shape.sizes, {}, Scaled(np.zeros(()))
     for fixed, (part, weight) in job.run(Contraction.marginals):
@@ -96,23 +90,16 @@ def best(
 
     With `among`, the other nodes are summed out first, which is marginal MAP.
     """
-    if among is not None:
+    if among is not None and not set(among).issuperset(problem.shape.flat.labels.tolist()):
         if (searched := _searched(problem, set(among), budget, top)) is not None:
             return searched
         problem = _summed_to(problem, set(among), budget)
-    if labels := problem.tiny_labels():
-        found, origins = einsum.best(labels, problem.tables, top), None
-    elif bounded := _within_bounds(problem, budget, top):
+    if bounded := _within_bounds(problem, budget, top):
         return bounded
-    else:
-        job = Job(problem, UP_AND_TRACEBACK, budget)
-        problem, origins, parts = (
-            job.problem,
-            job.origins,
-            job.run(partial(Contraction.best, top=top)),
-        )
-        every = ((value, states | fixed) for fixed, part in parts for value, states in part)
-        found = nlargest(top, every, key=itemgetter(0))
+    job = Job(problem, UP_AND_TRACEBACK, budget)
+    problem, origins, parts = job.problem, job.origins, job.run(partial(Contraction.best, top=top))
+    every = ((value, states | fixed) for fixed, part in parts for value, states in part)
+    found = nlargest(top, every, key=itemgetter(0))
     constant = problem.log_constant()
     return [
         (value + constant, states if origins is None else origins.assignment(states))
@@ -143,26 +130,32 @@ def gradients(
     if not count:
         return [], total(problem, budget)
     job = Job(problem, UP_AND_DOWN, budget, count, zeros_stay)
-    scopes, tables = job.problem.shape.scopes[:count], job.problem.tables[:count]
+    scopes, sizes = problem.shape.scopes[:count], problem.shape.sizes
+    entry_count = int(problem.shape.quick_plan.layout.counts[:count].sum())
     if job.problem.mantissa == 0:
-        return [np.full(t.shape, -inf) for t in problem.tables[:count]], Scaled(np.zeros(()))
+        return tables_of(np.full(entry_count, -inf), scopes, sizes), Scaled(np.zeros(()))
     parts = job.run(partial(Contraction.gradients, count=count))
     if job.is_sliced:
-        found, whole = [np.full(table.shape, -inf) for table in tables], Scaled(np.zeros(()))
-        for fixed, (slopes, weight) in parts:
-            cuts = {node: slice(state, state + 1) for node, state in fixed.items()}
-            whole, unit = whole.plus(weight), weight.log_unit()
-            for scope, sums, its in zip(scopes, found, slopes):
-                part = sums[index_of(scope, cuts)]
-                np.logaddexp(part, its + unit, part)
-        found = [sums - whole.log_unit() for sums in found]
+        logs, whole = _gradients_of_slices(job.problem, count, parts)
     else:
-        ((_, (found, whole)),) = parts
+        ((_, (logs, whole)),) = parts
     if whole.is_zero():
-        found = [logs + job.problem.log_constant() for logs in found]
+        logs = logs + job.problem.log_constant()
     if job.origins is not None:
-        found = list(map(job.origins.gradient, problem.shape.scopes, scopes, found))
-    return found, job.problem.scaled(whole)
+        logs = job.origins.gradients(logs, entry_count)
+    return tables_of(logs, scopes, sizes), job.problem.scaled(whole)
+
+
+def _gradients_of_slices(
+    problem: Problem, count: int, parts: Iterable[tuple[States, tuple[Floats, Scaled]]]
+) -> tuple[Floats, Scaled]:
+    sums = [np.full(table.shape, -inf) for table in problem.tables[:count]]
+    whole = Scaled(np.zeros(()))
+    for fixed, (logs, weight) in parts:
+        whole, views = whole.plus(weight), cut_to(sums, problem.shape.scopes, fixed)
+        for view, slopes in zip(views, parted(logs + weight.log_unit(), views)):
+            np.logaddexp(view, slopes, view)
+    return entries_of(sums) - whole.log_unit(), whole
 
 
 def draw(problem: Problem, budget: Budget, count: int, rng: np.random.Generator) -> Samples:
@@ -191,14 +184,14 @@ def _within_bounds(problem: Problem, budget: Budget, top: int) -> list[tuple[flo
     from bnq.exact.maximising.diffusion import SECONDS_PER_ENTRY, SECONDS_PER_TABLE, Diffused
     from bnq.exact.simplify import simplified
 
-    entries = sum(table.size for table in problem.tables)
+    entries = len(entries_of(problem.tables))
     seconds = entries * SECONDS_PER_ENTRY + len(problem.tables) * SECONDS_PER_TABLE
     if (
         2 * seconds > (whole := shape.quick_plan.arithmetic_seconds(costs))
         or 400 * entries > budget.memory
     ):
         return []
-    if not (problem.mantissa and all(map(np.count_nonzero, problem.tables))):
+    if not (entries and problem.mantissa and all(map(np.count_nonzero, problem.tables))):
         return []
     diffused, gap = Diffused(problem), _FIRST_GAP
     for _ in range(_MOST_GAPS):
@@ -255,7 +248,8 @@ def hidden_groups(problem: Problem, kept: set[int]) -> tuple[list[int], list[Pro
     for group in groups:
         scopes = [shape.scopes[factor] for factor in group]
         keep = tuple(sorted(kept.intersection(set().union(*scopes))))
-        its_tables, its_spans = [tables[f] for f in group], spans and [spans[f] for f in group]
+        its_tables = [tables[factor] for factor in group]
+        its_spans = None if spans is None else [spans[factor] for factor in group]
         sums.append(Problem(Shape(scopes, shape.sizes, keep, shape.order), its_tables, its_spans))
     return sorted(set(range(len(tables))).difference(*groups)), sums
 

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import product
 from math import prod
 from typing import TYPE_CHECKING, TypeVar
 
-import numpy as np
-
 from bnq.exact.kernel.contraction import Contraction
-from bnq.exact.planning.plan import UP_AND_DOWN, CostModel, Step
+from bnq.exact.planning.plan import UP_AND_DOWN, CostModel
 from bnq.exact.planning.planner import best_plan, is_light, too_costly
-from bnq.exact.problem import Problem
-from bnq.model.factors import States, index_of
+from bnq.exact.problem import Problem, entries_of, tables_of
+from bnq.model.factors import Floats, Scope, States, index_of
 from bnq.runtime.budget import Budget, check_time
 
 if TYPE_CHECKING:
@@ -70,9 +68,8 @@ class Job:
 
         budget, fixed = self._budget, self._fixed
         at_once = max(1, min(budget.threads, budget.memory // (1 + self._plan.memory(self._costs))))
-        # Pickling for a cluster makes tables contiguous, and their layout decides the last digit.
-        tables = [np.array(table, order="C") for table in whole.tables]
-        shared = task, whole._replace(tables=tables, threads=budget.threads // at_once)
+        scopes, sizes = self.problem.shape.scopes, self.problem.shape.sizes
+        shared = task, whole._replace(threads=budget.threads // at_once), scopes, sizes
         every = (dict(zip(fixed, states)) for states in product(*map(range, fixed.values())))
         results = map_blocks(_run_slice, shared, enumerate(every), budget._replace(jobs=at_once))
         budget.report("Eliminating", 0, self.slices)
@@ -80,30 +77,34 @@ class Job:
             budget.report("Eliminating", done, self.slices)
             yield result
 
-    def _watcher(self) -> Callable[[Step], None]:
+    def _watcher(self) -> Callable[[int], None]:
         """Reports progress after each large step, and stops a run that outlasts its prediction."""
-        plan, done = self._plan, 0
-        again = plan.steps[: plan.stretches[-1].start]
-        steps = plan.steps * (2 if self._costs is UP_AND_DOWN else 1) + again
-        whole = sum(_entries(step) for step in steps if step.is_large)
+        plan, done = self._plan, 0.0
+        layout = plan.layout
+        entries = layout.counts[layout.tree].sum(1) + layout.counts[plan.leaf_count :]
+        entries[layout.is_large == 0] = 0
+        whole = float(entries.sum() * (2 if self._costs is UP_AND_DOWN else 1))
+        whole += float(entries[: plan.stretches[-1].start].sum())
 
-        def after(step: Step) -> None:
+        def after(step: int) -> None:
             nonlocal done
-            done += _entries(step)
+            done += float(entries[step])
             self._budget.report("Eliminating", done, whole)
             check_time()
 
         return after
 
 
-def _entries(step: Step) -> int:
-    return prod(step.left_shape) + prod(step.right_shape) + prod(step.shape)
-
-
 def _run_slice(
-    shared: tuple[Callable[[Contraction], Result], Contraction], part: tuple[int, States]
+    shared: tuple[Callable[[Contraction], Result], Contraction, Sequence[Scope], Sequence[int]],
+    part: tuple[int, States],
 ) -> tuple[States, Result]:
-    (task, whole), (number, states) = shared, part
+    (task, whole, scopes, sizes), (number, states) = shared, part
+    tables = cut_to(tables_of(whole.entries, scopes, sizes), scopes, states)
+    return states, task(whole._replace(entries=entries_of(tables), slice_number=number))
+
+
+def cut_to(tables: Sequence[Floats], scopes: Sequence[Scope], states: States) -> list[Floats]:
+    """Views of one slice of the tables, in which each fixed variable has an axis of length 1."""
     cuts = {node: slice(state, state + 1) for node, state in states.items()}
-    tables = [table[index_of(scope, cuts)] for table, scope in zip(whole.tables, whole.plan.scopes)]
-    return states, task(whole._replace(tables=tables, slice_number=number))
+    return [table[index_of(scope, cuts)] for table, scope in zip(tables, scopes)]

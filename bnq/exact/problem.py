@@ -1,51 +1,76 @@
-"""A product of tables to be summed or maximised, and the binding that makes one for any case."""
+"""A product of tables to be summed or maximised, and the way from a network to one."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from math import frexp
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from math import frexp, prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from bnq.exact.kernel import einsum
 from bnq.exact.kernel.contraction import Contraction
 from bnq.exact.kernel.semirings import Scaled
 from bnq.exact.planning.plan import Plan
-from bnq.exact.planning.shape import Labels, Shape
+from bnq.exact.planning.shape import Shape
 from bnq.model.factor_graph import FactorGraph
-from bnq.model.factors import Factor, Floats, Scope, index_of, log, measure
+from bnq.model.factors import Factor, Floats, Scope, log, measure
 from bnq.query.evidence import Evidence
 
-_ONES = np.ones(1024)
-_ONES.flags.writeable = False
+
+class JoinedTables(Sequence[Floats]):
+    """Tables whose entries follow each other in one array. The loops need no views of them."""
+
+    def __init__(self, entries: Floats, shape: Shape) -> None:
+        self.entries, self._shape = entries, shape
+
+    def __len__(self) -> int:
+        return len(self._shape.flat.starts) - 2
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._views[index]
+
+    def __iter__(self) -> Iterator[Floats]:
+        return iter(self._views)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return JoinedTables, (self.entries, self._shape)
+
+    @cached_property
+    def _views(self) -> list[Floats]:
+        return tables_of(self.entries, self._shape.scopes, self._shape.sizes)
+
+
+def tables_of(entries: Floats, scopes: Iterable[Scope], sizes: Sequence[int]) -> list[Floats]:
+    """A view of `entries` for each scope."""
+    tables, end = [], 0
+    for scope in scopes:
+        shape = [sizes[node] for node in scope]
+        tables.append(entries[end : (end := end + prod(shape))].reshape(shape))
+    return tables
+
+
+def entries_of(tables: Sequence[Floats]) -> Floats:
+    if type(tables) is JoinedTables:
+        return tables.entries
+    return np.concatenate(tables, axis=None, dtype=float) if tables else np.empty(0)
 
 
 class Problem(NamedTuple):
     """`mantissa * 2**power` times a table for each scope. Without `spans` they are logarithms."""
 
     shape: Shape
-    tables: list[Floats]
-    spans: list[float] | None
+    tables: Sequence[Floats]
+    spans: Any  # a list or an array
     mantissa: float = 1.0
     power: int = 0
-
-    def tiny_labels(self) -> Labels | None:
-        """The shape's labels, if it is tiny and a plain product of its tables cannot underflow."""
-        labels, spans = self.shape.labels, self.spans
-        return labels if labels and spans is not None and sum(spans) < einsum.MOST_SPAN else None
 
     def with_factors(self, factors: Sequence[Factor]) -> Problem:
         """Other numbers over the same scopes, for which the plans found so far still hold."""
         return Problem(self.shape, [factor.table for factor in factors], spans_of(factors))
 
     def contraction(self, plan: Plan, threads: int | None) -> Contraction:
-        """With a table for each of the plan's leaves, which include some vectors of ones."""
-        sizes, extra = self.shape.sizes, self.shape.leaves[len(self.tables) :]
-        ones = [_ones(sizes[scope[0]]) if scope else np.ones(()) for scope in extra]
-        if self.spans is None:
-            return Contraction(plan, self.tables + list(map(np.log, ones)), None, threads)
-        return Contraction(plan, self.tables + ones, self.spans + [0.0] * len(ones), threads)
+        return Contraction(plan, entries_of(self.tables), self.spans, threads)
 
     def scaled(self, result: Scaled) -> Scaled:
         """A result for the tables alone, times the constant."""
@@ -78,51 +103,6 @@ def spans_of(factors: Sequence[Factor]) -> list[float]:
     return [next(measured) if factor.span is None else factor.span for factor in factors]
 
 
-class Binding:
-    """Some of a network's factors, ready to take any evidence on the same variables.
-
-    Factors are numbered as in the graph, and then come the evidence's likelihoods.
-    """
-
-    def __init__(
-        self, graph: FactorGraph, factors: Iterable[int], evidence: Evidence, keep: Scope = ()
-    ) -> None:
-        self.graph = graph
-        self.factors: list[int] = []  # one for each scope of the shape
-        self.constants: list[int] = []  # factors whose variables are all observed
-        self._varying: list[tuple[int, int]] = []  # position among the tables, factor
-        fixed, first_likelihood = evidence.observed.keys(), len(graph.scopes)
-        all_scopes, all_tables, all_spans = with_likelihoods(graph, evidence)
-        scopes: list[Scope] = []
-        for factor in factors:
-            scope = all_scopes[factor]
-            if not (scope and factor < first_likelihood and fixed.isdisjoint(scope)):
-                scope = tuple([node for node in scope if node not in fixed])
-                if not scope:
-                    self.constants.append(factor)
-                    continue
-                self._varying.append((len(scopes), factor))
-            scopes.append(scope)
-            self.factors.append(factor)
-        self._tables = [all_tables[factor] for factor in self.factors]
-        self._spans = [all_spans[factor] for factor in self.factors]
-        self.shape = Shape(scopes, graph.sizes, keep)
-
-    def problem(self, evidence: Evidence) -> Problem:
-        observed = evidence.observed
-        all_scopes, all_tables, all_spans = with_likelihoods(self.graph, evidence)
-        tables, spans = self._tables.copy(), self._spans.copy()
-        for position, factor in self._varying:
-            tables[position] = all_tables[factor][index_of(all_scopes[factor], observed)]
-            spans[position] = all_spans[factor]
-        if not self.constants:
-            return Problem(self.shape, tables, spans)
-        constants = (
-            all_tables[f][index_of(all_scopes[f], observed)].item() for f in self.constants
-        )
-        return Problem(self.shape, tables, spans, *wide_product(constants))
-
-
 def with_likelihoods(
     graph: FactorGraph, evidence: Evidence
 ) -> tuple[list[Scope], list[Floats], list[float]]:
@@ -141,7 +121,3 @@ def wide_product(numbers: Iterable[float]) -> tuple[float, int]:
         product, carry = frexp(product * mantissa)
         power += exponent + carry
     return product, power
-
-
-def _ones(size: int) -> Floats:
-    return _ONES[:size] if size <= len(_ONES) else np.ones(size)

@@ -14,17 +14,18 @@ from bnq.exact.conflict import impossible
 from bnq.exact.inference import best, gradients, marginals, rough_seconds, total, widest_tie
 from bnq.exact.kernel.contraction import Posteriors
 from bnq.exact.kernel.semirings import Scaled
-from bnq.exact.memo import Memo
-from bnq.exact.problem import Binding, Problem, product_of, with_likelihoods
+from bnq.exact.problem import JoinedTables, Problem, product_of, with_likelihoods
+from bnq.exact.planning.shape import Shape
+from bnq.model.factor_graph import flat_tables
 from bnq.model.factors import Factor, Floats, Scope, States, index_of, log
-from bnq.model.graph import ancestors, connected, topological_order
+from bnq.model.graph import ancestors, topological_order
 from bnq.model.network import Network
 from bnq.query.evidence import Evidence
 from bnq.runtime.budget import Budget, Deadline, check_time
 from bnq.runtime.recent import Recent
 
 _MOST_KEPT = 128
-_MOST_KEPT_STEPS = 300_000  # of all kept plans together, at about 1 kB each
+_MOST_KEPT_STEPS = 300_000  # of all kept plans together, at a few hundred bytes each
 _PROOF_SECONDS = 5.0  # for showing that evidence is impossible, and which of it
 _SECONDS_WORTH_SPLITTING = 2.0
 
@@ -62,9 +63,7 @@ class Solver:
 
     def problem(self, targets: Scope, evidence: Evidence) -> Problem:
         """The factors that bear on the targets or the evidence, with observed states filled in."""
-        evidence = self.settled(evidence)
-        key = "problem", targets, _pattern(evidence)
-        return self.kept(key, lambda: self._bind(targets, evidence, ())).problem(evidence)
+        return self._select(targets, self.settled(evidence), ())
 
     def relevant(self, targets: Iterable[int], evidence: Evidence) -> list[int]:
         """The factors left when what is below no target and no finding has summed to 1."""
@@ -86,9 +85,7 @@ class Solver:
         evidence = self.settled(evidence)
         known = evidence.observed
         free = tuple([node for node in targets if node not in known])
-        key = "joint", free, _pattern(evidence)
-        memo = self.kept(key, lambda: Memo(self._bind(free, evidence, free), evidence, self.budget))
-        result = memo.total(evidence)
+        result = total(self._select((), evidence, free), self.budget)
         if len(free) == len(targets):
             return result
         shape = [self.network.graph.sizes[node] for node in targets]
@@ -99,25 +96,22 @@ class Solver:
     def posterior(self, target: int, evidence: Evidence) -> list[float] | None:
         """P(target | evidence), or None if the evidence is impossible."""
         settled = self.settled(evidence)
-        if target in settled.observed or not evidence.observed:
-            return self.joint((target,), evidence).shares()
-        key = "posterior", target, _pattern(settled)
-        parts = self.kept(key, lambda: self._separate(target, settled))
-        if len(parts) > 1 and parts[1].total(settled).is_zero():
-            return None
-        return parts[0].total(settled).shares()
+        if target in settled.observed:
+            if not self.is_possible(evidence):
+                return None
+            return self._certainty(target, settled.observed[target])
+        return total(self._select((), settled, (target,), True), self.budget).shares()
 
     def marginals(self, targets: Scope, evidence: Evidence) -> tuple[Posteriors, Scaled]:
         """The posteriors of the targets, at least, and P(evidence); none if that is zero."""
         evidence = self.settled(evidence)
-        problem = self.problem(targets, evidence)
+        problem = self._select(targets, evidence, ())
         if self._is_wide(problem):
             found, total = self._marginals_in_parts(targets, evidence)
         else:
             found, total = marginals(problem, self.budget)
         for node, state in evidence.observed.items():
-            found[node] = [0.0] * self.network.graph.sizes[node]
-            found[node][state] = 1.0
+            found[node] = self._certainty(node, state)
         return found, total
 
     def best(self, targets: Scope, evidence: Evidence, top: int) -> list[tuple[float, States]]:
@@ -147,9 +141,7 @@ class Solver:
 
     def is_possible(self, evidence: Evidence) -> bool:
         """Whether P(evidence) > 0. Only zeros can rule it out, so this is often very cheap."""
-        evidence = self.settled(evidence)
-        binding = Binding(self.network.graph, self._constraints(evidence), evidence)
-        return not total(binding.problem(evidence), self.budget).is_zero()
+        return not total(self._select((), self.settled(evidence), (), True), self.budget).is_zero()
 
     def is_ruled_out(self, evidence: Evidence) -> bool:
         """Whether the evidence can be proved impossible in a few seconds."""
@@ -204,37 +196,27 @@ class Solver:
     def _is_wide(self, problem: Problem) -> bool:
         return self.network.is_directed and rough_seconds(problem) >= _SECONDS_WORTH_SPLITTING
 
-    def _bind(self, targets: Scope, evidence: Evidence, keep: Scope) -> Binding:
-        return Binding(self.network.graph, self.relevant(targets, evidence), evidence, keep)
+    def _certainty(self, node: int, state: int) -> list[float]:
+        posterior = [0.0] * self.network.graph.sizes[node]
+        posterior[state] = 1.0
+        return posterior
 
-    def _separate(self, target: int, evidence: Evidence) -> list[Memo]:
-        """The factors that reach the target and then any others that could be zero."""
-        graph, observed = self.network.graph, evidence.observed
-        factors = self.relevant((target,), evidence)
-        scopes = with_likelihoods(graph, evidence)[0]
-        reached = connected([scopes[factor] for factor in factors], [target], observed)
-        near = [factors[position] for position in sorted(reached)]
-        far = set(self._constraints(evidence)).difference(near) if near != factors else ()
-        parts = [Binding(graph, near, evidence, (target,))]
-        parts += [Binding(graph, sorted(far), evidence)] if far else []
-        return [Memo(part, evidence, self.budget) for part in parts]
-
-    def _constraints(self, evidence: Evidence) -> list[int]:
-        """The factors whose zeros could contradict the evidence."""
-        graph, count = self.network.graph, len(self.network.graph.scopes)
-        has_zero = graph.has_zero
-        if self.network.is_directed:
-            # A table without zeros allows any states of its parents, so the walk ends there.
-            factors = [n for n in {*evidence.nodes()} if has_zero[n] and n not in evidence.forced]
-            seen = {*factors, *evidence.forced}
-            for node in factors:
-                for parent in graph.parents[node]:
-                    if has_zero[parent] and parent not in seen:
-                        seen.add(parent)
-                        factors.append(parent)
-        else:
-            factors = [factor for factor in range(count) if has_zero[factor]]
-        return [*factors, *range(count, count + len(evidence.likelihoods))]
+    def _select(
+        self, targets: Scope, evidence: Evidence, keep: Scope, is_proportional: bool = False
+    ) -> Problem:
+        """For settled evidence. `Tables.select` says which tables count."""
+        graph = self.network.graph
+        tables = graph.flat
+        if evidence.likelihoods:
+            has_zero = graph.has_zero + [True] * len(evidence.likelihoods)
+            tables = flat_tables(graph, *with_likelihoods(graph, evidence), has_zero)
+        scopes, entries, spans, mantissa, power = tables.select(
+            targets, evidence.observed, evidence.forced, keep, is_proportional
+        )
+        # Findings on the same variables leave the same shape, which has its plans already.
+        fresh = Shape(scopes, graph.sizes, keep)
+        shape = self.kept(fresh.key(), lambda: fresh)
+        return Problem(shape, JoinedTables(entries, shape), spans, mantissa, power)
 
     def settled(self, evidence: Evidence) -> Evidence:
         """With what is plainly certain observed too, so that none of it takes up an axis.

@@ -3,23 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from bnq.loops.selecting import Tables, flat_scopes
 from bnq.model.distributions import Link
 from bnq.model.factors import Factor, Floats, Scope, measure
 from bnq.model.variables import Potential, Variable
 
 
-class FactorGraph(NamedTuple):
-    """Node i is the network's variable i. Any further nodes are its distributions' hidden ones.
-
-    In a directed network factor i belongs to node i, and its scope is `(*parents[i], i)`. A
-    decision has no parents here and a uniform table. A Markov network has no parents, and any
-    number of factors.
-    """
-
+class _Parts(NamedTuple):
     sizes: list[int]
     parents: list[Scope]
     scopes: list[Scope]
@@ -29,6 +24,25 @@ class FactorGraph(NamedTuple):
     hidden: Mapping[int, range] = {}  # for each variable that has any
     # Variables that no tables can hold. Each stands here as a node without parents or meaning.
     untabulated: frozenset[int] = frozenset()
+    is_directed: bool = True
+
+
+class FactorGraph(_Parts):
+    """Node i is the network's variable i. Any further nodes are its distributions' hidden ones.
+
+    In a directed network factor i belongs to node i, and its scope is `(*parents[i], i)`. A
+    decision has no parents here and a uniform table. A Markov network has no parents, and any
+    number of factors.
+    """
+
+    @cached_property
+    def flat(self) -> Tables:
+        """The same tables, as the loops of exact inference take them."""
+        return flat_tables(self, self.scopes, self.tables, self.spans, self.has_zero)
+
+    def __getstate__(self) -> Any:
+        """A copy makes its own flat tables."""
+        return None
 
     def factor(self, number: int) -> Factor:
         return Factor(self.scopes[number], self.tables[number], self.spans[number])
@@ -52,11 +66,25 @@ class FactorGraph(NamedTuple):
             self.has_zero + has_zero,
             self.hidden,
             self.untabulated,
+            self.is_directed,
         )
 
     def links(self, node: int) -> list[int]:
         """The factors that make up a variable's distribution."""
         return [*self.hidden.get(node, ()), node]
+
+
+def flat_tables(
+    graph: FactorGraph,
+    scopes: list[Scope],
+    tables: list[Floats],
+    spans: list[float],
+    has_zero: list[bool],
+) -> Tables:
+    """For the graph's own factors, and any that follow them."""
+    entries = np.concatenate([*tables, ()], axis=None)
+    conditionals = len(graph.sizes) if graph.is_directed else 0
+    return Tables(flat_scopes(scopes, graph.sizes, ()), entries, spans, has_zero, conditionals)
 
 
 def directed_graph(variables: Sequence[Variable], index: Mapping[str, int]) -> FactorGraph:
@@ -92,4 +120,4 @@ def markov_graph(
     for node in sorted(set(range(len(sizes))).difference(*scopes)):
         scopes.append((node,))
         tables.append(np.ones(sizes[node]))
-    return FactorGraph(sizes, [()] * len(sizes), scopes, tables, *measure(tables))
+    return FactorGraph(sizes, [()] * len(sizes), scopes, tables, *measure(tables), is_directed=False)

@@ -13,10 +13,10 @@ from pytest import approx
 
 from benchmarks.shapes import noisy_layers
 from bnq import Engine, ImpossibleEvidenceError, exact
-from bnq.exact import grouping, inference, job, memo, simplify, solver
-from bnq.exact.kernel import einsum, passes, semirings, tiles
+from bnq.exact import grouping, inference, job, simplify, solver
+from bnq.exact.kernel import arena, passes, semirings, tiles
 from bnq.exact.maximising import diffusion
-from bnq.exact.planning import plan, planner, search, shape, slicing
+from bnq.exact.planning import planner, search, slicing
 from bnq.exact.planning.plan import UP_AND_DOWN, Plan
 from bnq.model.factors import Factor
 from bnq.runtime.budget import Budget
@@ -54,14 +54,20 @@ def in_stretches(plan):
     return plan
 
 
-HEAVY = (planner, "_LIGHT_SECONDS_PER_LEAF", 0)
+def with_room(room):
+    """Only so many entries fit in the arena, and the other steps are left to NumPy."""
+    return Plan.__init__, "__defaults__", (*Plan.__init__.__defaults__[:-1], room)
+
+
+HEAVY = (planner, "_LIGHT_SECONDS", -1)
 # For each path: a function that only it calls, and the settings that force small problems onto it.
 PATHS = {
-    "tiny": ((einsum, "total"), [(shape, "TINY_WORK", shape.TINY_WORK)]),
-    "planned": ((passes.Run, "climb"), []),
+    "compiled": ((arena.ArenaRun, "climb"), []),
+    "matmul": ((passes, "_arranged"), [with_room(0)]),
+    "mixed": ((passes, "_arranged"), [with_room(300)]),
     "checkpoints": (
         (slicing, "with_checkpoints"),
-        [(Plan, "fits", fits_in_stretches), (slicing, "with_checkpoints", in_stretches)],
+        [with_room(300), (Plan, "fits", fits_in_stretches), (slicing, "with_checkpoints", in_stretches)],
     ),
     "grouped": (
         (grouping, "cheaper_apart"),
@@ -77,14 +83,15 @@ PATHS = {
             (inference, "_WORTH_TRYING", 1e12),
         ],
     ),
-    "simplified": ((simplify, "Origins"), [HEAVY, (search, "_SECONDS_PER_LEAF", 1e-12)]),
+    "simplified": ((simplify, "Origins"), [HEAVY, (search, "_SHARE_OF_RUN", 2000)]),
     "sliced": ((job, "_run_slice"), [HEAVY, (Plan, "fits", fits_once_sliced)]),
-    "long rows": ((semirings, "_max_by_terms"), [(semirings, "_SMALL_PRODUCT", 0)]),
+    "long rows": ((semirings, "_max_by_terms"), [with_room(0), (semirings, "_SMALL_PRODUCT", 0)]),
     "tiled": (
         (tiles, "contract"),
         [
             (semirings, "_SMALL_PRODUCT", 0),
-            (plan, "LARGE_STEP", 0),
+            with_room(0),
+            (passes, "LARGEST_UNTILED", 0),
             (tiles, "TILE", 4),
             (tiles, "_LONG_LANES", 2),
         ],
@@ -95,7 +102,7 @@ PATHS = {
 def take_path(patch, path):
     """Returns a list that grows each time the path runs."""
     (owner, name), settings_ = PATHS[path]
-    for setting in [(shape, "TINY_WORK", -1), *settings_]:
+    for setting in settings_:
         patch.setattr(*setting)
     original, calls = getattr(owner, name), []
     patch.setattr(owner, name, lambda *args: calls.append(1) or original(*args))
@@ -199,7 +206,7 @@ def summed_to(factors, sizes, scope):
     return np.einsum(np.ones(sizes), list(range(len(sizes))), *operands, list(scope))
 
 
-@pytest.mark.parametrize("path", ["planned", "simplified", "sliced", "tiled"])
+@pytest.mark.parametrize("path", ["compiled", "matmul", "mixed", "simplified", "sliced", "tiled"])
 def test_gradients_and_draws(path, monkeypatch):
     calls = take_path(monkeypatch, path)
 
@@ -235,18 +242,14 @@ def test_a_kept_engine_gives_the_digits_of_a_new_one(kind, rng):
     query = queries[rng.choice([1, 1, -1, rng.integers(len(queries))])]
     observed = [variable for variable in network.variables if rng.random() < 0.4]
     others = random_findings(rng, network, ("=", "!=", "~"), most=1)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(shape, "TINY_WORK", rng.choice([-1, 6000]))
-        patch.setattr(memo, "_MOST_PATTERNS", rng.choice([2, 1000]))
-        for _ in range(6):
-            case = {variable.name: str(rng.choice(variable.states)) for variable in observed}
-            form = [others, case] if others else case
-            assert_agrees(engine, query, others + list(map("=".join, case.items())), form)
-            with suppress(ImpossibleEvidenceError):
-                assert (
-                    engine.query(query, form).to_dict()
-                    == Engine(network).query(query, form).to_dict()
-                )
+    for _ in range(6):
+        case = {variable.name: str(rng.choice(variable.states)) for variable in observed}
+        case = {name: state for name, state in case.items() if rng.random() < 0.8}
+        form = [others, case] if others else case
+        assert_agrees(engine, query, others + list(map("=".join, case.items())), form)
+        with suppress(ImpossibleEvidenceError):
+            fresh = Engine(network).query(query, form)
+            assert engine.query(query, form).to_dict() == fresh.to_dict()
 
 
 def test_threads_share_an_engine(monkeypatch):

@@ -3,27 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from itertools import accumulate
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from bnq.exact.kernel.passes import Run
+from bnq.exact.kernel.arena import ArenaRun, Posteriors
 from bnq.exact.kernel.semirings import (
     LOG_MAX,
     LOG_SUM,
     OutOfRangeError,
     Scaled,
     Semiring,
-    shares,
     without_underflow,
 )
 from bnq.exact.kernel.traceback import best_assignments, drawn_assignments
-from bnq.exact.planning.plan import Plan, Step
+from bnq.exact.planning.plan import Plan
 from bnq.model.factors import Floats, Samples, States, log
-from bnq.model.normalising import joined, parted
 
-Posteriors = dict[int, list[float]]
+__all__ = ["Contraction", "Posteriors"]
+
 Result = TypeVar("Result")
 
 _SMALLEST_SAFE_LOG = -350.0
@@ -31,51 +29,53 @@ _SMALLEST_SAFE_LOG = -350.0
 
 class Contraction(NamedTuple):
     plan: Plan
-    tables: list[Floats]
-    spans: list[float] | None
+    entries: Floats  # of all the tables, one after the other
+    spans: Floats | None  # None if the entries are logarithms
     threads: int | None
-    after_large_step: Callable[[Step], None] | None = None
+    after_large_step: Callable[[int], None] | None = None
     slice_number: int = 0
 
-    def start(self, semiring: Semiring) -> Run:
-        return Run(self.plan, self.tables, self.spans, semiring, *self[3:5])
-
     def total(self) -> Scaled:
-        return self._guarded(Run.up)
+        values, power, logarithmic = self._guarded(ArenaRun.up)
+        # A view would keep the whole arena alive.
+        is_in_arena = self.plan.layout.places.item(-1) >= 0
+        return Scaled(values.copy() if is_in_arena else values, power, logarithmic)
 
     def marginals(self) -> tuple[Posteriors, Scaled]:
-        def job(run: Run) -> tuple[Posteriors, Scaled]:
-            total = run.up(keep_results=True)
-            found = {} if total.is_zero() else run.marginals()
-            return {node: shares(its, total.logarithmic) for node, its in found.items()}, total
+        def job(run: ArenaRun) -> tuple[Posteriors, Scaled]:
+            total = _total_before_descent(run)
+            return {} if total.is_zero() else run.marginals(), total
 
-        return self._guarded(job)
+        return self._guarded(job, goes_down=True)
 
     def best(self, top: int) -> list[tuple[float, States]]:
-        return best_assignments(self.start(LOG_MAX), top)
+        return best_assignments(self._start(LOG_MAX), top)
 
     def maxima(self) -> Floats:
-        return self.start(LOG_MAX).up().logs()
+        return self._start(LOG_MAX).up().logs()
 
-    def gradients(self, count: int) -> tuple[list[Floats], Scaled]:
-        """The logarithms of the derivatives by the first tables, over the total unless it is 0."""
+    def gradients(self, count: int) -> tuple[Floats, Scaled]:
+        """The logarithms of the derivatives by the first tables' entries, and the total.
 
-        def job(run: Run) -> tuple[list[Floats], Scaled]:
-            total = run.up(keep_results=True)
+        They are over the total, unless that is 0.
+        """
+        sizes = self.plan.layout.counts[:count].astype(np.intp)
+        ends = sizes.cumsum()
+        starts, entries = ends - sizes, self.entries[: ends[-1]]
+
+        def job(run: ArenaRun) -> tuple[Floats, Scaled]:
+            total = _total_before_descent(run)
             if total.is_zero() and not total.logarithmic:
                 raise OutOfRangeError  # the total is what gives a plain derivative its scale
-            tables, found = self.tables[:count], run.gradients(range(count))
-            slopes = joined([found[leaf] for leaf in range(count)])
+            slopes = run.gradients(count, len(entries))
             if total.logarithmic:
-                return parted(slopes - total.log_unit(), tables), total
-            sizes, entries = [table.size for table in tables], joined(tables)
-            starts = [0, *accumulate(sizes[:-1])]
+                return slopes - total.log_unit(), total
             logs, sums = log(slopes), log(np.add.reduceat(slopes * entries, starts))
             if sums.min() < _SMALLEST_SAFE_LOG:
                 sums = np.logaddexp.reduceat(logs + log(entries), starts)
-            return parted(logs - sums.repeat(sizes), tables), total
+            return logs - sums.repeat(sizes), total
 
-        return self._guarded(job)
+        return self._guarded(job, goes_down=True)
 
     def draw(self, counts: Sequence[int], seed: int) -> Samples:
         """This slice's count of independent samples, in proportion to the product."""
@@ -84,7 +84,16 @@ class Contraction(NamedTuple):
         rng = np.random.default_rng([seed, self.slice_number])
         return self._guarded(lambda run: drawn_assignments(run, count, rng))
 
-    def _guarded(self, job: Callable[[Run], Result]) -> Result:
+    def _start(self, semiring: Semiring, goes_down: bool = False) -> ArenaRun:
+        plan, entries, spans, threads, after_large_step, _ = self
+        return ArenaRun(plan, entries, spans, semiring, goes_down, threads, after_large_step)
+
+    def _guarded(self, job: Callable[[ArenaRun], Result], goes_down: bool = False) -> Result:
         if self.spans is None:
-            return job(self.start(LOG_SUM))
-        return without_underflow(lambda semiring: job(self.start(semiring)))
+            return job(self._start(LOG_SUM, goes_down))
+        return without_underflow(lambda semiring: job(self._start(semiring, goes_down)))
+
+
+def _total_before_descent(run: ArenaRun) -> Scaled:
+    values, power, logarithmic = run.up(keep_results=True)
+    return Scaled(values.copy(), power, logarithmic)

@@ -14,11 +14,13 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from bnq.loops import passes
 from bnq.model.factors import Floats, Scope, log
 
 Result = TypeVar("Result")
 
-MAX_SPAN = 1000.0
+MAX_SPAN = passes.MAX_SPAN
+TINY_MATRICES = 256  # multiplications, below which `matmul` is slow for a batch
 LN2 = math.log(2)
 _SMALL_PRODUCT = 2048
 _CHUNK = 1 << 16

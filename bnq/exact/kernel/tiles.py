@@ -11,8 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnq.exact.kernel.semirings import SUM, Semiring
-from bnq.exact.planning.plan import TINY_MATRICES
+from bnq.exact.kernel.semirings import SUM, TINY_MATRICES, Semiring
 from bnq.model.factors import Floats, Integers
 from bnq.runtime.budget import Budget
 from bnq.runtime.executor import map_blocks

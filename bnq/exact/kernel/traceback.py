@@ -9,7 +9,7 @@ from operator import attrgetter
 
 import numpy as np
 
-from bnq.exact.kernel.passes import Run
+from bnq.exact.kernel.arena import ArenaRun
 from bnq.exact.planning.plan import Step
 from bnq.model.factors import Floats, Samples, States, index_of, index_type
 from bnq.runtime.budget import check_time
@@ -17,7 +17,7 @@ from bnq.runtime.budget import check_time
 _WEIGHTS_AT_ONCE = 1 << 16
 
 
-def best_assignments(run: Run, top: int) -> list[tuple[float, States]]:
+def best_assignments(run: ArenaRun, top: int) -> list[tuple[float, States]]:
     """The `top` best possible assignments with their logarithms, best first.
 
     Going down the tree, each step chooses states for the variables that it removed, and the
@@ -25,6 +25,8 @@ def best_assignments(run: Run, top: int) -> list[tuple[float, States]]:
     follows an earlier one to some step, takes the next best choice there, and is greedy below.
     """
     best = float(run.up(keep_results=True).values)
+    if top == 1:
+        return [(best, _best_states(run))] if best > -inf else []
     steps = [step for step in reversed(run.plan.steps) if step.summed]
     found: list[tuple[float, States]] = []
     serial = count()
@@ -38,15 +40,12 @@ def best_assignments(run: Run, top: int) -> list[tuple[float, States]]:
         for position in range(start, len(steps)):
             step = steps[position]
             scores = _scores(run, step, states)
-            if top == 1:
-                choice = int(scores.argmax())
-            else:
-                ranked = np.argsort(-scores, kind="stable")
-                choice = int(ranked[rank])
-                if rank + 1 < len(ranked):
-                    regret = float(scores[choice] - scores[ranked[rank + 1]])
-                    heappush(heap, (loss + regret, next(serial), states, position, rank + 1))
-                rank = 0
+            ranked = np.argsort(-scores, kind="stable")
+            choice = int(ranked[rank])
+            if rank + 1 < len(ranked):
+                regret = float(scores[choice] - scores[ranked[rank + 1]])
+                heappush(heap, (loss + regret, next(serial), states, position, rank + 1))
+            rank = 0
             for node in reversed(step.summed):
                 choice, states[node] = divmod(choice, run.plan.sizes[node])
         found.append((-loss, states))
@@ -55,7 +54,23 @@ def best_assignments(run: Run, top: int) -> list[tuple[float, States]]:
     return found
 
 
-def _scores(run: Run, step: Step, states: States) -> Floats:
+def _best_states(run: ArenaRun) -> States:
+    """The loop chooses at the small steps, and hands each large one back."""
+    plan = run.plan
+    labels, stop = plan.flat.labels, plan.leaf_count - 1
+    states = np.zeros(len(labels), np.intp)
+    while stop := run.loop.trace(stop, states):
+        stop -= 1
+        step = plan.step(stop)
+        if step.summed:
+            above = plan.scopes[plan.leaf_count + stop]
+            scores = _scores(run, step, dict(zip(above, states[labels.searchsorted(above)])))
+            shape = [plan.sizes[node] for node in step.summed]
+            states[labels.searchsorted(step.summed)] = np.unravel_index(scores.argmax(), shape)
+    return dict(zip(labels.tolist(), states.tolist()))
+
+
+def _scores(run: ArenaRun, step: Step, states: States) -> Floats:
     """The value of each joint state of the step's removed variables, given all choices above."""
     scopes, values = run.plan.scopes, run.values
     left = values[step.left][index_of(scopes[step.left], states)]
@@ -67,7 +82,7 @@ def _scores(run: Run, step: Step, states: States) -> Floats:
     return scores
 
 
-def drawn_assignments(run: Run, count: int, rng: np.random.Generator) -> Samples:
+def drawn_assignments(run: ArenaRun, count: int, rng: np.random.Generator) -> Samples:
     """Each step draws the variables that it summed out, given those drawn above it."""
     if run.up(keep_results=True).is_zero():
         return {}

@@ -1,21 +1,19 @@
-"""Greedy elimination orders, and the tree that an order gives."""
+"""Elimination orders, and the order of a tree's steps."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from heapq import heapify, heappop, heappush
-from math import log2
-from operator import itemgetter
-from typing import Any
 
-from bnq.exact.planning.plan import HOPELESS_WIDTH, Tree
+from bnq.exact.planning.plan import Tree
+from bnq.loops.ordering import greedy_order
+from bnq.loops.selecting import flat_scopes
 from bnq.model.factors import Scope
-from bnq.model.graph import eliminate_buckets
+from bnq.runtime.budget import check_time
 
 Neighbours = dict[int, set[int]]
 
 
-def neighbours_of(scopes: Iterable[Sequence[int]]) -> Neighbours:
+def _neighbours_of(scopes: Iterable[Sequence[int]]) -> Neighbours:
     """The graph that links the variables of each scope."""
     neighbours: Neighbours = {}
     for scope in scopes:
@@ -29,56 +27,11 @@ def neighbours_of(scopes: Iterable[Sequence[int]]) -> Neighbours:
     return neighbours
 
 
-def smallest_first(scopes: Iterable[Sequence[int]], sizes: Sequence[int], keep: Scope) -> list[int]:
+def smallest_first(scopes: Sequence[Sequence[int]], sizes: Sequence[int], keep: Scope) -> list[int]:
     """Always eliminate the variable that leaves the smallest table. The cheapest order to find."""
-    neighbours = neighbours_of(scopes)
-    bits = {node: int(1024 * log2(sizes[node])) for node in neighbours}
-    bits_of = bits.__getitem__
-    weight = {node: sum(map(bits_of, near)) for node, near in neighbours.items()}
-    heap = [(cost, node) for node, cost in weight.items() if node not in keep]
-    heapify(heap)
-    order = []
-    while heap:
-        cost, node = heappop(heap)
-        if weight[node] != cost:
-            continue
-        near = neighbours.pop(node)
-        order.append(node)
-        if len(near) > HOPELESS_WIDTH:
-            return order + [other for other in neighbours if other not in keep]
-        weight[node] = -1
-        for other in near:
-            around, cost = neighbours[other], weight[other] - bits[node]
-            around.remove(node)
-            gained = near - around
-            if len(gained) > 1:
-                gained.remove(other)
-                around |= gained
-                cost += sum(map(bits_of, gained))
-            weight[other] = cost
-            if other not in keep:
-                heappush(heap, (cost, other))
+    flat = flat_scopes(scopes, sizes, keep)
+    order: list[int] = flat.labels[greedy_order(flat, check_time).nodes].tolist()
     return order
-
-
-def tree_from_order(scopes: Sequence[Sequence[int]], order: Sequence[int]) -> Tree:
-    """Bucket elimination as pairs: each variable's tables are joined, the narrowest first."""
-    tree: Tree = []
-
-    def join(node: int, bucket: list[tuple[int, int, Any]]) -> list[tuple[int, int, Any]]:
-        bucket.sort()
-        _, joined, nodes = bucket[0]
-        nodes = set(nodes)
-        for _, other, its_nodes in bucket[1:]:
-            nodes.update(its_nodes)
-            tree.append((joined, other))
-            joined = len(scopes) + len(tree) - 1
-        nodes.discard(node)
-        return [(len(nodes), joined, nodes)]
-
-    leaves = zip(map(len, scopes), range(len(scopes)), scopes)
-    join(-1, eliminate_buckets(leaves, order, itemgetter(2), join))
-    return tree
 
 
 def depth_first(left: Sequence[int], right: Sequence[int], leaf_count: int) -> Tree:
@@ -109,7 +62,7 @@ def as_numbered(scopes: Iterable[Sequence[int]], keep: Scope) -> list[int]:
 
 def sweep(scopes: Iterable[Sequence[int]], keep: Scope) -> list[int]:
     """From one far end of the graph to the other. On grids this beats every greedy order."""
-    neighbours = neighbours_of(scopes)
+    neighbours = _neighbours_of(scopes)
     reached: dict[int, None] = {}
     for node in neighbours:
         if node not in reached:

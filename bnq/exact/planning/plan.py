@@ -3,23 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property, partial
-from math import inf, log2, prod
+from functools import cached_property
+from math import inf
 from typing import NamedTuple
 
-from bnq.model.factors import Scope
+from bnq.loops.joining import Steps, steps_for
+from bnq.loops.ordering import HOPELESS_WIDTH
+from bnq.loops.selecting import Scopes, flat_scopes, listed_scopes
+from bnq.model.factors import Integers, Scope
+
+__all__ = ["HOPELESS_WIDTH", "CostModel", "Plan", "Step", "Tree"]
 
 # The two arrays that each step joins. Leaves are numbered first, then each step's result.
 Tree = list[tuple[int, int]]
 
-# A step is cut into tiles when it moves more entries than this, or holds many tiny matrices.
-LARGE_STEP = 100_000
-LARGE_BATCH = 2000
-TINY_MATRICES = 256
-_ENTRIES_PER_TILING = 40_000  # setting tiles up takes as long as moving these
-
-# No table over this many variables can be held, so planning stops where one appears.
-HOPELESS_WIDTH = 100
+ARENA_ROOM = 1 << 22  # entries; once the small steps have filled it, all others count as large
+_ENTRIES_PER_LARGE_STEP = 20_000  # setting one up takes as long as moving these
 _COUNTLESS = 10**250  # keeps the cost of a hopeless plan within a float
 
 
@@ -32,126 +31,97 @@ class CostModel(NamedTuple):
     keeps_results: bool  # whether every step's result is needed again
 
 
-UP = CostModel(2e-6, 1.0e-9, 0.03e-9, False)
-UP_AND_DOWN = CostModel(8e-6, 3.0e-9, 0.09e-9, True)
-UP_AND_TRACEBACK = CostModel(10e-6, 1.0e-9, 0.5e-9, True)
+UP = CostModel(0.1e-6, 1.0e-9, 0.03e-9, False)
+UP_AND_DOWN = CostModel(0.4e-6, 3.0e-9, 0.09e-9, True)
+UP_AND_TRACEBACK = CostModel(0.2e-6, 1.0e-9, 0.5e-9, True)
 UP_AND_SAMPLE = CostModel(40e-6, 2.0e-9, 0.06e-9, True)
 
 
 class Step(NamedTuple):
-    """One batched matrix product: (batch, left only, summed) times (batch, summed, right only)."""
-
     left: int
     right: int
-    left_axes: list[int]
-    left_shape: Scope
-    right_axes: list[int]
-    right_shape: Scope
-    shape: list[int]
-    summed: list[int]
-    growth: float  # the bits that the sum can add to the span
+    summed: list[int]  # in the order of the left operand's axes
     is_large: bool
 
 
-_make_step = partial(tuple.__new__, Step)  # as Step(...), at a third of the cost
-
-
 class Plan:
-    """The steps of a tree. Each variable not in `keep` must stand in two leaves or more.
+    """The steps of a tree, or of bucket elimination in an `order` of the flat scopes' nodes.
+
+    `layout` has them as the loops need them, and `loops/joining.py` describes it. The lists
+    `scopes`, `tree` and `steps` are made only for work that is done in Python.
 
     A plan is hopeless, and left unfinished, if a step is too wide or passes `most_entries`.
     """
 
     def __init__(
         self,
-        leaves: Sequence[Sequence[int]],
+        leaves: Scopes | Sequence[Sequence[int]],
         sizes: Sequence[int],
         keep: Scope,
-        tree: Tree,
+        tree: Tree | Integers | None = None,
+        order: Integers | None = None,
         most_entries: float = inf,
+        room: int = ARENA_ROOM,
     ) -> None:
-        self.sizes = sizes
-        self.keep = keep
-        self.tree = tree
-        self.leaf_count = len(leaves)
-        self.scopes: list[Sequence[int]] = list(leaves)
-        self.steps: list[Step] = []
-        self.products = 0
-        self.entries = 0
-        self.large_steps = 0
-        self.is_hopeless = False
-        self._compile(most_entries)
-        self.stretches = [range(len(self.steps))]  # see `checkpoints`
+        self.sizes, self.keep, self.room = sizes, keep, room
+        self.flat: Scopes = leaves if type(leaves) is Scopes else flat_scopes(leaves, sizes, keep)
+        self.layout: Steps = steps_for(self.flat, order, tree, room, most_entries)
+        self.leaf_count = self.layout.leaf_count
+        self.entries = self.layout.entries
+        self.is_hopeless = self.layout.is_hopeless
+        self.stretches = [range(self.leaf_count - 1)]  # see `checkpoints`
 
-    def _compile(self, most_entries: float) -> None:
-        scopes, sizes = self.scopes, self.sizes
-        holders = dict.fromkeys(self.keep, 1)
-        for scope in scopes:
-            for node in scope:
-                holders[node] = holders.get(node, 0) + 1
-        for left, right in self.tree:
-            a, b = scopes[left], scopes[right]
-            shared: list[int] = []
-            summed: list[int] = []
-            own: list[int] = []
-            batch = rows = inner = columns = 1
-            for node in a:
-                if node not in b:
-                    own.append(node)
-                    rows *= sizes[node]
-                elif holders[node] > 2:
-                    holders[node] -= 1
-                    shared.append(node)
-                    batch *= sizes[node]
-                else:
-                    summed.append(node)
-                    inner *= sizes[node]
-            own = shared + own
-            left_axes = list(map(a.index, own + summed))
-            right_axes = list(map(b.index, shared + summed))
-            for axis, node in enumerate(b):
-                if node not in a:
-                    own.append(node)
-                    right_axes.append(axis)
-                    columns *= sizes[node]
-            products = rows * inner * columns
-            entries = batch * ((rows + columns) * inner + rows * columns)
-            self.products += batch * products
-            self.entries += entries
-            if len(own) > HOPELESS_WIDTH or entries > most_entries:
-                self.is_hopeless = True
-                return
-            large = entries > LARGE_STEP or (batch > LARGE_BATCH and products < TINY_MATRICES)
-            self.large_steps += large
-            scopes.append(own)
-            shape = [sizes[node] for node in own]
-            operands = left_axes, (batch, rows, inner), right_axes, (batch, inner, columns)
-            self.steps.append(
-                _make_step((left, right, *operands, shape, summed, log2(inner), large))
-            )
+    @cached_property
+    def scopes(self) -> list[Scope]:
+        scopes: list[Scope] = listed_scopes(self.layout.starts, self.layout.nodes, self.flat.labels)
+        return scopes
 
-    def rebuilt(self, sizes: Sequence[int] | None = None, tree: Tree | None = None) -> Plan:
-        """The plan for the same leaves with other sizes, or with another tree."""
-        leaves = self.scopes[: self.leaf_count]
-        return Plan(leaves, sizes or self.sizes, self.keep, tree or self.tree)
+    @cached_property
+    def tree(self) -> Tree:
+        return list(zip(*self.layout.tree.T.tolist()))
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        return list(map(self.step, range(self.leaf_count - 1)))
+
+    def step(self, number: int) -> Step:
+        (left, right), result = self.tree[number], self.scopes[self.leaf_count + number]
+        summed = [node for node in self.scopes[left] if node not in result]
+        return Step(left, right, summed, bool(self.layout.is_large[number]))
+
+    def rebuilt(
+        self, sizes: Sequence[int] | None = None, tree: Tree | None = None, room: int | None = None
+    ) -> Plan:
+        """The plan for the same leaves with other sizes, another tree or another arena."""
+        flat = self.flat
+        if sizes is not None:
+            flat = flat._replace(sizes=flat.sizes.copy())
+            flat.sizes[:] = [sizes[node] for node in flat.labels.tolist()]
+        room = self.room if room is None else room
+        return Plan(flat, sizes or self.sizes, self.keep, tree or self.layout.tree, room=room)
 
     def seconds(self, costs: CostModel) -> float:
-        return len(self.steps) * costs.step + self.arithmetic_seconds(costs)
+        return (self.leaf_count - 1) * costs.step + self.arithmetic_seconds(costs)
 
     def arithmetic_seconds(self, costs: CostModel) -> float:
         """The part of the time that a better plan could save."""
-        entries = min(self.entries, _COUNTLESS) + self.large_steps * _ENTRIES_PER_TILING
-        products = min(self.products, _COUNTLESS)
-        return entries * costs.entry + products * costs.product
+        entries = self.entries + self.layout.large_steps * _ENTRIES_PER_LARGE_STEP
+        return entries * costs.entry + self.layout.products * costs.product
 
     def fits(self, costs: CostModel, memory: int) -> bool:
-        return 16 * self.entries <= memory or self.memory(costs) <= memory
+        return 24 * self.entries <= memory or self.memory(costs) <= memory
+
+    def arena_memory(self, costs: CostModel) -> int:
+        """The bytes that the small steps hold from the start of a run to its end."""
+        arrays = self.layout.arena * (2 if costs is UP_AND_DOWN else 1)
+        return 8 * (arrays + 2 * self.layout.largest_in_arena)
 
     def memory(self, costs: CostModel) -> int:
         """The most bytes that results take at one time."""
         if self.is_hopeless:
-            return 8 * min(self.entries, _COUNTLESS)
-        size, first = self.result_sizes, self.leaf_count
+            return 8 * int(self.entries)
+        places, first = self.layout.places.tolist(), self.leaf_count
+        size = [count if place < 0 else 0 for count, place in zip(self.result_sizes, places)]
         live = peak = 0
         for stretch in self.stretches:
             kept = self.kept_below(stretch, costs.keeps_results)
@@ -168,7 +138,7 @@ class Plan:
                 peak = max(peak, live + size[left] + size[right])
                 again -= {left, right}
                 live -= size[first + step] * (1 + (first + step in again))
-        return 8 * min(peak, _COUNTLESS)
+        return 8 * min(peak, _COUNTLESS) + self.arena_memory(costs)
 
     def kept_below(self, stretch: range, keep_results: bool) -> int:
         """On the way up through a stretch, arrays numbered below this outlive their use."""
@@ -179,4 +149,5 @@ class Plan:
     @cached_property
     def result_sizes(self) -> list[int]:
         """The entries of each array that the plan allocates, and so 0 for a leaf."""
-        return [0] * self.leaf_count + [prod(step.shape) for step in self.steps]
+        results = self.layout.counts[self.leaf_count :].tolist()
+        return [0] * self.leaf_count + list(map(int, results))

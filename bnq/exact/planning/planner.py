@@ -4,22 +4,20 @@ from collections.abc import Sequence
 
 from bnq.errors import BudgetError
 from bnq.exact.planning.orders import as_numbered, smallest_first, sweep
-from bnq.exact.planning.plan import UP, UP_AND_TRACEBACK, CostModel, Plan
+from bnq.exact.planning.plan import UP, CostModel, Plan
 from bnq.exact.planning.shape import Shape
 from bnq.model.factors import Scope
 from bnq.runtime.budget import Budget, format_bytes, format_seconds
 
-# Simplifying and planning again take about this long per table, so less arithmetic repays neither.
-_LIGHT_SECONDS_PER_LEAF = 26e-6
+# Simplifying and planning again take about this long, so less arithmetic repays neither.
+_LIGHT_SECONDS, _LIGHT_SECONDS_PER_LEAF = 300e-6, 3e-6
 
 
 def is_light(shape: Shape, costs: CostModel, budget: Budget, runs: float = 1) -> bool:
     """Whether the first greedy plan is as good as any for this many runs."""
     plan = shape.quick_plan
-    worth = plan.arithmetic_seconds(costs) * runs
-    if costs is UP_AND_TRACEBACK:
-        worth /= 2  # on the standard networks, a second plan repays later for a maximum
-    return worth < _LIGHT_SECONDS_PER_LEAF * plan.leaf_count and plan.fits(costs, budget.memory)
+    price = _LIGHT_SECONDS + _LIGHT_SECONDS_PER_LEAF * plan.leaf_count
+    return plan.arithmetic_seconds(costs) * runs < price and plan.fits(costs, budget.memory)
 
 
 def best_plan(shape: Shape, costs: CostModel, budget: Budget, runs: float = 1) -> Plan:
@@ -45,7 +43,7 @@ def best_order(
     shape, greedy = Shape(scopes, sizes, keep), smallest_first(scopes, sizes, keep)
     if is_light(shape, UP, Budget(), runs=4):
         return greedy
-    drawn = Search(shape, UP).fresh_order(effort_seconds)[1] or greedy
+    drawn = shape.flat.labels[Search(shape, UP).fresh_order(effort_seconds).nodes].tolist()
     orders = greedy, drawn, as_numbered(scopes, keep), sweep(scopes, keep)
     return min(orders, key=lambda order: shape.plan_for(order).seconds(UP))
 

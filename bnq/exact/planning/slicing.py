@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from math import log, prod
-from random import Random
 from typing import NamedTuple
 
 from bnq.exact.planning.annealing import annealed
@@ -13,6 +12,7 @@ from bnq.runtime.budget import Budget, check_time
 
 _HEADROOM = 0.92  # of the memory budget; the rest is for tiles and the interpreter
 _LEAST_SAVING = 0.02
+_BYTES_PER_ARENA_ENTRY = 256  # of a tight budget, so that the arena takes a sixteenth of it at most
 
 
 class Slices(NamedTuple):
@@ -28,7 +28,10 @@ class Slices(NamedTuple):
 
 def sliced_to_fit(whole: Plan, costs: CostModel, budget: Budget) -> Slices:
     """Slices that each fit in memory, or the refusal if they would take too long."""
-    slices, random, room = Slices(whole, {}), Random(0), int(_HEADROOM * budget.memory)
+    room = int(_HEADROOM * budget.memory)
+    if not whole.is_hopeless and whole.room > room // _BYTES_PER_ARENA_ENTRY and not whole.fits(costs, room):
+        whole = whole.rebuilt(room=room // _BYTES_PER_ARENA_ENTRY)
+    slices = Slices(whole, {})
     while (seconds := slices.number * slices.plan.seconds(costs)) <= budget.seconds:
         check_time()
         plan = slices.plan
@@ -41,8 +44,8 @@ def sliced_to_fit(whole: Plan, costs: CostModel, budget: Budget) -> Slices:
             break
         sizes = list(plan.sizes)
         fixed, sizes[node] = slices.fixed | {node: sizes[node]}, 1
-        effort = min(seconds / 20, 0.5)
-        slices = Slices(annealed(plan.rebuilt(sizes=sizes), costs, random, effort), fixed)
+        effort = min(seconds / 40, 0.2)
+        slices = Slices(annealed(plan.rebuilt(sizes=sizes), costs, len(fixed), effort), fixed)
     if whole.fits(costs, budget.memory) and whole.seconds(costs) <= budget.seconds:
         return Slices(whole, {})
     raise too_costly(whole, costs, budget)
@@ -56,7 +59,8 @@ def _best_to_fix(plan: Plan, costs: CostModel) -> int | None:
     weights = [float(size) ** (1 if costs.keeps_results else 2) for size in plan.result_sizes]
     all_weight, all_seconds = sum(weights), plan.seconds(costs)
     for result, step in enumerate(plan.steps, plan.leaf_count):
-        products = prod(step.left_shape) * step.right_shape[2] * costs.product / all_seconds
+        terms = prod([plan.sizes[node] for node in step.summed])
+        products = terms * plan.result_sizes[result] * costs.product / all_seconds
         entries = 2 * plan.result_sizes[result] * costs.entry / all_seconds
         for node in plan.scopes[result]:
             memory_share[node] += weights[result] / all_weight

@@ -1,0 +1,318 @@
+# cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False, infer_types=True
+"""Greedy elimination orders: by the smallest table, or by randomised min-fill.
+
+Two nodes are linked if a table holds both. Eliminating a node links its neighbours. A node's
+*weight* is the logarithm of its number of states, and its *fill* adds up, over each pair of its
+neighbours that is not yet linked, the product of their weights. Both scores are kept up to date
+link by link, so a node with thousands of neighbours costs no more than its links.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import cython
+import numpy as np
+from cython import Py_ssize_t, bint, double, longlong
+from cython.cimports.libc.math import exp2, log2
+
+# No table over more nodes than this can be held, so planning stops where one appears.
+HOPELESS_WIDTH = 100
+SECONDS_PER_LOOK_UP = 12e-9 if cython.compiled else 3e-6
+
+_WIDEST = cython.declare(Py_ssize_t, HOPELESS_WIDTH)
+_PER_DOUBLING = cython.declare(double, 1024.0)  # whole weights add up without rounding
+_PIECE = cython.declare(Py_ssize_t, 1 << 21)  # look-ups between two pauses
+_NEVER = cython.declare(double, 1e300)  # the score of a node that is kept, or gone
+
+
+class Order(NamedTuple):
+    nodes: Any
+    entries: float  # of the tables that it makes; infinite if the order was given up
+    look_ups: int  # the work of finding it
+
+
+def greedy_order(
+    scopes: Any,
+    pause: Callable[[], None],
+    by_fill: bint = False,
+    noise: double = 0.0,
+    seed: Py_ssize_t = 0,
+    most_entries: double = 1e300,
+) -> Any:
+    """An `Order` for all nodes but the result's. Scores are off by a random share up to `noise`.
+
+    Past `most_entries` or a hopeless width, the remaining nodes follow as they are numbered.
+    """
+    room: Py_ssize_t = 2 * len(scopes.nodes)
+    while True:
+        graph: _Graph = _Graph(scopes, room, by_fill, noise, seed, most_entries)
+        while True:
+            with cython.nogil:
+                is_finished = graph.advance()
+            if is_finished:
+                break
+            pause()
+        if not graph.is_full:
+            return graph.result()
+        room *= 4
+
+
+@cython.final
+@cython.cclass
+class _Graph:
+    starts: Py_ssize_t[::1]
+    nodes: Py_ssize_t[::1]
+    count: Py_ssize_t
+    by_fill: bint
+    noise: double
+    random: longlong
+    most_entries: double
+    # For each node:
+    weights: Py_ssize_t[::1]
+    around: Py_ssize_t[::1]  # the weight of its neighbours
+    degrees: Py_ssize_t[::1]
+    fills: Py_ssize_t[::1]
+    is_kept: Py_ssize_t[::1]
+    is_gone: Py_ssize_t[::1]
+    heads: Py_ssize_t[::1]  # its first link, or 0
+    scores: double[::1]
+    # Links are listed from both ends, and are also in a hash table of the pairs.
+    targets: Py_ssize_t[::1]
+    following: Py_ssize_t[::1]
+    pairs: Py_ssize_t[::1]
+    link_count: Py_ssize_t
+    # A knock-out tournament: node n starts at place `count + n`, and the lowest score wins at 1.
+    winners: Py_ssize_t[::1]
+    near: Py_ssize_t[::1]
+    order: Py_ssize_t[::1]
+    tables_linked: Py_ssize_t
+    eliminated: Py_ssize_t
+    look_ups: Py_ssize_t
+    entries: double
+    is_started: bint
+    is_full: bint
+
+    def __init__(
+        self,
+        scopes: Any,
+        room: Py_ssize_t,
+        by_fill: bint,
+        noise: double,
+        seed: Py_ssize_t,
+        most_entries: double,
+    ) -> None:
+        self.starts, self.nodes = scopes.starts, scopes.nodes
+        sizes: Py_ssize_t[::1] = scopes.sizes
+        self.count, self.by_fill, self.noise = len(sizes), by_fill, noise
+        self.random, self.most_entries = seed & 0x7FFFFFFF, most_entries
+        work: Py_ssize_t[:, ::1] = np.zeros((10, 2 * self.count + 2), np.intp)
+        self.weights, self.around, self.degrees, self.fills = work[0], work[1], work[2], work[3]
+        self.is_kept, self.is_gone, self.heads = work[4], work[5], work[6]
+        self.winners, self.near, self.order = work[7], work[8], work[9]
+        slots: Py_ssize_t = 16
+        while slots < 2 * room:
+            slots *= 2
+        links: Py_ssize_t[:, ::1] = np.zeros((3, slots), np.intp)
+        self.targets, self.following, self.pairs = links[0], links[1], links[2]
+        self.scores = np.empty(self.count)
+        self.link_count, self.entries, self.is_started, self.is_full = 1, 0.0, False, False
+        self.tables_linked = self.eliminated = self.look_ups = 0
+        for node in range(self.count):
+            self.weights[node] = cython.cast(Py_ssize_t, _PER_DOUBLING * log2(sizes[node]))
+        for axis in range(self.starts[len(self.starts) - 2], len(self.nodes)):
+            self.is_kept[self.nodes[axis]] = True
+
+    @cython.cfunc
+    def result(self) -> Any:
+        length: Py_ssize_t = self.eliminated
+        for node in range(self.count):
+            if not (self.is_gone[node] or self.is_kept[node]):
+                self.order[length] = node
+                length += 1
+        nodes = np.empty(length, np.intp)
+        view: Py_ssize_t[::1] = nodes
+        view[:] = self.order[:length]
+        entries = float(self.entries) if length == self.eliminated else np.inf
+        return Order(nodes, entries, int(self.look_ups))
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def advance(self) -> bint:
+        """Do a piece of the work, and say whether it was the last."""
+        end = self.look_ups + _PIECE
+        while self.tables_linked < self.starts.shape[0] - 2:
+            first, last = self.starts[self.tables_linked], self.starts[self.tables_linked + 1]
+            if last - first > 2 * _WIDEST:
+                return True
+            for axis in range(first, last):
+                for other in range(first, axis):
+                    self._link(self.nodes[axis], self.nodes[other])
+            self.tables_linked += 1
+            if self.is_full or self.look_ups > end:
+                return self.is_full
+        if not self.is_started:
+            self._start_tournament()
+        while self.count and not self.is_full:
+            node = self.winners[1]
+            if self.scores[node] == _NEVER or self.degrees[node] > _WIDEST:
+                break
+            self.entries += exp2(min((self.around[node] + self.weights[node]) / _PER_DOUBLING, 800))
+            if self.entries > self.most_entries:
+                break
+            self._eliminate(node)
+            if self.look_ups > end:
+                return False
+        return True
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _eliminate(self, node: Py_ssize_t) -> cython.void:
+        degree: Py_ssize_t = 0
+        link = self.heads[node]
+        while link:
+            if not self.is_gone[self.targets[link]]:
+                self.near[degree] = self.targets[link]
+                degree += 1
+            link = self.following[link]
+        self.is_gone[node] = True
+        self.order[self.eliminated] = node
+        self.eliminated += 1
+        self._rescore(node)
+        for first in range(degree):
+            neighbour = self.near[first]
+            self.around[neighbour] -= self.weights[node]
+            self.degrees[neighbour] -= 1
+            if self.by_fill:
+                unlinked = self.around[neighbour]
+                for second in range(degree):
+                    if second != first and self.pairs[self._slot(neighbour, self.near[second])]:
+                        unlinked -= self.weights[self.near[second]]
+                self.fills[neighbour] -= self.weights[node] * unlinked
+        for first in range(degree):
+            for second in range(first):
+                self._link(self.near[first], self.near[second])
+        for first in range(degree):
+            self._rescore(self.near[first])
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _link(self, a: Py_ssize_t, b: Py_ssize_t) -> cython.void:
+        slot = self._slot(a, b)
+        if self.pairs[slot]:
+            return
+        if self.link_count + 2 > self.targets.shape[0]:
+            self.is_full = True
+            return
+        if self.by_fill:
+            common = self._close_triangles(a, b)
+            self.fills[a] += self.weights[b] * (self.around[a] - common)
+            self.fills[b] += self.weights[a] * (self.around[b] - common)
+        self.pairs[slot] = self._key(a, b)
+        self._add_neighbour(a, b)
+        self._add_neighbour(b, a)
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _add_neighbour(self, node: Py_ssize_t, neighbour: Py_ssize_t) -> cython.void:
+        self.targets[self.link_count] = neighbour
+        self.following[self.link_count] = self.heads[node]
+        self.heads[node] = self.link_count
+        self.link_count += 1
+        self.around[node] += self.weights[neighbour]
+        self.degrees[node] += 1
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _close_triangles(self, a: Py_ssize_t, b: Py_ssize_t) -> Py_ssize_t:
+        """Lower the fill of each neighbour that `a` and `b` share, and give their weight."""
+        if self.degrees[a] > self.degrees[b]:
+            a, b = b, a
+        common: Py_ssize_t = 0
+        previous: Py_ssize_t = 0
+        link = self.heads[a]
+        while link:
+            neighbour = self.targets[link]
+            if not self.is_gone[neighbour]:
+                previous = link
+                if self.pairs[self._slot(neighbour, b)]:
+                    common += self.weights[neighbour]
+                    self.fills[neighbour] -= self.weights[a] * self.weights[b]
+                    if self.is_started:
+                        self._rescore(neighbour)
+            elif previous:  # A link to a node that is gone is dropped when it is next met.
+                self.following[previous] = self.following[link]
+            else:
+                self.heads[a] = self.following[link]
+            link = self.following[link]
+        return common
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _key(self, a: Py_ssize_t, b: Py_ssize_t) -> Py_ssize_t:
+        return max(a, b) * self.count + min(a, b)
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _slot(self, a: Py_ssize_t, b: Py_ssize_t) -> Py_ssize_t:
+        """Where the hash table holds this pair, or else the empty slot that would take it."""
+        self.look_ups += 1
+        key, mask = self._key(a, b), self.pairs.shape[0] - 1
+        slot = ((max(a, b) * 1640531527 + min(a, b) * 1013904223) >> 8) & mask
+        while self.pairs[slot] and self.pairs[slot] != key:
+            slot = (slot + 1) & mask
+        return slot
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _score(self, node: Py_ssize_t) -> double:
+        if self.is_gone[node] or self.is_kept[node]:
+            return _NEVER
+        score: double = self.around[node]
+        if self.by_fill:
+            score += self.weights[node] + 20.0 * self.fills[node] / (self.weights[node] + 1)
+            self.random = (self.random * 1103515245 + 12345) & 0x7FFFFFFF
+            score *= 1 + self.noise * self.random / 2147483648.0
+        return score
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _start_tournament(self) -> cython.void:
+        self.is_started = True
+        for node in range(self.count):
+            self.scores[node] = self._score(node)
+            self.winners[self.count + node] = node
+        for place in range(self.count - 1, 0, -1):
+            self._play(place)
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _rescore(self, node: Py_ssize_t) -> cython.void:
+        self.scores[node] = self._score(node)
+        place = (self.count + node) >> 1
+        while place:
+            before = self.winners[place]
+            self._play(place)
+            if self.winners[place] == before and before != node:
+                break
+            place >>= 1
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _play(self, place: Py_ssize_t) -> cython.void:
+        """Of two equal scores, the lower node wins."""
+        a, b = self.winners[2 * place], self.winners[2 * place + 1]
+        low, high = min(a, b), max(a, b)
+        self.winners[place] = high if self.scores[high] < self.scores[low] else low

@@ -1,0 +1,433 @@
+# cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False, infer_types=True
+"""Products of tables as flat arrays, and the choice of those that bear on a question.
+
+The loops of exact inference see a product as its `Scopes` and one array of entries, in which the
+tables follow each other, each with its last axis fastest. Scopes enter through `flat_scopes`,
+which checks them, so the other loops can trust the indices that they hold.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import cython
+import numpy as np
+from cython import Py_ssize_t, bint, double
+from cython.cimports.libc.math import floor, ldexp, log2
+
+
+class Scopes(NamedTuple):
+    """Scope i is `nodes[starts[i] : starts[i + 1]]`. The last is that of the product's result.
+
+    Nodes are numbered from 0 without gaps, in the order of their `labels`: the caller's numbers.
+    """
+
+    starts: Any
+    nodes: Any
+    sizes: Any
+    labels: Any
+
+
+class Selection(NamedTuple):
+    """Some tables with the findings filled in, times `mantissa * 2**power`."""
+
+    scopes: Scopes
+    entries: Any
+    spans: Any
+    mantissa: float
+    power: int
+
+
+def flat_scopes(scopes: Sequence[Sequence[int]], sizes: Sequence[int], keep: Sequence[int]) -> Any:
+    """The `Scopes` of a product that is summed over all nodes but `keep`."""
+    labels = sorted(set(keep).union(*scopes))
+    if labels and not 0 <= labels[0] <= labels[len(labels) - 1] < len(sizes):
+        raise ValueError("A scope holds a node that has no size.")
+    own_sizes = [sizes[label] for label in labels]
+    if labels and min(own_sizes) < 1:
+        raise ValueError("A node has no states.")
+    numbers = {label: number for number, label in enumerate(labels)}
+    starts, nodes = [0], []
+    for scope in [*scopes, keep]:
+        if len(scope) > 1 and len(set(scope)) < len(scope):
+            raise ValueError("A scope holds a node twice.")
+        for label in scope:
+            nodes.append(numbers[label])
+        starts.append(len(nodes))
+    return Scopes(*[np.array(part, np.intp) for part in (starts, nodes, own_sizes, labels)])
+
+
+def flat_nodes(scopes: Any, labels: Sequence[int]) -> Any:
+    """The numbers of those of the labels that the scopes hold."""
+    numbers = {label: number for number, label in enumerate(scopes.labels.tolist())}
+    return np.array([numbers[label] for label in dict.fromkeys(labels) if label in numbers], np.intp)
+
+
+def listed_scopes(starts: Py_ssize_t[::1], nodes: Any, labels: Any) -> Any:
+    """Flat scopes as a list of tuples of labels."""
+    named = tuple(labels[nodes].tolist())
+    return [named[starts[scope] : starts[scope + 1]] for scope in range(len(starts) - 1)]
+
+
+@cython.final
+@cython.cclass
+class Tables:
+    """All of a network's tables. For each i below `conditionals`, table i is that of node i.
+
+    Those sum to 1, and so can be left out. Any others always count.
+    """
+
+    count: Py_ssize_t
+    conditionals: Py_ssize_t
+    starts: Py_ssize_t[::1]
+    nodes: Py_ssize_t[::1]
+    sizes: Py_ssize_t[::1]
+    strides: Py_ssize_t[::1]  # one for each of `nodes`
+    offsets: Py_ssize_t[::1]  # where each table starts among the entries
+    has_zero: Py_ssize_t[::1]
+    entries: double[::1]
+    spans: double[::1]
+
+    def __init__(
+        self, scopes: Any, entries: Any, spans: Any, has_zero: Any, conditionals: Py_ssize_t
+    ) -> None:
+        self.starts, self.nodes, self.sizes = scopes.starts, scopes.nodes, scopes.sizes
+        self.count, self.conditionals = len(scopes.starts) - 2, conditionals
+        self.entries, self.spans = entries, np.array(spans, float)
+        self.has_zero = np.array(has_zero, np.intp)
+        self.strides = np.empty(len(scopes.nodes), np.intp)
+        self.offsets = np.zeros(self.count + 1, np.intp)
+        if not (
+            self.count == len(spans) == len(has_zero)
+            and (conditionals == 0 or conditionals == len(self.sizes) <= self.count)
+            and self._find_strides()
+        ):
+            raise ValueError("The tables do not match their scopes.")
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _find_strides(self) -> bint:
+        for table in range(self.count):
+            stride: Py_ssize_t = 1
+            for axis in range(self.starts[table + 1] - 1, self.starts[table] - 1, -1):
+                self.strides[axis] = stride
+                if self.sizes[self.nodes[axis]] > self.entries.shape[0] // stride:
+                    return False
+                stride *= self.sizes[self.nodes[axis]]
+            self.offsets[table + 1] = self.offsets[table] + stride
+        return self.offsets[self.count] == self.entries.shape[0]
+
+    def select(
+        self,
+        targets: Iterable[int],
+        observed: Any,
+        forced: Iterable[int],
+        keep: Sequence[int],
+        is_proportional: bint = False,
+    ) -> Any:
+        """The `Selection` whose sum over all nodes but `keep` is P(keep, findings).
+
+        It holds the targets too. The tables of `forced` nodes do not count. If the sum need only
+        be in proportion, what the findings cut off from `keep` is left out, but for the zeros
+        that could make them impossible.
+        """
+        selector: _Selector = _Selector(self)
+        node: Py_ssize_t
+        state: Py_ssize_t
+        for label, state in observed.items():
+            node = self._checked(label)
+            if not 0 <= state < self.sizes[node]:
+                raise ValueError("A finding names a state that its node does not have.")
+            selector.states[node] = state
+        for label in forced:
+            node = self._checked(label)
+            if node < self.conditionals:
+                selector.marks[node] = _FORCED
+        for label in targets:
+            selector.reach(self._checked(label))
+        for label in keep:
+            node = self._checked(label)
+            if selector.states[node] >= 0 or selector.is_kept[node]:
+                raise ValueError("A node that is kept is observed, or is kept twice.")
+            selector.is_kept[node] = True
+            selector.reach(node)
+        with cython.nogil:
+            selector.mark_ancestors()
+            if is_proportional:
+                selector.drop_what_is_cut_off()
+            selector.count_up()
+        return selector.selection(keep)
+
+    @cython.cfunc
+    def _checked(self, node: Py_ssize_t) -> Py_ssize_t:
+        if not 0 <= node < len(self.sizes):
+            raise ValueError("There is no such node.")
+        return node
+
+
+# The marks of a table. One that is cut off becomes chosen again if its zeros matter.
+_UNSEEN = cython.declare(Py_ssize_t, 0)
+_CHOSEN = cython.declare(Py_ssize_t, 1)
+_FORCED = cython.declare(Py_ssize_t, 2)
+_CUT_OFF = cython.declare(Py_ssize_t, 3)
+
+
+@cython.final
+@cython.cclass
+class _Selector:
+    """The state of one call, so that threads can share the tables."""
+
+    tables: Tables
+    states: Py_ssize_t[::1]  # -1 for a node that is not observed
+    is_kept: Py_ssize_t[::1]
+    leaders: Py_ssize_t[::1]  # a union-find forest of the nodes
+    numbers: Py_ssize_t[::1]  # each node's number in the selection, or -1
+    marks: Py_ssize_t[::1]
+    stack: Py_ssize_t[::1]  # the tables whose nodes are still to be visited
+    depth: Py_ssize_t
+    table_count: Py_ssize_t
+    axis_count: Py_ssize_t
+    node_count: Py_ssize_t
+    entry_count: Py_ssize_t
+    entries: double[::1]
+    filled: Py_ssize_t
+    mantissa: double
+    power: Py_ssize_t
+
+    def __init__(self, tables: Tables) -> None:
+        work: Py_ssize_t[:, ::1] = np.zeros((6, max(tables.count, len(tables.sizes), 1)), np.intp)
+        self.states, self.is_kept, self.leaders = work[0], work[1], work[2]
+        self.numbers, self.marks, self.stack = work[3], work[4], work[5]
+        self.tables, self.depth, self.filled, self.mantissa, self.power = tables, 0, 0, 1.0, 0
+        self.table_count = self.axis_count = self.node_count = self.entry_count = 0
+        for node in range(len(tables.sizes)):
+            self.states[node] = self.numbers[node] = -1
+            self.leaders[node] = node
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def reach(self, node: Py_ssize_t) -> cython.void:
+        if node < self.tables.conditionals and self.marks[node] == _UNSEEN:
+            self._choose(node)
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _choose(self, table: Py_ssize_t) -> cython.void:
+        self.marks[table] = _CHOSEN
+        self.stack[self.depth] = table
+        self.depth += 1
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def mark_ancestors(self) -> cython.void:
+        """Choose all that lies above a target, a finding or a table that always counts."""
+        for node in range(self.tables.conditionals):
+            if self.states[node] >= 0:
+                self.reach(node)
+        for table in range(self.tables.conditionals, self.tables.count):
+            self._choose(table)
+        while self.depth:
+            self.depth -= 1
+            table = self.stack[self.depth]
+            for axis in range(self.tables.starts[table], self.tables.starts[table + 1]):
+                self.reach(self.tables.nodes[axis])
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def drop_what_is_cut_off(self) -> cython.void:
+        """Leave the tables linked to a kept node, and those whose zeros could rule findings out."""
+        kept: Py_ssize_t = -1
+        for node in range(self.tables.sizes.shape[0]):
+            if self.is_kept[node]:
+                kept = self._unite(kept, node)
+        for table in range(self.tables.count):
+            if self.marks[table] == _CHOSEN:
+                self._link(table)
+        for table in range(self.tables.count):
+            if self.marks[table] == _CHOSEN and (
+                kept < 0 or self._link(table) != self._leader(kept)
+            ):
+                self.marks[table] = _CUT_OFF
+        for table in range(self.tables.count):
+            if table >= self.tables.conditionals or self.states[table] >= 0:
+                self._choose_for_its_zeros(table)
+        # A table without zeros allows any states of its parents, so the walk ends there.
+        while self.depth:
+            self.depth -= 1
+            table = self.stack[self.depth]
+            for axis in range(self.tables.starts[table], self.tables.starts[table + 1]):
+                if self.tables.nodes[axis] < self.tables.conditionals:
+                    self._choose_for_its_zeros(self.tables.nodes[axis])
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _link(self, table: Py_ssize_t) -> Py_ssize_t:
+        """Unite the table's unobserved nodes, and give their leader, or -1 if there are none."""
+        leader: Py_ssize_t = -1
+        for axis in range(self.tables.starts[table], self.tables.starts[table + 1]):
+            if self.states[self.tables.nodes[axis]] < 0:
+                leader = self._unite(leader, self.tables.nodes[axis])
+        return leader
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _unite(self, leader: Py_ssize_t, node: Py_ssize_t) -> Py_ssize_t:
+        if leader < 0:
+            return self._leader(node)
+        self.leaders[self._leader(node)] = leader
+        return leader
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _leader(self, node: Py_ssize_t) -> Py_ssize_t:
+        while self.leaders[node] != node:
+            self.leaders[node] = self.leaders[self.leaders[node]]
+            node = self.leaders[node]
+        return node
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _choose_for_its_zeros(self, table: Py_ssize_t) -> cython.void:
+        if self.marks[table] != _CUT_OFF or not self.tables.has_zero[table]:
+            return
+        first, end = self.tables.starts[table], self.tables.starts[table + 1]
+        if self._finds_zero(first, end, self.tables.offsets[table]):
+            self._choose(table)
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _finds_zero(self, axis: Py_ssize_t, end: Py_ssize_t, place: Py_ssize_t) -> bint:
+        """Whether an entry that agrees with the findings is 0, along the axes up to `end`."""
+        if axis == end:
+            return self.tables.entries[place] == 0
+        node, stride = self.tables.nodes[axis], self.tables.strides[axis]
+        if self.states[node] >= 0:
+            return self._finds_zero(axis + 1, end, place + self.states[node] * stride)
+        state: Py_ssize_t = 0
+        while state < self.tables.sizes[node]:
+            if self._finds_zero(axis + 1, end, place + state * stride):
+                return True
+            state += 1
+        return False
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def count_up(self) -> cython.void:
+        """Find how much room the selection needs, and number its nodes."""
+        for table in range(self.tables.count):
+            if self.marks[table] != _CHOSEN:
+                continue
+            entries: Py_ssize_t = 1
+            axes_before = self.axis_count
+            for axis in range(self.tables.starts[table], self.tables.starts[table + 1]):
+                node = self.tables.nodes[axis]
+                if self.states[node] < 0:
+                    self.numbers[node] = 0
+                    self.axis_count += 1
+                    entries *= self.tables.sizes[node]
+            if self.axis_count > axes_before:
+                self.table_count += 1
+                self.entry_count += entries
+        for node in range(self.tables.sizes.shape[0]):
+            if self.numbers[node] == 0 or self.is_kept[node]:
+                self.numbers[node] = self.node_count
+                self.node_count += 1
+
+    @cython.cfunc
+    def selection(self, keep: Any) -> Any:
+        scopes = Scopes(
+            np.empty(self.table_count + 2, np.intp),
+            np.empty(self.axis_count + len(keep), np.intp),
+            np.empty(self.node_count, np.intp),
+            np.empty(self.node_count, np.intp),
+        )
+        entries, spans = np.empty(self.entry_count), np.empty(self.table_count)
+        starts: Py_ssize_t[::1] = scopes[0]
+        nodes: Py_ssize_t[::1] = scopes[1]
+        sizes: Py_ssize_t[::1] = scopes[2]
+        labels: Py_ssize_t[::1] = scopes[3]
+        own_spans: double[::1] = spans
+        self.entries = entries
+        with cython.nogil:
+            self._fill(starts, nodes, own_spans)
+            for node in range(self.tables.sizes.shape[0]):
+                if self.numbers[node] >= 0:
+                    sizes[self.numbers[node]] = self.tables.sizes[node]
+                    labels[self.numbers[node]] = node
+        axis: Py_ssize_t = self.axis_count
+        for label in keep:
+            nodes[axis] = self.numbers[self.tables._checked(label)]
+            axis += 1
+        starts[self.table_count + 1] = axis
+        return Selection(scopes, entries, spans, float(self.mantissa), int(self.power))
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _fill(
+        self, starts: Py_ssize_t[::1], nodes: Py_ssize_t[::1], spans: double[::1]
+    ) -> cython.void:
+        count: Py_ssize_t = 0
+        starts[0] = 0
+        for table in range(self.tables.count):
+            if self.marks[table] != _CHOSEN:
+                continue
+            first, place = self.tables.starts[table], self.tables.offsets[table]
+            # The entries after the last observed axis lie side by side, in runs of this length.
+            end, run, filled = first, self.tables.offsets[table + 1] - place, starts[count]
+            for axis in range(first, self.tables.starts[table + 1]):
+                node = self.tables.nodes[axis]
+                if self.states[node] < 0:
+                    nodes[filled] = self.numbers[node]
+                    filled += 1
+                else:
+                    end, run = axis + 1, self.tables.strides[axis]
+                    place += self.states[node] * run
+            if filled == starts[count]:
+                self._multiply_constant(self.tables.entries[place])
+            else:
+                self._copy(first, end, place, run)
+                spans[count] = self.tables.spans[table]
+                count += 1
+                starts[count] = filled
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _copy(
+        self, axis: Py_ssize_t, end: Py_ssize_t, place: Py_ssize_t, run: Py_ssize_t
+    ) -> cython.void:
+        while axis < end and self.states[self.tables.nodes[axis]] >= 0:
+            axis += 1
+        if axis == end:
+            filled = self.filled
+            for entry in range(run):
+                self.entries[filled + entry] = self.tables.entries[place + entry]
+            self.filled += run
+            return
+        for state in range(self.tables.sizes[self.tables.nodes[axis]]):
+            self._copy(axis + 1, end, place + state * self.tables.strides[axis], run)
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _multiply_constant(self, factor: double) -> cython.void:
+        """The powers of two are counted apart, so that the product cannot underflow."""
+        if factor == 0 or self.mantissa == 0:
+            self.mantissa = 0.0
+            return
+        power = cython.cast(cython.int, floor(log2(factor) + log2(self.mantissa))) + 1
+        self.mantissa *= ldexp(factor, -power)
+        self.power += power

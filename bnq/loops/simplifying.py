@@ -1,0 +1,371 @@
+# cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False, infer_types=True
+"""Shrinking a product by what its zeros say, without changing any answer.
+
+States that no non-zero entry supports are removed, nodes that determine each other become one,
+and a table loses each axis along which it is constant.
+
+No entry is moved until the end. Each node has a *stand-in*, at first itself, and a list of its own
+states: one for each state that the stand-in has left. A table's *view* lists where the entries lie
+that those states leave, with an axis for each stand-in that still has a choice.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import cython
+import numpy as np
+from cython import Py_ssize_t, bint, double
+
+_PIECE = cython.declare(Py_ssize_t, 1 << 21)  # entries viewed between two pauses
+
+
+class Simplified(NamedTuple):
+    """The tables that are left, in the nodes' old numbers. Some may have no axis."""
+
+    starts: Any
+    nodes: Any
+    offsets: Any  # where each starts among the places
+    places: Any  # where each of their entries lay before
+    # For each node:
+    stand_ins: Any
+    sizes: Any  # how many states it has left
+    firsts: Any  # where the list of those states starts
+    states: Any
+
+
+def simplify(
+    scopes: Any,
+    entries: Any,
+    varied: Py_ssize_t,
+    first_with_zeros: Py_ssize_t,
+    pause: Callable[[], None],
+) -> Any:
+    """The product `Simplified`, or None if it is zero throughout.
+
+    The first `varied` tables keep their constant axes. Zeros count from `first_with_zeros` on.
+    """
+    product: _Product = _Product(scopes, entries, first_with_zeros)
+    while product.waiting:
+        with cython.nogil:
+            product.use_zeros()
+        if product.is_zero:
+            return None
+        pause()
+    return product.result(varied)
+
+
+@cython.final
+@cython.cclass
+class _Product:
+    starts: Py_ssize_t[::1]
+    nodes: Py_ssize_t[::1]
+    old_sizes: Py_ssize_t[::1]
+    entries: double[::1]
+    first_with_zeros: Py_ssize_t
+    # For each node:
+    stand_ins: Py_ssize_t[::1]
+    next_members: Py_ssize_t[::1]  # the next node with the same stand-in, or -1
+    sizes: Py_ssize_t[::1]
+    firsts: Py_ssize_t[::1]
+    is_kept: Py_ssize_t[::1]
+    first_axes: Py_ssize_t[::1]  # the first of its places in `nodes`, or -1
+    holders: Py_ssize_t[::1]  # how many tables have an axis for it in the end
+    states: Py_ssize_t[::1]
+    # For each place in `nodes`:
+    next_axes: Py_ssize_t[::1]
+    tables: Py_ssize_t[::1]
+    strides: Py_ssize_t[::1]
+    # For each table:
+    offsets: Py_ssize_t[::1]
+    is_waiting: Py_ssize_t[::1]
+    queue: Py_ssize_t[::1]  # a ring of the tables whose zeros are to be looked at
+    head: Py_ssize_t
+    waiting: Py_ssize_t
+    # The view, which is written from `view_start` on:
+    view: Py_ssize_t[::1]
+    view_start: Py_ssize_t
+    view_size: Py_ssize_t
+    axes: Py_ssize_t[::1]
+    width: Py_ssize_t
+    chosen: Py_ssize_t[::1]  # states of one node
+    spare: Py_ssize_t[::1]
+    is_zero: bint
+
+    def __init__(self, scopes: Any, entries: Any, first_with_zeros: Py_ssize_t) -> None:
+        self.starts, self.nodes, self.old_sizes = scopes.starts, scopes.nodes, scopes.sizes
+        self.entries, self.first_with_zeros = entries, first_with_zeros
+        count, tables = len(self.old_sizes), len(self.starts) - 2
+        self.stand_ins, self.sizes = np.arange(count, dtype=np.intp), scopes.sizes.copy()
+        self.firsts = np.cumsum(scopes.sizes) - scopes.sizes
+        self.next_members, self.first_axes = np.full((2, count), -1, np.intp)
+        self.is_kept, self.holders, self.axes = np.zeros((3, count), np.intp)
+        self.states, self.chosen, self.spare = np.empty((3, scopes.sizes.sum()), np.intp)
+        self.next_axes, self.tables, self.strides = np.empty((3, len(self.nodes)), np.intp)
+        self.offsets, self.is_waiting, self.queue = np.zeros((3, tables + 1), np.intp)
+        self.view = np.empty(len(entries), np.intp)
+        self.head = self.waiting = self.view_start = self.view_size = self.width = 0
+        self.is_zero = False
+        if not self._index_tables():
+            raise ValueError("The tables do not match their scopes.")
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _index_tables(self) -> bint:
+        tables = self.starts.shape[0] - 2
+        for node in range(self.sizes.shape[0]):
+            for state in range(self.sizes[node]):
+                self.states[self.firsts[node] + state] = state
+        for axis in range(self.starts[tables], self.starts[tables + 1]):
+            self.is_kept[self.nodes[axis]] = True
+        for table in range(tables):
+            stride: Py_ssize_t = 1
+            for axis in range(self.starts[table + 1] - 1, self.starts[table] - 1, -1):
+                node = self.nodes[axis]
+                self.tables[axis], self.strides[axis] = table, stride
+                self.next_axes[axis], self.first_axes[node] = self.first_axes[node], axis
+                if self.sizes[node] > self.entries.shape[0] // stride:
+                    return False
+                stride *= self.sizes[node]
+            self.offsets[table + 1] = self.offsets[table] + stride
+            self._enqueue(table)
+        return self.offsets[tables] == self.entries.shape[0]
+
+    @cython.cfunc
+    def result(self, varied: Py_ssize_t) -> Any:
+        tables: Py_ssize_t = len(self.starts) - 2
+        starts: Py_ssize_t[::1] = np.zeros(tables + 1, np.intp)
+        offsets: Py_ssize_t[::1] = np.zeros(tables + 1, np.intp)
+        nodes: Py_ssize_t[::1] = np.empty(len(self.nodes), np.intp)
+        with cython.nogil:
+            for table in range(tables):
+                self._find_axes(table)
+                for axis in range(self.width):
+                    self.holders[self.axes[axis]] += 1
+            for table in range(tables):
+                self._look_at(table)
+                if table >= varied:
+                    self._drop_constant_axes()
+                for axis in range(self.width):
+                    nodes[starts[table] + axis] = self.axes[axis]
+                starts[table + 1] = starts[table] + self.width
+                self.view_start += self.view_size
+                offsets[table + 1] = self.view_start
+            for node in range(self.sizes.shape[0]):
+                self.sizes[node] = self.sizes[self.stand_ins[node]]
+        return Simplified(
+            np.asarray(starts),
+            np.asarray(nodes)[: starts[tables]],
+            np.asarray(offsets),
+            np.asarray(self.view)[: self.view_start],
+            np.asarray(self.stand_ins),
+            np.asarray(self.sizes),
+            np.asarray(self.firsts),
+            np.asarray(self.states),
+        )
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def use_zeros(self) -> cython.void:
+        """Look at the waiting tables, for a piece of the work."""
+        work: Py_ssize_t = 0
+        while self.waiting and work < _PIECE:
+            table = self.queue[self.head]
+            self.head = (self.head + 1) % self.queue.shape[0]
+            self.waiting -= 1
+            self.is_waiting[table] = False
+            self._look_at(table)
+            work += 20 + self.view_size
+            possible: Py_ssize_t = 0
+            for entry in range(self.view_size):
+                possible += 1 if self.entries[self.view[entry]] != 0 else 0
+            if not possible:
+                self.is_zero = True
+                return
+            # A change puts the table back in the queue, with all others that it bears on.
+            if possible < self.view_size and not self._remove_states():
+                self._merge_a_pair(possible)
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _enqueue(self, table: Py_ssize_t) -> cython.void:
+        if table >= self.first_with_zeros and not self.is_waiting[table]:
+            self.is_waiting[table] = True
+            self.queue[(self.head + self.waiting) % self.queue.shape[0]] = table
+            self.waiting += 1
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _find_axes(self, table: Py_ssize_t) -> cython.void:
+        self.width = 0
+        for axis in range(self.starts[table], self.starts[table + 1]):
+            stand_in = self.stand_ins[self.nodes[axis]]
+            is_new: bint = self.sizes[stand_in] > 1
+            for earlier in range(self.width):
+                is_new = is_new and self.axes[earlier] != stand_in
+            if is_new:
+                self.axes[self.width] = stand_in
+                self.width += 1
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _look_at(self, table: Py_ssize_t) -> cython.void:
+        """Write the table's view: its first entry, and then copies that move along each axis."""
+        self._find_axes(table)
+        first, end, start = self.starts[table], self.starts[table + 1], self.view_start
+        self.view[start] = self.offsets[table]
+        for axis in range(first, end):
+            self.view[start] += self.strides[axis] * self.states[self.firsts[self.nodes[axis]]]
+        size: Py_ssize_t = 1
+        for position in range(self.width - 1, -1, -1):
+            stand_in = self.axes[position]
+            for state in range(1, self.sizes[stand_in]):
+                shift: Py_ssize_t = 0
+                for axis in range(first, end):
+                    if self.stand_ins[self.nodes[axis]] == stand_in:
+                        at = self.firsts[self.nodes[axis]]
+                        shift += self.strides[axis] * (self.states[at + state] - self.states[at])
+                for entry in range(start, start + size):
+                    self.view[entry + state * size] = self.view[entry] + shift
+            size *= self.sizes[stand_in]
+        self.view_size = size
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _remove_states(self) -> bint:
+        """Remove the states that have only zeros in the view, and say whether there were any."""
+        has_changed = False
+        stride = self.view_size
+        for position in range(self.width):
+            node = self.axes[position]
+            size = self.sizes[node]
+            stride //= size
+            supported: Py_ssize_t = 0
+            for state in range(size):
+                if self._is_supported(state * stride, stride, size * stride):
+                    self.chosen[supported] = state
+                    supported += 1
+            if supported < size:
+                self._restrict(node, supported)
+                has_changed = True
+        return has_changed
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _is_supported(self, first: Py_ssize_t, run: Py_ssize_t, period: Py_ssize_t) -> bint:
+        while first < self.view_size:
+            for entry in range(first, first + run):
+                if self.entries[self.view[entry]] != 0:
+                    return True
+            first += period
+        return False
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _restrict(self, stand_in: Py_ssize_t, size: Py_ssize_t) -> cython.void:
+        """Leave a stand-in the first `size` of the `chosen` states, in that order."""
+        self.sizes[stand_in] = size
+        member = stand_in
+        while member >= 0:
+            first = self.firsts[member]
+            for state in range(size):
+                self.spare[state] = self.states[first + self.chosen[state]]
+            for state in range(size):
+                self.states[first + state] = self.spare[state]
+            axis = self.first_axes[member]
+            while axis >= 0:
+                self._enqueue(self.tables[axis])
+                axis = self.next_axes[axis]
+            member = self.next_members[member]
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _merge_a_pair(self, possible: Py_ssize_t) -> cython.void:
+        stride = self.view_size
+        for position in range(self.width):
+            node = self.axes[position]
+            size = self.sizes[node]
+            stride //= size
+            other_stride = stride
+            for later in range(position + 1, self.width):
+                other = self.axes[later]
+                other_stride //= self.sizes[other]
+                if (
+                    self.sizes[other] == size
+                    and possible * size <= self.view_size
+                    and not self.is_kept[other]
+                    and self._find_matching(size, stride, other_stride)
+                ):
+                    self._merge(other, node)
+                    return
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _find_matching(
+        self, size: Py_ssize_t, stride: Py_ssize_t, other_stride: Py_ssize_t
+    ) -> bint:
+        """Whether each state of one axis allows just one of another, which is then `chosen`."""
+        for state in range(size):
+            self.chosen[state] = -1
+        for entry in range(self.view_size):
+            if self.entries[self.view[entry]] != 0:
+                state, partner = entry // stride % size, entry // other_stride % size
+                if self.chosen[state] >= 0 and self.chosen[state] != partner:
+                    return False
+                self.chosen[state] = partner
+        return True
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _merge(self, node: Py_ssize_t, into: Py_ssize_t) -> cython.void:
+        self._restrict(node, self.sizes[node])
+        last = member = node
+        while member >= 0:
+            self.stand_ins[member] = into
+            last, member = member, self.next_members[member]
+        self.next_members[last], self.next_members[into] = self.next_members[into], node
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _drop_constant_axes(self) -> cython.void:
+        """A node keeps its last table, so that it is still summed over."""
+        stride, width = self.view_size, self.width
+        self.width = 0
+        for position in range(width):
+            node = self.axes[position]
+            size = self.sizes[node]
+            stride //= size
+            if self.holders[node] > 1 and self._is_constant(size, stride):
+                self.holders[node] -= 1
+                self.view_size //= size
+                for entry in range(self.view_size):
+                    source = entry // stride * stride * size + entry % stride
+                    self.view[self.view_start + entry] = self.view[self.view_start + source]
+            else:
+                self.axes[self.width] = node
+                self.width += 1
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _is_constant(self, size: Py_ssize_t, stride: Py_ssize_t) -> bint:
+        first = self.view_start
+        while first < self.view_start + self.view_size:
+            for entry in range(first + stride, first + size * stride):
+                if self.entries[self.view[entry]] != self.entries[self.view[entry - stride]]:
+                    return False
+            first += size * stride
+        return True
