@@ -1,9 +1,12 @@
 """From a query to its exact answer, by elimination or by enumeration."""
 
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
 from itertools import product
-from math import exp, isnan, prod
+from math import isnan, prod
 
+from bnq.errors import BudgetError
 from bnq.exact.solver import ExactMethod, Solver
 from bnq.model.factors import Scope
 from bnq.model.network import Network
@@ -19,18 +22,19 @@ from bnq.query.answers import (
 )
 from bnq.query.evidence import resolve
 from bnq.query.reading import Query
-from bnq.runtime.budget import Budget
+from bnq.runtime.budget import Budget, Deadline, current_deadline
 
 _BYTES_PER_ROW = 500
 _BYTES_PER_CELL = 60
 
 
-def answer_exactly(method: ExactMethod, query: Query, top: int = 1) -> Answer:
+def answer_exactly(method: ExactMethod, query: Query, top: int = 1, log_offset: float = 0.0) -> Answer:
+    """`log_offset` is what findings outside the tables add to an assignment's logarithm."""
     answer: Answer | None
     if query.kind == "marginals":
         answer = _marginals(method, query)
     elif query.kind == "assignments":
-        answer = _assignments(method, query, top)
+        answer = _assignments(method, query, top, log_offset)
     elif query.kind == "expectation":
         from bnq.exact.expectation import mean_and_sd
 
@@ -101,7 +105,7 @@ def _ratio(method: ExactMethod, query: Query) -> Probability | JointTable | None
     return JointTable(query, method.method, rows=rows, conditions=len(query.conditions))
 
 
-def _assignments(method: ExactMethod, query: Query, top: int) -> Assignments | None:
+def _assignments(method: ExactMethod, query: Query, top: int, log_offset: float) -> Assignments | None:
     variables, sizes = method.network.variables, method.network.graph.sizes
     if top > 1:
         count = prod(sizes[node] for node in query.targets[:100])
@@ -109,15 +113,24 @@ def _assignments(method: ExactMethod, query: Query, top: int) -> Assignments | N
     best_assignments = method.best(query.targets, query.evidence, top)
     if not best_assignments:
         return None
-    log_density = query.evidence.log_density(method.network)
-    log_evidence = method.joint((), query.evidence).log_number() + log_density
-    best_assignments = [(log_joint + log_density, states) for log_joint, states in best_assignments]
+    log_offset += query.evidence.log_density(method.network)
+    spent = current_deadline().spent()
+
+    @cache
+    def log_evidence() -> float | None:
+        """A sum can be far harder than a maximum. It has the time that the query left."""
+        with suppress(BudgetError), Deadline(method.budget.seconds, spent):
+            return method.joint((), query.evidence).log_number() + log_offset
+        return None
+
+    if not isinstance(method, Solver):
+        log_evidence()  # A method that records its work must finish that now.
     assignments = [
         Assignment(
             {variables[node].name: variables[node].states[states[node]] for node in query.targets},
-            exp(min(log_joint - log_evidence, 0.0)),
-            log_joint,
+            log_joint + log_offset,
+            log_evidence,
         )
         for log_joint, states in best_assignments
     ]
-    return Assignments(query, method.method, assignments=assignments, log_evidence=log_evidence)
+    return Assignments(query, method.method, assignments=assignments)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable
 from contextlib import suppress
 from functools import partial
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from bnq.exact.kernel.contraction import Posteriors
 from bnq.exact.kernel.semirings import Scaled
 from bnq.exact.problem import JoinedTables, Problem, product_of, with_likelihoods
 from bnq.exact.planning.shape import Shape
+from bnq.exact.standing import StandingTree, is_small, standing_tree
 from bnq.model.factor_graph import flat_tables
 from bnq.model.factors import Factor, Floats, Scope, States, index_of, log
 from bnq.model.graph import ancestors, topological_order
@@ -51,8 +52,13 @@ class Solver:
         self.budget = budget
         room = 2 + _MOST_KEPT_STEPS // max(len(network.graph.scopes), 1)
         self.kept = Recent(min(room, _MOST_KEPT)).get
+        self._trees: dict[int, StandingTree | None] = {}
         sizes = network.graph.sizes
         self._certain = {n: 0 for n, size in enumerate(sizes) if size == 1} if 1 in sizes else {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy that is sent to a worker makes its own plans."""
+        return Solver, (self.network, self.budget)
 
     def on(self, network: Network) -> Solver:
         """The solver for this network or for an extension of it."""
@@ -100,6 +106,9 @@ class Solver:
             if not self.is_possible(evidence):
                 return None
             return self._certainty(target, settled.observed[target])
+        is_plain = evidence.observed and not (evidence.likelihoods or evidence.forced)
+        if is_plain and (tree := self._standing_tree(target)):
+            return tree.posterior(settled.observed)
         return total(self._select((), settled, (target,), True), self.budget).shares()
 
     def marginals(self, targets: Scope, evidence: Evidence) -> tuple[Posteriors, Scaled]:
@@ -124,7 +133,8 @@ class Solver:
             fewest, most = {*targets, *evidence.observed}, self._fixed_by(targets, evidence)
             return min(most, fewest, key=partial(widest_tie, problem)) if most > fewest else most
 
-        among = self.kept(("best", targets, _pattern(evidence)), maximised)
+        is_every_node = len({*targets, *known}) == len(self.network.graph.sizes)
+        among = None if is_every_node else self.kept(("best", targets, _pattern(evidence)), maximised)
         found = best(problem, self.budget, top, among)
         return [(value, known | states) for value, states in found]
 
@@ -195,6 +205,13 @@ class Solver:
 
     def _is_wide(self, problem: Problem) -> bool:
         return self.network.is_directed and rough_seconds(problem) >= _SECONDS_WORTH_SPLITTING
+
+    def _standing_tree(self, target: int) -> StandingTree | None:
+        if target not in self._trees:
+            graph = self.network.graph
+            tree = standing_tree(graph, target, self.budget) if is_small(graph) else None
+            self._trees[target] = tree
+        return self._trees[target]
 
     def _certainty(self, node: int, state: int) -> list[float]:
         posterior = [0.0] * self.network.graph.sizes[node]

@@ -123,12 +123,14 @@ class Board:
     def most_probable(self, findings: Findings, step: int) -> tuple[list[int | None], str]:
         """The line of each card in the most probable explanation, and how probable that is."""
         most = cast(Assignments, self.beliefs(findings).ask("MPE()"))
-        states, p, log_joint = most.assignments[0]
+        best = most.assignments[0]
         lines = [
-            self._line_of(card, states.get(self.name_at(part, step)))
+            self._line_of(card, best.assignment.get(self.name_at(part, step)))
             for card, part in enumerate(self._parts)
         ]
-        return lines, f"★ has probability {probability(p, log_joint - most.log_evidence)}"
+        if best.p is None or best.log_p is None:
+            return lines, "★ is the most probable, but its probability is past the budget"
+        return lines, f"★ has probability {probability(best.p, best.log_p)}"
 
     def places(self, findings: Sequence[str], step: int) -> dict[str, dict[str, Any]]:
         """The card of each finding that gives a variable one value, and whether it is set."""

@@ -473,3 +473,102 @@ class Passes:
             size = self.sizes[self.nodes[axis]]
             states[self.nodes[axis]] = chosen % size
             chosen //= size
+
+
+@cython.final
+@cython.cclass
+class Revision:
+    """Runs a tree of small steps again for each set of findings, but only where they reach.
+
+    It takes over loaded `Passes` of plain numbers, whose products must all lie within range. The
+    arena's first half keeps the run without findings. An array that they change moves to the second.
+    """
+
+    passes: Passes
+    parents: Py_ssize_t[::1]  # the result of the step that uses each array
+    holders: Py_ssize_t[::1]  # for each node, the smallest leaf that holds it
+    states: Py_ssize_t[::1]
+
+    def __init__(self, passes: Passes) -> None:
+        passes._require_derivatives()
+        arrays: Py_ssize_t = len(passes.counts)
+        if passes.is_logarithmic or arrays == 1 or passes.up(0, len(passes.terms)) != arrays // 2:
+            raise ValueError("Only a short run of small steps can be revised.")
+        work: Py_ssize_t[:, ::1] = np.zeros((4, max(arrays, len(passes.sizes))), np.intp)
+        self.passes, self.parents, self.holders, self.states = passes, work[0], work[1], work[2]
+        work[3, :arrays] = passes.places
+        passes.places = work[3]
+        for step in range(len(passes.terms)):
+            for side in range(2):
+                self.parents[passes.tree[step, side]] = passes.leaf_count + step
+        self.holders[:] = -1
+        for leaf in range(passes.leaf_count):
+            for axis in range(passes.starts[leaf], passes.starts[leaf + 1]):
+                holder = self.holders[passes.nodes[axis]]
+                if holder < 0 or passes.counts[leaf] < passes.counts[holder]:
+                    self.holders[passes.nodes[axis]] = leaf
+
+    def shares(self, observed: dict) -> Any:  # type: ignore[type-arg]
+        """The root's entries over their sum, given a state for some nodes; none if that is 0."""
+        passes: Passes = self.passes
+        node: Py_ssize_t
+        state: Py_ssize_t
+        self.states[:] = -1
+        for node, state in observed.items():
+            if not (0 <= node < len(passes.sizes) and 0 <= state < passes.sizes[node]):
+                raise ValueError("There is no such node, or no such state.")
+            self.states[node] = state
+        with cython.nogil:
+            self._revise()
+        root: Py_ssize_t = len(passes.counts) - 1
+        first, end = passes.places[root], passes.places[root] + passes._count(root)
+        total: double = 0.0
+        for entry in range(first, end):
+            total += passes.arena[entry]
+        shares = []
+        for entry in range(first, end if total > 0 else first):
+            shares.append(float(passes.arena[entry] / total))
+        return shares
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _revise(self) -> cython.void:
+        half, root = self.passes.derivatives, self.passes.counts.shape[0] - 1
+        for array in range(root + 1):
+            if self.passes.places[array] >= half:
+                self.passes.places[array] -= half
+        for node in range(self.passes.sizes.shape[0]):
+            if self.states[node] >= 0:
+                self._observe(node, self.holders[node])
+        for array in range(root + 1):
+            place = self.passes.places[array]
+            if place >= half and array >= self.passes.leaf_count:
+                step = array - self.passes.leaf_count
+                left, right = self.passes.tree[step, 0], self.passes.tree[step, 1]
+                first, end = self.passes.starts[array], self.passes.starts[array + 1]
+                self.passes._contract(place, first, end, left, 0, right)
+            if place >= half and array < root and self.passes.places[self.parents[array]] < half:
+                self.passes.places[self.parents[array]] += half
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _observe(self, node: Py_ssize_t, leaf: Py_ssize_t) -> cython.void:
+        """Move the leaf to the second half, with 0 wherever the node has another state."""
+        source = self.passes.places[leaf]
+        if source < self.passes.derivatives:
+            self.passes.places[leaf] += self.passes.derivatives
+        target, size = self.passes.places[leaf], self.passes.sizes[node]
+        stride: Py_ssize_t = 1
+        axis = self.passes.starts[leaf + 1] - 1
+        while self.passes.nodes[axis] != node:
+            stride *= self.passes.sizes[self.passes.nodes[axis]]
+            axis -= 1
+        entry: Py_ssize_t = 0
+        while entry < self.passes._count(leaf):
+            for state in range(size):
+                for _ in range(stride):
+                    value = self.passes.arena[source + entry]
+                    self.passes.arena[target + entry] = value if state == self.states[node] else 0
+                    entry += 1

@@ -78,6 +78,7 @@ class Tables:
     Those sum to 1, and so can be left out. Any others always count.
     """
 
+    entry_count = cython.declare(Py_ssize_t, visibility="readonly")
     count: Py_ssize_t
     conditionals: Py_ssize_t
     starts: Py_ssize_t[::1]
@@ -94,7 +95,7 @@ class Tables:
     ) -> None:
         self.starts, self.nodes, self.sizes = scopes.starts, scopes.nodes, scopes.sizes
         self.count, self.conditionals = len(scopes.starts) - 2, conditionals
-        self.entries, self.spans = entries, np.array(spans, float)
+        self.entries, self.entry_count, self.spans = entries, len(entries), np.array(spans, float)
         self.has_zero = np.array(has_zero, np.intp)
         self.strides = np.empty(len(scopes.nodes), np.intp)
         self.offsets = np.zeros(self.count + 1, np.intp)

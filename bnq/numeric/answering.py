@@ -158,15 +158,8 @@ def _assignments(question: Question, query: Query, settings: Settings, top: int)
     network, budget = query.network, question.solver.budget
     if on_tables := question.on_tables(query.targets):
         evidence, log_offset = on_tables
-        answer = answer_exactly(
-            question.solver, query._replace(evidence=evidence._replace(numbers={})), top
-        )
-        assert isinstance(answer, answers.Assignments)
-        answer.log_evidence += log_offset
-        answer.assignments = [
-            a._replace(log_joint=a.log_joint + log_offset) for a in answer.assignments
-        ]
-        return answer
+        query = query._replace(evidence=evidence._replace(numbers={}))
+        return answer_exactly(question.solver, query, top, log_offset)
     variables = [network.variables[node] for node in query.targets]
     for variable in [variable for variable in variables if not variable.states]:
         raise BudgetError(

@@ -1,7 +1,8 @@
 """Answers to queries. `to_dict` gives the JSON form."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -75,10 +76,50 @@ class Summary(NamedTuple):
         return fields | {"quantiles": quantiles}
 
 
-class Assignment(NamedTuple):
-    assignment: dict[str, str]
-    p: float
-    log_joint: float
+class Assignment(Sequence[Any]):
+    """It unpacks as `assignment, p, log_joint`.
+
+    `p` needs P(evidence), which is worked out when first read. It is None if that is past the budget.
+    """
+
+    _fields = "assignment", "p", "log_joint"
+
+    def __init__(
+        self, assignment: dict[str, str], log_joint: float, log_evidence: Callable[[], float | None]
+    ) -> None:
+        self.assignment, self.log_joint, self._log_evidence = assignment, log_joint, log_evidence
+
+    @property
+    def log_p(self) -> float | None:
+        """Where `p` is too small for a float, this still holds it."""
+        log_evidence = self._log_evidence()
+        return None if log_evidence is None else min(self.log_joint - log_evidence, 0.0)
+
+    @property
+    def p(self) -> float | None:
+        return None if (log_p := self.log_p) is None else math.exp(log_p)
+
+    def __len__(self) -> int:
+        return len(self._fields)
+
+    def __getitem__(self, index: Any) -> Any:
+        return tuple(self)[index] if isinstance(index, slice) else getattr(self, self._fields[index])
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Assignment | tuple) and tuple(self) == tuple(other)
+
+    def __repr__(self) -> str:
+        return "Assignment(assignment={!r}, p={!r}, log_joint={!r})".format(*self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Assignment, (self.assignment, self.log_joint, partial(_same, self._log_evidence()))
+
+    def _asdict(self) -> dict[str, Any]:
+        return dict(zip(self._fields, self))
+
+
+def _same(log_evidence: float | None) -> float | None:
+    return log_evidence
 
 
 @presented
@@ -244,7 +285,11 @@ class Assignments(Answer):
 
     kind = "assignments"
     assignments: list[Assignment]
-    log_evidence: float
+
+    @property
+    def log_evidence(self) -> float | None:
+        """It is worked out when first read, and is None if that is past the budget."""
+        return self.assignments[0]._log_evidence()
 
     def _fields(self) -> dict[str, Any]:
         assignments = [assignment._asdict() for assignment in self.assignments]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from bnq.errors import QueryError, listing
@@ -45,14 +45,21 @@ class Query(NamedTuple):
         return [*self.targets, *self.conditions, *resolve(self.network, self.event).nodes()]
 
 
+_Form = tuple[str, Query]  # the text up to the findings of a mapping, and the query without them
+_Finding = tuple[int, int, Term, str]  # the node, its state, the term and its spelling
+
+
 class QueryReader:
-    """Reads queries, and spares the parsing when only the states in a mapping are new."""
+    """Reads queries, and spares the parsing when only a mapping of states is new."""
 
     def __init__(self, network: Network) -> None:
         self.network = network
-        # Each key gets an empty slot, which is filled once a query has shown what belongs there.
-        self._forms: Callable[..., list[_Form]] = lru_cache(_MOST_FORMS)(lambda *_: [])
-        self._extension = lru_cache(_MOST_EXTENSIONS)(partial(_extension, network))
+        self._forms: dict[str, _Form] = {}
+        self._findings: dict[tuple[str, str], _Finding] = {}
+
+    @cached_property
+    def _extension(self) -> Callable[..., tuple[Network, list[Summand]]]:
+        return lru_cache(_MOST_EXTENSIONS)(partial(_extension, self.network))
 
     def evidence(self, given: Given) -> tuple[Network, Evidence]:
         terms = _by_number(self.network, given_terms(self.network, given))
@@ -61,19 +68,59 @@ class QueryReader:
         return network, resolve(network, terms)
 
     def read(self, text: str, given: Given = None) -> Query:
-        if type(given) is not dict or not given or type(text) is not str:
-            return self._parsed(text, given)
-        slot = self._forms(text, *given)
-        query = slot[0].filled(given) if slot else None
-        if query is None:
-            query = self._parsed(text, given)
-            # Otherwise some finding is a set or a weight, or repeats a variable.
-            is_plain = query.network.variables is self.network.variables
-            is_plain = is_plain and all(type(state) is str for state in given.values())
-            is_plain = is_plain and not query.evidence.numbers
-            if is_plain and len(query.evidence.observed) == len(query.evidence.terms):
-                slot[:] = [_Form(query)]
-        return query
+        is_mapped = type(given) is dict and given and type(text) is str
+        return (is_mapped and self._filled(text, given)) or self._parsed(text, given)  # type: ignore[arg-type]
+
+    def _filled(self, text: str, given: dict[str, Any]) -> Query | None:
+        """None unless each finding is plainly one state of a variable of its own."""
+        observed, terms, spellings, findings = {}, [], [], self._findings
+        for pair in given.items():
+            if type(pair[1]) is not str or not (finding := findings.get(pair) or self._learn(pair)):
+                return None
+            node, state, term, spelling = finding
+            observed[node] = state
+            terms.append(term)
+            spellings.append(spelling)
+        if not (form := self._forms.get(text) or self._form(text, next(iter(given.items())))):
+            return None
+        opening, (_, kind, targets, conditions, event, evidence, everything, *rest) = form
+        if evidence.terms:
+            observed, terms = evidence.observed | observed, evidence.terms + terms
+        if len(observed) < len(terms):
+            return None
+        evidence = Evidence(observed, [], evidence.forced, terms)
+        if everything:
+            targets = unobserved(self.network, evidence)
+        text = f"{opening}{', '.join(spellings)})"
+        return Query(text, kind, targets, conditions, event, evidence, everything, *rest)
+
+    def _learn(self, pair: tuple[str, str]) -> _Finding | None:
+        """None for a number, which says more than a state, and for a name that is spelt loosely."""
+        name, state = pair
+        if (node := self.network.nodes.index.get(name)) is None:
+            return None
+        variable = self.network.variables[node]
+        if state not in variable.states or self.network.decisions:
+            return None
+        term = Term(name, "=", (state,))
+        if variable.scale and resolve(self.network, [term]).numbers:
+            return None
+        self._findings[pair] = finding = node, variable.states.index(state), term, str(term)
+        return finding
+
+    def _form(self, text: str, pair: tuple[str, str]) -> _Form | None:
+        """The query as it is read with one more finding, which is then taken out again."""
+        query = self._parsed(text, dict([pair]))
+        observed, _, _, terms, numbers = query.evidence
+        is_plain = query.network.variables is self.network.variables and not numbers
+        if not is_plain or len(observed) != len(terms) or query.evidence.likelihoods:
+            return None
+        node, _, _, spelling = self._findings[pair]
+        del observed[node], terms[-1]
+        if len(self._forms) >= _MOST_FORMS:
+            self._forms.clear()
+        self._forms[text] = form = query.text.removesuffix(f"{spelling})"), query
+        return form
 
     def _randomised(self, terms: list[Term]) -> QueryReader:
         if all(term.operator != "do~" for term in terms):
@@ -265,44 +312,6 @@ def _extension(
     from bnq.query.extending import extended
 
     return extended(network, conditions, mean_of)
-
-
-class _Form:
-    """A query whose last findings are blanks."""
-
-    def __init__(self, query: Query) -> None:
-        self.query = query
-        self.opening = ""
-        self.findings: dict[tuple[str, str], tuple[int, int, Term, str]] = {}
-
-    def filled(self, given: dict[str, Any]) -> Query | None:
-        text, kind, targets, conditions, event, evidence, *rest = self.query
-        observed, terms = evidence.observed.copy(), evidence.terms[: -len(given)]
-        if not self.opening:
-            self.opening = text.removesuffix(
-                ", ".join(map(str, evidence.terms[len(terms) :])) + ")"
-            )
-        spelt = []
-        for pair in given.items():
-            if type(pair[1]) is not str:
-                return None
-            if not (finding := self.findings.get(pair) or self._learn(pair)):
-                return None
-            node, state, term, spelling = finding
-            observed[node] = state
-            terms.append(term)
-            spelt.append(spelling)
-        evidence = Evidence(observed, [], evidence.forced, terms)
-        text = f"{self.opening}{', '.join(spelt)})"
-        return Query._make((text, kind, targets, conditions, event, evidence, *rest))
-
-    def _learn(self, pair: tuple[str, str]) -> tuple[int, int, Term, str] | None:
-        """None for a number, which says more than a state."""
-        network = self.query.network
-        observed, _, _, (term,), numbers = resolve(network, given_terms(network, dict([pair])))
-        if not numbers:
-            self.findings[pair] = (*observed.popitem(), term, str(term))
-        return self.findings.get(pair)
 
 
 def every_posterior(network: Network, targets: Scope, evidence: Evidence) -> Query:

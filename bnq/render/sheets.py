@@ -186,7 +186,8 @@ def _answer_rows(answer: Answer) -> Iterator[list[Any]]:
         else:
             records.append(row | {"variable": names, "state": states})
     for rank, best in enumerate(fields.get("assignments", ()), 1):
-        shared = {"p": best["p"], "log_p": best["log_joint"] - fields["log_evidence"], "rank": rank}
+        log_p = None if best["p"] is None else best["log_joint"] - fields["log_evidence"]
+        shared = {"p": best["p"], "log_p": log_p, "rank": rank}
         records += [shared | {"variable": v, "state": s} for v, s in best["assignment"].items()]
     for record in records:
         yield [answer.query, *map(record.get, _ANSWER_COLUMNS[1:])]

@@ -147,15 +147,15 @@ def _joint_blocks(answer: JointTable) -> Blocks:
 
 def _assignment_blocks(answer: Assignments) -> Blocks:
     """The best one in full; each further one by how it differs."""
-    best = answer.assignments[0].assignment
+    best, log_evidence = answer.assignments[0].assignment, answer.log_evidence
     yield Table([Column("Variable", "name"), Column("Best state")], list(best.items()))
     yield GAP
     rows: list[list[Cell]] = []
     for rank, (assignment, p, log_joint) in enumerate(answer.assignments, 1):
         changes = [f"{name}={state}" for name, state in assignment.items() if state != best[name]]
-        shown = probability(p, log_joint - answer.log_evidence)
+        shown = "unknown" if log_evidence is None else probability(p, log_joint - log_evidence)
         rows.append([str(rank), ", ".join(changes) or "(the best)", shown, f"{log_joint:.6g}"])
-        rows[-1].append(Bar(p))
+        rows[-1].append(Bar(p or 0.0))
     columns = [
         Column("Rank", "number"),
         Column("Differs in"),
@@ -165,6 +165,8 @@ def _assignment_blocks(answer: Assignments) -> Blocks:
     ]
     first = 0 if len(rows) > 1 else 2
     yield Table(columns[first:], [row[first:] for row in rows])
+    if log_evidence is None:
+        yield Note("The probability needs P(evidence), which is past the budget.", "faint")
 
 
 def _estimate_columns(answer: Answer) -> list[Column]:
