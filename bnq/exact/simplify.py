@@ -83,7 +83,7 @@ def simplified(
     is_table[:varied] = True
     constants = left.offsets[:-1][~is_table]
     mantissa, power = wide_product([problem.mantissa, *entries[left.places[constants]].tolist()])
-    places = np.delete(left.places, constants)
+    places = np.delete(left.places, constants) if len(constants) else left.places
     smaller = _shape_of(left, is_table, shape)
     tables, spans = JoinedTables(entries[places], smaller), np.asarray(problem.spans)[is_table]
     origins = _origins_of(left, shape, places)

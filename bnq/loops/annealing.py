@@ -42,7 +42,7 @@ class Annealer:
     costly: Py_ssize_t[::1]
 
     def __init__(
-        self, steps: Any, sizes: Any, per_entry: double, per_product: double, seed: Py_ssize_t
+        self, steps: Any, sizes: Any, per_entry: double = 0, per_product: double = 0, seed: int = 0
     ) -> None:
         if steps.is_hopeless:
             raise ValueError("A tree that was left unfinished cannot be annealed.")
@@ -65,9 +65,27 @@ class Annealer:
                 total += self._cost(array)
         return float(total)
 
-    def operands(self) -> Any:
-        """The two children of each array. The root is last, but a child may follow its parent."""
-        return np.array(self.children)
+    def tree(self) -> Any:
+        """The steps, depth first, so that few results wait for their step at a time."""
+        steps: Py_ssize_t = self.leaf_count - 1
+        tree: Py_ssize_t[:, ::1] = np.empty((steps, 2), np.intp)
+        stack: Py_ssize_t[:, ::1] = np.empty((steps + 1, 3), np.intp)
+        # Steps are numbered from the root down. The stack holds a result, and the step and the
+        # side that take it.
+        stack[0, 0], stack[0, 1], stack[0, 2] = 2 * steps, -1, 0
+        depth: Py_ssize_t = 1
+        with cython.nogil:
+            for step in range(steps - 1, -1, -1):
+                depth -= 1
+                array, user = stack[depth, 0], stack[depth, 1]
+                if user >= 0:
+                    tree[user, stack[depth, 2]] = self.leaf_count + step
+                for side in range(2):
+                    tree[step, side] = child = self.children[array, side]
+                    if child >= self.leaf_count:
+                        stack[depth, 0], stack[depth, 1], stack[depth, 2] = child, step, side
+                        depth += 1
+        return np.asarray(tree)
 
     def shake(self, temperature: double, moves: Py_ssize_t, negligible: double) -> None:
         """Try about this many moves, on the steps whose cost is not negligible."""

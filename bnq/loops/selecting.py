@@ -410,16 +410,32 @@ class _Selector:
     def _copy(
         self, axis: Py_ssize_t, end: Py_ssize_t, place: Py_ssize_t, run: Py_ssize_t
     ) -> cython.void:
+        """Copy a run from `place` for each joint state of the free axes before `end`."""
+        axis = self._free_axis(axis, end)
+        size = self.tables.sizes[self.tables.nodes[axis]] if axis < end else 1
+        stride = self.tables.strides[axis] if axis < end else 0
+        if axis < end and self._free_axis(axis + 1, end) < end:
+            for state in range(size):
+                self._copy(axis + 1, end, place + state * stride, run)
+            return
+        filled = self.filled
+        if run == 1:
+            for state in range(size):
+                self.entries[filled + state] = self.tables.entries[place + state * stride]
+        else:
+            for state in range(size):
+                target, source = filled + state * run, place + state * stride
+                for entry in range(run):
+                    self.entries[target + entry] = self.tables.entries[source + entry]
+        self.filled += size * run
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _free_axis(self, axis: Py_ssize_t, end: Py_ssize_t) -> Py_ssize_t:
         while axis < end and self.states[self.tables.nodes[axis]] >= 0:
             axis += 1
-        if axis == end:
-            filled = self.filled
-            for entry in range(run):
-                self.entries[filled + entry] = self.tables.entries[place + entry]
-            self.filled += run
-            return
-        for state in range(self.tables.sizes[self.tables.nodes[axis]]):
-            self._copy(axis + 1, end, place + state * self.tables.strides[axis], run)
+        return axis
 
     @cython.cfunc
     @cython.nogil

@@ -153,7 +153,10 @@ class Parser:
         if self._peek() == "*" and self.text[start + 1 :].lstrip()[:1] in ("", ",", "|", ")"):
             self.position += 1
             return [Term("*", "*", (), (), start)]
-        if (simple := self._finding()) and (simple.operator == "~" or self._peek() in ("", *",|)")):
+        if (variable := self._variable()) and self._peek() in ("", *",|)"):
+            return [Term(variable.name, "", (), (), start)]
+        simple = self._finding_about(variable, start)
+        if simple and (simple.operator == "~" or self._peek() in ("", *",|)")):
             return [simple]
         self.position = start
         found = self.either()

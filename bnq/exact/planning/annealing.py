@@ -1,6 +1,5 @@
 """The cooling schedule for simulated annealing on a contraction tree."""
 
-from bnq.exact.planning.orders import depth_first
 from bnq.exact.planning.plan import CostModel, Plan
 from bnq.loops.annealing import SECONDS_PER_MOVE, Annealer
 from bnq.runtime.budget import check_time
@@ -29,7 +28,5 @@ def annealed(plan: Plan, model: CostModel, seed: int, seconds: float) -> Plan:
         temperature = hottest * (_COLDEST / hottest) ** ((stage + 1) / stages)
         tree.shake(temperature, moves // stages, max(cost * _NEGLIGIBLE_SHARE, _NEGLIGIBLE_SECONDS))
         if (cost := tree.cost()) < least:
-            least, best = cost, tree.operands()
-    if best is None:
-        return plan
-    return plan.rebuilt(tree=depth_first(*best.T.tolist(), plan.leaf_count))
+            least, best = cost, tree.tree()
+    return plan if best is None else plan.rebuilt(tree=best)

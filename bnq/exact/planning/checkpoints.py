@@ -7,17 +7,15 @@ long tree needs the memory of one stretch, for the price of a second pass up.
 from copy import copy
 from itertools import accumulate, pairwise
 
-from bnq.exact.planning.orders import depth_first
 from bnq.exact.planning.plan import UP_AND_DOWN, Plan
+from bnq.loops.annealing import Annealer
 
 _STRETCH_COUNTS = (2, 4, 8, 16, 64, 256)
 
 
 def with_checkpoints(plan: Plan) -> Plan:
     """The same tree in the stretches that need least memory."""
-    padding = [-1] * plan.leaf_count
-    left, right = ([*padding, *[pair[side] for pair in plan.tree]] for side in (0, 1))
-    ordered = plan.rebuilt(tree=depth_first(left, right, plan.leaf_count))
+    ordered = plan.rebuilt(tree=Annealer(plan.layout, plan.flat.sizes).tree())
     candidates = [_in_stretches(ordered, count) for count in _STRETCH_COUNTS]
     return min(plan, *candidates, key=lambda candidate: candidate.memory(UP_AND_DOWN))
 

@@ -1,10 +1,9 @@
-"""Elimination orders, and the order of a tree's steps."""
+"""Elimination orders: a greedy one, and two that follow the lie of a long or flat network."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from bnq.exact.planning.plan import Tree
 from bnq.loops.ordering import greedy_order
 from bnq.loops.selecting import flat_scopes
 from bnq.model.factors import Scope
@@ -32,19 +31,6 @@ def smallest_first(scopes: Sequence[Sequence[int]], sizes: Sequence[int], keep: 
     flat = flat_scopes(scopes, sizes, keep)
     order: list[int] = flat.labels[greedy_order(flat, check_time).nodes].tolist()
     return order
-
-
-def depth_first(left: Sequence[int], right: Sequence[int], leaf_count: int) -> Tree:
-    """The tree with these children, ordered so that few results wait for their step at a time."""
-    nodes, stack = [], [len(left) - 1]
-    while stack:
-        node = stack.pop()
-        if node >= leaf_count:
-            nodes.append(node)
-            stack += left[node], right[node]
-    nodes.reverse()
-    number = {node: position for position, node in enumerate(nodes, leaf_count)}
-    return [(number.get(left[n], left[n]), number.get(right[n], right[n])) for n in nodes]
 
 
 def as_numbered(scopes: Iterable[Sequence[int]], keep: Scope) -> list[int]:

@@ -90,7 +90,7 @@ class Plan:
         return Step(left, right, summed, bool(self.layout.is_large[number]))
 
     def rebuilt(
-        self, sizes: Sequence[int] | None = None, tree: Tree | None = None, room: int | None = None
+        self, sizes: Sequence[int] | None = None, tree: Integers | None = None, room: int | None = None
     ) -> Plan:
         """The plan for the same leaves with other sizes, another tree or another arena."""
         flat = self.flat
@@ -98,7 +98,8 @@ class Plan:
             flat = flat._replace(sizes=flat.sizes.copy())
             flat.sizes[:] = [sizes[node] for node in flat.labels.tolist()]
         room = self.room if room is None else room
-        return Plan(flat, sizes or self.sizes, self.keep, tree or self.layout.tree, room=room)
+        tree = self.layout.tree if tree is None else tree
+        return Plan(flat, sizes or self.sizes, self.keep, tree, room=room)
 
     def seconds(self, costs: CostModel) -> float:
         return (self.leaf_count - 1) * costs.step + self.arithmetic_seconds(costs)

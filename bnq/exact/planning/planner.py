@@ -10,7 +10,7 @@ from bnq.model.factors import Scope
 from bnq.runtime.budget import Budget, format_bytes, format_seconds
 
 # Simplifying and planning again take about this long, so less arithmetic repays neither.
-_LIGHT_SECONDS, _LIGHT_SECONDS_PER_LEAF = 300e-6, 3e-6
+_LIGHT_SECONDS, _LIGHT_SECONDS_PER_LEAF = 100e-6, 1.5e-6
 
 
 def is_light(shape: Shape, costs: CostModel, budget: Budget, runs: float = 1) -> bool:

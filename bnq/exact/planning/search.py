@@ -11,10 +11,11 @@ from bnq.loops.ordering import SECONDS_PER_LOOK_UP, Order, greedy_order
 from bnq.runtime.budget import Budget, check_time
 
 _SHARE_OF_RUN = 0.5  # searching may take this share of the best plan's time
+_SHARE_ONCE_STALLED = 0.15  # after a round that did not repay its time
 _SHARE_OF_TIMEOUT = 0.3
 _LONGEST_ROUND = 1.0
 _SHORTEST_FRESH_START = 0.03  # seconds; a shorter round only refines the best plan
-_SECONDS_PER_ROUND, _SECONDS_PER_LEAF = 50e-6, 0.5e-6  # to turn an order or a tree into a plan
+_SECONDS_PER_ROUND, _SECONDS_PER_LEAF = 30e-6, 0.3e-6  # to turn an order or a tree into a plan
 _SWEEP_SECONDS_PER_LEAF = 8e-6
 # After so many seconds of search, a plan this many times over the time budget is given up.
 _GIVE_UP = ((0.0, 1e9), (0.2, 1e4), (0.8, 100), (2.0, 8), (8.0, 1))
@@ -33,7 +34,7 @@ class Search:
         self.spent = 0.0
         self._random = Random(0)
         self._overhead = _SECONDS_PER_ROUND + _SECONDS_PER_LEAF * self.best.leaf_count
-        self._has_drawn = self._has_swept = False
+        self._has_drawn = self._has_swept = self._has_stalled = False
 
     def improve(self, budget: Budget, runs: float) -> Plan:
         sweeping = _SWEEP_SECONDS_PER_LEAF * self.best.leaf_count
@@ -49,7 +50,10 @@ class Search:
                     self._keep(self.shape.plan_for(order, 2 * self.best.entries))
                 self.spent += sweeping
             else:
-                self._anneal(min(allowed, _LONGEST_ROUND, 2 * self.spent))
+                before, effort = self.best, min(allowed, _LONGEST_ROUND, 2 * self.spent)
+                self._anneal(effort)
+                saved = before.seconds(self.costs) - self.best.seconds(self.costs)
+                self._has_stalled = saved * runs < effort
             self.spent += self._overhead
         budget.report("Planning", 1, 1)
         return self.best
@@ -92,7 +96,8 @@ class Search:
         over = seconds / budget.seconds if self._has_swept else 0
         if any(self.spent > after and over > limit for after, limit in _GIVE_UP):
             return 0.0
-        return min(_SHARE_OF_RUN * seconds * runs, _SHARE_OF_TIMEOUT * budget.seconds) - self.spent
+        share = _SHARE_ONCE_STALLED if self._has_stalled else _SHARE_OF_RUN
+        return min(share * seconds * runs, _SHARE_OF_TIMEOUT * budget.seconds) - self.spent
 
     def _keep(self, plan: Plan) -> None:
         is_cheaper = self.best.is_hopeless or plan.seconds(self.costs) < self.best.seconds(self.costs)
