@@ -38,8 +38,6 @@ from bnq.model.normalising import parted
 from bnq.runtime.budget import Budget
 
 _WORTH_SEARCHING = 1 << 20  # entries
-_FIRST_GAP, _MOST_GAPS = 0.05, 4
-_WORTH_TRYING = 10  # times the cost of finding the bound
 
 
 def total(problem: Problem, budget: Budget) -> Scaled:
@@ -181,30 +179,9 @@ def _within_bounds(problem: Problem, budget: Budget, top: int) -> list[tuple[flo
     shape, costs = problem.shape, UP_AND_TRACEBACK
     if problem.spans is None or shape.order is not None or is_light(shape, costs, budget):
         return []
-    from bnq.exact.maximising.diffusion import SECONDS_PER_ENTRY, SECONDS_PER_TABLE, Diffused
-    from bnq.exact.simplify import simplified
+    from bnq.exact.maximising.diffusion import best_within_bounds
 
-    entries = len(entries_of(problem.tables))
-    seconds = entries * SECONDS_PER_ENTRY + len(problem.tables) * SECONDS_PER_TABLE
-    if (
-        2 * seconds > (whole := shape.quick_plan.arithmetic_seconds(costs))
-        or 400 * entries > budget.memory
-    ):
-        return []
-    if not (entries and problem.mantissa and all(map(np.count_nonzero, problem.tables))):
-        return []
-    diffused, gap = Diffused(problem), _FIRST_GAP
-    for _ in range(_MOST_GAPS):
-        left, origins = simplified(diffused.within(gap))
-        plan = left.shape.quick_plan
-        is_cheap = plan.arithmetic_seconds(costs) < min(whole / 4, _WORTH_TRYING * seconds)
-        if not (is_cheap and plan.fits(costs, budget.memory)):
-            break
-        found = best(left, budget, top)
-        if len(found) == top and diffused.bound - found[-1][0] <= gap:
-            return [(value, origins.assignment(its) if origins else its) for value, its in found]
-        gap = diffused.bound - found[-1][0] + 1e-6 if len(found) == top else 6 * gap
-    return []
+    return best_within_bounds(problem, budget, top, partial(best, budget=budget, top=top))
 
 
 def widest_tie(problem: Problem, kept: set[int]) -> int:

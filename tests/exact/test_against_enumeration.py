@@ -77,10 +77,9 @@ PATHS = {
         (diffusion.Diffused, "within"),
         [
             HEAVY,
-            (diffusion, "SECONDS_PER_ENTRY", 0),
-            (diffusion, "SECONDS_PER_TABLE", 1e-12),
-            (diffusion, "_ROUNDS", 3),
-            (inference, "_WORTH_TRYING", 1e12),
+            (diffusion, "_SECONDS_PER_ENTRY", 1e-15),
+            (diffusion, "_FIRST_ROUNDS", 2),
+            (diffusion, "_WORTH_TRYING", 1e12),
         ],
     ),
     "simplified": ((simplify, "Origins"), [HEAVY, (search, "_SHARE_OF_RUN", 2000)]),

@@ -1,0 +1,126 @@
+# cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False, infer_types=True
+"""Max-sum diffusion (Werner, 2007), on the non-zero entries of a product's tables.
+
+Moving a logarithm from one table to another that shares its node changes no assignment's value.
+The tables' maxima add up to an upper bound, which falls as the tables come to agree. Node by node,
+each of its tables is given the same best entry for each state: the mean of those that they had.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import cython
+import numpy as np
+from cython import Py_ssize_t, bint, double
+
+_LOG_ZERO = cython.declare(double, -np.inf)
+_LONGEST_MOVE = cython.declare(double, 30.0)  # a state without an entry counts as this far down
+_OVERSHOOT = cython.declare(double, 1.8)  # going past the mean takes fewer rounds
+
+
+@cython.final
+@cython.cclass
+class Diffusion:
+    """`logs` are those of the non-zero entries, which lie at `places`. It changes them in place."""
+
+    starts: Py_ssize_t[::1]
+    nodes: Py_ssize_t[::1]
+    sizes: Py_ssize_t[::1]
+    logs: double[::1]
+    firsts: Py_ssize_t[::1]  # where each table starts among the logs
+    # For each axis, which is a place in `nodes`:
+    tables: Py_ssize_t[::1]
+    next_axes: Py_ssize_t[::1]  # the next one of the same node, or -1
+    state_starts: Py_ssize_t[::1]  # where `states` has its state in each of the table's logs
+    best_starts: Py_ssize_t[::1]  # where `bests` has its best log for each state
+    first_axes: Py_ssize_t[::1]  # for each node
+    states: cython.int[::1]
+    bests: double[::1]
+    means: double[::1]
+
+    def __init__(self, scopes: Any, places: Any, firsts: Any, logs: Any) -> None:
+        self.starts, self.nodes, self.sizes = scopes.starts, scopes.nodes, scopes.sizes
+        self.logs, self.firsts = logs, firsts
+        counts, widths = np.diff(firsts), np.diff(scopes.starts[: len(scopes.starts) - 1])
+        if (
+            len(counts) != len(widths)
+            or (firsts[0], firsts[len(counts)], len(places)) != (0, len(logs), len(logs))
+            or (counts < 1).any()
+            or (places < 0).any()
+        ):
+            raise ValueError("The entries do not match the tables.")
+        self.tables = np.arange(len(widths), dtype=np.intp).repeat(widths)
+        self.state_starts = np.append(0, counts.repeat(widths).cumsum())
+        self.best_starts = np.append(0, scopes.sizes[scopes.nodes].cumsum())
+        self.next_axes = np.empty(len(self.nodes), np.intp)
+        self.first_axes = np.full(len(self.sizes), -1, np.intp)
+        self.states = np.empty(self.state_starts[len(self.tables)], np.intc)
+        self.bests, self.means = np.empty((2, self.best_starts[len(self.nodes)]))
+        self._index(places)
+
+    def sweep(self, is_backward: bint) -> None:
+        count: Py_ssize_t = len(self.sizes)
+        with cython.nogil:
+            for position in range(count):
+                self._level(count - 1 - position if is_backward else position)
+
+    @cython.cfunc
+    def _index(self, places: Py_ssize_t[::1]) -> cython.void:
+        offset: Py_ssize_t = 0
+        with cython.nogil:
+            for table in range(self.firsts.shape[0] - 1):
+                first, stride = self.firsts[table], cython.cast(Py_ssize_t, 1)
+                for axis in range(self.starts[table + 1] - 1, self.starts[table] - 1, -1):
+                    node, at = self.nodes[axis], self.state_starts[axis] - first
+                    self.next_axes[axis], self.first_axes[node] = self.first_axes[node], axis
+                    for entry in range(first, self.firsts[table + 1]):
+                        place = max(places[entry] - offset, 0)
+                        self.states[at + entry] = place // stride % self.sizes[node]
+                    stride *= self.sizes[node]
+                offset += stride
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _level(self, node: Py_ssize_t) -> cython.void:
+        size, axis = self.sizes[node], self.first_axes[node]
+        if axis < 0 or self.next_axes[axis] < 0:
+            return
+        for state in range(size):
+            self.means[state] = 0.0
+        holders: double = 0.0
+        while axis >= 0:
+            self._find_bests(axis, size)
+            for state in range(size):
+                self.means[state] += self.bests[self.best_starts[axis] + state]
+            holders += 1
+            axis = self.next_axes[axis]
+        axis = self.first_axes[node]
+        while axis >= 0:
+            best, table = self.best_starts[axis], self.tables[axis]
+            for state in range(size):
+                move = self.means[state] / holders - self.bests[best + state]
+                self.bests[best + state] = _OVERSHOOT * move
+            at = self.state_starts[axis] - self.firsts[table]
+            for entry in range(self.firsts[table], self.firsts[table + 1]):
+                self.logs[entry] += self.bests[best + self.states[at + entry]]
+            axis = self.next_axes[axis]
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _find_bests(self, axis: Py_ssize_t, size: Py_ssize_t) -> cython.void:
+        """For each state, how far its best entry lies below the table's best."""
+        best, table = self.best_starts[axis], self.tables[axis]
+        for state in range(size):
+            self.bests[best + state] = _LOG_ZERO
+        at = self.state_starts[axis] - self.firsts[table]
+        for entry in range(self.firsts[table], self.firsts[table + 1]):
+            slot = best + self.states[at + entry]
+            self.bests[slot] = max(self.bests[slot], self.logs[entry])
+        top: double = _LOG_ZERO
+        for state in range(size):
+            top = max(top, self.bests[best + state])
+        for state in range(size):
+            self.bests[best + state] = max(self.bests[best + state] - top, -_LONGEST_MOVE)
