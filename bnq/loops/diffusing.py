@@ -3,7 +3,10 @@
 
 Moving a logarithm from one table to another that shares its node changes no assignment's value.
 The tables' maxima add up to an upper bound, which falls as the tables come to agree. Node by node,
-each of its tables is given the same best entry for each state: the mean of those that they had.
+its tables pool their best entries for each state, and share the sum out again.
+
+Even shares carry news along a chain only slowly. So a sweep can favour the tables that it will come
+to again, as tree-reweighted message passing does (Kolmogorov, 2006).
 """
 
 from __future__ import annotations
@@ -16,7 +19,6 @@ from cython import Py_ssize_t, bint, double
 
 _LOG_ZERO = cython.declare(double, -np.inf)
 _LONGEST_MOVE = cython.declare(double, 30.0)  # a state without an entry counts as this far down
-_OVERSHOOT = cython.declare(double, 1.8)  # going past the mean takes fewer rounds
 
 
 @cython.final
@@ -37,7 +39,7 @@ class Diffusion:
     first_axes: Py_ssize_t[::1]  # for each node
     states: cython.int[::1]
     bests: double[::1]
-    means: double[::1]
+    pooled: double[::1]
 
     def __init__(self, scopes: Any, places: Any, firsts: Any, logs: Any) -> None:
         self.starts, self.nodes, self.sizes = scopes.starts, scopes.nodes, scopes.sizes
@@ -56,14 +58,15 @@ class Diffusion:
         self.next_axes = np.empty(len(self.nodes), np.intp)
         self.first_axes = np.full(len(self.sizes), -1, np.intp)
         self.states = np.empty(self.state_starts[len(self.tables)], np.intc)
-        self.bests, self.means = np.empty((2, self.best_starts[len(self.nodes)]))
+        self.bests, self.pooled = np.empty((2, self.best_starts[len(self.nodes)]))
         self._index(places)
 
-    def sweep(self, is_backward: bint) -> None:
+    def sweep(self, is_backward: bint, behind: double) -> None:
+        """A table whose other nodes are all behind gets this share, where the others get 1."""
         count: Py_ssize_t = len(self.sizes)
         with cython.nogil:
             for position in range(count):
-                self._level(count - 1 - position if is_backward else position)
+                self._level(count - 1 - position if is_backward else position, is_backward, behind)
 
     @cython.cfunc
     def _index(self, places: Py_ssize_t[::1]) -> cython.void:
@@ -83,29 +86,42 @@ class Diffusion:
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
-    def _level(self, node: Py_ssize_t) -> cython.void:
+    def _level(self, node: Py_ssize_t, is_backward: bint, behind: double) -> cython.void:
         size, axis = self.sizes[node], self.first_axes[node]
         if axis < 0 or self.next_axes[axis] < 0:
             return
         for state in range(size):
-            self.means[state] = 0.0
-        holders: double = 0.0
+            self.pooled[state] = 0.0
+        shares: double = 0.0
         while axis >= 0:
             self._find_bests(axis, size)
             for state in range(size):
-                self.means[state] += self.bests[self.best_starts[axis] + state]
-            holders += 1
+                self.pooled[state] += self.bests[self.best_starts[axis] + state]
+            shares += 1.0 if self._leads_on(axis, is_backward) else behind
             axis = self.next_axes[axis]
         axis = self.first_axes[node]
         while axis >= 0:
             best, table = self.best_starts[axis], self.tables[axis]
+            share = (1.0 if self._leads_on(axis, is_backward) else behind) / shares
             for state in range(size):
-                move = self.means[state] / holders - self.bests[best + state]
-                self.bests[best + state] = _OVERSHOOT * move
+                self.bests[best + state] = share * self.pooled[state] - self.bests[best + state]
             at = self.state_starts[axis] - self.firsts[table]
             for entry in range(self.firsts[table], self.firsts[table + 1]):
                 self.logs[entry] += self.bests[best + self.states[at + entry]]
             axis = self.next_axes[axis]
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _leads_on(self, axis: Py_ssize_t, is_backward: bint) -> bint:
+        """Whether the table of this axis has a node that is still ahead."""
+        node, table = self.nodes[axis], self.tables[axis]
+        other = self.starts[table]
+        while other < self.starts[table + 1]:
+            if self.nodes[other] < node if is_backward else self.nodes[other] > node:
+                return True
+            other += 1
+        return False
 
     @cython.cfunc
     @cython.nogil

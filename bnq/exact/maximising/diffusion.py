@@ -22,6 +22,8 @@ Ranked = list[tuple[float, States]]
 _SECONDS_PER_ENTRY = 6e-9  # of a round, for each entry that is not 0
 _SHARE_OF_PLAN = 0.05  # of the first plan's time, which a search would cut several times over
 _FIRST_ROUNDS, _MOST_ROUNDS = 15, 2000
+_SHARE_BEHIND = 0.01
+_EVEN_ROUNDS = 4  # at the end, so that each table shows what its poor entries lose
 _FIRST_GAP, _MOST_GAPS = 0.05, 4
 _LEAST_PROGRESS = 1e-3  # of the bound
 _WORTH_TRYING = 10  # times the cost of finding the bound
@@ -82,7 +84,7 @@ class Diffused:
         """Gives how far the bound fell."""
         for number in range(rounds):
             check_time()
-            self._diffusion.sweep(number % 2)
+            self._diffusion.sweep(number % 2, _SHARE_BEHIND if number < rounds - _EVEN_ROUNDS else 1)
         tops = np.maximum.reduceat(self._logs, self._firsts[:-1])
         self._shortfalls = tops.repeat(np.diff(self._firsts)) - self._logs
         self._rounding = 1e-9 * float(1 + abs(tops).sum())
