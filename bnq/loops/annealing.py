@@ -14,7 +14,7 @@ import numpy as np
 from cython import Py_ssize_t, double, longlong
 from cython.cimports.libc.math import exp, log
 
-SECONDS_PER_MOVE = 40e-9 if cython.compiled else 15e-6
+SECONDS_PER_MOVE = 45e-9 if cython.compiled else 15e-6
 _SPARE_WIDTH = 6  # how many more nodes than the widest one at the start an array may come to hold
 
 

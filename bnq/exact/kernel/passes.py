@@ -30,6 +30,7 @@ class Traversal:
     """
 
     derivatives: Any  # by array, during a pass down
+    _spare: Floats | None = None  # an array that the next product may overwrite
 
     def __init__(
         self,
@@ -105,12 +106,16 @@ class Traversal:
             above, _, span = rescaled(above)
             if span + self._rescale(left) + self._rescale(right) + growth > MAX_SPAN:
                 raise OutOfRangeError
-        for side, other in ((left, right), (right, left)):
+        smaller, larger = sorted((left, right), key=plan.layout.counts.__getitem__)
+        for side, other in ((smaller, larger), (larger, smaller)):
             if side >= plan.leaf_count or side in leaves:
+                # By then the larger operand has been used for the last time.
+                self._spare = values[side] if side == larger >= plan.leaf_count else None
                 self.derivatives[side] = self._contract(
                     above, scopes[result], values[other], scopes[other], scopes[side]
                 )
                 spans[self.last + 1 + side] = span + spans[other] + growth
+        self._spare = None
         self._after(number)
 
     def _rescale(self, array: int) -> float:
@@ -141,7 +146,7 @@ class Traversal:
         ):
             from bnq.exact.kernel.tiles import contract
 
-            return contract(a, a_scope, b, b_scope, scope, self.semiring, self.threads)
+            return contract(a, a_scope, b, b_scope, scope, self.semiring, self.threads, self._spare)
         product = self.semiring.matmul(
             _arranged(a, a_scope, batch + rows + summed).reshape(count, height, -1),
             _arranged(b, b_scope, batch + summed + columns).reshape(count, -1, width),

@@ -77,8 +77,13 @@ def contract(
     scope: Sequence[int],
     semiring: Semiring,
     threads: int | None,
+    spare: Floats | None = None,
 ) -> Floats:
-    """The product of two arrays, summed over the variables that both hold and `scope` does not."""
+    """The product of two arrays, summed over the variables that both hold and `scope` does not.
+
+    The result may overwrite `spare`, an array of its size. Touching fresh memory can cost as much
+    as the product itself.
+    """
     small, large = _Operand(a, a_scope), _Operand(b, b_scope)
     if a.size > b.size:
         small, large = large, small
@@ -105,7 +110,8 @@ def contract(
         in_lanes,
     )
     threaded = a.size + b.size + _count(scope, size) > _THREADED_WORK
-    result = _run(job, [_count(group, size) for group in layouts[2]], threads if threaded else 1)
+    tile_shape = [_count(group, size) for group in layouts[2]]
+    result = _run(job, tile_shape, threads if threaded else 1, spare)
     layout = outer + [node for group in layouts[2] for node in group]
     layout += [node for node in scope if size[node] == 1]
     return result.reshape([size[node] for node in layout]).transpose(list(map(layout.index, scope)))
@@ -147,11 +153,12 @@ def _cut(
         (outer_summed if group is summed else outer).append(group.pop(0))
 
 
-def _run(job: _Job, tile_shape: list[int], threads: int | None) -> Floats:
+def _run(job: _Job, tile_shape: list[int], threads: int | None, spare: Floats | None) -> Floats:
     budget = Budget(jobs=threads)
     tiles, terms = len(job.result_starts), len(job.sum_starts)
     if tiles >= _SHARES or terms == 1:
-        result = np.empty([tiles, *tile_shape])
+        shape = [tiles, *tile_shape]
+        result = np.empty(shape) if spare is None else spare.ravel("K").reshape(shape)
         shares = [(result, part, range(terms)) for part in _split(tiles, 2 * budget.threads)]
     else:
         parts = _split(terms, _SHARES)

@@ -7,8 +7,8 @@ from bnq.runtime.budget import check_time
 _STAGES = 40
 _COLDEST = 0.15
 # Steps that cost less than this share of the whole, or than these seconds, are left alone.
-_NEGLIGIBLE_SHARE = 2e-7
-_NEGLIGIBLE_SECONDS = 0.2e-6
+_NEGLIGIBLE_SHARE = 4e-8
+_NEGLIGIBLE_SECONDS = 0.1e-6
 
 
 def annealed(plan: Plan, model: CostModel, seed: int, seconds: float) -> Plan:
@@ -21,7 +21,7 @@ def annealed(plan: Plan, model: CostModel, seed: int, seconds: float) -> Plan:
     least = cost = tree.cost()
     best = None
     # A short search has no time to recover from much heat.
-    hottest = 0.55 if moves > 8 * _STAGES * plan.leaf_count else 0.3
+    hottest = 0.75 if moves > 8 * _STAGES * plan.leaf_count else 0.3
     stages = min(_STAGES, 2 + moves // (2 * plan.leaf_count))
     for stage in range(stages):
         check_time()

@@ -10,10 +10,10 @@ from bnq.exact.planning.shape import Shape
 from bnq.loops.ordering import SECONDS_PER_LOOK_UP, Order, greedy_order
 from bnq.runtime.budget import Budget, check_time
 
-_SHARE_OF_RUN = 0.5  # searching may take this share of the best plan's time
-_SHARE_ONCE_STALLED = 0.15  # after a round that did not repay its time
+_SHARE_OF_RUN = 0.4  # searching may take this share of the best plan's time
+_SHARE_ONCE_STALLED = 0.15  # after a short round that did not repay its time
 _SHARE_OF_TIMEOUT = 0.3
-_LONGEST_ROUND = 1.0
+_USUAL_ROUND = 0.2  # seconds; several such rounds beat one long one, until much has been spent
 _SHORTEST_FRESH_START = 0.03  # seconds; a shorter round only refines the best plan
 _SECONDS_PER_ROUND, _SECONDS_PER_LEAF = 30e-6, 0.3e-6  # to turn an order or a tree into a plan
 _SWEEP_SECONDS_PER_LEAF = 8e-6
@@ -50,10 +50,11 @@ class Search:
                     self._keep(self.shape.plan_for(order, 2 * self.best.entries))
                 self.spent += sweeping
             else:
-                before, effort = self.best, min(allowed, _LONGEST_ROUND, 2 * self.spent)
+                before = self.best
+                effort = min(allowed, 2 * self.spent, max(_USUAL_ROUND, self.spent / 4))
                 self._anneal(effort)
                 saved = before.seconds(self.costs) - self.best.seconds(self.costs)
-                self._has_stalled = saved * runs < effort
+                self._has_stalled = saved * runs < effort < _SHORTEST_FRESH_START
             self.spent += self._overhead
         budget.report("Planning", 1, 1)
         return self.best
@@ -81,10 +82,10 @@ class Search:
     def _anneal(self, seconds: float) -> None:
         start = self.best
         if seconds > _SHORTEST_FRESH_START:
-            self._keep(fresh := self._plan_by_min_fill(seconds / 5))
+            self._keep(fresh := self._plan_by_min_fill(seconds / 10))
             start = self.best if self._random.random() < 0.3 else fresh
-        self._keep(annealed(start, self.costs, self._seed(), seconds * 0.8))
-        self.spent += seconds * 0.8
+        self._keep(annealed(start, self.costs, self._seed(), seconds * 0.9))
+        self.spent += seconds * 0.9
 
     def _seed(self) -> int:
         return self._random.getrandbits(31)
