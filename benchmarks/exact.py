@@ -230,7 +230,9 @@ def start_up():
 
 
 def main():
-    options = command_line(__doc__, parts=("start", "process", "all", "one", "again", "service", "mpe"))
+    options = command_line(
+        __doc__, parts=("start", "process", "all", "one", "again", "service", "mpe")
+    )
     if "start" in options.parts:
         start_up()
     if "process" in options.parts:

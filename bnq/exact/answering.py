@@ -28,7 +28,9 @@ _BYTES_PER_ROW = 500
 _BYTES_PER_CELL = 60
 
 
-def answer_exactly(method: ExactMethod, query: Query, top: int = 1, log_offset: float = 0.0) -> Answer:
+def answer_exactly(
+    method: ExactMethod, query: Query, top: int = 1, log_offset: float = 0.0
+) -> Answer:
     """`log_offset` is what findings outside the tables add to an assignment's logarithm."""
     answer: Answer | None
     if query.kind == "marginals":
@@ -105,7 +107,9 @@ def _ratio(method: ExactMethod, query: Query) -> Probability | JointTable | None
     return JointTable(query, method.method, rows=rows, conditions=len(query.conditions))
 
 
-def _assignments(method: ExactMethod, query: Query, top: int, log_offset: float) -> Assignments | None:
+def _assignments(
+    method: ExactMethod, query: Query, top: int, log_offset: float
+) -> Assignments | None:
     variables, sizes = method.network.variables, method.network.graph.sizes
     if top > 1:
         count = prod(sizes[node] for node in query.targets[:100])

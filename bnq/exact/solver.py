@@ -14,8 +14,8 @@ from bnq.exact.conflict import impossible
 from bnq.exact.inference import best, gradients, marginals, rough_seconds, total, widest_tie
 from bnq.exact.kernel.contraction import Posteriors
 from bnq.exact.kernel.semirings import Scaled
-from bnq.exact.problem import JoinedTables, Problem, product_of, with_likelihoods
 from bnq.exact.planning.shape import Shape
+from bnq.exact.problem import JoinedTables, Problem, product_of, with_likelihoods
 from bnq.exact.standing import StandingTree, is_small, standing_tree
 from bnq.model.factor_graph import flat_tables
 from bnq.model.factors import Factor, Floats, Scope, States, index_of, log
@@ -134,7 +134,9 @@ class Solver:
             return min(most, fewest, key=partial(widest_tie, problem)) if most > fewest else most
 
         is_every_node = len({*targets, *known}) == len(self.network.graph.sizes)
-        among = None if is_every_node else self.kept(("best", targets, _pattern(evidence)), maximised)
+        among = (
+            None if is_every_node else self.kept(("best", targets, _pattern(evidence)), maximised)
+        )
         found = best(problem, self.budget, top, among)
         return [(value, known | states) for value, states in found]
 

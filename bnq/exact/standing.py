@@ -57,4 +57,6 @@ def standing_tree(graph: FactorGraph, target: int, budget: Budget) -> StandingTr
     plan = Plan(scopes, graph.sizes, (target,), None, order.nodes)
     is_cheap = plan.entries <= _MOST_ENTRIES and not plan.layout.large_steps
     is_in_budget = plan.fits(UP_AND_DOWN, budget.memory) and plan.seconds(UP) <= budget.seconds
-    return StandingTree(plan, entries) if plan.leaf_count > 1 and is_cheap and is_in_budget else None
+    return (
+        StandingTree(plan, entries) if plan.leaf_count > 1 and is_cheap and is_in_budget else None
+    )

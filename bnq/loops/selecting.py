@@ -61,7 +61,9 @@ def flat_scopes(scopes: Sequence[Sequence[int]], sizes: Sequence[int], keep: Seq
 def flat_nodes(scopes: Any, labels: Sequence[int]) -> Any:
     """The numbers of those of the labels that the scopes hold."""
     numbers = {label: number for number, label in enumerate(scopes.labels.tolist())}
-    return np.array([numbers[label] for label in dict.fromkeys(labels) if label in numbers], np.intp)
+    return np.array(
+        [numbers[label] for label in dict.fromkeys(labels) if label in numbers], np.intp
+    )
 
 
 def listed_scopes(starts: Py_ssize_t[::1], nodes: Any, labels: Any) -> Any:

@@ -120,4 +120,6 @@ def markov_graph(
     for node in sorted(set(range(len(sizes))).difference(*scopes)):
         scopes.append((node,))
         tables.append(np.ones(sizes[node]))
-    return FactorGraph(sizes, [()] * len(sizes), scopes, tables, *measure(tables), is_directed=False)
+    return FactorGraph(
+        sizes, [()] * len(sizes), scopes, tables, *measure(tables), is_directed=False
+    )

@@ -103,7 +103,9 @@ class Assignment(Sequence[Any]):
         return len(self._fields)
 
     def __getitem__(self, index: Any) -> Any:
-        return tuple(self)[index] if isinstance(index, slice) else getattr(self, self._fields[index])
+        return (
+            tuple(self)[index] if isinstance(index, slice) else getattr(self, self._fields[index])
+        )
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Assignment | tuple) and tuple(self) == tuple(other)

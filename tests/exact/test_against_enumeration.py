@@ -67,7 +67,11 @@ PATHS = {
     "mixed": ((passes, "_arranged"), [with_room(300)]),
     "checkpoints": (
         (slicing, "with_checkpoints"),
-        [with_room(300), (Plan, "fits", fits_in_stretches), (slicing, "with_checkpoints", in_stretches)],
+        [
+            with_room(300),
+            (Plan, "fits", fits_in_stretches),
+            (slicing, "with_checkpoints", in_stretches),
+        ],
     ),
     "grouped": (
         (grouping, "cheaper_apart"),

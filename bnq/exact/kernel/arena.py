@@ -123,7 +123,9 @@ class ArenaRun(Traversal):
         if not summed:
             return posteriors
         scope, plus = plan.scopes[witness], self.semiring.plus
-        joint = self._contract(self.values[witness], scope, self.derivatives[witness], scope, summed)
+        joint = self._contract(
+            self.values[witness], scope, self.derivatives[witness], scope, summed
+        )
         if witness < plan.leaf_count:
             self.derivatives[witness] = None
         for node in summed:

@@ -44,7 +44,9 @@ def best_within_bounds(
     while rounds <= _MOST_ROUNDS and rounds * per_round <= allowed:
         progress = diffused.tighten(rounds)
         seconds = min(whole / 20, _WORTH_TRYING * rounds * per_round)
-        if (ranked := _widening(diffused, budget, top, best, seconds)) or progress < _LEAST_PROGRESS:
+        if (
+            ranked := _widening(diffused, budget, top, best, seconds)
+        ) or progress < _LEAST_PROGRESS:
             return ranked
         rounds *= 2
     return []
@@ -84,7 +86,9 @@ class Diffused:
         """Gives how far the bound fell."""
         for number in range(rounds):
             check_time()
-            self._diffusion.sweep(number % 2, _SHARE_BEHIND if number < rounds - _EVEN_ROUNDS else 1)
+            self._diffusion.sweep(
+                number % 2, _SHARE_BEHIND if number < rounds - _EVEN_ROUNDS else 1
+            )
         tops = np.maximum.reduceat(self._logs, self._firsts[:-1])
         self._shortfalls = tops.repeat(np.diff(self._firsts)) - self._logs
         self._rounding = 1e-9 * float(1 + abs(tops).sum())

@@ -90,7 +90,10 @@ class Plan:
         return Step(left, right, summed, bool(self.layout.is_large[number]))
 
     def rebuilt(
-        self, sizes: Sequence[int] | None = None, tree: Integers | None = None, room: int | None = None
+        self,
+        sizes: Sequence[int] | None = None,
+        tree: Integers | None = None,
+        room: int | None = None,
     ) -> Plan:
         """The plan for the same leaves with other sizes, another tree or another arena."""
         flat = self.flat

@@ -101,6 +101,8 @@ class Search:
         return min(share * seconds * runs, _SHARE_OF_TIMEOUT * budget.seconds) - self.spent
 
     def _keep(self, plan: Plan) -> None:
-        is_cheaper = self.best.is_hopeless or plan.seconds(self.costs) < self.best.seconds(self.costs)
+        is_cheaper = self.best.is_hopeless or plan.seconds(self.costs) < self.best.seconds(
+            self.costs
+        )
         if is_cheaper and not plan.is_hopeless:
             self.best = plan

@@ -7,7 +7,7 @@ from typing import Any
 
 from bnq.exact.planning.plan import Plan
 from bnq.loops.ordering import greedy_order
-from bnq.loops.selecting import Scopes, flat_scopes, flat_nodes, listed_scopes
+from bnq.loops.selecting import Scopes, flat_nodes, flat_scopes, listed_scopes
 from bnq.model.factors import Scope
 from bnq.runtime.budget import check_time
 

@@ -12,6 +12,8 @@ from bnq.runtime.budget import Budget, check_time
 
 _HEADROOM = 0.92  # of the memory budget; the rest is for tiles and the interpreter
 _LEAST_SAVING = 0.02
+_AMPLE_MEMORY = 400 << 20
+_WORTH_REPEATING = 1.3  # times the work, to stay within ample memory
 _BYTES_PER_ARENA_ENTRY = 256  # of a tight budget, so that the arena takes a sixteenth of it at most
 
 
@@ -25,30 +27,54 @@ class Slices(NamedTuple):
     def number(self) -> int:
         return prod(self.fixed.values())
 
+    def seconds(self, costs: CostModel) -> float:
+        return self.number * self.plan.seconds(costs)
+
 
 def sliced_to_fit(whole: Plan, costs: CostModel, budget: Budget) -> Slices:
     """Slices that each fit in memory, or the refusal if they would take too long."""
     room = int(_HEADROOM * budget.memory)
-    if not whole.is_hopeless and whole.room > room // _BYTES_PER_ARENA_ENTRY and not whole.fits(costs, room):
+    if (
+        not whole.is_hopeless
+        and whole.room > room // _BYTES_PER_ARENA_ENTRY
+        and not whole.fits(costs, room)
+    ):
         whole = whole.rebuilt(room=room // _BYTES_PER_ARENA_ENTRY)
     slices = Slices(whole, {})
-    while (seconds := slices.number * slices.plan.seconds(costs)) <= budget.seconds:
+    while slices.seconds(costs) <= budget.seconds:
         check_time()
         plan = slices.plan
         if plan.fits(costs, room):
-            return slices
+            return _thinner_if_cheap(slices, costs, budget) if costs is UP_AND_DOWN else slices
         if costs is UP_AND_DOWN and (thrifty := with_checkpoints(plan)).fits(costs, room):
             return slices._replace(plan=thrifty)
-        node = _best_to_fix(plan, costs)
-        if node is None:
+        if (thinner := _thinner(slices, costs)) is None:
             break
-        sizes = list(plan.sizes)
-        fixed, sizes[node] = slices.fixed | {node: sizes[node]}, 1
-        effort = min(seconds / 40, 0.2)
-        slices = Slices(annealed(plan.rebuilt(sizes=sizes), costs, len(fixed), effort), fixed)
+        slices = thinner
     if whole.fits(costs, budget.memory) and whole.seconds(costs) <= budget.seconds:
         return Slices(whole, {})
     raise too_costly(whole, costs, budget)
+
+
+def _thinner_if_cheap(slices: Slices, costs: CostModel, budget: Budget) -> Slices:
+    """Touching fresh memory can take as long as the arithmetic, and slices use the same again."""
+    most_seconds = min(_WORTH_REPEATING * slices.seconds(costs), budget.seconds)
+    while not slices.plan.fits(costs, _AMPLE_MEMORY):
+        thinner = _thinner(slices, costs)
+        if thinner is None or thinner.seconds(costs) > most_seconds:
+            break
+        slices = thinner
+    return slices
+
+
+def _thinner(slices: Slices, costs: CostModel) -> Slices | None:
+    """With one more variable fixed, if any is worth it."""
+    if (node := _best_to_fix(slices.plan, costs)) is None:
+        return None
+    sizes = list(slices.plan.sizes)
+    fixed, sizes[node] = slices.fixed | {node: sizes[node]}, 1
+    effort = min(slices.seconds(costs) / 40, 0.2)
+    return Slices(annealed(slices.plan.rebuilt(sizes=sizes), costs, len(fixed), effort), fixed)
 
 
 def _best_to_fix(plan: Plan, costs: CostModel) -> int | None:
