@@ -1,4 +1,4 @@
-"""Times Compiled Knowledge, in its own interpreter: it needs Python 3.12, and bnq need not be there.
+"""Times Compiled Knowledge, in an interpreter of its own, since it needs Python 3.12 or later.
 
 It reads a network, a target and some cases as JSON, and writes the seconds for one case and each
 case's posterior. Compiling is not timed, and the circuit is made for that one target.

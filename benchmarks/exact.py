@@ -122,7 +122,7 @@ def other_values(network, evidence, rng, count=60):
 
 
 def time_bnq(network, query, cases, kept_engine):
-    """The seconds for one case, and the answers. A kept engine meets each case for the first time."""
+    """The seconds for one case, and the answers. A kept engine has met no case before."""
     if not kept_engine:
         seconds, answer = best_time(lambda: bnq.Engine(network).query(query, cases[0]).marginals)
         return seconds, [answer]

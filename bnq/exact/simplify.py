@@ -1,4 +1,4 @@
-"""A problem shrunk by what its zeros say, and the way back. `loops/simplifying.py` has the rules."""
+"""A problem shrunk by the rules of `loops/simplifying.py`, and the way back."""
 
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ from bnq.exact.kernel.semirings import Scaled
 from bnq.exact.planning.shape import Shape
 from bnq.exact.problem import JoinedTables, Problem, entries_of, wide_product
 from bnq.loops.selecting import Scopes
-from bnq.loops.simplifying import Simplified, simplify
+from bnq.loops.simplifying import Simplified, Simplifier
 from bnq.model.factors import Floats, Integers, Samples, States, index_type
 from bnq.runtime.budget import check_time
 
@@ -73,7 +73,10 @@ def simplified(
     if problem.spans is None or shape.order is not None:
         return problem, None
     entries = entries_of(problem.tables)
-    left = simplify(shape.flat, entries, varied, 0 if zeros_stay else varied, check_time)
+    simplifier = Simplifier(shape.flat, entries, 0 if zeros_stay else varied)
+    while simplifier.advance():
+        check_time()
+    left = simplifier.result(varied)
     if left is None or problem.mantissa == 0:
         return Problem(Shape([], shape.sizes, shape.keep), [], [], 0.0), None
     if len(left.places) == len(entries):

@@ -15,19 +15,19 @@ from threading import Lock
 import numpy as np
 
 from bnq.exact.kernel.semirings import MAX_SPAN
+from bnq.exact.planning.orders import greedy_order
 from bnq.exact.planning.plan import UP, UP_AND_DOWN, Plan
-from bnq.loops.ordering import greedy_order
 from bnq.loops.passes import Passes, Revision
 from bnq.model.factor_graph import FactorGraph
-from bnq.model.factors import States
-from bnq.runtime.budget import Budget, check_time
+from bnq.model.factors import Floats, States
+from bnq.runtime.budget import Budget
 
 _MOST_NODES = 120
 _MOST_ENTRIES = 40_000  # that the whole tree reads and writes
 
 
 class StandingTree:
-    def __init__(self, plan: Plan, entries: np.ndarray) -> None:
+    def __init__(self, plan: Plan, entries: Floats) -> None:
         arena, spans = np.empty(2 * plan.layout.arena), np.zeros(4 * plan.leaf_count)
         passes = Passes(plan.layout, plan.flat.sizes, arena, spans, False, False)
         passes.load(entries, len(plan.flat.starts) - 2, 1.0)
@@ -36,7 +36,8 @@ class StandingTree:
     def posterior(self, observed: States) -> list[float] | None:
         """None if the findings are impossible."""
         with self._lock:
-            return self._revision.shares(observed) or None
+            posterior: list[float] | None = self._revision.shares(observed)
+        return posterior
 
 
 def is_small(graph: FactorGraph) -> bool:
@@ -51,7 +52,7 @@ def is_small(graph: FactorGraph) -> bool:
 def standing_tree(graph: FactorGraph, target: int, budget: Budget) -> StandingTree | None:
     """For a small graph. None if its tree proves too costly."""
     scopes, entries, *_ = graph.flat.select(range(len(graph.sizes)), {}, (), (target,))
-    order = greedy_order(scopes, check_time, True, 0.0, 0, _MOST_ENTRIES)
+    order = greedy_order(scopes, by_fill=True, most_entries=_MOST_ENTRIES)
     if order.entries > _MOST_ENTRIES or len(scopes.starts) - 2 < len(graph.scopes):
         return None
     plan = Plan(scopes, graph.sizes, (target,), None, order.nodes)

@@ -68,8 +68,7 @@ class Diffusion:
             for position in range(count):
                 self._level(count - 1 - position if is_backward else position, is_backward, behind)
 
-    @cython.cfunc
-    def _index(self, places: Py_ssize_t[::1]) -> cython.void:
+    def _index(self, places: Py_ssize_t[::1]) -> None:
         offset: Py_ssize_t = 0
         with cython.nogil:
             for table in range(self.firsts.shape[0] - 1):

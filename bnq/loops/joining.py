@@ -48,27 +48,27 @@ class Steps(NamedTuple):
     is_hopeless: bool
 
 
-def steps_for(scopes: Any, order: Any, tree: Any, room: double, most_entries: double) -> Any:
+def steps_for(
+    scopes: Any, order: Any, tree: Any, room: double, most_entries: double, growth: Py_ssize_t = 4
+) -> Any:
     """The `Steps` of a `tree` or, if that is None, of bucket elimination in this `order`.
 
     The arena holds at most `room` entries. A step of more than `most_entries` is hopeless.
     """
-    axes: Py_ssize_t = 4 * len(scopes.nodes) + 4 * _WIDEST
-    while True:
-        joiner: _Joiner = _Joiner(scopes, axes, room, most_entries)
-        if tree is None:
-            joiner.follow_order(order)
-        else:
-            joiner.follow_tree(np.asarray(tree, np.intp).reshape(-1, 2))
-        if not joiner.is_full:
-            return joiner.steps()
-        axes *= 4
+    joiner: _Joiner = _Joiner(scopes, growth * (len(scopes.nodes) + _WIDEST), room, most_entries)
+    if tree is None:
+        joiner.follow_order(order)
+    else:
+        joiner.follow_tree(np.ascontiguousarray(tree, np.intp).reshape(-1, 2))
+    if joiner.is_full:  # The results have more axes in all than was guessed.
+        return steps_for(scopes, order, tree, room, most_entries, 4 * growth)
+    return joiner.steps()
 
 
 @cython.final
 @cython.cclass
 class _Joiner:
-    arrays: object  # the outputs, as NumPy holds them
+    arrays: Any  # the outputs, as NumPy holds them
     sizes: Py_ssize_t[::1]
     starts: Py_ssize_t[::1]
     nodes: Py_ssize_t[::1]
@@ -105,10 +105,10 @@ class _Joiner:
         work: Py_ssize_t[:, ::1] = np.zeros((7, 2 * (tables + len(self.sizes) + 1)), np.intp)
         self.holders, self.in_left, self.in_right, self.ranks = work[0], work[1], work[2], work[3]
         self.firsts, self.lasts, self.following = work[4], work[5], work[6]
-        for axis in range(len(nodes)):
+        for axis in range(nodes.shape[0]):
             self.holders[nodes[axis]] += 1
         leaves: Py_ssize_t = tables
-        for node in range(len(self.sizes)):
+        for node in range(self.sizes.shape[0]):
             if self.holders[node] == 1:
                 leaves += 1
         self.leaf_count = leaves = max(leaves, 1)
@@ -129,7 +129,6 @@ class _Joiner:
         with cython.nogil:
             self._add_leaves(starts, nodes)
 
-    @cython.cfunc
     def steps(self) -> Any:
         arena: Py_ssize_t = 0
         largest: Py_ssize_t = 0
@@ -158,8 +157,7 @@ class _Joiner:
             bool(self.is_hopeless),
         )
 
-    @cython.cfunc
-    def follow_tree(self, tree: Py_ssize_t[:, ::1]) -> cython.void:
+    def follow_tree(self, tree: Py_ssize_t[:, ::1]) -> None:
         if tree.shape[0] != self.leaf_count - 1 or tree.shape[1] != 2:
             raise ValueError("The tree does not have a step for each leaf but one.")
         for step in range(tree.shape[0]):
@@ -173,15 +171,14 @@ class _Joiner:
                 if not self._join(tree[step, 0], tree[step, 1]):
                     break
 
-    @cython.cfunc
-    def follow_order(self, order: Py_ssize_t[::1]) -> cython.void:
+    def follow_order(self, order: Py_ssize_t[::1]) -> None:
         last: Py_ssize_t = len(order)
         if last > len(self.sizes):
             raise ValueError("The order holds too many nodes.")
         self.ranks[:] = last
         self.firsts[:] = -1
         for rank in range(last):
-            if not 0 <= order[rank] < len(self.sizes):
+            if not 0 <= order[rank] < self.sizes.shape[0]:
                 raise ValueError("The order holds a node that no scope does.")
             self.ranks[order[rank]] = rank
         with cython.nogil:

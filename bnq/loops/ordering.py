@@ -9,7 +9,6 @@ link by link, so a node with thousands of neighbours costs no more than its link
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import cython
@@ -33,35 +32,14 @@ class Order(NamedTuple):
     look_ups: int  # the work of finding it
 
 
-def greedy_order(
-    scopes: Any,
-    pause: Callable[[], None],
-    by_fill: bint = False,
-    noise: double = 0.0,
-    seed: Py_ssize_t = 0,
-    most_entries: double = 1e300,
-) -> Any:
-    """An `Order` for all nodes but the result's. Scores are off by a random share up to `noise`.
+@cython.final
+@cython.cclass
+class Elimination:
+    """Orders all nodes but the result's. Scores by fill are off by a random share up to `noise`.
 
     Past `most_entries` or a hopeless width, the remaining nodes follow as they are numbered.
     """
-    room: Py_ssize_t = 2 * len(scopes.nodes)
-    while True:
-        graph: _Graph = _Graph(scopes, room, by_fill, noise, seed, most_entries)
-        while True:
-            with cython.nogil:
-                is_finished = graph.advance()
-            if is_finished:
-                break
-            pause()
-        if not graph.is_full:
-            return graph.result()
-        room *= 4
 
-
-@cython.final
-@cython.cclass
-class _Graph:
     starts: Py_ssize_t[::1]
     nodes: Py_ssize_t[::1]
     count: Py_ssize_t
@@ -121,11 +99,19 @@ class _Graph:
         self.tables_linked = self.eliminated = self.look_ups = 0
         for node in range(self.count):
             self.weights[node] = cython.cast(Py_ssize_t, _PER_DOUBLING * log2(sizes[node]))
-        for axis in range(self.starts[len(self.starts) - 2], len(self.nodes)):
+        for axis in range(self.starts[self.starts.shape[0] - 2], self.nodes.shape[0]):
             self.is_kept[self.nodes[axis]] = True
 
-    @cython.cfunc
+    def advance(self) -> bool:
+        """Do a piece of the work, and say whether any is left."""
+        with cython.nogil:
+            is_finished: bint = self._advance()
+        return not is_finished
+
     def result(self) -> Any:
+        """The `Order`, or None if there were more links than the `room`."""
+        if self.is_full:
+            return None
         length: Py_ssize_t = self.eliminated
         for node in range(self.count):
             if not (self.is_gone[node] or self.is_kept[node]):
@@ -140,8 +126,7 @@ class _Graph:
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
-    def advance(self) -> bint:
-        """Do a piece of the work, and say whether it was the last."""
+    def _advance(self) -> bint:
         end = self.look_ups + _PIECE
         while self.tables_linked < self.starts.shape[0] - 2:
             first, last = self.starts[self.tables_linked], self.starts[self.tables_linked + 1]

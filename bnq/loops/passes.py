@@ -72,7 +72,7 @@ class Passes:
 
     def load(self, entries: double[::1], tables: Py_ssize_t, one: double) -> int:
         """Copy the leaves into the arena, and give their entries there. Ones follow the tables."""
-        self._require_tables(entries, tables)
+        self._require_tables(len(entries), tables)
         source: Py_ssize_t = 0
         end: Py_ssize_t = 0
         with cython.nogil:
@@ -88,7 +88,7 @@ class Passes:
 
     def copy_derivatives(self, entries: double[::1], tables: Py_ssize_t) -> None:
         """After `down`: those of the first tables' derivatives that lie in the arena."""
-        self._require_tables(entries, tables)
+        self._require_tables(len(entries), tables)
         self._require_derivatives()
         target: Py_ssize_t = 0
         with cython.nogil:
@@ -143,32 +143,33 @@ class Passes:
 
     def marginals(self, labels: Py_ssize_t[::1]) -> Any:
         """After `down`: the posterior of each node that a small step summed out, by its label."""
-        posteriors = {}
-        for node in range(min(len(self.sizes), len(labels))):
-            place = self.marginal_places[node]
-            if place:
-                self._normalise(place, place + self.sizes[node])
-                posterior = []
-                for entry in range(place, place + self.sizes[node]):
-                    posterior.append(float(self.arena[entry]))
-                posteriors[int(labels[node])] = posterior
-        return posteriors
+        count: Py_ssize_t = min(len(self.sizes), len(labels))
+        with cython.nogil:
+            for node in range(count):
+                place = self.marginal_places[node]
+                if place:
+                    self._normalise(place, place + self.sizes[node])
+        return {
+            int(labels[node]): self._listed(self.marginal_places[node], self.sizes[node])
+            for node in range(count)
+            if self.marginal_places[node]
+        }
 
-    @cython.cfunc
-    def _require_steps(self, start: Py_ssize_t, stop: Py_ssize_t) -> cython.void:
+    def _listed(self, first: Py_ssize_t, count: Py_ssize_t) -> Any:
+        return [float(self.arena[entry]) for entry in range(first, first + count)]
+
+    def _require_steps(self, start: Py_ssize_t, stop: Py_ssize_t) -> None:
         if not 0 <= start <= stop <= len(self.terms):
             raise ValueError("There are no such steps.")
 
-    @cython.cfunc
-    def _require_tables(self, entries: double[::1], tables: Py_ssize_t) -> cython.void:
+    def _require_tables(self, entries: Py_ssize_t, tables: Py_ssize_t) -> None:
         count: double = 0.0
         for leaf in range(min(tables, self.leaf_count)):
             count += self.counts[leaf]
-        if not 0 <= tables <= self.leaf_count or count != len(entries):
+        if not 0 <= tables <= self.leaf_count or count != entries:
             raise ValueError("The tables do not match their scopes.")
 
-    @cython.cfunc
-    def _require_derivatives(self) -> cython.void:
+    def _require_derivatives(self) -> None:
         if len(self.arena) < 2 * self.derivatives:
             raise ValueError("The arena has no room for derivatives.")
 
@@ -481,7 +482,7 @@ class Revision:
     """Runs a tree of small steps again for each set of findings, but only where they reach.
 
     It takes over loaded `Passes` of plain numbers, whose products must all lie within range. The
-    arena's first half keeps the run without findings. An array that they change moves to the second.
+    arena's first half keeps the run without findings, and what they change moves to the second.
     """
 
     passes: Passes
@@ -498,7 +499,7 @@ class Revision:
         self.passes, self.parents, self.holders, self.states = passes, work[0], work[1], work[2]
         work[3, :arrays] = passes.places
         passes.places = work[3]
-        for step in range(len(passes.terms)):
+        for step in range(passes.terms.shape[0]):
             for side in range(2):
                 self.parents[passes.tree[step, side]] = passes.leaf_count + step
         self.holders[:] = -1
@@ -508,27 +509,27 @@ class Revision:
                 if holder < 0 or passes.counts[leaf] < passes.counts[holder]:
                     self.holders[passes.nodes[axis]] = leaf
 
-    def shares(self, observed: dict) -> Any:  # type: ignore[type-arg]
-        """The root's entries over their sum, given a state for some nodes; none if that is 0."""
+    def shares(self, observed: Any) -> Any:
+        """The root's entries over their sum, given a state for some nodes; None if that is 0."""
         passes: Passes = self.passes
-        node: Py_ssize_t
-        state: Py_ssize_t
+        count: Py_ssize_t = len(observed)
+        findings: Py_ssize_t[::1] = np.array([*observed, *observed.values()], np.intp)
         self.states[:] = -1
-        for node, state in observed.items():
-            if not (0 <= node < len(passes.sizes) and 0 <= state < passes.sizes[node]):
+        for position in range(count):
+            node, state = findings[position], findings[count + position]
+            if not (0 <= node < passes.sizes.shape[0] and 0 <= state < passes.sizes[node]):
                 raise ValueError("There is no such node, or no such state.")
             self.states[node] = state
+        root: Py_ssize_t = len(passes.counts) - 1
+        total: double = 0.0
         with cython.nogil:
             self._revise()
-        root: Py_ssize_t = len(passes.counts) - 1
-        first, end = passes.places[root], passes.places[root] + passes._count(root)
-        total: double = 0.0
-        for entry in range(first, end):
-            total += passes.arena[entry]
-        shares = []
-        for entry in range(first, end if total > 0 else first):
-            shares.append(float(passes.arena[entry] / total))
-        return shares
+            first, end = passes.places[root], passes.places[root] + passes._count(root)
+            for entry in range(first, end):
+                total += passes.arena[entry]
+        return (
+            [float(passes.arena[entry] / total) for entry in range(first, end)] if total else None
+        )
 
     @cython.cfunc
     @cython.nogil

@@ -8,7 +8,8 @@ which checks them, so the other loops can trust the indices that they hold.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import cython
@@ -48,13 +49,11 @@ def flat_scopes(scopes: Sequence[Sequence[int]], sizes: Sequence[int], keep: Seq
     if labels and min(own_sizes) < 1:
         raise ValueError("A node has no states.")
     numbers = {label: number for number, label in enumerate(labels)}
-    starts, nodes = [0], []
-    for scope in [*scopes, keep]:
-        if len(scope) > 1 and len(set(scope)) < len(scope):
-            raise ValueError("A scope holds a node twice.")
-        for label in scope:
-            nodes.append(numbers[label])
-        starts.append(len(nodes))
+    every_scope = [*scopes, keep]
+    nodes = [numbers[label] for scope in every_scope for label in scope]
+    if sum(map(len, map(set, every_scope))) < len(nodes):
+        raise ValueError("A scope holds a node twice.")
+    starts = [0, *accumulate(map(len, every_scope))]
     return Scopes(*[np.array(part, np.intp) for part in (starts, nodes, own_sizes, labels)])
 
 
@@ -124,9 +123,9 @@ class Tables:
 
     def select(
         self,
-        targets: Iterable[int],
+        targets: Collection[int],
         observed: Any,
-        forced: Iterable[int],
+        forced: Collection[int],
         keep: Sequence[int],
         is_proportional: bint = False,
     ) -> Any:
@@ -137,37 +136,54 @@ class Tables:
         that could make them impossible.
         """
         selector: _Selector = _Selector(self)
-        node: Py_ssize_t
-        state: Py_ssize_t
-        for label, state in observed.items():
-            node = self._checked(label)
-            if not 0 <= state < self.sizes[node]:
+        # Making an array costs more than filling it, so one holds all the arguments.
+        numbers: Py_ssize_t[::1] = np.array(
+            [*observed, *forced, *targets, *keep, *observed.values()], np.intp
+        )
+        seen: Py_ssize_t = len(observed)
+        first_target: Py_ssize_t = seen + len(forced)
+        first_kept: Py_ssize_t = first_target + len(targets)
+        end: Py_ssize_t = first_kept + len(keep)
+        for position in range(end):
+            if not 0 <= numbers[position] < self.sizes.shape[0]:
+                raise ValueError("There is no such node.")
+        for position in range(seen):
+            if not 0 <= numbers[end + position] < self.sizes[numbers[position]]:
                 raise ValueError("A finding names a state that its node does not have.")
-            selector.states[node] = state
-        for label in forced:
-            node = self._checked(label)
-            if node < self.conditionals:
-                selector.marks[node] = _FORCED
-        for label in targets:
-            selector.reach(self._checked(label))
-        for label in keep:
-            node = self._checked(label)
-            if selector.states[node] >= 0 or selector.is_kept[node]:
+            selector.states[numbers[position]] = numbers[end + position]
+        for position in range(first_kept, end):
+            if selector.states[numbers[position]] >= 0 or selector.is_kept[numbers[position]]:
                 raise ValueError("A node that is kept is observed, or is kept twice.")
-            selector.is_kept[node] = True
-            selector.reach(node)
+            selector.is_kept[numbers[position]] = True
         with cython.nogil:
+            for position in range(seen, first_target):
+                if numbers[position] < self.conditionals:
+                    selector.marks[numbers[position]] = _FORCED
+            for position in range(first_target, end):
+                selector.reach(numbers[position])
             selector.mark_ancestors()
             if is_proportional:
                 selector.drop_what_is_cut_off()
             selector.count_up()
-        return selector.selection(keep)
-
-    @cython.cfunc
-    def _checked(self, node: Py_ssize_t) -> Py_ssize_t:
-        if not 0 <= node < len(self.sizes):
-            raise ValueError("There is no such node.")
-        return node
+        kept: Py_ssize_t = end - first_kept
+        scopes = Scopes(
+            np.empty(selector.table_count + 2, np.intp),
+            np.empty(selector.axis_count + kept, np.intp),
+            np.empty(selector.node_count, np.intp),
+            np.empty(selector.node_count, np.intp),
+        )
+        entries, spans = np.empty(selector.entry_count), np.empty(selector.table_count)
+        starts: Py_ssize_t[::1] = scopes.starts
+        nodes: Py_ssize_t[::1] = scopes.nodes
+        selector.sizes, selector.labels = scopes.sizes, scopes.labels
+        selector.entries, selector.spans = entries, spans
+        with cython.nogil:
+            selector.fill(starts, nodes)
+            for position in range(kept):
+                label = numbers[first_kept + position]
+                nodes[selector.axis_count + position] = selector.numbers[label]
+            starts[selector.table_count + 1] = selector.axis_count + kept
+        return Selection(scopes, entries, spans, float(selector.mantissa), int(selector.power))
 
 
 # The marks of a table. One that is cut off becomes chosen again if its zeros matter.
@@ -194,6 +210,10 @@ class _Selector:
     axis_count: Py_ssize_t
     node_count: Py_ssize_t
     entry_count: Py_ssize_t
+    # The selection:
+    sizes: Py_ssize_t[::1]
+    labels: Py_ssize_t[::1]
+    spans: double[::1]
     entries: double[::1]
     filled: Py_ssize_t
     mantissa: double
@@ -205,7 +225,7 @@ class _Selector:
         self.numbers, self.marks, self.stack = work[3], work[4], work[5]
         self.tables, self.depth, self.filled, self.mantissa, self.power = tables, 0, 0, 1.0, 0
         self.table_count = self.axis_count = self.node_count = self.entry_count = 0
-        for node in range(len(tables.sizes)):
+        for node in range(tables.sizes.shape[0]):
             self.states[node] = self.numbers[node] = -1
             self.leaders[node] = node
 
@@ -349,39 +369,13 @@ class _Selector:
                 self.node_count += 1
 
     @cython.cfunc
-    def selection(self, keep: Any) -> Any:
-        scopes = Scopes(
-            np.empty(self.table_count + 2, np.intp),
-            np.empty(self.axis_count + len(keep), np.intp),
-            np.empty(self.node_count, np.intp),
-            np.empty(self.node_count, np.intp),
-        )
-        entries, spans = np.empty(self.entry_count), np.empty(self.table_count)
-        starts: Py_ssize_t[::1] = scopes[0]
-        nodes: Py_ssize_t[::1] = scopes[1]
-        sizes: Py_ssize_t[::1] = scopes[2]
-        labels: Py_ssize_t[::1] = scopes[3]
-        own_spans: double[::1] = spans
-        self.entries = entries
-        with cython.nogil:
-            self._fill(starts, nodes, own_spans)
-            for node in range(self.tables.sizes.shape[0]):
-                if self.numbers[node] >= 0:
-                    sizes[self.numbers[node]] = self.tables.sizes[node]
-                    labels[self.numbers[node]] = node
-        axis: Py_ssize_t = self.axis_count
-        for label in keep:
-            nodes[axis] = self.numbers[self.tables._checked(label)]
-            axis += 1
-        starts[self.table_count + 1] = axis
-        return Selection(scopes, entries, spans, float(self.mantissa), int(self.power))
-
-    @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
-    def _fill(
-        self, starts: Py_ssize_t[::1], nodes: Py_ssize_t[::1], spans: double[::1]
-    ) -> cython.void:
+    def fill(self, starts: Py_ssize_t[::1], nodes: Py_ssize_t[::1]) -> cython.void:
+        for node in range(self.tables.sizes.shape[0]):
+            if self.numbers[node] >= 0:
+                self.sizes[self.numbers[node]] = self.tables.sizes[node]
+                self.labels[self.numbers[node]] = node
         count: Py_ssize_t = 0
         starts[0] = 0
         for table in range(self.tables.count):
@@ -402,7 +396,7 @@ class _Selector:
                 self._multiply_constant(self.tables.entries[place])
             else:
                 self._copy(first, end, place, run)
-                spans[count] = self.tables.spans[table]
+                self.spans[count] = self.tables.spans[table]
                 count += 1
                 starts[count] = filled
 

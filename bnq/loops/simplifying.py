@@ -11,7 +11,6 @@ that those states leave, with an axis for each stand-in that still has a choice.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import cython
@@ -35,30 +34,11 @@ class Simplified(NamedTuple):
     states: Any
 
 
-def simplify(
-    scopes: Any,
-    entries: Any,
-    varied: Py_ssize_t,
-    first_with_zeros: Py_ssize_t,
-    pause: Callable[[], None],
-) -> Any:
-    """The product `Simplified`, or None if it is zero throughout.
-
-    The first `varied` tables keep their constant axes. Zeros count from `first_with_zeros` on.
-    """
-    product: _Product = _Product(scopes, entries, first_with_zeros)
-    while product.waiting:
-        with cython.nogil:
-            product.use_zeros()
-        if product.is_zero:
-            return None
-        pause()
-    return product.result(varied)
-
-
 @cython.final
 @cython.cclass
-class _Product:
+class Simplifier:
+    """The zeros of the tables count from table `first_with_zeros` on."""
+
     starts: Py_ssize_t[::1]
     nodes: Py_ssize_t[::1]
     old_sizes: Py_ssize_t[::1]
@@ -133,8 +113,19 @@ class _Product:
             self._enqueue(table)
         return self.offsets[tables] == self.entries.shape[0]
 
-    @cython.cfunc
+    def advance(self) -> bool:
+        """Do a piece of the work, and say whether any is left."""
+        with cython.nogil:
+            self._use_zeros()
+        return bool(self.waiting and not self.is_zero)
+
     def result(self, varied: Py_ssize_t) -> Any:
+        """At the end, once: `Simplified`, or None for a product that is zero throughout.
+
+        The first `varied` tables keep their constant axes.
+        """
+        if self.is_zero:
+            return None
         tables: Py_ssize_t = len(self.starts) - 2
         starts: Py_ssize_t[::1] = np.zeros(tables + 1, np.intp)
         offsets: Py_ssize_t[::1] = np.zeros(tables + 1, np.intp)
@@ -169,8 +160,7 @@ class _Product:
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
-    def use_zeros(self) -> cython.void:
-        """Look at the waiting tables, for a piece of the work."""
+    def _use_zeros(self) -> cython.void:
         work: Py_ssize_t = 0
         while self.waiting and work < _PIECE:
             table = self.queue[self.head]

@@ -175,15 +175,13 @@ def _assignments(question: Question, query: Query, settings: Settings, top: int)
             f"{error.cause} A simulation cannot prove an assignment the best. Ask for a table such "
             "as P(A, B | ...)."
         ) from None
-    p = solution.results[0].values
+    p, log_evidence = solution.results[0].values, solution.log_evidence
     best = [
-        answers.Assignment(assignments[row], float(p[row]), log(p[row]) + solution.log_evidence)
+        answers.Assignment(assignments[row], log(p[row]) + log_evidence, lambda: log_evidence)
         for row in np.argsort(-p, kind="stable")[:top]
         if p[row] > 0
     ]
-    return _finished(
-        answers.Assignments, query, solution, assignments=best, log_evidence=solution.log_evidence
-    )
+    return _finished(answers.Assignments, query, solution, assignments=best)
 
 
 def for_each_condition(solver: Solver, query: Query, answer: Callable[[Query], Answer]) -> Answer:

@@ -79,7 +79,7 @@ class Summary(NamedTuple):
 class Assignment(Sequence[Any]):
     """It unpacks as `assignment, p, log_joint`.
 
-    `p` needs P(evidence), which is worked out when first read. It is None if that is past the budget.
+    `p` needs P(evidence), which is worked out when first read. Past the budget it is None.
     """
 
     _fields = "assignment", "p", "log_joint"

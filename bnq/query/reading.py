@@ -83,7 +83,8 @@ class QueryReader:
             spellings.append(spelling)
         if not (form := self._forms.get(text) or self._form(text, next(iter(given.items())))):
             return None
-        opening, (_, kind, targets, conditions, event, evidence, everything, *rest) = form
+        opening, query = form
+        _, kind, targets, conditions, event, evidence, everything = query[:7]
         if evidence.terms:
             observed, terms = evidence.observed | observed, evidence.terms + terms
         if len(observed) < len(terms):
@@ -92,7 +93,7 @@ class QueryReader:
         if everything:
             targets = unobserved(self.network, evidence)
         text = f"{opening}{', '.join(spellings)})"
-        return Query(text, kind, targets, conditions, event, evidence, everything, *rest)
+        return Query._make((text, kind, targets, conditions, event, evidence, *query[6:]))
 
     def _learn(self, pair: tuple[str, str]) -> _Finding | None:
         """None for a number, which says more than a state, and for a name that is spelt loosely."""

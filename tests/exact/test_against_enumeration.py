@@ -13,7 +13,7 @@ from pytest import approx
 
 from benchmarks.shapes import noisy_layers
 from bnq import Engine, ImpossibleEvidenceError, exact
-from bnq.exact import grouping, inference, job, simplify, solver
+from bnq.exact import grouping, inference, job, simplify, solver, standing
 from bnq.exact.kernel import arena, passes, semirings, tiles
 from bnq.exact.maximising import diffusion
 from bnq.exact.planning import planner, search, slicing
@@ -62,6 +62,7 @@ def with_room(room):
 HEAVY = (planner, "_LIGHT_SECONDS", -1)
 # For each path: a function that only it calls, and the settings that force small problems onto it.
 PATHS = {
+    "standing": ((standing.StandingTree, "posterior"), [(standing, "_MOST_NODES", 100)]),
     "compiled": ((arena.ArenaRun, "climb"), []),
     "matmul": ((passes, "_arranged"), [with_room(0)]),
     "mixed": ((passes, "_arranged"), [with_room(300)]),
@@ -105,7 +106,7 @@ PATHS = {
 def take_path(patch, path):
     """Returns a list that grows each time the path runs."""
     (owner, name), settings_ = PATHS[path]
-    for setting in settings_:
+    for setting in [(standing, "_MOST_NODES", 0), *settings_]:
         patch.setattr(*setting)
     original, calls = getattr(owner, name), []
     patch.setattr(owner, name, lambda *args: calls.append(1) or original(*args))

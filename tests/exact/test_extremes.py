@@ -116,7 +116,7 @@ def test_threads_do_not_change_a_digit():
     assert one.to_dict() == three.to_dict()
 
 
-@pytest.mark.parametrize(("side", "timeout"), [(50, None), (14, 0.02), (3, 1e-9)])
+@pytest.mark.parametrize(("side", "timeout"), [(50, None), (12, 1e-5), (3, 1e-9)])
 def test_too_much_work_is_refused_with_its_cost(side, timeout):
     network = grid(side, size=3)
     with pytest.raises(BudgetError, match=r"needs (about|over) .*guided"):

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from math import inf
+from typing import cast
 
-from bnq.loops.ordering import greedy_order
-from bnq.loops.selecting import flat_scopes
+from bnq.loops.ordering import Elimination, Order
+from bnq.loops.selecting import Scopes, flat_scopes
 from bnq.model.factors import Scope
 from bnq.runtime.budget import check_time
 
@@ -26,10 +28,27 @@ def _neighbours_of(scopes: Iterable[Sequence[int]]) -> Neighbours:
     return neighbours
 
 
+def greedy_order(
+    scopes: Scopes,
+    by_fill: bool = False,
+    noise: float = 0,
+    seed: int = 0,
+    most_entries: float = inf,
+) -> Order:
+    """By the smallest table or by min-fill, as `loops/ordering.py` describes."""
+    links, order = 2 * len(scopes.nodes), None
+    while order is None:
+        elimination = Elimination(scopes, links, by_fill, noise, seed, most_entries)
+        while elimination.advance():
+            check_time()
+        links, order = 4 * links, elimination.result()
+    return cast(Order, order)
+
+
 def smallest_first(scopes: Sequence[Sequence[int]], sizes: Sequence[int], keep: Scope) -> list[int]:
     """Always eliminate the variable that leaves the smallest table. The cheapest order to find."""
     flat = flat_scopes(scopes, sizes, keep)
-    order: list[int] = flat.labels[greedy_order(flat, check_time).nodes].tolist()
+    order: list[int] = flat.labels[greedy_order(flat).nodes].tolist()
     return order
 
 

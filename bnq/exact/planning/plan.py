@@ -66,8 +66,8 @@ class Plan:
         self.sizes, self.keep, self.room = sizes, keep, room
         self.flat: Scopes = leaves if type(leaves) is Scopes else flat_scopes(leaves, sizes, keep)
         self.layout: Steps = steps_for(self.flat, order, tree, room, most_entries)
-        self.leaf_count = self.layout.leaf_count
-        self.entries = self.layout.entries
+        self.leaf_count: int = self.layout.leaf_count
+        self.entries: float = self.layout.entries
         self.is_hopeless = self.layout.is_hopeless
         self.stretches = [range(self.leaf_count - 1)]  # see `checkpoints`
 

@@ -4,10 +4,10 @@ from math import inf
 from random import Random
 
 from bnq.exact.planning.annealing import annealed
-from bnq.exact.planning.orders import as_numbered, sweep
+from bnq.exact.planning.orders import as_numbered, greedy_order, sweep
 from bnq.exact.planning.plan import CostModel, Plan
 from bnq.exact.planning.shape import Shape
-from bnq.loops.ordering import SECONDS_PER_LOOK_UP, Order, greedy_order
+from bnq.loops.ordering import SECONDS_PER_LOOK_UP, Order
 from bnq.runtime.budget import Budget, check_time
 
 _SHARE_OF_RUN = 0.4  # searching may take this share of the best plan's time
@@ -66,9 +66,7 @@ class Search:
             check_time()
             noise = self._random.choice((0.05, 0.3, 0.6)) if self._has_drawn else 0.0
             most_entries = inf if best is None else best.entries
-            order: Order = greedy_order(
-                self.shape.flat, check_time, True, noise, self._seed(), most_entries
-            )
+            order = greedy_order(self.shape.flat, True, noise, self._seed(), most_entries)
             self._has_drawn = True
             self.spent += self._overhead / 2 + SECONDS_PER_LOOK_UP * order.look_ups
             if best is None or order.entries < best.entries:

@@ -5,11 +5,10 @@ from functools import cached_property
 from math import inf
 from typing import Any
 
+from bnq.exact.planning.orders import greedy_order
 from bnq.exact.planning.plan import Plan
-from bnq.loops.ordering import greedy_order
 from bnq.loops.selecting import Scopes, flat_nodes, flat_scopes, listed_scopes
 from bnq.model.factors import Scope
-from bnq.runtime.budget import check_time
 
 _HOPELESS_STEP = 1e18  # entries; the rest of such a plan is not worth working out
 
@@ -17,6 +16,7 @@ _HOPELESS_STEP = 1e18  # entries; the rest of such a plan is not worth working o
 class Shape:
     """`keep` are the nodes that are not summed out. An `order` is followed in place of a search."""
 
+    flat: Scopes
     _quick_plan: Plan | None = None
 
     def __init__(
@@ -42,7 +42,7 @@ class Shape:
     def quick_plan(self) -> Plan:
         """By the shape's own order, or else by always making the smallest table."""
         if self._quick_plan is None and self.order is None:
-            order = greedy_order(self.flat, check_time).nodes
+            order = greedy_order(self.flat).nodes
             self._quick_plan = Plan(self.flat, self.sizes, self.keep, None, order, _HOPELESS_STEP)
         elif self._quick_plan is None:
             self._quick_plan = self.plan_for([n for n in self.order or () if n not in self.keep])
@@ -54,5 +54,4 @@ class Shape:
 
     def key(self) -> tuple[bytes, ...]:
         """Equal for shapes that have the same plans."""
-        starts, nodes, sizes, labels = self.flat
-        return starts.tobytes(), nodes.tobytes(), sizes.tobytes(), labels.tobytes()
+        return tuple([part.tobytes() for part in self.flat])

@@ -1,0 +1,55 @@
+"""A selection sums to the probability of the findings."""
+
+import numpy as np
+import pytest
+from pytest import approx
+
+from bnq.loops.selecting import Tables, flat_scopes
+from tests.loops.products import NODES, joined, summed_to, unflattened
+
+
+def random_network(rng):
+    sizes = rng.integers(2, 4, NODES).tolist()
+    scopes = [(*rng.permutation(n)[: rng.integers(3)].tolist(), n) for n in range(NODES)]
+    tables = [rng.random([sizes[node] for node in scope]) for scope in scopes]
+    tables = [table * (table >= 0.4 * table.max(-1, keepdims=True)) for table in tables]
+    return sizes, scopes, [table / table.sum(-1, keepdims=True) for table in tables]
+
+
+def flat_tables(sizes, scopes, tables):
+    has_zero = [not table.all() for table in tables]
+    return Tables(flat_scopes(scopes, sizes, ()), joined(tables), [0] * NODES, has_zero, NODES)
+
+
+@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("is_proportional", [False, True])
+def test_the_sum_is_that_of_the_whole_network(seed, is_proportional):
+    rng = np.random.default_rng(seed)
+    sizes, scopes, tables = random_network(rng)
+    target, *seen = rng.permutation(NODES)[: rng.integers(1, 5)].tolist()
+    observed, forced = {node: int(rng.integers(2)) for node in seen}, seen[: seed % 2]
+    findings = [np.eye(sizes[node])[state] for node, state in observed.items()]
+    counted = [np.ones_like(table) if n in forced else table for n, table in enumerate(tables)]
+    wanted = summed_to([target], sizes, scopes + list(zip(seen)), counted + findings)
+
+    flat, entries, _, mantissa, power = flat_tables(sizes, scopes, tables).select(
+        (), observed, forced, [target], is_proportional
+    )
+    selected = unflattened(flat.starts[:-1], flat.nodes, flat.sizes, entries)
+    sums = summed_to(flat.nodes[-1:], flat.sizes, *selected) * mantissa * 2.0**power
+    assert sums.any() == wanted.any()
+    if is_proportional and wanted.any():
+        sums *= wanted.sum() / sums.sum()
+    assert sums == approx(wanted)
+
+
+def test_indices_are_checked():
+    sizes, scopes, tables = random_network(np.random.default_rng(0))
+    for observed, keep in [({NODES: 0}, ()), ({0: 3}, ()), ({0: -1}, ()), ({0: 0}, (0,))]:
+        with pytest.raises(ValueError, match="node"):
+            flat_tables(sizes, scopes, tables).select((), observed, (), keep)
+    with pytest.raises(ValueError, match="do not match"):
+        flat_tables(sizes, scopes, [*tables[:-1], np.ones(1)])
+    for scope in [(0, 0), (-1,), (NODES,)]:
+        with pytest.raises(ValueError, match="node"):
+            flat_scopes([scope], sizes, ())
