@@ -113,6 +113,8 @@ class Plan:
         return entries * costs.entry + self.layout.products * costs.product
 
     def fits(self, costs: CostModel, memory: int) -> bool:
+        if self.is_hopeless:
+            return False
         return 24 * self.entries <= memory or self.memory(costs) <= memory
 
     def arena_memory(self, costs: CostModel) -> int:

@@ -14,7 +14,7 @@ _HEADROOM = 0.92  # of the memory budget; the rest is for tiles and the interpre
 _LEAST_SAVING = 0.02
 _AMPLE_MEMORY = 400 << 20
 _WORTH_REPEATING = 1.3  # times the work, to stay within ample memory
-_BYTES_PER_ARENA_ENTRY = 256  # of a tight budget, so that the arena takes a sixteenth of it at most
+_BYTES_PER_ARENA_ENTRY = 256  # of a tight budget, which leaves the arena a sixteenth of it
 
 
 class Slices(NamedTuple):
@@ -33,12 +33,10 @@ class Slices(NamedTuple):
 
 def sliced_to_fit(whole: Plan, costs: CostModel, budget: Budget) -> Slices:
     """Slices that each fit in memory, or the refusal if they would take too long."""
+    if whole.is_hopeless:
+        raise too_costly(whole, costs, budget)
     room = int(_HEADROOM * budget.memory)
-    if (
-        not whole.is_hopeless
-        and whole.room > room // _BYTES_PER_ARENA_ENTRY
-        and not whole.fits(costs, room)
-    ):
+    if whole.room > room // _BYTES_PER_ARENA_ENTRY and not whole.fits(costs, room):
         whole = whole.rebuilt(room=room // _BYTES_PER_ARENA_ENTRY)
     slices = Slices(whole, {})
     while slices.seconds(costs) <= budget.seconds:
