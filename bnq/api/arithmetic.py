@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from functools import cache, reduce
+from functools import cache, partial, reduce
 from statistics import NormalDist
 from typing import Any
 
@@ -14,13 +14,13 @@ from bnq.analysis.uncertainty.sources import NoIntervalError, Sources
 from bnq.errors import QueryError, UnreliableError, note
 from bnq.model.factors import Floats
 from bnq.model.formulas.expression import COMPARISONS, OPERATIONS, Expression
-from bnq.query.answers import Arithmetic, Sampling
+from bnq.query.answers import Answer, Arithmetic, DataIntervals, Sampling
 from bnq.query.parser import NotationError
 
 _ROUNDING = 1e-9  # numbers whose ratio is this near to 1 are equal
 _CANCELLED = 1e-13  # of the largest part: what may be left of a difference that is really 0
 _CLEAR = 4.0  # standard errors, within which two estimates cannot be told apart
-_DRAWS = 2000
+_DRAWS, _TAIL = 2000, 0.025
 
 
 def combined(
@@ -56,30 +56,34 @@ def combined(
             calculator.value(formula.arguments[0]),
             calculator.value(formula.arguments[1]),
         )
-    try:
-        errors = sources and errors_of(list(parts.values()), sources)
-    except NoIntervalError as error:
-        result.why_no_interval, errors = error.args[0], None
-    if errors:
-        are_chances = [answer.holds_chances for answer in answers]
-        _add_interval(result, calculator.as_cases_vary(formula, errors, are_chances))
+    if sources:
+        result.interval_finder = partial(_interval, formula, calculator, [*parts.values()], sources)
     return result
 
 
-def _add_interval(result: Arithmetic, outcomes: Floats) -> None:
-    if result.value is None:
-        if np.mean(outcomes != result.holds) > 0.025:
-            note(f"The cases do not settle whether {result.query[:200]}. More could turn it.")
-    elif np.isnan(outcomes).mean() > 0.01:
-        result.why_no_interval = "with other cases it could well come to no number"
-    else:
-        ordered = np.sort(outcomes[~np.isnan(outcomes)])
-        tail = round(0.025 * len(ordered))
-        low, high = (ordered[[tail - 1, -tail - 1]] + ordered[[tail, -tail]]) / 2
-        if np.isfinite([low, high]).all():
-            result.data_interval = min(float(low), result.value), max(float(high), result.value)
-        else:
-            result.why_no_interval = "the cases put no bound on it"
+def _interval(
+    formula: Expression, calculator: _Calculator, parts: list[Answered], sources: Sources, _: Answer
+) -> DataIntervals:
+    try:
+        errors = errors_of(parts, sources)
+    except NoIntervalError as error:
+        return DataIntervals(why_none=error.args[0])
+    if errors is None:
+        return DataIntervals()
+    value, are_chances = calculator.value(formula), [part.answer.holds_chances for part in parts]
+    outcomes = calculator.as_cases_vary(formula, errors, are_chances)
+    if formula.is_condition:
+        if np.mean(outcomes != value) > _TAIL:
+            note("The cases do not settle this comparison. More of them could turn it round.")
+        return DataIntervals()
+    if np.isnan(outcomes).mean() > _TAIL / 2:
+        return DataIntervals(why_none="with other cases it could well come to no number")
+    ordered = np.sort(outcomes[~np.isnan(outcomes)])
+    count = round(_TAIL * len(ordered))
+    low, high = ((ordered[[count - 1, -count - 1]] + ordered[[count, -count]]) / 2).tolist()
+    if not np.isfinite([low, high]).all():
+        return DataIntervals(why_none="the cases put no bound on it")
+    return DataIntervals([(min(low, value), max(high, value))])
 
 
 class _Calculator:

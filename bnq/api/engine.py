@@ -15,7 +15,7 @@ from bnq.errors import QueryError, suggestion
 from bnq.exact import Solver
 from bnq.methods import DEFAULT_SAMPLES, METHODS
 from bnq.model.network import Network, required
-from bnq.query.answers import Answer
+from bnq.query.answers import Answer, DataIntervals
 from bnq.query.evidence import Evidence, Given, given_terms, resolve
 from bnq.query.name_lists import Listed, nodes_named
 from bnq.query.parser import CombinedQueryError
@@ -115,11 +115,9 @@ class Engine:
             return self._combined(query, evidence, request, sources)
         with Deadline(self.budget.seconds):
             result = self._answered(solver, question, request)
-            if sources and result.kind != "assignments":
-                from bnq.analysis.uncertainty.intervals import Answered, add_interval
-
-                add_interval(Answered(solver, question, result), sources)
-            return result
+        if sources and result.kind != "assignments":
+            result.interval_finder = partial(_intervals, solver, question, sources)
+        return result
 
     def _answered(self, solver: Solver, question: Query, request: Request) -> Answer:
         result = answer(solver, question, request)
@@ -495,6 +493,12 @@ class Engine:
 
         steps = time.steps_needed(self.network, None, [known.terms, among], names, needs_end)
         return Guard((self._plain or self._unrolled(steps))[1].network, known.terms)
+
+
+def _intervals(solver: Solver, query: Query, sources: Sources, result: Answer) -> DataIntervals:
+    from bnq.analysis.uncertainty.intervals import intervals_of
+
+    return intervals_of(solver, query, sources, result)
 
 
 def _prepared(network: Network, budget: Budget, steps: int) -> tuple[Solver, QueryReader]:

@@ -1,8 +1,10 @@
 """Answers to queries. `to_dict` gives the JSON form."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -14,6 +16,13 @@ from bnq.query.reading import Query
 Distributions = dict[str, dict[str, float]]
 Interval = tuple[float, float]
 Estimate = tuple[float, float]  # a number and its standard error, which is 0 if it is exact
+
+
+class DataIntervals(NamedTuple):
+    """One for each of an answer's `estimates`, or else why there are none."""
+
+    intervals: Sequence[Interval] = ()
+    why_none: str = ""  # words that follow "because"
 
 
 class Explanation(Protocol):
@@ -33,7 +42,7 @@ class Sampling(NamedTuple):
     chains: int | None = None
 
     @classmethod
-    def combined(cls, runs: Sequence["Sampling"], seed: int) -> "Sampling":
+    def combined(cls, runs: Sequence[Sampling], seed: int) -> Sampling:
         """Of several simulations that make up one result."""
         return cls(sum(run.samples for run in runs), sum(run.ess for run in runs), seed)
 
@@ -137,10 +146,8 @@ class Answer:
     is_from_tables = True  # False if it was worked out from the numbers themselves
     is_one_number = False
     holds_chances = True  # its numbers are probabilities
-    # On a fitted network: where its numbers would lie, 95 times in 100, with unlimited cases.
-    data_interval: Any = None
-    why_no_interval = ""  # words that follow "because"
-    unusual: Sequence[str] = ()  # the variables whose findings lie far outside those cases
+    unusual: Sequence[str] = ()  # the variables whose findings lie far outside the cases
+    interval_finder: Callable[[Answer], DataIntervals] | None = None
 
     def __init__(
         self, query: Query, method: str, assumes: list[str] | None = None, **fields: Any
@@ -159,6 +166,26 @@ class Answer:
     @property
     def exact(self) -> bool:
         return self.sampling is None
+
+    @cached_property
+    def data_interval(self) -> Any:
+        """On a fitted network: where the answer would lie, 95 times in 100, with unlimited cases.
+
+        It is worked out when it is first read.
+        """
+        intervals = self._data_intervals.intervals
+        return self._shaped(iter(intervals)) if intervals else None
+
+    @property
+    def why_no_interval(self) -> str:
+        return self._data_intervals.why_none
+
+    @cached_property
+    def _data_intervals(self) -> DataIntervals:
+        return self.interval_finder(self) if self.interval_finder else DataIntervals()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_data_intervals": self._data_intervals, "interval_finder": None}
 
     def to_dict(self) -> dict[str, Any]:
         head = {"query": self.query, "kind": self.kind, "method": self.method, "exact": self.exact}
@@ -182,9 +209,8 @@ class Answer:
         """The numbers that can have a `data_interval`."""
         return []
 
-    def set_intervals(self, intervals: Iterator[Interval]) -> None:
-        """With one for each of the `estimates`."""
-        self.data_interval = next(intervals)
+    def _shaped(self, intervals: Iterator[Interval]) -> Any:
+        return next(intervals)
 
     def _fields(self) -> dict[str, Any]:
         raise NotImplementedError
@@ -261,10 +287,8 @@ class Marginals(Answer):
             for state, p in posterior.items()
         ]
 
-    def set_intervals(self, intervals: Iterator[Interval]) -> None:
-        self.data_interval = {
-            name: dict(zip(posterior, intervals)) for name, posterior in self.marginals.items()
-        }
+    def _shaped(self, intervals: Iterator[Interval]) -> Any:
+        return {name: dict(zip(posterior, intervals)) for name, posterior in self.marginals.items()}
 
     def _fields(self) -> dict[str, Any]:
         intervals = {
@@ -349,8 +373,8 @@ class _Table(Answer):
     def estimates(self) -> list[Estimate]:
         return [(row[1], row.stderr or 0.0) for row in self.rows if row[1] is not None]
 
-    def set_intervals(self, intervals: Iterator[Interval]) -> None:
-        self.data_interval = [None if row[1] is None else next(intervals) for row in self.rows]
+    def _shaped(self, intervals: Iterator[Interval]) -> Any:
+        return [None if row[1] is None else next(intervals) for row in self.rows]
 
     def _fields(self) -> dict[str, Any]:
         rows = [row._asdict() for row in self.rows]

@@ -42,9 +42,13 @@ def event_factors(network: Network, event: list[Term]) -> list[Factor]:
 
 
 def event_derivatives(
-    solver: Solver, findings: Evidence, event: list[Factor], of_evidence: bool = False
+    solver: Solver,
+    findings: Evidence,
+    event: list[Factor],
+    of_evidence: bool = False,
+    is_possible: bool = False,
 ) -> Derivatives:
-    """The `event` has weights from 0 to 1, which multiply."""
+    """The `event` has weights from 0 to 1. Findings are checked unless known to be possible."""
     evidence, graph = solver.settled(findings), solver.network.graph
     event = [factor.given(evidence.observed) for factor in event]
     settled = prod(float(factor.table) for factor in event if not factor.scope)
@@ -53,7 +57,7 @@ def event_derivatives(
     relevant = solver.relevant(targets, findings)
     factors = solver.factors(relevant, evidence)
     reached = sorted(connected([factor.scope for factor in factors], targets))
-    if len(reached) < len(relevant):
+    if len(reached) < len(relevant) and not is_possible:
         solver.require_possible(findings)
     if not event:
         return Derivatives(settled, {}, {})

@@ -18,11 +18,12 @@ from bnq.analysis.uncertainty.sources import NoIntervalError, Source, Sources
 from bnq.errors import BudgetError, QueryError, UnreliableError
 from bnq.exact import Batch, Solver
 from bnq.model.factors import Floats
-from bnq.query.answers import Answer
+from bnq.query.answers import Answer, DataIntervals
 from bnq.query.reading import Query
-from bnq.runtime.budget import Deadline, check_time
+from bnq.runtime.budget import Deadline
 
 REACH = 1.959964  # standard errors on each side
+_BOTH_ENDS = np.array([[-REACH], [REACH]])
 _MOST_PASSES = 32  # for the derivatives of some posteriors; more of them share replicates
 _MOST_ROWS = 2000  # of a table whose every row takes a pass
 _LONGEST = 2.0  # seconds, for many posteriors or for an answer that was sampled from tables
@@ -46,17 +47,16 @@ class Errors(NamedTuple):
         return np.sqrt(np.maximum(variances, 0.0))
 
 
-def add_interval(answered: Answered, sources: Sources) -> None:
-    answer = answered.answer
+def intervals_of(solver: Solver, query: Query, sources: Sources, answer: Answer) -> DataIntervals:
     try:
-        errors = errors_of([answered], sources)
+        errors = errors_of([Answered(solver, query, answer)], sources)
     except NoIntervalError as error:
-        answer.why_no_interval = error.args[0]
-        return
-    if errors is not None:
-        values = np.array([value for value, _ in answer.estimates()])
-        ends = [moved(values, errors.sds, z, answer.holds_chances) for z in (-REACH, REACH)]
-        answer.set_intervals(zip(*[end.tolist() for end in ends]))
+        return DataIntervals(why_none=error.args[0])
+    if errors is None:
+        return DataIntervals()
+    values = np.array([value for value, _ in answer.estimates()])
+    lows, highs = moved(values, errors.sds, _BOTH_ENDS, answer.holds_chances).tolist()
+    return DataIntervals(list(zip(lows, highs)))
 
 
 def moved(values: Any, sds: Any, z: Any, are_chances: bool) -> Floats:
@@ -94,10 +94,10 @@ def errors_of(answers: Sequence[Answered], sources: Sources) -> Errors | None:
     if sum(len(part.values) for part in parts if part.has_derivatives) > _MOST_ROWS:
         raise NoIntervalError("the table has too many rows")
     try:
-        return _together(parts)
+        with Deadline(answers[0].solver.budget.seconds):
+            return _together(parts)
     except (BudgetError, UnreliableError, QueryError):
-        check_time()  # The caller's own deadline still ends the whole query.
-        raise NoIntervalError("working it out is beyond reach") from None
+        raise NoIntervalError("working it out is beyond reach, or would pass the budget") from None
 
 
 def _together(parts: list[_Part]) -> Errors:

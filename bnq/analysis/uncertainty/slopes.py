@@ -34,6 +34,9 @@ def slopes_of(solver: Solver, query: Query, sources: Mapping[int, Source], rows:
     for node in sources:
         variable, links = network.variables[node], graph.links(node)
         assert variable.distribution is not None
+        if variable.table is not None and all(node in slopes for slopes in by_number):
+            by_node[node] = np.array([slopes[node].ravel() for slopes in by_number])
+            continue
         if not any(link in slopes for slopes in by_number for link in links):
             continue
         parents, lines = network.nodes.parents_of(node), []
@@ -52,7 +55,7 @@ def _each_number(solver: Solver, query: Query) -> Iterator[ByNode]:
 
     def of_event(event: list[Factor]) -> ByNode:
         check_time()
-        return event_derivatives(solver, evidence, event).by_node
+        return event_derivatives(solver, evidence, event, is_possible=True).by_node
 
     if query.kind == "expectation":
         # A term's mean is the chance of an event that has its values, rescaled, as weights.

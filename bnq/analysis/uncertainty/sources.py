@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import cached_property
 from typing import NamedTuple
 
 from bnq.analysis.uncertainty.covariances import covariance_of
@@ -36,9 +37,13 @@ class Sources:
 
     def __init__(self, network: Network) -> None:
         self.rows = network.fitted.rows if network.fitted else 0
-        # A copy of a variable holds the very same statistics, whatever its name is.
-        self._variables = {id(v.notes.learnt.statistics): v for v in network.variables}
+        self._network = network
         self._sources: dict[int, Source | None] = {id(None): None}
+
+    @cached_property
+    def _variables(self) -> dict[int, Variable]:
+        """A copy of a variable holds the very same statistics, whatever its name is."""
+        return {id(v.notes.learnt.statistics): v for v in self._network.variables}
 
     def of(self, variable: Variable) -> Source | None:
         """None if its numbers count as certain."""
@@ -58,7 +63,10 @@ class Sources:
         count = len(network)
         names = [name for t in evidence.terms if t.condition for name in t.condition.names()]
         nodes = [*asked, *evidence.nodes(), *map(network.nodes.number, names)]
-        parents = list(map(network.nodes.parents_of, range(count)))
+        is_plain = not (network.graph.hidden or network.graph.untabulated or network.decisions)
+        parents = (
+            network.graph.parents if is_plain else [*map(network.nodes.parents_of, range(count))]
+        )
         nodes = sorted(ancestors(parents, [n for n in nodes if n < count], evidence.forced))
         return {
             node: source

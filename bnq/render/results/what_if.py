@@ -20,7 +20,16 @@ from bnq.query.answers import (
 from bnq.query.evidence import resolve
 from bnq.render.blocks import GAP, Blocks, Cell, CentredBar, Column, Note, Table, heading
 from bnq.render.numbers import probability
-from bnq.render.results.prose import amount, assuming, error_text, estimated, provenance, with_error
+from bnq.render.results.prose import (
+    INTERVAL_TITLE,
+    amount,
+    assuming,
+    error_text,
+    estimated,
+    interval_text,
+    provenance,
+    with_error,
+)
 from bnq.render.sheets import findings_text
 
 if TYPE_CHECKING:
@@ -89,6 +98,8 @@ def scenario_blocks(query: str, answers: Mapping[str, Answer], source: str) -> B
     )
     yield GAP
     first, *others = tables = list(map(_cells, answers.values()))
+    for table, answer in zip(tables, answers.values()):
+        table |= _with_intervals(table, answer)
     keys = dict.fromkeys(key for table in tables for key in table)
     for table, answer in zip(tables, answers.values()):
         table |= _given_cells(answer, keys) | table
@@ -110,6 +121,26 @@ def scenario_blocks(query: str, answers: Mapping[str, Answer], source: str) -> B
         last = key[0]
     used = [n for n in range(len(columns)) if n > 1 or any(row[n] for row in rows)]
     yield Table([columns[n] for n in used], [[row[n] for n in used] for row in rows])
+    if any(answer.data_interval for answer in answers.values()):
+        yield GAP
+        yield Note(
+            f"In brackets: {INTERVAL_TITLE}. For that of a change, subtract two queries.", "faint"
+        )
+
+
+def _with_intervals(cells: Cells, answer: Answer) -> Cells:
+    """The cells that have an interval from the data, with that interval in brackets."""
+    if not (intervals := answer.data_interval):
+        return {}
+    if isinstance(answer, Marginals):
+        by_key = {(name, s): ends for name, each in intervals.items() for s, ends in each.items()}
+    else:
+        by_key = dict(zip(cells, intervals if answer.kind == "table" else [intervals]))
+    return {
+        key: (f"{text} ({interval_text(ends, answer.holds_chances)})", value)
+        for key, (text, value) in cells.items()
+        if (ends := by_key.get(key))
+    }
 
 
 def _given_cells(answer: Answer, keys: Iterable[tuple[str, str]]) -> Cells:
