@@ -39,7 +39,7 @@ if TYPE_CHECKING:
         save,
     )
     from bnq.formats.bundled import Example
-    from bnq.formats.editing import from_dict
+    from bnq.formats.documents.editing import from_dict
     from bnq.learning.discovery import learn
     from bnq.model.distributions import Distribution
     from bnq.model.distributions.noisy_max import NoisyMax
@@ -137,7 +137,7 @@ _HOMES = {
     "api.checking": "check",
     "formats": "Problem dumps examples load load_evidence load_structure loads save",
     "formats.bundled": "Example",
-    "formats.editing": "from_dict",
+    "formats.documents.editing": "from_dict",
     "learning.discovery": "learn",
     "model.distributions": "Distribution",
     "model.distributions.noisy_max": "NoisyMax",
@@ -157,7 +157,9 @@ _HOMES = {
 
 ATTACHED.package = lambda: import_module("bnq")
 ATTACHED.notebook = lambda: import_module("bnq.render.notebook")
-ATTACHED.editing = lambda: import_module("bnq.formats.editing")
+ATTACHED.editing = lambda: import_module("bnq.formats.documents.editing")
+ATTACHED.keeping = lambda: import_module("bnq.formats.documents.keeping")
+ATTACHED.renaming = lambda: import_module("bnq.formats.documents.renaming")
 ATTACHED.temporal = lambda: import_module("bnq.temporal.network")
 ATTACHED.estimated_tables = lambda: import_module("bnq.numeric.tables")
 

@@ -14,6 +14,8 @@ class _Attached:
     package: Callable[[], ModuleType]
     notebook: Callable[[], ModuleType]
     editing: Callable[[], ModuleType]
+    keeping: Callable[[], ModuleType]
+    renaming: Callable[[], ModuleType]
     temporal: Callable[[], ModuleType]
     estimated_tables: Callable[[], ModuleType]
 

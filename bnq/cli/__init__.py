@@ -20,14 +20,14 @@ _MODULES = {
     "learning": "learn fit validate",
     "advice": "why decide rank sensitivity",
     "structure": "dsep show draw",
-    "files": "check convert examples",
+    "files": "check convert rename examples",
 }
 _JOBS = {
     "Ask a network": "query explore why sample",
     "Decide, and see what matters": "decide rank sensitivity",
     "Learn from a table": "learn fit validate",
     "Answer each row of a table": "score track",
-    "Look at a network, and convert it": "examples show draw dsep check convert",
+    "Look at a network, and convert it": "examples show draw dsep check convert rename",
 }
 COMMANDS = {name: module for module, names in _MODULES.items() for name in names.split()}
 _INTERRUPTED = 130

@@ -23,8 +23,10 @@ def _network_loss(path: str, options: dict[str, Any]) -> str | None:
 
     if options.get("steps") is not None:
         return "the network over time, of which only some unrolled steps would remain"
+    if options.get("expand"):
+        return "the form in which it is written, with any comments, parameters and templates"
     text = to_text(read_bytes(path), path, options["encoding"])
-    return loss_in_rewriting(text, writer_name(options["to"], path))
+    return loss_in_rewriting(text, writer_name(options.get("to"), path))
 
 
 def _table_loss(path: str, options: dict[str, Any]) -> str | None:

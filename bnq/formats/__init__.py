@@ -121,13 +121,27 @@ def dumps(network: Network, format: str = "yaml") -> str:
         )
     if network.left_out:
         note(f"The original file has more than is written here: {'; '.join(network.left_out)}.")
+    if name == "yaml" and network.document:
+        from bnq.formats.documents.keeping import yaml_text
+
+        return yaml_text(network)
+    if name not in ("yaml", "json"):
+        from bnq.formats.writers.common import without_authors_keys
+
+        network = without_authors_keys(network, name.upper())
     return "\n".join([*import_module(f"bnq.formats.writers.{name}").write(network), ""])
 
 
 def save(network: Network, path: Source, format: str | None = None) -> None:
     """Write the network, by default in the format that the path's extension names (.gz too)."""
-    from bnq.files import atomic_write
+    from bnq.files import atomic_write, is_same_file
 
+    document = required(network, "Writing").document
+    if document and is_same_file(path, document.name):
+        from bnq.formats.documents.keeping import loss_in_saving
+
+        if loss := loss_in_saving(network):
+            raise FileError(f"Writing over {path} would lose {loss}. Write to another file.")
     data = dumps(network, writer_name(format, path)).encode()
     if os.fspath(path).lower().endswith(".gz"):
         import gzip

@@ -9,6 +9,7 @@ from collections import Counter
 from bnq.errors import FileError, listing
 from bnq.formats import dumps
 from bnq.formats.detect import detect
+from bnq.formats.documents.splicing import has_comments
 from bnq.formats.reading import read
 
 _WHOLE_FORMATS = ("yaml", "json")  # they hold all that bnq reads
@@ -22,24 +23,8 @@ def loss_in_rewriting(text: str, format: str) -> str | None:
     if format not in (source_format, *_WHOLE_FORMATS):
         return f"whatever {format.upper()} cannot hold"
     if source_format == "yaml":
-        return "its comments" if _has_yaml_comments(text) else None
+        return "its comments" if format == "json" and has_comments(text) else None
     return _loss_from_other_format(text, source_format)
-
-
-def _has_yaml_comments(text: str) -> bool:
-    """A `#` starts a comment, unless it is inside a name or a text."""
-    if "#" not in text:
-        return False
-    import yaml
-
-    quoted_marks = 0
-    try:
-        for token in yaml.scan(text, yaml.BaseLoader):
-            if isinstance(token, yaml.ScalarToken):
-                quoted_marks += token.value.count("#")
-    except yaml.YAMLError:
-        return True
-    return text.count("#") > quoted_marks
 
 
 def _loss_from_other_format(text: str, format: str) -> str | None:

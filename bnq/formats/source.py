@@ -14,6 +14,20 @@ Source = str | os.PathLike[str]
 _PIECE = 1 << 16
 
 
+class FileText(str):
+    """A text with plain line ends, which remembers its file's own and its byte-order mark."""
+
+    line_end, mark = "\n", ""
+
+    def replaced_by(self, text: str) -> "FileText":
+        replaced = FileText(text)
+        replaced.line_end, replaced.mark = self.line_end, self.mark
+        return replaced
+
+    def as_in_file(self) -> str:
+        return self.mark + self.replace("\n", self.line_end)
+
+
 def bundled_networks() -> dict[str, str]:
     """Each bundled network's file. They lie inside an installed package and beside a checkout."""
     package = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
@@ -76,7 +90,13 @@ def to_text(data: str | bytes, name: str, encoding: str | None) -> str:
         data = decoded(data, name, encoding or _declared_encoding(data))
     _check_size(len(data), name)
     text = data.removeprefix("\ufeff")
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+    if "\r" not in text and len(text) == len(data):
+        return text
+    plain = FileText(text.replace("\r\n", "\n").replace("\r", "\n"))
+    plain.mark = data[: len(data) - len(text)]
+    if 2 * text.count("\r") > plain.count("\n"):
+        plain.line_end = "\r\n" if "\r\n" in text else "\r"
+    return plain
 
 
 def _check_size(size: int, name: str) -> None:

@@ -30,4 +30,5 @@ class Document(NamedTuple):
     settings: Mapping[str, float]  # the parameters that were given other values than the text's
     parameters: Mapping[str, Parameter]
     expectations: tuple[Expected, ...]
-    parts: tuple[Any, ...] = ()  # the variables, utilities and details that the text gave
+    is_structure: bool = False  # it was read for `fit`, so it may lack tables and states
+    original: Any = None  # the network that the text gave

@@ -112,7 +112,7 @@ class Network:
 
     def to_dict(self) -> dict[str, Any]:
         """The keys of the YAML format, as plain data that `bnq.from_dict` takes."""
-        return dict(ATTACHED.editing().to_dict(self))
+        return dict(ATTACHED.keeping().to_dict(self))
 
     def with_variable(self, name: str, /, **keys: Any) -> Network:
         """A new, checked network in which this variable has these YAML keys; None removes one."""
@@ -128,6 +128,23 @@ class Network:
         """A new, checked network in which these parameters have other values."""
         changed: Network = ATTACHED.editing().with_parameters(self, values)
         return changed
+
+    def with_variable_renamed(self, old: str, new: str) -> Network:
+        """A new network with another name for a variable, decision or utility, wherever it is used."""
+        renamed: Network = ATTACHED.renaming().with_variable_renamed(self, old, new)
+        return renamed
+
+    def with_state_renamed(self, variable: str, old: str, new: str) -> Network:
+        """A new network with another name for a state of this variable, wherever it is used."""
+        renamed: Network = ATTACHED.renaming().with_state_renamed(self, variable, old, new)
+        return renamed
+
+    def expanded(self) -> Network:
+        """The same network without its file's comments, parameters, templates and expectations."""
+        if not any(part.notes.template or part.notes.has_parameters for part in self.parts):
+            return _restored_with(self, document=None)
+        parts = {key: map(_on_its_own, getattr(self, key)) for key in ("variables", "utilities")}
+        return Network(**self._arguments() | parts)
 
     @property
     def parameters(self) -> Mapping[str, Parameter]:
@@ -208,6 +225,13 @@ def _restored_with(network: Kind, **changes: Any) -> Kind:
     return _restored(type(network), vars(network) | changes)
 
 
+def _on_its_own(part: Any) -> Any:
+    """A variable or a utility that no longer follows a template or parameters."""
+    notes, timing = part.notes._replace(template="", has_parameters=False), part.timing
+    starts = tuple(map(_on_its_own, timing.start))
+    return part._replace(notes=notes, timing=timing._replace(start=starts))
+
+
 def accepted(parts: Validated) -> Validated:
     """The parts, once their faults have been raised or given as warnings."""
     if errors := [fault.message for fault in parts.faults if not fault.is_warning]:
@@ -276,12 +300,20 @@ def with_document(network: Kind, document: Document | None) -> Kind:
     """The network is what this document gives."""
     if document is None:
         return network
-    return _restored_with(network, document=document._replace(parts=_parts_of(network)))
+    original = _restored_with(network, document=None)
+    return _restored_with(network, document=document._replace(original=original))
+
+
+def as_written(network: Network) -> Network:
+    """What its document gave, before any change."""
+    assert network.document is not None
+    original: Network = network.document.original
+    return _restored_with(original, document=network.document)
 
 
 def is_as_written(network: Network) -> bool:
     """Whether it has a document, and nothing has been changed since that was read."""
-    parts = network.document.parts if network.document else ()
+    parts = _parts_of(network.document.original) if network.document else ()
     return bool(parts) and all(
         old is new or old == new for old, new in zip(parts, _parts_of(network), strict=False)
     )

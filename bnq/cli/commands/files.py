@@ -1,4 +1,4 @@
-"""bnq check, convert and examples"""
+"""bnq check, convert, rename and examples"""
 
 import sys
 from typing import Any
@@ -7,7 +7,7 @@ import click
 
 from bnq.cli import options as shared
 from bnq.cli.command import Command
-from bnq.cli.inputs import describe_source, open_inputs, open_network
+from bnq.cli.inputs import describe_source, load_network, open_inputs, open_network
 from bnq.cli.messages import report_error, report_note
 from bnq.cli.output import open_output, write_network
 from bnq.errors import FileError
@@ -76,19 +76,51 @@ def _verdict(errors: int, notes: int) -> str:
     metavar="FORMAT",
     help="yaml, bif, xmlbif, net, xdsl, dne, uai or json. By default, as -o's name says, or yaml.",
 )
+@click.option(
+    "--expand",
+    is_flag=True,
+    help="Write the plain form, without comments, parameters, templates or expectations.",
+)
 @shared.steps_option
 @shared.output_option
 @shared.encoding_option
-def convert(network: str, to: str | None, output: str | None, **options: Any) -> None:
+def convert(network: str, to: str | None, expand: bool, output: str | None, **options: Any) -> None:
     """Write a network in another format.
 
-    Numbers keep their full precision. Whatever the format cannot hold is refused or noted.
+    Numbers keep their full precision. Whatever the format cannot hold is refused or noted. From
+    YAML to YAML, the file stays as it was typed, but for the parameters that --set changes.
 
     \b
       bnq convert sprinkler --to bif
       bnq convert sprinkler -o sprinkler.xdsl
     """
-    write_network(open_network(network, options), output, to)
+    model = open_network(network, options)
+    write_network(model.expanded() if expand else model, output, to)
+
+
+@click.command(cls=Command, updates="network")
+@shared.network_argument
+@click.argument("old")
+@click.argument("new")
+@click.option("--state-of", metavar="VARIABLE", help="OLD and NEW are states of this variable.")
+@shared.output_option
+@shared.encoding_option
+def rename(
+    network: str, old: str, new: str, state_of: str | None, output: str | None, **options: Any
+) -> None:
+    """Rename a variable or a state, wherever it is used.
+
+    The rest of a YAML file stays as it was typed.
+
+    \b
+      bnq rename student Grade Mark
+      bnq rename student easy simple --state-of Difficulty
+    """
+    model = load_network(network, options["encoding"])
+    if state_of is None:
+        write_network(model.with_variable_renamed(old, new), output, None)
+    else:
+        write_network(model.with_state_renamed(state_of, old, new), output, None)
 
 
 @click.command(cls=Command)

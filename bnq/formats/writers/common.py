@@ -39,6 +39,30 @@ def require_only_chance(network: Network, format: str) -> None:
         )
 
 
+def without_authors_keys(network: Network, format: str) -> Network:
+    """Parameters and expectations get a note. A part's source joins its description."""
+    if network.parameters:
+        note(
+            f"{format} cannot hold parameters, so their present values are written in their place."
+        )
+    if network.expectations:
+        note(f"{format} cannot hold the conditions under `expect`, so they are left out.")
+    if not (names := printable(listing(part.name for part in network.parts if part.notes.source))):
+        return network
+    if format == "UAI":
+        note(f"UAI cannot hold the `source` of {names}.")
+        return network
+    note(f"{format} has no `source`, so that of {names} is written as part of the description.")
+
+    def described(part: Any) -> Any:
+        lines = part.description, part.notes.source and f"Source: {part.notes.source}"
+        return part._replace(notes=part.notes._replace(description="\n".join(filter(None, lines))))
+
+    return network.replace(
+        variables=map(described, network.variables), utilities=map(described, network.utilities)
+    )
+
+
 def note_lost_numbers(network: Network, format: str, held: Container[str] = ()) -> None:
     for field in ("ranges", "values", "means", "unit"):
         names = [v.name for v in network.variables if v.scale and getattr(v.scale, field)]

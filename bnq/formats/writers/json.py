@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 
 from bnq.errors import FileError
-from bnq.formats.editing import to_dict
+from bnq.formats.documents.keeping import to_dict
 from bnq.model.network import Network
 
 

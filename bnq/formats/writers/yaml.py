@@ -33,13 +33,7 @@ _LONGEST_KEY = 1000  # YAML wants a longer key marked with "?"
 
 def write(network: Network) -> Iterator[str]:
     require_direction(network, "YAML")
-    for key, text in (("name", network.name), ("description", network.description)):
-        if text:
-            yield f"{key}: {_scalar(text)}"
-    if network.ordered_by_arrows:
-        yield "order: arrows"
-    if isinstance(network, TemporalNetwork) and network.steps:
-        yield f"steps: {network.steps}"
+    yield from _heading(network)
     sections: dict[str, list[Variable] | tuple[Utility, ...]] = {
         "decisions": [variable for variable in network.variables if variable.is_decision],
         "variables": [variable for variable in network.variables if not variable.is_decision],
@@ -50,9 +44,44 @@ def write(network: Network) -> Iterator[str]:
             yield f"{section}:"
         for part in parts:
             yield _key("  ", part.name)
-            yield from _definition(template_of(network), part)
+            yield from write_part(network, part)
     if network.fitted:
         yield from _provenance(network.fitted)
+
+
+def write_part(network: Network, part: Variable | Utility) -> Iterator[str]:
+    """The lines below its name."""
+    return _definition(template_of(network), part)
+
+
+def write_details(network: Network) -> Iterator[str]:
+    """All the lines that are about the network as a whole."""
+    yield from _heading(network)
+    if network.fitted:
+        yield from _provenance(network.fitted)
+
+
+def scalar_text(text: str, in_flow: bool) -> str:
+    """In quotes if it needs them. Between brackets or braces, more texts do."""
+    return _element(text) if in_flow else _scalar(text)
+
+
+def key_text(indentation: str, text: str) -> str:
+    return _key(indentation, text)
+
+
+def number_texts(numbers: Sequence[float]) -> list[str]:
+    return _number_list(numbers)[1:-1].split(", ")
+
+
+def _heading(network: Network) -> Iterator[str]:
+    for key, text in (("name", network.name), ("description", network.description)):
+        if text:
+            yield f"{key}: {_scalar(text)}"
+    if network.ordered_by_arrows:
+        yield "order: arrows"
+    if isinstance(network, TemporalNetwork) and network.steps:
+        yield f"steps: {network.steps}"
 
 
 def _provenance(provenance: Provenance) -> Iterator[str]:

@@ -22,7 +22,7 @@ def parse(text: str, draft: Draft) -> Item:
     if "\\ud" in text and text.lstrip().startswith("{"):  # JSON's escape for an emoji is not YAML
         text = re.sub(_SURROGATE_PAIR, lambda pair: json.loads(f'"{pair[0]}"'), text)
     try:
-        return _Composer(_LOADER(text), draft).document()
+        return _Composer(_LOADER(str(text)), draft).document()
     except UnicodeError:
         draft.fail(None, "The text holds a character that is not valid Unicode. Remove it.")
     except yaml.MarkedYAMLError as error:

@@ -15,7 +15,7 @@ from bnq.formats.limits import MAX_ENTRIES, MAX_PARENTS
 from bnq.model.formulas.expression import Expression
 from bnq.model.names import Names
 from bnq.model.normalising import FAULTS_PER_TABLE
-from bnq.model.scales import find_state
+from bnq.model.scales import HasStates, find_state
 from bnq.model.validation import hint
 from bnq.query.parser import NotationError, Parser, Vocabulary
 
@@ -117,7 +117,9 @@ def read_labels(draft: Draft, node: Node, table: Table) -> None:
         table.labelling = _SPELLING._replace(parse=lambda _, label: selectors[label])
 
 
-def findings(condition: Expression, parents: Mapping[str, Node]) -> dict[str, list[int]] | None:
+def findings(
+    condition: Expression, parents: Mapping[str, HasStates]
+) -> dict[str, list[int]] | None:
     """The states that it covers of each parent, if it is no more than a list of findings."""
     found = {}
     for part in condition.arguments if condition.operation == "and" else [condition]:

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from itertools import accumulate
 from math import isfinite
+from typing import TypeGuard
 
 from bnq.formats.draft import (
     CHANCE,
@@ -94,9 +95,11 @@ def read(content: str | Item, draft: Draft) -> None:
     scope = Scope({name: parameter.value for name, parameter in parameters.items()})
     _describe(draft, fields, scope)
     expectations = _expectations(draft, fields["expect"]) if "expect" in fields else ()
-    draft.document = Document(content, draft.source, draft.settings, parameters, expectations)
+    draft.document = Document(
+        content, draft.source, draft.settings, parameters, expectations, draft.structure_only
+    )
     defined = []
-    for section, name, entry, meanings in _definitions(draft, fields, scope):
+    for section, name, entry, meanings in definitions(draft, fields, scope):
         node = draft.add(name, entry.line)
         node.kind, node.scope = SECTIONS[section], meanings
         if meanings.template:
@@ -146,7 +149,7 @@ def _describe(draft: Draft, fields: dict[str, Item], scope: Scope) -> None:
             draft.fitted = read_provenance(draft, item)
 
 
-def _definitions(draft: Draft, fields: dict[str, Item], scope: Scope) -> list[Definition]:
+def definitions(draft: Draft, fields: dict[str, Item], scope: Scope) -> list[Definition]:
     if scope.numbers or "templates" in fields or "instances" in fields:
         from bnq.formats.readers.yaml.templates import expanded
 
@@ -251,7 +254,7 @@ def _starts(
     each = value if isinstance(value, list) and value and isinstance(value[0], dict) else [value]
     found = []
     for step, its in enumerate(each):
-        if not (isinstance(its, dict) and its.keys() <= _OF_A_START - {*node.states}):
+        if not is_definition(its, node.states):
             its = {"values" if node.kind == UTILITY else "p": Item(its, line)}
         start = draft.copy_of(node, start_name(node.name, step), line)
         inherited = (
@@ -259,6 +262,11 @@ def _starts(
         )
         found.append((start, _define(draft, start, Item(inherited | its, line))))
     return found
+
+
+def is_definition(start: object, states: tuple[str, ...]) -> TypeGuard[dict[str, Item]]:
+    """Whether a `start` has keys such as `p`, and is not just rows."""
+    return isinstance(start, dict) and start.keys() <= _OF_A_START - {*states}
 
 
 def _found_again(draft: Draft, node: Node, item: Item) -> None:

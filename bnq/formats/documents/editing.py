@@ -1,0 +1,330 @@
+"""Editing a network in the YAML format's own keys."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from bnq.errors import BnqError, FileError, QueryError, listing
+from bnq.formats.documents.keeping import Editable, NotKept, current_text, states_in
+from bnq.formats.documents.revising import Part, plain_entry, section_of, value_at
+from bnq.formats.documents.trees import OneLine, Tree, as_data, from_data, without_lines
+from bnq.formats.readers.yaml.scopes import rejoined
+from bnq.formats.readers.yaml.tree import Item, tree_of
+from bnq.formats.reading import Reading, accept, read
+from bnq.formats.writers.common import require_direction
+from bnq.model.network import Network, is_as_written
+from bnq.model.variables import NO_NOTES, Timing, Utility, Variable
+from bnq.temporal.network import template_of
+from bnq.temporal.template import base_of
+
+# The ways to give a distribution, each with its further keys.
+_WAYS = {"p": (), "noisy_max": ("absent",), "formula": ("outside", "bounds")}
+_NOTES = {"label", "description", "source", "position"}
+
+
+def from_dict(data: Mapping[str, Any]) -> Network:
+    """A network from plain data with the keys of the YAML format."""
+    if not isinstance(data, Mapping):
+        raise FileError(
+            f"from_dict takes a mapping, not {type(data).__name__}. For text, use loads."
+        )
+    return accept(*read(Item(tree_of(data), 0), "<dict>"))
+
+
+def with_parameters(network: Network, values: Mapping[str, float]) -> Network:
+    document = network.document
+    if document and not document.is_structure and is_as_written(network):
+        content = document.content
+    else:
+        try:
+            content = current_text(network)
+        except NotKept as reason:
+            raise QueryError(
+                f"This network no longer follows its parameters, since {reason}. Set them first."
+            ) from None
+    name, settings = (document.name, document.settings) if document else ("The network", {})
+    edited, problems = read(content, name, settings={**settings, **values})
+    # Its notes were given when it was first read.
+    return accept(edited, [problem for problem in problems if not problem.is_warning])
+
+
+def with_variable(network: Network, name: str, keys: dict[str, Any]) -> Network:
+    require_direction(network, "YAML")
+    old = part_named(network, name, is_exact="states" in keys)
+    given = {key: None if value is None else _tree(value) for key, value in keys.items()}
+    if old is None and (instances := instances_of(network, name)):
+        return _with_template_variable(network, instances[0], given)
+    if old and instances_of(network, old.notes.template)[1:]:
+        raise QueryError(
+            f"{old.name} shares its definition with the other instances of its template. Change "
+            f"them all, as in with_variable({old.notes.template!r}, ...), or call expanded() first "
+            "to get a network without templates."
+        )
+    if old is None:
+        is_utility = isinstance(keys.get("values"), Mapping)
+        section = "decisions" if "knows" in keys else "utilities" if is_utility else "variables"
+        entry = _with_keys({}, None, given)
+    else:
+        name, section = old.name, section_of(old)
+        entry = _with_keys(plain_entry(network, old), old, given)
+    edited = _with_definition(network, section, name, entry, given)
+    _require_rows_for_new_states(network, edited, name)
+    return _with_spelling(edited, name, given)
+
+
+def without_variable(network: Network, name: str) -> Network:
+    require_direction(network, "YAML")
+    if (removed := part_named(network, name)) is None:
+        raise QueryError(network.nodes.no_such_variable(name))
+    name = removed.name
+    if below := [other for other in _dependants(network, name) if other != name]:
+        raise QueryError(f"{name} is a parent of {listing(below)}. Change or remove those first.")
+    return _with_parts(network, [part for part in network.parts if part is not removed], name)
+
+
+def part_named(network: Network, name: str, is_exact: bool = False) -> Part | None:
+    if not is_exact and (node := network.nodes.find(str(name))) is not None:
+        return network.variables[node]
+    return next((part for part in network.parts if part.name == name), None)
+
+
+def instances_of(network: Network, template_part: str) -> list[Part]:
+    """For a name such as `pump.Motor`, where `pump` is a template."""
+    return [
+        part for part in network.parts if template_part and part.notes.template == template_part
+    ]
+
+
+def _tree(value: Any) -> Tree:
+    return without_lines(tree_of(value))
+
+
+def _with_keys(entry: Tree, old: Part | None, keys: dict[str, Tree]) -> Tree:
+    entry = dict(entry)
+    if keys.get("states") is not None and isinstance(old, Variable):
+        _follow_states(entry, old, keys["states"], keys)
+    ways = {"values": (), "formula": ()} if isinstance(old, Utility) else _WAYS
+    for way in [way for way in ways if way not in keys and ways.keys() & keys.keys()]:
+        for key in (way, *ways[way]):
+            entry.pop(key, None)
+    if not keys.keys() <= {*_NOTES, "unit"}:
+        entry.pop("fitted", None)
+    if "parents" in keys:
+        entry.pop("found_again", None)
+    return {key: value for key, value in (entry | keys).items() if value is not None}
+
+
+def _with_definition(
+    network: Network, section: str, name: str, entry: Tree, keys: dict[str, Tree]
+) -> Network:
+    """Only this part is read again, with those that its change reaches."""
+    parts = {part.name: part for part in network.parts}
+    keeps_states = name not in network or keys.keys() <= _NOTES
+    keeps_states |= name in network and keys.keys() == {"p"} and not network[name].gives_number
+    reached = [] if keeps_states else _reached_from(network, name)
+    text = str(entry).casefold()
+    named = [other for other in network if other.casefold() in text]
+    small, problems = _read_among(network, named, reached, section, name, entry)
+    if small is None:  # With all names at hand, the message can suggest one.
+        small, problems = _read_among(network, network, reached, section, name, entry)
+    small = accept(small, [problem._replace(line=None) for problem in problems])
+    for part in small.parts:
+        if part.name in reached:
+            parts[part.name] = part._replace(notes=parts[part.name].notes)
+        elif part.name == name and name in parts:
+            parts[name] = _in_place_of(parts[name], part, keys)
+        elif part.name == name:
+            return _with_parts(network, _with_added(network.parts, part), name)
+    return _with_parts(network, parts.values(), name)
+
+
+def _in_place_of(old: Part, new: Part, keys: Collection[str]) -> Part:
+    keeps_rows = {"values", *_WAYS}.isdisjoint(keys)
+    has_parameters = old.notes.has_parameters if keeps_rows else new.notes.has_parameters
+    notes = new.notes._replace(template=old.notes.template, has_parameters=has_parameters)
+    return new._replace(notes=notes)
+
+
+def _with_added(parts: list[Part], new: Part) -> list[Part]:
+    """It goes where the file will have it: at the end of its section."""
+    alike = [
+        position + 1
+        for position, part in enumerate(parts)
+        if section_of(part) == section_of(new) and not part.notes.template
+    ]
+    position = max(alike, default=len(parts))
+    return [*parts[:position], new, *parts[position:]]
+
+
+def _with_parts(network: Network, parts: Collection[Part], edited: str) -> Network:
+    try:
+        return network.replace(
+            variables=[part for part in parts if isinstance(part, Variable)],
+            utilities=[part for part in parts if isinstance(part, Utility)],
+        )
+    except BnqError as error:
+        raise FileError(f"Editing {edited}: {error}") from None
+
+
+def _reached_from(network: Network, name: str) -> list[str]:
+    """Its children, and the children of each formula among them, whose states may follow."""
+    reached = dict.fromkeys(waiting := _dependants(network, name))
+    while waiting:
+        if (child := waiting.pop()) in network and network[child].gives_number:
+            below = [other for other in _dependants(network, child) if other not in reached]
+            reached |= dict.fromkeys(below)
+            waiting += below
+    return [other for other in reached if other != name]
+
+
+def _read_among(
+    network: Network,
+    named: Iterable[str],
+    reached: Collection[str],
+    section: str,
+    name: str,
+    entry: Tree,
+) -> Reading:
+    """A small network of the new definition, the parts that it reaches, and what those name."""
+    parts = {part.name: part for part in network.parts}
+    entries, waiting = {name: entry}, [*named, *reached]
+    while waiting:
+        if (other := waiting.pop()) in entries:
+            continue
+        part = parts[other]
+        if isinstance(part, Variable) and other not in reached and not part.gives_number:
+            part = _stand_in(part)
+        entries[other] = plain_entry(network, part)
+        waiting += [
+            parent if parent in parts else base_of(parent)
+            for version in (part, *part.timing.start)
+            for parent in version.parents
+        ]
+    tree: Tree = {"parameters": {key: p.value for key, p in network.parameters.items()}}
+    if network.ordered_by_arrows:
+        tree["order"] = "arrows"
+    for other in [other for other in dict.fromkeys([*parts, name]) if other in entries]:
+        place = section if other == name else section_of(parts[other])
+        tree.setdefault(place, {})[other] = entries[other]
+    return read(Item(tree_of(tree), 0), f"Editing {name}")
+
+
+def _stand_in(variable: Variable) -> Variable:
+    """It has the variable's states, and no parents."""
+    timing = Timing((), variable.timing.static, variable.timing.terminal)
+    bare = variable._replace(parents=(), notes=NO_NOTES, timing=timing)
+    size = len(variable.states)
+    return bare if variable.is_decision else bare.with_table(np.full(size, 1 / size))
+
+
+def _with_spelling(edited: Network, name: str, keys: dict[str, Tree]) -> Network:
+    """A network holds only numbers, so `1/3`, `rest` and parameters go into its document."""
+    spelt = {
+        key: value
+        for key, value in keys.items()
+        if key in ("p", "noisy_max", "formula", "values", "ranges", "means", "bounds", "start")
+        and not {"rest", "/", *edited.parameters}.isdisjoint(re.findall(r"\w+|/", str(value)))
+    }
+    if not (spelt and edited.document):
+        return edited
+    try:
+        document = Editable(edited)
+    except NotKept:
+        return edited
+    path = document.path_of(name)
+    if path[0] == "templates":  # The keys use full names, which its template does not know.
+        return edited
+    spelt = from_data(as_data(spelt, states_in(edited)))
+    return document.read_with({(*path, key): value for key, value in spelt.items()}, name)
+
+
+def _with_template_variable(network: Network, instance: Part, keys: dict[str, Tree]) -> Network:
+    """The keys use the template's own names."""
+    name = instance.notes.template
+    try:
+        document = Editable(network)
+    except NotKept as reason:
+        raise QueryError(f"{name} cannot be changed as a template, since {reason}.") from None
+    path = document.path_of(instance.name)
+    spelt = {
+        key: None if value is None else from_data(as_data(value, states_in(network), key))
+        for key, value in keys.items()
+    }
+    entry = _with_keys(value_at(document.tree, path), instance, spelt)
+    edited = document.read_with({path: entry}, name)
+    for part in instances_of(network, name):
+        _require_rows_for_new_states(network, edited, part.name)
+    return edited
+
+
+def _require_rows_for_new_states(network: Network, edited: Network, name: str) -> None:
+    new = set(edited[name].states) - set(network[name].states) if name in network else set()
+    if new and (below := _dependants(network, name, with_rows=True)):
+        raise QueryError(
+            f"{listing(below)} would need rows for {name}={min(new)}. Change them together, in "
+            "to_dict(), and call bnq.from_dict. To rename a state, use with_state_renamed."
+        )
+
+
+def _follow_states(
+    entry: Tree, variable: Variable, new_states: Tree, changed: Container[str]
+) -> None:
+    """Keep each number with its state's name. A state that is renamed in place keeps its own."""
+    old_states = variable.states
+    if not isinstance(new_states, list):
+        return
+    pairs = list(zip(old_states, new_states))
+    if len(old_states) == len(new_states) and all(
+        old == new or (new not in old_states and old not in new_states) for old, new in pairs
+    ):
+        return
+    for key in ("p", "noisy_max", "start"):
+        if key in entry:
+            entry[key] = _with_named_rows(entry[key], old_states)
+    scale = variable.scale
+    if not (scale and scale.size) or "ranges" in changed or "values" in changed:
+        return
+    order = [old_states.index(state) for state in new_states if state in old_states]
+    is_reversed = order == list(range(len(old_states)))[::-1]
+    if len(order) < len(new_states) or (scale.ranges and not is_reversed):
+        key = "ranges" if scale.ranges else "values"
+        raise QueryError(f"These states do not fit the {key} of {variable.name}. Give new `{key}`.")
+    scale = scale.reordered(order)
+    for key, numbers in zip(("ranges", "values", "means"), scale[:3]):
+        if numbers:
+            entry[key] = from_data([float(number) for number in numbers])
+
+
+def _with_named_rows(rows: Tree, states: Sequence[str]) -> Tree:
+    """With `{state: probability}` in place of each list of probabilities."""
+    if isinstance(rows, dict):
+        return {
+            key: row if key in ("parents", "bounds", "fitted") else _with_named_rows(row, states)
+            for key, row in rows.items()
+        }
+    if isinstance(rows, str):
+        return rows
+    if isinstance(rows[0], str):
+        return OneLine({state: cell for state, cell in zip(states, rejoined(rows)) if cell != "0"})
+    return [_with_named_rows(start, states) for start in rows]
+
+
+def _dependants(network: Network, name: str, with_rows: bool = False) -> list[str]:
+    """Those `with_rows` have numbers for each of its states, where a rule speaks for any."""
+    names = [
+        base_of(part.name)
+        for part in template_of(network).parts
+        if name in map(base_of, part.parents)
+        and not (with_rows and (_speaks_by_name(part) or base_of(part.name) == name))
+    ]
+    return list(dict.fromkeys(names))
+
+
+def _speaks_by_name(part: Variable | Utility) -> bool:
+    if isinstance(part, Utility):
+        return part.rule is not None
+    return part.distribution is None or part.distribution.is_by_name

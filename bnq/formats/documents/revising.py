@@ -1,0 +1,221 @@
+"""From the tree of a document to the tree of a network that was made from it.
+
+Each part is compared with the one that the document gave, key by key, in the plain writer's
+spelling. A key that is the same there stays as it was typed, and any other takes that spelling.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any
+
+from bnq.formats.documents.mentions import (
+    Respelling,
+    names_in,
+    rows_key,
+    starts_in,
+    starts_like,
+    vocabulary_of,
+)
+from bnq.formats.documents.rows import RowWriter
+from bnq.formats.documents.splicing import YamlText
+from bnq.formats.documents.trees import Tree
+from bnq.formats.draft import Draft
+from bnq.formats.readers.yaml.schema import definitions
+from bnq.formats.readers.yaml.scopes import TOP, Scope
+from bnq.formats.readers.yaml.tree import SECTIONS, tree_of
+from bnq.formats.writers.yaml import write_details, write_part
+from bnq.model.network import Network
+from bnq.model.variables import Utility, Variable
+
+Part = Variable | Utility
+Path = tuple[str, ...]  # the keys that lead to a value
+
+_DOMAIN_KEYS = ("states", "ranges", "values", "means", "whole", "unit")
+
+
+def section_of(part: Part) -> str:
+    if isinstance(part, Utility):
+        return "utilities"
+    return "decisions" if part.is_decision else "variables"
+
+
+def plain_entry(network: Network, part: Part) -> Tree:
+    return _tree_in(write_part(network, part))
+
+
+def _tree_in(lines: Iterable[str]) -> Tree:
+    return YamlText("\n".join([*lines, ""]) or "{}").tree
+
+
+def places_in(tree: Tree, network: Network) -> dict[Path, list[tuple[str, Scope]]]:
+    """For each definition in the tree of `network`, the full name and scope of each part it gives."""
+    top = Scope({name: parameter.value for name, parameter in network.parameters.items()})
+    if "instances" not in tree:
+        sections = [section for section in tree if section in SECTIONS]
+        return {(section, name): [(name, top)] for section in sections for name in tree[section]}
+    fields: Any = tree_of(tree)
+    places: dict[Path, list[tuple[str, Scope]]] = {}
+    for section, name, _, scope in definitions(Draft(""), fields, top):
+        path: Path = (section, name[len(scope.prefix) :] or "self")
+        if scope.template:
+            path = ("templates", scope.template, *path)
+        places.setdefault(path, []).append((name, scope))
+    return places
+
+
+def value_at(tree: Tree, path: Path) -> Tree:
+    for key in path:
+        tree = tree[key]
+    return tree
+
+
+def with_values(tree: Tree, values: dict[Path, Tree]) -> Tree:
+    """A copy that shares all that stays. A value of None removes its key."""
+    if () in values:
+        return values[()]
+    below: dict[str, dict[Path, Tree]] = {}
+    for path, value in values.items():
+        below.setdefault(path[0], {})[path[1:]] = value
+    changed = {key: with_values(tree.get(key) or {}, inner) for key, inner in below.items()}
+    return {key: value for key, value in (tree | changed).items() if value is not None}
+
+
+def revised(tree: Tree, old: Network, new: Network, is_structure: bool) -> Tree:
+    """`tree` gave `old`. If it `is_structure`, the tables and states of `old` may not be in it.
+
+    A template takes the changes of one instance. The caller finds out whether they suit the others.
+    """
+    old_parts, new_parts = ({part.name: part for part in net.parts} for net in (old, new))
+    changes: dict[Path, Tree] = {}
+    written = set[str]()
+    for path, instances in places_in(tree, old).items():
+        staying = [
+            (new_parts[name], scope)
+            for name, scope in instances
+            if name in new_parts and section_of(new_parts[name]) == path[-2]
+        ]
+        written.update(part.name for part, _ in staying)
+        changed = [(p, scope) for p, scope in staying if is_structure or p != old_parts[p.name]]
+        if not staying:
+            changes[path] = None
+        elif changed:
+            # Where two inputs are the same variable, an instance shows only some of the rows.
+            part, scope = max(changed, key=lambda instance: len(instance[0].parents))
+            entry = value_at(tree, path) or {}
+            changes[path] = _Reviser(old, new, scope, entry).entry(old_parts[part.name], part)
+    for part in new.parts:
+        if part.name not in written:
+            changes[section_of(part), part.name] = plain_entry(new, part)
+    tree = with_values(tree, changes)
+    if list(old_parts) != list(new_parts):
+        order = {name: position for position, name in enumerate(new_parts)}
+        for section in [section for section in SECTIONS if tree.get(section)]:
+            tree[section] = dict(sorted(tree[section].items(), key=lambda pair: order[pair[0]]))
+        tree = {key: value for key, value in tree.items() if value != {} or key not in SECTIONS}
+    return _with_changes(tree, _tree_in(write_details(old)), _tree_in(write_details(new)))
+
+
+def _with_changes(written: Tree, old: Tree, new: Tree) -> Tree:
+    """What differs between `old` and `new` is carried over. A new key goes where `new` has it."""
+    pairs = [
+        (key, new[key] if key in new and new[key] != old.get(key) else value)
+        for key, value in written.items()
+        if key in new or key not in old
+    ]
+    position = 0
+    for key, value in new.items():
+        if key not in written and value != old.get(key):
+            pairs.insert(len(pairs) if key == "fitted" else position, (key, value))
+        position = max([position, *[n + 1 for n, pair in enumerate(pairs) if pair[0] == key]])
+    return dict(pairs)
+
+
+class _Reviser:
+    """For one definition, which is read in this scope."""
+
+    def __init__(self, old: Network, new: Network, scope: Scope, entry: Tree) -> None:
+        self._old, self._new, self._scope, self._entry = old, new, scope, entry
+
+    def entry(self, old: Part, new: Part) -> Tree:
+        before, after = self._plain(self._old, old), self._plain(self._new, new)
+        if isinstance(new, Variable) and not self._entry.keys() & {*_DOMAIN_KEYS[:3], "formula"}:
+            before |= dict.fromkeys(_DOMAIN_KEYS)  # Cases gave it its states.
+        before["start"] = None
+        if "start" in after and "start" in self._entry:
+            versions = starts_in(after["start"], new)
+            for step, (written, plain_before, old_version, new_version) in enumerate(
+                zip(
+                    starts_in(self._entry["start"], old),
+                    starts_in(self._plain(self._old, old)["start"], old),
+                    old.timing.start,
+                    new.timing.start,
+                )
+            ):
+                versions[step] = self._version(
+                    written, plain_before, versions[step], old_version, new_version
+                )
+            after["start"] = starts_like(self._entry["start"], versions, new)
+        return self._version(self._entry, before, after, old, new)
+
+    def _version(self, written: Tree, before: Tree, after: Tree, old: Part, new: Part) -> Tree:
+        """The keys that a part and each of its starts have."""
+        before, after = dict(before), dict(after)
+        for key in (rows_key(new), "noisy_max"):
+            before[key] = None  # The written rows themselves tell whether they still hold.
+            if key in after and key in written:
+                old_states = old.states if isinstance(old, Variable) else ()
+                writer = RowWriter(
+                    self._new, new, old_states, self._scope, lambda label: self._label(label, new)
+                )
+                after[key] = writer.revised(written[key], after[key])
+        if "parents" in after and "parents" not in written:
+            entry = _with_changes(written, before, after)
+            before["parents"] = after["parents"] if self._implies_parents(entry, new) else None
+        return _with_changes(written, before, after)
+
+    def _implies_parents(self, entry: Tree, part: Part) -> bool:
+        """Whether its labels or its formula name the parents, in their order."""
+        vocabulary = vocabulary_of(self._new, part.parents, self._scope)._replace(every=())
+        is_formula = "formula" in entry
+        texts = (
+            [entry["formula"]] if is_formula else entry.get("noisy_max") or entry[rows_key(part)]
+        )
+        named: dict[str, None] = {}
+        for text in texts:
+            named |= dict.fromkeys(names_in(text, vocabulary, is_formula))
+            if len(named) == len(part.parents):
+                break
+        return tuple(named) == part.parents
+
+    def _plain(self, network: Network, part: Part) -> Tree:
+        entry = plain_entry(network, part)
+        return (
+            self._localising.of_definition(entry, part, network, TOP)
+            if self._scope.prefix
+            else entry
+        )
+
+    def _label(self, label: str, part: Part) -> str:
+        if not self._scope.prefix:
+            return label
+        rows = self._localising.of_definition({"noisy_max": {label: []}}, part, self._new, TOP)
+        return str(*rows["noisy_max"])
+
+    @cached_property
+    def _localising(self) -> Respelling:
+        return Respelling(lambda name, _: self._local_name(name), lambda _, state: state)
+
+    def _local_name(self, full_name: str) -> str:
+        """What the template calls it. Of several such names, one that the definition uses is best."""
+        scope = self._scope
+        heads = {"self": scope.prefix[:-1], "": scope.prefix, **scope.inputs}
+        spellings: Sequence[str] = [
+            head + full_name[len(meant) :]
+            for head, meant in heads.items()
+            if full_name.startswith(meant)
+        ]
+        spellings = [name for name in (*spellings, full_name) if scope.full_name(name) == full_name]
+        used = [name for name in spellings if name in str(self._entry)]
+        return (*used, *spellings, full_name)[0]

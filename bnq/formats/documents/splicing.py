@@ -1,0 +1,331 @@
+"""Changing a YAML text so that it holds another tree, and leaving all else as it was typed.
+
+libyaml says where each value starts and ends, so a value that differs is cut out and replaced.
+Nothing here knows what the keys mean.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+from textwrap import indent
+from typing import Any, NamedTuple
+
+import yaml
+
+from bnq.formats.documents.trees import Enclosing, Tree, Unquoted, block, inline, needs_lines
+from bnq.text import in_quotes
+
+_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_ANCHOR = re.compile(r"(?:[&!]\S*\s+)*")
+_COLON = re.compile(r"\s*:")
+
+
+class _Node(NamedTuple):
+    """A value and its place. A collection in block style ends where its last value does."""
+
+    value: Tree
+    start: int
+    end: int
+    style: str  # "block", "flow", "alias", or the quote that a text starts with
+    anchor: str | None
+    entries: tuple[_Entry, ...] = ()
+
+
+class _Entry(NamedTuple):
+    key: _Node | None  # None in a list
+    node: _Node
+
+    @property
+    def start(self) -> int:
+        return (self.key or self.node).start
+
+    @property
+    def is_merge(self) -> bool:
+        return self.key is not None and self.key.value == "<<" and not self.key.style
+
+
+class _Wanted(NamedTuple):
+    """An entry of the new collection, and the position of the old entry that it continues."""
+
+    key: str | None
+    value: Tree
+    position: int | None
+
+
+class YamlText:
+    """A text that the reader has accepted, and the `tree` that it holds."""
+
+    def __init__(self, text: str) -> None:
+        self._ends_in_break = text.endswith("\n")
+        self._text = str(text) if self._ends_in_break else text + "\n"
+        self._anchors: dict[str, Tree] = {}
+        self._next = _LOADER(self._text).get_event
+        self._next(), self._next()  # The stream and the document start.
+        self._root = self._composed(self._next())
+        self._has_anchors = bool(self._anchors)
+        indented = re.search(r"(?m)^( +)[^-#\s]", self._text)
+        self._step = len(indented[1]) if indented else 2
+        self.tree: Tree = self._root.value
+
+    def holding(self, tree: Tree) -> str:
+        """The text, changed to hold `tree`. Parts that stay should be the very same objects."""
+        self._anchors = {}
+        start, end = self._span(self._root)
+        text = f"{self._text[:start]}{self._patched(self._root, tree, False)}{self._text[end:]}"
+        return text if self._ends_in_break else text.removesuffix("\n")
+
+    def _composed(self, event: Any) -> _Node:
+        start, end = event.start_mark.index, event.end_mark.index
+        if isinstance(event, yaml.AliasEvent):
+            return _Node(self._anchors[event.anchor or ""], start, end, "alias", event.anchor)
+        if isinstance(event, yaml.ScalarEvent):
+            if event.style in ("|", ">"):
+                end = start + len(self._text[start:end].rstrip())
+            value = event.value if event.style else Unquoted(event.value)
+            node = _Node(value, start, end, event.style or "", event.anchor)
+        else:
+            node = self._collection(event)
+        if node.anchor:
+            self._anchors[node.anchor] = node.value
+        return node
+
+    def _collection(self, opening: Any) -> _Node:
+        is_mapping, entries = isinstance(opening, yaml.MappingStartEvent), []
+        while not isinstance(event := self._next(), yaml.CollectionEndEvent):
+            key = self._composed(event) if is_mapping else None
+            entries.append(_Entry(key, self._composed(self._next() if is_mapping else event)))
+        value: Tree = [entry.node.value for entry in entries]
+        if is_mapping:
+            value = _merged([entry.node.value for entry in entries if entry.is_merge])
+            value |= {e.key.value: e.node.value for e in entries if e.key and not e.is_merge}
+        style = "flow" if opening.flow_style else "block"
+        end = event.end_mark.index if opening.flow_style else entries[-1].node.end
+        return _Node(value, opening.start_mark.index, end, style, opening.anchor, tuple(entries))
+
+    def _patched(self, node: _Node, tree: Tree, in_flow: bool) -> str | None:
+        """What replaces the node's span, or None if the tree has to be written afresh."""
+        start, end = self._span(node)
+        if node.style == "alias":
+            is_right = self._anchors.get(node.anchor or "") == tree
+            return self._text[start:end] if is_right else None
+        if tree is node.value and not self._has_anchors:
+            return self._text[start:end]
+        if isinstance(node.value, str) and isinstance(tree, str):
+            text = self._scalar(node, tree, in_flow)
+        elif isinstance(tree, Enclosing):
+            return self._enclosed(node, tree)
+        elif isinstance(tree, type(node.value)) and tree and node.entries:
+            text = self._flow(node, tree) if node.style == "flow" else self._block(node, tree)
+        else:
+            text = self._text[start:end] if tree == node.value else None
+        if node.anchor and text is not None:
+            self._anchors[node.anchor] = tree
+        return text
+
+    def _enclosed(self, node: _Node, tree: Enclosing) -> str | None:
+        inner = self._patched(node, tree[tree.inner], False) if node.style == "block" else None
+        if inner is None or node.anchor:
+            return None
+        first = self._mark_of(node.entries[0])
+        column = first - self._line_start(first)
+        lines = {key: block({key: value}, column, self._step) for key, value in tree.items()}
+        lines[tree.inner] = f"{' ' * column}{tree.inner}:\n{indent(inner, ' ' * self._step)}"
+        return "".join(lines.values())
+
+    def _scalar(self, node: _Node, text: str, in_flow: bool) -> str | None:
+        typed = self._text[node.start : node.end]
+        if text == node.value:
+            return typed
+        if not (node.value or node.style):
+            return None
+        spelt = inline(text, in_flow)
+        if node.style in ("'", '"') and text.isprintable() and not isinstance(text, Unquoted):
+            if node.style == "'":
+                spelt = "'" + text.replace("'", "''") + "'"
+            elif not re.search(r'["\\]', text):
+                spelt = in_quotes(text)
+        return _matched(_ANCHOR, typed, 0) + spelt
+
+    def _wanted(self, node: _Node, tree: Tree) -> Iterator[_Wanted]:
+        if isinstance(tree, list):
+            yield from _wanted_in_list(node.value, tree)
+            return
+        positions = {entry.key.value: n for n, entry in enumerate(node.entries) if entry.key}
+        wanted = [_Wanted(k, v, positions.get(getattr(k, "old", k))) for k, v in tree.items()]
+        for position, entry in enumerate(node.entries):
+            if entry.is_merge:
+                merged = self._merged_now(entry.node)
+                if merged is not None and merged.keys() <= tree.keys():
+                    wanted = [
+                        w for w in wanted if w.position is not None or merged.get(w.key) != w.value
+                    ]
+                    wanted.append(_Wanted("<<", None, position))
+                wanted.sort(key=lambda w: len(positions) if w.position is None else w.position)
+        yield from wanted
+
+    def _merged_now(self, node: _Node) -> Tree | None:
+        """What a `<<` brings in once its anchors have changed, or None if one of them is gone."""
+        sources = [entry.node for entry in node.entries] if isinstance(node.value, list) else [node]
+        values = [
+            self._anchors.get(source.anchor or "") if source.style == "alias" else source.value
+            for source in sources
+        ]
+        return _merged(values) if all(isinstance(value, dict) for value in values) else None
+
+    def _flow(self, node: _Node, tree: Tree) -> str:
+        text, entries = self._text, node.entries
+        gaps = [text[a.node.end : b.start] for a, b in pairwise(entries)]
+        usual_gap = "," + gaps[-1][gaps[-1].rfind("\n") :] if gaps and "\n" in gaps[-1] else ", "
+        pieces = []
+        for key, value, position in self._wanted(node, tree):
+            if position is None:
+                piece = inline([value] if key is None else {key: value}, True)[1:-1]
+            else:
+                piece = self._flow_entry(entries[position], key, value)
+            has_gap = position is not None and position < len(gaps)
+            pieces += [piece, gaps[position or 0] if has_gap else usual_gap]
+        opening, closing = (
+            text[node.start : entries[0].start],
+            text[entries[-1].node.end : node.end],
+        )
+        return opening + "".join(pieces[:-1]) + closing
+
+    def _flow_entry(self, entry: _Entry, key: str | None, value: Tree) -> str:
+        if entry.is_merge:
+            self._patched(entry.node, entry.node.value, True)  # This notes its anchors.
+            return self._text[entry.start : entry.node.end]
+        patched = self._patched(entry.node, value, True)
+        if entry.key is None:
+            return inline(value, True) if patched is None else patched
+        head = self._patched(entry.key, key, True) or inline(key, True)
+        if patched is None:
+            return f"{head}: {inline(value, True)}"
+        return head + self._text[entry.key.end : entry.node.start] + patched
+
+    def _block(self, node: _Node, tree: Tree) -> str:
+        """The lines between entries stay where they are, and the entries fill their places."""
+        spans = [self._lines_of(entry) for entry in node.entries]
+        first = self._mark_of(node.entries[0])
+        margin = self._text[self._line_start(first) : first]  # It may hold the dash of a list.
+        wanted = list(self._wanted(node, tree))
+        places = iter(sorted(w.position for w in wanted if w.position is not None))
+        gaps = ["", *[self._text[a[1] : b[0]] for a, b in pairwise(spans)]]
+        pieces, passed = list[str](), 0
+        for key, value, position in wanted:
+            if position is None:
+                pieces.append(
+                    block([value] if key is None else {key: value}, len(margin), self._step)
+                )
+                continue
+            place = next(places) + 1
+            pieces += _without_double_blanks(gaps[passed:place])
+            passed = place
+            lines = self._block_entry(node.entries[position], key, value, len(margin))
+            pieces.append(lines.replace(margin, " " * len(margin), 1) if not position else lines)
+        pieces += [gap for gap in gaps[passed:] if gap.strip()]
+        text = "".join(pieces)
+        return margin + text[len(margin) :] if margin.strip() else text
+
+    def _block_entry(self, entry: _Entry, key: str | None, value: Tree, column: int) -> str:
+        text, (top, bottom), (start, end) = (
+            self._text,
+            self._lines_of(entry),
+            self._span(entry.node),
+        )
+        if entry.is_merge:
+            self._patched(entry.node, entry.node.value, False)  # This notes its anchors.
+            return text[top:bottom]
+        if entry.key is None:
+            patched = self._patched(entry.node, value, False)
+            if patched is None:
+                return block([value], column, self._step)
+            return text[top:start] + patched + text[end:bottom]
+        head = text[top : entry.start] + (self._patched(entry.key, key, False) or inline(key))
+        if (patched := self._patched(entry.node, value, False)) is not None:
+            return head + text[entry.key.end : start] + patched + text[end:bottom]
+        head += (colon := _matched(_COLON, text, entry.key.end))
+        if entry.node.style == "block":  # Only the comment on the key's own line stays.
+            end = entry.key.end + len(colon)
+            bottom = self._line_end(end)
+        comment = re.search(r"[ \t]+#.*|$", text[end : bottom - 1])
+        assert comment is not None
+        if needs_lines(value):
+            return f"{head}{comment[0]}\n{block(value, column + self._step, self._step)}"
+        return f"{head} {inline(value)}{comment[0]}\n"
+
+    def _span(self, node: _Node) -> tuple[int, int]:
+        """A collection in block style takes up whole lines."""
+        if node.style != "block":
+            return node.start, node.end
+        return self._lines_of(node.entries[0])[0], self._line_end(node.end)
+
+    def _lines_of(self, entry: _Entry) -> tuple[int, int]:
+        """Comments right above an entry, and indented like it, belong to it."""
+        mark = self._mark_of(entry)
+        top = self._line_start(mark)
+        comment = self._text[top:mark] + "#"
+        while top and mark > self._line_start(mark) and entry.key:
+            if not self._text.startswith(comment, above := self._line_start(top - 1)):
+                break
+            top = above
+        return top, self._line_end(entry.node.end)
+
+    def _mark_of(self, entry: _Entry) -> int:
+        """Where the entry starts, with the dash of a list or the question mark of a long key."""
+        if entry.key is None:
+            return self._text.rfind("-", 0, entry.start)
+        is_marked = self._text.endswith("? ", 0, entry.start)
+        return entry.start - 2 if is_marked else entry.start
+
+    def _line_start(self, position: int) -> int:
+        return self._text.rfind("\n", 0, position) + 1
+
+    def _line_end(self, position: int) -> int:
+        return self._text.index("\n", position) + 1
+
+
+def _wanted_in_list(old: list[Tree], new: list[Tree]) -> Iterator[_Wanted]:
+    """A value that stays keeps its entry, wherever it moves. Any other takes over the one there."""
+    if len(old) == len(new) and sorted(map(str, old)) != sorted(map(str, new)):
+        yield from (_Wanted(None, value, position) for position, value in enumerate(new))
+        return
+    unused: dict[str, list[int]] = {}
+    for position, value in reversed(list(enumerate(old))):
+        unused.setdefault(str(value), []).append(position)
+    for value in new:
+        positions = unused.get(str(value))
+        yield _Wanted(None, value, positions.pop() if positions else None)
+
+
+def _without_double_blanks(gaps: list[str]) -> list[str]:
+    """Where entries were removed, the blank lines before them go too."""
+    return [gap for gap in gaps[:-1] if gap.strip()] + gaps[-1:]
+
+
+def _merged(sources: list[Tree]) -> Tree:
+    """As with `<<`, the first mapping that has a key gives its value."""
+    merged: Tree = {}
+    for source in sources:
+        for key, value in (_merged(source) if isinstance(source, list) else source).items():
+            merged.setdefault(key, value)
+    return merged
+
+
+def _matched(pattern: re.Pattern[str], text: str, position: int) -> str:
+    match = pattern.match(text, position)
+    return match[0] if match else ""
+
+
+def has_comments(text: str) -> bool:
+    """A `#` starts a comment, unless it is inside a name or a text."""
+    if "#" not in text:
+        return False
+    try:
+        scalars = [
+            t.value for t in yaml.scan(str(text), _LOADER) if isinstance(t, yaml.ScalarToken)
+        ]
+    except yaml.YAMLError:
+        return True
+    return text.count("#") > "".join(scalars).count("#")
