@@ -14,7 +14,7 @@ def beliefs(network, query="P(*)"):
 
 @pytest.mark.parametrize("name", ["asia", "student", "cooling", "umbrella"])
 def test_numbers_follow_their_states_into_any_order(name):
-    network = bnq.load(name)
+    network = bnq.load(name).expanded()
     if name == "umbrella":
         network = bnq.from_dict(network.to_dict() | {"steps": 3})
     before = beliefs(network)

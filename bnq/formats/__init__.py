@@ -137,7 +137,7 @@ def save(network: Network, path: Source, format: str | None = None) -> None:
     from bnq.files import atomic_write, is_same_file
 
     document = required(network, "Writing").document
-    if document and is_same_file(path, document.name):
+    if document and is_same_file(path, 0 if document.name == source_name("-") else document.name):
         from bnq.formats.documents.keeping import loss_in_saving
 
         if loss := loss_in_saving(network):

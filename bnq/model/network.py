@@ -130,7 +130,7 @@ class Network:
         return changed
 
     def with_variable_renamed(self, old: str, new: str) -> Network:
-        """A new network with another name for a variable, decision or utility, wherever it is used."""
+        """A new network with another name for a variable, decision or utility, in every use."""
         renamed: Network = ATTACHED.renaming().with_variable_renamed(self, old, new)
         return renamed
 
@@ -141,10 +141,8 @@ class Network:
 
     def expanded(self) -> Network:
         """The same network without its file's comments, parameters, templates and expectations."""
-        if not any(part.notes.template or part.notes.has_parameters for part in self.parts):
-            return _restored_with(self, document=None)
-        parts = {key: map(_on_its_own, getattr(self, key)) for key in ("variables", "utilities")}
-        return Network(**self._arguments() | parts)
+        plain: Network = ATTACHED.editing().expanded(self)
+        return plain
 
     @property
     def parameters(self) -> Mapping[str, Parameter]:
@@ -225,13 +223,6 @@ def _restored_with(network: Kind, **changes: Any) -> Kind:
     return _restored(type(network), vars(network) | changes)
 
 
-def _on_its_own(part: Any) -> Any:
-    """A variable or a utility that no longer follows a template or parameters."""
-    notes, timing = part.notes._replace(template="", has_parameters=False), part.timing
-    starts = tuple(map(_on_its_own, timing.start))
-    return part._replace(notes=notes, timing=timing._replace(start=starts))
-
-
 def accepted(parts: Validated) -> Validated:
     """The parts, once their faults have been raised or given as warnings."""
     if errors := [fault.message for fault in parts.faults if not fault.is_warning]:
@@ -299,7 +290,7 @@ def with_provenance(network: Kind, fitted: Provenance | None) -> Kind:
 def with_document(network: Kind, document: Document | None) -> Kind:
     """The network is what this document gives."""
     if document is None:
-        return network
+        return _restored_with(network, document=None) if network.document else network
     original = _restored_with(network, document=None)
     return _restored_with(network, document=document._replace(original=original))
 

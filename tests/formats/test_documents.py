@@ -193,6 +193,16 @@ def test_a_fitted_example_keeps_its_comments_and_reads_back(name):
     assert saved.count("#") == bnq.dumps(network).count("#")
 
 
+def test_the_rows_of_a_start_keep_their_comments_through_a_fit():
+    text = "variables:\n  A: {states: [a, b]}\n  B:\n    states: [a, b]\n    parents: [A, B@t-1]\n"
+    text += "    start:\n      A=a: [0.5, 0.5]  # one\n      A=b: [0.5, 0.5]  # two\n"
+    with warnings.catch_warnings(action="ignore"):
+        fitted = bnq.fit({"A": list("aabab"), "B": list("abbba")}, structure(text))
+    saved = bnq.dumps(fitted)
+    assert "A=b: [0.5, 0.5]  # two" in saved
+    assert bnq.loads(saved) == fitted
+
+
 def test_instances_that_change_alike_change_their_template():
     pumps = bnq.loads(PUMPS)
     table = [[[0.8, 0.2], [1, 0]], [[0.7, 0.3], [0, 1]]]
@@ -234,7 +244,7 @@ def test_what_a_document_cannot_hold_is_noted_and_never_written_over_it():
     edited = pumps.replace(variables=[first.with_table(np.array([0.5, 0.5])), *others])
     with pytest.warns(bnq.BnqWarning, match="comments, parameters, templates, expectations"):
         assert bnq.loads(bnq.dumps(edited)) == edited.expanded()
-    with pytest.raises(bnq.FileError, match="instances of pump.Motor now differ"):
+    with pytest.raises(bnq.FileError, match=r"instances of pump\.Motor now differ"):
         bnq.save(edited, "structure.yaml")
 
 
@@ -301,11 +311,12 @@ def test_a_bad_renaming_is_refused(arguments, message):
 def test_a_renamed_fitted_variable_keeps_its_intervals():
     cases = bnq.Engine(bnq.load("student")).sample(100, method="prior", seed=1)
     with warnings.catch_warnings(action="ignore"):
-        fitted = bnq.fit(cases, naive_bayes="Grade")
+        fitted = bnq.fit(cases, "student")
+        classifier = bnq.fit(cases, naive_bayes="Grade")
     renamed = fitted.with_variable_renamed("Grade", "Mark").with_state_renamed(
         "Letter", "strong", "x"
     )
-    assert renamed.fitted.target == "Mark"
+    assert classifier.with_variable_renamed("Grade", "Mark").fitted.target == "Mark"
     before = bnq.Engine(fitted).query("P(Grade | Letter=strong)").to_dict()["data_interval"]
     after = bnq.Engine(renamed).query("P(Mark | Letter=x)").to_dict()["data_interval"]
     assert after["Mark"] == before["Grade"]

@@ -16,7 +16,7 @@ from bnq.formats.readers.yaml.scopes import rejoined
 from bnq.formats.readers.yaml.tree import Item, tree_of
 from bnq.formats.reading import Reading, accept, read
 from bnq.formats.writers.common import require_direction
-from bnq.model.network import Network, is_as_written
+from bnq.model.network import Network, is_as_written, with_document
 from bnq.model.variables import NO_NOTES, Timing, Utility, Variable
 from bnq.temporal.network import template_of
 from bnq.temporal.template import base_of
@@ -84,6 +84,22 @@ def without_variable(network: Network, name: str) -> Network:
     if below := [other for other in _dependants(network, name) if other != name]:
         raise QueryError(f"{name} is a parent of {listing(below)}. Change or remove those first.")
     return _with_parts(network, [part for part in network.parts if part is not removed], name)
+
+
+def expanded(network: Network) -> Network:
+    if any(part.notes.template or part.notes.has_parameters for part in network.parts):
+        network = network.replace(
+            variables=map(_on_its_own, network.variables),
+            utilities=map(_on_its_own, network.utilities),
+        )
+    return with_document(network, None)
+
+
+def _on_its_own(part: Any) -> Any:
+    """A variable or a utility that no longer follows a template or parameters."""
+    notes, timing = part.notes._replace(template="", has_parameters=False), part.timing
+    starts = tuple(map(_on_its_own, timing.start))
+    return part._replace(notes=notes, timing=timing._replace(start=starts))
 
 
 def part_named(network: Network, name: str, is_exact: bool = False) -> Part | None:

@@ -147,10 +147,8 @@ def current_text(network: Network) -> str:
     document = network.document
     if document is None:
         return plain_text(network)
-    old, text = as_written(network), document.content
-    if not _is_typed(document):
-        root = schema.document(text, Draft("")) if isinstance(text, str) else text
-        text = block(from_data(_data(without_lines(root.value), old)), 0)
+    old = as_written(network)
+    text = _as_yaml(document, old)
     if is_as_written(network) and not document.is_structure:
         return text
     if type(old) is not type(network) and any("@" in part.name for part in network.parts):
@@ -163,6 +161,14 @@ def current_text(network: Network) -> str:
     text = _spliced(text, source, tree)
     _require_same(text, network, document.settings)
     return text
+
+
+def _as_yaml(document: Document, network: Network) -> str:
+    content = document.content
+    if isinstance(content, str) and _is_typed(document):
+        return content
+    root = schema.document(content, Draft("")) if isinstance(content, str) else content
+    return block(from_data(_data(without_lines(root.value), network)), 0)
 
 
 def _spliced(text: str, source: YamlText, tree: Tree) -> str:

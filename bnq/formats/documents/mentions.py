@@ -1,4 +1,4 @@
-"""Finding the variables and states that a label, a formula or a query names, and respelling them."""
+"""Finding and respelling the variables and states that a label, a formula or a query names."""
 
 from __future__ import annotations
 
@@ -66,7 +66,7 @@ class Respelling(NamedTuple):
         def parent(typed: str) -> str:
             return self.variable(scope.full_name(typed), typed)
 
-        changed = {}
+        changed: Tree = {}
         for key, value in entry.items():
             if key in ("parents", "knows"):
                 changed[key] = parent(value) if isinstance(value, str) else list(map(parent, value))

@@ -104,7 +104,7 @@ def _editable(network: Network) -> Editable:
         return Editable(network)
     except NotKept as reason:
         raise QueryError(
-            f"The network no longer fits its file, since {reason}. Rename first, or call expanded()."
+            f"This no longer fits its file, since {reason}. Rename first, or call expanded()."
         ) from None
 
 

@@ -50,7 +50,7 @@ def _tree_in(lines: Iterable[str]) -> Tree:
 
 
 def places_in(tree: Tree, network: Network) -> dict[Path, list[tuple[str, Scope]]]:
-    """For each definition in the tree of `network`, the full name and scope of each part it gives."""
+    """For each definition in the network's tree, the full name and scope of each of its parts."""
     top = Scope({name: parameter.value for name, parameter in network.parameters.items()})
     if "instances" not in tree:
         sections = [section for section in tree if section in SECTIONS]
@@ -208,7 +208,7 @@ class _Reviser:
         return Respelling(lambda name, _: self._local_name(name), lambda _, state: state)
 
     def _local_name(self, full_name: str) -> str:
-        """What the template calls it. Of several such names, one that the definition uses is best."""
+        """What the template calls it. Of several names, one that the definition uses is best."""
         scope = self._scope
         heads = {"self": scope.prefix[:-1], "": scope.prefix, **scope.inputs}
         spellings: Sequence[str] = [

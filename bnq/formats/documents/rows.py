@@ -1,4 +1,4 @@
-"""New numbers in the rows that a person wrote. Labels and spellings stay wherever they still hold."""
+"""New numbers in the rows that a person wrote. Labels and spellings stay where they hold."""
 
 from __future__ import annotations
 

@@ -100,8 +100,9 @@ class YamlText:
         if is_mapping:
             value = _merged([entry.node.value for entry in entries if entry.is_merge])
             value |= {e.key.value: e.node.value for e in entries if e.key and not e.is_merge}
+        closing: Any = event
         style = "flow" if opening.flow_style else "block"
-        end = event.end_mark.index if opening.flow_style else entries[-1].node.end
+        end = closing.end_mark.index if opening.flow_style else entries[-1].node.end
         return _Node(value, opening.start_mark.index, end, style, opening.anchor, tuple(entries))
 
     def _patched(self, node: _Node, tree: Tree, in_flow: bool) -> str | None:

@@ -12,8 +12,8 @@ from bnq.formats.writers.yaml import key_text, number_texts, scalar_text
 
 Tree = Any  # a text, a list of trees, or a dictionary from texts to trees
 
-_TEXT_KEYS = ("name", "label", "description", "source", "unit", "formula", "absent", "expect")
-_TEXT_KEYS += ("states", "parents", "knows", "inputs", "template", "version", "digest", "options")
+_TEXT_KEYS = {"name", "label", "description", "source", "unit", "formula", "absent", "expect"}
+_TEXT_KEYS |= {"states", "parents", "knows", "inputs", "template", "version", "digest", "options"}
 _FLAG_KEYS = ("static", "terminal", "whole")
 
 
@@ -54,7 +54,7 @@ def without_lines(value: Value) -> Tree:
 
 
 def as_data(tree: Tree, names: Container[str], key: str = "") -> Any:
-    """With numbers and Booleans in place of their texts. The `names`, such as 010, stay as typed."""
+    """With numbers and Booleans in place of their texts. The `names`, such as 010, stay text."""
     if isinstance(tree, dict):
         return {
             str(inner): as_data(value, names, key if key == "options" else inner)
