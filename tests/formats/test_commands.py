@@ -102,7 +102,7 @@ def test_check_reports_and_sets_the_exit_status(bnq_cli):
 def test_convert_takes_the_format_from_the_name(bnq_cli):
     assert bnq_cli("convert", "asia", "-o", "asia.NET.gz").exit_code == 0
     assert gzip.decompress(Path("asia.NET.gz").read_bytes()).startswith(b"net {")
-    assert bnq_cli("convert", "asia.NET.gz").stdout == bnq_cli("convert", "asia").stdout
+    assert bnq_cli("convert", "asia.NET.gz").stdout == bnq_cli("convert", "asia", "--expand").stdout
 
 
 def test_a_refused_conversion_leaves_the_old_file(bnq_cli):

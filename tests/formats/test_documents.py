@@ -15,6 +15,7 @@ import bnq
 from bnq.cli import main
 from bnq.formats.documents.splicing import YamlText
 from bnq.formats.source import bundled_networks
+from tests.fitted.test_delta_method import TABLES, with_covariances
 
 LAWN = """\
 # A lawn.
@@ -203,6 +204,21 @@ def test_the_rows_of_a_start_keep_their_comments_through_a_fit():
     assert bnq.loads(saved) == fitted
 
 
+def test_a_formula_that_compares_states_follows_their_new_order():
+    text = "variables:\n  L: {states: [a, b, c], values: [1, 2, 3], p: [0.2, 0.3, 0.5]}\n"
+    text += "  X: {formula: 'normal(L>=b,1)'}  # b or c\n"
+    network = bnq.loads(text)
+    edited = network.with_variable("L", states=["c", "b", "a"])
+    assert added_lines(text, edited)[1] == "X: {formula: 'normal(L in {b, c}, 1)'} # b or c"
+    with pytest.raises(bnq.QueryError, match="what X means"):
+        network.with_state_renamed("L", "b", "3")
+
+
+def test_a_templates_name_wins_over_an_instance_that_differs_in_case():
+    edited = bnq.load("pedigree").with_variable("child.Gene", source="Mendel")
+    assert edited["Child.Gene"].notes.source == "Mendel"
+
+
 def test_instances_that_change_alike_change_their_template():
     pumps = bnq.loads(PUMPS)
     table = [[[0.8, 0.2], [1, 0]], [[0.7, 0.3], [0, 1]]]
@@ -309,17 +325,13 @@ def test_a_bad_renaming_is_refused(arguments, message):
 
 
 def test_a_renamed_fitted_variable_keeps_its_intervals():
-    cases = bnq.Engine(bnq.load("student")).sample(100, method="prior", seed=1)
-    with warnings.catch_warnings(action="ignore"):
-        fitted = bnq.fit(cases, "student")
-        classifier = bnq.fit(cases, naive_bayes="Grade")
-    renamed = fitted.with_variable_renamed("Grade", "Mark").with_state_renamed(
-        "Letter", "strong", "x"
-    )
-    assert classifier.with_variable_renamed("Grade", "Mark").fitted.target == "Mark"
-    before = bnq.Engine(fitted).query("P(Grade | Letter=strong)").to_dict()["data_interval"]
-    after = bnq.Engine(renamed).query("P(Mark | Letter=x)").to_dict()["data_interval"]
-    assert after["Mark"] == before["Grade"]
+    fitted, _ = with_covariances(bnq.loads(TABLES))
+    fitted = fitted.replace(fitted=fitted.fitted._replace(target="A", open_arrows=(("A", "B"),)))
+    renamed = fitted.with_variable_renamed("A", "Z").with_state_renamed("B", "yes", "x")
+    assert (renamed.fitted.target, renamed.fitted.open_arrows) == ("Z", (("Z", "B"),))
+    before = bnq.Engine(bnq.loads(bnq.dumps(fitted))).query("P(A=a | B=yes)").data_interval
+    assert before[0] < before[1]
+    assert bnq.Engine(renamed).query("P(Z=a | B=x)").data_interval == before
 
 
 def test_the_commands_write_over_a_file_and_keep_it():

@@ -94,5 +94,5 @@ def compare_parsers(text, rng, rounds):
 
 @pytest.mark.parametrize("name", ["asia", "fever", "airport", ""])
 def test_plain_yaml_is_parsed_as_libyaml_does(name):
-    text = bnq.dumps(bnq.load(name)) if name else sample("plain.yaml")
+    text = bnq.dumps(bnq.load(name).expanded()) if name else sample("plain.yaml")
     assert compare_parsers(text, random.Random(name), 600) > 50

@@ -164,7 +164,7 @@ def test_many_causes_are_never_expanded():
 
 
 def test_yaml_is_written_as_a_person_would():
-    text = bnq.dumps(bnq.load("asia"))
+    text = bnq.dumps(bnq.load("asia").expanded())
     assert '    p:\n      lung=no, tub=no: "no"\n      else: "yes"\n' in text
     tiny = Network([Variable("A", ("x", "y"), (), np.array([1e-5, 1 - 1e-5]))])
     assert yaml.safe_load(bnq.dumps(tiny))["variables"]["A"]["p"] == [1e-5, 1 - 1e-5]

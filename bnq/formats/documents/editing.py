@@ -58,11 +58,11 @@ def with_variable(network: Network, name: str, keys: dict[str, Any]) -> Network:
     given = {key: None if value is None else _tree(value) for key, value in keys.items()}
     if old is None and (instances := instances_of(network, name)):
         return _with_template_variable(network, instances[0], given)
-    if old and instances_of(network, old.notes.template)[1:]:
+    if old and old.notes.template:
         raise QueryError(
-            f"{old.name} shares its definition with the other instances of its template. Change "
-            f"them all, as in with_variable({old.notes.template!r}, ...), or call expanded() first "
-            "to get a network without templates."
+            f"{old.name} comes from a template. Change that for all its instances, as in "
+            f"with_variable({old.notes.template!r}, ...), or call expanded() first to get a "
+            "network without templates."
         )
     if old is None:
         is_utility = isinstance(keys.get("values"), Mapping)
@@ -103,9 +103,11 @@ def _on_its_own(part: Any) -> Any:
 
 
 def part_named(network: Network, name: str, is_exact: bool = False) -> Part | None:
-    if not is_exact and (node := network.nodes.find(str(name))) is not None:
-        return network.variables[node]
-    return next((part for part in network.parts if part.name == name), None)
+    """Letter case does not matter, unless a template has that very name for one of its parts."""
+    exact = next((part for part in network.parts if part.name == name), None)
+    if exact or is_exact or instances_of(network, name):
+        return exact
+    return None if (node := network.nodes.find(str(name))) is None else network.variables[node]
 
 
 def instances_of(network: Network, template_part: str) -> list[Part]:
@@ -161,8 +163,7 @@ def _with_definition(
 def _in_place_of(old: Part, new: Part, keys: Collection[str]) -> Part:
     keeps_rows = {"values", *_WAYS}.isdisjoint(keys)
     has_parameters = old.notes.has_parameters if keeps_rows else new.notes.has_parameters
-    notes = new.notes._replace(template=old.notes.template, has_parameters=has_parameters)
-    return new._replace(notes=notes)
+    return new._replace(notes=new.notes._replace(has_parameters=has_parameters))
 
 
 def _with_added(parts: list[Part], new: Part) -> list[Part]:
@@ -252,8 +253,6 @@ def _with_spelling(edited: Network, name: str, keys: dict[str, Tree]) -> Network
     except NotKept:
         return edited
     path = document.path_of(name)
-    if path[0] == "templates":  # The keys use full names, which its template does not know.
-        return edited
     spelt = from_data(as_data(spelt, states_in(edited)))
     return document.read_with({(*path, key): value for key, value in spelt.items()}, name)
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from bnq.formats.documents.trees import Enclosing, NewKey, Tree
 from bnq.formats.readers.yaml.schema import is_definition
 from bnq.formats.readers.yaml.scopes import Scope
+from bnq.model.distributions import Distribution
 from bnq.model.formulas.expression import Expression
 from bnq.model.formulas.text import written
 from bnq.model.names import Names
@@ -43,12 +44,12 @@ def condition_in(label: str, vocabulary: Vocabulary) -> Expression | None:
         return None
 
 
-def names_in(text: str, vocabulary: Vocabulary, is_formula: bool) -> list[str]:
-    """The full names of the variables in a formula or a label, in the order of their mention."""
-    if is_formula:
-        return Parser(text, vocabulary).formula().names()
-    condition = condition_in(text, vocabulary)
-    return condition.names() if condition else []
+def formula_in(text: str, vocabulary: Vocabulary) -> Expression | None:
+    """None for a formula that no longer makes sense."""
+    try:
+        return Parser(text, vocabulary).formula()
+    except NotationError:
+        return None
 
 
 class Respelling(NamedTuple):
@@ -138,6 +139,10 @@ def has_labels(rows: Tree, part: Variable | Utility) -> bool:
     )
 
 
+def rule_of(part: Variable | Utility) -> Distribution | None:
+    return part.rule if isinstance(part, Utility) else part.distribution
+
+
 def rows_key(part: Variable | Utility) -> str:
     return "values" if isinstance(part, Utility) else "p"
 
@@ -175,7 +180,7 @@ class _Mentions(Parser):
         text = self.text
         for start, (end, new) in sorted(self._changes.items(), reverse=True):
             text = text[:start] + new + text[end:]
-        return text
+        return re.sub(r"\s*\n\s*", " ", text).strip() if self._changes else text
 
     def _variable(self) -> HasStates | None:
         start, variable = self._next(), super()._variable()

@@ -8,11 +8,12 @@ from collections.abc import Mapping
 from bnq.errors import QueryError
 from bnq.formats.documents.editing import instances_of, part_named
 from bnq.formats.documents.keeping import Editable, NotKept
-from bnq.formats.documents.mentions import Respelling
+from bnq.formats.documents.mentions import Respelling, rule_of
 from bnq.formats.documents.revising import Part, Path, value_at
 from bnq.formats.documents.trees import NewKey, Tree
 from bnq.formats.readers.yaml.scopes import TOP, Scope
 from bnq.model.distributions import are_equal
+from bnq.model.distributions.gate import Gate
 from bnq.model.names import Names
 from bnq.model.network import Network
 from bnq.model.scales import no_such_state
@@ -182,6 +183,16 @@ def _in_provenance(value: Tree, names: Mapping[str, str], is_options: bool) -> T
     return "".join([names.get(piece, piece) for piece in pieces])
 
 
+def _outline(part: Part) -> list[object]:
+    """The operations of its formula or its conditions, which no new name may change."""
+    rule = rule_of(part)
+    if isinstance(rule, Gate):
+        expressions = [condition for _, condition in rule.labels if condition]
+    else:
+        expressions = [rule.formula] if rule and rule.formula else []
+    return [step.operation for expression in expressions for step in expression.walk()]
+
+
 def _checked(
     old: Network, new: Network, names: Mapping[str, str], states: Mapping[str, tuple[str, ...]]
 ) -> Network:
@@ -195,6 +206,7 @@ def _checked(
     for part in old.parts:
         twin = twins.get(renamed(part.name))
         is_same = twin is not None and twin.parents == tuple(map(renamed, part.parents))
+        is_same = is_same and twin is not None and _outline(part) == _outline(twin)
         if is_same and isinstance(part, Variable) and isinstance(twin, Variable):
             rows, twin_rows = ([group.rows for group in v.row_groups()] for v in (part, twin))
             is_same = twin.states == states.get(part.name, part.states)

@@ -12,8 +12,10 @@ from typing import Any
 
 from bnq.formats.documents.mentions import (
     Respelling,
-    names_in,
+    condition_in,
+    formula_in,
     rows_key,
+    rule_of,
     starts_in,
     starts_like,
     vocabulary_of,
@@ -26,8 +28,10 @@ from bnq.formats.readers.yaml.schema import definitions
 from bnq.formats.readers.yaml.scopes import TOP, Scope
 from bnq.formats.readers.yaml.tree import SECTIONS, tree_of
 from bnq.formats.writers.yaml import write_details, write_part
+from bnq.model.formulas import text
 from bnq.model.network import Network
 from bnq.model.variables import Utility, Variable
+from bnq.temporal.template import base_of
 
 Part = Variable | Utility
 Path = tuple[str, ...]  # the keys that lead to a value
@@ -88,6 +92,13 @@ def revised(tree: Tree, old: Network, new: Network, is_structure: bool) -> Tree:
     A template takes the changes of one instance. The caller finds out whether they suit the others.
     """
     old_parts, new_parts = ({part.name: part for part in net.parts} for net in (old, new))
+    restated = {v.name for v in new.variables if v.name in old and old[v.name].domain != v.domain}
+
+    def may_have_changed(part: Part) -> bool:
+        """Its text can come to mean something else when a parent gets other states."""
+        parents = [base_of(p) for version in (part, *part.timing.start) for p in version.parents]
+        return is_structure or part != old_parts[part.name] or not restated.isdisjoint(parents)
+
     changes: dict[Path, Tree] = {}
     written = set[str]()
     for path, instances in places_in(tree, old).items():
@@ -97,7 +108,7 @@ def revised(tree: Tree, old: Network, new: Network, is_structure: bool) -> Tree:
             if name in new_parts and section_of(new_parts[name]) == path[-2]
         ]
         written.update(part.name for part, _ in staying)
-        changed = [(p, scope) for p, scope in staying if is_structure or p != old_parts[p.name]]
+        changed = [(p, scope) for p, scope in staying if may_have_changed(p)]
         if not staying:
             changes[path] = None
         elif changed:
@@ -170,10 +181,18 @@ class _Reviser:
                     self._new, new, old_states, self._scope, lambda label: self._label(label, new)
                 )
                 after[key] = writer.revised(written[key], after[key])
+        if "formula" in after and "formula" in written:
+            before["formula"] = after["formula"] if self._still_holds(written, new) else None
         if "parents" in after and "parents" not in written:
             entry = _with_changes(written, before, after)
             before["parents"] = after["parents"] if self._implies_parents(entry, new) else None
         return _with_changes(written, before, after)
+
+    def _still_holds(self, entry: Tree, part: Part) -> bool:
+        """A formula such as `Level>=mid` changes its meaning when those states are reordered."""
+        formula = formula_in(entry["formula"], vocabulary_of(self._new, part.parents, self._scope))
+        rule = rule_of(part)
+        return bool(formula and rule and text.written(formula) == rule.text)
 
     def _implies_parents(self, entry: Tree, part: Part) -> bool:
         """Whether its labels or its formula name the parents, in their order."""
@@ -183,8 +202,9 @@ class _Reviser:
             [entry["formula"]] if is_formula else entry.get("noisy_max") or entry[rows_key(part)]
         )
         named: dict[str, None] = {}
-        for text in texts:
-            named |= dict.fromkeys(names_in(text, vocabulary, is_formula))
+        for typed in texts:
+            expression = (formula_in if is_formula else condition_in)(typed, vocabulary)
+            named |= dict.fromkeys(expression.names() if expression else ())
             if len(named) == len(part.parents):
                 break
         return tuple(named) == part.parents

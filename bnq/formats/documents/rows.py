@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnq.formats.documents.mentions import condition_in, has_labels, vocabulary_of
+from bnq.formats.documents.mentions import condition_in, has_labels, rule_of, vocabulary_of
 from bnq.formats.documents.trees import NewKey, OneLine, Tree, Unquoted
 from bnq.formats.draft import UTILITY, BadLabel, Draft, Node
 from bnq.formats.labelled_rows import cells_of
@@ -68,7 +68,7 @@ class RowWriter:
         if not has_labels(rows, self._part):
             return plain if cases.rows[1:] else self._row(rows, cases.rows[0])
         numbers = {label: [number] for number, label in enumerate(cases.labels)}
-        is_gate = isinstance(self._rule, Gate)
+        is_gate = isinstance(rule_of(self._part), Gate)
         revised, covered = {}, set[int]()
         for label, row in rows.items():
             is_spelt_out = label in ("else", "leak") or not self._node.scope.prefix
@@ -112,16 +112,12 @@ class RowWriter:
         above = {key: row for key, row in revised.items() if getattr(key, "old", key) not in below}
         return above | added | {"else": self._row(rows["else"], usual)} | revised
 
-    @property
-    def _rule(self) -> object:
-        return self._part.rule if isinstance(self._part, Utility) else self._part.distribution
-
     def _label(self, cases: _Cases, case: int) -> str:
         label = cases.labels[case]
         return label if label == "leak" else self._localised(label)
 
     def _cases(self) -> _Cases:
-        rule, part = self._rule, self._part
+        rule, part = rule_of(self._part), self._part
         if isinstance(rule, Gate):
             texts = [written(c) if c else "else" for _, c in rule.labels]
             return _Cases(

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from bnq.formats.documents.trees import Enclosing, Tree, Unquoted, block, inline, needs_lines
+from bnq.formats.numbers import number_fault
 from bnq.text import in_quotes
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
@@ -142,7 +143,8 @@ class YamlText:
         if not (node.value or node.style):
             return None
         spelt = inline(text, in_flow)
-        if node.style in ("'", '"') and text.isprintable() and not isinstance(text, Unquoted):
+        is_number = isinstance(text, Unquoted) and not number_fault(text)
+        if node.style in ("'", '"') and text.isprintable() and not is_number:
             if node.style == "'":
                 spelt = "'" + text.replace("'", "''") + "'"
             elif not re.search(r'["\\]', text):
