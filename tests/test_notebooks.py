@@ -82,7 +82,7 @@ def test_plain_data_and_json_keep_everything(name):
     data = json.loads(json.dumps(network.to_dict(), allow_nan=False))
     assert json.loads(bnq.dumps(network, "json")) == data
     for copy in (bnq.from_dict(data), bnq.loads(bnq.dumps(network, "json"))):
-        assert bnq.dumps(copy) == bnq.dumps(network)
+        assert bnq.dumps(copy.expanded()) == bnq.dumps(network.expanded())
 
 
 def test_editing():

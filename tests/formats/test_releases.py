@@ -16,7 +16,7 @@ ANSWERS = sorted(Path(__file__).parent.glob("release_*/*.json"))
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_a_stored_network_opens_whole(path):
-    assert bnq.dumps(bnq.load(path)) == path.read_text("utf-8")
+    assert bnq.dumps(bnq.load(path).expanded()) == path.read_text("utf-8")
 
 
 @pytest.mark.parametrize("path", ANSWERS, ids=lambda path: f"{path.parent.name}/{path.stem}")
