@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from bnq.analysis.structure import Structure
     from bnq.api.checking import check
     from bnq.api.engine import Engine
+    from bnq.api.expecting import Verdict
     from bnq.api.fitting import fit
     from bnq.api.learning import learn
     from bnq.api.time import dsep, show
@@ -40,7 +41,7 @@ if TYPE_CHECKING:
         save,
     )
     from bnq.formats.bundled import Example
-    from bnq.formats.editing import from_dict
+    from bnq.formats.documents.editing import from_dict
     from bnq.model.distributions import Distribution
     from bnq.model.distributions.noisy_max import NoisyMax
     from bnq.model.network import Network
@@ -103,6 +104,7 @@ __all__ = [
     "Utility",
     "Validation",
     "Variable",
+    "Verdict",
     "check",
     "draw",
     "dsep",
@@ -134,10 +136,11 @@ _HOMES = {
     "api.time": "dsep show",
     "api.validating": "Validation validate",
     "data.dataset": "Dataset",
+    "api.expecting": "Verdict",
     "api.checking": "check",
     "formats": "Problem dumps examples load load_evidence load_structure loads save",
     "formats.bundled": "Example",
-    "formats.editing": "from_dict",
+    "formats.documents.editing": "from_dict",
     "api.learning": "learn",
     "model.distributions": "Distribution",
     "model.distributions.noisy_max": "NoisyMax",
@@ -157,7 +160,9 @@ _HOMES = {
 
 ATTACHED.package = lambda: import_module("bnq")
 ATTACHED.notebook = lambda: import_module("bnq.render.notebook")
-ATTACHED.editing = lambda: import_module("bnq.formats.editing")
+ATTACHED.editing = lambda: import_module("bnq.formats.documents.editing")
+ATTACHED.keeping = lambda: import_module("bnq.formats.documents.keeping")
+ATTACHED.renaming = lambda: import_module("bnq.formats.documents.renaming")
 ATTACHED.temporal = lambda: import_module("bnq.temporal.network")
 ATTACHED.estimated_tables = lambda: import_module("bnq.numeric.tables")
 

@@ -27,7 +27,7 @@ def test_every_argument_has_a_name():
         for parameter in inspect.signature(function).parameters.values()
         if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
     }
-    assert open_ended == {"with_variable"}  # Its keys are the file format's.
+    assert open_ended == {"with_variable", "with_parameters"}  # Their keys come from the file.
 
 
 def test_the_type_of_each_result_is_exported():

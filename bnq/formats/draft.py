@@ -146,7 +146,6 @@ class Draft:
         self.structure_only = structure_only  # a missing table is to be uniform
         self.states_for: StatesFor | None = None
         self.settings: Mapping[str, float] = {}  # values for parameters, in place of the file's
-        self.statistics: dict[int, tuple[Any, FitStatistics]] = {}  # by the entry that gave them
         self.document: Document | None = None
         self.is_temporal = False  # then `nodes` are those of a template
         self.steps: int | None = None

@@ -124,8 +124,7 @@ def recorded(network: Network, provenance: Provenance, survey: Survey) -> Networ
         instances.setdefault(first, []).append(node)
     for first, nodes in instances.items():
         names = [variables[node].name for node in nodes]
-        variables[first] = survey.with_ends(_with_checksum(variables[first]), names)
-        # Having the very same statistics is what makes a template's instances err together.
+        variables[first] = survey.with_ends(_with_checksum(variables[first], first), names)
         for node in nodes[1:]:
             statistics = variables[first].notes.learnt.statistics
             variables[node] = variables[node].with_statistics(statistics)
@@ -133,9 +132,10 @@ def recorded(network: Network, provenance: Provenance, survey: Survey) -> Networ
     return with_provenance(with_parts(network, variables, network.utilities), provenance)
 
 
-def _with_checksum(variable: Variable) -> Variable:
+def _with_checksum(variable: Variable, node: int) -> Variable:
     statistics = variable.notes.learnt.statistics
     # A variable that was kept as it was keeps its checksum, and so still shows any earlier edit.
     if statistics is None or statistics.checksum.size:
         return variable
-    return variable.with_statistics(statistics._replace(checksum=checksum(variable)))
+    stamped = statistics._replace(checksum=checksum(variable), serial=np.array([float(node)]))
+    return variable.with_statistics(stamped)

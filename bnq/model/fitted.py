@@ -67,3 +67,4 @@ class FitStatistics(NamedTuple):
     log_shifts: Floats = NONE
     log_shift_cells: Floats = NONE
     checksum: Floats = NONE  # tells whether the fitted numbers have been edited since
+    serial: Floats = NONE  # a number that it shares only with its copies, as at other steps

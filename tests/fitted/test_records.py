@@ -45,7 +45,9 @@ def test_instances_learn_what_their_rows_stacked_would_give(tmp_path, gaps):
     a, b = pump(rng, 200, gaps), pump(rng, 200, gaps)
     both = pd.concat([a.add_prefix("A."), b.add_prefix("B.")], axis=1)
     both = both.rename(columns={"A.Load": "Day", "B.Load": "Night"})
-    tied = bnq.Engine(bnq.fit(both, structure(tmp_path, PUMPS)))
+    text = bnq.dumps(bnq.fit(both, structure(tmp_path, PUMPS)))
+    assert "templates:" in text and text.count("counts:") == 4
+    tied = bnq.Engine(bnq.loads(bnq.dumps(bnq.loads(text).expanded())))
     alone = bnq.Engine(bnq.fit(pd.concat([a, b], ignore_index=True), structure(tmp_path, ALONE)))
     expected = alone.query("P(Noisy=y | Load=y)")
     for query in ("P(A.Noisy=y | Day=y)", "P(B.Noisy=y | Night=y)"):

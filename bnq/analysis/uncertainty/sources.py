@@ -38,16 +38,15 @@ class Sources:
     def __init__(self, network: Network) -> None:
         self.rows = network.fitted.rows if network.fitted else 0
         self._network = network
-        self._sources: dict[int, Source | None] = {id(None): None}
+        self._sources: dict[bytes, Source | None] = {b"": None}
 
     @cached_property
-    def _variables(self) -> dict[int, Variable]:
-        """A copy of a variable holds the very same statistics, whatever its name is."""
-        return {id(v.notes.learnt.statistics): v for v in self._network.variables}
+    def _variables(self) -> dict[bytes, Variable]:
+        return {_identity(variable): variable for variable in self._network.variables}
 
     def of(self, variable: Variable) -> Source | None:
         """None if its numbers count as certain."""
-        key = id(variable.notes.learnt.statistics)
+        key = _identity(variable)
         if key not in self._sources:
             self._sources[key] = _source(self._variables[key])
         source = self._sources[key]
@@ -75,11 +74,15 @@ class Sources:
         }
 
 
+def _identity(variable: Variable) -> bytes:
+    """It is the same for all copies of a fitted variable, whatever their names are."""
+    statistics = variable.notes.learnt.statistics
+    return statistics.checksum.tobytes() + statistics.serial.tobytes() if statistics else b""
+
+
 def _source(variable: Variable) -> Source | None:
     statistics = variable.notes.learnt.statistics
     assert statistics is not None
-    if not statistics.checksum.size:
-        return None
     try:
         if abs(checksum(variable) - statistics.checksum).max() < _ROUNDING:
             covariance = covariance_of(variable, statistics)
