@@ -11,12 +11,14 @@ import pyarrow as pa
 
 from bnq.analysis.accuracy import Accuracy
 from bnq.analysis.row_scores import NumberScorer, Scores
+from bnq.analysis.uncertainty.classifier import why_no_interval
 from bnq.analysis.uncertainty.replicates import Replicates
 from bnq.analysis.uncertainty.row_intervals import interval_ends, replicate_networks
 from bnq.analysis.uncertainty.sources import Sources
 from bnq.analysis.uncertainty.unusual import unusual_cells
 from bnq.data.cells import ColumnMap, Decisions, UnknownCells, distinct_rows, open_cases
 from bnq.data.coding import distinct
+from bnq.data.features import require_features
 from bnq.data.results import STATES, Results
 from bnq.data.source import Source
 from bnq.data.weights import Weights
@@ -105,12 +107,13 @@ class ScoreStream:
         unknown: str,
         for_states: bool = False,
         sources: Sources | None = None,
+        allow_absent: bool = False,
     ) -> None:
-        """`for_states` leaves out means, and refuses a row that has no exact answer.
+        """`for_states` leaves out means and errors, and simulates no rows but a classifier's.
 
         With the `sources` of a fitted network, each probability and mean gets an interval.
         """
-        self._for_states, self._sources = for_states, sources
+        self._for_states, self._sources, self._allow_absent = for_states, sources, allow_absent
         self._solver, self._evidence, self._fill = solver, evidence, fill
         network = self._network = solver.network
         self._targets = tuple(
@@ -160,8 +163,12 @@ class ScoreStream:
     def _open(self, source: Source) -> None:
         network, evidence = self._network, self._evidence
         self._source = source
-        self._columns = ColumnMap(network, source, self._unknown, keeps_numbers=True)
+        named = {*self._targets, *evidence.nodes()}
+        self._columns = ColumnMap(network, source, self._unknown, keeps_numbers=True, asked=named)
         nodes = self._columns.nodes
+        if not self._allow_absent:
+            way_out = "take the absent ones as unknown with {allow_absent}"
+            require_features(network, {*named, *nodes}, self._columns.unused, source.name, way_out)
         asked = {*self._targets, *evidence.nodes(), *(nodes if self._fill else ())}
         targets = [network.variables[node] for node in self._targets]
         self._has_tables = not beyond_tables(network, [*asked, *nodes], evidence) and not any(
@@ -277,6 +284,8 @@ class ScoreStream:
         budget.report("Scoring", 1, 1)
 
     def _check_question(self) -> None:
+        if self._sources and (reason := why_no_interval(self._network, self._targets)):
+            raise QueryError(f"A row gets no interval, because {reason}.", "Drop {interval}.")
         for node in self._targets:
             if self._network.variables[node].is_decision:
                 name = self._network.variables[node].name
@@ -352,7 +361,9 @@ class ScoreStream:
 
     def _assemble(self, block: _Block, scores: Scores) -> pa.RecordBatch:
         self._note_assumptions(scores)
-        if scores.errors is not None:
+        if scores.errors is not None and self._for_states:
+            self.is_exact, scores.errors = False, None
+        elif scores.errors is not None:
             self._note_simulation(scores.errors)
         columns, is_possible = block.batch.columns, scores.logs > -np.inf
         mask = None if is_possible.all() else ~is_possible

@@ -1,7 +1,8 @@
 """Running a reader and the builder, and turning what they found into errors and warnings."""
 
-from collections.abc import Mapping
-from contextlib import suppress
+import gc
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import cache
 from importlib import import_module
 from math import inf, isfinite
@@ -31,7 +32,7 @@ def read(
     """The network, unless there is an error, and every problem in the order of the lines."""
     draft, network = Draft(name, structure_only), None
     draft.states_for, draft.settings = states_for, _checked(settings)
-    with suppress(Unreadable):
+    with suppress(Unreadable), _without_collecting():
         if (kind := detect(text) if isinstance(text, str) else "yaml") == "arff":
             draft.fail(
                 None,
@@ -54,6 +55,18 @@ def _checked(settings: Mapping[str, float]) -> dict[str, float]:
         if not (isinstance(value, Real) and isfinite(value)):
             raise QueryError(f"The parameter {name} needs a finite number, not {value!r}.")
     return {name: float(value) for name, value in settings.items()}
+
+
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Reading makes many objects and little garbage. Searching them takes a third of the time."""
+    if was_enabled := gc.isenabled():
+        gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 @cache

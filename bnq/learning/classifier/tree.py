@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bnq.learning.structure.constraints import Constraints
-from bnq.learning.structure.scores import Sample, Scores
+from bnq.learning.structure.scores import Sample, Scores, members
 from bnq.runtime.budget import current_deadline
 
 _MOST_ENTRIES = 100_000  # of a table with a second parent
@@ -29,13 +29,13 @@ def feature_tree(
 
     `sample` has pooled states as one, and `sizes` are the numbers of states that a table has.
     """
-    if constraints.most_parents < 2:
+    if not any(constraints.allowed) and not any(constraints.required):
         return {}, True
     scores, partners = Scores(sample, "bic"), _likely_partners(sample, goal, seed)
     gains: list[dict[int, float]] = [{} for _ in sizes]  # by parent and child
     for node, others in partners.items():
         if current_deadline().remaining() < 0:
-            return _spanning_forest(gains), False
+            return _spanning_forest(gains, constraints), False
         room, allowed = _MOST_ENTRIES // sizes[node] // sizes[goal], constraints.allowed[node]
         candidates = [n for n in sorted(others) if allowed >> n & 1 and sizes[n] <= room]
         for given in (0, 1 << goal):
@@ -44,15 +44,35 @@ def feature_tree(
                 if (gain := round(score - alone, 6)) > gains[other].get(node, 0):
                     gains[other][node] = gain
         scores.forget()
-    return _spanning_forest(gains), True
+    return _spanning_forest(gains, constraints), True
 
 
-def _spanning_forest(gains: list[dict[int, float]]) -> dict[int, int]:
-    """Each node's parent in the forest of greatest gain, by Prim's algorithm."""
+def _spanning_forest(gains: list[dict[int, float]], constraints: Constraints) -> dict[int, int]:
+    """Each node's parent in the forest of greatest gain, by Prim's algorithm.
+
+    That relies on being free to direct each arrow. So a node waits while a better parent is still
+    to be placed, if the arrow between them can point only one way.
+    """
+    for child, required in enumerate(constraints.required):
+        for parent in members(required):
+            gains[parent][child] = np.inf
+    one_way = [
+        (parent, child)
+        for parent, children in enumerate(gains)
+        for child in children
+        if constraints.fixes_direction(parent, child)
+    ]
+    tails, heads = np.array(one_way, int).reshape(-1, 2).T
+    one_way_gains = np.array([gains[parent][child] for parent, child in one_way])
     parents: dict[int, int] = {}
     offers = np.zeros(len(gains))
     for _ in gains:
-        node = int(offers.argmax())
+        awaited, is_pending = np.zeros(len(gains)), offers[tails] >= 0
+        np.maximum.at(awaited, heads[is_pending], one_way_gains[is_pending])
+        is_ready = offers >= awaited
+        if not is_ready.any():  # They wait for each other, and only a required arrow must.
+            is_ready = (offers >= 0) & (awaited < np.inf)
+        node = int(np.where(is_ready, offers, -1).argmax())
         offers[node] = -1  # This marks it as placed.
         for child, gain in gains[node].items():
             if 0 <= offers[child] < gain:
