@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from bnq.api.checking import check
     from bnq.api.engine import Engine
     from bnq.api.fitting import fit
+    from bnq.api.review.diff import Diff, diff
+    from bnq.api.review.report import Report, report
     from bnq.api.time import dsep, show
     from bnq.api.validating import Validation, validate
     from bnq.data.dataset import Dataset
@@ -71,6 +73,7 @@ __all__ = [
     "BnqWarning",
     "BudgetError",
     "Dataset",
+    "Diff",
     "Distribution",
     "Engine",
     "Example",
@@ -89,6 +92,7 @@ __all__ = [
     "QueryError",
     "Ranking",
     "Reasons",
+    "Report",
     "SampleStream",
     "Scale",
     "ScoreStream",
@@ -104,6 +108,7 @@ __all__ = [
     "Validation",
     "Variable",
     "check",
+    "diff",
     "draw",
     "dsep",
     "dumps",
@@ -115,6 +120,7 @@ __all__ = [
     "load_evidence",
     "load_structure",
     "loads",
+    "report",
     "save",
     "show",
     "validate",
@@ -131,6 +137,8 @@ _HOMES = {
     "analysis.reasons": "Reasons",
     "api.engine": "Engine",
     "api.fitting": "fit",
+    "api.review.diff": "Diff diff",
+    "api.review.report": "Report report",
     "api.time": "dsep show",
     "api.validating": "Validation validate",
     "data.dataset": "Dataset",

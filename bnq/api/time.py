@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from bnq.errors import QueryError
+from bnq.errors import QueryError, counted
 from bnq.methods import Settings
 from bnq.model.network import Network, required
+from bnq.model.variables import Utility, Variable
 from bnq.query.evidence import Given
 from bnq.query.name_lists import Listed
 from bnq.runtime.budget import whole_number
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
     from bnq.query.evidence import Evidence
     from bnq.runtime.budget import Budget
     from bnq.sampling.stream import SampleStream
+
+_STEPS_TO_COMPARE = 5  # of a network that has no end
 
 
 def with_steps(network: Network, steps: int | None) -> Network:
@@ -53,6 +56,43 @@ def unrolled_to(network: Network, steps: int) -> Network:
 
 def is_plain(network: Network) -> bool:
     return not isinstance(network, TemporalNetwork)
+
+
+def duration(network: Network) -> str:
+    if not isinstance(network, TemporalNetwork):
+        return "not over time"
+    return f"over {counted(network.steps, 'step')}" if network.steps else "over time, without end"
+
+
+def occurrence(part: Variable | Utility) -> str:
+    """Words that can follow "It comes"."""
+    if part.timing.static:
+        return "once, for all steps"
+    return "once, after the last step" if part.timing.terminal else "in each step"
+
+
+def starts_of(network: Network) -> dict[str, Sequence[Variable | Utility]]:
+    """For each variable and utility, the versions of it that hold in the first steps."""
+    return {part.name: part.timing.start for part in network.parts}
+
+
+def comparable(old: Network, new: Network, steps: int | None) -> tuple[Network, Network]:
+    """With these `steps`. A network over time is unrolled if the other one is unrolled already."""
+
+    def matched(network: Network, other: Network) -> Network:
+        if not isinstance(network, TemporalNetwork):
+            return with_steps(network, steps if is_plain(other) else None)
+        if is_plain(other) and (named := network.steps_named(other)):
+            return network.unrolled(steps or named)
+        return with_steps(network, steps)
+
+    return matched(old, new), matched(new, old)
+
+
+def with_an_end(network: Network) -> Network:
+    """An endless network gets a few steps, so that it has beliefs to compare."""
+    is_endless = isinstance(network, TemporalNetwork) and network.steps is None
+    return with_steps(network, _STEPS_TO_COMPARE if is_endless else None)
 
 
 def show(network: Network, variables: Listed = ()) -> Structure:

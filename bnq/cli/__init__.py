@@ -20,6 +20,7 @@ _MODULES = {
     "learning": "learn fit validate",
     "advice": "why decide rank sensitivity",
     "structure": "dsep show draw",
+    "review": "diff report",
     "files": "check convert examples",
 }
 _JOBS = {
@@ -28,6 +29,7 @@ _JOBS = {
     "Learn from a table": "learn fit validate",
     "Answer each row of a table": "score track",
     "Look at a network, and convert it": "examples show draw dsep check convert",
+    "Review a network": "diff report",
 }
 COMMANDS = {name: module for module, names in _MODULES.items() for name in names.split()}
 _INTERRUPTED = 130

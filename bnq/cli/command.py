@@ -42,6 +42,7 @@ class Command(click.Command):
         # A table for the terminal holds only the first rows, and stdout is never replaced whole.
         is_whole = options.get("format") != "table" and not is_same_file(output, 1)
         inputs = [(str(key), options[key] or "-") for key in ("network", "cases") if key in options]
+        inputs += [("network", options[key]) for key in ("old", "new") if key in options]
         inputs += [("evidence", path) for path in options.get("evidence", ())]
         inputs += [("queries", "-")] * ("-" in options.get("queries", ()))
         for role, path in inputs:

@@ -14,6 +14,25 @@ class Heading(NamedTuple):
     details: str = ""
 
 
+class Title(Heading):
+    """The heading of a long page."""
+
+
+class Section(Heading):
+    """A heading over several results."""
+
+
+class Subheading(Heading):
+    """A heading within a result."""
+
+
+class Picture(NamedTuple):
+    """An `<svg>` element in which all text is escaped already. A terminal shows `stand_in`."""
+
+    svg: str
+    stand_in: "Sequence[Block]"
+
+
 class Note(NamedTuple):
     """A paragraph. One in the style "command" is there to be copied, so it is never wrapped."""
 
@@ -81,7 +100,7 @@ class Gap:
 
 
 GAP = Gap()
-Block = Heading | Note | Table | Labelled | Grid | Gap
+Block = Heading | Note | Table | Labelled | Grid | Picture | Gap
 Blocks = Iterator[Block]
 
 

@@ -16,8 +16,12 @@ from bnq.render.blocks import (
     Heading,
     Labelled,
     Note,
+    Picture,
+    Section,
     Sparkline,
+    Subheading,
     Table,
+    Title,
 )
 from bnq.text import printable
 
@@ -30,15 +34,28 @@ _CELL_STYLES = {
     "chart": "text-align:center",
 }
 _NOTE_TAGS = {"plain": "span", "strong": "b", "faint": "small", "command": "code"}
+_HEADING_TAGS = {Title: "h1", Section: "h2", Heading: "h3", Subheading: "h4"}
 _BAR_COLOUR = "#3b76af"
 _PAGE_STYLE = """\
 :root { color-scheme: light dark; font: 15px/1.45 system-ui, sans-serif; }
 body { max-width: 64em; margin: 2em auto; padding: 0 1em; overflow-wrap: break-word; }
+h1 small { font-size: 1rem; }
+h2 { margin: 1.8em 0 0.6em; border-bottom: 2px solid #888; }
 h3 { margin: 1.6em 0 0.6em; }
+h4 { margin: 1em 0 0.3em; }
 small { font-weight: normal; opacity: 0.75; }
 table { border-collapse: collapse; margin: 0.8em 0; font-variant-numeric: tabular-nums; }
 th, td { padding: 0.15em 1.2em 0.15em 0; print-color-adjust: exact; }
 th { border-bottom: 1px solid #888; }
+td { vertical-align: baseline; }
+@media print {
+  :root { color-scheme: light; font-size: 9.5pt; }
+  body { max-width: none; margin: 0; }
+  h1, h2, h3, h4 { break-after: avoid; }
+  tr, svg { break-inside: avoid; }
+  svg { max-height: 19cm; }
+}
+@page { margin: 1.6cm; }
 """
 
 
@@ -53,7 +70,15 @@ def page(title: str, blocks: Iterable[Block]) -> str:
 
 
 def fragment(blocks: Iterable[Block], most_rows: int | None = None) -> str:
-    return framed("\n".join(map(_element, plain_data(blocks, most_rows))))
+    elements = []
+    for block in blocks:
+        if isinstance(block, Picture):
+            elements.append(block.svg)
+        elif isinstance(block, Heading):
+            elements.append(_heading(block))
+        else:
+            elements += map(_element, plain_data([block], most_rows))
+    return framed("\n".join(elements))
 
 
 def framed(content: str) -> str:
@@ -101,13 +126,15 @@ def _cell_data(cell: Cell) -> str | dict[str, Any]:
     return "" if cell is None else printable(str(cell))
 
 
+def _heading(block: Heading) -> str:
+    tag, (title, details) = _HEADING_TAGS[type(block)], (escape(printable(text)) for text in block)
+    return f"<{tag}>{title}{f'<br/><small>{details}</small>' if details else ''}</{tag}>"
+
+
 def _element(block: dict[str, Any]) -> str:
     if block["kind"] == "note":
         tag = _NOTE_TAGS[block["style"]]
         return f"<p><{tag}>{escape(block['text'])}</{tag}></p>"
-    if block["kind"] == "heading":
-        details = f"<br/><small>{escape(block['details'])}</small>" if block["details"] else ""
-        return f"<h3>{escape(block['title'])}{details}</h3>"
     head = _row("th", block["kinds"], block["titles"]) if any(block["titles"]) else ""
     body = "\n".join(_row("td", block["kinds"], row) for row in block["rows"])
     table = f"<table><thead>{head}</thead><tbody>\n{body}\n</tbody></table>"

@@ -19,17 +19,15 @@ from bnq.model.network import Network
 from bnq.query.answers import Answer
 from bnq.render import html, sheets
 from bnq.render.blocks import Blocks, Table
-from bnq.render.pictures.drawing import draw
+from bnq.render.pictures.drawing import MOST_READABLE, inline_svg
 from bnq.render.results import advice, answers, learning, structure, what_if
-
-_MOST_DRAWN = 150  # variables; a larger picture is slow, and too small to read
 
 
 class _Forms(NamedTuple):
     """How one kind of result becomes blocks for people, and a tidy table for programs."""
 
     blocks: Callable[[Any], Blocks]
-    sheet: Callable[[Any], Table]
+    sheet: Callable[[Any], Table] | None
 
 
 def as_text(result: Any) -> str:
@@ -39,12 +37,14 @@ def as_text(result: Any) -> str:
 
 
 def as_html(result: Any) -> str:
-    if isinstance(result, Network) and len(result.variables) <= _MOST_DRAWN:
+    if isinstance(result, Network) and len(result.variables) <= MOST_READABLE:
         with suppress(BnqError):  # without Graphviz, a table will do
-            picture = str(draw(result, format="svg"))
-            style = '<svg style="max-width:100%;height:auto" '
-            return html.framed(style + picture.partition("<svg ")[2])
+            return html.framed(inline_svg(result))
     return html.fragment(blocks_of(result), html.MOST_ROWS_SHOWN)
+
+
+def as_page(result: Any) -> str:
+    return html.page(result.network.name or "Network", blocks_of(result))
 
 
 def as_frame(result: Any) -> Any:
@@ -52,7 +52,9 @@ def as_frame(result: Any) -> Any:
         import pandas  # type: ignore[import-untyped,unused-ignore]
     except ImportError:
         raise BnqError("A data frame needs pandas. Run: pip install pandas") from None
-    sheet = _forms(result).sheet(result)
+    sheet_of = _forms(result).sheet
+    assert sheet_of is not None  # A result without a sheet has no `to_pandas`.
+    sheet = sheet_of(result)
     return pandas.DataFrame(sheet.rows, columns=[column.title for column in sheet.columns])
 
 
@@ -84,9 +86,17 @@ def _forms(result: Any) -> _Forms:
             return _Forms(structure.overview_blocks, sheets.structure_sheet)
         case Structure():
             return _Forms(structure.detail_blocks, sheets.structure_sheet)
-    # This import comes last because it loads all of learning, which no other result needs.
+    # These imports come last because they load pyarrow and learning, which no other result needs.
+    from bnq.api.review.diff import Diff
+    from bnq.api.review.report import Report
     from bnq.api.validating import Validation
+    from bnq.render.review.differences import diff_blocks, diff_sheet
+    from bnq.render.review.report import report_blocks
 
+    if isinstance(result, Diff):
+        return _Forms(diff_blocks, diff_sheet)
+    if isinstance(result, Report):
+        return _Forms(report_blocks, None)
     if isinstance(result, Validation):
         return _Forms(learning.validation_blocks, sheets.validation_sheet)
     raise TypeError(f"A {type(result).__name__} is not a result that can be shown.")

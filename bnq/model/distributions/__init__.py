@@ -110,6 +110,11 @@ class Distribution(ABC):
         """
         return ()
 
+    @property
+    def row_conditions(self) -> tuple[Expression | None, ...]:
+        """When each of its written rows holds, if conditions say that. None stands for `else`."""
+        return ()
+
     def row_formula(self) -> tuple[Expression, Floats]:
         """A formula for the number of the row that a state is drawn from, and the rows."""
         raise NotImplementedError

@@ -42,6 +42,10 @@ class Gate(Rule):
         row, rows = self.row_formula()
         return Expression("index", (row,), rows[:, 0])
 
+    @property
+    def row_conditions(self) -> tuple[Expression | None, ...]:
+        return tuple([label.condition for label in self.labels])
+
     def row_formula(self) -> tuple[Expression, Floats]:
         """It is no number where no label holds, or where rows that disagree do."""
         groups: dict[bytes, list[Expression]] = {}

@@ -20,6 +20,7 @@ _SUFFIXES = {"gv": "dot", "mmd": "mermaid"} | {format: format for format in FORM
 # Graphviz cannot be interrupted, and slows down sharply with size and with long arrows.
 _MOST_PARTS = 4000  # nodes and arrows
 _CAREFUL_SPAN, _MOST_SPAN = 4000, 25_000  # see `_span`
+MOST_READABLE = 150  # variables; a larger picture is slow, and too small to read on a page
 _PNG_DPI = 192
 _MOST_PIXELS = 8000  # along each side
 
@@ -54,6 +55,12 @@ def draw(
         with atomic_write(path) as file:
             file.write(content)
     return content if format in BINARY_FORMATS else content.decode()
+
+
+def inline_svg(network: Network, answer: Answer | None = None) -> str:
+    """The picture as an element of a page, which shrinks to fit."""
+    picture = str(draw(network, answer, format="svg"))
+    return '<svg style="max-width:100%;height:auto" ' + picture.partition("<svg ")[2]
 
 
 def picture_format(format: str | None, path: str | os.PathLike[str] | None) -> str:

@@ -29,7 +29,7 @@ def arrow_blocks(network: Network, is_settled: Callable[[int, int], bool] | None
     title = f"Learnt {counted(len(variables), 'variable')} and {counted(len(arrows), 'arrow')}"
     yield heading(title, f"cut into ranges: {listing(cut)}" * bool(cut))
     if any(v.notes.learnt.worth for v in variables):
-        yield from _worth_blocks(network)
+        yield from worth_blocks(network)
         return
     has_shares = any(v.notes.learnt.found_again for v in variables)
     columns = [
@@ -59,7 +59,7 @@ def arrow_blocks(network: Network, is_settled: Callable[[int, int], bool] | None
         yield Note(line, "faint")
 
 
-def _worth_blocks(network: Network) -> Blocks:
+def worth_blocks(network: Network) -> Blocks:
     worths = [
         (v.name, worth[0], worth[1]) for v in network.variables if (worth := v.notes.learnt.worth)
     ]

@@ -30,7 +30,7 @@ _NO_STATES = "(a number)"
 def overview_blocks(structure: Structure, source: str = "") -> Blocks:
     """A line for each variable, and the tables too if they are few."""
     network = structure.network
-    yield heading(network.name or "Network", _counts(structure), source)
+    yield heading(network.name or "Network", part_counts(structure), source)
     if network.description:
         yield Note(" ".join(network.description.split()))
     yield GAP
@@ -56,7 +56,7 @@ def overview_blocks(structure: Structure, source: str = "") -> Blocks:
     for variable in structure.network.variables:
         yield from _number_blocks(structure, variable.name)
     for utility in network.utilities:
-        yield from _utility_blocks(network, utility)
+        yield from utility_blocks(network, utility)
 
 
 def detail_blocks(structure: Structure, source: str = "") -> Blocks:
@@ -92,14 +92,14 @@ def detail_blocks(structure: Structure, source: str = "") -> Blocks:
         yield from _number_blocks(structure, variable.name)
         for number, (names, values) in enumerate(network.potentials or ()):
             if name in names:
-                yield from _value_blocks(network, f"Factor {number}", names, values)
+                yield from value_blocks(network, f"Factor {number}", names, values)
         for utility in network.utilities:
             if name in utility.parents and utility.name not in [
                 u.name for u in structure.utilities
             ]:
-                yield from _utility_blocks(network, utility)
+                yield from utility_blocks(network, utility)
     for utility in structure.utilities:
-        yield from _utility_blocks(network, utility)
+        yield from utility_blocks(network, utility)
 
 
 def separation_blocks(result: Separation, source: str = "") -> Blocks:
@@ -133,7 +133,7 @@ def _why_open(junction: Junction) -> str:
     return f"its descendant {junction.opened_by} is given"
 
 
-def _counts(structure: Structure) -> str:
+def part_counts(structure: Structure) -> str:
     network = structure.network
     decisions, utilities = len(network.decisions), len(network.utilities)
     counts = [counted(len(network.variables) - decisions, "variable")]
@@ -174,10 +174,13 @@ def _parent_blocks(structure: Structure) -> Blocks:
 
 def _number_blocks(structure: Structure, name: str) -> Blocks:
     for version in (*structure.starts.get(name, ()), name):
-        yield from _distribution_blocks(structure.tables, structure.tables[version])
+        yield from distribution_blocks(structure.tables, structure.tables[version])
 
 
-def _distribution_blocks(network: Network, variable: Variable) -> Blocks:
+def distribution_blocks(
+    network: Network, variable: Variable, most_rows: int | None = None
+) -> Blocks:
+    """`most_rows` cuts a plain table short."""
     name, states, parents = variable.name, variable.states, variable.parents
     if (distribution := variable.distribution) is None:
         return
@@ -185,7 +188,7 @@ def _distribution_blocks(network: Network, variable: Variable) -> Blocks:
     if (table := distribution.table) is not None:
         title = f"P({name} | {', '.join(parents)})" if parents else f"P({name})"
         yield from _row_blocks(
-            title, parents, cases, states, table.reshape(-1, len(states)).tolist()
+            title, parents, cases, states, table.reshape(-1, len(states))[:most_rows].tolist()
         )
     elif groups := distribution.written_rows(parents):
         cases = [
@@ -222,12 +225,12 @@ def _row_blocks(
     yield Table(columns, cells)
 
 
-def _utility_blocks(network: Network, utility: Utility) -> Blocks:
+def utility_blocks(network: Network, utility: Utility) -> Blocks:
     title, rule = f"Utility {utility.name}", utility.rule
     if rule and rule.text:
         title += f" = {rule.text}"
     if utility.values is not None and (not rule or utility.values.size <= _FEW_ENTRIES // 8):
-        yield from _value_blocks(network, title, utility.parents, utility.values)
+        yield from value_blocks(network, title, utility.parents, utility.values)
         return
     yield GAP
     yield heading(title)
@@ -236,7 +239,7 @@ def _utility_blocks(network: Network, utility: Utility) -> Blocks:
         yield Table([Column("When"), Column("Value", "number")], rows)
 
 
-def _value_blocks(network: Network, title: str, names: Sequence[str], values: Floats) -> Blocks:
+def value_blocks(network: Network, title: str, names: Sequence[str], values: Floats) -> Blocks:
     yield GAP
     yield heading(title)
     labels = product(*[network[name].states for name in names])

@@ -23,6 +23,7 @@ from bnq.render.blocks import (
     Heading,
     Labelled,
     Note,
+    Picture,
     Screen,
     Sparkline,
     Table,
@@ -94,6 +95,8 @@ def _print(console: Console, blocks: Iterable[Block]) -> None:
                 _print_labelled(console, block)
             case Grid():
                 _print_grid(console, block)
+            case Picture():
+                _print(console, block.stand_in)
 
 
 def _print_table(console: Console, table: Table) -> None:

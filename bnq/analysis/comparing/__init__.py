@@ -1,0 +1,1 @@
+"""Whether two distributions mean the same, however they are written."""

@@ -1,0 +1,190 @@
+"""Comparing what two variables, or two utilities, make of their parents.
+
+Tables decide wherever they hold the whole meaning, so a gate equals the table that it stands for.
+A formula that no table holds is compared in its normal form, and any other distribution that is
+too large for one table by the rows that are written for it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from bnq.analysis.comparing.formulas import Form, NormalForms
+from bnq.analysis.comparing.rounding import are_same_numbers
+from bnq.analysis.comparing.tables import Entry, TablePairs
+from bnq.model.distributions import Distribution
+from bnq.model.factors import Floats
+from bnq.model.formulas.expression import Expression
+from bnq.model.network import Network
+from bnq.model.variables import Potential, Utility, Variable
+
+_MOST_ENTRIES = 1 << 21  # of a table that is worked out only to be compared
+_MOST_PARENTS = 40
+
+
+class Difference(NamedTuple):
+    """`entry` is the one that differs most. A `remark` says what no entry can."""
+
+    entry: Entry | None = None
+    remark: str = ""
+
+
+class _Row(NamedTuple):
+    condition: Form
+    values: Floats
+    label: str
+
+
+class Comparer:
+    def __init__(self, old: Network, new: Network) -> None:
+        self._old, self._new, self._tables = old, new, TablePairs(old, new)
+        self._old_forms = NormalForms(lambda name: old[name].states)
+        self._new_forms = NormalForms(lambda name: new[name].states)
+
+    def variables(self, old: Variable, new: Variable) -> Difference:
+        """Both must have a distribution."""
+        assert old.distribution and new.distribution
+        first, second = old.distribution, new.distribution
+        if self._are_same_formulas(first, second):
+            return Difference()
+        old_table, new_table = _table(self._old, old, new), _table(self._new, new, old)
+        entry = None
+        if old_table and new_table:
+            entry = self._tables.probabilities(old.name, old_table, new_table)
+        has_edges = first.is_by_name and second.is_by_name and {*first.edges} != {*second.edges}
+        is_settled = entry is not None and _is_table(first) and _is_table(second) and not has_edges
+        if first.gives_number or second.gives_number:
+            if is_settled and entry and entry.is_same:
+                return Difference(entry)
+            return Difference(entry, _rewritten(first, second))
+        if is_settled:
+            return Difference(entry)
+        if first.kind == second.kind and (by_rows := self._by_written_rows(old, new)):
+            return Difference(by_rows)
+        if old_table and new_table and entry is None:
+            return Difference(remark="Its tables share too few cases, or too many, to compare.")
+        if first.kind != second.kind:
+            remark = f"It was a {first.title}, and is now a {second.title}."
+        else:
+            remark = f"The {first.title} has other conditions or parents."
+        if entry is None and first.has_links and second.has_links:
+            remark += " It is too large to compare entry by entry."
+        return Difference(entry, remark)
+
+    def utilities(self, old: Utility, new: Utility) -> Difference:
+        first, second, entry = old.rule, new.rule, None
+        if first and second and self._are_same_formulas(first, second):
+            return Difference()
+        if old.values is not None and new.values is not None:
+            entry = self._tables.values(*old.payoffs(), *new.payoffs())
+        # A table of payoffs holds only the mean within each range of a parent that is a number.
+        reads_numbers = any(
+            not network[parent].state_gives_value
+            for network, utility in ((self._old, old), (self._new, new))
+            for parent in utility.parents
+            if utility.rule and (utility.rule.formula or utility.rule.spread)
+        )
+        if entry and not reads_numbers and (entry.is_same or not (first and first.text)):
+            return Difference(entry)
+        if first and second and (rows := self._paired_rows(first, second)):
+            entries = [
+                Entry(a.label, a.values[0], b.values[0], are_same_numbers(a.values, b.values))
+                for a, b in rows
+            ]
+            return Difference(_largest(entries))
+        return Difference(entry, _rewritten(first, second))
+
+    def _are_same_formulas(self, old: Distribution, new: Distribution) -> bool:
+        if old.formula is None or new.formula is None:
+            return False
+        return old.text == new.text or self._old_forms.of(old.formula).matches(
+            self._new_forms.of(new.formula)
+        )
+
+    def _by_written_rows(self, old: Variable, new: Variable) -> Entry | None:
+        """None unless each row of one is for the same cases as a row of the other."""
+        assert old.distribution and new.distribution
+        if old.distribution.row_conditions:
+            entries = [
+                self._tables.probabilities(
+                    old.name, Potential((), a.values), Potential((), b.values), a.label
+                )
+                for a, b in self._paired_rows(old.distribution, new.distribution)
+            ]
+            return _largest(entries)
+        old_groups, new_groups = (
+            {(group.kind, frozenset(group.parents)): group for group in variable.row_groups()}
+            for variable in (old, new)
+        )
+        if old_groups.keys() != new_groups.keys() or _by_strength(old) != _by_strength(new):
+            return None
+        entries = [
+            self._tables.probabilities(
+                old.name,
+                Potential(group.parents, group.rows),
+                Potential(new_groups[key].parents, new_groups[key].rows),
+                group.label,
+            )
+            for key, group in old_groups.items()
+        ]
+        entry = _largest(entries)
+        return entry and entry._replace(where=f"{entry.where}, from that row alone,")
+
+    def _paired_rows(self, old: Distribution, new: Distribution) -> list[tuple[_Row, _Row]]:
+        """The rows of two gates, or none if their conditions differ."""
+        old_rows, new_rows = _rows(old, self._old_forms), _rows(new, self._new_forms)
+        pairs = list(zip(old_rows, new_rows))
+        is_paired = all(a.condition.matches(b.condition) for a, b in pairs)
+        return pairs if is_paired and len(old_rows) == len(new_rows) else []
+
+
+def _rows(gate: Distribution, forms: NormalForms) -> list[_Row]:
+    listed = tuple([condition for condition in gate.row_conditions if condition is not None])
+    otherwise = Expression("not", (Expression("or", listed),))
+    rows = [
+        _Row(forms.of(otherwise if condition is None else condition), group.rows, group.label)
+        for condition, group in zip(gate.row_conditions, gate.written_rows(()))
+    ]
+    return sorted(rows, key=lambda row: row.condition)
+
+
+def _largest(entries: Sequence[Entry | None]) -> Entry | None:
+    known = [entry for entry in entries if entry]
+    if not known or len(known) < len(entries):
+        return None
+    return max(known, key=lambda entry: (not entry.is_same, entry.size))
+
+
+def _by_strength(variable: Variable) -> tuple[str, ...]:
+    """Its states, from the one that no cause needs to bring about."""
+    assert variable.distribution
+    return variable.states[:: -1 if variable.distribution.implied(0) is None else 1]
+
+
+def _is_table(distribution: Distribution) -> bool:
+    """Whether its table says all that there is to say of it."""
+    hides_number = distribution.gives_number and not distribution.state_gives_value
+    return distribution.has_links and not distribution.spread and not hides_number
+
+
+def _table(network: Network, variable: Variable, counterpart: Variable) -> Potential | None:
+    distribution = variable.distribution
+    if not (distribution and distribution.has_links and variable.states):
+        return None
+    sizes = [len(network[parent].states) for parent in variable.parents]
+    most = max(_MOST_ENTRIES, np.size(counterpart.table))  # type: ignore[arg-type]
+    is_small = 0 < prod(sizes) * len(variable.states) <= most and len(sizes) <= _MOST_PARENTS
+    if distribution.table is None and not is_small:
+        return None
+    return Potential(variable.parents, distribution.as_table(sizes))
+
+
+def _rewritten(old: Distribution | None, new: Distribution | None) -> str:
+    before, after = (rule.text or f"a {rule.title}" if rule else "a table" for rule in (old, new))
+    if before == after:
+        return f"It is {after} with other cases."
+    return f"It was {before}, and is now {after}."

@@ -1,0 +1,186 @@
+"""A normal form for formulas, in which most spellings of one formula are equal.
+
+Arithmetic becomes a sum of products, with brackets multiplied out and like terms collected.
+Logic goes into negation normal form. Every step is an identity, so formulas with equal forms are
+equal. The converse cannot be had in general: exp(a + b) and exp(a) * exp(b) keep different forms.
+
+Each random term is a draw of its own, so none is ever copied or collected. Normal noise is the
+exception, since a sum of independent normal terms is one normal term.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from math import fsum, hypot
+from typing import NamedTuple
+
+import numpy as np
+
+from bnq.analysis.comparing.rounding import are_same_numbers
+from bnq.model.formulas.expression import COMPARISONS, RANDOM_TERMS, Expression
+
+_MOST_TERMS = 2000  # that multiplying out one pair of brackets may give
+_HIGHEST_POWER = 6
+_OPPOSITE = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "=": "!=", "!=": "="}
+_MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "=": "=", "!=": "!="}
+
+
+class Form(NamedTuple):
+    """The numbers stand apart from the text, so that they can be compared up to rounding."""
+
+    text: str
+    numbers: tuple[float, ...] = ()
+    is_random: bool = False
+
+    def matches(self, other: Form) -> bool:
+        return self.text == other.text and are_same_numbers(self.numbers, other.numbers)
+
+
+class _Term(NamedTuple):
+    factors: tuple[Form, ...]
+    coefficient: float
+
+
+_Sum = list[_Term]
+_NOISE = Form("noise", (), True)  # a standard normal term
+
+
+class NormalForms:
+    """For the formulas of one network, in which `states_of` gives a variable's states."""
+
+    def __init__(self, states_of: Callable[[str], Sequence[str]]) -> None:
+        self._states_of = states_of
+
+    def of(self, formula: Expression) -> Form:
+        return _whole(self._sum(formula))
+
+    def _sum(self, formula: Expression) -> _Sum:
+        operation, arguments, value, _ = formula
+        if formula.is_constant:
+            return _collected([_Term((), float(value))])
+        if formula.is_condition:
+            return _alone(self._condition(formula, True))
+        if operation == "if" and arguments[0].is_condition:
+            holds, fails = (self._condition(arguments[0], truth) for truth in (True, False))
+            first, second = map(self.of, arguments[1:])
+            return _alone(_call("if", min([holds, first, second], [fails, second, first])))
+        parts = list(map(self._sum, arguments))
+        if operation == "+":
+            return _collected(term for part in parts for term in part)
+        if operation == "-":
+            return _scaled(parts[0], -1)
+        if operation == "*":
+            return _product(parts)
+        if operation == "/":
+            if arguments[1].is_constant and arguments[1].value:
+                return _scaled(parts[0], 1 / arguments[1].value)
+            return _product([parts[0], _alone(_call("inverse", [_whole(parts[1])]))])
+        if operation == "normal":
+            return _collected([*parts[0], *_product([parts[1], _alone(_NOISE)])])
+        is_power = operation == "^" and arguments[1].is_constant and not _is_random(parts[0])
+        if is_power and arguments[1].value in range(1, _HIGHEST_POWER + 1):
+            return _product([parts[0]] * int(arguments[1].value))
+        forms = list(map(_whole, parts))
+        if operation in ("min", "max"):
+            forms.sort()
+        if isinstance(value, np.ndarray):
+            forms.append(Form(str(value.shape), tuple(value.ravel().tolist())))
+        name = repr(value) if operation in ("variable", "state") else operation
+        call = _call(name, forms)
+        return _alone(call._replace(is_random=call.is_random or operation in RANDOM_TERMS))
+
+    def _condition(self, condition: Expression, truth: bool) -> Form:
+        """The condition if `truth`, and otherwise its negation."""
+        operation, arguments, value, _ = condition
+        if operation == "not":
+            return self._condition(arguments[0], not truth)
+        if operation == "finding":
+            name, operator, states = value
+            is_among, all_states = (operator != "!=") == truth, set(self._states_of(name))
+            if not is_among and all_states.issuperset(states):
+                is_among, states = True, all_states.difference(states)
+            return Form(f"{name!r} {'in' if is_among else 'not in'} {sorted(states)}")
+        if operation in COMPARISONS:
+            return self._comparison(operation if truth else _OPPOSITE[operation], *arguments)
+        if not condition.is_condition:
+            return _call(str(truth), [self.of(condition)])
+        operands = _operands(condition)
+        if len(operands) == 1 and operation != "atleast":
+            return self._condition(operands[0], truth)
+        needed = {"or": 1, "and": len(operands)}.get(operation, value)
+        forms = sorted(self._condition(operand, truth) for operand in operands)
+        return _call(f"atleast {needed if truth else len(operands) - needed + 1}", forms)
+
+    def _comparison(self, operation: str, left: Expression, right: Expression) -> Form:
+        """With everything on the left, and a coefficient of 1 for the first variable term."""
+        difference = _collected([*self._sum(left), *_scaled(self._sum(right), -1)])
+        leading = next((term.coefficient for term in difference if term.factors), 1.0)
+        operation = operation if leading > 0 else _MIRRORED[operation]
+        return _call(operation, [_whole(_scaled(difference, 1 / leading))])
+
+
+def _operands(condition: Expression) -> list[Expression]:
+    """Those of `a or (b or c)` are three."""
+    operands = []
+    for operand in condition.arguments:
+        if operand.operation == condition.operation != "atleast":
+            operands += _operands(operand)
+        else:
+            operands.append(operand)
+    return operands
+
+
+def _call(name: str, arguments: Sequence[Form]) -> Form:
+    return Form(
+        f"{name}({', '.join(form.text for form in arguments)})",
+        tuple([number for form in arguments for number in form.numbers]),
+        any(form.is_random for form in arguments),
+    )
+
+
+def _alone(form: Form) -> _Sum:
+    return [_Term((form,), 1.0)]
+
+
+def _whole(terms: _Sum) -> Form:
+    return _call("+", [_call("*", [Form("#", (size,)), *factors]) for factors, size in terms])
+
+
+def _is_random(terms: _Sum) -> bool:
+    return any(factor.is_random for term in terms for factor in term.factors)
+
+
+def _scaled(terms: _Sum, multiplier: float) -> _Sum:
+    return _collected(_Term(factors, size * multiplier) for factors, size in terms)
+
+
+def _collected(terms: Iterable[_Term]) -> _Sum:
+    coefficients: dict[tuple[Form, ...], list[float]] = {}
+    for factors, coefficient in terms:
+        coefficients.setdefault(factors, []).append(coefficient)
+    collected = []
+    for factors, sizes in coefficients.items():
+        draws = [factor for factor in factors if factor.is_random]
+        if draws == [_NOISE]:
+            sizes = [hypot(*sizes)]
+        elif not draws and np.isfinite(sizes).all():
+            sizes = [fsum(sizes)]
+        collected += [_Term(factors, size) for size in sizes if size != 0]
+    return sorted(collected)
+
+
+def _product(parts: Sequence[_Sum]) -> _Sum:
+    """A bracket stays shut if multiplying it out would copy a random term."""
+    product = [_Term((), 1.0)]
+    for part in parts:
+        copies_draw = (_is_random(product) and len(part) > 1) or (
+            _is_random(part) and len(product) > 1
+        )
+        if copies_draw or len(product) * len(part) > _MOST_TERMS:
+            product, part = (_alone(_whole(s)) if len(s) > 1 else s for s in (product, part))
+        product = _collected(
+            _Term(tuple(sorted(left.factors + right.factors)), left.coefficient * right.coefficient)
+            for left in product
+            for right in part
+        )
+    return product

@@ -1,0 +1,99 @@
+"""The largest difference between two tables, whose axes and states may differ."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from bnq.analysis.comparing.rounding import are_same_numbers, are_same_probabilities
+from bnq.analysis.comparing.states import on_common_states, paired_states
+from bnq.model.factors import Floats
+from bnq.model.network import Network
+from bnq.model.variables import Potential
+
+_MOST_ENTRIES = 1 << 24  # of a table over the parents of both
+
+
+class Entry(NamedTuple):
+    """The entry that differs most."""
+
+    where: str
+    old: float
+    new: float
+    is_same: bool  # Every entry is the same, but for rounding.
+
+    @property
+    def size(self) -> float:
+        return abs(self.new - self.old)
+
+
+class TablePairs:
+    """Each method gives None if the tables share no case, or have too many to go through."""
+
+    def __init__(self, old: Network, new: Network) -> None:
+        self._old, self._new = old, new
+
+    def probabilities(
+        self, name: str, old: Potential, new: Potential, label: str = ""
+    ) -> Entry | None:
+        """The tables have a last axis for the states of `name`. A `label` names a lone row."""
+        *rows, states = on_common_states(self._old[name], self._new[name], old.values, new.values)
+        tables = Potential(old.variables, rows[0]), Potential(new.variables, rows[1])
+        if not states or not (aligned := self._aligned(*tables)):
+            return None
+        old_rows, new_rows, cases = aligned
+        is_same = are_same_probabilities(old_rows, new_rows)
+        place = _worst(old_rows, new_rows)
+        given = ", ".join([names[at] for names, at in zip(cases, place)]) or label
+        where = f"P({name}={states[place[-1]]}{f' | {given}' if given else ''})"
+        return Entry(where, float(old_rows[place]), float(new_rows[place]), is_same)
+
+    def values(self, old: Potential, new: Potential) -> Entry | None:
+        """For payoffs and factors, which have an axis for each of their variables."""
+        if not (
+            aligned := self._aligned(*[p._replace(values=p.values[..., None]) for p in (old, new)])
+        ):
+            return None
+        old_values, new_values, cases = aligned
+        differs = old_values != new_values
+        is_same = are_same_numbers(old_values[differs], new_values[differs])
+        place = _worst(old_values, new_values)
+        where = ", ".join([names[at] for names, at in zip(cases, place)])
+        return Entry(where, float(old_values[place]), float(new_values[place]), is_same)
+
+    def _aligned(
+        self, old: Potential, new: Potential
+    ) -> tuple[Floats, Floats, list[list[str]]] | None:
+        """With the same axes, and a finding for each place on each axis but the last."""
+        parents = list(dict.fromkeys([*old.variables, *new.variables]))
+        old_places, new_places, cases = {}, {}, []
+        for parent in parents:
+            if parent in old.variables and parent in new.variables:
+                pairs = paired_states(self._old[parent], self._new[parent])
+                old_places[parent], new_places[parent] = pairs.old, pairs.new
+                states: Sequence[str] = pairs.names
+            else:
+                states = (self._old if parent in old.variables else self._new)[parent].states
+            cases.append([f"{parent}={state}" for state in states])
+        entries = prod(map(len, cases)) * old.values.shape[-1]
+        if not 0 < entries <= max(_MOST_ENTRIES, old.values.size):
+            return None
+        tables = []
+        for (names, table), places in ((old, old_places), (new, new_places)):
+            for parent, states_kept in places.items():
+                table = table.take(states_kept, names.index(parent))
+            order = [names.index(parent) for parent in parents if parent in names]
+            lacking = [axis for axis, parent in enumerate(parents) if parent not in names]
+            tables.append(np.expand_dims(table.transpose([*order, len(names)]), lacking))
+        old_table, new_table = np.broadcast_arrays(*tables)
+        return old_table, new_table, cases
+
+
+def _worst(old: Floats, new: Floats) -> tuple[int, ...]:
+    """Of differences that are equal but for rounding, as in a row of two states, the first."""
+    differences = abs(old - new)
+    first = np.argmax(differences >= differences.max() * (1 - 1e-9))
+    return tuple(map(int, np.unravel_index(first, differences.shape)))

@@ -1,0 +1,156 @@
+"""What differs in meaning between two networks, and what difference that makes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from bnq.api import time
+from bnq.api.engine import Engine
+from bnq.api.review.beliefs import Move, moves_between
+from bnq.api.review.changes import Change, Changes, Remark, parameter_remarks
+from bnq.api.review.inputs import NetworkOrPath, each_note_once, opened, target_for_cases
+from bnq.errors import BnqError, ImpossibleEvidenceError, QueryError
+from bnq.model.network import Network
+from bnq.presenting import data_frame, presented
+from bnq.query.answers import Marginals
+from bnq.query.evidence import Given
+from bnq.runtime.budget import Progress, make_budget
+
+if TYPE_CHECKING:
+    from bnq.api.review.rows import RowChanges
+
+_SIDES = ("old", "new")
+
+
+class Beliefs(NamedTuple):
+    given: Sequence[str] = ()
+    moves: Sequence[Move] = ()
+    exact: bool = True
+    left_out: str = ""  # why they could not be compared
+
+
+@presented
+class Diff(NamedTuple):
+    same: bool
+    added: list[str]  # variables and utilities
+    removed: list[str]
+    changed: list[Change]  # the largest changes come first
+    remarks: list[Remark]  # on the parameters, and on the network as a whole
+    rounding: float  # the largest difference of a probability that was put down to rounding
+    beliefs: Beliefs
+    cases: RowChanges | None = None
+
+    def to_pandas(self) -> Any:
+        return data_frame(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        record = self._asdict() | {
+            "changed": [change.to_dict() for change in self.changed],
+            "remarks": [remark._asdict() for remark in self.remarks],
+            "beliefs": [move._asdict() for move in self.beliefs.moves],
+            "given": list(self.beliefs.given),
+            "exact": self.beliefs.exact,
+        }
+        del record["cases"]
+        if self.beliefs.left_out:
+            record["why_no_beliefs"] = self.beliefs.left_out
+        return record | ({"cases": self.cases.to_dict()} if self.cases else {})
+
+
+def diff(
+    old: NetworkOrPath,
+    new: NetworkOrPath,
+    evidence: Given = None,
+    *,
+    cases: Any = None,
+    target: str | None = None,
+    steps: int | None = None,
+    allow_absent: bool = False,
+    unknown: str = "error",
+    sheet: str | None = None,
+    encoding: str | None = None,
+    memory: int | str | None = None,
+    timeout: float | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    progress: Progress | None = None,
+) -> Diff:
+    """Compare the meaning of two networks, and then their beliefs given the `evidence`.
+
+    With `cases`, it also finds the rows whose best answer for `target` changes. The options from
+    `allow_absent` to `encoding` are as for `Engine.score`, and the rest as for `Engine`.
+    """
+    budget = make_budget(memory, timeout, jobs, scheduler, progress)
+    old, new = time.comparable(opened(old, encoding, "diff"), opened(new, encoding, "diff"), steps)
+    target = target_for_cases(new if new.fitted else old, cases is not None, target)
+    result = _of_parts(old, new)
+    engines = [Engine(time.with_an_end(network), **budget._asdict()) for network in (old, new)]
+    with each_note_once():
+        if evidence or not result.same:
+            result = result._replace(beliefs=_beliefs(engines, evidence, result.same))
+        if target is not None:
+            from bnq.api.review.rows import Scored, row_changes
+            from bnq.data.dataset import as_dataset
+            from bnq.data.opening import on_sheet
+
+            data, sides = as_dataset(on_sheet(cases, sheet), encoding, budget, [*old, *new]), []
+            for side, engine in zip(_SIDES, engines):
+                try:
+                    stream = engine.score_stream(
+                        data, target, evidence, allow_absent=allow_absent, unknown=unknown
+                    )
+                    table = stream.to_table()
+                except BnqError as error:
+                    error.cause = f"In the {side} network: {error.cause}"
+                    raise
+                variable = engine.network.nodes.meant_by(target)
+                assert variable is not None
+                sides.append(Scored(variable, table, stream.is_exact))
+            result = result._replace(cases=row_changes(*sides))
+    return result
+
+
+def _of_parts(old: Network, new: Network) -> Diff:
+    old_parts, new_parts = ({part.name: part for part in network.parts} for network in (old, new))
+    added = [name for name in new_parts if name not in old_parts]
+    removed = [name for name in old_parts if name not in new_parts]
+    changes = Changes(old, new)
+    changed = [
+        change
+        for name, part in new_parts.items()
+        if name in old_parts and (change := changes.of_part(old_parts[name], part))
+    ]
+    changed.sort(key=lambda change: -2 if change.largest is None else -change.largest)
+    of_whole = list(changes.of_whole())
+    of_parameters, have_parameters_changed = parameter_remarks(old, new)
+    same = not (added or removed or changed or of_whole or have_parameters_changed)
+    remarks = of_whole + of_parameters
+    return Diff(same, added, removed, changed, remarks, changes.rounding, Beliefs())
+
+
+def _beliefs(engines: Sequence[Engine], evidence: Given, is_same: bool) -> Beliefs:
+    """Findings that fit neither network are a mistake. If they fit just one, that is news."""
+    given: list[str] = []
+    answers: list[Marginals] = []
+    failures: dict[str, BnqError] = {}
+    for side, engine in zip(_SIDES, engines):
+        try:
+            given = list(map(str, engine.findings(evidence)))
+        except (QueryError, ImpossibleEvidenceError) as error:
+            failures[side] = error
+    if len(failures) == len(engines):
+        raise failures["new"]
+    if is_same:
+        return Beliefs(given)
+    for side, engine in zip(_SIDES, [] if failures else engines):
+        try:
+            answer = engine.beliefs(evidence)
+        except BnqError as error:
+            failures[side] = error
+            break
+        assert isinstance(answer, Marginals)
+        answers.append(answer)
+    for side, failure in failures.items():
+        return Beliefs(given, left_out=f"In the {side} network: {failure.cause}")
+    return Beliefs(given, moves_between(*answers), all(answer.exact for answer in answers))

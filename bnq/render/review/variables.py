@@ -1,0 +1,125 @@
+"""Every variable of a network with its table or formula, in a form that fits on paper."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from math import prod
+
+from bnq.api import time
+from bnq.errors import counted, listing
+from bnq.model.network import Network
+from bnq.model.scales import Scale
+from bnq.model.variables import Utility, Variable
+from bnq.render.blocks import GAP, Blocks, Heading, Labelled, Note, Subheading, Table, heading
+from bnq.render.results.structure import distribution_blocks, utility_blocks, value_blocks
+from bnq.temporal.network import template_of
+
+Part = Variable | Utility
+_MOST_ROWS, _MOST_ENTRIES = 128, 600  # of a table that is shown whole
+_FIRST_ROWS = 10  # of any other
+_STATES_ACROSS = 8
+_MOST_VARIANTS = 4  # of a template's variable, whose instances give it different numbers
+_MOST_NAMES = 24
+
+
+def part_blocks(network: Network) -> Blocks:
+    """The instances of a template's variable share one entry."""
+    tables, starts = template_of(network), time.starts_of(network)
+    groups: dict[tuple[str, str], list[Part]] = {}
+    for part in network.parts:
+        key = ("template", part.notes.template) if part.notes.template else ("part", part.name)
+        groups.setdefault(key, []).append(part)
+    for (_, title), parts in groups.items():
+        first = parts[0]
+        yield GAP
+        yield heading(title, first.label, " ".join(first.description.split()))
+        yield Labelled(_facts(network, parts))
+        variants: dict[Hashable, list[Part]] = {}
+        for part in parts:
+            versions = (*starts[part.name], part) if parts[1:] else ()
+            variants.setdefault(tuple(map(_numbers_of, versions)), []).append(part)
+        for shown, *alike in list(variants.values())[:_MOST_VARIANTS]:
+            for step, start in enumerate(starts[shown.name]):
+                yield Note(f"At step {step}:")
+                yield from _number_blocks(tables, start)
+            if starts[shown.name]:
+                yield Note("At later steps:")
+            yield from _number_blocks(tables, shown)
+            if alike and (isinstance(shown, Utility) or shown.distribution):
+                others = listing([part.name for part in alike], _MOST_NAMES)
+                yield Note(f"The same holds for {others}.", "faint")
+        if rest := [p.name for alike in list(variants.values())[_MOST_VARIANTS:] for p in alike]:
+            yield Note(f"Not shown, with other numbers: {listing(rest, _MOST_NAMES)}.", "faint")
+    for number, (names, values) in enumerate(network.potentials or ()):
+        yield from _for_paper(value_blocks(network, f"Factor {number}", names, values), None)
+
+
+def _facts(network: Network, parts: Sequence[Part]) -> list[tuple[str, str]]:
+    first, facts = parts[0], {}
+    if first.notes.template:
+        facts["Instances"] = listing([part.name for part in parts], _MOST_NAMES)
+    if isinstance(first, Variable):
+        scale = first.scale or Scale()
+        if first.is_decision:
+            facts["Decides between"] = listing(first.states, _MOST_NAMES)
+            facts["Knows"] = listing(first.parents, _MOST_NAMES)
+        elif first.table is None or len(first.states) > _STATES_ACROSS:
+            facts["States"] = listing(first.states, _MOST_NAMES)
+        if scale.size and scale.names() != first.states:
+            facts["Ranges" if scale.ranges else "Values"] = listing(scale.names(), _MOST_NAMES)
+        facts["Unit"] = scale.unit
+        if first.distribution and (bounds := first.distribution.bounds):
+            facts["Bounds"] = " to ".join(map(scale.spelt, bounds))
+    if not time.is_plain(network):
+        facts["Comes"] = time.occurrence(first)
+    if first.notes.has_parameters:
+        facts["Numbers"] = "worked out from parameters"
+    facts["Source"] = " ".join(first.notes.source.split())
+    return [(label, text) for label, text in facts.items() if text]
+
+
+def _numbers_of(part: Part) -> Hashable:
+    """What two instances have in common if they differ only in their parents' names."""
+    rule = part.rule if isinstance(part, Utility) else part.distribution
+    if rule is None:
+        values = part.values if isinstance(part, Utility) else None
+        return None if values is None else (values.shape, values.tobytes())
+    places = {parent: f"parent{place}" for place, parent in enumerate(part.parents)}
+    rule = rule.renamed(places)
+    groups = rule.written_rows(tuple(places.values()))
+    return rule.text, *[(group.label, group.rows.shape, group.rows.tobytes()) for group in groups]
+
+
+def _number_blocks(tables: Network, part: Part) -> Blocks:
+    if isinstance(part, Utility):
+        yield from _for_paper(utility_blocks(tables, part), None)
+        return
+    rows = None if part.table is None else prod(part.table.shape[:-1])
+    yield from _for_paper(distribution_blocks(tables, part, _MOST_ROWS), rows)
+
+
+def _for_paper(blocks: Blocks, all_rows: int | None) -> Blocks:
+    """A wide table goes on below itself, and a huge one is cut. It may be cut from `all_rows`."""
+    for block in blocks:
+        if isinstance(block, Heading):
+            yield Subheading(*block)
+        elif isinstance(block, Table):
+            yield from _table_blocks(block, all_rows or len(block.rows))
+
+
+def _table_blocks(table: Table, all_rows: int) -> Blocks:
+    labels = [place for place, column in enumerate(table.columns) if column.kind != "number"]
+    numbers = list(range(len(labels), len(table.columns)))
+    entries = all_rows * len(numbers)
+    is_whole = all_rows <= _MOST_ROWS and entries <= _MOST_ENTRIES
+    rows = table.rows if is_whole else table.rows[:_FIRST_ROWS]
+    numbers = numbers if is_whole else numbers[:_STATES_ACROSS]
+    for first in range(0, len(numbers), _STATES_ACROSS):
+        kept = labels + numbers[first : first + _STATES_ACROSS]
+        yield Table([table.columns[k] for k in kept], [[row[k] for k in kept] for row in rows])
+    if not is_whole:
+        yield Note(
+            f"These are {len(rows) * len(numbers):,} of its {entries:,} numbers, which fill "
+            f"{counted(all_rows, 'row')}. `bnq show` has them all.",
+            "faint",
+        )
