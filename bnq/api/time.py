@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -82,7 +83,9 @@ def comparable(old: Network, new: Network, steps: int | None) -> tuple[Network, 
     def matched(network: Network, other: Network) -> Network:
         if not isinstance(network, TemporalNetwork):
             return with_steps(network, steps if is_plain(other) else None)
-        if is_plain(other) and (named := network.steps_named(other)):
+        # Some formats spell Rain@3 as Rain_3.
+        names = (re.sub(r"_([0-9]+)\Z", r"@\1", name) for name in other if name not in network)
+        if is_plain(other) and (named := network.steps_named(names)):
             return network.unrolled(steps or named)
         return with_steps(network, steps)
 

@@ -51,8 +51,8 @@ td { vertical-align: baseline; }
 @media print {
   :root { color-scheme: light; font-size: 9.5pt; }
   body { max-width: none; margin: 0; }
-  h1, h2, h3, h4 { break-after: avoid; }
-  tr, svg { break-inside: avoid; }
+  h1, h2, h3, h4, h3 + table:not(:has(th)) { break-after: avoid; }
+  tr, svg, table:not(:has(tr:nth-child(16))) { break-inside: avoid; }
   svg { max-height: 19cm; }
 }
 @page { margin: 1.6cm; }
@@ -159,7 +159,8 @@ def _row(tag: str, kinds: list[str], cells: list[Any]) -> str:
 
 def _bar(start: float, end: float, is_centred: bool) -> str:
     line = "linear-gradient(#888,#888) 50%/1px 100% no-repeat," if is_centred else ""
-    fill = f"linear-gradient(90deg,#0000 {start:.1%},{_BAR_COLOUR} 0 {end:.1%},#0000 0)"
+    clear = f"{_BAR_COLOUR}00"  # A clear black would leave a dark edge in print.
+    fill = f"linear-gradient(90deg,{clear} {start:.1%},{_BAR_COLOUR} 0 {end:.1%},{clear} 0)"
     return f'<div style="width:10em;height:1em;background:{line}{fill}"></div>'
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from bnq.analysis.comparing.states import on_common_states
 from bnq.model.scales import Scale
 from bnq.query.answers import Marginals
+from bnq.temporal.template import step_of
 
 _ROUNDING = 1e-9
 _CLEAR = 3  # standard errors, beyond which an estimated move is not put down to chance
@@ -59,6 +60,14 @@ def moves_between(old: Marginals, new: Marginals) -> list[Move]:
     return probabilities + [move for _, move in sorted(numbers, key=lambda pair: -pair[0])]
 
 
+def one_step_each(moves: list[Move]) -> list[Move]:
+    """Over time, a variable's first probability and first number stand for all its steps."""
+    firsts: dict[tuple[str, bool], Move] = {}
+    for move in moves:
+        firsts.setdefault((step_of(move.variable)[0], move.is_probability), move)
+    return list(firsts.values())
+
+
 def _probability_moves(name: str, old: Marginals, new: Marginals) -> Iterator[Move]:
     variables = old.network[name], new.network[name]
     if not all(variable.states for variable in variables):
@@ -95,7 +104,7 @@ def _number_moves(
         quantiles = [
             Move(
                 name,
-                f"Q({name}, {level:g})",
+                f"Q({level:g}, {name})",
                 value,
                 after.quantiles[level],
                 before.quantile_errors.get(level, 0.0),

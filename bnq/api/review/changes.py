@@ -67,7 +67,10 @@ class Changes:
             version_remarks, entry = self._of_version(*versions)
             if step is not None:
                 version_remarks = [
-                    Remark("start", f"At step {step}: {text}") for _, text in version_remarks
+                    Remark("start", f"At step {step}: {text}")
+                    for about, text in version_remarks
+                    # Some formats give a start all the parents in its step, needed or not.
+                    if not (about == "parents" and entry and entry.is_same)
                 ]
             remarks += version_remarks
             if entry and isinstance(old, Variable):
@@ -88,7 +91,7 @@ class Changes:
             yield step, (before, after)
 
     def _of_version(self, old: Any, new: Any) -> tuple[list[Remark], Entry | None]:
-        remarks = list(_set_remarks("parents", "depends on", old.parents, new.parents))
+        remarks = list(_set_remarks("parents", "has the parent", old.parents, new.parents))
         if isinstance(old, Utility):
             entry, remark = self._comparer.utilities(old, new)
         elif old.distribution and new.distribution:
@@ -173,9 +176,14 @@ def _moved(old: float | None, new: float | None) -> str:
 def _set_remarks(about: str, verb: str, old: Iterable[str], new: Iterable[str]) -> Iterator[Remark]:
     old, new = dict.fromkeys(old), dict.fromkeys(new)
     if gained := [name for name in new if name not in old]:
-        yield Remark(about, f"It now {verb} {listing(gained, _MOST_LISTED)}.")
+        yield Remark(about, f"It now {_with_names(verb, gained)}.")
     if lost := [name for name in old if name not in new]:
-        yield Remark(about, f"It no longer {verb} {listing(lost, _MOST_LISTED)}.")
+        yield Remark(about, f"It no longer {_with_names(verb, lost)}.")
+
+
+def _with_names(verb: str, names: Sequence[str]) -> str:
+    plural = "s" if len(names) > 1 and verb.startswith("has the ") else ""
+    return f"{verb}{plural} {listing(names, _MOST_LISTED)}"
 
 
 def _domain_remarks(old: Variable, new: Variable) -> Iterator[Remark]:
@@ -209,13 +217,14 @@ def _recut(old: Scale, new: Scale) -> str:
     gone = sorted(set(old.ranges) - set(new.ranges))
     come = sorted(set(new.ranges) - set(old.ranges))
     clauses = [
-        f"{words} at {listing(map(old.spelt, edges), _MOST_LISTED)}"
+        f"{words} cut at {listing(map(old.spelt, edges), _MOST_LISTED)}"
         for words, edges in (("now", come), ("no longer", gone))
         if edges
     ]
-    count = f" It has {counted(new.size, 'range')}, where it had {old.size:,}."
-    cuts = f"It is cut {', and '.join(clauses)}." if clauses else ""
-    return (cuts if old.size == new.size and cuts else cuts + count).strip()
+    sentences = [f"It is {', and '.join(clauses)}."] if clauses else []
+    if old.size != new.size or not clauses:
+        sentences.append(f"It has {counted(new.size, 'range')}, where it had {old.size:,}.")
+    return " ".join(sentences)
 
 
 def _number_remarks(old: Variable, new: Variable, before: Scale, after: Scale) -> Iterator[Remark]:

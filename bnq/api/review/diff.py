@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from bnq.api import time
 from bnq.api.engine import Engine
-from bnq.api.review.beliefs import Move, moves_between
+from bnq.api.review.beliefs import Move, moves_between, one_step_each
 from bnq.api.review.changes import Change, Changes, Remark, parameter_remarks
 from bnq.api.review.inputs import NetworkOrPath, each_note_once, opened, target_for_cases
-from bnq.errors import BnqError, ImpossibleEvidenceError, QueryError
+from bnq.api.review.spellings import respellings, respelt
+from bnq.errors import BnqError, ImpossibleEvidenceError, QueryError, listing
 from bnq.model.network import Network
 from bnq.presenting import data_frame, presented
 from bnq.query.answers import Marginals
@@ -84,7 +85,11 @@ def diff(
     budget = make_budget(memory, timeout, jobs, scheduler, progress)
     old, new = time.comparable(opened(old, encoding, "diff"), opened(new, encoding, "diff"), steps)
     target = target_for_cases(new if new.fitted else old, cases is not None, target)
+    old_names, new_names = respellings(old, new), respellings(new, old)
+    old, new = respelt(old, old_names), respelt(new, new_names)
     result = _of_parts(old, new)
+    if pairs := [f"{spelling} as {name}" for spelling, name in (old_names | new_names).items()]:
+        result.remarks.append(Remark("names", f"Read as the same names: {listing(pairs, 3)}."))
     engines = [Engine(time.with_an_end(network), **budget._asdict()) for network in (old, new)]
     with each_note_once():
         if evidence or not result.same:
@@ -136,7 +141,7 @@ def _beliefs(engines: Sequence[Engine], evidence: Given, is_same: bool) -> Belie
     failures: dict[str, BnqError] = {}
     for side, engine in zip(_SIDES, engines):
         try:
-            given = list(map(str, engine.findings(evidence)))
+            given = list(map(str, engine.findings(evidence))) if evidence else []
         except (QueryError, ImpossibleEvidenceError) as error:
             failures[side] = error
     if len(failures) == len(engines):
@@ -153,4 +158,7 @@ def _beliefs(engines: Sequence[Engine], evidence: Given, is_same: bool) -> Belie
         answers.append(answer)
     for side, failure in failures.items():
         return Beliefs(given, left_out=f"In the {side} network: {failure.cause}")
-    return Beliefs(given, moves_between(*answers), all(answer.exact for answer in answers))
+    moves = moves_between(*answers)
+    if not time.is_plain(engines[1].network):
+        moves = one_step_each(moves)
+    return Beliefs(given, moves, all(answer.exact for answer in answers))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from bnq.errors import counted, listing
@@ -77,9 +77,10 @@ def _move_blocks(title: str, moves: Sequence[Move]) -> Blocks:
         return
     rows = []
     for move in moves[:_MOST_MOVES]:
-        shown = probability if move.is_probability else amount
-        old = with_error(shown(move.old), move.old_stderr)
-        new = with_error(shown(move.new), move.new_stderr)
+        shown: Callable[..., str] = probability if move.is_probability else amount
+        digits = 6 if shown(move.old) == shown(move.new) else 4
+        old = with_error(shown(move.old, digits=digits), move.old_stderr)
+        new = with_error(shown(move.new, digits=digits), move.new_stderr)
         rows.append(
             [move.query, old, new, f"{'+' if move.new > move.old else '-'}{shown(move.size)}"]
         )

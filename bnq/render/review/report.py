@@ -138,10 +138,12 @@ def _query_blocks(question: Question) -> Blocks:
         yield Note(f"It has no answer. {question.answer.reason}", "strong")
         return
     yield from answers.answer_blocks(question.answer)
-    parts: Mapping[str, Blocks] = {
+    parts = {
         "Why": _result_blocks(question.why, what_if.reason_blocks),
         "Sensitivity": _result_blocks(question.sensitivity, advice.sensitivity_blocks),
     }
+    if not isinstance(question.why, LeftOut) and not question.why.findings:
+        parts["Why"] = iter([Note("Left out. The query has no findings to weigh.", "faint")])
     for title, blocks in parts.items():
         first, *others = blocks
         yield GAP
