@@ -48,6 +48,7 @@ table { border-collapse: collapse; margin: 0.8em 0; font-variant-numeric: tabula
 th, td { padding: 0.15em 1.2em 0.15em 0; print-color-adjust: exact; }
 th { border-bottom: 1px solid #888; }
 td { vertical-align: baseline; }
+td[style$="right"] { white-space: nowrap; }
 @media print {
   :root { color-scheme: light; font-size: 9.5pt; }
   body { max-width: none; margin: 0; }
@@ -158,10 +159,10 @@ def _row(tag: str, kinds: list[str], cells: list[Any]) -> str:
 
 
 def _bar(start: float, end: float, is_centred: bool) -> str:
-    line = "linear-gradient(#888,#888) 50%/1px 100% no-repeat," if is_centred else ""
-    clear = f"{_BAR_COLOUR}00"  # A clear black would leave a dark edge in print.
-    fill = f"linear-gradient(90deg,{clear} {start:.1%},{_BAR_COLOUR} 0 {end:.1%},{clear} 0)"
-    return f'<div style="width:10em;height:1em;background:{line}{fill}"></div>'
+    line = "background:linear-gradient(#888,#888) 50%/1px 100% no-repeat" if is_centred else ""
+    # The bar is a box of its own, since the steps of a gradient get dark edges in a PDF.
+    fill = f"margin-left:{start:.1%};width:{end - start:.1%};height:1em;background:{_BAR_COLOUR}"
+    return f'<div style="width:10em;{line}"><div style="{fill}"></div></div>'
 
 
 def _sparkline(shares: list[float]) -> str:

@@ -57,9 +57,9 @@ def draw(
     return content if format in BINARY_FORMATS else content.decode()
 
 
-def inline_svg(network: Network, answer: Answer | None = None) -> str:
+def inline_svg(network: Network, answer: Answer | None = None, across: bool = False) -> str:
     """The picture as an element of a page, which shrinks to fit."""
-    picture = str(draw(network, answer, format="svg"))
+    picture = str(draw(network, answer, format="svg", across=across))
     return '<svg style="max-width:100%;height:auto" ' + picture.partition("<svg ")[2]
 
 

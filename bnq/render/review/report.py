@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping
 from math import isnan
 from typing import TYPE_CHECKING, Any
@@ -36,9 +37,11 @@ from bnq.render.review.variables import part_blocks
 if TYPE_CHECKING:
     from bnq.api.review.features import Features
     from bnq.api.review.report import Judgement, Question, Report
+    from bnq.query.answers import Answer
 
 _MOST_FEATURES = 30  # whose effects are shown value by value
 _MOST_NAMES = 60
+_PAGE_POINTS = 720  # A larger picture has lettering of under 7 points once it fits on paper.
 _FIELD_TITLES = {
     "version": "Version of bnq",
     "rows": "Cases",
@@ -53,7 +56,9 @@ _PAIR_JOINS = {"options": " = ", "open_arrows": " -> ", "gaps": " as "}
 def report_blocks(report: Report, source: str = "") -> Blocks:
     network = report.network
     counts = structure.part_counts(time.show(network))
-    yield Title(*heading(network.name or "Network", counts, source))
+    target = network.fitted.target if network.fitted else ""
+    name = network.name or (f"Predicting {target}" if target else "Network")
+    yield Title(*heading(name, counts, source))
     if network.description:
         yield Note(" ".join(network.description.split()))
     if failed := sum(not verdict.holds for verdict in report.expectations):
@@ -100,7 +105,7 @@ def _picture_blocks(report: Report) -> Blocks:
         yield from (Note("There are too many variables for a picture on one page.", "faint"), table)
         return
     try:
-        svg = inline_svg(network, None if isinstance(beliefs, LeftOut) else beliefs)
+        svg = _picture(network, None if isinstance(beliefs, LeftOut) else beliefs)
     except BnqError as error:
         yield from (Note(f"A table stands in for the picture. {error.cause}", "faint"), table)
         return
@@ -109,6 +114,18 @@ def _picture_blocks(report: Report) -> Blocks:
         yield Note(f"The picture has no bars. {beliefs.reason}", "faint")
     elif beliefs and report.given:
         yield Note(f"The picture's bars are the beliefs{given_text(report.given)}.", "faint")
+
+
+def _picture(network: Network, beliefs: Answer | None) -> str:
+    """From the top down, unless that must shrink on paper and from left to right shrinks less."""
+
+    def longest_side(svg: str) -> int:
+        return max(map(int, re.findall(r'(?:width|height)="([0-9]+)pt"', svg)))
+
+    downward = inline_svg(network, beliefs)
+    if longest_side(downward) <= _PAGE_POINTS:
+        return downward
+    return min(downward, inline_svg(network, beliefs, across=True), key=longest_side)
 
 
 def _parameter_blocks(network: Network) -> Blocks:

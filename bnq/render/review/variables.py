@@ -15,9 +15,9 @@ from bnq.render.results.structure import distribution_blocks, utility_blocks, va
 from bnq.temporal.network import template_of
 
 Part = Variable | Utility
-_MOST_ROWS, _MOST_ENTRIES = 128, 600  # of a table that is shown whole
+_MOST_ROWS, _MOST_ENTRIES = 128, 300  # of a table that is shown whole
 _FIRST_ROWS = 10  # of any other
-_STATES_ACROSS = 8
+_STATES_ACROSS = 6
 _MOST_VARIANTS = 4  # of a template's variable, whose instances give it different numbers
 _MOST_NAMES = 24
 
@@ -40,10 +40,10 @@ def part_blocks(network: Network) -> Blocks:
             variants.setdefault(tuple(map(_numbers_of, versions)), []).append(part)
         for shown, *alike in list(variants.values())[:_MOST_VARIANTS]:
             for step, start in enumerate(starts[shown.name]):
-                yield Note(f"At step {step}:")
+                yield Subheading(f"At step {step}:")
                 yield from _number_blocks(tables, start)
             if starts[shown.name]:
-                yield Note("At later steps:")
+                yield Subheading("At later steps:")
             yield from _number_blocks(tables, shown)
             if alike and (isinstance(shown, Utility) or shown.distribution):
                 others = listing([part.name for part in alike], _MOST_NAMES)
