@@ -24,7 +24,9 @@ if TYPE_CHECKING:
     from bnq.analysis.structure import Structure
     from bnq.api.checking import check
     from bnq.api.engine import Engine
+    from bnq.api.expecting import Verdict
     from bnq.api.fitting import fit
+    from bnq.api.learning import learn
     from bnq.api.review.diff import Diff, diff
     from bnq.api.review.report import Report, report
     from bnq.api.time import dsep, show
@@ -41,8 +43,7 @@ if TYPE_CHECKING:
         save,
     )
     from bnq.formats.bundled import Example
-    from bnq.formats.editing import from_dict
-    from bnq.learning.discovery import learn
+    from bnq.formats.documents.editing import from_dict
     from bnq.model.distributions import Distribution
     from bnq.model.distributions.noisy_max import NoisyMax
     from bnq.model.network import Network
@@ -107,6 +108,7 @@ __all__ = [
     "Utility",
     "Validation",
     "Variable",
+    "Verdict",
     "check",
     "diff",
     "draw",
@@ -142,11 +144,12 @@ _HOMES = {
     "api.time": "dsep show",
     "api.validating": "Validation validate",
     "data.dataset": "Dataset",
+    "api.expecting": "Verdict",
     "api.checking": "check",
     "formats": "Problem dumps examples load load_evidence load_structure loads save",
     "formats.bundled": "Example",
-    "formats.editing": "from_dict",
-    "learning.discovery": "learn",
+    "formats.documents.editing": "from_dict",
+    "api.learning": "learn",
     "model.distributions": "Distribution",
     "model.distributions.noisy_max": "NoisyMax",
     "model.network": "Network",
@@ -165,7 +168,9 @@ _HOMES = {
 
 ATTACHED.package = lambda: import_module("bnq")
 ATTACHED.notebook = lambda: import_module("bnq.render.notebook")
-ATTACHED.editing = lambda: import_module("bnq.formats.editing")
+ATTACHED.editing = lambda: import_module("bnq.formats.documents.editing")
+ATTACHED.keeping = lambda: import_module("bnq.formats.documents.keeping")
+ATTACHED.renaming = lambda: import_module("bnq.formats.documents.renaming")
 ATTACHED.temporal = lambda: import_module("bnq.temporal.network")
 ATTACHED.estimated_tables = lambda: import_module("bnq.numeric.tables")
 

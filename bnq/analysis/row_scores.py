@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from bnq.data.features import is_classifier
 from bnq.data.results import has_moments
 from bnq.errors import BudgetError, NoExactAnswerError
 from bnq.exact import Solver
@@ -66,8 +65,8 @@ class NumberScorer(NamedTuple):
         ]
         solver, part = Solver(self.network, self.budget), findings.take(rows)
         subject = ", ".join(variable.name for variable in variables) or "The row"
-        # A classifier's formula is simulated in a row with many gaps, and must still be judged.
-        must_be_exact = self.for_states and not is_classifier(self.network)
+        # A fitted formula is simulated in a row with many gaps, and must still be judged.
+        must_be_exact = self.for_states and not self.network.fitted
         try:
             answers = RowAnswers(solver, self.evidence, self._seen(part), goals, subject)
             answers.solved(Settings(exact=must_be_exact or None))

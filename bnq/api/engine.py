@@ -15,7 +15,7 @@ from bnq.errors import QueryError, suggestion
 from bnq.exact import Solver
 from bnq.methods import DEFAULT_SAMPLES, METHODS
 from bnq.model.network import Network, required
-from bnq.query.answers import Answer
+from bnq.query.answers import Answer, DataIntervals
 from bnq.query.evidence import Evidence, Given, given_terms, resolve
 from bnq.query.name_lists import Listed, nodes_named
 from bnq.query.parser import CombinedQueryError
@@ -24,8 +24,11 @@ from bnq.runtime.budget import Budget, Deadline, Progress, make_budget, whole_nu
 from bnq.temporal.network import template_of
 
 if TYPE_CHECKING:
+    from datetime import timedelta
+
     import pyarrow
 
+    from bnq.analysis.causes.guard import Guard
     from bnq.analysis.decisions.strategy import Strategy
     from bnq.analysis.ranking import Ranking
     from bnq.analysis.reasons import Reasons
@@ -112,11 +115,9 @@ class Engine:
             return self._combined(query, evidence, request, sources)
         with Deadline(self.budget.seconds):
             result = self._answered(solver, question, request)
-            if sources and result.kind != "assignments":
-                from bnq.analysis.uncertainty.intervals import Answered, add_interval
-
-                add_interval(Answered(solver, question, result), sources)
-            return result
+        if sources and result.kind != "assignments":
+            result.interval_finder = partial(_intervals, solver, question, sources)
+        return result
 
     def _answered(self, solver: Solver, question: Query, request: Request) -> Answer:
         result = answer(solver, question, request)
@@ -177,6 +178,8 @@ class Engine:
             engine = Engine(self.network, **self.budget._asdict(), steps=steps)
             return engine.sample_stream(n, evidence, method=method, seed=seed)
         solver, known = self._given(evidence, needs_end=True)
+        if guard := self._guard(known, needs_end=True):
+            guard.rows()
         return time.samples_of(
             self.network, solver, known, method, whole_number("n", n), _seed(seed)
         )
@@ -243,7 +246,7 @@ class Engine:
             self.network, on_sheet(cases, sheet), encoding, self.budget
         )
         solver, known = self._given(evidence, [*names, *titles])
-        return ScoreStream(
+        stream = ScoreStream(
             solver,
             known,
             cases,
@@ -254,6 +257,9 @@ class Engine:
             sources=sources,
             allow_absent=allow_absent,
         )
+        if guard := self._guard(known, [*names, *titles]):
+            guard.rows(stream.nodes)
+        return stream
 
     def track(
         self,
@@ -266,6 +272,7 @@ class Engine:
         ahead: int = 0,
         by: str | None = None,
         step: str | None = None,
+        every: str | float | timedelta | None = None,
         sheet: str | None = None,
         encoding: str | None = None,
         unknown: str = "error",
@@ -283,6 +290,7 @@ class Engine:
             ahead=ahead,
             by=by,
             step=step,
+            every=every,
             sheet=sheet,
             encoding=encoding,
             unknown=unknown,
@@ -302,6 +310,7 @@ class Engine:
         ahead: int = 0,
         by: str | None = None,
         step: str | None = None,
+        every: str | float | timedelta | None = None,
         sheet: str | None = None,
         encoding: str | None = None,
         unknown: str = "error",
@@ -312,8 +321,10 @@ class Engine:
         """Each row with its targets' posteriors, given the rows so far or, to `smooth`, all.
 
         `path` gives the jointly most probable states, and `ahead` more rows as a forecast. The
-        columns `by` and `step` tell sequences apart and number the steps. `evidence` holds in
-        every step. A model with numbers that has no exact filter is followed by `n` particles.
+        columns `by` and `step` tell sequences apart and number the steps. With `every`, such as
+        "1h", `step` holds timestamps. `evidence` holds in every step.
+
+        A model with numbers that has no exact filter is followed by `n` particles.
         The `method` "exact" refuses that, and "simulation" asks for it.
         """
         from bnq.data.cells import UnknownCells
@@ -331,7 +342,7 @@ class Engine:
                 "A finding for a whole log is one state or number of a variable, as in X=x."
             )
         cases = on_sheet(cases, sheet)
-        log = Log(network, cases, by, step, encoding, tally, self.budget, known)
+        log = Log(network, cases, by, step, encoding, tally, self.budget, known, every)
         nodes = tuple(dict.fromkeys(nodes_named(network, targets))) if targets else ()
         ahead = whole_number("ahead", ahead, least=0)
         return TrackStream(
@@ -362,7 +373,12 @@ class Engine:
 
         settings = settings_of(Request(None, n, seed, precision))
         with Deadline(self.budget.seconds):
-            return decide(*self._given(evidence, needs_end=True), settings)
+            solver, known = self._given(evidence, needs_end=True)
+            guard = self._guard(known, needs_end=True, decides=True)
+            clauses = guard.decisions() if guard else []
+            strategy = decide(solver, known, settings)
+            strategy.assumes += clauses
+            return strategy
 
     def why(
         self,
@@ -380,7 +396,7 @@ class Engine:
         from bnq.analysis.why import why
 
         with Deadline(self.budget.seconds):
-            solver, question = self._read(query, evidence)
+            solver, question = self._read(query, evidence, weighs_findings=True)
             return why(solver, question, settings_of(Request(None, n, seed, precision), question))
 
     def rank(self, target: str, evidence: Given = None, *, among: Listed | None = None) -> Ranking:
@@ -390,7 +406,10 @@ class Engine:
         solver, known = self._given(evidence, [target], among)
         nodes = None if among is None else nodes_named(solver.network, among)
         with Deadline(self.budget.seconds):
-            return rank(solver, known, solver.network.nodes.number(target), nodes)
+            node, guard = solver.network.nodes.number(target), self._guard(known, [target], among)
+            clauses = guard.ranking(node, nodes) if guard else []
+            ranking = rank(solver, known, node, nodes)
+            return ranking._replace(assumes=[*ranking.assumes, *clauses])
 
     def sensitivity(
         self,
@@ -425,17 +444,25 @@ class Engine:
 
         with Deadline(self.budget.seconds):
             solver, known = self._given(evidence)
-            return answer(solver, settled_posteriors(solver.network, known), Request())
+            question, guard = settled_posteriors(solver.network, known), self._guard(known)
+            return answer(solver, guard.query(question) if guard else question, Request())
 
     def findings(self, evidence: Given) -> list[Term]:
         """The findings, checked and spelt as the network spells them."""
         return self._given(evidence)[1].terms
 
-    def _read(self, query: str, evidence: Given) -> tuple[Solver, Query]:
+    def _read(
+        self, query: str, evidence: Given, weighs_findings: bool = False
+    ) -> tuple[Solver, Query]:
         solver, reader = self._plain or self._unrolled(
             time.steps_needed(self.network, query, evidence)
         )
         question = reader.read(query, evidence)
+        if self.network.fitted and question.evidence.intervenes:
+            from bnq.analysis.causes.guard import Guard
+
+            guard = Guard(reader.network, question.evidence.terms)
+            question = guard.query(question, weighs_findings)
         return solver.on(question.network), question
 
     def _given(
@@ -450,6 +477,28 @@ class Engine:
         solver, reader = self._plain or self._unrolled(steps)
         network, known = reader.evidence(evidence)
         return solver.on(network), known
+
+    def _guard(
+        self,
+        known: Evidence,
+        names: Iterable[str] = (),
+        among: Listed | None = None,
+        needs_end: bool = False,
+        decides: bool = False,
+    ) -> Guard | None:
+        """For an intervention on a fitted network, which is unrolled as in `_given`."""
+        if not (self.network.fitted and (decides or known.intervenes)):
+            return None
+        from bnq.analysis.causes.guard import Guard
+
+        steps = time.steps_needed(self.network, None, [known.terms, among], names, needs_end)
+        return Guard((self._plain or self._unrolled(steps))[1].network, known.terms)
+
+
+def _intervals(solver: Solver, query: Query, sources: Sources, result: Answer) -> DataIntervals:
+    from bnq.analysis.uncertainty.intervals import intervals_of
+
+    return intervals_of(solver, query, sources, result)
 
 
 def _prepared(network: Network, budget: Budget, steps: int) -> tuple[Solver, QueryReader]:

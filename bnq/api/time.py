@@ -19,8 +19,10 @@ if TYPE_CHECKING:
     from bnq.analysis.d_separation import Separation
     from bnq.analysis.structure import Structure
     from bnq.data.cells import UnknownCells
+    from bnq.data.dataset import Dataset
     from bnq.exact import Solver
     from bnq.learning.counting import Tallies
+    from bnq.learning.joint.lines import Cases
     from bnq.query.evidence import Evidence
     from bnq.runtime.budget import Budget
     from bnq.sampling.stream import SampleStream
@@ -190,9 +192,10 @@ def tallies_for(
     unknown: UnknownCells,
     budget: Budget,
     kept: Sequence[int],
+    every: object = None,
 ) -> Tallies:
     """Over time the tallies are for the network's template."""
-    if is_plain(network) and not by and not step:
+    if is_plain(network) and not by and not step and every is None:
         from bnq.learning.tallying import tally_cases
 
         return tally_cases(cases, network, encoding, unknown, budget, kept)
@@ -200,7 +203,30 @@ def tallies_for(
     from bnq.temporal.log import Log
 
     network = over_time(network)
-    return tallied(network, Log(network, cases, by, step, encoding, unknown, budget), budget)
+    log = Log(network, cases, by, step, encoding, unknown, budget, every=every)
+    return tallied(network, log, budget)._replace(clock=log.clock_to_remember())
+
+
+def lines_for(
+    network: Network,
+    data: Dataset,
+    regressions: Sequence[str],
+    unknown: str,
+    budget: Budget,
+    **log_options: Any,
+) -> tuple[Network, Cases]:
+    """The cases as regressions take them. Over time, the network gets the starts that they need."""
+    if is_plain(network):
+        from bnq.learning.joint.lines import plain_cases
+
+        return network, plain_cases(network, data, unknown, budget)
+    from bnq.data import cells
+    from bnq.temporal.log import Log
+    from bnq.temporal.regressions import cases_over_time
+
+    network, tally = over_time(network), cells.UnknownCells(unknown)
+    log = Log(network, data, encoding=None, unknown=tally, budget=budget, **log_options)
+    return cases_over_time(network, log, regressions, budget)
 
 
 def tables_of(network: Network, nodes: Iterable[int]) -> list[int]:

@@ -50,13 +50,6 @@ def read(
     return network, sorted(draft.problems, key=lambda problem: problem.line or inf)
 
 
-def _checked(settings: Mapping[str, float]) -> dict[str, float]:
-    for name, value in settings.items():
-        if not (isinstance(value, Real) and isfinite(value)):
-            raise QueryError(f"The parameter {name} needs a finite number, not {value!r}.")
-    return {name: float(value) for name, value in settings.items()}
-
-
 @contextmanager
 def _without_collecting() -> Iterator[None]:
     """Reading makes many objects and little garbage. Searching them takes a third of the time."""
@@ -67,6 +60,13 @@ def _without_collecting() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
+
+
+def _checked(settings: Mapping[str, float]) -> dict[str, float]:
+    for name, value in settings.items():
+        if not (isinstance(value, Real) and isfinite(value)):
+            raise QueryError(f"The parameter {name} needs a finite number, not {value!r}.")
+    return {name: float(value) for name, value in settings.items()}
 
 
 @cache

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from bnq.exact import Batch
-from bnq.learning.parameters import Parameters, parameter_counts
+from bnq.learning.parameters import Parameters
 from bnq.model.factors import Floats, Integers
 from bnq.model.network import Network
 from bnq.model.state_sets import StateSet, with_witnesses
@@ -57,11 +57,15 @@ class Expectation:
         seconds = 3 * self._batch(parameters.network).seconds_per_row(cells)
         self._blocks = Batch.blocks(len(weights), seconds)
 
+    def states_of(self, nodes: Sequence[int]) -> Integers:
+        """A line for each of these variables, which have columns."""
+        return self._cells[[self._columns.index(node) for node in nodes]]
+
     def __call__(self, numbers: Floats) -> tuple[Floats, Floats]:
         """The counts that these numbers expect, and each case's log-likelihood."""
         batch = self._batch(self.parameters.network_with(numbers))
         counts, logs = self._table_counts(batch, self.weights)
-        return parameter_counts(batch.network, counts), logs
+        return self.parameters.counts_in(batch.network, counts), logs
 
     def _table_counts(self, batch: Batch, weights: Floats) -> tuple[dict[int, Floats], Floats]:
         blocks = [(self._cells[:, rows], weights[rows]) for rows in self._blocks]
@@ -124,6 +128,14 @@ class Climb:
         size = parameters.spread(parameters.row_sums(counts))
         value = self._expect.weights @ logs + self._sure @ np.log(np.maximum(numbers, _SMALLEST))
         return Point(numbers, counts, float(value), counts - size * numbers, size)
+
+    def with_sure(self, point: Point, sure: Floats) -> Point:
+        """Go on with other sure counts. This gives the same point as they see it."""
+        change = sure * self._is_free - self._sure
+        self._sure, counts = self._sure + change, np.maximum(point.counts + change, 0)
+        size = self._parameters.spread(self._parameters.row_sums(counts))
+        value = point.value + change @ np.log(np.maximum(point.numbers, _SMALLEST))
+        return Point(point.numbers, counts, float(value), counts - size * point.numbers, size)
 
     def distance(self, point: Point) -> float:
         """A bound on how far a number may still move, or 0 if EM has settled.

@@ -18,9 +18,10 @@ import numpy as np
 
 from bnq.analysis.fit_guard import LostNumberError, NumberGuard, numeric_rules
 from bnq.data.cells import distinct_rows
+from bnq.errors import FileError
 from bnq.exact import Batch
 from bnq.learning.em import Expectation, Expects
-from bnq.learning.parameters import Parameters, parameter_counts
+from bnq.learning.parameters import Parameters
 from bnq.model.factors import Floats, Integers, measure
 from bnq.model.formulas.expression import FormulaError
 from bnq.model.network import Network, with_graph
@@ -192,6 +193,47 @@ class _Completions:
         return _Weighed(rows[possible], switch, run.log_evidence[possible], run.atoms[possible])
 
 
+def applied_rule(
+    network: Network,
+    node: int,
+    states: dict[int, Integers],
+    numbers: dict[int, Floats],
+    budget: Budget,
+) -> tuple[Integers, Floats]:
+    """For cases that give its whole family: the row of a gate, or the log density of a formula."""
+    completions = _Completions(network, states, numbers, lambda _: "A filled gap", budget)
+    size = len(completions.cases)
+    completions.weigh(node, np.ones(size, bool))
+    rows, log_densities = np.zeros(size, int), np.full(size, -inf)
+    if len(np.unique(completions.cases)) < len(completions.cases):
+        name = network.variables[node].name
+        raise LostNumberError(
+            f"The cases leave open which row of {name} holds, and a regression is tied to it.",
+            f"Give the parents of {name} as numbers in every case.",
+        )
+    rows[completions.cases] = completions.switches[node] - 1
+    log_densities[completions.cases] = completions.log_densities
+    return rows, log_densities
+
+
+def computed_numbers(
+    network: Network, node: int, states: dict[int, Integers], numbers: dict[int, Floats]
+) -> Floats:
+    """The values of a formula with no random term, for cases that give each parent's value."""
+    writer, inputs = Observer(network.__getitem__), list[Floats]()
+    for parent in network.nodes.parents_of(node):
+        name, register = network.variables[parent].name, writer.input(len(inputs))
+        inputs.append(numbers.get(parent, states[parent]).astype(float))
+        (writer.give_number if parent in numbers else writer.give_state)(name, register)
+    try:
+        run = Cases(writer.program([writer.value(network.variables[node].name)]), inputs)
+    except FormulaError as error:
+        raise FileError(f"In one of the cases: {error.message}") from None
+    values = np.empty(len(inputs[0]))
+    values[run.groups] = run.outputs[0].constant
+    return values
+
+
 def _row_of_gate(writer: Observer, gate: Variable) -> int:
     """A register with the state of a gate's switch. Rows that are merely equal stay apart."""
     assert gate.distribution is not None
@@ -245,11 +287,13 @@ class _SwitchedExpectation(Expectation):
         weights = weights_from(self._table_counts(batch, self.weights)[1])
         counts = self._table_counts(batch, np.maximum(weights, _LEAST_WEIGHT))[0]
         by_switch = {node: counts[node] for node in self._nodes if node in counts}
-        expected = parameter_counts(network, counts | {n: t[0] for n, t in by_switch.items()})
+        expected = parameters.counts_in(network, counts | {n: t[0] for n, t in by_switch.items()})
         owners = parameters.spread(parameters.owners)
         for node, table in by_switch.items():
             if not network.variables[node].gives_number:
-                expected[owners == node] += table[1:].sum(tuple(range(1, table.ndim - 1))).ravel()
+                expected[owners == parameters.first_instances[node]] += (
+                    table[1:].sum(tuple(range(1, table.ndim - 1))).ravel()
+                )
         return expected
 
     def _batch(self, network: Network) -> Batch:

@@ -112,7 +112,7 @@ class Network:
 
     def to_dict(self) -> dict[str, Any]:
         """The keys of the YAML format, as plain data that `bnq.from_dict` takes."""
-        return dict(ATTACHED.editing().to_dict(self))
+        return dict(ATTACHED.keeping().to_dict(self))
 
     def with_variable(self, name: str, /, **keys: Any) -> Network:
         """A new, checked network in which this variable has these YAML keys; None removes one."""
@@ -128,6 +128,21 @@ class Network:
         """A new, checked network in which these parameters have other values."""
         changed: Network = ATTACHED.editing().with_parameters(self, values)
         return changed
+
+    def with_variable_renamed(self, old: str, new: str) -> Network:
+        """A new network with another name for a variable, decision or utility, in every use."""
+        renamed: Network = ATTACHED.renaming().with_variable_renamed(self, old, new)
+        return renamed
+
+    def with_state_renamed(self, variable: str, old: str, new: str) -> Network:
+        """A new network with another name for a state of this variable, wherever it is used."""
+        renamed: Network = ATTACHED.renaming().with_state_renamed(self, variable, old, new)
+        return renamed
+
+    def expanded(self) -> Network:
+        """The same network without its file's comments, parameters, templates and expectations."""
+        plain: Network = ATTACHED.editing().expanded(self)
+        return plain
 
     @property
     def parameters(self) -> Mapping[str, Parameter]:
@@ -275,13 +290,21 @@ def with_provenance(network: Kind, fitted: Provenance | None) -> Kind:
 def with_document(network: Kind, document: Document | None) -> Kind:
     """The network is what this document gives."""
     if document is None:
-        return network
-    return _restored_with(network, document=document._replace(parts=_parts_of(network)))
+        return _restored_with(network, document=None) if network.document else network
+    original = _restored_with(network, document=None)
+    return _restored_with(network, document=document._replace(original=original))
+
+
+def as_written(network: Network) -> Network:
+    """What its document gave, before any change."""
+    assert network.document is not None
+    original: Network = network.document.original
+    return _restored_with(original, document=network.document)
 
 
 def is_as_written(network: Network) -> bool:
     """Whether it has a document, and nothing has been changed since that was read."""
-    parts = network.document.parts if network.document else ()
+    parts = _parts_of(network.document.original) if network.document else ()
     return bool(parts) and all(
         old is new or old == new for old, new in zip(parts, _parts_of(network), strict=False)
     )

@@ -237,6 +237,15 @@ def spelt(number: float) -> str:
     return repr(float(number) + 0.0).removesuffix(".0")
 
 
+def roundest(low: float, high: float) -> float:
+    """The number with the fewest digits between two others."""
+    if low <= 0 <= high:
+        return 0.0
+    middle = low / 2 + high / 2
+    numbers = (float(f"{middle:.{digits}e}") for digits in range(17))
+    return next((number for number in numbers if low <= number <= high), float(low))
+
+
 def scale_of(variable: HasStates) -> Scale | None:
     """The variable's numbers. States that are all named by different numbers stand for those.
 
@@ -272,6 +281,13 @@ def number_in(variable: HasStates, typed: str) -> float | None:
         return None
     is_numeric = scale.size or not variable.states
     return numbers[0] if is_numeric and Names(variable.states).find(typed) is None else None
+
+
+def named_points(variable: HasStates) -> dict[str, float]:
+    """The ranges that are one number and are named by it. To name one is to give that number."""
+    scale = variable.scale or Scale()
+    spans = zip(variable.states, pairwise(scale.ranges))
+    return {name: low for name, (low, high) in spans if low == high and name == scale.spelt(low)}
 
 
 def _numbers(scale: Scale, typed: str) -> list[float]:

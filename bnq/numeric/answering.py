@@ -158,15 +158,8 @@ def _assignments(question: Question, query: Query, settings: Settings, top: int)
     network, budget = query.network, question.solver.budget
     if on_tables := question.on_tables(query.targets):
         evidence, log_offset = on_tables
-        answer = answer_exactly(
-            question.solver, query._replace(evidence=evidence._replace(numbers={})), top
-        )
-        assert isinstance(answer, answers.Assignments)
-        answer.log_evidence += log_offset
-        answer.assignments = [
-            a._replace(log_joint=a.log_joint + log_offset) for a in answer.assignments
-        ]
-        return answer
+        query = query._replace(evidence=evidence._replace(numbers={}))
+        return answer_exactly(question.solver, query, top, log_offset)
     variables = [network.variables[node] for node in query.targets]
     for variable in [variable for variable in variables if not variable.states]:
         raise BudgetError(
@@ -182,15 +175,13 @@ def _assignments(question: Question, query: Query, settings: Settings, top: int)
             f"{error.cause} A simulation cannot prove an assignment the best. Ask for a table such "
             "as P(A, B | ...)."
         ) from None
-    p = solution.results[0].values
+    p, log_evidence = solution.results[0].values, solution.log_evidence
     best = [
-        answers.Assignment(assignments[row], float(p[row]), log(p[row]) + solution.log_evidence)
+        answers.Assignment(assignments[row], log(p[row]) + log_evidence, lambda: log_evidence)
         for row in np.argsort(-p, kind="stable")[:top]
         if p[row] > 0
     ]
-    return _finished(
-        answers.Assignments, query, solution, assignments=best, log_evidence=solution.log_evidence
-    )
+    return _finished(answers.Assignments, query, solution, assignments=best)
 
 
 def for_each_condition(solver: Solver, query: Query, answer: Callable[[Query], Answer]) -> Answer:

@@ -14,7 +14,7 @@ from bnq.model.factors import Factor, Floats, indicator
 from bnq.model.formulas.expression import Expression, nature_of
 from bnq.model.names import Names
 from bnq.model.network import Network, require_direction
-from bnq.model.scales import find_state, number_in, spelt
+from bnq.model.scales import find_state, named_points, number_in, spelt
 from bnq.model.variables import Variable
 from bnq.query.notation import Term
 from bnq.query.parser import NotationError, Parser, Vocabulary
@@ -34,6 +34,10 @@ class Evidence(NamedTuple):
 
     def __str__(self) -> str:
         return ", ".join(map(str, self.terms))
+
+    @property
+    def intervenes(self) -> bool:
+        return any(term.operator in INTERVENTIONS for term in self.terms)
 
     def nodes(self) -> list[int]:
         return [*self.observed, *[node for factor in self.likelihoods for node in factor.scope]]
@@ -69,6 +73,7 @@ class Evidence(NamedTuple):
 
 _EMPTY_VALUES = ("nan", "NaN", "<NA>", "NaT")  # as floats, decimals and pandas print them
 _EXACT = ("=", "do", "had")
+INTERVENTIONS = ("do", "do~", "had")
 NO_EVIDENCE = Evidence({}, [], frozenset(), [])
 
 
@@ -187,6 +192,8 @@ def _seen_number(variable: Variable, typed: str) -> tuple[int, float] | None:
     """The state and the value, unless the text says no more than a state."""
     scale, number = variable.scale, number_in(variable, typed)
     assert scale is not None
+    if number is None and typed in variable.states:
+        number = named_points(variable).get(typed)
     if not variable.gives_number:
         if number is None or not scale.ranges or (state := find_state(variable, typed)) is None:
             return None

@@ -147,10 +147,10 @@ def _strategy_rows(strategy: Strategy, information: bool, answers: Sequence[Answ
 @_sheet
 def validation_sheet(result: Validation) -> Rows:
     yield "measure", "of", "against", "value"
-    for name in ("rows", "accuracy", "log_loss", "brier", "auc"):
+    for name in ("rows", *result.measures()):
         yield name, "", "", getattr(result, name)
     yield from ((f"baseline_{name}", "", "", value) for name, value in result.baseline.items())
-    for true, row in result.confusion.items():
+    for true, row in (result.confusion or {}).items():
         yield from (("confusion", true, best, count) for best, count in row.items())
     for low, high, *values in result.calibration:
         for name, value in zip(("rows", "predicted", "observed"), values):
@@ -201,7 +201,8 @@ def _answer_rows(answer: Answer) -> Iterator[list[Any]]:
         else:
             records.append(row | {"variable": names, "state": states})
     for rank, best in enumerate(fields.get("assignments", ()), 1):
-        shared = {"p": best["p"], "log_p": best["log_joint"] - fields["log_evidence"], "rank": rank}
+        log_p = None if best["p"] is None else best["log_joint"] - fields["log_evidence"]
+        shared = {"p": best["p"], "log_p": log_p, "rank": rank}
         records += [shared | {"variable": v, "state": s} for v, s in best["assignment"].items()]
     for record in records:
         ends = dict(zip(("data_low", "data_high"), record.get("data_interval") or ()))

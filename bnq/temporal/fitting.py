@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from math import inf
+from math import inf, prod
 from typing import NamedTuple
 
 import numpy as np
@@ -14,35 +14,52 @@ from bnq.data.weights import Weights
 from bnq.errors import BudgetError, FileError, listing, note
 from bnq.learning.contradictions import Contradiction, first_contradictions, places_by_entry
 from bnq.learning.counting import Tallies, family_counts
-from bnq.learning.parameters import Parameters, parameter_counts
+from bnq.learning.parameters import Parameters
+from bnq.learning.provenance import Survey
 from bnq.learning.variables.columns import weights_of
 from bnq.model.factors import Floats, Integers, Scope
 from bnq.runtime.budget import Budget
 from bnq.runtime.executor import map_blocks
-from bnq.temporal.log import Log
+from bnq.temporal.log import Log, Rows
 from bnq.temporal.network import TemporalNetwork
 from bnq.temporal.passes import Stretch, expected_counts, summed
 from bnq.temporal.step import Counts, Step
 from bnq.temporal.template import base_of, first_usual_step, lag_of, start_name
 
 _ENTRIES = 1 << 20  # steps times states, in one piece of work
+_WIDEST_LEARNT = 256  # joint states that link two steps, for EM to be quick
 
 
-def tallied(network: TemporalNetwork, log: Log, budget: Budget) -> Tallies:
-    """Over the network's template. A sequence's weight is that of its first row."""
+class WholeLog(NamedTuple):
+    rows: Rows
+    stretch: Stretch
+    step_of_row: Integers | slice
+    first_rows: Integers  # of each sequence
+    weights: Floats  # of each sequence, which is that of its first row
+
+
+def whole_log(network: TemporalNetwork, log: Log) -> WholeLog:
     if not (parts := list(log)):
         raise FileError(f"{log.source.name} has no cases to learn from. Add rows below the header.")
-    log.note_ignored_variables()
-    if log.unused:
-        note(f"Not used, since no variable of a step has the name: {listing(log.unused)}.")
-    rows, template = log.whole(parts), network.template
-    stretch, step_of_row, _ = log.arranged(rows, 16 * len(template.variables))
+    rows = log.whole(parts)
+    stretch, step_of_row, _ = log.arranged(rows, 16 * len(network.template.variables))
     first_rows = np.unique(rows.sequences, return_index=True)[1]
     weights, titles = np.ones(len(stretch.firsts)), log.source.schema.names
     if column := Weights.among([title if title in log.others else "" for title in titles]):
         cells = pa.Table.from_batches([piece.batch for piece in parts]).select([column.position])
         each = weights_of(Dataset(cells))
         weights = weights if each is None else each[first_rows]
+    return WholeLog(rows, stretch, step_of_row, first_rows, weights)
+
+
+def tallied(network: TemporalNetwork, log: Log, budget: Budget) -> Tallies:
+    """Over the network's template."""
+    rows, stretch, step_of_row, first_rows, weights = whole_log(network, log)
+    log.note_ignored_variables()
+    if log.unused:
+        note(f"Not used, since no variable of a step has the name: {listing(log.unused)}.")
+    template, survey = network.template, Survey()
+    survey.add_findings(network, log.columns, rows.cells, dict(zip(log.numbered, rows.numbers)))
     numbers = _readings(network, log, stretch) if any(v.scale for v in network.variables) else None
     parameters = Parameters(template)
     is_lag = [bool(lag_of(variable.name)[1]) for variable in template.variables]
@@ -76,8 +93,9 @@ def tallied(network: TemporalNetwork, log: Log, budget: Budget) -> Tallies:
         for p in v.parents
     }
     log.require_decisions(parents, stretch)
-    if parents <= whole and not template.graph.hidden:
-        return Tallies(parameters, seen, direct, direct, None, places, place_of_sequence)
+    is_counted = parents <= whole or (parents <= set(seen) and _is_learnt_and_wide(network))
+    if is_counted and not template.graph.hidden:
+        return Tallies(parameters, seen, direct, direct, None, places, place_of_sequence, survey)
     return Tallies(
         parameters,
         seen,
@@ -88,7 +106,18 @@ def tallied(network: TemporalNetwork, log: Log, budget: Budget) -> Tallies:
         ),
         places,
         place_of_sequence,
+        survey,
     )
+
+
+def _is_learnt_and_wide(network: TemporalNetwork) -> bool:
+    """The user did not choose a learnt network's width, so it must not put fitting out of reach.
+
+    Its tables are then counted on the steps that have a whole family.
+    """
+    earlier = [v for v in network.template.variables if lag_of(v.name)[1] or v.timing.static]
+    width = prod(len(variable.states) or 1 for variable in earlier)
+    return bool(network.fitted and network.fitted.arrows == "learnt" and width > _WIDEST_LEARNT)
 
 
 class _Emissions(NamedTuple):
@@ -205,7 +234,7 @@ class _Expectation(NamedTuple):
         counts, logs = zip(*map_blocks(_counted, step, blocks, self.budget))
         # A sequence without weight contradicts nothing, even if it cannot happen.
         weighted_logs = np.where(self.weights > 0, np.concatenate(logs), 0)
-        return parameter_counts(template, summed(counts)), weighted_logs
+        return self.parameters.counts_in(template, summed(counts)), weighted_logs
 
     def among(self, rows: Integers) -> _Expectation:
         return self._replace(weights=np.isin(np.arange(len(self.weights)), rows).astype(float))

@@ -107,10 +107,13 @@ def test_features_that_tell_only_together():
 )
 def test_odd_tables(columns):
     for target in (None, "y"):
-        assert bnq.loads(bnq.dumps(bnq.learn(columns, target, bootstrap=2)))["y"].states
+        assert bnq.loads(bnq.dumps(bnq.learn(columns, target, bootstrap=2)))["y"].distribution
     if len(columns["y"]) >= 9:
         result = bnq.validate(columns, "y", folds=2)
-        assert result.log_loss < result.baseline["log_loss"] + 0.1
+        if result.rmse is None:
+            assert result.log_loss < result.baseline["log_loss"] + 0.1
+        else:
+            assert result.rmse < 1.1 * result.baseline["rmse"]
 
 
 def test_nothing_is_learnt_from_the_held_out_fold():

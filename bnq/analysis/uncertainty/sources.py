@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import cached_property
 from typing import NamedTuple
 
 from bnq.analysis.uncertainty.covariances import covariance_of
@@ -36,13 +37,16 @@ class Sources:
 
     def __init__(self, network: Network) -> None:
         self.rows = network.fitted.rows if network.fitted else 0
-        # A copy of a variable holds the very same statistics, whatever its name is.
-        self._variables = {id(v.notes.learnt.statistics): v for v in network.variables}
-        self._sources: dict[int, Source | None] = {id(None): None}
+        self._network = network
+        self._sources: dict[bytes, Source | None] = {b"": None}
+
+    @cached_property
+    def _variables(self) -> dict[bytes, Variable]:
+        return {_identity(variable): variable for variable in self._network.variables}
 
     def of(self, variable: Variable) -> Source | None:
         """None if its numbers count as certain."""
-        key = id(variable.notes.learnt.statistics)
+        key = _identity(variable)
         if key not in self._sources:
             self._sources[key] = _source(self._variables[key])
         source = self._sources[key]
@@ -58,7 +62,10 @@ class Sources:
         count = len(network)
         names = [name for t in evidence.terms if t.condition for name in t.condition.names()]
         nodes = [*asked, *evidence.nodes(), *map(network.nodes.number, names)]
-        parents = list(map(network.nodes.parents_of, range(count)))
+        is_plain = not (network.graph.hidden or network.graph.untabulated or network.decisions)
+        parents = (
+            network.graph.parents if is_plain else [*map(network.nodes.parents_of, range(count))]
+        )
         nodes = sorted(ancestors(parents, [n for n in nodes if n < count], evidence.forced))
         return {
             node: source
@@ -67,11 +74,15 @@ class Sources:
         }
 
 
+def _identity(variable: Variable) -> bytes:
+    """It is the same for all copies of a fitted variable, whatever their names are."""
+    statistics = variable.notes.learnt.statistics
+    return statistics.checksum.tobytes() + statistics.serial.tobytes() if statistics else b""
+
+
 def _source(variable: Variable) -> Source | None:
     statistics = variable.notes.learnt.statistics
     assert statistics is not None
-    if not statistics.checksum.size:
-        return None
     try:
         if abs(checksum(variable) - statistics.checksum).max() < _ROUNDING:
             covariance = covariance_of(variable, statistics)

@@ -14,6 +14,7 @@ from bnq.cli.completion import complete_network
 from bnq.cli.inputs import budget_arguments, describe_source
 from bnq.cli.output import print_blocks, write_network, write_result
 from bnq.cli.process import time_limit
+from bnq.errors import note
 from bnq.render import sheets
 
 if TYPE_CHECKING:
@@ -54,7 +55,12 @@ _learning_options = shared.together(
     ),
 )
 _fitting_options = shared.together(
-    click.option("--pseudo-count", type=float, metavar="X", help="Added to every count [1]."),
+    click.option(
+        "--pseudo-count",
+        type=float,
+        metavar="X",
+        help="Add X to every count, in place of smoothing.",
+    ),
     click.option(
         "--prior-weight",
         type=float,
@@ -87,6 +93,10 @@ _writing_options = shared.together(
     type=shared.Count(),
     help="Look for each arrow again in N resamples; with --target, measure each feature's worth.",
 )
+@shared.log_options
+@click.option(
+    "--lags", type=click.IntRange(0), metavar="N", help="Over time: how far back arrows reach [1]."
+)
 @_seed_option
 @shared.unknown_option
 @shared.budget_options
@@ -101,8 +111,8 @@ def learn(cases: str, to: str | None, output: str | None, **options: Any) -> Non
       bnq learn table.csv -o model.yaml
       bnq learn table.csv --target species -o model.yaml
     """
+    from bnq.api import learning
     from bnq.formats import writer_name
-    from bnq.learning import discovery
     from bnq.learning.room import read_within_memory
     from bnq.runtime.budget import make_budget
 
@@ -112,15 +122,12 @@ def learn(cases: str, to: str | None, output: str | None, **options: Any) -> Non
         budget = make_budget(options["memory"], options["timeout"], options["jobs"], None, None)
         with time_limit(options["timeout"]):
             table = read_within_memory(cases, options["target"], options["encoding"], budget)
-    network = discovery.learn(table, **_given(options))
+    network = learning.learn(table, **_given(options))
     write_network(network, output, to)
     if output not in (None, "-") or sys.stderr.isatty():
         from bnq.render.results.learning import arrow_blocks
 
-        given = [options[name] for name in ("require", "forbid", "tiers")]
-        settled = discovery.settled_directions(network, *given)
-        is_settled = None if options["target"] else lambda *arrow: arrow in settled
-        print_blocks(sys.stderr, arrow_blocks(network, is_settled))
+        print_blocks(sys.stderr, arrow_blocks(network))
 
 
 @click.command(cls=Command, updates="network")
@@ -155,7 +162,10 @@ def fit(
     shared.require_one_stdin(network, cases)
     to = writer_name(to, output)  # refused now, not after a long fit
     structure = _opened(network, options, False) if shared.parameter_settings() else network
-    write_network(fitting.fit(cases, structure, **_given(options)), output, to)
+    fitted = fitting.fit(cases, structure, **_given(options))
+    write_network(fitted, output, to)
+    if fitted.fitted and fitted.fitted.log_likelihood is not None:
+        note(f"The log-likelihood of the cases is {fitted.fitted.log_likelihood:,.2f}.")
 
 
 @click.command(cls=Command)

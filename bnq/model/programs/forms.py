@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from operator import mul
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ class NotExactError(Exception):
 
 
 class Source(NamedTuple):
-    """A continuous random number, which in each case is known to lie between `low` and `high`."""
+    """A random number, which in each case is known to lie between `low` and `high`."""
 
     law: Law
     arguments: tuple[Any, ...]
@@ -32,6 +33,8 @@ class Source(NamedTuple):
 
     def log_share(self, low: Any, high: Any) -> Any:
         """ln of the chance that it lies between two further bounds."""
+        if self.law.is_count:  # No threshold cuts a count, since it is listed where one is needed.
+            return self.law.log_mass(np.ceil(low), np.ceil(high), *self.arguments)
         low, high = np.maximum(low, self.low), np.minimum(high, self.high)
         whole = self.law.log_mass(self.low, self.high, *self.arguments)
         share = np.minimum(self.law.log_mass(low, high, *self.arguments) - whole, 0)
@@ -74,14 +77,14 @@ class Form(NamedTuple):
             return Form(self.constant + other.constant, random.normals, random.terms)
         normals = self.normals if other.normals is None else other.normals
         if self.normals is not None and other.normals is not None:
-            normals = summed(self.normals, other.normals)
+            normals = by_case(summed, self.normals, other.normals)
         terms = {**self.terms, **other.terms}
         for source in self.terms.keys() & other.terms.keys():
             terms[source] = summed(self.terms[source], other.terms[source])
         return Form(self.constant + other.constant, normals, terms)
 
     def times(self, factor: Any) -> Form:
-        normals = None if self.normals is None else self.normals * factor[..., None]
+        normals = None if self.normals is None else by_case(mul, self.normals, factor[..., None])
         terms = {source: multiple * factor for source, multiple in self.terms.items()}
         return Form(self.constant * factor, normals, terms)
 
@@ -89,7 +92,7 @@ class Form(NamedTuple):
         normals = None
         if self.normals is not None or otherwise.normals is not None:
             first, second = (0 if f.normals is None else f.normals for f in (self, otherwise))
-            normals = np.where(holds[..., None], first, second)
+            normals = by_case(np.where, holds[..., None], first, second)
         terms = {
             source: np.where(holds, self.terms.get(source, 0.0), otherwise.terms.get(source, 0.0))
             for source in {**self.terms, **otherwise.terms}
@@ -98,7 +101,7 @@ class Form(NamedTuple):
 
     def trimmed(self) -> Form:
         """Without the parts that are 0 in every case."""
-        normals = self.normals if self.normals is not None and self.normals.any() else None
+        normals = self.normals if self.normals is not None and compact(self.normals).any() else None
         return Form(self.constant, normals, {s: m for s, m in self.terms.items() if np.any(m)})
 
     def normal_variance(self) -> Any:
@@ -108,6 +111,18 @@ class Form(NamedTuple):
         """How many it has in each case, with all the normal numbers as one."""
         count = sum(np.asarray(multiple != 0, int) for multiple in self.terms.values())
         return count + (np.asarray(self.normal_variance()) > 0)
+
+
+def compact(normals: Any) -> Any:
+    """Only the first row, if it is broadcast to all the cases."""
+    return normals[:1] if np.ndim(normals) > 1 and not normals.strides[0] else normals
+
+
+def by_case(operation: Callable[..., Any], *operands: Any) -> Floats:
+    """Most multiples are the same in every case, and are then worked out only once."""
+    result: Floats = operation(*map(compact, operands))
+    shape = np.broadcast(*operands).shape
+    return result if result.shape == shape else np.broadcast_to(result, shape)
 
 
 def summed(first: Any, second: Any) -> Any:

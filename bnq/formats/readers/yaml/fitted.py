@@ -24,13 +24,6 @@ def read_provenance(draft: Draft, item: Item) -> Provenance:
 
 
 def read_statistics(draft: Draft, item: Item) -> FitStatistics:
-    """All the instances of a template get the very same object, since they err together."""
-    if id(item) not in draft.statistics:
-        draft.statistics[id(item)] = item, _statistics(draft, item)
-    return draft.statistics[id(item)][1]
-
-
-def _statistics(draft: Draft, item: Item) -> FitStatistics:
     arrays = {}
     for key, (value, line) in _fields(draft, item, FitStatistics._fields).items():
         try:
@@ -60,11 +53,11 @@ def _damaged(draft: Draft, key: str, line: int) -> None:
 def _provenance_field(key: str, value: Value) -> object:
     if key in ("options", "gaps") and isinstance(value, dict):
         return tuple([(name, _text(option.value)) for name, option in value.items()])
-    if key == "open_arrows" and isinstance(value, dict):
+    if key.endswith("_arrows") and isinstance(value, dict):
         return tuple([(p, child) for child, item in value.items() for p in _names(item.value)])
-    if key in ("hidden", "features"):
+    if key in ("hidden", "features", "kept", "too_few_states"):
         return _names(value)
-    if key in ("options", "gaps", "open_arrows"):
+    if key in ("options", "gaps") or key.endswith("_arrows"):
         raise TypeError
     return {"rows": int, "log_likelihood": float}.get(key, str)(_text(value))
 

@@ -200,5 +200,4 @@ def _marked_value(value: Value, where: str) -> Value:
         is_flat = not value or isinstance(value[0], str)
         return value if is_flat else [_marked_value(inner, where) for inner in value]
     pairs = value.mapping() if isinstance(value, Rows) else value
-    # What was fitted belongs to all instances alike, and is told by being the same object.
-    return {key: item if key == "fitted" else _marked(item, where) for key, item in pairs.items()}
+    return {key: _marked(item, where) for key, item in pairs.items()}
