@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from bnq.api.expecting import Verdict
     from bnq.api.fitting import fit
     from bnq.api.learning import learn
+    from bnq.api.review.diff import Diff, diff
+    from bnq.api.review.report import Report, report
     from bnq.api.time import dsep, show
     from bnq.api.validating import Validation, validate
     from bnq.data.dataset import Dataset
@@ -72,6 +74,7 @@ __all__ = [
     "BnqWarning",
     "BudgetError",
     "Dataset",
+    "Diff",
     "Distribution",
     "Engine",
     "Example",
@@ -90,6 +93,7 @@ __all__ = [
     "QueryError",
     "Ranking",
     "Reasons",
+    "Report",
     "SampleStream",
     "Scale",
     "ScoreStream",
@@ -106,6 +110,7 @@ __all__ = [
     "Variable",
     "Verdict",
     "check",
+    "diff",
     "draw",
     "dsep",
     "dumps",
@@ -117,6 +122,7 @@ __all__ = [
     "load_evidence",
     "load_structure",
     "loads",
+    "report",
     "save",
     "show",
     "validate",
@@ -133,6 +139,8 @@ _HOMES = {
     "analysis.reasons": "Reasons",
     "api.engine": "Engine",
     "api.fitting": "fit",
+    "api.review.diff": "Diff diff",
+    "api.review.report": "Report report",
     "api.time": "dsep show",
     "api.validating": "Validation validate",
     "data.dataset": "Dataset",

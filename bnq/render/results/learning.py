@@ -38,7 +38,7 @@ def arrow_blocks(network: Network) -> Blocks:
     kinds = (("regressions", formulas), ("cut into ranges", cut))
     yield heading(title, *[f"{kind}: {listing(names)}" for kind, names in kinds if names])
     if any(v.notes.learnt.worth for v in variables):
-        yield from _worth_blocks(network)
+        yield from worth_blocks(network)
         return
     has_shares = any(v.notes.learnt.found_again for v in variables)
     columns = [
@@ -72,7 +72,7 @@ def arrow_blocks(network: Network) -> Blocks:
         yield Note(line, "faint")
 
 
-def _worth_blocks(network: Network) -> Blocks:
+def worth_blocks(network: Network) -> Blocks:
     worths = [
         (v.name, worth[0], worth[1]) for v in network.variables if (worth := v.notes.learnt.worth)
     ]
