@@ -5,7 +5,7 @@ Each method imports what it needs when it is called, so that a query starts quic
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
@@ -60,6 +60,7 @@ class Engine:
         steps: int | None = None,
     ) -> None:
         self.network = time.with_steps(required(network, "An Engine"), steps)
+        self._as_given, self._steps = network, steps
         self.budget = make_budget(memory, timeout, jobs, scheduler, progress)
         self._plain = _prepared(self.network, self.budget, 0) if time.is_plain(network) else None
 
@@ -75,7 +76,8 @@ class Engine:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Its plans are made again when they are needed, and its progress bar stays behind."""
-        return partial(Engine, **self.budget._replace(progress=None)._asdict()), (self.network,)
+        budget = self.budget._replace(progress=None)._asdict()
+        return partial(Engine, **budget, steps=self._steps), (self._as_given,)
 
     def query(
         self,
@@ -379,23 +381,42 @@ class Engine:
 
     def sensitivity(
         self,
-        query: str,
+        query: str | None = None,
         evidence: Given = None,
         *,
         top: int | None = None,
-        spread: float | None = None,
+        spread: float | str | None = None,
         brief: bool = False,
+        n: int | None = None,
+        seed: int | None = None,
     ) -> Sensitivity:
-        """The derivative of a probability by each table entry, or by the `top` that matter most.
+        """An answer's derivative by each parameter and table entry, or by the `top` of each.
 
-        With `spread`, also how far it moves as an entry moves by up to that much. To be `brief`, it
-        leaves out the 0s and 1s of gates, and the mirror image of each two-state row.
+        With no query, the answer is the best strategy's expected utility. `spread` is how far an
+        entry may move: an amount, or a factor such as "3x". To be `brief`, it leaves out entries
+        that come from parameters, the 0s and 1s of gates, and the mirror image of each two-state
+        row. `n` and `seed` steer the simulations, if numbers make any necessary.
         """
-        from bnq.analysis.sensitivity.entries import sensitivity
+        from bnq.analysis.sensitivity.asking import Asking, sensitivity_of
+        from bnq.analysis.sensitivity.entries import HOW_TO_NAME, sensitivity
 
         count = None if top is None else whole_number("top", top)
+
+        def by_entries(named_entries: Mapping[str, list[Any]]) -> Sensitivity:
+            try:
+                solver, question = self._read(query or "", evidence)
+            except CombinedQueryError:
+                cause = "Table entries are varied for one probability, not for arithmetic."
+                raise QueryError(cause, HOW_TO_NAME) from None
+            return sensitivity(solver, question, count, spread, brief, named_entries)
+
+        asking = Asking(query, evidence, count, spread, brief, n, _seed(seed))
         with Deadline(self.budget.seconds):
-            return sensitivity(*self._read(query, evidence), count, spread, brief)
+            return sensitivity_of(self, self._with_parameters, by_entries, asking)
+
+    def _with_parameters(self, values: Mapping[str, float]) -> Engine:
+        budget = self.budget._replace(progress=None)._asdict()
+        return Engine(self._as_given.with_parameters(**values), **budget, steps=self._steps)
 
     def expectations(self) -> list[Verdict]:
         """Whether each condition that the network's file lists under `expect` holds."""

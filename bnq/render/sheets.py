@@ -63,14 +63,29 @@ def separation_sheet(result: Separation) -> Rows:
 
 @_sheet
 def sensitivity_sheet(result: Sensitivity) -> Rows:
-    ends = ["low", "high"] * bool(result.spread)
-    yield "variable", "state", "parents", "derivative", "value", "kind", *ends
+    """A parameter's name stands under `variable`, and a turn's choice above it under `state`."""
+    columns = ["variable", "state", "parents", "derivative", "value", "kind"]
+    if result.spread or result.factor or result.named:
+        columns += ["low", "high"]
+    if result.named:
+        columns += ["range_low", "range_high", "one_less", "one_more", "below", "stderr"]
+        columns += ["low_stderr", "high_stderr", "one_less_stderr", "one_more_stderr", "error"]
+    yield columns
+    for name, entry in result.named.items():
+        record = {"variable": name, "state": "", "parents": "", "kind": "parameter"}
+        ends = dict(zip(("range_low", "range_high"), entry.range or ()))
+        yield list(map((entry._asdict() | record | ends).get, columns))
+        for turn in entry.turns or ():
+            below, above = (findings_text({turn.decision: c}) for c in (turn.below, turn.above))
+            rule = {"kind": "turn", "parents": findings_text(turn.given), "state": above}
+            place = {"value": turn.at, "stderr": turn.stderr, "below": below}
+            yield list(map((record | rule | place).get, columns))
     for (name, state, parents, *rest), bounds in zip(
         result.parameters, result.bounds or repeat(())
     ):
-        yield name, state, findings_text(parents), *rest, *bounds
+        yield name, state, findings_text(parents), *rest, *bounds, *[None] * (len(columns) - 6 - len(bounds))
     for name in result.not_varied:
-        yield name, "", "", None, None, "not varied", *[None] * len(ends)
+        yield name, "", "", None, None, "not varied", *[None] * (len(columns) - 6)
 
 
 @_sheet
@@ -81,9 +96,14 @@ def ranking_sheet(result: Ranking) -> Rows:
 @_sheet
 def reason_sheet(result: Reasons) -> Rows:
     measures = "without", "alone", "expected", "push"
-    yield "finding", *measures, *[f"{name}_stderr" for name in measures if result.sampling]
+    errors = [f"{name}_stderr" for name in measures if result.sampling]
+    ratios = [] if result.is_mean else ["likelihood_ratio", "likelihood_ratio_stderr"]
+    ratios = ratios if result.sampling else ratios[:1]
+    yield "finding", *measures, *errors, *ratios
     for reason in result.findings:
-        yield *reason, result.value - reason.without, *result.errors.get(reason.finding, ())
+        name, push = reason.finding, result.value - reason.without
+        ratio = result.likelihood_ratios.get(name), result.ratio_errors.get(name)
+        yield *reason, push, *result.errors.get(name, ()), *ratio[: len(ratios)]
 
 
 @_sheet

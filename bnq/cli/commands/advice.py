@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from bnq.render.blocks import Blocks
 
 _TABLE_ROWS = 20
-_simulation_options = shared.together(
+_sample_options = shared.together(
     click.option(
         "-n",
         "--samples",
@@ -28,6 +28,9 @@ _simulation_options = shared.together(
     click.option(
         "--seed", type=click.IntRange(0), metavar="N", help="The same seed gives the same output."
     ),
+)
+_simulation_options = shared.together(
+    _sample_options,
     click.option(
         "--precision", type=float, metavar="X", help="Simulate until no standard error is larger."
     ),
@@ -69,6 +72,7 @@ def why(network: str, query: str, **options: Any) -> None:
 @shared.network_argument
 @shared.evidence_options
 @click.option("--policy-only", is_flag=True, help="Skip the value of information.")
+@click.option("--all-rules", is_flag=True, help="Also show rules that are never reached.")
 @click.option(
     "--ask",
     metavar="QUERY",
@@ -100,7 +104,7 @@ def decide(network: str, policy_only: bool, ask: tuple[str, ...], **options: Any
     def blocks() -> Blocks:
         from bnq.render.results.advice import strategy_blocks
 
-        return strategy_blocks(strategy, source, information, answers)
+        return strategy_blocks(strategy, source, information, answers, options["all_rules"])
 
     write_result(
         options, record, partial(sheets.strategy_sheet, strategy, information, answers), blocks
@@ -140,34 +144,39 @@ def rank(network: str, target: str, top: int | None, **options: Any) -> None:
 
 @click.command(cls=Command)
 @shared.network_argument
-@click.argument("query", shell_complete=complete_names)
+@click.argument("query", required=False, shell_complete=complete_names)
 @shared.evidence_options
 @click.option(
     "--spread",
-    type=float,
     metavar="X",
-    help="How far the answer moves as an entry moves by up to X.",
+    help="Move each entry by up to X: an amount such as 0.05, or a factor such as 3x.",
 )
 @click.option(
     "--top",
     type=shared.Count(),
     help=f"Only the N largest [{_TABLE_ROWS} in a table; all in JSON and CSV].",
 )
+@_sample_options
 @shared.budget_options
 @shared.format_options()
 @shared.encoding_option
-def sensitivity(network: str, query: str, top: int | None, **options: Any) -> None:
-    """Find the table entries that move a probability most.
+def sensitivity(network: str, query: str | None, top: int | None, **options: Any) -> None:
+    """Find the numbers that move an answer most.
 
-    Each derivative lets the rest of the entry's row change in proportion.
+    It varies the file's parameters and, for a probability, each table entry. With decisions it
+    shows where the best one turns, and needs no QUERY.
 
     \b
       bnq sensitivity dentist "P(Cavity=true | Toothache=true)"
+      bnq sensitivity cooling "P(Overheat=yes)" --spread 3x
     """
-    engine, given, source = open_inputs(network, options)
+    # The findings stay as text, since a parameter in one must be read again for each value.
+    engine, from_files, source = open_inputs(network, options | {"given": ()})
+    given = [options["given"], from_files]
     is_table = chosen_format(options) in (None, "table", "html")
     top = top or (_TABLE_ROWS if is_table else None)
-    result = engine.sensitivity(query, given, top=top, spread=options["spread"], brief=is_table)
+    settings = {"spread": options["spread"], "n": options["samples"], "seed": options["seed"]}
+    result = engine.sensitivity(query, given, top=top, brief=is_table, **settings)
 
     def blocks() -> Blocks:
         from bnq.render.results.advice import sensitivity_blocks

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import zip_longest
 from typing import TYPE_CHECKING
 
@@ -10,6 +11,7 @@ from bnq.errors import counted, listing
 from bnq.render.blocks import GAP, Bar, Blocks, Cell, CentredBar, Column, Note, Table, heading
 from bnq.render.numbers import probability
 from bnq.render.results.answers import answer_blocks
+from bnq.render.results.parameters import named_blocks
 from bnq.render.results.prose import amount, assuming, error_text, estimated, given_text, with_error
 
 if TYPE_CHECKING:
@@ -28,6 +30,7 @@ def strategy_blocks(
     source: str = "",
     information: bool = True,
     answers: Sequence[Answer] = (),
+    all_rules: bool = False,
 ) -> Blocks:
     policies = strategy.policies  # first, since there may be too many rules to list
     value = _utility(strategy.expected_utility, strategy.stderr)
@@ -36,8 +39,11 @@ def strategy_blocks(
     yield heading(title, method, *assuming(strategy.assumes), source)
     for name, policy in policies.items():
         yield GAP
-        blocks = _rule_blocks if policy.depends_on else _option_blocks
-        yield from blocks(name, policy, strategy.errors.get(name, []))
+        errors = strategy.errors.get(name, [])
+        if policy.depends_on:
+            yield from _rule_blocks(name, policy, errors, all_rules)
+        else:
+            yield from _option_blocks(name, policy, errors)
     if information and strategy.information:
         yield from _information_blocks(strategy)
     for answer in answers:
@@ -93,24 +99,33 @@ def ranking_blocks(ranking: Ranking, source: str = "") -> Blocks:
 
 
 def sensitivity_blocks(result: Sensitivity, source: str = "") -> Blocks:
-    title = f"{result.query} = {probability(result.p)}"
-    yield heading(
-        title,
-        f"each entry moves alone, by up to {result.spread:g}" if result.spread else "",
+    shown = probability if result.kind == "probability" else partial(amount, digits=6)
+    title = f"{result.query} = {with_error(shown(result.p), result.stderr)}"
+    moves = f"by up to {result.spread:g}" if result.spread else ""
+    moves = f"by a factor of up to {result.factor:g}" if result.factor else moves
+    about_entries = [
+        f"each entry moves alone, {moves}" if moves else "",
         "the rest of an entry's row changes in proportion",
-        *assuming(result.assumes),
-        source,
-    )
+    ]
+    details = about_entries
+    if result.named:
+        details = [estimated(result.sampling) if result.sampling else "exact"]
+    yield heading(title, *details, *assuming(result.assumes), source)
     yield GAP
+    if result.named:
+        yield from named_blocks(result, shown)
+        if result.parameters:
+            yield GAP
+            yield heading("Table entries", *about_entries)
     if result.parameters:
-        yield from (_tornado_blocks if result.spread else _derivative_blocks)(result)
-    elif not result.not_varied:
+        yield from (_tornado_blocks if moves else _derivative_blocks)(result)
+    elif not (result.not_varied or result.named):
         yield Note("A small change to any one entry leaves this probability as it is.")
     if result.not_varied:
         yield Note(
-            f"Not varied: the numbers in the formulas of {listing(result.not_varied)}, on which "
-            "this probability rests. To try other values for one, make it a variable and compare "
-            "scenarios in `bnq query`."
+            f"Not varied: any unnamed numbers in the formulas of {listing(result.not_varied)}, on "
+            "which this probability rests. To vary one, name it under `parameters:` in the YAML "
+            "file, and write that name in its place."
         )
 
 
@@ -154,12 +169,13 @@ def _option_blocks(name: str, policy: Policy, errors: list[RuleErrors]) -> Block
         yield Note(_TOO_CLOSE)
 
 
-def _rule_blocks(name: str, policy: Policy, errors: list[RuleErrors]) -> Blocks:
+def _rule_blocks(name: str, policy: Policy, errors: list[RuleErrors], all_rules: bool) -> Blocks:
     caption = "with each option's expected utility"
     if not policy.counts_all_utilities:
         caption += f", leaving out payoffs that {name} cannot change"
     yield heading(f"Choose {name} by what is known", caption)
-    rules = list(zip_longest(policy.rules, errors))
+    rules = [pair for pair in zip_longest(policy.rules, errors) if all_rules or pair[0].p > 0]
+    listed = len(rules)
     if len(rules) > _MOST_RULES:
         rules = sorted(rules, key=lambda pair: -pair[0].p)[:_MOST_RULES]
     columns = [*map(Column, policy.depends_on), Column("Probability", "number")]
@@ -175,11 +191,14 @@ def _rule_blocks(name: str, policy: Policy, errors: list[RuleErrors]) -> Blocks:
                 [*[""] * len(rule.given), *map(error_text, (p_error, *stderr.values())), ""]
             )
     yield Table([*columns, Column("Choose", "name")], rows)
-    if any(rule_errors.too_close for rule_errors in errors):
+    if any(rule_errors.too_close for _, rule_errors in rules if rule_errors):
         yield Note(f'Options joined by "or" are too close to call. {_TOO_CLOSE}')
-    if len(rules) < len(policy.rules):
-        rest = counted(len(policy.rules) - len(rules), "rarer case")
+    if len(rules) < listed:
+        rest = counted(listed - len(rules), "rarer case")
         yield Note(f"... and {rest}, which --json and --format csv list", "faint")
+    if listed < len(policy.rules):
+        rest = counted(len(policy.rules) - listed, "rule")
+        yield Note(f"... and {rest} that this strategy never reaches; see --all-rules", "faint")
 
 
 def _entry(entry: Parameter) -> str:

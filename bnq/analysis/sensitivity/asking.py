@@ -1,0 +1,185 @@
+"""One question about a network, asked again with a parameter at other values."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from bnq.analysis.sensitivity.entries import HOW_TO_NAME, Sensitivity, read_spread
+from bnq.analysis.sensitivity.named import Outcome, Study, vary
+from bnq.analysis.sensitivity.turns import Rules, reached_rules
+from bnq.errors import BeyondTablesError, BnqError, BnqWarning, BudgetError, QueryError
+from bnq.model.network import Network
+from bnq.query.answers import Answer, Arithmetic
+from bnq.query.evidence import Given
+from bnq.runtime.budget import Budget, check_time
+
+if TYPE_CHECKING:
+    from bnq.analysis.decisions.strategy import Strategy
+
+Result = TypeVar("Result")
+_SEED_STRIDE = 1 << 20  # between replicates; the parts of a query take the seeds that follow
+_KEPT_NETWORKS = 6  # enough for the steps of one simulated derivative
+
+
+class Asked(Protocol):
+    """What is needed of an `Engine`."""
+
+    network: Network
+    budget: Budget
+
+    def query(
+        self, query: str, evidence: Given, *, n: int | None, seed: int | None, interval: bool
+    ) -> Answer: ...
+
+    def decide(self, evidence: Given, *, n: int | None, seed: int | None) -> Strategy: ...
+
+
+class Asking(NamedTuple):
+    """The arguments of `Engine.sensitivity`. With no `query`, it is about the best strategy."""
+
+    query: str | None
+    evidence: Given
+    top: int | None
+    spread: float | str | None
+    brief: bool
+    n: int | None
+    seed: int | None
+
+
+def sensitivity_of(
+    engine: Asked,
+    engine_with: Callable[[Mapping[str, float]], Asked],
+    by_entries: Callable[[Mapping[str, list[Any]]], Sensitivity],
+    asking: Asking,
+) -> Sensitivity:
+    """`by_entries` varies the tables' entries, and is told which of them come from parameters."""
+    network, (_, factor) = engine.network, read_spread(asking.spread)
+    if asking.query is None and not network.utilities:
+        raise QueryError(
+            "Say which answer to study, as in P(X=x). Only a network with utilities needs no query."
+        )
+    if not network.parameters:
+        if asking.query is None:
+            raise QueryError("The network has no parameters to vary.", HOW_TO_NAME)
+        return by_entries({})
+    if engine_with({}).network.parameters != network.parameters:
+        # The network was changed in a way that left numbers where its parameters stood.
+        return by_entries({})
+    repeater = _Repeater(engine, engine_with, asking)
+    result = repeater.result
+    named = vary(repeater.study(), network.parameters, factor, asking.top)
+    engine.budget.report("Varying", 1, 1)
+    if result.kind == "probability" and result.sampling is None:
+        # The query has been answered, so these errors say only that no tables hold it.
+        with suppress(BeyondTablesError, QueryError):
+            result = by_entries(repeater.named_entries)
+    return result._replace(named=named, factor=factor)
+
+
+class _Repeater:
+    def __init__(
+        self, engine: Asked, engine_with: Callable[[Mapping[str, float]], Asked], asking: Asking
+    ) -> None:
+        self._engine, self._asking = engine, asking
+        self._engine_at = lru_cache(_KEPT_NETWORKS)(lambda name, value: engine_with({name: value}))
+        self._compared: set[str] = set()
+        # By variable, a mask for each group of its rows.
+        self.named_entries: dict[str, list[Any]] = {}
+        self.result, self._network = self._asked(engine, asking.n, asking.seed)
+
+    def study(self) -> Study:
+        engine, result = self._engine, self.result
+        count = len(engine.network.parameters)
+        decides = engine.network.utilities and self._quietly(lambda: self._rules(engine))
+        return Study(
+            Outcome(result.p, result.stderr, result.sampling),
+            result.kind == "probability",
+            self._outcome_at,
+            self._replicate_at,
+            self._rules_at if decides else None,
+            lambda done: engine.budget.report("Varying", done, count),
+        )
+
+    def _asked(self, engine: Asked, n: int | None, seed: int | None) -> tuple[Sensitivity, Network]:
+        """The answer, and the plain network that it came from."""
+        query, evidence = self._asking[:2]
+        if query is None:
+            strategy = engine.decide(evidence, n=n, seed=seed)
+            title = "Expected utility of the best strategy"
+            if strategy.given:
+                title += f" given {', '.join(strategy.given)}"
+            result = Sensitivity(title, strategy.expected_utility, [], strategy.assumes)
+            return result._replace(
+                kind="strategy", stderr=strategy.stderr, sampling=strategy.sampling
+            ), engine.network
+        answer = engine.query(query, evidence, n=n, seed=seed, interval=False)
+        if isinstance(answer, Arithmetic) and answer.value is not None:
+            value, stderr = answer.value, answer.stderr
+        elif answer.is_one_number:
+            ((value, stderr),) = answer.estimates()
+        else:
+            raise QueryError(
+                f"Sensitivity is for one number, and {answer.query[:200]} is not one. Ask as in "
+                "P(X=x), E(X) or Q(0.95, X)."
+            )
+        return Sensitivity(answer.query, value, [], answer.assumes)._replace(
+            kind=answer.kind, stderr=stderr if answer.sampling else None, sampling=answer.sampling
+        ), answer.network
+
+    def _outcome(self, name: str, value: float, n: int | None, seed: int | None) -> Outcome | None:
+        asked = self._quietly(lambda: self._asked(self._engine_at(name, value), n, seed))
+        if asked is None:
+            return None
+        result, network = asked
+        if name not in self._compared and result.kind == "probability":
+            self._mark_entries(name, network)
+        return Outcome(result.p, result.stderr, result.sampling)
+
+    def _outcome_at(self, name: str, value: float) -> Outcome | None:
+        return self._outcome(name, value, self._asking.n, self._asking.seed)
+
+    def _replicate_at(self, name: str, value: float, replicate: int) -> Outcome | None:
+        """A fixed number of samples keeps the runs at different values in step."""
+        usual = self.result.sampling.samples // 4 if self.result.sampling else 1
+        seed = (self._asking.seed or 0) + _SEED_STRIDE * (replicate + 1)
+        return self._outcome(name, value, self._asking.n or usual, seed)
+
+    def _rules(self, engine: Asked) -> Rules:
+        asking = self._asking
+        return reached_rules(engine.decide(asking.evidence, n=asking.n, seed=asking.seed))
+
+    def _rules_at(self, name: str, value: float) -> Rules | None:
+        return self._quietly(lambda: self._rules(self._engine_at(name, value)))
+
+    def _mark_entries(self, name: str, network: Network) -> None:
+        """An entry comes from a parameter if it differs once the parameter does."""
+        for old, new in zip(self._network.variables, network.variables):
+            if not old.notes.has_parameters:
+                continue
+            before, after = ([group.rows for group in v.row_groups()] for v in (old, new))
+            masks = self.named_entries.setdefault(
+                old.name, [np.zeros(rows.shape, bool) for rows in before]
+            )
+            is_alike = [rows.shape for rows in before] == [rows.shape for rows in after]
+            for place, mask in enumerate(masks):
+                mask |= before[place] != after[place] if is_alike else True
+        self._compared.add(name)
+
+    @staticmethod
+    def _quietly(work: Callable[[], Result]) -> Result | None:
+        """None if the model has no answer there. Its notes were given when it was first asked."""
+        check_time()
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", BnqWarning)
+            try:
+                return work()
+            except BudgetError:
+                raise
+            except BnqError:
+                return None

@@ -1,0 +1,197 @@
+"""The derivative of an answer that can only be asked for again, at other values of a parameter.
+
+No one step suits every case. A rate of 1e-9 may decide a posterior by itself, or move the twelfth
+digit of a sum. So difference quotients are taken at growing steps and extrapolated to a step of 0
+(Richardson's method, by Neville's scheme), and the run of steps that agrees best is kept. A step
+that makes the model invalid closes that side, which leaves a one-sided derivative.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from math import hypot, inf, sqrt
+from typing import Any, NamedTuple
+
+import numpy as np
+
+_ROUNDING = 4e-16  # of an exact answer
+_GOAL = 1e-7  # the relative error at which the search stops
+_FIRST_STEP = 1e-4  # of the parameter's size
+_GROWTH = 1.9319  # It is no simple fraction, so that the rounding of two steps does not agree.
+_LONGEST_RUN, _MOST_STEPS, _PATIENCE = 8, 60, 6
+_REPLICATES = 12
+
+
+class Slope(NamedTuple):
+    value: float
+    error: float  # a standard error if it was simulated, and otherwise what rounding may leave
+
+    @property
+    def relative_error(self) -> float:
+        return self.error / abs(self.value) if self.value else inf
+
+
+def exact_slope(answer_at: Callable[[float], float | None], value: float) -> Slope | None:
+    """None at a corner or a jump, or if no nearby value is valid, for which `answer_at` is None."""
+    return _ExactSearch(answer_at, value).slope()
+
+
+def _extrapolated(steps: Sequence[float], quotients: Any) -> Any:
+    """The polynomial through the quotients, at a step of 0."""
+    return _weights(steps) @ np.asarray(quotients)
+
+
+def _weights(steps: Sequence[float]) -> Any:
+    return np.array([np.prod([b / (b - a) for b in steps if b != a]) for a in steps])
+
+
+class _ExactSearch:
+    def __init__(self, answer_at: Callable[[float], float | None], value: float) -> None:
+        self._answer_at, self._value = answer_at, value
+        self._answer = answer_at(value) or 0.0
+        self._first = _FIRST_STEP * (abs(value) or 1)
+        self._sides = [side for side in (1, -1) if self._change(side * self._first) is not None]
+        # A table takes an entry just below 0 for 0, so an edge at 0 can look like a flat stretch.
+        if value == 0 and len(self._sides) == 2 and self._is_flat(-self._first):
+            self._sides = [1]
+
+    def slope(self) -> Slope | None:
+        if not self._sides:
+            return None
+        sides, best, tightest = list(self._sides), Slope(0.0, inf), Slope(0.0, inf)
+        steps, allowance, idle = list[float](), 0.0, 0
+        for step in self._steps():
+            steps.append(step)
+            runs = [steps[-length:] for length in range(3, min(len(steps), _LONGEST_RUN) + 1)]
+            idle += 1
+            for run in runs:
+                estimate = self._estimate(run)
+                # Long steps can agree with each other, and yet miss what the short ones showed.
+                if abs(estimate.value - tightest.value) > 10 * tightest.error + allowance:
+                    continue
+                if estimate.error < tightest.error:
+                    tightest, idle = estimate, 0
+                    # An entry such as 1 - exp(-x) is rounded like a number near 1.
+                    allowance = 10 * _ROUNDING / abs(run[0])
+                if estimate.relative_error < best.relative_error:
+                    best, idle = estimate, 0
+            if best.relative_error < _GOAL or idle > _PATIENCE:
+                break
+        if best.relative_error > 1e-3 and any(map(self._is_steep, sides)):
+            return None
+        if best.relative_error < 0.1:
+            return best
+        return Slope(0.0, tightest.error if tightest.error < inf else 0.0)
+
+    def _steps(self) -> Iterator[float]:
+        """Growing steps, on each open side in turn. They grow fast while rounding hides them."""
+        size, longest = self._shortest_step(), max(abs(self._value), 1) / 2
+        for count in range(_MOST_STEPS):
+            if size > abs(self._value) > 0 and len(self._sides) == 2:
+                self._sides = [1 if self._value > 0 else -1]  # A rate ends at 0.
+            side = self._sides[count % len(self._sides)]
+            step = (self._value + side * size) - self._value
+            if (change := self._change(step)) is None:
+                self._sides.remove(side)
+                if not self._sides:
+                    return
+                continue
+            yield step
+            if size == longest:
+                return
+            hidden_share = self._noise(step) / abs(change) if change else inf
+            growth = 50 if hidden_share > 0.1 else 4 if hidden_share > 1e-5 else 1
+            size = min(size * growth * _GROWTH, longest)
+
+    def _shortest_step(self) -> float:
+        """One over which the answer is nearly straight, as it is not for a mean of 1e6 ± 1."""
+        size = self._first
+        while size > 1e-13 * (abs(self._value) or 1e-10):
+            steps = [side * size for side in self._sides]
+            if len(steps) == 1:
+                steps.append(steps[0] / _GROWTH)
+            near, far = (self._quotient(step) for step in steps)
+            is_clear = max(abs(near), abs(far)) * size > 1e8 * self._noise(steps[0])
+            if not is_clear or abs(near - far) < 0.01 * abs(near):
+                break
+            size /= 30
+        return size
+
+    def _estimate(self, steps: list[float]) -> Slope:
+        """Its error is how far it moves without the first step or the last, or else rounding."""
+        quotients = list(map(self._quotient, steps))
+        value = float(_extrapolated(steps, quotients))
+        shorter = [_extrapolated(steps[part], quotients[part]) for part in np.s_[1:, :-1]]
+        rounding = abs(_weights(steps)) @ [self._noise(step) / abs(step) for step in steps]
+        return Slope(value, float(max(rounding, *[abs(value - other) for other in shorter])))
+
+    def _is_steep(self, side: int) -> bool:
+        """Whether the quotients on this side stay clear of 0 as the step shrinks."""
+        far, near = side * self._first, side * self._first / 16
+        is_clear = abs(self._change(near) or 0) > 1e6 * self._noise(near)
+        return is_clear and abs(self._quotient(near)) > abs(self._quotient(far)) / 4
+
+    def _is_flat(self, step: float) -> bool:
+        return abs(self._change(step) or 0) <= self._noise(step)
+
+    def _change(self, step: float) -> float | None:
+        answer = self._answer_at(self._value + step)
+        return None if answer is None else answer - self._answer
+
+    def _quotient(self, step: float) -> float:
+        return (self._change(step) or 0.0) / step
+
+    def _noise(self, step: float) -> float:
+        return _ROUNDING * (abs(self._answer) + abs(self._change(step) or 0))
+
+
+def simulated_slope(
+    answer_at: Callable[[float, int], tuple[float, float] | None], value: float, grain: float
+) -> Slope | None:
+    """`answer_at` takes a value and a replicate's number, and gives an answer and its error.
+
+    A replicate uses the same random numbers at every value, so most of its error cancels in a
+    difference. The standard error is the spread between independent replicates, with what the
+    length of the steps may add. `grain` is how far one sample can move a probability.
+    """
+    if not (steps := _simulated_steps(answer_at, value)):
+        return None
+    quotients = np.empty((len(steps), _REPLICATES))
+    for replicate in range(_REPLICATES):
+        # Replicate 0 chose the steps, so it is no fair sample.
+        estimates = [answer_at(value + step, replicate + 1) for step in (0, *steps)]
+        answers = np.array([estimate[0] for estimate in estimates if estimate])
+        if len(answers) < len(estimates):
+            return None
+        quotients[:, replicate] = (answers[1:] - answers[0]) / steps
+    slopes = _extrapolated(steps, quotients)
+    bias = np.mean(slopes - _extrapolated(steps[:-1], quotients[:-1]))
+    spread = np.std(slopes, ddof=1) / sqrt(_REPLICATES - 2)  # the deviation of Student's t
+    return Slope(float(slopes.mean()), hypot(spread, bias, grain / _REPLICATES / abs(steps[0])))
+
+
+def _simulated_steps(
+    answer_at: Callable[[float, int], tuple[float, float] | None], value: float
+) -> list[float]:
+    """Steps that move the answer by many standard errors, and over which it is nearly straight."""
+    if (centre := answer_at(value, 0)) is None:
+        return []
+    size, chosen, has_shrunk = 0.05 * (abs(value) or 1), list[float](), False
+    for _ in range(16):
+        changes, stderr = dict[float, float](), centre[1]
+        for step in (size, -size, 2 * size, -2 * size):
+            crosses_zero = value * (value + step) < 0
+            if not crosses_zero and (estimate := answer_at(value + step, 0)):
+                changes[step], stderr = estimate[0] - centre[0], max(stderr, estimate[1])
+        quotients = [change / step for step, change in changes.items()]
+        moved = size * max(map(abs, quotients), default=0)
+        if len(changes) < 2 or size * np.ptp(quotients) > max(0.3 * moved, 6 * stderr):
+            if chosen:
+                break
+            size, has_shrunk = size / 4, True
+            continue
+        chosen = list(changes)
+        if has_shrunk or moved > 10 * stderr or size > max(abs(value), 1) / 8:
+            break
+        size = min(size * (4 if moved else 64), max(abs(value), 1) / 4)
+    return chosen
