@@ -17,6 +17,7 @@ from bnq.errors import (
 if TYPE_CHECKING:
     from bnq.analysis.d_separation import Separation
     from bnq.analysis.decisions.strategy import Strategy
+    from bnq.analysis.explain.filtering import FilterSteps
     from bnq.analysis.ranking import Ranking
     from bnq.analysis.reasons import Reasons
     from bnq.analysis.scoring import ScoreStream
@@ -59,6 +60,7 @@ if TYPE_CHECKING:
     )
     from bnq.query.notation import Term
     from bnq.render.pictures.drawing import draw
+    from bnq.sampling.by_hand import HandSamples
     from bnq.sampling.stream import SampleStream
     from bnq.temporal.network import TemporalNetwork
     from bnq.temporal.tracking import TrackStream
@@ -76,6 +78,8 @@ __all__ = [
     "Example",
     "Expectation",
     "FileError",
+    "FilterSteps",
+    "HandSamples",
     "ImpossibleEvidenceError",
     "JointTable",
     "Marginals",
@@ -124,6 +128,7 @@ __all__ = [
 _HOMES = {
     "analysis.d_separation": "Separation",
     "analysis.decisions.strategy": "Strategy",
+    "analysis.explain.filtering": "FilterSteps",
     "analysis.ranking": "Ranking",
     "analysis.scoring": "ScoreStream",
     "analysis.sensitivity.entries": "Sensitivity",
@@ -150,6 +155,7 @@ _HOMES = {
     ),
     "query.notation": "Term",
     "render.pictures.drawing": "draw",
+    "sampling.by_hand": "HandSamples",
     "sampling.stream": "SampleStream",
     "temporal.network": "TemporalNetwork",
     "temporal.tracking": "TrackStream",

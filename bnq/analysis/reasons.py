@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from math import exp, inf, isnan
 from typing import Any, NamedTuple
 
 from bnq.presenting import data_frame, presented
@@ -10,6 +11,7 @@ from bnq.query.answers import Sampling
 from bnq.query.assumptions import with_assumptions
 
 SURPRISE = 0.05  # of the chance of its variable's likeliest state
+_LARGEST_LOG = 709
 
 
 class Reason(NamedTuple):
@@ -26,6 +28,14 @@ class ReasonErrors(NamedTuple):
     alone: float
     expected: float
     push: float
+
+
+def likelihood_ratio(log_odds: float, log_odds_without: float) -> float | None:
+    """What a finding multiplies the odds by. None if the others have settled the matter."""
+    change = log_odds - log_odds_without
+    if isnan(change):
+        return None
+    return exp(change) if change < _LARGEST_LOG else inf
 
 
 @presented
@@ -45,6 +55,9 @@ class Reasons(NamedTuple):
     prior_stderr: float | None = None
     conflict_stderr: float | None = None
     errors: Mapping[str, ReasonErrors] = {}  # by finding
+    # For a probability: P(finding | event, others) / P(finding | not event, others), by finding.
+    likelihood_ratios: Mapping[str, float | None] = {}
+    ratio_errors: Mapping[str, float] = {}
 
     @property
     def exact(self) -> bool:
@@ -62,13 +75,25 @@ class Reasons(NamedTuple):
         fields = with_assumptions(self._asdict())
         name = "mean" if fields.pop("is_mean") else "p"
         fields["findings"] = [finding._asdict() for finding in self.findings]
-        del fields["sampling"], fields["errors"]
+        del (
+            fields["sampling"],
+            fields["errors"],
+            fields["likelihood_ratios"],
+            fields["ratio_errors"],
+        )
+        for finding in () if self.is_mean else fields["findings"]:
+            ratio = self.likelihood_ratios.get(finding["finding"])
+            finding["likelihood_ratio"] = None if ratio == inf else ratio  # JSON has no infinity.
         if not self.tails:
             del fields["tails"]
         if self.sampling:
             fields |= {"exact": False, **self.sampling.totals()}
             for finding in fields["findings"]:
                 finding["stderr"] = self.errors[finding["finding"]]._asdict()
+                if not self.is_mean:
+                    finding["stderr"]["likelihood_ratio"] = self.ratio_errors.get(
+                        finding["finding"]
+                    )
         else:
             del fields["stderr"], fields["prior_stderr"], fields["conflict_stderr"]
         return {name if key == "value" else key: value for key, value in fields.items()}

@@ -12,7 +12,7 @@ from math import exp, fsum, inf
 
 import numpy as np
 
-from bnq.analysis.reasons import SURPRISE, Reason, Reasons
+from bnq.analysis.reasons import SURPRISE, Reason, Reasons, likelihood_ratio
 from bnq.exact import Solver, gradients, product_of, rough_seconds, total
 from bnq.methods import Settings
 from bnq.model.factors import Factor, Floats, log
@@ -40,7 +40,7 @@ def why(solver: Solver, query: Query, settings: Settings) -> Reasons:
 
         return why_with_numbers(solver, query, held.terms, seen, settings)
     passes = _Passes(solver, query, held, seen)
-    value, log_joint, without, log_others, chances = passes.with_findings()
+    value, log_joint, without, log_others, chances, ratios = passes.with_findings()
     prior, log_all, alone, log_own = passes.without_findings()
     without = [value if abs(its - value) <= _ROUNDING * abs(value) else its for its in without]
     expected = [min(exp(log_joint - its), 1) for its in log_others]
@@ -60,12 +60,16 @@ def why(solver: Solver, query: Query, settings: Settings) -> Reasons:
         ],
         list(map(str, held.terms)),
         [*assumed(network, query.asked(), query.evidence), *query.assumes],
+        likelihood_ratios=dict(zip(map(str, seen), ratios)),
     )
 
 
 class _Passes:
     """The answer is a ratio of two sums. Each of the `readouts` ends the product in another way:
     the first gives the lower sum, the second the upper one, and a third what that loses.
+
+    For a probability they give the event and its opposite, which add up to the lower sum. So the
+    odds keep their digits however near to 1 the probability is.
     """
 
     def __init__(self, solver: Solver, query: Query, held: Evidence, seen: list[Term]) -> None:
@@ -77,7 +81,7 @@ class _Passes:
             self._readouts = self._for_mean(query._replace(evidence=held))
         else:
             event = [factor.given(self._held.observed) for factor in self._factors(query.event)]
-            self._readouts = [_ones(event), event]
+            self._readouts = self._for_event(event)
         self._asked = query.asked()
         self._is_mean = query.kind == "expectation"
         self._ones = _ones(self._findings)
@@ -91,19 +95,28 @@ class _Passes:
             solver.problem(tuple(self._asked), query.evidence)
         )
 
-    def with_findings(self) -> tuple[float, float, list[float], list[float], list[float]]:
-        """The answer and ln P(findings); those without each; its likeliest state's chance."""
-        wholes, slopes = zip(*self._sums(self._findings, has_others=True))
+    def with_findings(
+        self,
+    ) -> tuple[float, float, list[float], list[float], list[float], list[float | None]]:
+        """The answer and ln P(findings), and then some lists with an item for each finding.
+
+        They hold those two without it, its likeliest state's chance, and its likelihood ratio.
+        """
+        wholes, slopes = self._all_sums(self._findings, has_others=True)
         if wholes[0] == -inf:
             raise self._solver.impossible(self._query.evidence)
         sums = self._each(np.logaddexp, slopes)
         chances = np.exp(self._each(np.maximum, slopes)[0] - sums[0]).tolist()
         answers = list(map(self._ratio, sums.T.tolist()))
-        return self._ratio(wholes), wholes[0], answers, sums[0].tolist(), chances
+        ratios = [
+            likelihood_ratio(wholes[1] - wholes[2], holds - fails)
+            for _, holds, fails in ([] if self._is_mean else sums.T.tolist())
+        ]
+        return self._ratio(wholes), wholes[0], answers, sums[0].tolist(), chances, ratios
 
     def without_findings(self) -> tuple[float, float, list[float], list[float]]:
         """The answer and the logarithm of the total, with none and then with each alone."""
-        wholes, slopes = zip(*self._sums(self._ones, has_others=False))
+        wholes, slopes = self._all_sums(self._ones, has_others=False)
         sums = self._each(np.logaddexp, slopes, [finding.table for finding in self._findings])
         answers = list(map(self._ratio, sums.T.tolist()))
         return self._ratio(wholes), wholes[0], answers, sums[0].tolist()
@@ -117,6 +130,16 @@ class _Passes:
         logs = np.array(list(map(joined, slopes))) + (log(joined(weights)) if weights else 0)
         starts = np.cumsum([0, *[finding.table.size for finding in self._findings[:-1]]])
         return np.asarray(plus.reduceat(logs, starts, 1))
+
+    def _all_sums(
+        self, findings: list[Factor], has_others: bool
+    ) -> tuple[list[float], list[list[Floats]]]:
+        """As `_sums` gives them, with the lower sum first."""
+        wholes, slopes = map(list, zip(*self._sums(findings, has_others)))
+        if not self._is_mean:
+            wholes.insert(0, float(np.logaddexp(*wholes)))
+            slopes.insert(0, list(map(np.logaddexp, *slopes)))
+        return wholes, slopes
 
     def _sums(
         self, findings: list[Factor], has_others: bool
@@ -159,6 +182,18 @@ class _Passes:
         if term.weights:
             factor = Factor(factor.scope, factor.table / (factor.table.max() or 1))
         return factor.given(self._held.observed)
+
+    def _for_event(self, event: list[Factor]) -> list[list[Factor]]:
+        """A chain of further nodes carries whether all the event's parts have held so far."""
+        if len(event) == 1:
+            return [event, [Factor(event[0].scope, np.asarray(1 - event[0].table))]]
+        first = len(self._sizes)
+        self._sizes = self._sizes + [2] * (len(event) + 1)
+        self._chain.append(Factor((first,), np.eye(2)[0]))
+        for node, (scope, holds, _) in enumerate(event, first):
+            step = np.array([[holds, 1 - holds], [np.zeros_like(holds), np.ones_like(holds)]])
+            self._chain.append(Factor((node, node + 1, *scope), step))
+        return [[Factor((first + len(event),), row)] for row in np.eye(2)]
 
     def _for_mean(self, query: Query) -> list[list[Factor]]:
         """A chain of further nodes carries the weight, gains and losses through the terms."""

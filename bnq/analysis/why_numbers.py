@@ -6,15 +6,16 @@ finding also says how well the others predict it.
 
 from __future__ import annotations
 
-from math import fsum, isfinite, sqrt
+from math import fsum, hypot, inf, isfinite, log, nan, sqrt
 from typing import NamedTuple
 
 import numpy as np
 
-from bnq.analysis.reasons import SURPRISE, Reason, ReasonErrors, Reasons
+from bnq.analysis.reasons import SURPRISE, Reason, ReasonErrors, Reasons, likelihood_ratio
 from bnq.exact import Solver
 from bnq.methods import Settings
-from bnq.model.formulas.expression import ROUNDING, Expression
+from bnq.model.formulas.expression import ROUNDING, Expression, applied
+from bnq.model.formulas.expression import number as constant
 from bnq.model.network import Network
 from bnq.numeric.answering import event_formula, state_index
 from bnq.numeric.goals import Cells, Chance, Goal, Mean, Result, states_goal
@@ -29,6 +30,7 @@ from bnq.query.reading import Query
 
 _FAR_OUT = 0.01  # a number is a surprise if one so far out is rarer than this
 _POINT_MASS = 1e-3  # more than this at one number is no density
+_NEARLY_CERTAIN = 1 - 1e-6
 _SAME = 1e-12  # exact answers whose ratio is this near to 1 differ only by rounding
 
 
@@ -56,7 +58,21 @@ def why_with_numbers(
         question = Question(solver, resolve(network, held + findings), query.as_seen)
         return runs.solve(question, [goal, *goals], query.text + case)
 
+    def log_odds(findings: list[Term], solution: Solution) -> tuple[float, float]:
+        """With its standard error. A simulation that met only one side says nothing of it."""
+        p, stderr = _estimate(solution)
+        if stderr:
+            return (log(p / (1 - p)), stderr / (p * (1 - p))) if 0 < p < 1 else (nan, 0.0)
+        log_opposite = log(1 - p) if p < 1 else -inf
+        if p > _NEARLY_CERTAIN:  # Then 1 - p has lost its digits.
+            opposite = Chance(applied("+", constant(1), applied("-", goal.formula)))
+            question = Question(solver, resolve(network, held + findings), query.as_seen)
+            log_opposite = runs.solve(question, [opposite], query.text).results[0].extra
+        return solution.results[0].extra - log_opposite, 0.0
+
     whole = ask(seen, "")
+    odds, odds_error = (nan, 0.0) if query.formula else log_odds(seen, whole)
+    ratios, ratio_errors = {}, {}
     prior = ask([], " with no findings") if seen else whole
     alone = (
         [ask([term], f" with only {term}") for term in seen] if seen[1:] else [whole] * len(seen)
@@ -67,6 +83,12 @@ def why_with_numbers(
         others = ask(seen[:place] + seen[place + 1 :], f" without {term}", *_goals(network, term))
         prediction = predictions[str(term)] = _prediction(network, term, others.results[1:])
         without, without_error = _estimate(others if seen[1:] else prior)
+        if not query.formula:
+            rest = seen[:place] + seen[place + 1 :]
+            odds_without, error_without = log_odds(rest, others if seen[1:] else prior)
+            ratio = ratios[str(term)] = likelihood_ratio(odds, odds_without)
+            if ratio and ratio < inf and (odds_error or error_without):
+                ratio_errors[str(term)] = ratio * hypot(odds_error, error_without)
         if abs(without - value) <= _SAME * abs(value):
             without = value
         alone_value, alone_error = _estimate(alone[place])
@@ -87,6 +109,8 @@ def why_with_numbers(
         list(map(str, held)),
         [*spread_clauses(network, runs.spread), *query.assumes],
         tails=[finding for finding, prediction in predictions.items() if prediction.is_tail],
+        likelihood_ratios=ratios,
+        ratio_errors=ratio_errors,
     )
     if runs.sampling is None:
         return result

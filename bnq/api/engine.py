@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     import pyarrow
 
     from bnq.analysis.decisions.strategy import Strategy
+    from bnq.analysis.explain.filtering import FilterSteps
     from bnq.analysis.ranking import Ranking
     from bnq.analysis.reasons import Reasons
     from bnq.analysis.scoring import ScoreStream
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     from bnq.analysis.uncertainty.sources import Sources
     from bnq.api.expecting import Verdict
     from bnq.query.notation import Term
+    from bnq.sampling.by_hand import HandSamples
     from bnq.sampling.stream import SampleStream
     from bnq.temporal.tracking import TrackStream
 
@@ -182,6 +184,27 @@ class Engine:
         return time.samples_of(
             self.network, solver, known, method, whole_number("n", n), _seed(seed)
         )
+
+    def sample_by_hand(
+        self,
+        random: str | Sequence[float],
+        evidence: Given = None,
+        *,
+        method: str | None = None,
+        n: int | None = None,
+        start: Given = None,
+    ) -> HandSamples:
+        """Samples that use these `random` numbers in turn, one for each variable that is drawn.
+
+        Without `n` it goes on until they are used up. Gibbs sampling begins at the states `start`.
+        """
+        from bnq.sampling.by_hand import sample_by_hand
+
+        solver, known = self._given(evidence, needs_end=True)
+        first = resolve(solver.network, given_terms(solver.network, start)) if start else None
+        count = None if n is None else whole_number("n", n)
+        with Deadline(self.budget.seconds):
+            return sample_by_hand(solver, known, random, method, count, first)
 
     def score(
         self,
@@ -332,6 +355,34 @@ class Engine:
             ahead=ahead,
             settings=time.track_settings(method, n, seed),
         )
+
+    def track_steps(
+        self,
+        cases: Any,
+        targets: str | Sequence[str] = (),
+        evidence: Given = None,
+        *,
+        ahead: int = 0,
+        by: str | None = None,
+        step: str | None = None,
+        sheet: str | None = None,
+        encoding: str | None = None,
+        unknown: str = "error",
+    ) -> FilterSteps:
+        """The prediction and the update for each of a log's first rows, as `track` filters them."""
+        from bnq.analysis.explain.filtering import filter_steps
+
+        reading: dict[str, Any] = {"by": by, "step": step, "unknown": unknown}
+        with Deadline(self.budget.seconds):
+            return filter_steps(
+                template_of(self.network),
+                self.track_stream(
+                    cases, targets, evidence, sheet=sheet, encoding=encoding, **reading
+                ),
+                partial(self.track_stream, evidence=evidence, **reading),
+                step,
+                whole_number("ahead", ahead, least=0),
+            )
 
     def decide(
         self,

@@ -30,4 +30,6 @@ def _network_loss(path: str, options: dict[str, Any]) -> str | None:
 def _table_loss(path: str, options: dict[str, Any]) -> str | None:
     from bnq.data.files.rewriting import loss_in_rewriting
 
+    if options.get("explain"):
+        return "its rows, of which only an explanation would remain"
     return loss_in_rewriting(path, options["encoding"])

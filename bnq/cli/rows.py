@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from bnq.cli.options import format_options
-from bnq.cli.output import binary_output, chosen_format, print_blocks, text_output
+from bnq.cli.output import binary_output, chosen_format, print_blocks, text_output, write_result
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from bnq.render.blocks import Blocks, Screen
+    from bnq.render.blocks import Blocks, Screen, Table
     from bnq.runtime.budget import Budget
 
 FIRST_ROWS = 10
@@ -30,6 +30,18 @@ def row_format(options: dict[str, Any]) -> str:
     if format == "parquet" and at_terminal:
         raise click.UsageError("Parquet is not text. Add -o FILE.parquet.")
     return format or ("table" if at_terminal else "csv")
+
+
+def write_explanation(
+    options: dict[str, Any],
+    record: Callable[[], dict[str, Any]],
+    sheet: Callable[[], Table],
+    blocks: Callable[[], Blocks],
+) -> None:
+    """What --explain gives in place of the rows. It is a table for people even in a pipe."""
+    if (format := chosen_format(options)) in ("tsv", "parquet"):
+        raise click.UsageError(f"--explain gives a table, JSON or CSV, and not {format}.")
+    write_result(options, record, sheet, blocks)
 
 
 def emit_rows(

@@ -84,9 +84,17 @@ def _forms(result: Any) -> _Forms:
             return _Forms(structure.overview_blocks, sheets.structure_sheet)
         case Structure():
             return _Forms(structure.detail_blocks, sheets.structure_sheet)
-    # This import comes last because it loads all of learning, which no other result needs.
+    # These imports come last because they load pyarrow and learning, which no other result needs.
     from bnq.api.validating import Validation
 
     if isinstance(result, Validation):
         return _Forms(learning.validation_blocks, sheets.validation_sheet)
+    from bnq.analysis.explain.filtering import FilterSteps
+    from bnq.render.results import courses, traces
+    from bnq.sampling.by_hand import HandSamples
+
+    if isinstance(result, FilterSteps):
+        return _Forms(courses.filter_step_blocks, sheets.filter_step_sheet)
+    if isinstance(result, HandSamples):
+        return _Forms(traces.hand_sample_blocks, sheets.hand_sample_sheet)
     raise TypeError(f"A {type(result).__name__} is not a result that can be shown.")

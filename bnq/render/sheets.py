@@ -12,6 +12,7 @@ from bnq.text import quote, quote_variable
 if TYPE_CHECKING:
     from bnq.analysis.d_separation import Separation
     from bnq.analysis.decisions.strategy import Strategy
+    from bnq.analysis.explain.filtering import FilterSteps
     from bnq.analysis.ranking import Ranking
     from bnq.analysis.reasons import Reasons
     from bnq.analysis.sensitivity.entries import Sensitivity
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from bnq.api.validating import Validation
     from bnq.query.answers import Answer
     from bnq.render.blocks import Table
+    from bnq.sampling.by_hand import HandSamples
 
 Rows = Iterable[Sequence[Any]]
 Arguments = ParamSpec("Arguments")
@@ -83,9 +85,36 @@ def sensitivity_sheet(result: Sensitivity) -> Rows:
     for (name, state, parents, *rest), bounds in zip(
         result.parameters, result.bounds or repeat(())
     ):
-        yield name, state, findings_text(parents), *rest, *bounds, *[None] * (len(columns) - 6 - len(bounds))
+        yield (
+            name,
+            state,
+            findings_text(parents),
+            *rest,
+            *bounds,
+            *[None] * (len(columns) - 6 - len(bounds)),
+        )
     for name in result.not_varied:
         yield name, "", "", None, None, "not varied", *[None] * (len(columns) - 6)
+
+
+@_sheet
+def filter_step_sheet(result: FilterSteps) -> Rows:
+    yield "step", "findings", "variable", "state", "predicted", "likelihood", "updated"
+    for step, findings, _, updates in result.steps:
+        for name, (predicted, likelihood, updated, _) in updates.items():
+            for state, p in predicted.items():
+                numbers = p, likelihood[state] if likelihood else None, updated[state]
+                yield step, findings_text(findings), name, state, *numbers
+
+
+@_sheet
+def hand_sample_sheet(result: HandSamples) -> Rows:
+    """A row for each draw."""
+    yield "sample", "kept", "action", "variable", "given", "number", "state", "p"
+    for count, sample in enumerate(result.samples, 1):
+        for action, name, state, given, row, number in sample.steps:
+            step = action, name, findings_text(given), number, state, row.get(state)
+            yield count, str(sample.is_kept).lower(), *step
 
 
 @_sheet

@@ -160,8 +160,6 @@ class _Repeater:
     def _mark_entries(self, name: str, network: Network) -> None:
         """An entry comes from a parameter if it differs once the parameter does."""
         for old, new in zip(self._network.variables, network.variables):
-            if not old.notes.has_parameters:
-                continue
             before, after = ([group.rows for group in v.row_groups()] for v in (old, new))
             masks = self.named_entries.setdefault(
                 old.name, [np.zeros(rows.shape, bool) for rows in before]

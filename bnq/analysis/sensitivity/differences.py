@@ -123,7 +123,11 @@ class _ExactSearch:
         value = float(_extrapolated(steps, quotients))
         shorter = [_extrapolated(steps[part], quotients[part]) for part in np.s_[1:, :-1]]
         rounding = abs(_weights(steps)) @ [self._noise(step) / abs(step) for step in steps]
-        return Slope(value, float(max(rounding, *[abs(value - other) for other in shorter])))
+        error = float(max(rounding, *[abs(value - other) for other in shorter]))
+        # A tiny change may be a few roundings of an entry, and so a short run can agree by chance.
+        if len(steps) < 5 and abs(quotients[0] * steps[0]) < 1e-9:
+            error *= 30 ** (5 - len(steps))
+        return Slope(value, error)
 
     def _is_steep(self, side: int) -> bool:
         """Whether the quotients on this side stay clear of 0 as the step shrinks."""

@@ -13,7 +13,7 @@ from bnq.cli.command import Command
 from bnq.cli.completion import complete_names
 from bnq.cli.inputs import open_inputs
 from bnq.cli.output import print_blocks
-from bnq.cli.rows import emit_rows, row_format, row_format_options
+from bnq.cli.rows import emit_rows, row_format, row_format_options, write_explanation
 from bnq.errors import counted
 from bnq.render.records import write_json
 
@@ -97,6 +97,7 @@ def score(network: str, cases: str, targets: tuple[str, ...], fill: bool, **opti
 @click.option(
     "--ahead", type=click.IntRange(0), default=0, metavar="N", help="Forecast N more steps."
 )
+@click.option("--explain", is_flag=True, help="Show each step's prediction and update.")
 @shared.log_options
 @shared.unknown_option
 @click.option(
@@ -124,6 +125,9 @@ def track(network: str, cases: str, targets: tuple[str, ...], **options: Any) ->
       bnq track wear log.csv --target Wear --by machine --smooth --ahead 5
     """
     shared.require_one_stdin(network, cases)
+    if options["explain"]:
+        _explain_track(network, cases, targets, options)
+        return
     if (
         cases == "-"
         and not (options["smooth"] or options["path"])
@@ -165,6 +169,28 @@ def track(network: str, cases: str, targets: tuple[str, ...], **options: Any) ->
         engine.budget,
         heading=heading,
         pinned=stream.result_columns,
+    )
+
+
+def _explain_track(
+    network: str, cases: str, targets: tuple[str, ...], options: dict[str, Any]
+) -> None:
+    from bnq.render.results.courses import filter_step_blocks
+    from bnq.render.sheets import filter_step_sheet
+
+    if options["smooth"] or options["path"] or options["method"] == "simulation":
+        raise click.UsageError(
+            "--explain shows exact filtering. Drop it, or drop --smooth, --path and --method."
+        )
+    engine, given, source = open_inputs(network, options)
+    names = [part for name in targets for part in _listed(name, engine.network.nodes.find(name))]
+    settings = ("ahead", "by", "step", "sheet", "encoding", "unknown")
+    result = engine.track_steps(cases, names, given, **{name: options[name] for name in settings})
+    write_explanation(
+        options,
+        result.to_dict,
+        partial(filter_step_sheet, result),
+        partial(filter_step_blocks, result, source),
     )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -12,8 +13,9 @@ from bnq.cli.command import Command
 from bnq.cli.completion import complete_network
 from bnq.cli.inputs import Inputs, describe_source, open_inputs
 from bnq.cli.messages import report_note
-from bnq.cli.rows import emit_rows, row_format, row_format_options
-from bnq.methods import DEFAULT_SAMPLES, ROW_METHODS
+from bnq.cli.rows import emit_rows, row_format, row_format_options, write_explanation
+from bnq.errors import counted
+from bnq.methods import DEFAULT_SAMPLES, METHODS, ROW_METHODS
 
 if TYPE_CHECKING:
     from bnq.render.blocks import Blocks, Screen
@@ -27,6 +29,11 @@ _DEFAULT_NETWORK = "sprinkler"
 @shared.evidence_options
 @shared.method_option(ROW_METHODS, "prior; with evidence, exact")
 @shared.sampling_options
+@click.option(
+    "--random", metavar="X,Y,...", help="Use these random numbers, one for each variable drawn."
+)
+@click.option("--start", metavar="TEXT", help='With --random: where Gibbs begins, as "A=a, B=b".')
+@click.option("--explain", is_flag=True, help="With --random: show each draw.")
 @shared.budget_options
 @row_format_options
 @shared.encoding_option
@@ -41,7 +48,13 @@ def sample(network: str | None, **options: Any) -> None:
       bnq sample food_web -n 1e6 -o rows.parquet     from the prior
       bnq sample food_web -g H=h                     from the posterior
       bnq sample food_web -g H=h --method lw         with a weight for each row
+      bnq sample sprinkler --random 0.3,0.6,0.2,0.7  with an exercise's numbers
     """
+    if options["random"] is not None:
+        _sample_by_hand(network, options)
+        return
+    if options["explain"] or options["start"]:
+        raise click.UsageError("--explain and --start go with --random. Add it, or drop them.")
     is_summary = row_format(options) == "table"
     engine, given, source = _open(network, options)
     n = options["samples"] or DEFAULT_SAMPLES
@@ -64,6 +77,33 @@ def sample(network: str | None, **options: Any) -> None:
     )
     if options["seed"] is None and not is_summary and sys.stderr.isatty():
         report_note(f"To draw these rows again, add --seed {stream.seed}.")
+
+
+def _sample_by_hand(network: str | None, options: dict[str, Any]) -> None:
+    from bnq.render import blocks, sheets
+    from bnq.render.results.traces import hand_sample_blocks
+
+    if options["seed"] is not None:
+        raise click.UsageError("--random gives the numbers that --seed would make. Drop one.")
+    engine, given, source = _open(network, options)
+    settings = {"method": options["method"], "n": options["samples"], "start": options["start"]}
+    result = engine.sample_by_hand(options["random"], given, **settings)
+    if options["explain"]:
+        sheet = partial(sheets.hand_sample_sheet, result)
+        write_explanation(
+            options, result.to_dict, sheet, partial(hand_sample_blocks, result, source)
+        )
+        return
+    rows = result.to_table()
+
+    def heading(screen: Screen) -> Blocks:
+        yield blocks.heading(counted(rows.num_rows, "row"), METHODS[result.method].title, source)
+        yield blocks.GAP
+
+    pinned = 2 if METHODS[result.method].is_weighted else 0
+    emit_rows(
+        options, rows.schema, rows.to_batches(), engine.budget, heading=heading, pinned=pinned
+    )
 
 
 def _open(network: str | None, options: dict[str, Any]) -> Inputs:

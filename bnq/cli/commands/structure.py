@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 @click.command(cls=Command)
 @shared.network_argument
 @click.argument("variables", metavar="[VARIABLE]...", nargs=-1, shell_complete=complete_names)
+@click.option("--blankets", is_flag=True, help="List every variable's Markov blanket too.")
 @shared.steps_option
 @shared.format_options()
 @shared.encoding_option
@@ -41,8 +42,9 @@ def show(network: str, variables: tuple[str, ...], **options: Any) -> None:
     def blocks() -> Blocks:
         from bnq.render.results.structure import detail_blocks, overview_blocks
 
-        blocks_of = detail_blocks if variables else overview_blocks
-        return blocks_of(result, describe_source(network))
+        if variables:
+            return detail_blocks(result, describe_source(network))
+        return overview_blocks(result, describe_source(network), options["blankets"])
 
     write_result(options, result.to_dict, partial(sheets.structure_sheet, result), blocks)
 

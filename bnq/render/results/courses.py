@@ -1,18 +1,25 @@
-"""Each target's course through a log, as a line of small bars for each state or mean."""
+"""Each target's course through a log, as lines of small bars or else step by step."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from bnq.model.variables import Variable
-from bnq.render.blocks import GAP, Blocks, Column, Screen, Sparkline, Table
+from bnq.render.blocks import GAP, Blocks, Column, Note, Screen, Sparkline, Table, heading
+from bnq.render.numbers import probability
+from bnq.render.results.prose import amount
+from bnq.render.sheets import findings_text
+
+if TYPE_CHECKING:
+    from bnq.analysis.explain.filtering import FilterStep, FilterSteps, Update
 
 _MOST_SPANS = 1024
+_MOST_TERMS = 3  # of a prediction that is written out as a sum
 
 
 class Courses:
@@ -79,3 +86,42 @@ class Courses:
             ]
         self._sums += [np.bincount(spans, line, _MOST_SPANS) for line in (*lines, None)]
         self.rows += batch.num_rows
+
+
+def filter_step_blocks(result: FilterSteps, source: str = "") -> Blocks:
+    """Each step's prediction and update, in the order in which they are worked out by hand."""
+    yield heading("Filtering, step by step", "exact", source)
+    for step in result.steps:
+        yield GAP
+        yield heading(f"Step {step.step}: {findings_text(step.findings) or 'nothing is observed'}")
+        for name, update in step.updates.items():
+            yield from _update_blocks(name, update, step)
+    yield GAP
+    yield Note(
+        "Predicted: given the earlier rows. Likelihood: of this row, given the state and those "
+        "rows. Updated: their product, over its sum.",
+        "faint",
+    )
+    if result.is_cut_short:
+        yield Note("Only the first steps of the first sequence are explained.", "faint")
+
+
+def _update_blocks(name: str, update: Update, step: FilterStep) -> Blocks:
+    predicted, likelihood, updated, terms = update
+    if likelihood is None:
+        rows = [[key, amount(predicted[key], 6), amount(updated[key], 6)] for key in predicted]
+        numbers = [Column("Predicted", "number"), Column("Updated", "number")]
+        yield Table([Column(name, "name"), *numbers], rows)
+        return
+    rows = []
+    for state, p in predicted.items():
+        text, weight = probability(p), likelihood[state]
+        if terms and len(terms) <= _MOST_TERMS:
+            products = [f"{move:.4g} * {probability(belief)}" for move, belief in terms[state]]
+            text = f"{' + '.join(products)} = {text}"
+        factors = ["", "0"] if weight is None else [amount(weight), amount(p * weight)]
+        rows.append([state, text, *factors, probability(updated[state])])
+    total = ["sum", "", "", amount(step.evidence), ""]
+    numbers = [Column(title, "number") for title in ("Likelihood", "Product", "Updated")]
+    columns = [Column(name, "name"), Column("Predicted", "wrapped number"), *numbers]
+    yield Table(columns, [*rows, total])

@@ -27,7 +27,7 @@ _MOST_NAMES = 8
 _NO_STATES = "(a number)"
 
 
-def overview_blocks(structure: Structure, source: str = "") -> Blocks:
+def overview_blocks(structure: Structure, source: str = "", blankets: bool = False) -> Blocks:
     """A line for each variable, and the tables too if they are few."""
     network = structure.network
     yield heading(network.name or "Network", _counts(structure), source)
@@ -35,7 +35,10 @@ def overview_blocks(structure: Structure, source: str = "") -> Blocks:
         yield Note(" ".join(network.description.split()))
     yield GAP
     is_long = len(network.variables) > _MANY_VARIABLES and network.is_directed
-    yield from (_parent_blocks if is_long else _family_blocks)(structure)
+    if is_long and not blankets:
+        yield from _parent_blocks(structure)
+    else:
+        yield from _family_blocks(structure, blankets)
     joint = large_count(structure.log10_joint_entries)
     if structure.joint_parameters is not None:
         joint = f"{structure.joint_parameters:,}"
@@ -146,7 +149,7 @@ def _counts(structure: Structure) -> str:
     return ", ".join(filter(None, [*counts, counted(arrows, "arrow"), structure.duration]))
 
 
-def _family_blocks(structure: Structure) -> Blocks:
+def _family_blocks(structure: Structure, blankets: bool) -> Blocks:
     def row(name: str, family: Family) -> list[str]:
         lists = (family.states or [_NO_STATES], family.parents, family.markov_blanket)
         free = "decision" if family.kind == "decision" else f"{family.parameters:,}"
@@ -156,7 +159,9 @@ def _family_blocks(structure: Structure) -> Blocks:
     columns = [Column("Variable", "name"), *map(Column, ("States", "Parents", "Markov blanket"))]
     columns.append(Column("Parameters", "number"))
     rows = [row(name, family) for name, family in structure.variables.items()]
-    kept = range(5) if structure.network.is_directed else (0, 1, 3)
+    kept = [0, 1, 2, 3, 4] if blankets else [0, 1, 2, 4]
+    if not structure.network.is_directed:
+        kept = [0, 1, 3]  # With no arrows, the blankets are all the structure that there is.
     yield Table([columns[k] for k in kept], [[cells[k] for k in kept] for cells in rows])
 
 

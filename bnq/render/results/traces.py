@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from itertools import accumulate
 from math import exp, log
+from typing import TYPE_CHECKING
 
 from bnq.errors import counted, listing
 from bnq.methods import METHODS
@@ -10,7 +12,11 @@ from bnq.query.answers import Explanation
 from bnq.query.notation import Term
 from bnq.render.blocks import GAP, Blocks, Column, Note, Table, heading
 from bnq.render.numbers import probability
+from bnq.render.results.prose import given_text
 from bnq.sampling.trace import Step, Trace
+
+if TYPE_CHECKING:
+    from bnq.sampling.by_hand import HandSamples, HandStep
 
 _MOST_GIVEN = 6
 
@@ -86,3 +92,29 @@ def _number(logarithm: float) -> str:
     if logarithm <= 0:
         return probability(exp(logarithm), logarithm)
     return f"{exp(logarithm):.4g}" if logarithm < 700 else f"exp({logarithm:.6g})"
+
+
+def hand_sample_blocks(result: HandSamples, source: str = "") -> Blocks:
+    """Each draw, with the running totals that its number was compared with."""
+    title = METHODS[result.method].title
+    yield heading(f"{title[0].upper()}{title[1:]}{given_text(result.given)}", source)
+    yield Note("The first state whose running total passes the number is drawn.")
+    for count, sample in enumerate(result.samples, 1):
+        verdict = "" if sample.is_kept else "rejected, since it disagrees with the evidence"
+        if sample.log_weight is not None:
+            verdict = f"weight {_number(sample.log_weight)}"
+        yield GAP
+        yield heading(f"Sample {count:,}: {listing(_findings(sample.states))}", verdict)
+        columns = [Column("Variable", "name"), Column("Given"), Column("Running totals")]
+        columns += [Column("Number", "number"), Column("State")]
+        yield Table(columns, list(map(_hand_row, sample.steps)))
+
+
+def _hand_row(step: HandStep) -> list[str]:
+    given, row = listing(_findings(step.given), _MOST_GIVEN), step.probabilities
+    if step.action == "set":
+        return [step.variable, "", "set from outside", "", step.state]
+    if step.number is None:
+        return [step.variable, given, f"observed: weight * {row[step.state]:.4g}", "", step.state]
+    totals = [f"{state} {total:.4g}" for state, total in zip(row, accumulate(row.values()))]
+    return [step.variable, given, ", ".join(totals), str(step.number), step.state]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from math import exp
+from math import exp, inf
 from typing import TYPE_CHECKING
 
 from bnq.query.answers import (
@@ -48,10 +48,16 @@ def reason_blocks(result: Reasons, source: str = "") -> Blocks:
     for (name, without, alone, expected), push in zip(result.findings, pushes):
         texts = [shown(without), shown(alone), probability(expected), _change(push)]
         chart = CentredBar(max(-push, 0) / most, max(push, 0) / most)
+        errors: list[float] = list(result.errors.get(name, ()))
+        if not result.is_mean:
+            texts.append(_ratio(result.likelihood_ratios.get(name)))
+            errors.append(result.ratio_errors.get(name, 0))
         rows.append([name, *texts, chart])
-        if any(errors := result.errors.get(name, ())):  # on a line of their own, to save width
+        if any(errors):  # on a line of their own, to save width
             rows.append(["", *map(error_text, errors), ""])
     numbers = [Column(title, "number") for title in ("Without", "Alone", "Expected", "Push")]
+    if not result.is_mean:
+        numbers.append(Column("Ratio", "number"))
     sides = "    lowers raises" if result.is_mean else "   against for"
     yield Table([Column("Finding", "name"), *numbers, Column(sides, "chart")], rows)
     legend = (
@@ -59,10 +65,18 @@ def reason_blocks(result: Reasons, source: str = "") -> Blocks:
     )
     if result.tails:
         legend += " For a measurement, that is the chance of one so far out, on either side."
+    if not result.is_mean:
+        legend += " Ratio: its likelihood ratio given the others, by which it multiplies the odds."
     yield GAP
     yield Note(legend, "faint")
     for sentence in remarks(result):
         yield Note(sentence)
+
+
+def _ratio(ratio: float | None) -> str:
+    if ratio is None:
+        return "none"
+    return "infinite" if ratio == inf else f"{ratio:.4g}"
 
 
 def remarks(result: Reasons) -> list[str]:
