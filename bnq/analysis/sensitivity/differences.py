@@ -9,6 +9,7 @@ that makes the model invalid closes that side, which leaves a one-sided derivati
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 from math import hypot, inf, sqrt
 from typing import Any, NamedTuple
 
@@ -18,7 +19,7 @@ _ROUNDING = 4e-16  # of an exact answer
 _GOAL = 1e-7  # the relative error at which the search stops
 _FIRST_STEP = 1e-4  # of the parameter's size
 _GROWTH = 1.9319  # It is no simple fraction, so that the rounding of two steps does not agree.
-_LONGEST_RUN, _MOST_STEPS, _PATIENCE = 8, 60, 6
+_QUICK_STEPS, _LONGEST_RUN, _MOST_STEPS, _PATIENCE = 4, 8, 60, 6
 _REPLICATES = 12
 
 
@@ -49,6 +50,7 @@ class _ExactSearch:
     def __init__(self, answer_at: Callable[[float], float | None], value: float) -> None:
         self._answer_at, self._value = answer_at, value
         self._answer = answer_at(value) or 0.0
+        self._scatter = 0.0
         self._first = _FIRST_STEP * (abs(value) or 1)
         self._sides = [side for side in (1, -1) if self._change(side * self._first) is not None]
         # A table takes an entry just below 0 for 0, so an edge at 0 can look like a flat stretch.
@@ -58,9 +60,32 @@ class _ExactSearch:
     def slope(self) -> Slope | None:
         if not self._sides:
             return None
-        sides, best, tightest = list(self._sides), Slope(0.0, inf), Slope(0.0, inf)
+        shortest = self._shortest_step()
+        best, tightest = self._best_runs(islice(self._steps(shortest), _QUICK_STEPS))
+        if best.relative_error > _GOAL:
+            self._scatter = self._measured_scatter(self._sides[0] * shortest)
+            best, tightest = self._best_runs(self._steps(shortest))
+        if best.relative_error > 1e-3 and any(map(self._is_steep, self._sides)):
+            return None
+        if best.relative_error < 0.1:
+            return best
+        return Slope(0.0, tightest.error if tightest.error < inf else 0.0)
+
+    def _measured_scatter(self, step: float) -> float:
+        """How far answers lie off a smooth curve, since 1 - exp(-1e-9) has only seven digits."""
+        if self._is_flat(step):
+            return 0.0
+        shares = np.sqrt([2, 3, 5, 7, 11, 13, 17, 19]) % 1
+        steps = np.array([(self._value + share * step) - self._value for share in shares])
+        changes = [self._change(part) or 0.0 for part in steps.tolist()]
+        powers = np.vander(steps / step, 4)
+        return 3 * float(abs(powers @ np.linalg.lstsq(powers, changes, None)[0] - changes).max())
+
+    def _best_runs(self, growing_steps: Iterator[float]) -> tuple[Slope, Slope]:
+        """The estimates with the least relative error and with the least absolute error."""
+        best, tightest = Slope(0.0, inf), Slope(0.0, inf)
         steps, allowance, idle = list[float](), 0.0, 0
-        for step in self._steps():
+        for step in growing_steps:
             steps.append(step)
             runs = [steps[-length:] for length in range(3, min(len(steps), _LONGEST_RUN) + 1)]
             idle += 1
@@ -77,23 +102,19 @@ class _ExactSearch:
                     best, idle = estimate, 0
             if best.relative_error < _GOAL or idle > _PATIENCE:
                 break
-        if best.relative_error > 1e-3 and any(map(self._is_steep, sides)):
-            return None
-        if best.relative_error < 0.1:
-            return best
-        return Slope(0.0, tightest.error if tightest.error < inf else 0.0)
+        return best, tightest
 
-    def _steps(self) -> Iterator[float]:
+    def _steps(self, size: float) -> Iterator[float]:
         """Growing steps, on each open side in turn. They grow fast while rounding hides them."""
-        size, longest = self._shortest_step(), max(abs(self._value), 1) / 2
+        sides, longest = list(self._sides), max(abs(self._value), 1) / 2
         for count in range(_MOST_STEPS):
-            if size > abs(self._value) > 0 and len(self._sides) == 2:
-                self._sides = [1 if self._value > 0 else -1]  # A rate ends at 0.
-            side = self._sides[count % len(self._sides)]
+            if size > abs(self._value) > 0 and len(sides) == 2:
+                sides = [1 if self._value > 0 else -1]  # A rate ends at 0.
+            side = sides[count % len(sides)]
             step = (self._value + side * size) - self._value
             if (change := self._change(step)) is None:
-                self._sides.remove(side)
-                if not self._sides:
+                sides.remove(side)
+                if not sides:
                     return
                 continue
             yield step
@@ -146,7 +167,7 @@ class _ExactSearch:
         return (self._change(step) or 0.0) / step
 
     def _noise(self, step: float) -> float:
-        return _ROUNDING * (abs(self._answer) + abs(self._change(step) or 0))
+        return self._scatter + _ROUNDING * (abs(self._answer) + abs(self._change(step) or 0))
 
 
 def simulated_slope(
