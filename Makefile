@@ -2,7 +2,7 @@ PYTHON ?= python3
 NETWORK ?= asia
 BIN := .venv/bin
 BENCHMARKS := exact reading sampling calibration cases reasoning kernel gates continuous tracking \
-  structure prediction regression intervals forecasting explorer everything
+  structure prediction regression mixtures intervals forecasting explorer everything
 
 .PHONY: demo explore test lint lint-page docs bench compiled
 .NOTPARALLEL:

@@ -25,7 +25,7 @@ from benchmarks.harness import (
 )
 from bnq.model.graph import children_of
 from bnq.sampling.methods.importance import effective_size
-from bnq.sampling.run import Run
+from bnq.sampling.run import SamplerRun
 from bnq.sampling.sampler import make_sampler
 
 NETWORKS = (
@@ -262,7 +262,7 @@ def effective_rate(network, evidence, method, **budget):
     start = time.perf_counter()
     engine = bnq.Engine(network, **budget)
     solver, known = engine._given(None)[0], engine._given(evidence)[1]
-    run = Run(solver, known, make_sampler(solver, method, known, ()), seed=1)
+    run = SamplerRun(solver, known, make_sampler(solver, method, known, ()), seed=1)
     blocks = run.digests(n, lambda batch, rng: batch.log_weights)
     size = effective_size(np.concatenate(list(blocks)))
     return size / (time.perf_counter() - start), size / n

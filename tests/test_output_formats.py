@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import pytest
 
 import bnq
-from bnq.render.blocks import Bar, CentredBar, Column, Sparkline, Table
+from bnq.render.blocks import Bar, CentredBar, Column, Sparkline, TableBlock
 from bnq.render.html import fragment, plain_data
 from bnq.render.terminal.console import plain_text
 
@@ -65,7 +65,7 @@ def test_a_page_says_which_query_has_no_answer(bnq_cli):
 
 def test_bars_stay_numbers_until_they_are_drawn():
     columns = [Column("", "bar"), Column("", "chart"), Column("", "bar")]
-    blocks = [Table(columns, [[Bar(0.25), CentredBar(0.5, 0), Sparkline([0.5, 1])]])]
+    blocks = [TableBlock(columns, [[Bar(0.25), CentredBar(0.5, 0), Sparkline([0.5, 1])]])]
     (table,) = plain_data(blocks)
     assert table["rows"][0][:2] == [{"start": 0, "end": 0.25}, {"start": 0.25, "end": 0.5}]
     assert plain_text(blocks).split()[-3:] == ["█████", "█████│", "▄█"]

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 _MOST_FILLINGS = 1 << 20  # four or five gaps among the parents of a classifier's formula
 
 
-class Scores:
+class RowScores:
     """Each array has a column for each row. `errors` has a line for each column of errors."""
 
     def __init__(self, posteriors: list[Floats], logs: Floats, filled: Integers | None) -> None:
@@ -55,7 +55,7 @@ class NumberScorer(NamedTuple):
         lacks_spread = variable.scale and variable.scale.lacks_spread and not variable.gives_number
         return self.gives_moments(variable) and not lacks_spread
 
-    def score(self, findings: Findings, rows: Integers, scores: Scores) -> None:
+    def score(self, findings: Findings, rows: Integers, scores: RowScores) -> None:
         """Put these rows' results into `scores`. The findings have the targets' cells too."""
         from bnq.numeric.rows import RowAnswers, RowError
 

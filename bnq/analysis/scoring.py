@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from bnq.analysis.accuracy import Accuracy
-from bnq.analysis.row_scores import NumberScorer, Scores
+from bnq.analysis.row_scores import NumberScorer, RowScores
 from bnq.analysis.uncertainty.classifier import why_no_interval
 from bnq.analysis.uncertainty.replicates import Replicates
 from bnq.analysis.uncertainty.row_intervals import interval_ends, replicate_networks
@@ -20,7 +20,7 @@ from bnq.data.cells import ColumnMap, Decisions, UnknownCells, distinct_rows, op
 from bnq.data.coding import distinct
 from bnq.data.features import require_features
 from bnq.data.results import STATES, Results
-from bnq.data.source import Source
+from bnq.data.source import TableSource
 from bnq.data.weights import Weights
 from bnq.errors import BnqError, BudgetError, QueryError, UnreliableError, counted, listing, note
 from bnq.exact import Batch, Solver
@@ -38,7 +38,7 @@ _LIVE_ROWS = 4096  # what to plan for, if the first rows of a pipe say nothing a
 _NUMBER_ROWS = 1 << 14  # in a block that is answered from the numbers
 
 
-class _Tables(NamedTuple):
+class _ScoringModel(NamedTuple):
     """Lines count among the columns that hold a variable."""
 
     model: Batch
@@ -47,10 +47,10 @@ class _Tables(NamedTuple):
     filler: Batch | None
 
 
-class _Job(NamedTuple):
+class _ScoringJob(NamedTuple):
     """What every block needs."""
 
-    tables: _Tables | None
+    tables: _ScoringModel | None
     scorer: NumberScorer
     by_number: list[int]  # A row with a number for one of these nodes is beyond the tables.
     at_edges: list[int]  # So is a row with a number right on an edge of one of these.
@@ -59,7 +59,7 @@ class _Job(NamedTuple):
     by_replicate: Sequence[Any] = ()  # a job for each of them but the network itself
 
 
-class _Cells(NamedTuple):
+class _BlockCells(NamedTuple):
     """What a worker gets of a block. The lines of `states` end with the sets' witnesses."""
 
     states: Integers
@@ -68,13 +68,13 @@ class _Cells(NamedTuple):
     log_correction: Floats
     pauses: bool = False
 
-    def take(self, rows: slice, pauses: bool) -> "_Cells":
+    def take(self, rows: slice, pauses: bool) -> "_BlockCells":
         numbers = {node: line[rows] for node, line in self.numbers.items()}
         sets = {key: line[rows] for key, line in self.sets.items()}
-        return _Cells(self.states[:, rows], numbers, sets, self.log_correction[rows], pauses)
+        return _BlockCells(self.states[:, rows], numbers, sets, self.log_correction[rows], pauses)
 
 
-class _Block(NamedTuple):
+class _PendingBlock(NamedTuple):
     """What stays on this machine while a block's cells are scored."""
 
     batch: pa.RecordBatch
@@ -165,7 +165,7 @@ class ScoreStream:
                 f"and got empty results. The first is row {self._first_impossible}."
             )
 
-    def _open(self, source: Source) -> None:
+    def _open(self, source: TableSource) -> None:
         network, evidence = self._network, self._evidence
         self._source = source
         named = {*self._targets, *evidence.nodes()}
@@ -221,7 +221,7 @@ class ScoreStream:
             return
         self._scores, (block, scores) = chain([first], self._scores), first
         is_all = self._source.size is not None and block.done >= self._source.size
-        if isinstance(scores, Scores) and scores.errors is not None:
+        if isinstance(scores, RowScores) and scores.errors is not None:
             self._has_errors = True
         elif not is_all:
             from bnq.numeric.row_questions import stays_exact
@@ -248,26 +248,30 @@ class ScoreStream:
         pairs = zip(self._columns.nodes, self._columns.positions) if self._fill else ()
         return [(node, at) for node, at in pairs if self._network.variables[node].states]
 
-    def _scored(self) -> Iterator[tuple[_Block, Scores | _Refusal]]:
+    def _scored(self) -> Iterator[tuple[_PendingBlock, RowScores | _Refusal]]:
         self._done = 0
         batches = self._source.batches(self._coded, self._solver.budget)
         # Each set of states adds a node, so batches with other sets need another job.
         for _, alike in groupby(batches, lambda coded: list(coded[0][1].sets)):
             yield from self._scored_alike(alike)
 
-    def _scored_alike(self, batches: Iterator[Any]) -> Iterator[tuple[_Block, Scores | _Refusal]]:
+    def _scored_alike(
+        self, batches: Iterator[Any]
+    ) -> Iterator[tuple[_PendingBlock, RowScores | _Refusal]]:
         first = next(batches)
         job = self._job(first[0][1], _LIVE_ROWS * first[1].pauses)
-        waiting: deque[_Block] = deque()
+        waiting: deque[_PendingBlock] = deque()
 
-        def blocks() -> Iterator[_Cells]:
+        def blocks() -> Iterator[_BlockCells]:
             before = self._done
             for (batch, cells, weights), (*_, done, pauses) in chain([first], batches):
                 for rows in self._shares(job, cells.states):
                     reached = before + (done - before) * rows.stop / batch.num_rows
                     part = cells.take(rows, pauses and rows.stop == batch.num_rows)
                     waiting.append(
-                        _Block(batch[rows], part.states, part.numbers, weights[rows], reached)
+                        _PendingBlock(
+                            batch[rows], part.states, part.numbers, weights[rows], reached
+                        )
                     )
                     yield part
                 before = self._done = done
@@ -276,7 +280,7 @@ class ScoreStream:
             yield waiting.popleft(), scores
 
     def _assembled(
-        self, scored: Iterator[tuple[_Block, Scores | _Refusal]]
+        self, scored: Iterator[tuple[_PendingBlock, RowScores | _Refusal]]
     ) -> Iterator[pa.RecordBatch]:
         budget, size = self._solver.budget, self._source.size
         for block, scores in scored:
@@ -305,13 +309,17 @@ class ScoreStream:
             with Deadline(self._solver.budget.seconds):
                 solve(Question(self._solver, self._evidence), [], Settings(), "The evidence")
 
-    def _coded(self, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, _Cells, Floats]:
+    def _coded(self, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, _BlockCells, Floats]:
         cells, sets, numbers = self._columns.findings(batch)
         correction = np.zeros(batch.num_rows) + self._decisions.log_correction(cells, sets)
         weights = self._weights.read(batch) if self._weights else np.ones(batch.num_rows)
-        return batch, _Cells(with_witness_lines(cells, sets), numbers, sets, correction), weights
+        return (
+            batch,
+            _BlockCells(with_witness_lines(cells, sets), numbers, sets, correction),
+            weights,
+        )
 
-    def _job(self, first: _Cells, fewest_rows: int) -> _Job:
+    def _job(self, first: _BlockCells, fewest_rows: int) -> _ScoringJob:
         job = self._job_on(self._network, first, fewest_rows, self._fill)
         if self._sources is None:
             return job
@@ -321,16 +329,20 @@ class ScoreStream:
         jobs = [self._job_on(network, first, fewest_rows, False) for network in networks]
         return job._replace(replicates=replicates, by_replicate=jobs)
 
-    def _job_on(self, network: Network, first: _Cells, fewest_rows: int, fills: bool) -> _Job:
+    def _job_on(
+        self, network: Network, first: _BlockCells, fewest_rows: int, fills: bool
+    ) -> _ScoringJob:
         # A block is on a worker already, so the work within it stays there.
         alone = self._solver.budget._replace(jobs=1, scheduler=None, progress=None)
         scorer = NumberScorer(
             network, self._evidence, alone, self._targets, [*self._lines], self._for_states
         )
         tables = self._tables(network, first, fewest_rows, fills) if self._has_tables else None
-        return _Job(tables, scorer, self._by_number, self._at_edges, fills)
+        return _ScoringJob(tables, scorer, self._by_number, self._at_edges, fills)
 
-    def _tables(self, network: Network, cells: _Cells, fewest_rows: int, fills: bool) -> _Tables:
+    def _tables(
+        self, network: Network, cells: _BlockCells, fewest_rows: int, fills: bool
+    ) -> _ScoringModel:
         first, sets = cells.states, cells.sets
         (network, witnesses), targets = with_witnesses(network, sets), self._targets
         lines = {node: line for line, node in enumerate([*self._lines, *witnesses])}
@@ -343,14 +355,14 @@ class ScoreStream:
             batch.probe(first[[lines[node] for node in columns]])
             return batch
 
-        return _Tables(
+        return _ScoringModel(
             model(nodes, targets=targets),
             [lines[node] for node in nodes],
             [lines[node] for node in targets if node in lines],
             model(list(lines), maximise=True) if fills else None,
         )
 
-    def _shares(self, job: _Job, cells: Integers) -> list[slice]:
+    def _shares(self, job: _ScoringJob, cells: Integers) -> list[slice]:
         count, tables = cells.shape[1], job.tables
         if tables is None:
             return [slice(n, min(n + _NUMBER_ROWS, count)) for n in range(0, count, _NUMBER_ROWS)]
@@ -364,7 +376,7 @@ class ScoreStream:
             count, runs * seconds, min(most, _NUMBER_ROWS) if job.by_number else most
         )
 
-    def _assemble(self, block: _Block, scores: Scores) -> pa.RecordBatch:
+    def _assemble(self, block: _PendingBlock, scores: RowScores) -> pa.RecordBatch:
         self._note_assumptions(scores)
         if scores.errors is not None and self._for_states:
             self.is_exact, scores.errors = False, None
@@ -408,7 +420,7 @@ class ScoreStream:
             unusual,
         )
 
-    def _note_assumptions(self, scores: Scores) -> None:
+    def _note_assumptions(self, scores: RowScores) -> None:
         for clause in spread_clauses(self._network, scores.spread - self._assumed):
             note(f"This assumes {clause}.")
         self._assumed |= scores.spread
@@ -431,22 +443,22 @@ def about_row(where: str, error: BnqError) -> BnqError:
     return kind(f"{where}: {error.cause}", error.remedy)
 
 
-def _score(job: _Job, cells: _Cells) -> Scores | _Refusal:
+def _score(job: _ScoringJob, cells: _BlockCells) -> RowScores | _Refusal:
     results = [_score_once(each, cells) for each in (job, *job.by_replicate)]
     if refusals := [result for result in results if isinstance(result, _Refusal)]:
         return refusals[0]
-    scores, *others = [result for result in results if isinstance(result, Scores)]
+    scores, *others = [result for result in results if isinstance(result, RowScores)]
     if job.replicates:
         scores.interval_ends = interval_ends(scores, others, job.replicates)
     return scores
 
 
-def _score_once(job: _Job, cells: _Cells) -> Scores | _Refusal:
+def _score_once(job: _ScoringJob, cells: _BlockCells) -> RowScores | _Refusal:
     network, evidence, _, targets, columns, _ = job.scorer
     count, variables = cells.states.shape[1], [network.variables[node] for node in targets]
     if job.tables is None:
         posteriors = [np.empty((len(variable.states), count)) for variable in variables]
-        scores = Scores(posteriors, np.empty(count), cells.states.copy() if job.fills else None)
+        scores = RowScores(posteriors, np.empty(count), cells.states.copy() if job.fills else None)
         scores.moments = {
             n: np.empty((2, count)) for n, v in enumerate(variables) if job.scorer.gives_moments(v)
         }
@@ -488,7 +500,7 @@ def _is_on_edge(network: Network, node: int, numbers: Floats) -> Integers:
     return np.isin(numbers, scale.ranges if scale else ())
 
 
-def _add_numbers(scorer: NumberScorer, cells: _Cells, scores: Scores) -> None:
+def _add_numbers(scorer: NumberScorer, cells: _BlockCells, scores: RowScores) -> None:
     """To scores from tables: the density of each number in its range, and the targets' moments."""
     network, evidence, _, targets, columns, _ = scorer
     scores.logs += evidence.log_density(network)
@@ -505,7 +517,7 @@ def _add_numbers(scorer: NumberScorer, cells: _Cells, scores: Scores) -> None:
                 scores.spread.add(variable.name)
 
 
-def _from_tables(tables: _Tables, cells: Integers) -> Scores:
+def _from_tables(tables: _ScoringModel, cells: Integers) -> RowScores:
     evidence, picks = cells[tables.evidence_lines], None
     if len(evidence) and tables.model.seconds_per_row(evidence) > _WORTH_COMPARING:
         evidence, picks = distinct_rows(evidence)
@@ -513,10 +525,10 @@ def _from_tables(tables: _Tables, cells: Integers) -> Scores:
     if picks is not None and len(logs) < len(picks):
         posteriors, logs = [posterior.take(picks, 1) for posterior in posteriors], logs.take(picks)
     if tables.filler is None:
-        return Scores(posteriors, logs, None)
+        return RowScores(posteriors, logs, None)
     kept, picks = distinct_rows(cells)
     filled = tables.filler.completed(kept, tables.target_lines)
-    return Scores(posteriors, logs, filled.take(picks, 1))
+    return RowScores(posteriors, logs, filled.take(picks, 1))
 
 
 def _filled(column: pa.Array, is_new: Integers, new: Integers, states: Sequence[str]) -> pa.Array:

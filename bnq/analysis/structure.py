@@ -15,7 +15,7 @@ from bnq.query.name_lists import Listed, nodes_named
 _MOST_DIGITS = 15  # a larger count is not exact in every reader of JSON
 
 
-class Family(NamedTuple):
+class Relatives(NamedTuple):
     """One variable's place in the network. A decision's parents are what it knows."""
 
     states: list[str]
@@ -32,7 +32,7 @@ class Structure(NamedTuple):
     parameters: int  # the free ones, in the whole network
     joint_parameters: int | None  # those of the full joint table; None if too many, or endless
     log10_joint_entries: float
-    variables: dict[str, Family]
+    variables: dict[str, Relatives]
     utilities: Sequence[Utility]  # those that were asked about by name
     tables: Network  # a plain network that holds all the numbers, and names all their parents
     duration: str = ""  # such as "over 5 steps"
@@ -92,7 +92,7 @@ def structure_of(network: Network, variables: Listed = ()) -> Structure:
     for node in nodes if nodes or named else range(len(names)):
         variable = network.variables[node]
         blanket = {other for factor in holders[node] for other in scopes[factor]} - {node}
-        families[variable.name] = Family(
+        families[variable.name] = Relatives(
             list(variable.states),
             list(variable.parents),
             [names[child] for child in children[node]],

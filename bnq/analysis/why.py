@@ -39,7 +39,7 @@ def why(solver: Solver, query: Query, settings: Settings) -> Reasons:
         from bnq.analysis.why_numbers import why_with_numbers
 
         return why_with_numbers(solver, query, held.terms, seen, settings)
-    passes = _Passes(solver, query, held, seen)
+    passes = _RatioOfSums(solver, query, held, seen)
     value, log_joint, without, log_others, chances, ratios = passes.with_findings()
     prior, log_all, alone, log_own = passes.without_findings()
     without = [value if abs(its - value) <= _ROUNDING * abs(value) else its for its in without]
@@ -64,7 +64,7 @@ def why(solver: Solver, query: Query, settings: Settings) -> Reasons:
     )
 
 
-class _Passes:
+class _RatioOfSums:
     """The answer is a ratio of two sums. Each of the `readouts` ends the product in another way:
     the first gives the lower sum, the second the upper one, and a third what that loses.
 

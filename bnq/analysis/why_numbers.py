@@ -18,10 +18,10 @@ from bnq.model.formulas.expression import ROUNDING, Expression, applied
 from bnq.model.formulas.expression import number as constant
 from bnq.model.network import Network
 from bnq.numeric.answering import event_formula, state_index
-from bnq.numeric.goals import Cells, Chance, Goal, Mean, Result, states_goal
+from bnq.numeric.goals import Chance, Goal, HistogramCells, Mean, Result, states_goal
 from bnq.numeric.question import Question
 from bnq.numeric.runs import Runs
-from bnq.numeric.solving import Solution
+from bnq.numeric.solving import NumericSolution
 from bnq.query.assumptions import spread_clauses
 from bnq.query.evidence import resolve
 from bnq.query.extending import with_payoffs
@@ -54,11 +54,11 @@ def why_with_numbers(
     else:
         goal = Chance(event_formula(network, query.event))
 
-    def ask(findings: list[Term], case: str, *goals: Goal) -> Solution:
+    def ask(findings: list[Term], case: str, *goals: Goal) -> NumericSolution:
         question = Question(solver, resolve(network, held + findings), query.as_seen)
         return runs.solve(question, [goal, *goals], query.text + case)
 
-    def log_odds(findings: list[Term], solution: Solution) -> tuple[float, float]:
+    def log_odds(findings: list[Term], solution: NumericSolution) -> tuple[float, float]:
         """With its standard error. A simulation that met only one side says nothing of it."""
         p, stderr = _estimate(solution)
         if stderr:
@@ -123,7 +123,7 @@ def why_with_numbers(
     )
 
 
-def _estimate(solution: Solution) -> tuple[float, float]:
+def _estimate(solution: NumericSolution) -> tuple[float, float]:
     return float(solution.results[0].values[0]), float(solution.results[0].errors[0])
 
 
@@ -143,7 +143,7 @@ def _goals(network: Network, term: Term) -> list[Goal]:
     if (number := _number_seen(network, term)) is not None:
         margin = max(ROUNDING * abs(number), 1e-300)
         cuts = np.array([number - margin, number + margin])
-        return [Cells(Expression("variable", (), variable.name), cuts)]
+        return [HistogramCells(Expression("variable", (), variable.name), cuts)]
     if term.weights:
         term = term._replace(weights=tuple([weight / max(term.weights) for weight in term.weights]))
     states = states_goal(state_index([variable]), len(variable.states))
@@ -163,7 +163,9 @@ def _prediction(network: Network, term: Term, results: list[Result]) -> _Predict
     return _Prediction(tail, error, tail < _FAR_OUT, True, chances[1] > _POINT_MASS)
 
 
-def _conflict(whole: Solution, prior: Solution, alone: list[Solution]) -> tuple[float, float]:
+def _conflict(
+    whole: NumericSolution, prior: NumericSolution, alone: list[NumericSolution]
+) -> tuple[float, float]:
     """ln of the findings' own probabilities or densities over their joint one, and its error."""
     if not alone[1:]:
         return 0.0, 0.0

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from bnq.analysis.uncertainty.intervals import Answered, Errors, errors_of, moved
+from bnq.analysis.uncertainty.intervals import Answered, LinearErrors, errors_of, moved
 from bnq.analysis.uncertainty.sources import NoIntervalError, Sources
 from bnq.errors import QueryError, UnreliableError, note
 from bnq.model.factors import Floats
@@ -97,7 +97,9 @@ class _Calculator:
         """The parts were simulated independently."""
         return float(np.linalg.norm(self._changes(formula, self._stderrs)))
 
-    def as_cases_vary(self, formula: Expression, errors: Errors, are_chances: list[bool]) -> Floats:
+    def as_cases_vary(
+        self, formula: Expression, errors: LinearErrors, are_chances: list[bool]
+    ) -> Floats:
         """The formula, at many draws of the parts from within their own intervals.
 
         So a ratio gets a lopsided interval, and one part alone gets just its own.

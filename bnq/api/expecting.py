@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from bnq.errors import BnqError
-from bnq.model.document import Expected
+from bnq.model.provenance.document import Expected
 from bnq.query.answers import Answer, Arithmetic
 
 _NO_CONDITION = "This is no condition. Compare it with something, as in P(X=x) > 0.5."

@@ -13,8 +13,8 @@ from bnq.data.dataset import as_dataset
 from bnq.data.features import is_classifier
 from bnq.data.opening import on_sheet
 from bnq.errors import QueryError, listing, note
-from bnq.learning.em import Expectation
-from bnq.learning.estimation import Estimate
+from bnq.learning.em import EStep
+from bnq.learning.estimation import TableEstimator
 from bnq.learning.provenance import Survey, options_given, recorded
 from bnq.learning.structure.causal_record import after_fitting
 from bnq.learning.structure.misfit import with_too_few_states
@@ -22,8 +22,8 @@ from bnq.learning.tables.priors import Prior
 from bnq.learning.tallying import tally_classifier
 from bnq.learning.variables.refining import refined_template
 from bnq.model.distributions.regressions import is_regression
-from bnq.model.fitted import Provenance
 from bnq.model.network import Network
+from bnq.model.provenance.fitted import Provenance
 from bnq.query.name_lists import nodes_named
 from bnq.runtime.budget import Deadline, Progress, make_budget, whole_number
 from bnq.temporal.network import template_of
@@ -148,14 +148,14 @@ def fit(
         hidden = [v for node, v in enumerate(model.variables) if node not in tallies.seen]
         if names := listing(v.name for v in hidden if not v.gives_number):
             note(f"No case has a value for {names}, so any numbers learnt there are indirect.")
-        estimate = Estimate(tallies, prior, kept)
+        estimate = TableEstimator(tallies, prior, kept)
         fitted, log_likelihood = estimate.fitted(iterations, seed, budget, bool(names))
         if regressions:
             columns = regressions.with_gaps_filled(columns)
             model, fitted = regressions.network, regressions.joined(fitted, columns)
             log_likelihood = regressions.log_likelihood(log_likelihood)
         too_few_states: tuple[str, ...] = ()
-        if hidden and isinstance(tallies.expect, Expectation):
+        if hidden and isinstance(tallies.expect, EStep):
             too_few_states = with_too_few_states(
                 fitted, [v.name for v in hidden], tallies.expect, budget
             )

@@ -23,7 +23,7 @@ from bnq.learning.structure.scores import SCORES
 from bnq.learning.structure.searching import ArrowSearch, LearningOptions, SearchSettings
 from bnq.learning.variables.columns import (
     FEW_NUMBERS,
-    Column,
+    CaseColumn,
     column_named,
     read_columns,
     usable,
@@ -33,9 +33,9 @@ from bnq.learning.variables.cutting import (
     cut,
     usual_bins,
 )
-from bnq.model.fitted import Provenance
 from bnq.model.names import Names
 from bnq.model.network import Network, with_provenance
+from bnq.model.provenance.fitted import Provenance
 from bnq.model.variables import Variable
 from bnq.runtime.budget import (
     Budget,
@@ -152,7 +152,11 @@ def _listed(items: Any) -> Any:
 
 
 def _from_cases(
-    data: Dataset, in_order: list[Column], options: LearningOptions, held_bytes: int, budget: Budget
+    data: Dataset,
+    in_order: list[CaseColumn],
+    options: LearningOptions,
+    held_bytes: int,
+    budget: Budget,
 ) -> Network:
     """For rows that are separate cases."""
     target, require, forbid, tiers, max_parents, bins, bootstrap, settings = options
@@ -213,7 +217,7 @@ def _lags(data: Dataset, lags: int | None, *log_options: object) -> int:
 
 def _columns(
     data: Dataset, target: str | None, ignore: str | Sequence[str], bins: int | None, unknown: str
-) -> list[Column]:
+) -> list[CaseColumn]:
     ignored = [
         column_named(data, name) for name in ([ignore] if isinstance(ignore, str) else ignore)
     ]
@@ -233,7 +237,7 @@ def _columns(
     return kept
 
 
-def _can_regress(columns: list[Column], goal: int, constraints: Constraints) -> bool:
+def _can_regress(columns: list[CaseColumn], goal: int, constraints: Constraints) -> bool:
     """Whether the target is a measurement that may have parents."""
     if columns[goal].numbers is None:
         return False

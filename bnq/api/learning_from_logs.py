@@ -19,16 +19,16 @@ from bnq.errors import FileError, QueryError, listing, note
 from bnq.learning.structure.causal_record import after_learning
 from bnq.learning.structure.constraints import Constraints
 from bnq.learning.structure.searching import ArrowSearch, LearningOptions
-from bnq.learning.variables.columns import Column, column_named
+from bnq.learning.variables.columns import CaseColumn, column_named
 from bnq.learning.variables.cutting import cut, usual_bins
 from bnq.model.distributions.regressions import unfitted
 from bnq.model.factors import Floats
-from bnq.model.fitted import Provenance
 from bnq.model.names import Names
 from bnq.model.network import Network, with_provenance
+from bnq.model.provenance.fitted import Provenance
 from bnq.model.variables import Variable
 from bnq.runtime.budget import Budget, Deadline, current_deadline, format_seconds
-from bnq.temporal.discovery.selection import Selection
+from bnq.temporal.discovery.selection import LagSelection
 from bnq.temporal.discovery.windows import (
     MOST_LAGS,
     Windows,
@@ -60,7 +60,7 @@ class LogOptions(NamedTuple):
 
 def learn_from_log(
     data: Dataset,
-    columns: list[Column],
+    columns: list[CaseColumn],
     options: LearningOptions,
     log_options: LogOptions,
     find_column: Callable[[Names, str], int],
@@ -108,8 +108,8 @@ def learn_from_log(
 
 
 def _without_dates(
-    columns: list[Column], data: Dataset, options: LogOptions, target: str | None
-) -> list[Column]:
+    columns: list[CaseColumn], data: Dataset, options: LogOptions, target: str | None
+) -> list[CaseColumn]:
     """Later rows would lie outside all the dates that were learnt, and soon outside the months."""
     has_times = options.every is not None and duration_of(options.every).unit
     parts = _PARTS_OF_DATES - {str(target).casefold()} if has_times else set()
@@ -124,7 +124,7 @@ def _without_dates(
     return kept
 
 
-def _as_read(data: Dataset, columns: Sequence[Column], options: LogOptions) -> Dataset:
+def _as_read(data: Dataset, columns: Sequence[CaseColumn], options: LogOptions) -> Dataset:
     """With the cells as `learn` understood them, so that `fit` takes and says nothing else."""
     cells = {
         title: data.table[position]
@@ -143,15 +143,15 @@ def _as_read(data: Dataset, columns: Sequence[Column], options: LogOptions) -> D
     return as_read
 
 
-def _cut(column: Column, bins: int | None, rows: int) -> Column:
+def _cut(column: CaseColumn, bins: int | None, rows: int) -> CaseColumn:
     """A measurement keeps its numbers beside its ranges, unless the user asked for ranges."""
     ranges = cut(column, bins or usual_bins(rows), None, is_capped=bool(bins))
     return ranges._replace(numbers=None if bins else column.numbers, finer=None)
 
 
 def _windows(
-    data: Dataset, columns: list[Column], options: LogOptions, budget: Budget
-) -> tuple[Windows, list[Column]]:
+    data: Dataset, columns: list[CaseColumn], options: LogOptions, budget: Budget
+) -> tuple[Windows, list[CaseColumn]]:
     """Also the columns that the times add."""
     budget.require_memory(
         _BYTES_PER_CELL * float(len(data)) * len(columns) * (options.lags + 1),
@@ -168,7 +168,7 @@ def _windows(
     cycles, times = [], whole.rows.steps
     if log.clock and times is not None:
         cycles = [
-            Column(name, cycle.states, cycle.states_at(times, log.clock.every))
+            CaseColumn(name, cycle.states, cycle.states_at(times, log.clock.every))
             for name, cycle in CYCLES.items()
             if cycle.shows_in(times, log.clock.every) and name not in data.columns
         ]
@@ -207,7 +207,7 @@ def _searched(
     if measured:
         names = windows.names
         start = [list(map(names.index, variable.parents)) for variable in variables]
-        parents, is_whole = Selection(windows, constraints, target, options.search.seed).parents(
+        parents, is_whole = LagSelection(windows, constraints, target, options.search.seed).parents(
             start, budget
         )
         variables = [
@@ -224,7 +224,7 @@ def _searched(
 
 
 def _blank(
-    column: Column, learnt: Variable, is_static: bool, columns: Sequence[Column]
+    column: CaseColumn, learnt: Variable, is_static: bool, columns: Sequence[CaseColumn]
 ) -> Variable:
     """With the parents that were learnt, and numbers that are still to be fitted."""
     sizes = {other.name: other.size for other in columns}
@@ -245,7 +245,7 @@ def _blank(
     return variable.with_learnt(variable.notes.learnt._replace(found_again=found_again))
 
 
-def _even(column: Column) -> Floats:
+def _even(column: CaseColumn) -> Floats:
     return np.full(column.size, 1 / column.size)
 
 

@@ -26,7 +26,7 @@ from bnq.errors import BnqError, BnqWarning, QueryError, listing, note
 from bnq.learning.em import TOLERANCE
 from bnq.learning.parameters import Parameters
 from bnq.learning.variables.columns import (
-    Column,
+    CaseColumn,
     cases_per_row,
     column_named,
     read_column,
@@ -204,7 +204,7 @@ def _recut(
         numbers = read_column(training, position, UnknownCells(unknown), lambda _: 0, repeats)
         classes = cut(numbers, usual_bins(len(training)), weights)
     else:
-        classes = Column(goal.name, goal.states, codes_of(training, goal))
+        classes = CaseColumn(goal.name, goal.states, codes_of(training, goal))
     for name, column in measurements.items():
         count = len(network[name].states)
         edges = telling_edges(column, classes, weights)[: count - 1]
@@ -212,7 +212,7 @@ def _recut(
     return _with_ranges(network, columns)
 
 
-def _with_ranges(network: Network, columns: dict[str, Column]) -> Network:
+def _with_ranges(network: Network, columns: dict[str, CaseColumn]) -> Network:
     """The tables that these columns' variables are in get equal chances."""
     variables = {variable.name: variable for variable in network.variables}
     for name, column in columns.items():

@@ -13,12 +13,12 @@ from bnq.api import time
 from bnq.data.dataset import Dataset
 from bnq.errors import note
 from bnq.learning.counting import Statistics, Tallies
-from bnq.learning.estimation import Estimate
-from bnq.learning.joint.fitting import JointFit, Settings
+from bnq.learning.estimation import TableEstimator
+from bnq.learning.joint.fitting import FitSettings, JointFit
 from bnq.learning.parameters import Parameters
 from bnq.learning.tables.priors import Prior
 from bnq.learning.tables.statistics import with_replicates
-from bnq.learning.variables.columns import Column
+from bnq.learning.variables.columns import CaseColumn
 from bnq.learning.variables.cutting import cut
 from bnq.model.distributions.regressions import is_regression, unfitted
 from bnq.model.factors import Floats
@@ -47,7 +47,7 @@ class Regressions:
         seed: int,
         budget: Budget,
     ) -> None:
-        self._settings = Settings(prior, iterations, seed, budget)
+        self._settings = FitSettings(prior, iterations, seed, budget)
         network = without_old_formulas(network, names)
         self.network, cases = time.lines_for(network, data, names, unknown, budget, **log_options)
         self._template = template = template_of(self.network)
@@ -63,7 +63,7 @@ class Regressions:
         self.settled = [network.variables[node].name for node in kept]
         self.settled += [name for name in network if name in self._stand_ins]
 
-    def joined(self, remainder: Network, columns: Sequence[Column]) -> Network:
+    def joined(self, remainder: Network, columns: Sequence[CaseColumn]) -> Network:
         """The template of the whole network, from that of the `remainder` once it is fitted."""
         variables = {v.name: v for v in remainder.variables if v.name not in self._stand_ins}
         variables |= self._tables() | self._fit.regressions
@@ -81,13 +81,13 @@ class Regressions:
         total = of_remainder - self._fit.stand_in_log_likelihood() + self._fit.log_likelihood
         return round(total, 4) + 0.0 if isfinite(total) else None
 
-    def with_gaps_filled(self, columns: Sequence[Column]) -> list[Column]:
+    def with_gaps_filled(self, columns: Sequence[CaseColumn]) -> list[CaseColumn]:
         """A column whose gaps were drawn has its values in other shares than the cells show."""
         filled = []
         for column in columns:
             if column.name in self._fit.masses and column.scale:
                 values, masses = self._fit.masses[column.name]
-                measured = Column(column.name, numbers=values, has_dates=column.scale.has_dates)
+                measured = CaseColumn(column.name, numbers=values, has_dates=column.scale.has_dates)
                 again = cut(measured, 1, masses, column.scale.ranges[1:-1])
                 if again.states == column.states:
                     column = again
@@ -140,7 +140,9 @@ class Regressions:
     def _estimated(self, tallies: Tallies, names: Sequence[str]) -> Network:
         prior, iterations, seed, budget = self._settings
         others = [node for node, name in enumerate(tallies.parameters.network) if name not in names]
-        return Estimate(tallies, prior, others).fitted(iterations, seed, budget, False).network
+        return (
+            TableEstimator(tallies, prior, others).fitted(iterations, seed, budget, False).network
+        )
 
 
 def without_old_formulas(network: Network, names: Sequence[str]) -> Network:

@@ -14,7 +14,7 @@ from bnq.data.dataset import Dataset, as_dataset
 from bnq.errors import FileError, QueryError
 from bnq.learning.variables.columns import (
     FEW_NUMBERS,
-    Column,
+    CaseColumn,
     cases_per_row,
     column_named,
     read_column,
@@ -34,7 +34,7 @@ from bnq.temporal.template import base_of
 
 def structure_for(
     network: Any, cases: Any, encoding: str | None, unknown: str, budget: Budget
-) -> tuple[Network, Any, list[Column]]:
+) -> tuple[Network, Any, list[CaseColumn]]:
     """Also the cases, which are read first if the file leaves out some variable's states.
 
     The columns are those that gave a variable its states.
@@ -45,7 +45,7 @@ def structure_for(
         network = load_structure(network, encoding=encoding)
     if not isinstance(network, Network):
         raise QueryError(f"The structure is a Network or a path, not {type(network).__name__}.")
-    columns: list[Column] = []
+    columns: list[CaseColumn] = []
     if isinstance(network, Unfinished):
         cases = data = as_dataset(cases, encoding, budget, network)
         templates = {variable.name: variable.notes.template for variable in network.variables}
@@ -54,7 +54,7 @@ def structure_for(
             instances.setdefault(template or name, []).append(name)
         column_for = cache(lambda key: _column(data, instances.get(key, [key]), unknown))
 
-        def states_for(name: str) -> Column:
+        def states_for(name: str) -> CaseColumn:
             columns.append(column_for(templates.get(name) or name)._replace(name=name))
             return columns[-1]
 
@@ -66,7 +66,7 @@ def structure_for(
     return network, cases, [column for column in columns if column.name not in regressions]
 
 
-def _column(cases: Dataset, names: list[str], unknown: str) -> Column:
+def _column(cases: Dataset, names: list[str], unknown: str) -> CaseColumn:
     """The instances of a template get their states from all their columns together."""
     titles = Names(cases.columns)
     positions = [p for name in names if (p := titles.find(name)) is not None]

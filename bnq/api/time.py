@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from bnq.data.dataset import Dataset
     from bnq.exact import Solver
     from bnq.learning.counting import Tallies
-    from bnq.learning.joint.lines import Cases
+    from bnq.learning.joint.lines import JointCases
     from bnq.query.evidence import Evidence
     from bnq.runtime.budget import Budget
     from bnq.sampling.stream import SampleStream
@@ -214,7 +214,7 @@ def lines_for(
     unknown: str,
     budget: Budget,
     **log_options: Any,
-) -> tuple[Network, Cases]:
+) -> tuple[Network, JointCases]:
     """The cases as regressions take them. Over time, the network gets the starts that they need."""
     if is_plain(network):
         from bnq.learning.joint.lines import plain_cases

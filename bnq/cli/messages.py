@@ -79,9 +79,9 @@ def progress_bar() -> Iterator[Progress | None]:
     if not sys.stderr.isatty():
         yield None
         return
-    from bnq.render.terminal.progress import Bar
+    from bnq.render.terminal.progress import ProgressBar
 
-    bar = Bar()
+    bar = ProgressBar()
     try:
         yield bar.update
     finally:

@@ -17,7 +17,7 @@ from bnq.render.records import write_csv, write_json
 
 if TYPE_CHECKING:
     from bnq.model.network import Network
-    from bnq.render.blocks import Block, Table
+    from bnq.render.blocks import Block, TableBlock
 
 _SUFFIX_FORMATS = {"jsonl": "json", "ndjson": "json", "pq": "parquet", "htm": "html"}
 # A file with one of these extensions is expected to be in that format. Any other name, such as
@@ -142,7 +142,7 @@ def open_output(options: dict[str, Any]) -> Iterator[Output]:
 def write_result(
     options: dict[str, Any],
     record: Callable[[], dict[str, Any]],
-    sheet: Callable[[], Table],
+    sheet: Callable[[], TableBlock],
     blocks: Callable[[], Iterable[Block]],
 ) -> None:
     """The record as JSON, the sheet as CSV, or the blocks. Only that one form is worked out."""

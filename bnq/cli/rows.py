@@ -14,7 +14,7 @@ from bnq.cli.output import binary_output, chosen_format, print_blocks, text_outp
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from bnq.render.blocks import Blocks, Screen, Table
+    from bnq.render.blocks import Blocks, Screen, TableBlock
     from bnq.runtime.budget import Budget
 
 FIRST_ROWS = 10
@@ -35,7 +35,7 @@ def row_format(options: dict[str, Any]) -> str:
 def write_explanation(
     options: dict[str, Any],
     record: Callable[[], dict[str, Any]],
-    sheet: Callable[[], Table],
+    sheet: Callable[[], TableBlock],
     blocks: Callable[[], Blocks],
 ) -> None:
     """What --explain gives in place of the rows. It is a table for people even in a pipe."""

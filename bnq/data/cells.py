@@ -12,7 +12,7 @@ from bnq.data.features import target_formulas
 from bnq.data.files.frames import is_index
 from bnq.data.number_cells import NumberCoder, takes_numbers
 from bnq.data.opening import open_source
-from bnq.data.source import CellError, Source
+from bnq.data.source import CellError, TableSource
 from bnq.errors import FileError, QueryError, counted, listing, note
 from bnq.model.factors import Floats, Integers
 from bnq.model.graph import ancestors, children_of
@@ -62,7 +62,7 @@ class ColumnMap:
     def __init__(
         self,
         network: Network,
-        source: Source,
+        source: TableSource,
         unknown: UnknownCells,
         keeps_numbers: bool = False,
         asked: Collection[int] = (),
@@ -151,7 +151,9 @@ class ColumnMap:
             raise CellError(int(rows.argmax()), title, f"{cause} Write one state, or NA.")
 
 
-def open_cases(cases: Any, network: Network, encoding: str | None, is_live: bool = False) -> Source:
+def open_cases(
+    cases: Any, network: Network, encoding: str | None, is_live: bool = False
+) -> TableSource:
     return open_source(
         cases, lambda title: network.nodes.find(title) is not None, encoding, is_live
     )

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from bnq.data.opening import on_sheet, open_source
-from bnq.data.source import IsKnown, Source, place, table_parts
+from bnq.data.source import IsKnown, TableSource, place, table_parts
 from bnq.data.weights import Weights, fold_weights
 from bnq.model.factors import Floats
 from bnq.model.names import Names
@@ -116,8 +116,8 @@ class Dataset:
         number = self._numbers[row]
         return place(self.name, number, None if self._lines is None else self._lines[number])
 
-    def as_source(self) -> Source:
-        source = Source(self.name, self.table.schema, table_parts(self.table), len(self))
+    def as_source(self) -> TableSource:
+        source = TableSource(self.name, self.table.schema, table_parts(self.table), len(self))
         source.place = lambda part, rows, row, before: self.place(before + row)  # type: ignore[method-assign]
         return source
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 from bnq.data.arrow_types import plain_batch, plain_schema
 from bnq.data.files.frames import index_metadata, to_table
 from bnq.data.files.text import Text
-from bnq.data.source import IsKnown, Source, batch_parts, rows_per_batch, table_parts
+from bnq.data.source import IsKnown, TableSource, batch_parts, rows_per_batch, table_parts
 from bnq.errors import FileError, QueryError
 from bnq.files import READ_ERRORS, Path, is_workbook, open_input, source_name, unreadable
 
@@ -41,15 +41,15 @@ def open_source(
     encoding: str | None,
     is_live: bool = False,
     uses_every_column: bool = False,
-) -> Source:
+) -> TableSource:
     """`is_known` helps to find the header. A live source gives a pipe's rows as they arrive."""
     if hasattr(cases, "as_source"):
-        source: Source = cases.as_source()
+        source: TableSource = cases.as_source()
         return source
     cases, sheet = cases if isinstance(cases, _SheetOf) else (cases, None)
     if not isinstance(cases, str | os.PathLike):
         table = to_table(cases)
-        return Source("the cases", table.schema, table_parts(table), table.num_rows)
+        return TableSource("the cases", table.schema, table_parts(table), table.num_rows)
     name = source_name(cases)
     try:
         file = open_input(cases)
@@ -92,7 +92,7 @@ def _close(file: Any, name: str) -> None:
         file.close()
 
 
-def _parquet_source(file: Any, name: str) -> Source:
+def _parquet_source(file: Any, name: str) -> TableSource:
     from pyarrow import parquet
 
     def batches() -> Iterator[pa.RecordBatch]:
@@ -110,4 +110,4 @@ def _parquet_source(file: Any, name: str) -> Source:
     reader = parquet.ParquetFile(data)
     schema = plain_schema(reader.schema_arrow)
     schema = schema.with_metadata(index_metadata(schema) or {})
-    return Source(name, schema, batch_parts(batches()), reader.metadata.num_rows)
+    return TableSource(name, schema, batch_parts(batches()), reader.metadata.num_rows)

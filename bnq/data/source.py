@@ -18,7 +18,7 @@ IsKnown = Callable[[str], bool]  # whether a name is that of a wanted column
 Result = TypeVar("Result")
 
 
-class Part(NamedTuple):
+class UnparsedPart(NamedTuple):
     data: Any
     line: int  # of a text file, where the part starts
     done: int  # how much of the source's `size` has been read
@@ -32,33 +32,33 @@ class CellError(Exception):
         self.row, self.column, self.message, self.remedy = int(row), column, message, remedy
 
 
-class Source:
+class TableSource:
     """`parts` is cheap and in order; `parse` does the work, and may run on any thread."""
 
     def __init__(
-        self, name: str, schema: pa.Schema, parts: Iterator[Part], size: int | None
+        self, name: str, schema: pa.Schema, parts: Iterator[UnparsedPart], size: int | None
     ) -> None:
         self.name, self.schema, self.parts, self.size = name, schema, parts, size
         self.blank_rows: list[int] = []  # for each part, the rows of bare separators left out
-        self.rest: Source | None = None  # of a live stream, from where it gained a column
+        self.rest: TableSource | None = None  # of a live stream, from where it gained a column
 
-    def parse(self, part: Part) -> pa.RecordBatch:
+    def parse(self, part: UnparsedPart) -> pa.RecordBatch:
         return part.data
 
-    def lines(self, part: Part, rows: int) -> Integers | None:
+    def lines(self, part: UnparsedPart, rows: int) -> Integers | None:
         """The line on which each of a part's rows starts."""
         return None
 
-    def place(self, part: Part, rows: int, row: int, before: int) -> str:
+    def place(self, part: UnparsedPart, rows: int, row: int, before: int) -> str:
         lines = self.lines(part, rows)
         return place(self.name, before + row, None if lines is None else lines[row])
 
     def batches(
         self, work: Callable[[pa.RecordBatch], Result], budget: Budget
-    ) -> Iterator[tuple[Result, Part]]:
+    ) -> Iterator[tuple[Result, UnparsedPart]]:
         """`work` on each batch, on this machine's threads."""
 
-        def read(_: None, part: Part) -> tuple[Part, int, Any]:
+        def read(_: None, part: UnparsedPart) -> tuple[UnparsedPart, int, Any]:
             batch = self.parse(part)
             try:
                 return part, batch.num_rows, work(batch) if batch.num_rows else None
@@ -87,14 +87,14 @@ def rows_per_batch(columns: int) -> int:
     return max(_FEWEST_ROWS, min(_MOST_ROWS, _MOST_CELLS // max(1, columns)))
 
 
-def batch_parts(batches: Iterable[pa.RecordBatch]) -> Iterator[Part]:
+def batch_parts(batches: Iterable[pa.RecordBatch]) -> Iterator[UnparsedPart]:
     done = 0
     for batch in batches:
         done += batch.num_rows
-        yield Part(batch, 0, done)
+        yield UnparsedPart(batch, 0, done)
 
 
-def table_parts(table: pa.Table) -> Iterator[Part]:
+def table_parts(table: pa.Table) -> Iterator[UnparsedPart]:
     count = -(-table.num_rows // rows_per_batch(table.num_columns))
     step = -(-table.num_rows // count) if count else 1
     return batch_parts(one_batch(table.slice(at, step)) for at in range(0, table.num_rows, step))

@@ -23,7 +23,7 @@ from bnq.exact.inference import (
 )
 from bnq.exact.kernel.contraction import Posteriors
 from bnq.exact.kernel.semirings import Scaled
-from bnq.exact.problem import Problem, product_of
+from bnq.exact.problem import FactorProduct, product_of
 from bnq.exact.solver import Solver
 
 if TYPE_CHECKING:
@@ -35,8 +35,8 @@ __all__ = [
     "Batch",
     "Chain",
     "Enumeration",
+    "FactorProduct",
     "Posteriors",
-    "Problem",
     "Scaled",
     "Solver",
     "answer_exactly",

@@ -10,7 +10,7 @@ import numpy as np
 
 from bnq.exact.inference import hidden_groups, maxima, total
 from bnq.exact.planning.shape import Shape
-from bnq.exact.problem import Problem, product_of
+from bnq.exact.problem import FactorProduct, product_of
 from bnq.model.factors import Factor, Floats, Integers, Scope, added_at, log, measure
 from bnq.runtime.budget import Budget
 
@@ -73,14 +73,14 @@ class Chain:
         moved = self._moved(transition.fused, columns, is_backward) + bands
         return np.asarray(np.logaddexp.reduce(moved, 1) + tops)
 
-    def _moved(self, links: Problem, vectors: Floats, is_backward: bool) -> Floats:
+    def _moved(self, links: FactorProduct, vectors: Floats, is_backward: bool) -> Floats:
         """The logarithms of the products. The vectors are logarithms if the links are."""
         source, goal = (self.after, self.before) if is_backward else (self.before, self.after)
         start = self.as_factor(source, vectors)
         scopes, sizes = (start.scope, *links.shape.scopes), (*self.sizes, start.table.shape[-1])
         spans = None if links.spans is None else [*measure([vectors])[0], *links.spans]
         shape = _shape(scopes, sizes, (*goal, self.batch))
-        products = total(Problem(shape, [start.table, *links.tables], spans), self.budget)
+        products = total(FactorProduct(shape, [start.table, *links.tables], spans), self.budget)
         return np.asarray(products.logs().reshape(vectors.shape))
 
     def move_best(self, phase: int, logs: Floats) -> Floats:
@@ -88,7 +88,7 @@ class Chain:
         factors = [self.as_factor(self.before, logs), *self._transitions[phase].log_families]
         scopes, sizes = tuple([f.scope for f in factors]), (*self.sizes, logs.shape[1])
         shape = _shape(scopes, sizes, (*self.after, self.batch))
-        problem = Problem(shape, [factor.table for factor in factors], None)
+        problem = FactorProduct(shape, [factor.table for factor in factors], None)
         return maxima(problem, self.budget, self.before).reshape(logs.shape)
 
     def ways_into(self, phase: int, states: Integers) -> Floats:
@@ -122,12 +122,12 @@ class _Transition:
         return self._fuse(sums + logs)
 
     @cached_property
-    def log_fused(self) -> Problem:
+    def log_fused(self) -> FactorProduct:
         logs = list(map(Factor, self.product.shape.scopes, map(log, self.product.tables)))
         return product_of(self._fuse(logs), self._sizes, self._keep, are_logs=True)
 
     @cached_property
-    def fused(self) -> Problem:
+    def fused(self) -> FactorProduct:
         shape, tables, *_ = self.log_fused
         factors = list(map(Factor, shape.scopes, map(np.exp, tables)))
         return product_of(factors, self._sizes, self._keep)

@@ -17,7 +17,7 @@ from bnq.exact.inference import total
 from bnq.exact.kernel.contraction import Posteriors
 from bnq.exact.planning.plan import UP_AND_DOWN
 from bnq.exact.planning.planner import best_plan, is_light
-from bnq.exact.problem import Problem, product_of
+from bnq.exact.problem import FactorProduct, product_of
 from bnq.exact.simplify import simplified
 from bnq.model.factor_graph import FactorGraph
 from bnq.model.factors import Factor, Floats, Scope, log
@@ -86,7 +86,7 @@ def cheaper_apart(
     graph: FactorGraph,
     targets: Scope,
     evidence: Evidence,
-    problem_for: Callable[[Scope], Problem],
+    problem_for: Callable[[Scope], FactorProduct],
     budget: Budget,
 ) -> list[Scope]:
     """Groups of targets whose problems cover the others and cost less than one for all; or none."""

@@ -15,14 +15,14 @@ from operator import itemgetter
 
 import numpy as np
 
-from bnq.exact.job import Job, cut_to
+from bnq.exact.job import ExactJob, cut_to
 from bnq.exact.kernel.contraction import Contraction, Posteriors
 from bnq.exact.kernel.semirings import Scaled, shares
 from bnq.exact.planning.orders import smallest_first
 from bnq.exact.planning.plan import UP, UP_AND_DOWN, UP_AND_SAMPLE, UP_AND_TRACEBACK
 from bnq.exact.planning.planner import best_order, is_light
 from bnq.exact.planning.shape import Shape
-from bnq.exact.problem import Problem, entries_of, product_of, tables_of
+from bnq.exact.problem import FactorProduct, entries_of, product_of, tables_of
 from bnq.model.factors import (
     Factor,
     Floats,
@@ -40,14 +40,14 @@ from bnq.runtime.budget import Budget
 _WORTH_SEARCHING = 1 << 20  # entries
 
 
-def total(problem: Problem, budget: Budget) -> Scaled:
+def total(problem: FactorProduct, budget: Budget) -> Scaled:
     """The product summed over all variables but the shape's `keep`."""
-    job = Job(problem, UP, budget)
+    job = ExactJob(problem, UP, budget)
     result = job.problem.scaled(reduce(Scaled.plus, (p for _, p in job.run(Contraction.total))))
     return result if job.origins is None else job.origins.table(result)
 
 
-def rough_seconds(problem: Problem) -> float:
+def rough_seconds(problem: FactorProduct) -> float:
     """For a pass up and down, before any effort goes into its plan."""
     return problem.shape.quick_plan.arithmetic_seconds(UP_AND_DOWN)
 
@@ -61,9 +61,9 @@ def elimination_order(
     return best_order(scopes, sizes, keep, seconds)
 
 
-def marginals(problem: Problem, budget: Budget) -> tuple[Posteriors, Scaled]:
+def marginals(problem: FactorProduct, budget: Budget) -> tuple[Posteriors, Scaled]:
     """Every variable's marginal, and the total. If that is zero they mean nothing."""
-    job = Job(problem, UP_AND_DOWN, budget)
+    job = ExactJob(problem, UP_AND_DOWN, budget)
     sizes, found, whole = job.problem.shape.sizes, {}, Scaled(np.zeros(()))
     for fixed, (part, weight) in job.run(Contraction.marginals):
         for node, state in fixed.items():
@@ -82,7 +82,7 @@ def marginals(problem: Problem, budget: Budget) -> tuple[Posteriors, Scaled]:
 
 
 def best(
-    problem: Problem, budget: Budget, top: int = 1, among: Collection[int] | None = None
+    problem: FactorProduct, budget: Budget, top: int = 1, among: Collection[int] | None = None
 ) -> list[tuple[float, States]]:
     """The `top` largest non-zero entries of the product, as logarithms with their states.
 
@@ -94,7 +94,7 @@ def best(
         problem = _summed_to(problem, set(among), budget)
     if bounded := _within_bounds(problem, budget, top):
         return bounded
-    job = Job(problem, UP_AND_TRACEBACK, budget)
+    job = ExactJob(problem, UP_AND_TRACEBACK, budget)
     problem, origins, parts = job.problem, job.origins, job.run(partial(Contraction.best, top=top))
     every = ((value, states | fixed) for fixed, part in parts for value, states in part)
     found = nlargest(top, every, key=itemgetter(0))
@@ -105,20 +105,22 @@ def best(
     ]
 
 
-def maxima(problem: Problem, budget: Budget, among: Collection[int]) -> Floats:
+def maxima(problem: FactorProduct, budget: Budget, among: Collection[int]) -> Floats:
     """The logarithm of the largest entry, for each state of the shape's `keep`.
 
     The nodes that are neither kept nor `among` the maximised ones are summed out first.
     """
     keep, summed = problem.shape.keep, _summed_to(problem, {*among, *problem.shape.keep}, budget)
     logs = summed.tables if summed.spans is None else list(map(log, summed.tables))
-    job = Job(Problem(Shape(summed.shape.scopes, summed.shape.sizes, keep), logs, None), UP, budget)
+    job = ExactJob(
+        FactorProduct(Shape(summed.shape.scopes, summed.shape.sizes, keep), logs, None), UP, budget
+    )
     parts = (part for _, part in job.run(Contraction.maxima))
     return reduce(np.maximum, parts) + problem.log_constant()
 
 
 def gradients(
-    problem: Problem, budget: Budget, count: int, zeros_stay: bool = False
+    problem: FactorProduct, budget: Budget, count: int, zeros_stay: bool = False
 ) -> tuple[list[Floats], Scaled]:
     """The total's derivatives by the first `count` tables, and the total.
 
@@ -127,7 +129,7 @@ def gradients(
     """
     if not count:
         return [], total(problem, budget)
-    job = Job(problem, UP_AND_DOWN, budget, count, zeros_stay)
+    job = ExactJob(problem, UP_AND_DOWN, budget, count, zeros_stay)
     scopes, sizes = problem.shape.scopes[:count], problem.shape.sizes
     entry_count = int(problem.shape.quick_plan.layout.counts[:count].sum())
     if job.problem.mantissa == 0:
@@ -145,7 +147,7 @@ def gradients(
 
 
 def _gradients_of_slices(
-    problem: Problem, count: int, parts: Iterable[tuple[States, tuple[Floats, Scaled]]]
+    problem: FactorProduct, count: int, parts: Iterable[tuple[States, tuple[Floats, Scaled]]]
 ) -> tuple[Floats, Scaled]:
     sums = [np.full(table.shape, -inf) for table in problem.tables[:count]]
     whole = Scaled(np.zeros(()))
@@ -156,9 +158,9 @@ def _gradients_of_slices(
     return entries_of(sums) - whole.log_unit(), whole
 
 
-def draw(problem: Problem, budget: Budget, count: int, rng: np.random.Generator) -> Samples:
+def draw(problem: FactorProduct, budget: Budget, count: int, rng: np.random.Generator) -> Samples:
     """Independent samples of every node in proportion to the product, which must not be zero."""
-    job, chosen = Job(problem, UP_AND_SAMPLE, budget), np.zeros(count, int)
+    job, chosen = ExactJob(problem, UP_AND_SAMPLE, budget), np.zeros(count, int)
     if job.is_sliced:
         logs = np.array([weight.log_number() for _, weight in job.run(Contraction.total)])
         chosen = rng.choice(len(logs), count, p=shares(logs, logarithmic=True))
@@ -174,7 +176,7 @@ def draw(problem: Problem, budget: Budget, count: int, rng: np.random.Generator)
     return samples if job.origins is None else job.origins.samples(samples, count)
 
 
-def _within_bounds(problem: Problem, budget: Budget, top: int) -> list[tuple[float, States]]:
+def _within_bounds(problem: FactorProduct, budget: Budget, top: int) -> list[tuple[float, States]]:
     """The best assignments, if ruling out poor entries leaves a cheap problem; or else none."""
     shape, costs = problem.shape, UP_AND_TRACEBACK
     if problem.spans is None or shape.order is not None or is_light(shape, costs, budget):
@@ -184,7 +186,7 @@ def _within_bounds(problem: Problem, budget: Budget, top: int) -> list[tuple[flo
     return best_within_bounds(problem, budget, top, partial(best, budget=budget, top=top))
 
 
-def widest_tie(problem: Problem, kept: set[int]) -> int:
+def widest_tie(problem: FactorProduct, kept: set[int]) -> int:
     """The entries of the largest table that summing out all other nodes leaves."""
     scopes, sizes = problem.shape.scopes, problem.shape.sizes
     groups = components(scopes, set().union(*scopes) - kept, kept)
@@ -193,7 +195,7 @@ def widest_tie(problem: Problem, kept: set[int]) -> int:
 
 
 def _searched(
-    problem: Problem, kept: set[int], budget: Budget, top: int
+    problem: FactorProduct, kept: set[int], budget: Budget, top: int
 ) -> list[tuple[float, States]] | None:
     """Branch and bound, if the sums would make too large a table and it can do without one."""
     (shape, tables, spans, *_), sizes = problem, problem.shape.sizes
@@ -217,7 +219,7 @@ def _searched(
     return nlargest(top, found, key=itemgetter(0)) if problem.mantissa else []
 
 
-def hidden_groups(problem: Problem, kept: set[int]) -> tuple[list[int], list[Problem]]:
+def hidden_groups(problem: FactorProduct, kept: set[int]) -> tuple[list[int], list[FactorProduct]]:
     """The tables over `kept` nodes alone, and a sum for each connected group of the other nodes."""
     shape, tables, spans, *_ = problem
     hidden = set().union(*shape.scopes) - kept
@@ -227,11 +229,13 @@ def hidden_groups(problem: Problem, kept: set[int]) -> tuple[list[int], list[Pro
         keep = tuple(sorted(kept.intersection(set().union(*scopes))))
         its_tables = [tables[factor] for factor in group]
         its_spans = None if spans is None else [spans[factor] for factor in group]
-        sums.append(Problem(Shape(scopes, shape.sizes, keep, shape.order), its_tables, its_spans))
+        sums.append(
+            FactorProduct(Shape(scopes, shape.sizes, keep, shape.order), its_tables, its_spans)
+        )
     return sorted(set(range(len(tables))).difference(*groups)), sums
 
 
-def _summed_to(problem: Problem, kept: set[int], budget: Budget) -> Problem:
+def _summed_to(problem: FactorProduct, kept: set[int], budget: Budget) -> FactorProduct:
     """With each connected group of the other nodes summed out into one table."""
     (shape, tables, spans, *_), sizes = problem, problem.shape.sizes
     if kept.issuperset(chain.from_iterable(shape.scopes)):
@@ -244,6 +248,6 @@ def _summed_to(problem: Problem, kept: set[int], budget: Budget) -> Problem:
     )
     scopes = [shape.scopes[factor] for factor in plain] + [part.shape.keep for part in sums]
     left = problem._replace(shape=Shape(scopes, sizes, (), shape.order), spans=None)
-    Job(left, UP_AND_TRACEBACK, budget)  # refuses before any work goes into the sums
+    ExactJob(left, UP_AND_TRACEBACK, budget)  # refuses before any work goes into the sums
     logs = [tables[factor] if spans is None else log(tables[factor]) for factor in plain]
     return left._replace(tables=logs + [total(part, budget).logs() for part in sums])

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 from bnq.exact.kernel.contraction import Contraction
 from bnq.exact.planning.plan import UP_AND_DOWN, CostModel
 from bnq.exact.planning.planner import best_plan, is_light, too_costly
-from bnq.exact.problem import Problem, entries_of, tables_of
+from bnq.exact.problem import FactorProduct, entries_of, tables_of
 from bnq.model.factors import Floats, Scope, States, index_of
 from bnq.runtime.budget import Budget, check_time
 
@@ -20,12 +20,12 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 
 
-class Job:
+class ExactJob:
     """`problem` is what runs in the end, and `origins` the way back from it if one is needed."""
 
     def __init__(
         self,
-        problem: Problem,
+        problem: FactorProduct,
         costs: CostModel,
         budget: Budget,
         varied: int = 0,

@@ -56,7 +56,7 @@ def entries_of(tables: Sequence[Floats]) -> Floats:
     return np.concatenate(tables, axis=None, dtype=float) if tables else np.empty(0)
 
 
-class Problem(NamedTuple):
+class FactorProduct(NamedTuple):
     """`mantissa * 2**power` times a table for each scope. Without `spans` they are logarithms."""
 
     shape: Shape
@@ -65,9 +65,9 @@ class Problem(NamedTuple):
     mantissa: float = 1.0
     power: int = 0
 
-    def with_factors(self, factors: Sequence[Factor]) -> Problem:
+    def with_factors(self, factors: Sequence[Factor]) -> FactorProduct:
         """Other numbers over the same scopes, for which the plans found so far still hold."""
-        return Problem(self.shape, [factor.table for factor in factors], spans_of(factors))
+        return FactorProduct(self.shape, [factor.table for factor in factors], spans_of(factors))
 
     def contraction(self, plan: Plan, threads: int | None) -> Contraction:
         return Contraction(plan, entries_of(self.tables), self.spans, threads)
@@ -92,10 +92,10 @@ def product_of(
     keep: Scope = (),
     order: Sequence[int] | None = None,
     are_logs: bool = False,
-) -> Problem:
+) -> FactorProduct:
     """The problem of summing these factors' product over all nodes but `keep`."""
     shape = Shape([factor.scope for factor in factors], sizes, keep, order)
-    return Problem(shape, [f.table for f in factors], None if are_logs else spans_of(factors))
+    return FactorProduct(shape, [f.table for f in factors], None if are_logs else spans_of(factors))
 
 
 def spans_of(factors: Sequence[Factor]) -> list[float]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from bnq.exact.kernel.semirings import Scaled
 from bnq.exact.planning.shape import Shape
-from bnq.exact.problem import JoinedTables, Problem, entries_of, wide_product
+from bnq.exact.problem import FactorProduct, JoinedTables, entries_of, wide_product
 from bnq.loops.selecting import Scopes
 from bnq.loops.simplifying import Simplified, Simplifier
 from bnq.model.factors import Floats, Integers, Samples, States, index_type
@@ -63,8 +63,8 @@ class Origins(NamedTuple):
 
 
 def simplified(
-    problem: Problem, varied: int = 0, zeros_stay: bool = False
-) -> tuple[Problem, Origins | None]:
+    problem: FactorProduct, varied: int = 0, zeros_stay: bool = False
+) -> tuple[FactorProduct, Origins | None]:
     """A smaller problem with the same answers, and the way back if one is needed.
 
     The first `varied` tables keep their places and axes, and their zeros count only if they stay.
@@ -78,7 +78,7 @@ def simplified(
         check_time()
     left = simplifier.result(varied)
     if left is None or problem.mantissa == 0:
-        return Problem(Shape([], shape.sizes, shape.keep), [], [], 0.0), None
+        return FactorProduct(Shape([], shape.sizes, shape.keep), [], [], 0.0), None
     if len(left.places) == len(entries):
         return problem, None
     # A table without an axis joins the constant.
@@ -90,7 +90,7 @@ def simplified(
     smaller = _shape_of(left, is_table, shape)
     tables, spans = JoinedTables(entries[places], smaller), np.asarray(problem.spans)[is_table]
     origins = _origins_of(left, shape, places)
-    return Problem(smaller, tables, spans, mantissa, power + problem.power), origins
+    return FactorProduct(smaller, tables, spans, mantissa, power + problem.power), origins
 
 
 def _shape_of(left: Simplified, is_table: Integers, before: Shape) -> Shape:

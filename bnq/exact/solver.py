@@ -15,7 +15,7 @@ from bnq.exact.inference import best, gradients, marginals, rough_seconds, total
 from bnq.exact.kernel.contraction import Posteriors
 from bnq.exact.kernel.semirings import Scaled
 from bnq.exact.planning.shape import Shape
-from bnq.exact.problem import JoinedTables, Problem, product_of, with_likelihoods
+from bnq.exact.problem import FactorProduct, JoinedTables, product_of, with_likelihoods
 from bnq.exact.standing import StandingTree, is_small, standing_tree
 from bnq.model.factor_graph import flat_tables
 from bnq.model.factors import Factor, Floats, Scope, States, index_of, log
@@ -67,7 +67,7 @@ class Solver:
         # An extension is equal to its network. The solver that is kept holds it, and so its id.
         return self.kept(id(network), lambda: Solver(network, self.budget))
 
-    def problem(self, targets: Scope, evidence: Evidence) -> Problem:
+    def problem(self, targets: Scope, evidence: Evidence) -> FactorProduct:
         """The factors that bear on the targets or the evidence, with observed states filled in."""
         return self._select(targets, self.settled(evidence), ())
 
@@ -205,7 +205,7 @@ class Solver:
             self.budget.report("Eliminating for groups of leaves", done, len(groups))
         return found, total
 
-    def _is_wide(self, problem: Problem) -> bool:
+    def _is_wide(self, problem: FactorProduct) -> bool:
         return self.network.is_directed and rough_seconds(problem) >= _SECONDS_WORTH_SPLITTING
 
     def _standing_tree(self, target: int) -> StandingTree | None:
@@ -222,7 +222,7 @@ class Solver:
 
     def _select(
         self, targets: Scope, evidence: Evidence, keep: Scope, is_proportional: bool = False
-    ) -> Problem:
+    ) -> FactorProduct:
         """For settled evidence. `Tables.select` says which tables count."""
         graph = self.network.graph
         tables = graph.flat
@@ -235,7 +235,7 @@ class Solver:
         # Findings on the same variables leave the same shape, which has its plans already.
         fresh = Shape(scopes, graph.sizes, keep)
         shape = self.kept(fresh.key(), lambda: fresh)
-        return Problem(shape, JoinedTables(entries, shape), spans, mantissa, power)
+        return FactorProduct(shape, JoinedTables(entries, shape), spans, mantissa, power)
 
     def settled(self, evidence: Evidence) -> Evidence:
         """With what is plainly certain observed too, so that none of it takes up an axis.

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bnq.errors import listing
-from bnq.formats.draft import CHANCE, DECISION, UTILITY, Draft, Node, Place, Table
+from bnq.formats.draft import CHANCE, DECISION, UTILITY, Draft, DraftTable, Node, Place
 from bnq.formats.labelled_rows import arrange, filler
 from bnq.formats.limits import MAX_ENTRIES, MAX_PARENTS
 from bnq.formats.numbers import convert, word_faults, words
 from bnq.model.distributions import Distribution
 from bnq.model.distributions.noisy_max import NoisyMax
 from bnq.model.distributions.regressions import UNFITTED_STATISTICS
-from bnq.model.distributions.table import Table as PlainTable
+from bnq.model.distributions.table import Table
 from bnq.model.factors import Floats
 from bnq.model.graph import topological_order
 from bnq.model.network import Details, Network, assembled, with_document
@@ -44,7 +44,7 @@ _NO_NUMBERS = np.empty(0)
 
 
 # A node, its table, its parents, their sizes, and the number and width of the rows it is to have.
-_Job = tuple[Node, Table, list[Node], list[int], int, int]
+_Job = tuple[Node, DraftTable, list[Node], list[int], int, int]
 
 
 def build(draft: Draft) -> Network | None:
@@ -131,7 +131,7 @@ def _plan(draft: Draft) -> list[_Job]:
             cause = f"takes the network past the limit of {MAX_ENTRIES:,} numbers"
             draft.fail(node.place, _too_large(node, f"has {rows:,} rows of {width:,} and {cause}"))
         if node.table is None:
-            node.table = Table([filler(node) if node.kind == CHANCE else "0"], node.place)
+            node.table = DraftTable([filler(node) if node.kind == CHANCE else "0"], node.place)
             node.table.index = np.broadcast_to(0, rows)
         jobs.append((node, node.table, parents, shape, rows, width))
     return jobs
@@ -296,7 +296,7 @@ def _variable(node: Node, draft: Draft) -> Variable:
     if node.rule or node.values is None:
         distribution = _rule(node)
     elif node.absent is None:
-        distribution = PlainTable(node.values)
+        distribution = Table(node.values)
     else:
         ends = list(accumulate(len(draft.nodes[name].states) for name in node.parents))
         effects = [node.values[start:end] for start, end in zip([0, *ends], ends)]

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Self
 import numpy as np
 
 from bnq.formats.limits import MAX_PROBLEMS, MAX_STATES
-from bnq.model.document import Document
 from bnq.model.factors import Floats
-from bnq.model.fitted import FitStatistics, Provenance
 from bnq.model.names import Names
+from bnq.model.provenance.document import Document
+from bnq.model.provenance.fitted import FitStatistics, Provenance
 from bnq.model.scales import HasStates, Scale
 from bnq.model.validation import hint
 from bnq.temporal.template import MOST_LAG, lag_of, lagged
@@ -77,7 +77,7 @@ class Labelling(NamedTuple):
     default: str  # the format's word for the row that covers the rest
 
 
-class Table:
+class DraftTable:
     """Numbers as text: a single run of them, or else one text for each row."""
 
     layout = ""  # of a single run: "rows", "child slowest", "first parent fastest" or "unstated"
@@ -99,8 +99,8 @@ class Table:
         return self._places(text) if self._places else self.place
 
 
-def flat_table(text: str, place: Place, layout: str = "rows") -> Table:
-    table = Table([text], place)
+def flat_table(text: str, place: Place, layout: str = "rows") -> DraftTable:
+    table = DraftTable([text], place)
     table.layout = layout
     return table
 
@@ -120,7 +120,7 @@ class Node:
         self.place = place
         self.states_place: Place = None
         self.parents_place: Place = None
-        self.table: Table | None = None
+        self.table: DraftTable | None = None
         self.values: Floats | None = None  # the table, once it is numbers
         self.absent: int | None = None  # marks noisy-MAX: a row for each parent state, and the leak
         self.scale: Scale | None = None
@@ -197,7 +197,7 @@ class Draft:
             copy.kind, copy.values = CHANCE, np.ones(len(node.states)) / (len(node.states) or 1)
         return self.nodes.get(name)
 
-    def attach(self, names: Sequence[str], place: Place, table: Table | None) -> Node | None:
+    def attach(self, names: Sequence[str], place: Place, table: DraftTable | None) -> Node | None:
         """Give the node `names[0]` its parents and table, from a block apart from its own."""
         name = names[0] if names else ""
         node = self.nodes.get(name)

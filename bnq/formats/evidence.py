@@ -8,7 +8,7 @@ from bnq.formats.draft import BadLabel, Draft, Unreadable
 from bnq.formats.numbers import number_fault
 from bnq.formats.readers.yaml.schema import document
 from bnq.formats.readers.yaml.scopes import decimal
-from bnq.formats.readers.yaml.tree import Rows, Value
+from bnq.formats.readers.yaml.tree import BulkRows, Value
 from bnq.model.names import Names
 from bnq.model.network import Network
 from bnq.model.scales import find_state, no_such_state
@@ -42,7 +42,7 @@ def _mapping(text: str, draft: Draft, network: Network) -> list[Term]:
             names = Names(meant.states)
             if isinstance(value, str) and names.find(value) is None and value.lower() in _NULLS:
                 continue
-            term = _term(variable, value.mapping() if isinstance(value, Rows) else value)
+            term = _term(variable, value.mapping() if isinstance(value, BulkRows) else value)
             states = [names.truth(state) or state for state in term.states]
             for state in states:
                 if find_state(meant, state) is None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bnq.formats.draft import BadLabel, Draft, Labelling, Node, Place, Selector, Table
+from bnq.formats.draft import BadLabel, Draft, DraftTable, Labelling, Node, Place, Selector
 from bnq.model.factors import Integers
 from bnq.model.normalising import FAULTS_PER_TABLE
 from bnq.model.scales import find_state, no_such_state
@@ -24,7 +24,12 @@ def state_number(node: Node, state: str) -> int:
 
 
 def arrange(
-    draft: Draft, node: Node, table: Table, labelling: Labelling, parents: Sequence[Node], rows: int
+    draft: Draft,
+    node: Node,
+    table: DraftTable,
+    labelling: Labelling,
+    parents: Sequence[Node],
+    rows: int,
 ) -> None:
     """Give the table the index that puts its texts in row order."""
     if not arrange_by_spelling(draft, table, labelling, parents, rows):
@@ -32,7 +37,7 @@ def arrange(
 
 
 def _arrange_by_parsing(
-    draft: Draft, node: Node, table: Table, labelling: Labelling, parents: Sequence[Node]
+    draft: Draft, node: Node, table: DraftTable, labelling: Labelling, parents: Sequence[Node]
 ) -> None:
     index = np.full([len(parent.states) for parent in parents], -1, np.int32)
     understood = _cover(draft, node, table, labelling, parents, index)
@@ -48,7 +53,7 @@ def _arrange_by_parsing(
 
 
 def arrange_by_spelling(
-    draft: Draft, table: Table, labelling: Labelling, parents: Sequence[Node], rows: int
+    draft: Draft, table: DraftTable, labelling: Labelling, parents: Sequence[Node], rows: int
 ) -> bool:
     """Nearly every table names each case in full, in one style. Then no label needs parsing."""
     labels = table.labels
@@ -87,7 +92,7 @@ def outcome_table(
         draft.reject(node, place, str(fault))
         return
     if names:
-        node.table = table = Table([""] * len(rows), place)
+        node.table = table = DraftTable([""] * len(rows), place)
         table.named, table.index = named, list(map(rows.get, names))
 
 
@@ -100,7 +105,7 @@ def filler(node: Node) -> str:
 def _cover(
     draft: Draft,
     node: Node,
-    table: Table,
+    table: DraftTable,
     labelling: Labelling,
     parents: Sequence[Node],
     index: np.ndarray[tuple[Any, ...], np.dtype[np.int32]],

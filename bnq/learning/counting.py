@@ -14,7 +14,7 @@ from bnq.data.cells import distinct_rows
 from bnq.data.weights import Weights
 from bnq.errors import FileError
 from bnq.learning.contradictions import first_contradictions, places_by_entry
-from bnq.learning.em import Expectation, Expects
+from bnq.learning.em import EStep, Expects
 from bnq.learning.parameters import Parameters
 from bnq.model.factor_graph import FactorGraph
 from bnq.model.factors import Floats, Integers, row_numbers, table_of_counts
@@ -153,7 +153,7 @@ class Statistics:
         if len(weights) and number_lines:
             expect = number_lines.expectation(parameters, cells, weights, sets, place_of_case)
         elif len(weights):
-            expect = Expectation(parameters, self.columns, cells, weights, self._budget, sets)
+            expect = EStep(parameters, self.columns, cells, weights, self._budget, sets)
         places = {n: (cell, where(origin)) for n, (cell, origin) in self._contradictions.items()}
         return Tallies(
             parameters,

@@ -39,7 +39,7 @@ class Expects(Protocol):
     def among(self, rows: Integers) -> Expects: ...
 
 
-class Expectation:
+class EStep:
     """The E-step for some incomplete cases."""
 
     def __init__(
@@ -76,10 +76,10 @@ class Expectation:
             logs.append(its_logs)
         return total, np.concatenate(logs)
 
-    def among(self, rows: Integers) -> Expectation:
+    def among(self, rows: Integers) -> EStep:
         """For some of the cases, each counted once."""
         cells = self._cells.take(rows, 1)
-        return Expectation(
+        return EStep(
             self.parameters, self._columns, cells, np.ones(len(rows)), self._budget, self._sets
         )
 

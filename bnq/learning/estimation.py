@@ -27,7 +27,7 @@ _STEPS_BETWEEN_PRIORS = (3, 4)  # after each, the smooth models are fitted to th
 _UNSETTLED = 0.02  # so far from a maximum, the likelihood's curvature gives no interval
 
 
-class Fitted(NamedTuple):
+class FitResult(NamedTuple):
     network: Network
     log_likelihood: float | None  # None if a table that is kept makes a case impossible
 
@@ -52,7 +52,7 @@ def _height(ascent: _Ascent) -> float:
     return ascent.point.value
 
 
-class Estimate:
+class TableEstimator:
     """Each row of each table in proportion to its counts plus the prior's.
 
     A 0 in the network stays, and so a certain row does, unless a case contradicts it. A row that no
@@ -72,7 +72,7 @@ class Estimate:
         self._priors = TablePriors(parameters, prior)
         self._passes = 0  # through the cases, by EM
 
-    def fitted(self, iterations: int, seed: int, budget: Budget, has_hidden: bool) -> Fitted:
+    def fitted(self, iterations: int, seed: int, budget: Budget, has_hidden: bool) -> FitResult:
         parameters, counts, expect = self._parameters, self._counts, self._expect
         rng, distance = np.random.default_rng(seed) if expect else None, 0.0
         if expect and rng:
@@ -106,7 +106,7 @@ class Estimate:
                 variables = with_missing_information(
                     variables, expect, numbers, expected, inferred, self._passes, rng
                 )
-        return Fitted(
+        return FitResult(
             with_parts(network, variables, network.utilities),
             round(log_likelihood, 4) if log_likelihood > -inf else None,
         )

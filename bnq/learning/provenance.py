@@ -11,10 +11,10 @@ import numpy as np
 
 from bnq.analysis.uncertainty.numbers import checksum
 from bnq.learning.parameters import first_instances
-from bnq.learning.variables.columns import Column
+from bnq.learning.variables.columns import CaseColumn
 from bnq.model.factors import Floats, Integers
-from bnq.model.fitted import FitStatistics, Provenance
 from bnq.model.network import Network, with_parts, with_provenance
+from bnq.model.provenance.fitted import FitStatistics, Provenance
 from bnq.model.variables import Variable
 from bnq.version import VERSION
 
@@ -53,7 +53,7 @@ class Survey:
         self.add(cells.shape[1], states, {names[node]: line for node, line in numbers.items()})
 
     @classmethod
-    def of_columns(cls, columns: Sequence[Column], rows: int) -> Survey:
+    def of_columns(cls, columns: Sequence[CaseColumn], rows: int) -> Survey:
         """For a raw table, whose measurements have not been cut into ranges yet."""
         survey = cls()
         survey.add(

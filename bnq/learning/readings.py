@@ -20,12 +20,12 @@ from bnq.analysis.fit_guard import LostNumberError, NumberGuard, numeric_rules
 from bnq.data.cells import distinct_rows
 from bnq.errors import FileError
 from bnq.exact import Batch
-from bnq.learning.em import Expectation, Expects
+from bnq.learning.em import EStep, Expects
 from bnq.learning.parameters import Parameters
 from bnq.model.factors import Floats, Integers, measure
 from bnq.model.formulas.expression import FormulaError
 from bnq.model.network import Network, with_graph
-from bnq.model.programs.cases import Cases
+from bnq.model.programs.cases import BranchCases
 from bnq.model.programs.forms import NotExactError
 from bnq.model.programs.observing import Observer
 from bnq.model.state_sets import SetRows, StateSet
@@ -76,17 +76,17 @@ class NumberLines:
         cells, flags, number_bytes, witnesses = np.split(lines, ends)
         if not flags.any():
             cells = np.vstack([cells, witnesses])
-            return Expectation(parameters, self._columns, cells, weights, self._budget, sets)
+            return EStep(parameters, self._columns, cells, weights, self._budget, sets)
         numbers = dict(zip(self._numeric, number_bytes.T.copy().view(float).T))
         states = dict(zip(self._columns, cells))
-        completions = _Completions(parameters.network, states, numbers, place, self._budget)
+        completions = _WeighedCompletions(parameters.network, states, numbers, place, self._budget)
         for node, is_weighed in zip(self._rules, flags):
             if is_weighed.any():
                 completions.weigh(node, is_weighed > 0)
         return _NumberExpectation(parameters, completions, witnesses, weights, sets, self._budget)
 
 
-class _Weighed(NamedTuple):
+class _RuleWeights(NamedTuple):
     """What a rule makes of some completions. One may be dropped, or split by a random label."""
 
     sources: Integers
@@ -95,7 +95,7 @@ class _Weighed(NamedTuple):
     atoms: Floats  # how many of the findings have a probability, and not a density
 
 
-class _Completions:
+class _WeighedCompletions:
     """Each array has an entry for each completion, but the `numbers` have one for each case."""
 
     def __init__(
@@ -119,7 +119,7 @@ class _Completions:
             self._fill(member, is_weighed)
         others = np.flatnonzero(~is_weighed[self.cases])
         zeros = np.zeros(len(others))
-        parts = [_Weighed(others, zeros.astype(int), zeros, zeros)]
+        parts = [_RuleWeights(others, zeros.astype(int), zeros, zeros)]
         gaps = [np.isnan(self._numbers[n][self.cases]) for n in family if n in self._numbers]
         for group in equal_rows(np.flatnonzero(is_weighed[self.cases]), gaps):
             for rows in np.array_split(group, -(-len(group) // _AT_ONCE)):
@@ -150,7 +150,7 @@ class _Completions:
         self.cases, self.atoms = self.cases[rows], self.atoms[rows]
         self.log_densities = self.log_densities[rows]
 
-    def _run(self, node: int, family: list[int], rows: Integers) -> _Weighed:
+    def _run(self, node: int, family: list[int], rows: Integers) -> _RuleWeights:
         """For completions that have numbers for the same members of the family."""
         check_time()
         variables, cases = self._network.variables, self.cases[rows]
@@ -174,7 +174,7 @@ class _Completions:
         if not variables[node].gives_number:
             outputs.append(_row_of_gate(writer, variables[node]))
         try:
-            run = Cases(writer.program(outputs), inputs or [np.zeros(len(rows))])
+            run = BranchCases(writer.program(outputs), inputs or [np.zeros(len(rows))])
         except NotExactError:
             raise LostNumberError(
                 f"What is learnt depends on the chances of {name}, which can only be simulated.",
@@ -187,10 +187,12 @@ class _Completions:
             ) from None
         if outputs:
             switch = np.broadcast_to(run.outputs[0].constant, run.groups.shape).astype(int)
-            return _Weighed(rows[run.groups], switch, np.log(run.weights), np.zeros(len(switch)))
+            return _RuleWeights(
+                rows[run.groups], switch, np.log(run.weights), np.zeros(len(switch))
+            )
         possible = np.flatnonzero(run.log_evidence > -inf)
         switch = np.ones(len(possible), int)
-        return _Weighed(rows[possible], switch, run.log_evidence[possible], run.atoms[possible])
+        return _RuleWeights(rows[possible], switch, run.log_evidence[possible], run.atoms[possible])
 
 
 def applied_rule(
@@ -201,7 +203,7 @@ def applied_rule(
     budget: Budget,
 ) -> tuple[Integers, Floats]:
     """For cases that give its whole family: the row of a gate, or the log density of a formula."""
-    completions = _Completions(network, states, numbers, lambda _: "A filled gap", budget)
+    completions = _WeighedCompletions(network, states, numbers, lambda _: "A filled gap", budget)
     size = len(completions.cases)
     completions.weigh(node, np.ones(size, bool))
     rows, log_densities = np.zeros(size, int), np.full(size, -inf)
@@ -226,7 +228,7 @@ def computed_numbers(
         inputs.append(numbers.get(parent, states[parent]).astype(float))
         (writer.give_number if parent in numbers else writer.give_state)(name, register)
     try:
-        run = Cases(writer.program([writer.value(network.variables[node].name)]), inputs)
+        run = BranchCases(writer.program([writer.value(network.variables[node].name)]), inputs)
     except FormulaError as error:
         raise FileError(f"In one of the cases: {error.message}") from None
     values = np.empty(len(inputs[0]))
@@ -265,13 +267,13 @@ def _switched(network: Network, nodes: Sequence[int]) -> Network:
     return with_graph(network, graph.extended([((), np.full(size, 1 / size)) for size in sizes]))
 
 
-class _SwitchedExpectation(Expectation):
+class _SwitchedExpectation(EStep):
     """The E-step for the distinct completions, whose weights change from one step to the next."""
 
     def __init__(
         self,
         parameters: Parameters,
-        completions: _Completions,
+        completions: _WeighedCompletions,
         cells: Integers,
         sets: Sequence[StateSet],
         budget: Budget,
@@ -306,7 +308,7 @@ class _NumberExpectation:
     def __init__(
         self,
         parameters: Parameters,
-        completions: _Completions,
+        completions: _WeighedCompletions,
         witnesses: Integers,
         weights: Floats,
         sets: Sequence[StateSet],

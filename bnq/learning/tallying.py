@@ -16,7 +16,7 @@ from bnq.errors import FileError, listing, note
 from bnq.learning.counting import Lines, Statistics, Tallies
 from bnq.learning.provenance import Survey
 from bnq.learning.variables.columns import (
-    Column,
+    CaseColumn,
     column_named,
     read_columns,
     usable,
@@ -73,7 +73,7 @@ def tally_cases(
 
 def tally_classifier(
     data: Dataset, name: str, unknown: UnknownCells, budget: Budget
-) -> tuple[Tallies, list[Column]]:
+) -> tuple[Tallies, list[CaseColumn]]:
     """Every other column is a child of the target. A measurement is cut where that tells most."""
     position, weights = column_named(data, name), weights_of(data)
     size = len(data) if weights is None else weights.sum()

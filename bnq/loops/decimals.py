@@ -18,7 +18,7 @@ _POWERS_OF_TEN = cython.declare(double[::1], np.array([float(10**n) for n in ran
 
 @cython.final
 @cython.cclass
-class _Reader:
+class _DecimalReader:
     text: cython.const[cython.uchar][::1]  # type: ignore[valid-type]
     position: Py_ssize_t
     values: double[::1]
@@ -164,4 +164,4 @@ def read_decimals(text: bytes) -> tuple[Any, list[int]] | None:
 
     None if a word is no decimal, or is too large or too small for a float.
     """
-    return _Reader(text).read()
+    return _DecimalReader(text).read()

@@ -34,7 +34,7 @@ class Order(NamedTuple):
 
 @cython.final
 @cython.cclass
-class Elimination:
+class GreedyOrdering:
     """Orders all nodes but the result's. Scores by fill are off by a random share up to `noise`.
 
     Past `most_entries` or a hopeless width, the remaining nodes follow as they are numbered.

@@ -73,7 +73,7 @@ def listed_scopes(starts: Py_ssize_t[::1], nodes: Any, labels: Any) -> Any:
 
 @cython.final
 @cython.cclass
-class Tables:
+class FlatTables:
     """All of a network's tables. For each i below `conditionals`, table i is that of node i.
 
     Those sum to 1, and so can be left out. Any others always count.
@@ -198,7 +198,7 @@ _CUT_OFF = cython.declare(Py_ssize_t, 3)
 class _Selector:
     """The state of one call, so that threads can share the tables."""
 
-    tables: Tables
+    tables: FlatTables
     states: Py_ssize_t[::1]  # -1 for a node that is not observed
     is_kept: Py_ssize_t[::1]
     leaders: Py_ssize_t[::1]  # a union-find forest of the nodes
@@ -219,7 +219,7 @@ class _Selector:
     mantissa: double
     power: Py_ssize_t
 
-    def __init__(self, tables: Tables) -> None:
+    def __init__(self, tables: FlatTables) -> None:
         work: Py_ssize_t[:, ::1] = np.zeros((6, max(tables.count, len(tables.sizes), 1)), np.intp)
         self.states, self.is_kept, self.leaders = work[0], work[1], work[2]
         self.numbers, self.marks, self.stack = work[3], work[4], work[5]

@@ -24,7 +24,7 @@ _DOUBT = cython.declare(double, 4)  # as if so many effects of size 1 had been s
 
 @cython.final
 @cython.cclass
-class Regression:
+class MultinomialLogit:
     """`counts` has a line for each row of the table. An entry that is not `allowed` stays 0.
 
     Each line of `terms` holds the place of a term's first effect in a block, and then for two

@@ -96,7 +96,7 @@ def _plain(mantissa: double, depth: double) -> double:
 
 @cython.final
 @cython.cclass
-class _Blocks:
+class _SparseMatrices:
     """Matrices by phase, row and column. A block has one column's entries in four rows."""
 
     starts: Py_ssize_t[:, ::1]  # by phase and four rows, with one more for the end
@@ -193,8 +193,8 @@ class ForwardBackward(_Trellis):
     will_smooth: bint
     is_kept: bint
     is_counting: bint
-    forward: _Blocks
-    backward: _Blocks
+    forward: _SparseMatrices
+    backward: _SparseMatrices
     arc_mantissas: double[::1]
     arc_depths: double[::1]
     emissions: double[:, ::1]  # mantissas
@@ -237,7 +237,10 @@ class ForwardBackward(_Trellis):
         if len(self.weights) != count:
             raise ValueError("Each sequence needs one weight.")
         matrices = np.exp(log_matrices)
-        self.forward, self.backward = _Blocks(matrices, 0.0), _Blocks(matrices.mT, 0.0)
+        self.forward, self.backward = (
+            _SparseMatrices(matrices, 0.0),
+            _SparseMatrices(matrices.mT, 0.0),
+        )
         self.arc_mantissas, self.arc_depths = _mantissas_and_depths(np.asarray(self.arc_logs))
         self.emissions, self.emission_depths = _mantissas_and_depths(sequences.log_emissions)
         self.openings, self.opening_depths = _mantissas_and_depths(sequences.log_openings)
@@ -295,7 +298,7 @@ class ForwardBackward(_Trellis):
     def transitions(self) -> Any:
         """After smoothing: the expected counts, by phase, state and the state before."""
         counts: double[:, :, ::1] = np.array(self.deep_counts)
-        blocks: _Blocks = self.forward
+        blocks: _SparseMatrices = self.forward
         for phase in range(counts.shape[0]):
             for state in range(self.size):
                 four, row = state // 4, state % 4
@@ -541,7 +544,7 @@ class Viterbi(_Trellis):
     """
 
     done: Py_ssize_t  # steps
-    blocks: _Blocks
+    blocks: _SparseMatrices
     log_emissions: double[:, ::1]
     log_openings: double[:, ::1]
     scores: double[:, ::1]  # row r is for the step before the piece's step r
@@ -557,7 +560,7 @@ class Viterbi(_Trellis):
         if self.size > 1 << 16:
             raise ValueError("A state must fit in two bytes.")
         steps = len(sequences.kinds)
-        self.done, self.blocks = 0, _Blocks(log_matrices, -INFINITY)
+        self.done, self.blocks = 0, _SparseMatrices(log_matrices, -INFINITY)
         self.log_emissions, self.log_openings = sequences.log_emissions, sequences.log_openings
         self.scores = np.zeros((max(min(piece, steps), 1) + 1, self.width))
         self.ways = np.zeros(self.width)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bnq.loops.selecting import Tables, flat_scopes
+from bnq.loops.selecting import FlatTables, flat_scopes
 from bnq.model.distributions import Link
 from bnq.model.factors import Factor, Floats, Scope, measure
 from bnq.model.variables import Potential, Variable
@@ -36,7 +36,7 @@ class FactorGraph(_Parts):
     """
 
     @cached_property
-    def flat(self) -> Tables:
+    def flat(self) -> FlatTables:
         """The same tables, as the loops of exact inference take them."""
         return flat_tables(self, self.scopes, self.tables, self.spans, self.has_zero)
 
@@ -80,11 +80,11 @@ def flat_tables(
     tables: list[Floats],
     spans: list[float],
     has_zero: list[bool],
-) -> Tables:
+) -> FlatTables:
     """For the graph's own factors, and any that follow them."""
     entries = np.concatenate([*tables, ()], axis=None)
     conditionals = len(graph.sizes) if graph.is_directed else 0
-    return Tables(flat_scopes(scopes, graph.sizes, ()), entries, spans, has_zero, conditionals)
+    return FlatTables(flat_scopes(scopes, graph.sizes, ()), entries, spans, has_zero, conditionals)
 
 
 def directed_graph(variables: Sequence[Variable], index: Mapping[str, int]) -> FactorGraph:

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple, NoReturn, TypeVar
 from bnq.attachments import ATTACHED
 from bnq.errors import BnqError, BnqWarning, QueryError, listing
 from bnq.model.distributions import Link, are_equal
-from bnq.model.document import Document, Expected, Parameter
 from bnq.model.factor_graph import FactorGraph, directed_graph, markov_graph
 from bnq.model.factors import Floats, Scope
-from bnq.model.fitted import Provenance
 from bnq.model.nodes import Extension, Nodes
+from bnq.model.provenance.document import Document, Expected, Parameter
+from bnq.model.provenance.fitted import Provenance
 from bnq.model.scales import HasStates
 from bnq.model.validation import Validated, validate
 from bnq.model.variables import Potential, Utility, Variable

@@ -10,8 +10,8 @@ from bnq.model.distributions import Distribution, RowGroup, are_equal
 from bnq.model.distributions.rule import Rule
 from bnq.model.distributions.table import Table
 from bnq.model.factors import Floats
-from bnq.model.fitted import FitStatistics
 from bnq.model.formulas.expression import Nature
+from bnq.model.provenance.fitted import FitStatistics
 from bnq.model.scales import Scale, number_in
 
 
@@ -68,7 +68,7 @@ class _VariableFields(NamedTuple):
     timing: Timing
 
 
-class _Part:
+class _ComparedByValue:
     """Equality and pickling for a variable or a utility, which hold arrays."""
 
     __slots__ = ()
@@ -86,7 +86,7 @@ class _Part:
         return tuple.__new__, (type(self), [*self])  # type: ignore[misc]
 
 
-class Variable(_Part, _VariableFields):
+class Variable(_ComparedByValue, _VariableFields):
     """A chance variable or a decision.
 
     A chance variable has one distribution. That is a `table`, with an axis for each parent and a
@@ -212,7 +212,7 @@ class _UtilityFields(NamedTuple):
     timing: Timing
 
 
-class Utility(_Part, _UtilityFields):
+class Utility(_ComparedByValue, _UtilityFields):
     """A payoff with an axis for each parent. A network's utilities add up.
 
     With a `rule`, `values` is worked out. A long sum has none, but `terms` that add up to it,

@@ -22,9 +22,9 @@ from bnq.model.network import Network
 from bnq.model.programs.compiling import QUIETLY_OUTSIDE, outside_note
 from bnq.model.scales import scale_of
 from bnq.model.variables import Variable
-from bnq.numeric.goals import Chance, Goal, Histogram, Mean, Quantile, states_goal
+from bnq.numeric.goals import Chance, Goal, Histogram, Mean, QuantileGoal, states_goal
 from bnq.numeric.question import Question
-from bnq.numeric.solving import Solution, solve
+from bnq.numeric.solving import NumericSolution, solve
 from bnq.query import answers
 from bnq.query.answers import Answer, Sampling
 from bnq.query.assumptions import spread_clauses
@@ -47,7 +47,7 @@ def answer_with_numbers(solver: Solver, query: Query, settings: Settings, top: i
     if query.formula is None:
         return _chances(question, query, settings)
     formula, subject = with_payoffs(query.network, query.formula), query.text
-    goal = Quantile(formula, query.level) if query.kind == "quantile" else Mean(formula)
+    goal = QuantileGoal(formula, query.level) if query.kind == "quantile" else Mean(formula)
     solution = solve(question, [goal], settings, subject)
     (result,), (value,) = solution.results, solution.results[0].values.tolist()
     stderr = float(result.errors[0]) if solution.sampling else None
@@ -63,7 +63,9 @@ def answer_with_numbers(solver: Solver, query: Query, settings: Settings, top: i
     return _finished(answers.Expectation, query, solution, mean=value, sd=sd, stderr=stderr)
 
 
-def _finished(kind: type[Answer], query: Query, solution: Solution, **fields: object) -> Answer:
+def _finished(
+    kind: type[Answer], query: Query, solution: NumericSolution, **fields: object
+) -> Answer:
     method = "simulation" if solution.sampling else "exact"
     assumes = spread_clauses(query.network, solution.spread)
     return kind(query, method, assumes, is_from_tables=False, sampling=solution.sampling, **fields)

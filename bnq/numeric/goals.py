@@ -10,8 +10,8 @@ import numpy as np
 from bnq.model.factors import Floats
 from bnq.model.formulas.expression import Expression
 from bnq.model.programs import outcomes
-from bnq.model.programs.cases import Cases
-from bnq.model.programs.forms import Form
+from bnq.model.programs.cases import BranchCases
+from bnq.model.programs.forms import LinearForm
 from bnq.model.scales import Scale
 from bnq.numeric.gaussian import NormalOutcome
 from bnq.numeric.histograms import histogram_rows, normal_rows
@@ -25,7 +25,7 @@ _NEAR_ZERO = 0.2  # of the mean size of the values
 SUMMARY_LEVELS = (0.05, 0.5, 0.95)
 
 
-class Outcome(Protocol):
+class FormulaDistribution(Protocol):
     """The distribution of one formula. Each estimate comes with its standard error."""
 
     def moments(self) -> tuple[float, float, float]: ...
@@ -36,8 +36,8 @@ class Outcome(Protocol):
 
 
 class ExactOutcome(NamedTuple):
-    cases: Cases
-    form: Form
+    cases: BranchCases
+    form: LinearForm
 
     def moments(self) -> tuple[float, float, float]:
         (mean,), (variance,) = outcomes.means_and_variances(self.cases, self.form)
@@ -76,7 +76,7 @@ class Goal:
     def __init__(self, formula: Expression) -> None:
         self.formula = formula
 
-    def read(self, outcome: Outcome) -> Result:
+    def read(self, outcome: FormulaDistribution) -> Result:
         raise NotImplementedError
 
     def importance(self, values: Floats, result: Result) -> Any:
@@ -90,7 +90,7 @@ class Chance(Goal):
     Its `extra` is the probability's logarithm.
     """
 
-    def read(self, outcome: Outcome) -> Result:
+    def read(self, outcome: FormulaDistribution) -> Result:
         p, error = outcome.probability()
         log_p = log(p) if p else -inf
         if p < 1e-300 and isinstance(outcome, ExactOutcome):
@@ -102,18 +102,18 @@ class Chance(Goal):
         return np.log(values) if result.values[0] < _RARE else None
 
 
-class Cells(Goal):
+class HistogramCells(Goal):
     """The chances below the first cut, between each two, and from the last one up."""
 
     def __init__(self, formula: Expression, cuts: Floats) -> None:
         self.formula, self._cuts = formula, cuts
 
-    def read(self, outcome: Outcome) -> Result:
+    def read(self, outcome: FormulaDistribution) -> Result:
         return _table(*outcome.chances(self._cuts))
 
 
-def states_goal(formula: Expression, count: int) -> Cells:
-    return Cells(formula, np.arange(0.5, count - 1, dtype=float))
+def states_goal(formula: Expression, count: int) -> HistogramCells:
+    return HistogramCells(formula, np.arange(0.5, count - 1, dtype=float))
 
 
 def _table(p: Floats, errors: Floats, extra: Any = None) -> Result:
@@ -123,7 +123,7 @@ def _table(p: Floats, errors: Floats, extra: Any = None) -> Result:
 class Mean(Goal):
     """Its `extra` is the standard deviation. Either is infinite or NaN if it does not exist."""
 
-    def read(self, outcome: Outcome) -> Result:
+    def read(self, outcome: FormulaDistribution) -> Result:
         mean, sd, error = outcome.moments()
         allowed = 0.0
         if error and isfinite(mean):
@@ -137,11 +137,11 @@ class Mean(Goal):
         return np.log(abs(values - (mean if isfinite(mean) else 0)) + allowed)
 
 
-class Quantile(Goal):
+class QuantileGoal(Goal):
     def __init__(self, formula: Expression, level: float) -> None:
         self.formula, self._level = formula, level
 
-    def read(self, outcome: Outcome) -> Result:
+    def read(self, outcome: FormulaDistribution) -> Result:
         values, errors = outcome.quantiles(np.array([self._level]))
         if not errors[0]:
             return Result(values, errors, errors)
@@ -163,7 +163,7 @@ class Histogram(Goal):
     def __init__(self, formula: Expression, scale: Scale, is_discrete: bool) -> None:
         self.formula, self._scale, self._is_discrete = formula, scale, is_discrete
 
-    def read(self, outcome: Outcome) -> Result:
+    def read(self, outcome: FormulaDistribution) -> Result:
         mean, sd, error = outcome.moments()
         points, errors = outcome.quantiles(np.array(SUMMARY_LEVELS))
         summary = Summary(
@@ -188,7 +188,7 @@ class Histogram(Goal):
         summary = summary._replace(cuts=cuts[kept[1:] - 1].tolist())
         return _table(p[kept], errors[kept], ([names[row] for row in kept.tolist()], summary, 0.0))
 
-    def _over_states(self, outcome: Outcome, summary: Summary) -> Result:
+    def _over_states(self, outcome: FormulaDistribution, summary: Summary) -> Result:
         cuts, states, _ = self._scale.cells()
         p, errors = (column[states.argsort()] for column in outcome.chances(cuts))
         cuts, _, is_inside = self._scale.cells(with_outside=True)

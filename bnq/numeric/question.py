@@ -20,7 +20,7 @@ from bnq.exact import Solver
 from bnq.model.factors import Factor, Floats, Scope
 from bnq.model.formulas.expression import Expression, FormulaError
 from bnq.model.graph import ancestors, topological_order
-from bnq.model.programs.cases import Cases
+from bnq.model.programs.cases import BranchCases
 from bnq.model.programs.equations import UNSOLVED
 from bnq.model.programs.forms import NotExactError
 from bnq.model.programs.instructions import Program
@@ -132,7 +132,7 @@ class Question:
         if any(not weights.any() for _, weights, _ in self._weights):
             return True
         with suppress(NotExactError):
-            return bool(Cases(self.written([], "", False).program).log_evidence[0] == -inf)
+            return bool(BranchCases(self.written([], "", False).program).log_evidence[0] == -inf)
         return self.solver.joint((), self._discrete_evidence()[0]).is_zero()
 
     def new_observer(self, to_simulate: bool) -> Observer:
@@ -193,7 +193,7 @@ class Question:
         with suppress(NotExactError, FormulaError):
             observer.weigh_number(variable.name)
             inputs = list(np.indices(shape, float).reshape(len(shape), -1))
-            cases = Cases(observer.program([]), inputs)
+            cases = BranchCases(observer.program([]), inputs)
             is_possible = cases.log_evidence > -inf
             logs, atoms = cases.log_evidence[is_possible], cases.atoms[is_possible]
             # One table cannot hold probabilities beside densities, which they outweigh.

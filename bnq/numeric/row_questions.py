@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 from bnq.exact import Solver
 from bnq.model.formulas.expression import RANDOM_TERMS, FormulaError
 from bnq.model.laws.law import NORMAL
-from bnq.model.programs.cases import SPLITTING, Cases
+from bnq.model.programs.cases import SPLITTING, BranchCases
 from bnq.model.programs.forms import NotExactError
 from bnq.model.programs.observing import Observer
 from bnq.model.variables import Variable
@@ -80,7 +80,7 @@ def stays_exact(solver: Solver, evidence: Evidence, targets: Collection[int]) ->
         registers = [observer.outcome(variable.name) for variable in network.variables]
         program = observer.program(registers)
         numbers = [r for r, v in zip(registers, network.variables) if v.gives_number]
-        Cases(observer.program(numbers), most_cases=_MOST_CASES)
+        BranchCases(observer.program(numbers), most_cases=_MOST_CASES)
     except (NotExactError, FormulaError):
         return False
     draws = Counter[str]()

@@ -21,10 +21,10 @@ from bnq.model.factors import Floats, Integers
 from bnq.model.formulas.expression import Expression, FormulaError
 from bnq.model.network import Network
 from bnq.model.programs import outcomes
-from bnq.model.programs.cases import Cases
+from bnq.model.programs.cases import BranchCases
 from bnq.model.programs.forms import NotExactError
 from bnq.model.state_sets import SetRows
-from bnq.numeric.goals import Cells, Mean
+from bnq.numeric.goals import HistogramCells, Mean
 from bnq.numeric.question import Question, Written
 from bnq.numeric.row_questions import RowsQuestion
 from bnq.numeric.solving import solve
@@ -246,7 +246,7 @@ class RowAnswers:
         room = self._solver.budget.memory // _BYTES_PER_CASE
         columns = [line[rows].astype(float) for line in inputs] or [np.zeros(len(rows))]
         most_cases = min(_CASES_PER_ROW * len(rows), _MOST_CASES, room)
-        cases = Cases(written.program, columns, most_cases, lists_counts=False)
+        cases = BranchCases(written.program, columns, most_cases, lists_counts=False)
         is_possible = cases.log_evidence > -inf
         for goal, form in zip(goals, cases.outputs) if is_possible.any() else ():
             if (cuts := self._goals[goal].cuts) is None:
@@ -265,7 +265,9 @@ class RowAnswers:
         """For rows that are all the same."""
         check_time()
         origin = self._origins[rows[0]]
-        goals = [Mean(f) if cuts is None else Cells(f, cuts + origin) for f, cuts in self._goals]
+        goals = [
+            Mean(f) if cuts is None else HistogramCells(f, cuts + origin) for f, cuts in self._goals
+        ]
         question = Question(self._solver, self._evidence_of(rows[0]))
         solution = solve(question, goals, settings, self._subject)
         for goal, values, errors, result in zip(goals, self.values, self.errors, solution.results):

@@ -9,7 +9,7 @@ from bnq.errors import UnreliableError
 from bnq.methods import Settings
 from bnq.numeric.goals import Goal, Mean
 from bnq.numeric.question import Question
-from bnq.numeric.solving import Solution, solve
+from bnq.numeric.solving import NumericSolution, solve
 from bnq.query.answers import Sampling
 from bnq.runtime.budget import check_time
 
@@ -23,7 +23,7 @@ class Runs:
         self.simulations: list[Sampling] = []
         self.spread: set[str] = set()  # the variables whose place within a range matters
 
-    def solve(self, question: Question, goals: Sequence[Goal], subject: str) -> Solution:
+    def solve(self, question: Question, goals: Sequence[Goal], subject: str) -> NumericSolution:
         """As `solve` does, but it refuses a mean that does not exist."""
         check_time()
         seed = self.seed + _SEED_STRIDE * len(self.simulations)

@@ -19,7 +19,7 @@ from bnq.errors import BudgetError, QueryError, note
 from bnq.methods import METHODS, Settings
 from bnq.model.factors import Floats
 from bnq.model.formulas.expression import FormulaError
-from bnq.model.programs.cases import Cases
+from bnq.model.programs.cases import BranchCases
 from bnq.model.programs.forms import NotExactError
 from bnq.model.programs.instructions import Program
 from bnq.model.programs.writing import Writer
@@ -41,13 +41,13 @@ _LEAST_ACCEPTANCE = 0.02  # below which rejection is not chosen by default
 _FEWEST_EFFECTIVE = 100
 
 
-class _Output(NamedTuple):
+class _OutputColumn(NamedTuple):
     name: str
     is_state: bool  # Otherwise it is the variable's value.
 
 
-class _Job(NamedTuple):
-    source: sources.Source
+class _RowsJob(NamedTuple):
+    source: sources.DrawSource
     rest: Runner
     state_nodes: Sequence[int]  # the first outputs of `rest`
     number_nodes: Sequence[int]  # the others
@@ -87,7 +87,7 @@ class NumberStream(SampleStream):
                     "Drop {method}, or raise {n}.",
                 )
 
-    def _source(self, is_default: bool) -> tuple[sources.Source, list[_Output]]:
+    def _source(self, is_default: bool) -> tuple[sources.DrawSource, list[_OutputColumn]]:
         solver, evidence, method = self._solver, self._evidence, self.method
         has_findings = not only_intervenes(evidence)
         if method == "gibbs":
@@ -131,14 +131,14 @@ class NumberStream(SampleStream):
                     return rejection, given
         return self._simulated_source()
 
-    def _exact_source(self) -> tuple[sources.Source, list[_Output]]:
+    def _exact_source(self) -> tuple[sources.DrawSource, list[_OutputColumn]]:
         program, _, given = self._written(eliminates=True, to_simulate=False)
-        cases = Cases(program, most_cases=_MOST_CASES)
+        cases = BranchCases(program, most_cases=_MOST_CASES)
         if cases.log_evidence[0] == -inf:
             self._require_possible()
         return sources.ExactSource(cases), given
 
-    def _simulated_source(self) -> tuple[sources.Source, list[_Output]]:
+    def _simulated_source(self) -> tuple[sources.DrawSource, list[_OutputColumn]]:
         self._require_possible()
         program, log_offset, given = self._written(eliminates=True, to_simulate=True)
         resamples = not METHODS[self.method].is_weighted
@@ -161,7 +161,9 @@ class NumberStream(SampleStream):
         with suppress(BudgetError):
             solve(question, [], Settings(exact=True), "The evidence")
 
-    def _written(self, eliminates: bool, to_simulate: bool) -> tuple[Program, float, list[_Output]]:
+    def _written(
+        self, eliminates: bool, to_simulate: bool
+    ) -> tuple[Program, float, list[_OutputColumn]]:
         """A program for the variables above the findings, its log offset, and its outputs."""
         question = Question(self._solver, self._evidence, eliminates=eliminates)
         variables = [question.network.variables[node] for node in question.above_findings()]
@@ -169,17 +171,17 @@ class NumberStream(SampleStream):
         outputs = {}
         for variable in variables:
             if not variable.gives_number or variable.name in observer.set_to_range:
-                outputs[_Output(variable.name, True)] = observer.state(variable.name)
+                outputs[_OutputColumn(variable.name, True)] = observer.state(variable.name)
             if variable.gives_number:
-                outputs[_Output(variable.name, False)] = observer.value(variable.name)
+                outputs[_OutputColumn(variable.name, False)] = observer.value(variable.name)
         # A place within a range is passed on only if something has looked at it.
         for variable in variables:
             if variable.name in observer.values:
-                outputs[_Output(variable.name, False)] = observer.values[variable.name]
+                outputs[_OutputColumn(variable.name, False)] = observer.values[variable.name]
         self._spread = set(observer.spread)
         return observer.program(list(outputs.values())), log_offset, list(outputs)
 
-    def _with_rest(self, source: sources.Source, given: list[_Output]) -> _Job:
+    def _with_rest(self, source: sources.DrawSource, given: list[_OutputColumn]) -> _RowsJob:
         network = self._solver.network
         writer = Writer(network.__getitem__)
         for position, (name, is_state) in enumerate(given):
@@ -201,7 +203,7 @@ class NumberStream(SampleStream):
         self._may_be_numbers = set(with_numbers)
         numbers = [writer.value(variables[node].name) for node in with_numbers]
         rest = Runner(writer.program(states + numbers))
-        return _Job(source, rest, with_states, with_numbers, self.seed)
+        return _RowsJob(source, rest, with_states, with_numbers, self.seed)
 
     def _numbers(self, batch: SampleBlock, node: int) -> Floats:
         return batch.numbers[node]
@@ -214,7 +216,7 @@ def _has_value(variable: Variable) -> bool:
     return bool(scale and scale.size and not (scale.lacks_spread or scale.has_dates))
 
 
-def _block(job: _Job, rows: range) -> SampleBlock:
+def _block(job: _RowsJob, rows: range) -> SampleBlock:
     rng = default_rng([job.seed, rows.start, 3])
     given, log_weights = job.source.draw(rows, rng)
     run = sources.forward(job.rest, len(rows), rng, given)

@@ -21,7 +21,7 @@ from bnq.errors import (
 from bnq.exact import impossible
 from bnq.methods import Settings
 from bnq.model.factors import Floats
-from bnq.model.programs.cases import MOST_CASES, Cases
+from bnq.model.programs.cases import MOST_CASES, BranchCases
 from bnq.model.programs.forms import NotExactError
 from bnq.numeric.gaussian import normal_posteriors
 from bnq.numeric.goals import Chance, ExactOutcome, Goal, Mean, Result, shortfall
@@ -32,7 +32,7 @@ from bnq.runtime.budget import Deadline, current_deadline, format_seconds
 from bnq.runtime.native import ONE_BLAS_THREAD, keep_freed_memory
 
 if TYPE_CHECKING:
-    from bnq.sampling.continuous.running import Run
+    from bnq.sampling.continuous.running import ProgramRun
 
 _USUAL_WORK = 8e8  # operations, which take a few seconds; a count repeats where a clock would not
 _WORTH_A_SEARCH = 64  # blocks that a goal would need, above which its samples are sought out
@@ -42,16 +42,18 @@ _BYTES_PER_CASE = 200
 _PROOF_SECONDS = 5.0
 
 
-class Solution(NamedTuple):
+class NumericSolution(NamedTuple):
     results: list[Result]  # for each goal
     log_evidence: float
     sampling: Sampling | None  # None if all the results are exact
     spread: Sequence[str]  # the variables whose place within a range matters
 
 
-def solve(question: Question, goals: Sequence[Goal], settings: Settings, subject: str) -> Solution:
+def solve(
+    question: Question, goals: Sequence[Goal], settings: Settings, subject: str
+) -> NumericSolution:
     """`subject` stands for the goals' formulas in a message."""
-    exact: dict[int, Solution] = {}
+    exact: dict[int, NumericSolution] = {}
     with explained():
         if settings.exact is not False:
             try:
@@ -71,7 +73,7 @@ def solve(question: Question, goals: Sequence[Goal], settings: Settings, subject
     results = [exact[n].results[0] if n in exact else next(simulated) for n in range(len(goals))]
     spread = {name for part in (solution, *exact.values()) for name in part.spread}
     log_evidence = next(iter(exact.values()), solution).log_evidence
-    return Solution(results, log_evidence, solution.sampling, sorted(spread))
+    return NumericSolution(results, log_evidence, solution.sampling, sorted(spread))
 
 
 def _not_exact(subject: str) -> BudgetError:
@@ -82,30 +84,34 @@ def _not_exact(subject: str) -> BudgetError:
     )
 
 
-def _exactly(question: Question, goals: Sequence[Goal], subject: str) -> Solution:
+def _exactly(question: Question, goals: Sequence[Goal], subject: str) -> NumericSolution:
     formulas = [goal.formula for goal in goals]
     if not question.as_seen and (
         gaussian := normal_posteriors(question.network, question.evidence, formulas)
     ):
         outcomes, log_evidence = gaussian
-        return Solution(
+        return NumericSolution(
             [g.read(normal) for g, normal in zip(goals, outcomes)], log_evidence, None, ()
         )
     written = question.written(formulas, subject, to_simulate=False)
     most = min(MOST_CASES, question.solver.budget.memory // _BYTES_PER_CASE)
-    cases = Cases(written.program, most_cases=min(most, _MOST_JOINT_CASES) if goals[1:] else most)
+    cases = BranchCases(
+        written.program, most_cases=min(most, _MOST_JOINT_CASES) if goals[1:] else most
+    )
     if cases.log_evidence[0] == -inf:
         raise _impossible(question)
     results = [goal.read(ExactOutcome(cases, form)) for goal, form in zip(goals, cases.outputs)]
     for result, form in zip(results, cases.outputs):
         if written.gap and np.isnan(result.values).any() and cases.lacks_spread(form):
             raise QueryError(f"{subject} {written.gap}")
-    return Solution(
+    return NumericSolution(
         results, written.log_offset + float(cases.log_evidence[0]), None, written.spread
     )
 
 
-def _each_exactly(question: Question, goals: Sequence[Goal], subject: str) -> dict[int, Solution]:
+def _each_exactly(
+    question: Question, goals: Sequence[Goal], subject: str
+) -> dict[int, NumericSolution]:
     """The goals that are exact one at a time. None are, unless the findings alone are."""
     solutions = {}
     with suppress(NotExactError):
@@ -120,7 +126,7 @@ def _impossible(question: Question) -> ImpossibleEvidenceError:
     def is_ruled_out(evidence: Evidence) -> bool:
         with suppress(NotExactError, BnqError), explained():
             written = Question(question.solver, evidence, question.as_seen).written([], "", False)
-            return bool(Cases(written.program).log_evidence[0] == -inf)
+            return bool(BranchCases(written.program).log_evidence[0] == -inf)
         return False
 
     with Deadline(_PROOF_SECONDS):
@@ -140,7 +146,7 @@ class _Simulator:
         self._simulation = Simulation(self._written.program, self._budget, self._seed)
         self._last_read: tuple[Floats, list[Result]] | None = None  # with the samples' weights
 
-    def solution(self) -> Solution:
+    def solution(self) -> NumericSolution:
         self._simulation.find_posterior()
         if self._simulation.ess == 0 and self._question.is_plainly_impossible():
             raise _impossible(self._question)
@@ -156,7 +162,7 @@ class _Simulator:
         simulation.require_trust()
         sampling = Sampling(len(simulation.weights), simulation.ess, self._seed)
         log_evidence = self._written.log_offset + simulation.log_evidence
-        return Solution(results, log_evidence, sampling, self._written.spread)
+        return NumericSolution(results, log_evidence, sampling, self._written.spread)
 
     def _read(self) -> list[Result]:
         """Reading sorts the samples, so it is done again only when there are new ones."""
@@ -246,7 +252,7 @@ class _Simulator:
             )
 
 
-def _importance(goal: Goal, position: int, result: Result, run: Run) -> Any:
+def _importance(goal: Goal, position: int, result: Result, run: ProgramRun) -> Any:
     return goal.importance(run.outputs[position], result)
 
 

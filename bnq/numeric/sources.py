@@ -17,10 +17,10 @@ from bnq.model.factors import Floats
 from bnq.model.factors import log as log_table
 from bnq.model.formulas.expression import FormulaError
 from bnq.model.laws.law import Truncated
-from bnq.model.programs.cases import Cases
+from bnq.model.programs.cases import BranchCases
 from bnq.model.programs.instructions import Program
 from bnq.runtime.budget import Budget, check_time
-from bnq.sampling.continuous.running import ATOM, Run, Runner
+from bnq.sampling.continuous.running import ATOM, ProgramRun, Runner
 from bnq.sampling.continuous.simulation import Simulation
 from bnq.sampling.continuous.tempering import resampled
 
@@ -31,17 +31,19 @@ WORTH_OF_A_ROW = 10  # effective samples behind each row that is resampled
 Drawn = tuple[list[Floats], Floats | None]  # the outputs, and the logarithms of their weights
 
 
-class Source(Protocol):
+class DrawSource(Protocol):
     def draw(self, rows: range, rng: Generator) -> Drawn: ...
 
 
-def forward(runner: Runner, count: int, rng: Generator, inputs: Sequence[Floats] = ()) -> Run:
+def forward(
+    runner: Runner, count: int, rng: Generator, inputs: Sequence[Floats] = ()
+) -> ProgramRun:
     """Independent runs of a program."""
     check_time()
     return runner.run(rng.standard_normal((runner.dimensions, count)), rng, inputs)
 
 
-def _checked(run: Run) -> Run:
+def _checked(run: ProgramRun) -> ProgramRun:
     for complaint, is_faulty in run.faults.items():
         if is_faulty.any():
             raise FormulaError(complaint)
@@ -51,7 +53,7 @@ def _checked(run: Run) -> Run:
 class ExactSource(NamedTuple):
     """A case is drawn by its weight, and then the random numbers that its forms are made of."""
 
-    cases: Cases
+    cases: BranchCases
 
     def draw(self, rows: range, rng: Generator) -> Drawn:
         cases, count = self.cases, len(rows)
@@ -93,7 +95,7 @@ class WeightingSource:
         return run.outputs, np.where(run.atoms < self._atoms, -inf, log_weights)
 
 
-def _most_atoms(run: Run) -> int:
+def _most_atoms(run: ProgramRun) -> int:
     return int(np.where(run.log_likelihoods > -inf, run.atoms, 0).max())
 
 
@@ -123,7 +125,7 @@ class RejectionSource:
             fruitless = 0 if is_kept.any() else fruitless + _TRIAL
         return [np.concatenate(lines)[: len(rows)] for lines in zip(*parts)], None
 
-    def _log_chances(self, run: Run) -> Floats | None:
+    def _log_chances(self, run: ProgramRun) -> Floats | None:
         log_chances: Floats = run.log_likelihoods - self._log_bound
         return None if log_chances.max() > 1e-9 else log_chances
 

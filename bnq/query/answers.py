@@ -363,7 +363,7 @@ class Arithmetic(Answer):
         return _present(fields) | self._errors(self.stderr) | {"parts": parts}
 
 
-class _Table(Answer):
+class _TabularAnswer(Answer):
     """Its `data_interval` has one for each row, or None where the conditions cannot occur."""
 
     kind = "table"
@@ -385,14 +385,14 @@ class _Table(Answer):
         return {"rows": rows}
 
 
-class MeanTable(_Table):
+class MeanTable(_TabularAnswer):
     """The mean and the standard deviation of a formula, for each state of the conditions."""
 
     rows: list[MeanRow]
     holds_chances = False
 
 
-class JointTable(_Table):
+class JointTable(_TabularAnswer):
     """A joint table for each state of the conditions, which come first in each row."""
 
     rows: list[Row]

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from bnq.model.fitted import GAP_STATES
 from bnq.model.network import Network
+from bnq.model.provenance.fitted import GAP_STATES
 from bnq.query.notation import Term
 
 

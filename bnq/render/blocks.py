@@ -71,7 +71,7 @@ class Column(NamedTuple):
     allowance: int = 0  # the least width to count on, in judging whether the table fits
 
 
-class Table(NamedTuple):
+class TableBlock(NamedTuple):
     """If there are `narrow` blocks, they stand in for the table where it does not fit."""
 
     columns: Sequence[Column]
@@ -100,7 +100,7 @@ class Gap:
 
 
 GAP = Gap()
-Block = Heading | Note | Table | Labelled | Grid | Picture | Gap
+Block = Heading | Note | TableBlock | Labelled | Grid | Picture | Gap
 Blocks = Iterator[Block]
 
 

@@ -20,7 +20,7 @@ from bnq.render.blocks import (
     Section,
     Sparkline,
     Subheading,
-    Table,
+    TableBlock,
     Title,
 )
 from bnq.text import printable
@@ -95,7 +95,7 @@ def plain_data(blocks: Iterable[Block], most_rows: int | None = None) -> Iterato
                 yield {"kind": "heading", "title": printable(title), "details": printable(details)}
             case Note(text, style):
                 yield {"kind": "note", "text": printable(text), "style": style}
-            case Table(columns, rows):
+            case TableBlock(columns, rows):
                 yield _table_data(columns, rows, most_rows)
             case Labelled(lines) if lines:
                 yield _table_data([Column("", "name"), Column("")], lines, most_rows)

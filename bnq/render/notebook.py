@@ -18,7 +18,7 @@ from bnq.errors import BnqError
 from bnq.model.network import Network
 from bnq.query.answers import Answer
 from bnq.render import html, sheets
-from bnq.render.blocks import Blocks, Table
+from bnq.render.blocks import Blocks, TableBlock
 from bnq.render.pictures.drawing import MOST_READABLE, inline_svg
 from bnq.render.results import advice, answers, learning, structure, what_if
 
@@ -27,7 +27,7 @@ class _Forms(NamedTuple):
     """How one kind of result becomes blocks for people, and a tidy table for programs."""
 
     blocks: Callable[[Any], Blocks]
-    sheet: Callable[[Any], Table] | None
+    sheet: Callable[[Any], TableBlock] | None
 
 
 def as_text(result: Any) -> str:

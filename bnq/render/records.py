@@ -9,14 +9,14 @@ from typing import IO, TYPE_CHECKING, Any
 from bnq.text import printable, spreadsheet_text
 
 if TYPE_CHECKING:
-    from bnq.render.blocks import Table
+    from bnq.render.blocks import TableBlock
 
 
 def write_json(stream: IO[str], record: Mapping[str, Any]) -> None:
     stream.write(json.dumps(record, allow_nan=False) + "\n")
 
 
-def write_csv(stream: IO[str], table: Table, header: bool = True) -> None:
+def write_csv(stream: IO[str], table: TableBlock, header: bool = True) -> None:
     """Without the `header`, the rows continue an earlier table with the same columns."""
     import csv
 

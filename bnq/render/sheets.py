@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from bnq.analysis.structure import Structure
     from bnq.api.validating import Validation
     from bnq.query.answers import Answer
-    from bnq.render.blocks import Table
+    from bnq.render.blocks import TableBlock
     from bnq.sampling.by_hand import HandSamples
 
 Rows = Iterable[Sequence[Any]]
@@ -29,14 +29,17 @@ Arguments = ParamSpec("Arguments")
 _ANSWER_COLUMNS = ("query", "variable", "state", "p", "stderr", "log_p", "rank")
 
 
-def _sheet(rows_of: Callable[Arguments, Rows]) -> Callable[Arguments, Table]:
+def _sheet(rows_of: Callable[Arguments, Rows]) -> Callable[Arguments, TableBlock]:
     """Makes a function that yields a header and then rows return them as a table."""
 
-    def table(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Table:
-        from bnq.render.blocks import Column, Table  # JSON and help never need to load these.
+    def table(*args: Arguments.args, **kwargs: Arguments.kwargs) -> TableBlock:
+        from bnq.render.blocks import (  # JSON and help never need to load these.
+            Column,
+            TableBlock,
+        )
 
         header, *rows = rows_of(*args, **kwargs)
-        return Table(list(map(Column, header)), rows)
+        return TableBlock(list(map(Column, header)), rows)
 
     return table
 

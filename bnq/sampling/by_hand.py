@@ -126,7 +126,9 @@ def sample_by_hand(
 
 
 def _read_numbers(numbers: str | Sequence[float]) -> list[float]:
-    items = numbers.replace(",", " ").split() if isinstance(numbers, str) else list(numbers)
+    items: Sequence[str | float] = (
+        numbers.replace(",", " ").split() if isinstance(numbers, str) else list(numbers)
+    )
     if not items:
         raise QueryError("There are no random numbers. Give some, as in 0.15,0.95.")
     values = []

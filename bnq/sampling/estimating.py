@@ -17,7 +17,7 @@ from bnq.sampling.diagnostics.error_bars import Estimates
 from bnq.sampling.diagnostics.estimand import Estimand
 from bnq.sampling.diagnostics.tally import Tally
 from bnq.sampling.diagnostics.trust import trusted_estimates
-from bnq.sampling.run import Run
+from bnq.sampling.run import SamplerRun
 from bnq.sampling.sampler import make_sampler
 
 _MARGIN = 1.1  # on the samples that a precision seems to need, so that one more round will do
@@ -74,7 +74,7 @@ class _Estimator:
         self.tally = self.estimand.cells.empty_tally()
         self.traced: TracedSample | None = None
         sampler = make_sampler(solver, method, query.evidence, self.estimand.nodes)
-        self.run = Run(solver, query.evidence, sampler, seed)
+        self.run = SamplerRun(solver, query.evidence, sampler, seed)
 
     def draw(self, n: int) -> None:
         began, before = time.monotonic(), self.tally.samples

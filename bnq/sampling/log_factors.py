@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bnq.exact import Problem
+from bnq.exact import FactorProduct
 from bnq.model.factors import Factor, Floats, Scope, log
 
 Sizes = Sequence[int] | Mapping[int, int]
@@ -18,7 +18,7 @@ def state_type(states: int) -> type[np.integer[Any]]:
     return np.int8 if states <= 1 << 7 else np.int16 if states <= 1 << 15 else np.int32
 
 
-def log_factors(problem: Problem) -> list[Factor]:
+def log_factors(problem: FactorProduct) -> list[Factor]:
     """The problem as one factor for each set of nodes. The first is the constant."""
     factors = map(Factor, problem.shape.scopes, map(log, problem.tables))
     return merged([Factor((), np.array(problem.log_constant())), *factors])

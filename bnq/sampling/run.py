@@ -29,7 +29,7 @@ _BLOCK_BYTES = 4 << 20, 128 << 20
 _PATIENCE_SECONDS = 0.5  # before the pace so far is taken to predict the rest
 
 
-class _Job(NamedTuple, Generic[Result]):
+class _SamplingJob(NamedTuple, Generic[Result]):
     sampler: Sampler
     seed: int
     digest: Callable[[SampleBlock, Generator], Result]
@@ -54,7 +54,7 @@ def _stream(seed: int, *place: int) -> Generator:
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=place))
 
 
-def _run_block(job: _Job[Result], block: tuple[int, int]) -> Result:
+def _run_block(job: _SamplingJob[Result], block: tuple[int, int]) -> Result:
     number, count = block
     rng = _stream(job.seed, number)
     return job.digest(job.sampler.batch(count, rng), rng)
@@ -64,7 +64,7 @@ def _as_it_is(batch: SampleBlock, rng: Generator) -> SampleBlock:
     return batch
 
 
-class Run:
+class SamplerRun:
     """A sampler at work. Each block has a random stream of its own, so workers do not matter."""
 
     def __init__(
@@ -118,7 +118,7 @@ class Run:
         self, counts: Iterable[int], digest: Callable[[SampleBlock, Generator], Result]
     ) -> Iterator[Result]:
         keep_freed_memory()
-        job = _Job(self.sampler, self.seed, digest)
+        job = _SamplingJob(self.sampler, self.seed, digest)
         for result in map_blocks(_run_block, job, enumerate(counts, self._blocks), self._budget):
             self._blocks += 1
             yield result

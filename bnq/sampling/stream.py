@@ -25,7 +25,7 @@ from bnq.sampling.diagnostics.estimand import Estimand
 from bnq.sampling.diagnostics.tally import Tally
 from bnq.sampling.diagnostics.trust import trusted_estimates
 from bnq.sampling.log_factors import state_type
-from bnq.sampling.run import Run, chosen_seed
+from bnq.sampling.run import SamplerRun, chosen_seed
 from bnq.sampling.sampler import make_sampler, only_intervenes
 
 WEIGHT_COLUMNS = ("_weight", "_log_weight")
@@ -108,7 +108,7 @@ class SampleStream:
         and there is no summary.
         """
         solver, evidence = self._solver, self._evidence
-        run = Run(solver, evidence, self._sampler, self.seed)
+        run = SamplerRun(solver, evidence, self._sampler, self.seed)
         estimand = Estimand(
             solver, every_posterior(solver.network, self._targets if summarise else (), evidence)
         )

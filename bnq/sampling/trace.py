@@ -17,10 +17,10 @@ from bnq.sampling.methods.likelihood_weighting import (
     direct_weight,
     likelihoods_by_node,
 )
-from bnq.sampling.run import Run
+from bnq.sampling.run import SamplerRun
 
 
-class Step(NamedTuple):
+class SamplingStep(NamedTuple):
     """`action` is "set" by do(), "observed", "drawn", or "checked": drawn and found to agree."""
 
     action: str
@@ -42,7 +42,7 @@ class Step(NamedTuple):
 class Trace(NamedTuple):
     method: str
     sample: int  # its place among those drawn
-    steps: list[Step]
+    steps: list[SamplingStep]
     skipped: list[str]  # variables that the query does not need
     log_weight: float | None = None
     log_joint: float | None = None  # guided: ln P(sample, evidence), for the nodes above it
@@ -55,7 +55,7 @@ class Trace(NamedTuple):
         return {name: value for name, value in fields.items() if value is not None}
 
 
-def trace_of(run: Run, traced: TracedSample) -> Trace:
+def trace_of(run: SamplerRun, traced: TracedSample) -> Trace:
     method, tracer = run.sampler.method, _Tracer(run, traced)
     variables = run.solver.network.variables
     skipped = [v.name for node, v in enumerate(variables) if node not in tracer.states]
@@ -79,7 +79,7 @@ def trace_of(run: Run, traced: TracedSample) -> Trace:
 class _Tracer:
     """Turns node numbers into names. Hidden nodes have no names, so they are only counted."""
 
-    def __init__(self, run: Run, traced: TracedSample) -> None:
+    def __init__(self, run: SamplerRun, traced: TracedSample) -> None:
         self._run = run
         self._network = run.solver.network
         self._variables = self._network.nodes.named()
@@ -98,20 +98,20 @@ class _Tracer:
     def factors(self) -> list[Factor]:
         return log_factors(self._run.solver.problem((), self._run.evidence))
 
-    def forward(self, nodes: Iterable[int]) -> Iterator[Step]:
+    def forward(self, nodes: Iterable[int]) -> Iterator[SamplingStep]:
         return (
             self._from_table(node)
             for node in nodes
             if node in self._variables and node in self._ran
         )
 
-    def drawn(self, draws: Iterable[Draw]) -> Iterator[Step]:
+    def drawn(self, draws: Iterable[Draw]) -> Iterator[SamplingStep]:
         for draw in draws:
             if drawn := self.named([draw.node], self.states):
                 chance = draw.chances(self.samples).item()
                 yield self._posterior_step(drawn, draw.context, self.states, chance)
 
-    def moves(self, chains: Chains) -> Iterator[Step]:
+    def moves(self, chains: Chains) -> Iterator[SamplingStep]:
         """Each block's move, with its chance given the block's Markov blanket at that moment."""
         factors = self.factors()
         holders = holders_of(factor.scope for factor in factors)
@@ -127,11 +127,13 @@ class _Tracer:
 
     def _posterior_step(
         self, drawn: dict[str, str], context: Sequence[int], states: dict[int, int], chance: float
-    ) -> Step:
+    ) -> SamplingStep:
         """A draw from tables into which the findings were entered, so it is given all of them."""
         given = self.named(context, states)
         findings = tuple(map(str, self._run.evidence.terms))
-        return Step("drawn", drawn, given, chance, None, findings, self._hidden_among(context))
+        return SamplingStep(
+            "drawn", drawn, given, chance, None, findings, self._hidden_among(context)
+        )
 
     def _hidden_among(self, nodes: Iterable[int]) -> int:
         return sum(node not in self._variables for node in nodes)
@@ -150,7 +152,7 @@ class _Tracer:
 
         return min(exp(log_total(around | named) - log_total(around)), 1.0)
 
-    def _from_table(self, node: int) -> Step:
+    def _from_table(self, node: int) -> SamplingStep:
         network, evidence, state = self._network, self._run.evidence, self.states[node]
         method = self._run.sampler.method
         named, is_lw = self.named([node], self.states), method.is_forward and method.is_weighted
@@ -159,14 +161,14 @@ class _Tracer:
         findings = self._likelihood_findings(node) if is_lw and likelihood is not None else ()
         if node in evidence.forced:
             factor = float(likelihood[state]) if is_lw and likelihood is not None else None
-            return Step("set", named, {}, factor=factor, findings=findings)
+            return SamplingStep("set", named, {}, factor=factor, findings=findings)
         given = self.named(causes_of(network, node), self.states)
         weight = direct_weight(network, node, self.states)
         p = float(self._row(node)[state]) if weight is None else exp(weight.at({}).item())
         is_leaning = is_lw and likelihood is not None and node not in evidence.observed
         reads_row = weight is None or is_leaning
         hidden = self._hidden_among(network.graph.parents[node]) if reads_row else 0
-        step = Step("drawn", named, given, p, findings=findings, hidden=hidden)
+        step = SamplingStep("drawn", named, given, p, findings=findings, hidden=hidden)
         if node in evidence.observed and is_lw:
             factor = p if likelihood is None else p * float(likelihood[state])
             return step._replace(action="observed", p=None, factor=factor)

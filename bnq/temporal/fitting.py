@@ -20,10 +20,10 @@ from bnq.learning.variables.columns import weights_of
 from bnq.model.factors import Floats, Integers, Scope
 from bnq.runtime.budget import Budget
 from bnq.runtime.executor import map_blocks
-from bnq.temporal.log import Log, Rows
+from bnq.temporal.log import Log, LogRows
 from bnq.temporal.network import TemporalNetwork
 from bnq.temporal.passes import Stretch, expected_counts, summed
-from bnq.temporal.step import Counts, Step
+from bnq.temporal.step import Counts, TimeSlice
 from bnq.temporal.template import base_of, first_usual_step, lag_of, start_name
 
 _ENTRIES = 1 << 20  # steps times states, in one piece of work
@@ -31,7 +31,7 @@ _WIDEST_LEARNT = 256  # joint states that link two steps, for EM to be quick
 
 
 class WholeLog(NamedTuple):
-    rows: Rows
+    rows: LogRows
     stretch: Stretch
     step_of_row: Integers | slice
     first_rows: Integers  # of each sequence
@@ -101,7 +101,7 @@ def tallied(network: TemporalNetwork, log: Log, budget: Budget) -> Tallies:
         seen,
         0 * direct,
         direct,
-        _Expectation(
+        _TemporalEStep(
             network, parameters, *(numbers or _Emissions(log.columns, stretch)), weights, budget
         ),
         places,
@@ -132,13 +132,13 @@ class _Emissions(NamedTuple):
 def _readings(network: TemporalNetwork, log: Log, stretch: Stretch) -> _Emissions:
     """A formula is not learnt, so the likelihoods of its readings are worked out only once."""
     from bnq.model.programs.forms import NotExactError
-    from bnq.temporal.filters.known import Memory
+    from bnq.temporal.filters.known import RecentFindings
     from bnq.temporal.filters.readings import Readings
     from bnq.temporal.filters.slices import Slice
 
     time_slice = Slice(network, log.columns)
     log.require_decisions(time_slice.nodes, stretch)
-    memory = Memory(time_slice, log)
+    memory = RecentFindings(time_slice, log)
     # Cells that name only ranges say no more than the tables can hold.
     numbered = [
         name for name, line in zip(memory.numbered, stretch.numbers) if not np.isnan(line).all()
@@ -200,7 +200,7 @@ def _direct_counts(
     return counts, contradictions
 
 
-class _Expectation(NamedTuple):
+class _TemporalEStep(NamedTuple):
     network: TemporalNetwork
     parameters: Parameters
     columns: list[int]
@@ -212,7 +212,7 @@ class _Expectation(NamedTuple):
 
     def __call__(self, numbers: Floats) -> tuple[Floats, Floats]:
         template = self.parameters.network_with(numbers)
-        step = Step(
+        step = TimeSlice(
             self.network.with_template(template),
             self.columns,
             (),
@@ -236,9 +236,9 @@ class _Expectation(NamedTuple):
         weighted_logs = np.where(self.weights > 0, np.concatenate(logs), 0)
         return self.parameters.counts_in(template, summed(counts)), weighted_logs
 
-    def among(self, rows: Integers) -> _Expectation:
+    def among(self, rows: Integers) -> _TemporalEStep:
         return self._replace(weights=np.isin(np.arange(len(self.weights)), rows).astype(float))
 
 
-def _counted(step: Step, block: tuple[Stretch, Floats]) -> tuple[Counts, Floats]:
+def _counted(step: TimeSlice, block: tuple[Stretch, Floats]) -> tuple[Counts, Floats]:
     return expected_counts(step, *block)

@@ -14,11 +14,11 @@ from bnq.data.date_cells import DateReader
 from bnq.data.files.text import line_ends
 from bnq.data.number_cells import takes_numbers
 from bnq.data.opening import open_source
-from bnq.data.source import CellError, Part, place
+from bnq.data.source import CellError, UnparsedPart, place
 from bnq.errors import FileError, QueryError, listing, note, suggestion
 from bnq.model.factors import Floats, Integers
-from bnq.model.fitted import Provenance
 from bnq.model.names import Names
+from bnq.model.provenance.fitted import Provenance
 from bnq.query.evidence import NO_EVIDENCE, Evidence
 from bnq.runtime.budget import Budget
 from bnq.temporal.network import TemporalNetwork
@@ -28,7 +28,7 @@ from bnq.temporal.timestamps.cycles import CYCLES
 from bnq.temporal.timestamps.durations import duration_of
 
 
-class Rows(NamedTuple):
+class LogRows(NamedTuple):
     batch: pa.RecordBatch
     cells: Integers  # a line for each of the log's `columns`
     numbers: Floats  # a line for each of its `numbered` columns, with NaN where there is none
@@ -37,11 +37,11 @@ class Rows(NamedTuple):
     lines: Integers | None
     before: int  # rows
 
-    def part(self, start: int, end: int) -> Rows:
+    def part(self, start: int, end: int) -> LogRows:
         steps, lines = (None if its is None else its[start:end] for its in (self.steps, self.lines))
         cells, sequences = self.cells[:, start:end], self.sequences[start:end]
         batch, numbers = self.batch[start:end], self.numbers[:, start:end]
-        return Rows(batch, cells, numbers, sequences, steps, lines, self.before + start)
+        return LogRows(batch, cells, numbers, sequences, steps, lines, self.before + start)
 
 
 class Log:
@@ -129,7 +129,7 @@ class Log:
             )
         return self.clock.field.name, str(every)
 
-    def __iter__(self) -> Iterator[Rows]:
+    def __iter__(self) -> Iterator[LogRows]:
         source, before, last_line = self.source, 0, None
         for (batch, cells, numbers), part in source.batches(self._coded, self._budget):
             lines = source.lines(part, batch.num_rows)
@@ -138,7 +138,9 @@ class Log:
                 last_line = int(lines[-1])
                 if isinstance(part.data, bytes):
                     last_line = part.line + line_ends(part.data.rstrip(b" \t\r\n,;|"))
-            rows = Rows(batch, cells, numbers, np.zeros(batch.num_rows, int), None, lines, before)
+            rows = LogRows(
+                batch, cells, numbers, np.zeros(batch.num_rows, int), None, lines, before
+            )
             if self.by is not None:
                 rows = rows._replace(sequences=self._sequences(rows, self.by))
             if self.step is not None:
@@ -158,12 +160,14 @@ class Log:
             )
         self._budget.report("Reading", 1, 1)
 
-    def place(self, rows: Rows, row: int) -> str:
+    def place(self, rows: LogRows, row: int) -> str:
         return place(
             self.source.name, rows.before + row, None if rows.lines is None else rows.lines[row]
         )
 
-    def arranged(self, rows: Rows, step_bytes: float) -> tuple[Stretch, Integers | slice, Integers]:
+    def arranged(
+        self, rows: LogRows, step_bytes: float
+    ) -> tuple[Stretch, Integers | slice, Integers]:
         """The steps up to these rows, by sequence; each row's place there; and the sequences."""
         ids, count = rows.sequences, len(rows.sequences)
         order: Any = (
@@ -213,7 +217,7 @@ class Log:
     def unobserved_numbers(self) -> Floats:
         return np.array([self._given_numbers.get(node, np.nan) for node in self.numbered])[:, None]
 
-    def whole(self, parts: Sequence[Rows]) -> Rows:
+    def whole(self, parts: Sequence[LogRows]) -> LogRows:
         def joined(name: str) -> Any:
             arrays = [getattr(rows, name) for rows in parts]
             return (
@@ -222,7 +226,7 @@ class Log:
                 else np.concatenate([a for a in arrays if a is not None], -1)
             )
 
-        return Rows(
+        return LogRows(
             parts[0].batch, *map(joined, ("cells", "numbers", "sequences", "steps", "lines")), 0
         )  # type: ignore[call-arg]
 
@@ -239,7 +243,12 @@ class Log:
                 )
 
     def _advances(
-        self, rows: Rows, order: Integers, firsts: Integers, sequences: Integers, step_bytes: float
+        self,
+        rows: LogRows,
+        order: Integers,
+        firsts: Integers,
+        sequences: Integers,
+        step_bytes: float,
     ) -> Integers:
         """How many steps each row comes after the one before it, with the rows in this `order`."""
         assert rows.steps is not None
@@ -284,7 +293,7 @@ class Log:
             every = self._fitted.every or None
         return None if every is None else Clock(field, duration_of(every))
 
-    def _steps(self, rows: Rows, position: int) -> Integers | Floats:
+    def _steps(self, rows: LogRows, position: int) -> Integers | Floats:
         column, field = rows.batch.column(position), rows.batch.schema.field(position)
         if not self.clock:
             steps = numbers_in(column)
@@ -338,7 +347,7 @@ class Log:
             cells = np.vstack([cells, self.unobserved()[len(cells) :].repeat(batch.num_rows, 1)])
         return batch, cells, numbers
 
-    def _sequences(self, rows: Rows, position: int) -> Integers:
+    def _sequences(self, rows: LogRows, position: int) -> Integers:
         column, title = rows.batch.column(position), rows.batch.schema.names[position]
         try:
             texts, _, picks = distinct(column, title)
@@ -360,7 +369,9 @@ class Log:
         self.names += column.take(firsts[places[found >= len(self.names)]]).to_pylist()
         return numbers.take(picks)
 
-    def _refuse_empty_lines(self, part: Part, lines: Integers, last_line: int | None) -> None:
+    def _refuse_empty_lines(
+        self, part: UnparsedPart, lines: Integers, last_line: int | None
+    ) -> None:
         empty = (lines[1:][np.diff(lines) > 1] - 1).tolist()
         if empty and isinstance(part.data, bytes):
             # In a text file, a row may also span lines because a quoted cell does.

@@ -13,7 +13,7 @@ from bnq.data.cells import distinct_rows
 from bnq.loops.trellis import Sequences
 from bnq.model.factors import Floats, Integers, Scope, row_numbers
 from bnq.temporal.recursions import Dense, Factored
-from bnq.temporal.step import Counts, Step
+from bnq.temporal.step import Counts, TimeSlice
 
 _FEW_KINDS = 1024
 
@@ -58,14 +58,16 @@ class Answers(NamedTuple):
     beliefs: Floats  # at each sequence's end
 
 
-def beliefs(step: Step, stretch: Stretch, targets: Sequence[int | Scope], smooth: bool) -> Answers:
+def beliefs(
+    step: TimeSlice, stretch: Stretch, targets: Sequence[int | Scope], smooth: bool
+) -> Answers:
     """A target is a node, or some members of the state together."""
     model = _HiddenMarkovModel(step, stretch)
     joint, logs, ends = model.recursions.beliefs(bool(targets), smooth and bool(targets))
     return Answers([model.marginal(joint, node) for node in targets], model.unrounded(logs), ends)
 
 
-def expected_counts(step: Step, stretch: Stretch, weights: Floats) -> tuple[Counts, Floats]:
+def expected_counts(step: TimeSlice, stretch: Stretch, weights: Floats) -> tuple[Counts, Floats]:
     """For sequences that start at step 0, with a weight for each; and their log-likelihoods."""
     model = _HiddenMarkovModel(step, stretch)
     (joint, logs, _), counts = model.recursions.expected(weights)
@@ -84,7 +86,7 @@ def summed(parts: Iterable[Counts]) -> Counts:
     return total
 
 
-def best_path(step: Step, stretch: Stretch, targets: Scope) -> list[Integers]:
+def best_path(step: TimeSlice, stretch: Stretch, targets: Scope) -> list[Integers]:
     """Each target's states on the jointly most probable path (Viterbi, 1967)."""
     model = _HiddenMarkovModel(step, stretch, is_max=True)
     path = model.recursions.best_path()
@@ -103,7 +105,7 @@ class _HiddenMarkovModel:
     `cells` has a column for each kind, and `kinds` says which one each step has.
     """
 
-    def __init__(self, step: Step, stretch: Stretch, is_max: bool = False) -> None:
+    def __init__(self, step: TimeSlice, stretch: Stretch, is_max: bool = False) -> None:
         self._step, self._stretch = step, stretch
         sizes = [len(step.network.variables[node].states) + 1 for node in step.columns]
         if prod(sizes) * step.size <= 16 * _FEW_KINDS and prod(sizes) <= _FEW_KINDS:

@@ -16,27 +16,27 @@ import numpy as np
 from bnq.loops.trellis import ForwardBackward, Sequences, Viterbi
 from bnq.model.factors import Factor, Floats, Integers, first_best, log
 from bnq.runtime.budget import check_time
-from bnq.temporal.step import Counts, Step
+from bnq.temporal.step import Counts, TimeSlice
 
 _WORK_AT_ONCE = 1 << 24  # steps times entries of the transition, between two looks at the clock
 _SCORES_AT_ONCE = 1 << 16  # steps times states, which then stay in the cache
 
 
-class Beliefs(NamedTuple):
+class StateBeliefs(NamedTuple):
     joint: Floats  # the posteriors, by state and step; they may be left out if they are not kept
     log_evidence: Floats  # of each step, given the earlier ones
     log_ends: Floats  # the last belief, by state and sequence
 
 
 class Dense:
-    def __init__(self, step: Step, sequences: Sequences) -> None:
+    def __init__(self, step: TimeSlice, sequences: Sequences) -> None:
         self._step, self._sequences = step, sequences
         self._matrices = step.chain.log_matrices
 
-    def beliefs(self, kept: bool, smooth: bool) -> Beliefs:
+    def beliefs(self, kept: bool, smooth: bool) -> StateBeliefs:
         return self._run(ForwardBackward(self._matrices, self._sequences, kept, smooth))
 
-    def expected(self, weights: Floats) -> tuple[Beliefs, list[Counts]]:
+    def expected(self, weights: Floats) -> tuple[StateBeliefs, list[Counts]]:
         """The smoothed beliefs, and the counts that each phase expects for its tables."""
         step, chain = self._step, self._step.chain
         loop = ForwardBackward(self._matrices, self._sequences, True, True, weights)
@@ -53,13 +53,13 @@ class Dense:
             check_time()
         return np.asarray(loop.path())
 
-    def _run(self, loop: ForwardBackward) -> Beliefs:
+    def _run(self, loop: ForwardBackward) -> StateBeliefs:
         piece = _WORK_AT_ONCE // (self._step.size + 4) ** 2
         while loop.filter(piece):
             check_time()
         while loop.smooth(piece):
             check_time()
-        return Beliefs(
+        return StateBeliefs(
             np.asarray(loop.posteriors), np.asarray(loop.log_evidence), np.asarray(loop.log_ends).T
         )
 
@@ -67,18 +67,18 @@ class Dense:
 class Factored:
     """Its arrays are by step and state. It answers as `Dense` does."""
 
-    def __init__(self, step: Step, sequences: Sequences) -> None:
+    def __init__(self, step: TimeSlice, sequences: Sequences) -> None:
         self._step, self._chain, self._sequences = step, step.chain, sequences
         self._firsts, self._lengths = sequences.bounds[:-1], np.diff(sequences.bounds)
         self._phases = step.phases_at(sequences.numbers)
         self._shape = len(sequences.kinds), step.size
 
-    def beliefs(self, kept: bool, smooth: bool) -> Beliefs:
+    def beliefs(self, kept: bool, smooth: bool) -> StateBeliefs:
         filtered, log_chances = self._filtered()
         log_backward = self._backward(filtered, log_chances) if smooth else None
         return self._beliefs(filtered, log_chances, log_backward)
 
-    def expected(self, weights: Floats) -> tuple[Beliefs, list[Counts]]:
+    def expected(self, weights: Floats) -> tuple[StateBeliefs, list[Counts]]:
         chain, counts = self._chain, []
         filtered, log_chances = self._filtered()
         log_backward = self._backward(filtered, log_chances)
@@ -135,7 +135,9 @@ class Factored:
         logs = _log_ratios(log_backward[steps].T + self._emissions(steps), log_chances[steps])
         return np.where(-inf < filtered[steps].T, logs, -inf)
 
-    def _beliefs(self, logs: Floats, log_chances: Floats, log_backward: Floats | None) -> Beliefs:
+    def _beliefs(
+        self, logs: Floats, log_chances: Floats, log_backward: Floats | None
+    ) -> StateBeliefs:
         """The filtered `logs` are overwritten."""
         log_ends = logs[self._firsts + self._lengths - 1].T
         if log_backward is not None:
@@ -144,7 +146,7 @@ class Factored:
         joint = np.exp(logs, out=logs)
         joint /= np.maximum(joint.sum(1, keepdims=True), np.finfo(float).tiny)
         units = self._sequences.log_units[self._sequences.kinds]
-        return Beliefs(joint.T, log_chances + units, log_ends)
+        return StateBeliefs(joint.T, log_chances + units, log_ends)
 
     def _emissions(self, steps: Integers) -> Floats:
         return np.asarray(self._sequences.log_emissions[self._sequences.kinds[steps]].T)

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from bnq.learning.joint.lines import Cases, Likelihood, Line, line_of
+from bnq.learning.joint.lines import JointCases, Likelihood, VariableValues, line_of
 from bnq.model.distributions.regressions import is_regression, unfitted
 from bnq.model.factors import Floats, Integers
 from bnq.model.network import Network
@@ -17,7 +17,7 @@ from bnq.temporal.fitting import whole_log
 from bnq.temporal.log import Log
 from bnq.temporal.network import TemporalNetwork
 from bnq.temporal.passes import Stretch, beliefs
-from bnq.temporal.step import Step
+from bnq.temporal.step import TimeSlice
 from bnq.temporal.template import (
     base_of,
     first_usual_step,
@@ -34,7 +34,7 @@ STEPS_PER_MEMBER = 5  # of a family: with fewer whole steps, a regression is not
 
 def cases_over_time(
     network: TemporalNetwork, log: Log, regressions: Collection[str], budget: Budget
-) -> tuple[TemporalNetwork, Cases]:
+) -> tuple[TemporalNetwork, JointCases]:
     """Also the network with a start for each of the `regressions` that needs one."""
     whole = whole_log(network, log)
     stretch, lengths = whole.stretch, whole.stretch.lasts + 1 - whole.stretch.firsts
@@ -62,13 +62,13 @@ def cases_over_time(
         for line in lines.values():
             line.is_lost = ~line.is_known
     weights = whole.weights.repeat(lengths)
-    return started, Cases(lines, weights, served, inference, steps=stretch.steps)
+    return started, JointCases(lines, weights, served, inference, steps=stretch.steps)
 
 
 def _has_enough_whole_steps(
     network: TemporalNetwork,
     regressions: Collection[str],
-    lines: dict[str, Line],
+    lines: dict[str, VariableValues],
     served: dict[str, Integers],
 ) -> bool:
     """Whether a learnt network can be fitted on the steps that have a whole family.
@@ -87,7 +87,7 @@ def _has_enough_whole_steps(
     return True
 
 
-def _unbridged(line: Line, steps: Integers, first_usual: int) -> Integers:
+def _unbridged(line: VariableValues, steps: Integers, first_usual: int) -> Integers:
     """The unknown numbers in a long gap, or among the first steps of a sequence."""
     is_edge = np.diff(line.is_known, prepend=True) | (steps == 0)
     runs = is_edge.cumsum()
@@ -155,7 +155,9 @@ class _AlongChain:
         chain = Network(variables, steps=1)
         assert isinstance(chain, TemporalNetwork)
         self._template = chain.template
-        self._step = Step(chain, [], (), budget, (), list(map(chain.template.nodes.number, names)))
+        self._step = TimeSlice(
+            chain, [], (), budget, (), list(map(chain.template.nodes.number, names))
+        )
         self._stretch = Stretch(stretch.cells[:0], stretch.steps, stretch.firsts)
         budget.require_memory(
             64.0 * self._step.size * len(stretch.steps),
@@ -164,7 +166,7 @@ class _AlongChain:
         )
 
     def __call__(self, likelihoods: Sequence[Likelihood]) -> tuple[list[Floats], Floats]:
-        """A `Step` wants the members of a scope in rising order."""
+        """A `TimeSlice` wants the members of a scope in rising order."""
         readings, orders = [], []
         for names, logs in likelihoods:
             nodes = np.array(list(map(self._template.nodes.number, names)))

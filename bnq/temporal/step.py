@@ -25,7 +25,7 @@ _COPIES = 12  # of a state's vector, while a step is worked out
 Counts = dict[int, Floats]  # for factors of the template's graph
 
 
-class Step:
+class TimeSlice:
     """Nodes are those of the template. After them come the earlier state's, and one for a batch."""
 
     def __init__(

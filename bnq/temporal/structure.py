@@ -1,6 +1,6 @@
 """The structure of a network over time, in its compact form."""
 
-from bnq.analysis.structure import Family, Structure, free_parameters, joint_size, structure_of
+from bnq.analysis.structure import Relatives, Structure, free_parameters, joint_size, structure_of
 from bnq.errors import counted
 from bnq.query.name_lists import Listed
 from bnq.temporal.network import TemporalNetwork
@@ -33,7 +33,7 @@ def structure_over_time(network: TemporalNetwork, variables: Listed) -> Structur
     for name in [name for name in template.variables if name in network]:
         is_once = name in unrolled.variables
         family = unrolled.variables[name if is_once else f"{name}@{now}"]
-        families[name] = Family(
+        families[name] = Relatives(
             family.states,
             list(network[name].parents),
             relative(family.children, is_once),

@@ -20,7 +20,7 @@ from bnq.model.factors import Floats, Integers, Scope
 from bnq.runtime.budget import Budget, Deadline
 from bnq.temporal.filters.answers import Filter, StepError, Tracked
 from bnq.temporal.filters.tables import ENTRIES, TableFilter
-from bnq.temporal.log import Log, Rows
+from bnq.temporal.log import Log, LogRows
 from bnq.temporal.network import TemporalNetwork
 from bnq.temporal.passes import Stretch
 from bnq.temporal.template import first_usual_step
@@ -161,12 +161,12 @@ class TrackStream:
                 part = rows.part(start, start + most)
                 yield from self._answered(part, [part.batch], ahead)
 
-    def _rows_then_future(self) -> Iterator[tuple[Rows, int]]:
+    def _rows_then_future(self) -> Iterator[tuple[LogRows, int]]:
         """The future is known only once the last row has been answered."""
         yield from ((rows, 0) for rows in self._unread)
         yield from ((rows, self._ahead) for rows in self._future([]))
 
-    def _future(self, unread: list[Rows]) -> list[Rows]:
+    def _future(self, unread: list[LogRows]) -> list[LogRows]:
         """Empty rows after each sequence's last. The `unread` rows have not been arranged yet."""
         log, ahead = self._log, self._ahead
         if not (count := ahead * len(log.names)):
@@ -206,7 +206,7 @@ class TrackStream:
                 ) from None
         cells = log.unobserved().repeat(count, 1)
         return [
-            Rows(
+            LogRows(
                 pa.RecordBatch.from_arrays(columns, schema=log.source.schema),
                 cells,
                 log.unobserved_numbers().repeat(count, 1),
@@ -218,7 +218,7 @@ class TrackStream:
         ]
 
     def _answered(
-        self, rows: Rows, batches: list[pa.RecordBatch], ahead: int
+        self, rows: LogRows, batches: list[pa.RecordBatch], ahead: int
     ) -> Iterator[pa.RecordBatch]:
         log, failure = self._log, None
         stretch, places, sequences = log.arranged(rows, 8 * (_COPIES * self._filter.size + 6))

@@ -31,7 +31,9 @@ def test_likelihood_weighting_and_gibbs_as_in_russell_and_norvig():
     engine = engine_for("sprinkler")
     rows = engine.sample_by_hand("0.3, 0.6", SEEN, method="lw").to_table()
     assert rows["_weight"].to_pylist() == [approx(0.099)]
-    result = engine.sample_by_hand([0.3, 0.2], SEEN, method="gibbs", start="Cloudy=true, Rain=false")
+    result = engine.sample_by_hand(
+        [0.3, 0.2], SEEN, method="gibbs", start="Cloudy=true, Rain=false"
+    )
     chances = [step.probabilities["true"] for step in result.samples[0].steps]
     assert chances == approx([0.02 / 0.42, 0.198 / 0.918])
     assert states_of(result) == ["fttt"]

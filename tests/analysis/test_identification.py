@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from bnq.analysis.causes.directions import PartlyDirected
-from bnq.analysis.causes.effects import Effect
+from bnq.analysis.causes.effects import CausalEffect
 from bnq.analysis.causes.equivalence import settled_arrows
 from bnq.analysis.causes.identification import hidden_obstacles
 from bnq.model.graph import topological_order
@@ -19,7 +19,9 @@ def random_effect(rng, nodes):
         rng.integers(3),
     )
     rest = nodes[1 + treated :]
-    return Effect(frozenset(nodes[:1]), frozenset(nodes[1 : 1 + treated]), frozenset(rest[:given]))
+    return CausalEffect(
+        frozenset(nodes[:1]), frozenset(nodes[1 : 1 + treated]), frozenset(rest[:given])
+    )
 
 
 def joint_of(tables, parents, left_out=()):

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from scipy import integrate, stats
 
 import bnq
-from bnq.analysis.decisions.problem import Problem
+from bnq.analysis.decisions.problem import DecisionProblem
 from bnq.errors import BudgetError, QueryError, UnreliableError
 from tests.analysis.diagrams import random_diagram
 from tests.analysis.test_decisions import followed, rolled_back
@@ -81,7 +81,7 @@ def drilling_truth():
 def test_the_reduced_diagram_agrees_with_the_decision_tree(rng):
     network = random_diagram(rng)
     findings = random_findings(rng, network, most=2)
-    with patch.object(Problem, "needs_numbers", return_value=True):
+    with patch.object(DecisionProblem, "needs_numbers", return_value=True):
         try:
             strategy = bnq.Engine(network).decide(findings)
         except QueryError as error:

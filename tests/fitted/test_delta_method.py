@@ -6,7 +6,7 @@ from scipy import stats
 
 import bnq
 from bnq.analysis.uncertainty.numbers import checksum, fitted_numbers, with_fitted_numbers
-from bnq.model.fitted import FitStatistics, Provenance
+from bnq.model.provenance.fitted import FitStatistics, Provenance
 
 TABLES = """
 variables:

@@ -15,7 +15,7 @@ from bnq.formats.draft import Draft
 from bnq.formats.readers import bif
 from bnq.formats.readers.yaml import events as yaml_events
 from bnq.formats.readers.yaml import plain as yaml_plain
-from bnq.formats.readers.yaml.tree import Rows
+from bnq.formats.readers.yaml.tree import BulkRows
 from bnq.formats.reading import read
 from tests.formats.samples import refusal, sample
 from tests.formats.test_problems import mutated
@@ -87,7 +87,7 @@ def test_plain_bif_blocks_are_read_as_their_statements_are(monkeypatch):
 
 
 def unpacked(value):
-    if isinstance(value, Rows):
+    if isinstance(value, BulkRows):
         value = value.mapping()
     if isinstance(value, dict):
         return [(key, item.line, unpacked(item.value)) for key, item in value.items()]

@@ -9,10 +9,10 @@ from pytest import approx
 
 import bnq
 from bnq.learning.classifier.splitting import stratified_folds, thinned
-from bnq.learning.classifier.tables import Tables
+from bnq.learning.classifier.tables import ClassifierTables
 from bnq.learning.classifier.worth import loss_rises
-from bnq.learning.structure.scores import Scores
-from bnq.learning.variables.columns import Column
+from bnq.learning.structure.scores import FamilyScores
+from bnq.learning.variables.columns import CaseColumn
 
 pytestmark = pytest.mark.filterwarnings("ignore::bnq.BnqWarning")
 
@@ -54,8 +54,8 @@ def test_worth_is_what_enumeration_gives():
 
     weights = rng.random(50)
     expected = [[loss(case, n) - loss(case, 0) for case in codes.T] for n in range(5)]
-    columns = [Column("", ("",) * size, line) for size, line in zip(joint.shape, codes)]
-    tables = Tables(prior, {1: a, 2: b, 3: c, 4: d}, {2: 1, 3: 1, 4: 2})
+    columns = [CaseColumn("", ("",) * size, line) for size, line in zip(joint.shape, codes)]
+    tables = ClassifierTables(prior, {1: a, 2: b, 3: c, 4: d}, {2: 1, 3: 1, 4: 2})
     assert loss_rises(tables, columns, 0, weights) == approx(np.average(expected, 1, weights))
 
 
@@ -99,13 +99,13 @@ def test_a_wide_table_scores_few_pairs_and_finds_the_twins(monkeypatch):
     table = {
         f"{side}{n}": c for side, half in zip("ab", (first, twins)) for n, c in enumerate(half)
     }
-    scored, with_each = [], Scores.with_each
+    scored, with_each = [], FamilyScores.with_each
 
     def counting(self, child, parents, candidates):
         scored.append(len(candidates))
         return with_each(self, child, parents, candidates)
 
-    monkeypatch.setattr(Scores, "with_each", counting)
+    monkeypatch.setattr(FamilyScores, "with_each", counting)
     network = bnq.learn(table | {"y": rng.integers(2, size=400)}, "y")
     assert np.mean(scored) <= 34
     for n in range(100):

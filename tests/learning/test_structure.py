@@ -11,7 +11,7 @@ from pytest import approx
 import bnq
 from bnq.analysis.causes.equivalence import settled_arrows
 from bnq.learning.structure.constraints import constraints_on
-from bnq.learning.structure.scores import Sample, Scores, members
+from bnq.learning.structure.scores import FamilyScores, Sample, members
 from bnq.learning.structure.search import best_arrows
 from bnq.runtime.budget import Budget
 from tests.generators import network_from_parents, seeds
@@ -45,7 +45,7 @@ def test_scores_follow_their_definitions(rng):
     codes = np.array([rng.integers(size, size=rows) for size in sizes], np.uint8)
     sample = Sample(codes, sizes, rng.random(rows) * 3 if rng.random() < 0.3 else None)
     kind, parents = rng.choice(["bic", "bdeu"]), [*range(1, rng.integers(1, 4))]
-    scores, bits = Scores(sample, kind), sum(1 << node for node in parents)
+    scores, bits = FamilyScores(sample, kind), sum(1 << node for node in parents)
     base, found = (
         scores.family(0, bits),
         {node: value for value, node in scores.with_each(0, bits, [3, 4])},

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from bnq.loops.selecting import Tables, flat_scopes
+from bnq.loops.selecting import FlatTables, flat_scopes
 from tests.loops.products import NODES, joined, summed_to, unflattened
 
 
@@ -18,7 +18,7 @@ def random_network(rng):
 
 def flat_tables(sizes, scopes, tables):
     has_zero = [not table.all() for table in tables]
-    return Tables(flat_scopes(scopes, sizes, ()), joined(tables), [0] * NODES, has_zero, NODES)
+    return FlatTables(flat_scopes(scopes, sizes, ()), joined(tables), [0] * NODES, has_zero, NODES)
 
 
 @pytest.mark.parametrize("seed", range(60))

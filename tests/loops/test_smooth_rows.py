@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 from scipy import optimize, special
 
-from bnq.loops.smooth_rows import Regression
+from bnq.loops.smooth_rows import MultinomialLogit
 
 TERMS = np.array([[1, 3, 2, 1, 1], [3, 1, 3, 1, 1]], np.longlong)  # parents of 2 and 3 states
 PENALTY = np.array([[0, 1, 1, 1.5, 2.5, 1.5], [0, 0, 0, 0, -1, -1]], float)
 
 
 def regression_on(counts, terms=TERMS):
-    return Regression(counts, np.ones(counts.shape, np.uint8), terms, PENALTY, False)
+    return MultinomialLogit(counts, np.ones(counts.shape, np.uint8), terms, PENALTY, False)
 
 
 def test_the_means_and_the_covariance_are_those_of_a_penalised_logistic_regression():

@@ -51,7 +51,7 @@ def test_order_is_no_difference_and_one_changed_row_is_found(seed):
     for node, name in enumerate(names):
         parents = [parent for parent in names[:node] if rng.random() < 0.6]
         table = rng.dirichlet(np.ones(3), (3,) * len(parents))
-        variables.append(bnq.Variable(name, "r s t".split(), parents, table))
+        variables.append(bnq.Variable(name, ["r", "s", "t"], parents, table))
     old = bnq.Network(variables)
     assert bnq.diff(old, shuffled(variables, rng)).same
     edited, node = list(variables), rng.integers(5)
@@ -128,7 +128,8 @@ def test_gates_too_large_for_a_table():
     )
 
     def gate(condition, row, otherwise):
-        return f"{causes}  T:\n    states: [y, n]\n    p:\n      {condition}: {row}\n      else: {otherwise}"
+        rows = f"      {condition}: {row}\n      else: {otherwise}"
+        return f"{causes}  T:\n    states: [y, n]\n    p:\n{rows}"
 
     any_cause = " or ".join(f"{name}=y" for name in names)
     no_cause = " and ".join(f"{name}=n" for name in reversed(names))

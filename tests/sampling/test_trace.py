@@ -3,7 +3,7 @@ import json
 import pytest
 
 from bnq import Engine, load
-from bnq.render.blocks import Table
+from bnq.render.blocks import TableBlock
 from bnq.render.results.traces import trace_blocks
 from tests.sampling.networks import many_causes
 
@@ -72,7 +72,7 @@ def test_unneeded_variables_are_named(bnq_cli, method):
 def test_a_label_read_as_a_query_gives_its_number(name, query, method, seed):
     engine = Engine(load(name))
     trace = engine.query(query, method=method, seed=seed, explain=True).explanation
-    (table,) = [block for block in trace_blocks(trace) if isinstance(block, Table)]
+    (table,) = [block for block in trace_blocks(trace) if isinstance(block, TableBlock)]
     labels = [
         (label, step.factor if step.p is None else step.p)
         for (_, label, *_), step in zip(table.rows, trace.steps)

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Set
 
-from bnq.analysis.causes.effects import Effect, seeing_is_doing
+from bnq.analysis.causes.effects import CausalEffect, seeing_is_doing
 from bnq.analysis.causes.equivalence import Arrow
 from bnq.model.graph import Parents, children_of, connected
 
@@ -24,7 +24,7 @@ class PartlyDirected:
         self._parents, self._open, self._children = parents, open_arrows, children_of(parents)
         self._neighbours = [{*above, *below} for above, below in zip(parents, self._children)]
 
-    def deciding_arrows(self, effect: Effect) -> list[Arrow]:
+    def deciding_arrows(self, effect: CausalEffect) -> list[Arrow]:
         """The open arrows on whose direction the effect hangs, as the graph has them."""
         while True:
             arrows = {node: self._possible_starts(node, effect) for node in effect.treatments}
@@ -35,9 +35,11 @@ class PartlyDirected:
                     break
             else:
                 return arrows[doubtful[0]]
-            effect = Effect(effect.outcomes, effect.treatments - {node}, effect.given | {node})
+            effect = CausalEffect(
+                effect.outcomes, effect.treatments - {node}, effect.given | {node}
+            )
 
-    def _is_as_if_seen(self, treatment: int, effect: Effect) -> bool:
+    def _is_as_if_seen(self, treatment: int, effect: CausalEffect) -> bool:
         """Whether seeing is doing in each graph that differs in the open arrows near treatments.
 
         Turning one covered arrow at a time reaches all of them (Chickering, 1995).
@@ -60,7 +62,7 @@ class PartlyDirected:
                     queue.append(other)
         return True
 
-    def _possible_starts(self, treatment: int, effect: Effect) -> list[Arrow]:
+    def _possible_starts(self, treatment: int, effect: CausalEffect) -> list[Arrow]:
         """The treatment's open arrows that could begin a path to an outcome or a finding."""
         causes = {p for p in self._parents[treatment] if (p, treatment) not in self._open}
         barred, ends = effect.treatments | causes, effect.outcomes | effect.given

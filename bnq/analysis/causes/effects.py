@@ -8,7 +8,7 @@ from typing import NamedTuple
 from bnq.model.graph import Parents, ancestors, connected
 
 
-class Effect(NamedTuple):
+class CausalEffect(NamedTuple):
     """P(outcomes | do(treatments), given)"""
 
     outcomes: frozenset[int]
@@ -19,12 +19,12 @@ class Effect(NamedTuple):
         """The nodes that bear on it, once the arrows into the treatments are cut."""
         return ancestors(parents, self.outcomes | self.given, self.treatments)
 
-    def without_idle_treatments(self, parents: Parents) -> Effect:
+    def without_idle_treatments(self, parents: Parents) -> CausalEffect:
         """Setting a variable changes only what lies below it."""
         return self._replace(treatments=self.treatments & self.relevant(parents))
 
 
-def seeing_is_doing(parents: Parents, node: int, effect: Effect) -> bool:
+def seeing_is_doing(parents: Parents, node: int, effect: CausalEffect) -> bool:
     """Whether the outcomes cannot tell if a treatment or a given `node` was set or only seen.
 
     This is the second rule of Pearl's do-calculus: with the arrows out of it cut, the other

@@ -9,9 +9,9 @@ import numpy as np
 
 from bnq.analysis.causes.directions import PartlyDirected
 from bnq.analysis.causes.equivalence import settled_arrows
-from bnq.model.fitted import Provenance
 from bnq.model.graph import ancestors, children_of, topological_order
 from bnq.model.network import Network
+from bnq.model.provenance.fitted import Provenance
 from bnq.model.variables import Variable
 from bnq.temporal.template import step_of
 

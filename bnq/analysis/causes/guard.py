@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence, Set
 from functools import partial
 from itertools import compress
 
-from bnq.analysis.causes.effects import Effect, seeing_is_doing
+from bnq.analysis.causes.effects import CausalEffect, seeing_is_doing
 from bnq.analysis.causes.fitted_graph import FittedGraph
 from bnq.analysis.causes.hidden import HiddenVariables, fewest_to_measure
 from bnq.analysis.causes.overlap import share_without_overlap
@@ -92,19 +92,21 @@ class Guard:
             )
         return clauses
 
-    def _effect(self, asked: Set[int], conditions: Set[int]) -> Effect:
+    def _effect(self, asked: Set[int], conditions: Set[int]) -> CausalEffect:
         """A finding that leaves a value open weighs the outcomes, and so counts as one of them.
 
         So does a finding below a variable that is set at random, since it tells how that fell.
         """
         treatments = self._treatments
         if self._supposed:
-            return Effect(frozenset(asked - treatments), treatments, frozenset(conditions))
+            return CausalEffect(frozenset(asked - treatments), treatments, frozenset(conditions))
         exact = (self._nodes("=") | conditions) - self._graph.below(self._random)
         outcomes = (asked | (self._seen | conditions) - exact) - treatments
-        return Effect(frozenset(outcomes), treatments, frozenset(exact - treatments - outcomes))
+        return CausalEffect(
+            frozenset(outcomes), treatments, frozenset(exact - treatments - outcomes)
+        )
 
-    def _refusal(self, effect: Effect) -> QueryError | None:
+    def _refusal(self, effect: CausalEffect) -> QueryError | None:
         if not effect.outcomes:
             return None
         seen, outcomes = self._seen | effect.given, self._listed(effect.outcomes)
@@ -123,7 +125,7 @@ class Guard:
         return None
 
     def _refusal_for_hidden(
-        self, effect: Effect, seen: Set[int], subject: str
+        self, effect: CausalEffect, seen: Set[int], subject: str
     ) -> QueryError | None:
         graph = self._graph
         hidden = HiddenVariables(self._network, graph.parents, graph.hidden, graph.kept)
@@ -143,7 +145,7 @@ class Guard:
             )
         return None
 
-    def _refuse_predictor(self, effect: Effect) -> None:
+    def _refuse_predictor(self, effect: CausalEffect) -> None:
         """A predictor's arrows, and those that it lacks, were chosen for accuracy alone."""
         fitted = self._fitted
         if fitted.purpose == "prediction" and self._set_columns(effect):
@@ -155,7 +157,7 @@ class Guard:
                 "own.",
             )
 
-    def _set_columns(self, effect: Effect) -> set[int]:
+    def _set_columns(self, effect: CausalEffect) -> set[int]:
         """No column is learnt as a decision, so a decision counts by the columns that it sets."""
         decisions = effect.treatments & set(self._network.decisions)
         below = {
@@ -163,7 +165,7 @@ class Guard:
         }
         return below | effect.treatments - decisions
 
-    def _overlap_clauses(self, effect: Effect, is_noted: bool) -> list[str]:
+    def _overlap_clauses(self, effect: CausalEffect, is_noted: bool) -> list[str]:
         network, clauses = self._network, []
         findings = [term for term in self._terms if term.operator == "="]
         observed = {} if self._supposed else resolve(network, findings).observed
@@ -188,7 +190,7 @@ class Guard:
                 )
         return clauses
 
-    def _arms(self, effect: Effect) -> Iterator[tuple[int, int]]:
+    def _arms(self, effect: CausalEffect) -> Iterator[tuple[int, int]]:
         """Each state that a treatment with a table may be set to, if it bears on the effect."""
         network, relevant = self._network, effect.relevant(self._parents)
         for term in [term for term in self._terms if term.operator in INTERVENTIONS]:

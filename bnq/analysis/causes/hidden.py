@@ -7,7 +7,7 @@ from math import prod
 
 import numpy as np
 
-from bnq.analysis.causes.effects import Effect
+from bnq.analysis.causes.effects import CausalEffect
 from bnq.analysis.causes.identification import hidden_obstacles
 from bnq.model.graph import Parents, ancestors, children_of
 from bnq.model.network import Network
@@ -24,7 +24,7 @@ class HiddenVariables:
         self._network, self._parents, self._children = network, parents, children_of(parents)
         self._hidden, self._kept = hidden, kept
 
-    def at_issue(self, effect: Effect) -> set[int]:
+    def at_issue(self, effect: CausalEffect) -> set[int]:
         """The hidden nodes on which the effect rests with numbers that the cases could not pin."""
         relevant = effect.relevant(self._parents)
         used = relevant - effect.treatments
@@ -38,12 +38,16 @@ class HiddenVariables:
 
         return {node for node in self._hidden if not is_known(node)}
 
-    def obstacles(self, effect: Effect, measured: Set[int] = frozenset()) -> set[int]:
+    def obstacles(self, effect: CausalEffect, measured: Set[int] = frozenset()) -> set[int]:
         """The hidden nodes that would leave it unidentified, even if some were `measured`."""
         return hidden_obstacles(self._parents, self.at_issue(effect) - measured, effect)
 
     def counterfactual_obstacles(
-        self, effect: Effect, supposed: Set[int], seen: Set[int], measured: Set[int] = frozenset()
+        self,
+        effect: CausalEffect,
+        supposed: Set[int],
+        seen: Set[int],
+        measured: Set[int] = frozenset(),
     ) -> set[int]:
         """The same for what would have been, given what was `seen` in the actual world.
 
@@ -55,18 +59,18 @@ class HiddenVariables:
         changed = ancestors(self._children, supposed, forced) - forced
         if not seen & changed:
             return self.obstacles(effect._replace(outcomes=effect.outcomes | seen), measured)
-        actual = Effect(frozenset((effect.outcomes | seen) - forced), frozenset(forced))
+        actual = CausalEffect(frozenset((effect.outcomes | seen) - forced), frozenset(forced))
         hidden = (self.at_issue(effect) | self.at_issue(actual)) - measured
         if seen & changed <= supposed:
             causes = {parent for node in seen & supposed for parent in parents[node]}
             if not (causes & (hidden | changed) or seen & hidden):
                 outcomes = (effect.outcomes | seen | causes) - effect.treatments
-                return self.obstacles(Effect(outcomes, effect.treatments), measured)
+                return self.obstacles(CausalEffect(outcomes, effect.treatments), measured)
         mechanisms = (changed & effect.relevant(parents)) - supposed
         involved = {*mechanisms, *[parent for node in mechanisms for parent in parents[node]]}
         if obstacles := hidden & (involved | seen | effect.outcomes):
             return obstacles
-        return self.obstacles(Effect(actual.outcomes | involved - forced, forced), measured)
+        return self.obstacles(CausalEffect(actual.outcomes | involved - forced, forced), measured)
 
     def _is_revealed(self, node: int) -> bool:
         """Whether its children's written tables let the cases tell its own.

@@ -11,11 +11,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Set
 
-from bnq.analysis.causes.effects import Effect, seeing_is_doing
+from bnq.analysis.causes.effects import CausalEffect, seeing_is_doing
 from bnq.model.graph import Parents, ancestors, components
 
 
-def hidden_obstacles(parents: Parents, hidden: Set[int], effect: Effect) -> set[int]:
+def hidden_obstacles(parents: Parents, hidden: Set[int], effect: CausalEffect) -> set[int]:
     """The hidden nodes that leave the effect unidentified. It is empty if there are none."""
     effect = effect.without_idle_treatments(parents)
     if not effect.treatments:
@@ -24,8 +24,10 @@ def hidden_obstacles(parents: Parents, hidden: Set[int], effect: Effect) -> set[
         return set(named)
     for node in sorted(effect.given):
         if seeing_is_doing(parents, node, effect):
-            effect = Effect(effect.outcomes, effect.treatments | {node}, effect.given - {node})
-    graph = Projection(parents, hidden)
+            effect = CausalEffect(
+                effect.outcomes, effect.treatments | {node}, effect.given - {node}
+            )
+    graph = LatentProjection(parents, hidden)
     measured = ancestors(parents, effect.outcomes | effect.given) - hidden
     affected = effect.relevant(parents) - effect.treatments - hidden
     district_of = {node: district for district in graph.districts(measured) for node in district}
@@ -38,7 +40,7 @@ def hidden_obstacles(parents: Parents, hidden: Set[int], effect: Effect) -> set[
     return set()
 
 
-class Projection:
+class LatentProjection:
     """The graph among the measured nodes, with a link between any that share a hidden cause."""
 
     def __init__(self, parents: Parents, hidden: Set[int]) -> None:

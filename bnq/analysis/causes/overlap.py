@@ -13,8 +13,8 @@ from math import prod
 import numpy as np
 
 from bnq.model.factors import Floats
-from bnq.model.fitted import FitStatistics
 from bnq.model.network import Network
+from bnq.model.provenance.fitted import FitStatistics
 
 _RARE = 0.05  # a chance of the treatment
 _TIMES_RARER = 5  # than among all cases, so that a treatment that is rare everywhere passes

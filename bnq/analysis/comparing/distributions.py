@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnq.analysis.comparing.formulas import Form, NormalForms
+from bnq.analysis.comparing.formulas import NormalForm, NormalForms
 from bnq.analysis.comparing.rounding import are_same_numbers
-from bnq.analysis.comparing.tables import Entry, TablePairs
+from bnq.analysis.comparing.tables import LargestChange, TablePairs
 from bnq.model.distributions import Distribution
 from bnq.model.factors import Floats
 from bnq.model.formulas.expression import Expression
@@ -29,12 +29,12 @@ _MOST_PARENTS = 40
 class Difference(NamedTuple):
     """`entry` is the one that differs most. A `remark` says what no entry can."""
 
-    entry: Entry | None = None
+    entry: LargestChange | None = None
     remark: str = ""
 
 
-class _Row(NamedTuple):
-    condition: Form
+class _LabelledRow(NamedTuple):
+    condition: NormalForm
     values: Floats
     label: str
 
@@ -92,7 +92,9 @@ class Comparer:
             return Difference(entry)
         if first and second and (rows := self._paired_rows(first, second)):
             entries = [
-                Entry(a.label, a.values[0], b.values[0], are_same_numbers(a.values, b.values))
+                LargestChange(
+                    a.label, a.values[0], b.values[0], are_same_numbers(a.values, b.values)
+                )
                 for a, b in rows
             ]
             return Difference(_largest(entries))
@@ -105,7 +107,7 @@ class Comparer:
             self._new_forms.of(new.formula)
         )
 
-    def _by_written_rows(self, old: Variable, new: Variable) -> Entry | None:
+    def _by_written_rows(self, old: Variable, new: Variable) -> LargestChange | None:
         """None unless each row of one is for the same cases as a row of the other."""
         assert old.distribution and new.distribution
         if old.distribution.row_conditions:
@@ -134,7 +136,9 @@ class Comparer:
         entry = _largest(entries)
         return entry and entry._replace(where=f"{entry.where}, from that row alone,")
 
-    def _paired_rows(self, old: Distribution, new: Distribution) -> list[tuple[_Row, _Row]]:
+    def _paired_rows(
+        self, old: Distribution, new: Distribution
+    ) -> list[tuple[_LabelledRow, _LabelledRow]]:
         """The rows of two gates, or none if their conditions differ."""
         old_rows, new_rows = _rows(old, self._old_forms), _rows(new, self._new_forms)
         pairs = list(zip(old_rows, new_rows))
@@ -142,17 +146,19 @@ class Comparer:
         return pairs if is_paired and len(old_rows) == len(new_rows) else []
 
 
-def _rows(gate: Distribution, forms: NormalForms) -> list[_Row]:
+def _rows(gate: Distribution, forms: NormalForms) -> list[_LabelledRow]:
     listed = tuple([condition for condition in gate.row_conditions if condition is not None])
     otherwise = Expression("not", (Expression("or", listed),))
     rows = [
-        _Row(forms.of(otherwise if condition is None else condition), group.rows, group.label)
+        _LabelledRow(
+            forms.of(otherwise if condition is None else condition), group.rows, group.label
+        )
         for condition, group in zip(gate.row_conditions, gate.written_rows(()))
     ]
     return sorted(rows, key=lambda row: row.condition)
 
 
-def _largest(entries: Sequence[Entry | None]) -> Entry | None:
+def _largest(entries: Sequence[LargestChange | None]) -> LargestChange | None:
     known = [entry for entry in entries if entry]
     if not known or len(known) < len(entries):
         return None

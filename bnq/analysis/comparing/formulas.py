@@ -25,24 +25,24 @@ _OPPOSITE = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "=": "!=", "!=": "="}
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "=": "=", "!=": "!="}
 
 
-class Form(NamedTuple):
+class NormalForm(NamedTuple):
     """The numbers stand apart from the text, so that they can be compared up to rounding."""
 
     text: str
     numbers: tuple[float, ...] = ()
     is_random: bool = False
 
-    def matches(self, other: Form) -> bool:
+    def matches(self, other: NormalForm) -> bool:
         return self.text == other.text and are_same_numbers(self.numbers, other.numbers)
 
 
-class _Term(NamedTuple):
-    factors: tuple[Form, ...]
+class _Monomial(NamedTuple):
+    factors: tuple[NormalForm, ...]
     coefficient: float
 
 
-_Sum = list[_Term]
-_NOISE = Form("noise", (), True)  # a standard normal term
+_Sum = list[_Monomial]
+_NOISE = NormalForm("noise", (), True)  # a standard normal term
 
 
 class NormalForms:
@@ -51,13 +51,13 @@ class NormalForms:
     def __init__(self, states_of: Callable[[str], Sequence[str]]) -> None:
         self._states_of = states_of
 
-    def of(self, formula: Expression) -> Form:
+    def of(self, formula: Expression) -> NormalForm:
         return _whole(self._sum(formula))
 
     def _sum(self, formula: Expression) -> _Sum:
         operation, arguments, value, _ = formula
         if formula.is_constant:
-            return _collected([_Term((), float(value))])
+            return _collected([_Monomial((), float(value))])
         if formula.is_condition:
             return _alone(self._condition(formula, True))
         if operation == "if" and arguments[0].is_condition:
@@ -84,12 +84,12 @@ class NormalForms:
         if operation in ("min", "max"):
             forms.sort()
         if isinstance(value, np.ndarray):
-            forms.append(Form(str(value.shape), tuple(value.ravel().tolist())))
+            forms.append(NormalForm(str(value.shape), tuple(value.ravel().tolist())))
         name = repr(value) if operation in ("variable", "state") else operation
         call = _call(name, forms)
         return _alone(call._replace(is_random=call.is_random or operation in RANDOM_TERMS))
 
-    def _condition(self, condition: Expression, truth: bool) -> Form:
+    def _condition(self, condition: Expression, truth: bool) -> NormalForm:
         """The condition if `truth`, and otherwise its negation."""
         operation, arguments, value, _ = condition
         if operation == "not":
@@ -99,7 +99,7 @@ class NormalForms:
             is_among, all_states = (operator != "!=") == truth, set(self._states_of(name))
             if not is_among and all_states.issuperset(states):
                 is_among, states = True, all_states.difference(states)
-            return Form(f"{name!r} {'in' if is_among else 'not in'} {sorted(states)}")
+            return NormalForm(f"{name!r} {'in' if is_among else 'not in'} {sorted(states)}")
         if operation in COMPARISONS:
             return self._comparison(operation if truth else _OPPOSITE[operation], *arguments)
         if not condition.is_condition:
@@ -111,7 +111,7 @@ class NormalForms:
         forms = sorted(self._condition(operand, truth) for operand in operands)
         return _call(f"atleast {needed if truth else len(operands) - needed + 1}", forms)
 
-    def _comparison(self, operation: str, left: Expression, right: Expression) -> Form:
+    def _comparison(self, operation: str, left: Expression, right: Expression) -> NormalForm:
         """With everything on the left, and a coefficient of 1 for the first variable term."""
         difference = _collected([*self._sum(left), *_scaled(self._sum(right), -1)])
         leading = next((term.coefficient for term in difference if term.factors), 1.0)
@@ -130,20 +130,20 @@ def _operands(condition: Expression) -> list[Expression]:
     return operands
 
 
-def _call(name: str, arguments: Sequence[Form]) -> Form:
-    return Form(
+def _call(name: str, arguments: Sequence[NormalForm]) -> NormalForm:
+    return NormalForm(
         f"{name}({', '.join(form.text for form in arguments)})",
         tuple([number for form in arguments for number in form.numbers]),
         any(form.is_random for form in arguments),
     )
 
 
-def _alone(form: Form) -> _Sum:
-    return [_Term((form,), 1.0)]
+def _alone(form: NormalForm) -> _Sum:
+    return [_Monomial((form,), 1.0)]
 
 
-def _whole(terms: _Sum) -> Form:
-    return _call("+", [_call("*", [Form("#", (size,)), *factors]) for factors, size in terms])
+def _whole(terms: _Sum) -> NormalForm:
+    return _call("+", [_call("*", [NormalForm("#", (size,)), *factors]) for factors, size in terms])
 
 
 def _is_random(terms: _Sum) -> bool:
@@ -151,11 +151,11 @@ def _is_random(terms: _Sum) -> bool:
 
 
 def _scaled(terms: _Sum, multiplier: float) -> _Sum:
-    return _collected(_Term(factors, size * multiplier) for factors, size in terms)
+    return _collected(_Monomial(factors, size * multiplier) for factors, size in terms)
 
 
-def _collected(terms: Iterable[_Term]) -> _Sum:
-    coefficients: dict[tuple[Form, ...], list[float]] = {}
+def _collected(terms: Iterable[_Monomial]) -> _Sum:
+    coefficients: dict[tuple[NormalForm, ...], list[float]] = {}
     for factors, coefficient in terms:
         coefficients.setdefault(factors, []).append(coefficient)
     collected = []
@@ -165,13 +165,13 @@ def _collected(terms: Iterable[_Term]) -> _Sum:
             sizes = [hypot(*sizes)]
         elif not draws and np.isfinite(sizes).all():
             sizes = [fsum(sizes)]
-        collected += [_Term(factors, size) for size in sizes if size != 0]
+        collected += [_Monomial(factors, size) for size in sizes if size != 0]
     return sorted(collected)
 
 
 def _product(parts: Sequence[_Sum]) -> _Sum:
     """A bracket stays shut if multiplying it out would copy a random term."""
-    product = [_Term((), 1.0)]
+    product = [_Monomial((), 1.0)]
     for part in parts:
         copies_draw = (_is_random(product) and len(part) > 1) or (
             _is_random(part) and len(product) > 1
@@ -179,7 +179,9 @@ def _product(parts: Sequence[_Sum]) -> _Sum:
         if copies_draw or len(product) * len(part) > _MOST_TERMS:
             product, part = (_alone(_whole(s)) if len(s) > 1 else s for s in (product, part))
         product = _collected(
-            _Term(tuple(sorted(left.factors + right.factors)), left.coefficient * right.coefficient)
+            _Monomial(
+                tuple(sorted(left.factors + right.factors)), left.coefficient * right.coefficient
+            )
             for left in product
             for right in part
         )

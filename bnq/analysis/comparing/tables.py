@@ -17,7 +17,7 @@ from bnq.model.variables import Potential
 _MOST_ENTRIES = 1 << 24  # of a table over the parents of both
 
 
-class Entry(NamedTuple):
+class LargestChange(NamedTuple):
     """The entry that differs most."""
 
     where: str
@@ -38,7 +38,7 @@ class TablePairs:
 
     def probabilities(
         self, name: str, old: Potential, new: Potential, label: str = ""
-    ) -> Entry | None:
+    ) -> LargestChange | None:
         """The tables have a last axis for the states of `name`. A `label` names a lone row."""
         *rows, states = on_common_states(self._old[name], self._new[name], old.values, new.values)
         tables = Potential(old.variables, rows[0]), Potential(new.variables, rows[1])
@@ -49,9 +49,9 @@ class TablePairs:
         place = _worst(old_rows, new_rows)
         given = ", ".join([names[at] for names, at in zip(cases, place)]) or label
         where = f"P({name}={states[place[-1]]}{f' | {given}' if given else ''})"
-        return Entry(where, float(old_rows[place]), float(new_rows[place]), is_same)
+        return LargestChange(where, float(old_rows[place]), float(new_rows[place]), is_same)
 
-    def values(self, old: Potential, new: Potential) -> Entry | None:
+    def values(self, old: Potential, new: Potential) -> LargestChange | None:
         """For payoffs and factors, which have an axis for each of their variables."""
         if not (
             aligned := self._aligned(*[p._replace(values=p.values[..., None]) for p in (old, new)])
@@ -62,7 +62,7 @@ class TablePairs:
         is_same = are_same_numbers(old_values[differs], new_values[differs])
         place = _worst(old_values, new_values)
         where = ", ".join([names[at] for names, at in zip(cases, place)])
-        return Entry(where, float(old_values[place]), float(new_values[place]), is_same)
+        return LargestChange(where, float(old_values[place]), float(new_values[place]), is_same)
 
     def _aligned(
         self, old: Potential, new: Potential

@@ -36,7 +36,7 @@ class Stage(NamedTuple):
     base: float  # to be added to `utilities`
 
 
-class Solution(NamedTuple):
+class SolvedDiagram(NamedTuple):
     surplus: float  # the expected utility, less the diagram's `base`
     stages: list[Stage]
 
@@ -113,7 +113,7 @@ class InfluenceDiagram:
         known = [node for node, stage in self._knowledge(()).known.items() if stage == 0]
         return [node for node in known if node not in self.observed and node != self.decisions[0]]
 
-    def solve(self, seen_first: Scope = ()) -> Solution:
+    def solve(self, seen_first: Scope = ()) -> SolvedDiagram:
         """The best policies, were `seen_first` also known to every decision."""
         knowledge = self._knowledge(seen_first)
         waiting: defaultdict[int, list[Payoff]] = defaultdict(list)
@@ -141,7 +141,7 @@ class InfluenceDiagram:
             float(self._expectation(payoff, self._reach(payoff, START, knowledge)[0], ()))
             for payoff in waiting[START]
         )
-        return Solution(surplus, stages[::-1])
+        return SolvedDiagram(surplus, stages[::-1])
 
     def _last_decisions(self) -> list[int]:
         """For each node, the stage of the last open decision at or above it."""

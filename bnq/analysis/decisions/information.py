@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bnq.analysis.decisions.influence_diagram import START, InfluenceDiagram, Payoff
-from bnq.analysis.decisions.memory import Memory
+from bnq.analysis.decisions.memory import NoForgetting
 from bnq.errors import BudgetError
 from bnq.exact import Scaled
 from bnq.model.factors import Factor, Floats, Scope
@@ -42,7 +42,7 @@ def gain_over(informed: float, baseline: float) -> float:
 
 
 def information_values(
-    diagram: InfluenceDiagram, memory: Memory, baseline: float, nodes: list[int]
+    diagram: InfluenceDiagram, memory: NoForgetting, baseline: float, nodes: list[int]
 ) -> dict[int, float]:
     """For each of some `candidates` whose value can be found within the budget."""
     budget = diagram.solver.budget

@@ -16,7 +16,7 @@ from bnq.model.network import Network
 _MOST_ORDERS = 120
 
 
-class Memory:
+class NoForgetting:
     """A decision knows its parents, and remembers each decision with a directed path to it."""
 
     def __init__(self, network: Network) -> None:

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bnq.analysis.decisions.influence_diagram import InfluenceDiagram, Solution, seen_in_turn
+from bnq.analysis.decisions.influence_diagram import InfluenceDiagram, SolvedDiagram, seen_in_turn
 from bnq.analysis.decisions.information import gain_over, information_values
 from bnq.analysis.decisions.policies import first_best, option_values, past_chances
-from bnq.analysis.decisions.problem import Problem
-from bnq.analysis.decisions.projection import Projection
+from bnq.analysis.decisions.problem import DecisionProblem
+from bnq.analysis.decisions.projection import ReducedDiagram
 from bnq.analysis.relevance import Relevance
 from bnq.errors import BudgetError, UnreliableError
 from bnq.model.factors import Floats
@@ -34,7 +34,7 @@ class StageErrors(NamedTuple):
     is_too_close: Any  # for each option
 
 
-class Errors(NamedTuple):
+class UtilityErrors(NamedTuple):
     sampling: Sampling
     expected_utility: float
     stages: list[StageErrors]
@@ -44,13 +44,13 @@ class Errors(NamedTuple):
 
 
 def solve_with_numbers(
-    problem: Problem,
-) -> tuple[InfluenceDiagram, Solution, list[str], Errors | None]:
+    problem: DecisionProblem,
+) -> tuple[InfluenceDiagram, SolvedDiagram, list[str], UtilityErrors | None]:
     """The reduced diagram, its solution, what that assumes, and its errors unless it is exact."""
     # The precision is that of the expected utilities, which no single run can judge.
     precision, settings = problem.settings.precision, problem.settings._replace(precision=None)
     while True:
-        projection = Projection(problem.solver, problem.evidence, problem.order, settings)
+        projection = ReducedDiagram(problem.solver, problem.evidence, problem.order, settings)
         solution = projection.solve()
         errors = _errors(projection, solution)
         if errors is None or precision is None or errors.largest() <= precision:
@@ -69,7 +69,7 @@ def solve_with_numbers(
         settings = settings._replace(n=wanted)
 
 
-def _errors(projection: Projection, solution: Solution) -> Errors | None:
+def _errors(projection: ReducedDiagram, solution: SolvedDiagram) -> UtilityErrors | None:
     if (sampling := projection.runs.sampling) is None:
         return None
     choices = [first_best(stage.utilities) for stage in solution.stages]
@@ -93,7 +93,7 @@ def _errors(projection: Projection, solution: Solution) -> Errors | None:
     if errors and not solution.stages[0].past:
         # The larger of two close estimates varies less than either, yet is no better known.
         total_error = max(total_error, float(errors[0].options[choices[0]]))
-    return Errors(sampling, total_error, errors)
+    return UtilityErrors(sampling, total_error, errors)
 
 
 def _leads(utilities: Floats, chosen: Any) -> Floats:
@@ -108,7 +108,7 @@ def _standard_error(replicated: Any, size: Any) -> Floats:
 
 
 def information_with_numbers(
-    problem: Problem, diagram: InfluenceDiagram, surplus: float
+    problem: DecisionProblem, diagram: InfluenceDiagram, surplus: float
 ) -> tuple[list[int], dict[int, float], dict[int, float]]:
     """The candidates, the values that could be found, and the errors of those that are simulated.
 
@@ -138,10 +138,10 @@ def information_with_numbers(
     return nodes, gains, errors
 
 
-def _gain(problem: Problem, node: int) -> tuple[float, float | None] | None:
+def _gain(problem: DecisionProblem, node: int) -> tuple[float, float | None] | None:
     """Both strategies are valued on one set of estimates, so that most of their error cancels."""
     settings = problem.settings._replace(precision=None)
-    projection = Projection(problem.solver, problem.evidence, problem.order, settings, (node,))
+    projection = ReducedDiagram(problem.solver, problem.evidence, problem.order, settings, (node,))
     informed, stages = projection.diagram.solve((node,))
     if problem.memory.missing_arrows(stages, (node,)):
         return None

@@ -4,20 +4,20 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from bnq.analysis.decisions.influence_diagram import seen_in_turn
-from bnq.analysis.decisions.memory import Memory
+from bnq.analysis.decisions.memory import NoForgetting
 from bnq.exact import Solver
 from bnq.methods import Settings
 from bnq.query.assumptions import beyond_tables
 from bnq.query.evidence import Evidence
 
 
-class Problem(NamedTuple):
+class DecisionProblem(NamedTuple):
     """The diagram as it was written, with one order of its decisions."""
 
     solver: Solver
     evidence: Evidence
     order: Sequence[int]
-    memory: Memory
+    memory: NoForgetting
     settings: Settings
 
     def needed(self) -> list[int]:

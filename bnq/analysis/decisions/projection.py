@@ -19,7 +19,7 @@ import numpy as np
 
 from bnq.analysis.decisions.influence_diagram import (
     InfluenceDiagram,
-    Solution,
+    SolvedDiagram,
     seen_in_turn,
     unsettled_finding,
 )
@@ -47,13 +47,13 @@ _MOST_ROWS = 1 << 12  # of one table
 _REPLICAS = 200  # which leave a standard error uncertain by 5% of itself
 
 
-class _Estimates(NamedTuple):
+class _EstimatedTables(NamedTuple):
     parents: Scope
     values: Floats  # an axis for each parent, and for a variable one more for its states
     errors: Floats
 
 
-class Projection:
+class ReducedDiagram:
     """The reduced diagram for one order of the decisions. `extra` variables get tables too."""
 
     def __init__(
@@ -75,7 +75,7 @@ class Projection:
         coins = {d: ((), np.full(self._sizes[d], 1 / self._sizes[d])) for d in self._open}
         at_random, _ = QueryReader(with_tables(self._network, coins)).evidence(evidence.terms)
         self._solver = Solver(at_random, self._budget)
-        self._chances: dict[int, _Estimates] = {}
+        self._chances: dict[int, _EstimatedTables] = {}
         past: list[int] = []
         for node in self._history(extra):
             if node not in self._open:
@@ -84,7 +84,7 @@ class Projection:
         self._means = [self._means_of(utility, past) for utility in self._network.utilities]
         self.diagram = self._diagram(None)
 
-    def solve(self) -> Solution:
+    def solve(self) -> SolvedDiagram:
         """With NaN for each past that cannot occur, as the tables hold only a filler there."""
         solution = self.diagram.solve()
         for stage in solution.stages:
@@ -124,21 +124,23 @@ class Projection:
             history.append(decision)
         return history
 
-    def _chances_of(self, node: int, past: list[int]) -> _Estimates:
+    def _chances_of(self, node: int, past: list[int]) -> _EstimatedTables:
         """Each state is a goal of its own, so that a rare one is sought out."""
         name, states = self._network.variables[node].name, self._network.variables[node].states
         events = [event_formula(self._network, [Term(name, "=", (state,))]) for state in states]
         parents, chances, errors = self._table(name, [node], past, list(map(Chance, events)))
         chances[~chances.any(-1)] = 1
-        return _Estimates(parents, chances / chances.sum(-1, keepdims=True), errors)
+        return _EstimatedTables(parents, chances / chances.sum(-1, keepdims=True), errors)
 
-    def _means_of(self, utility: Utility, past: list[int]) -> _Estimates:
+    def _means_of(self, utility: Utility, past: list[int]) -> _EstimatedTables:
         payoff = with_payoffs(self._network, Expression("variable", (), utility.name))
         nodes = list(map(self._network.nodes.number, utility.parents))
         parents, means, errors = self._table(utility.name, nodes, past, [Mean(payoff)])
-        return _Estimates(parents, means[..., 0], errors[..., 0])
+        return _EstimatedTables(parents, means[..., 0], errors[..., 0])
 
-    def _table(self, name: str, nodes: list[int], past: list[int], goals: list[Goal]) -> _Estimates:
+    def _table(
+        self, name: str, nodes: list[int], past: list[int], goals: list[Goal]
+    ) -> _EstimatedTables:
         """The goals, which are about `nodes`, in each case of the past that bears on them."""
         parents = tuple(sorted(self._relevance.reached(nodes, past).intersection(past)))
         variables = [self._network.variables[parent] for parent in parents]
@@ -157,7 +159,7 @@ class Projection:
             results = self.runs.solve(Question(self._solver, evidence), goals, subject).results
             values[row] = [result.values[0] for result in results]
             errors[row] = [result.errors[0] for result in results]
-        return _Estimates(parents, values, errors)
+        return _EstimatedTables(parents, values, errors)
 
     def _possible(self, scope: Scope) -> np.typing.NDArray[np.bool_]:
         """Which cases of some of the past can occur, under some strategy."""

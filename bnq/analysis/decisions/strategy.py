@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from bnq.analysis.causes.guard import Guard
-from bnq.analysis.decisions.influence_diagram import InfluenceDiagram, Solution
+from bnq.analysis.decisions.influence_diagram import InfluenceDiagram, SolvedDiagram
 from bnq.analysis.decisions.information import Information, candidates, information_values
-from bnq.analysis.decisions.memory import Memory
+from bnq.analysis.decisions.memory import NoForgetting
 from bnq.analysis.decisions.policies import are_best, first_best, option_values, past_chances
-from bnq.analysis.decisions.problem import Problem
+from bnq.analysis.decisions.problem import DecisionProblem
 from bnq.analysis.relevance import Relevance
 from bnq.errors import QueryError, listing, note
 from bnq.exact import Solver, answer_exactly, table_rows
@@ -30,10 +30,10 @@ from bnq.query.reading import QueryReader
 from bnq.runtime.budget import Deadline
 
 if TYPE_CHECKING:
-    from bnq.analysis.decisions.numbers import Errors
+    from bnq.analysis.decisions.numbers import UtilityErrors
 
 
-class Rule(NamedTuple):
+class DecisionRule(NamedTuple):
     given: dict[str, str]
     choice: str  # the first of the best options
     options: dict[str, float]  # each one's expected utility, if later decisions are the best
@@ -43,7 +43,7 @@ class Rule(NamedTuple):
 class Policy(NamedTuple):
     depends_on: list[str]
     counts_all_utilities: bool  # if not, `options` leaves out some that the choice cannot change
-    rules: list[Rule]
+    rules: list[DecisionRule]
 
 
 class RuleErrors(NamedTuple):
@@ -63,11 +63,11 @@ class Strategy:
 
     def __init__(
         self,
-        problem: Problem,
+        problem: DecisionProblem,
         diagram: InfluenceDiagram,
-        solution: Solution,
+        solution: SolvedDiagram,
         assumes: list[str],
-        errors: Errors | None = None,
+        errors: UtilityErrors | None = None,
     ) -> None:
         self._problem, self._diagram, self._errors = problem, diagram, errors
         self._network, self._budget = problem.solver.network, problem.solver.budget
@@ -111,7 +111,7 @@ class Strategy:
                 [variables[node].name for node in stage.past],
                 stage.counts_all or not stage.past,
                 [
-                    Rule(given, options[choice], dict(zip(options, values)), p)
+                    DecisionRule(given, options[choice], dict(zip(options, values)), p)
                     for given, choice, values, p in rows
                     if not isnan(values[0])
                 ],
@@ -270,10 +270,10 @@ def decide(solver: Solver, evidence: Evidence, settings: Settings) -> Strategy:
     tables = [values for utility in network.utilities for _, values in utility.payoffs()]
     if not isfinite(4 * sum(float(abs(values).max()) for values in tables)):
         raise QueryError("The utilities are too large to add up. Use a larger unit.")
-    memory = Memory(network)
+    memory = NoForgetting(network)
     lacking: list[list[str]] = []
     for order in memory.orders():
-        problem, errors = Problem(solver, evidence, order, memory, settings), None
+        problem, errors = DecisionProblem(solver, evidence, order, memory, settings), None
         if problem.needs_numbers():
             from bnq.analysis.decisions.numbers import solve_with_numbers
 

@@ -9,12 +9,12 @@ from operator import attrgetter
 import numpy as np
 
 from bnq.analysis.explain.steps import MOST_VALUES, Cost, Elimination, Workings
-from bnq.analysis.explain.textbook import Table, Textbook
+from bnq.analysis.explain.textbook import Textbook, TextbookFactor
 from bnq.errors import BudgetError, QueryError
 from bnq.exact import (
     Enumeration,
+    FactorProduct,
     Posteriors,
-    Problem,
     Scaled,
     Solver,
     answer_exactly,
@@ -67,7 +67,7 @@ class _Schedule:
         self._book, self._budget, self._sizes = book, solver.budget, solver.network.graph.sizes
         self.relevant = solver.relevant([*targets, *order], book.evidence)
         self.tables = self._left = book.tables(self.relevant)
-        self.steps: list[Table] = []
+        self.steps: list[TextbookFactor] = []
         kept = () if then == "downward pass" else targets
         self.maximised = later = set(kept)
         self._remove([node for node in order if node not in later], "sum", kept)
@@ -78,10 +78,12 @@ class _Schedule:
         self._order = [*hidden, *[step.node for step in self.steps]]
         keep = () if then else targets
         label = "the maximum" if then == "traceback" else book.goal(keep, book.evidence.terms)
-        self.steps.append(Table(label, keep, operation="product", inputs=self._left))
+        self.steps.append(TextbookFactor(label, keep, operation="product", inputs=self._left))
         self._is_maximum = then == "traceback"
 
-    def problem(self, step: Table | None = None, observed: States | None = None) -> Problem:
+    def problem(
+        self, step: TextbookFactor | None = None, observed: States | None = None
+    ) -> FactorProduct:
         """The whole elimination, or what makes one step from the nearest known numbers."""
         tables = list(step.inputs if step else self.tables)
         for table in tables:
@@ -112,7 +114,7 @@ class _Schedule:
         return defaultdict(lambda: inf, zip(self._order, range(len(self._order))))
 
     def _remove(self, first: list[int], operation: str, keep: Scope) -> None:
-        def step(node: int, inputs: list[Table]) -> list[Table]:
+        def step(node: int, inputs: list[TextbookFactor]) -> list[TextbookFactor]:
             scope = tuple(sorted({other for table in inputs for other in table.scope} - {node}))
             name, *names = self._book.names((node, *scope))
             if len(scope) > _WIDEST_FACTOR:
@@ -122,7 +124,7 @@ class _Schedule:
                 )
             kind = "observe" if node in self._book.evidence.observed else operation
             self.steps.append(
-                Table(f"m_{name}({','.join(names)})", scope, None, (), kind, node, inputs)
+                TextbookFactor(f"m_{name}({','.join(names)})", scope, None, (), kind, node, inputs)
             )
             return self.steps[-1:]
 
@@ -177,7 +179,7 @@ class _Stepwise:
         found = best(self._problem(evidence, free, "traceback"), self.budget, top, free)
         return [(value, evidence.observed | states) for value, states in found]
 
-    def _problem(self, evidence: Evidence, targets: Scope, then: str | None) -> Problem:
+    def _problem(self, evidence: Evidence, targets: Scope, then: str | None) -> FactorProduct:
         """The elimination in its order, once its steps are on record."""
         book = Textbook(self.network, evidence)
         schedule = _Schedule(self._solver, book, targets, then, self._order)
@@ -221,7 +223,9 @@ class _RecordedEnumeration(Enumeration):
         book = Textbook(self.network, evidence.with_axes(targets, self.network.graph.sizes))
         shown = tuple([node for node in nodes if node in book.variables])
         tables = book.tables(book.every_factor())
-        whole = Table(book.goal(shown, evidence.terms), shown, operation="product", inputs=tables)
+        whole = TextbookFactor(
+            book.goal(shown, evidence.terms), shown, operation="product", inputs=tables
+        )
         if prod(self.network.graph.sizes[node] for node in shown) <= MOST_VALUES:
             whole.logs = [Factor(shown, self._summed(logs, nodes, shown))]
         self.eliminations.append(

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 MOST_VALUES = 32  # a larger factor is recorded without its numbers
 
 
-class Step(NamedTuple):
+class EliminationStep(NamedTuple):
     operation: str  # "sum", "max", "observe", or "product" for the last step
     variable: str | None  # the one that it removes
     factors: list[str]  # what it multiplies
@@ -28,7 +28,7 @@ class Elimination(NamedTuple):
     forced: list[str]  # set by do() or decided, so that their tables do not count
     factors: list[str]
     order: list[str]
-    steps: list[Step]
+    steps: list[EliminationStep]
     then: str | None  # "downward pass", "traceback" or "add up"
     cost: Cost
     automatic_cost: Cost | None  # with an order set by hand: the cost without it

@@ -8,7 +8,7 @@ from math import fsum, log10, prod
 
 import numpy as np
 
-from bnq.analysis.explain.steps import Cost, Step
+from bnq.analysis.explain.steps import Cost, EliminationStep
 from bnq.errors import listing
 from bnq.model.factors import Factor, Scope, log
 from bnq.model.network import Network, causes_of
@@ -19,7 +19,7 @@ _LARGEST_LOG = 700
 
 
 @dataclass(eq=False)
-class Table:
+class TextbookFactor:
     """A factor of the network, or one that a step makes from `inputs`."""
 
     label: str
@@ -28,7 +28,7 @@ class Table:
     observed: Scope = ()  # the observed variables that its label mentions
     operation: str = ""  # "sum", "max", "observe" or "product"
     node: int = -1  # the variable that the step removes
-    inputs: Sequence[Table] = ()
+    inputs: Sequence[TextbookFactor] = ()
 
     def product_entries(self, sizes: Sequence[int]) -> int:
         """The size of the step's product, before its variable is removed."""
@@ -52,7 +52,7 @@ class Textbook:
         letter = "P" if self.network.is_directed else "Z"
         return f"{letter}({listing([*self.names(targets), *map(str, terms)])})"
 
-    def tables(self, factors: Iterable[int]) -> list[Table]:
+    def tables(self, factors: Iterable[int]) -> list[TextbookFactor]:
         """The factors, numbered as `Solver.relevant` does. A variable's links make one table."""
         network, graph, tables = self.network, self.network.graph, []
         for factor in factors:
@@ -68,13 +68,13 @@ class Textbook:
                 tables.append(self._table(label, list(map(graph.factor, graph.links(factor)))))
         return tables
 
-    def step(self, table: Table) -> Step:
+    def step(self, table: TextbookFactor) -> EliminationStep:
         variables, values = self.variables, None
         if table.logs is not None:
             flat = table.logs[0].table.ravel().tolist()
             if all(abs(entry) < _LARGEST_LOG or entry == -np.inf for entry in flat):
                 values = np.exp(flat).tolist()
-        return Step(
+        return EliminationStep(
             table.operation,
             None if table.operation == "product" else variables[table.node].name,
             [source.label for source in table.inputs],
@@ -84,7 +84,7 @@ class Textbook:
             values,
         )
 
-    def cost(self, steps: list[Table]) -> Cost:
+    def cost(self, steps: list[TextbookFactor]) -> Cost:
         entries = [step.product_entries(self.network.graph.sizes) for step in steps]
         products = [size * max(len(step.inputs) - 1, 0) for size, step in zip(entries, steps)]
         return Cost(sum(products), max(entries))
@@ -109,10 +109,12 @@ class Textbook:
             terms.append(f"{name}={states[observed[node]]}" if node in observed else name)
         return ",".join(terms)
 
-    def _table(self, label: str, parts: list[Factor]) -> Table:
+    def _table(self, label: str, parts: list[Factor]) -> TextbookFactor:
         observed = self.evidence.observed
         nodes = sorted({node for part in parts for node in part.scope if node in self.variables})
         filled = [part.given(observed) for part in parts]
         logs = [Factor(part.scope, log(part.table)) for part in filled]
         free = tuple([node for node in nodes if node not in observed])
-        return Table(label, free, logs, tuple([node for node in nodes if node in observed]))
+        return TextbookFactor(
+            label, free, logs, tuple([node for node in nodes if node in observed])
+        )

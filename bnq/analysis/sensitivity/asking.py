@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from bnq.analysis.sensitivity.entries import HOW_TO_NAME, Sensitivity, read_spread
-from bnq.analysis.sensitivity.named import Outcome, Study, vary
+from bnq.analysis.sensitivity.named import StudiedValue, Study, vary
 from bnq.analysis.sensitivity.turns import Rules, reached_rules
 from bnq.errors import BeyondTablesError, BnqError, BnqWarning, BudgetError, QueryError
 from bnq.model.network import Network
@@ -96,9 +96,9 @@ class _Repeater:
     def study(self) -> Study:
         engine, result = self._engine, self.result
         count = len(engine.network.parameters)
-        decides = engine.network.utilities and self._quietly(lambda: self._rules(engine))
+        decides = self._quietly(lambda: self._rules(engine)) if engine.network.utilities else None
         return Study(
-            Outcome(result.p, result.stderr, result.sampling),
+            StudiedValue(result.p, result.stderr, result.sampling),
             result.kind == "probability",
             self._outcome_at,
             self._replicate_at,
@@ -132,19 +132,21 @@ class _Repeater:
             kind=answer.kind, stderr=stderr if answer.sampling else None, sampling=answer.sampling
         ), answer.network
 
-    def _outcome(self, name: str, value: float, n: int | None, seed: int | None) -> Outcome | None:
+    def _outcome(
+        self, name: str, value: float, n: int | None, seed: int | None
+    ) -> StudiedValue | None:
         asked = self._quietly(lambda: self._asked(self._engine_at(name, value), n, seed))
         if asked is None:
             return None
         result, network = asked
         if name not in self._compared and result.kind == "probability":
             self._mark_entries(name, network)
-        return Outcome(result.p, result.stderr, result.sampling)
+        return StudiedValue(result.p, result.stderr, result.sampling)
 
-    def _outcome_at(self, name: str, value: float) -> Outcome | None:
+    def _outcome_at(self, name: str, value: float) -> StudiedValue | None:
         return self._outcome(name, value, self._asking.n, self._asking.seed)
 
-    def _replicate_at(self, name: str, value: float, replicate: int) -> Outcome | None:
+    def _replicate_at(self, name: str, value: float, replicate: int) -> StudiedValue | None:
         """A fixed number of samples keeps the runs at different values in step."""
         usual = self.result.sampling.samples // 4 if self.result.sampling else 1
         seed = (self._asking.seed or 0) + _SEED_STRIDE * (replicate + 1)

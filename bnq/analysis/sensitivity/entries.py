@@ -31,7 +31,7 @@ HOW_TO_NAME = (
 )
 
 
-class Parameter(NamedTuple):
+class EntryDerivative(NamedTuple):
     variable: str
     state: str
     parents: dict[str, str]
@@ -44,7 +44,9 @@ class Parameter(NamedTuple):
 class Sensitivity(NamedTuple):
     query: str
     p: float  # the answer, of whatever kind
-    parameters: list[Parameter]  # the largest derivative first, or with a spread the widest move
+    parameters: list[
+        EntryDerivative
+    ]  # the largest derivative first, or with a spread the widest move
     assumes: Sequence[str] = ()
     spread: float | None = None
     bounds: Sequence[tuple[float, float]] = ()  # for each parameter, the lowest and highest answer
@@ -79,7 +81,7 @@ class Sensitivity(NamedTuple):
         return data_frame(self)
 
 
-class _Table(NamedTuple):
+class _WrittenTable(NamedTuple):
     """Rows of probabilities as the user wrote them."""
 
     node: int
@@ -178,7 +180,9 @@ def _moves(values: Floats, spread: float | None, factor: float | None) -> Floats
     return np.asarray(np.clip(moves, -values, 1 - values))
 
 
-def _is_named(network: Network, table: _Table, named_entries: Mapping[str, list[Any]]) -> Any:
+def _is_named(
+    network: Network, table: _WrittenTable, named_entries: Mapping[str, list[Any]]
+) -> Any:
     masks = named_entries.get(network.variables[table.node].name)
     return masks[table.group] if masks else np.zeros(table.values.shape, bool)
 
@@ -220,7 +224,7 @@ def _bounds(p: float, slopes: Floats, growth: Floats, moves: Floats) -> Floats:
     return np.sort(ends.clip(0, 1), 0)
 
 
-def _is_worth_showing(network: Network, table: _Table, prefers_rare: bool) -> Any:
+def _is_worth_showing(network: Network, table: _WrittenTable, prefers_rare: bool) -> Any:
     """Neither the 0s and 1s of a gate, nor one of two states, which mirrors the other."""
     rows = table.values.reshape(-1, table.values.shape[-1])
     is_certain = rows.max(1, keepdims=True) == 1
@@ -234,14 +238,16 @@ def _is_worth_showing(network: Network, table: _Table, prefers_rare: bool) -> An
     return is_shown
 
 
-def _tables(network: Network, nodes: Iterable[int], by_node: dict[int, Floats]) -> list[_Table]:
+def _tables(
+    network: Network, nodes: Iterable[int], by_node: dict[int, Floats]
+) -> list[_WrittenTable]:
     """Those of one width stand together, so that their rows can be worked on as one array."""
     return sorted(_each_table(network, nodes, by_node), key=lambda table: table.values.shape[-1])
 
 
 def _each_table(
     network: Network, nodes: Iterable[int], by_node: dict[int, Floats]
-) -> Iterator[_Table]:
+) -> Iterator[_WrittenTable]:
     variables, graph = network.variables, network.graph
     # A hidden node's table may matter even where the variable's own does not.
     for node in sorted({*nodes, *graph.hidden}.intersection(range(len(variables)))):
@@ -253,10 +259,10 @@ def _each_table(
             by_block = distribution.backward(network.nodes.parents_of(node), by_link)
             for group, (block, slopes) in enumerate(zip(variables[node].row_groups(), by_block)):
                 kind = f"row {block.label}" if block.kind == "row" else block.kind
-                yield _Table(node, block.parents, kind, block.rows, slopes, group)
+                yield _WrittenTable(node, block.parents, kind, block.rows, slopes, group)
 
 
-def _in_proportion(tables: list[_Table]) -> tuple[Floats, Floats]:
+def _in_proportion(tables: list[_WrittenTable]) -> tuple[Floats, Floats]:
     """All entries end to end, and each one's derivative as the rest of its row makes way."""
     values = np.concatenate([table.values for table in tables], axis=None)
     slopes = np.concatenate([table.slopes for table in tables], axis=None)
@@ -300,8 +306,8 @@ def _largest(sizes: Floats, top: int | None) -> Integers:
 
 
 def _named(
-    network: Network, tables: list[_Table], chosen: Integers, slopes: Floats, values: Floats
-) -> list[Parameter]:
+    network: Network, tables: list[_WrittenTable], chosen: Integers, slopes: Floats, values: Floats
+) -> list[EntryDerivative]:
     """The chosen entries. Those of one row share their `parents`."""
     starts = np.array([0, *accumulate([table.values.size for table in tables])])
     numbers = starts.searchsorted(chosen, "right") - 1
@@ -316,14 +322,14 @@ def _named(
     }
     columns = (column.tolist() for column in (rows, states, slopes[chosen], values[chosen]))
     return [
-        tuple.__new__(Parameter, (name, names[state], parents(row), slope, value, kind))
+        tuple.__new__(EntryDerivative, (name, names[state], parents(row), slope, value, kind))
         for (name, names, parents, kind), row, state, slope, value in zip(
             map(labels.__getitem__, numbers.tolist()), *columns
         )
     ]
 
 
-def _rows(network: Network, table: _Table, wanted: int) -> Callable[[int], dict[str, str]]:
+def _rows(network: Network, table: _WrittenTable, wanted: int) -> Callable[[int], dict[str, str]]:
     """From a row's number to its parents' states; all at once if all entries are wanted."""
     parents, states = table.parents, [network[parent].states for parent in table.parents]
     if wanted == table.values.size:

@@ -15,13 +15,13 @@ import numpy as np
 from bnq.analysis.sensitivity.differences import Slope, exact_slope, simulated_slope
 from bnq.analysis.sensitivity.turns import Rules, Turn, TurnSearch
 from bnq.errors import note
-from bnq.model.document import Parameter
+from bnq.model.provenance.document import Parameter
 from bnq.query.answers import Sampling
 
 _VALUES_TO_A_SIDE = 4  # at which a diagram is solved before any bisection
 
 
-class Outcome(NamedTuple):
+class StudiedValue(NamedTuple):
     """The number that is being studied, at one value of the parameters."""
 
     value: float
@@ -63,10 +63,10 @@ class Named(NamedTuple):
 class Study(NamedTuple):
     """The answer, and ways to get it with a parameter at another value. Those may give None."""
 
-    outcome: Outcome
+    outcome: StudiedValue
     is_chance: bool
-    outcome_at: Callable[[str, float], Outcome | None]
-    replicate_at: Callable[[str, float, int], Outcome | None]  # a small run, with its own seed
+    outcome_at: Callable[[str, float], StudiedValue | None]
+    replicate_at: Callable[[str, float, int], StudiedValue | None]  # a small run, with its own seed
     rules_at: Callable[[str, float], Rules | None] | None  # None if there is nothing to decide
     report: Callable[[int], None]  # takes the number of parameters that are done
 
@@ -106,7 +106,7 @@ class _Varied:
         self._value = parameter.value
         self._outcome_at = cache(self._outcome)
 
-    def _outcome(self, value: float) -> Outcome | None:
+    def _outcome(self, value: float) -> StudiedValue | None:
         study = self._study
         return study.outcome if value == self._value else study.outcome_at(self._name, value)
 

@@ -33,19 +33,19 @@ class Turn(NamedTuple):
         return {name: value for name, value in self._asdict().items() if value is not None}
 
 
-class _Rule(NamedTuple):
+class _BestChoice(NamedTuple):
     choice: str
     options: dict[str, float]
     errors: dict[str, float]
 
 
 _Key = tuple[str, tuple[tuple[str, str], ...]]  # a decision, and what it knows
-Rules = dict[_Key, _Rule]
+Rules = dict[_Key, _BestChoice]
 
 
 def reached_rules(strategy: Strategy) -> Rules:
     return {
-        (decision, tuple(rule.given.items())): _Rule(
+        (decision, tuple(rule.given.items())): _BestChoice(
             rule.choice, rule.options, errors.options if errors else {}
         )
         for decision, policy in strategy.policies.items()
@@ -105,7 +105,7 @@ class TurnSearch:
         if not is_parted:  # The options have come too near a tie to be told apart.
             yield near, far
 
-    def _changed(self, first: float, second: float) -> list[tuple[_Key, _Rule, _Rule]]:
+    def _changed(self, first: float, second: float) -> list[tuple[_Key, _BestChoice, _BestChoice]]:
         before, after = self._rules_at(first) or {}, self._rules_at(second) or {}
         return [
             (key, rule, after[key])
@@ -132,7 +132,7 @@ class TurnSearch:
         return gain / (ends[1] - ends[0]) if gain else 1e-300
 
 
-def _prefers(rule: _Rule, other: _Rule) -> bool:
+def _prefers(rule: _BestChoice, other: _BestChoice) -> bool:
     """Whether the rule's choice beats the other's choice by more than rounding."""
     best, rival = rule.options[rule.choice], rule.options.get(other.choice, float("-inf"))
     return best - rival > _TIE * max(map(abs, rule.options.values()))

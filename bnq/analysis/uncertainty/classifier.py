@@ -10,8 +10,8 @@ import numpy as np
 
 from bnq.analysis.uncertainty.roots import Root
 from bnq.model.factors import Floats, Integers
-from bnq.model.fitted import FitStatistics
 from bnq.model.network import Network
+from bnq.model.provenance.fitted import FitStatistics
 from bnq.model.variables import Variable
 
 

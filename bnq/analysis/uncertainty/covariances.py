@@ -6,7 +6,7 @@ from bnq.analysis.uncertainty.classifier import shifted_logarithms
 from bnq.analysis.uncertainty.numbers import fitted_numbers
 from bnq.analysis.uncertainty.roots import Covariance, Matrix
 from bnq.analysis.uncertainty.tables import covariance_of_rows
-from bnq.model.fitted import FitStatistics
+from bnq.model.provenance.fitted import FitStatistics
 from bnq.model.variables import Variable
 
 

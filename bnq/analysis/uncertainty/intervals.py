@@ -14,7 +14,7 @@ from bnq.analysis.uncertainty.classifier import why_no_interval
 from bnq.analysis.uncertainty.quantities import Quantities, asked_nodes, quantities_of
 from bnq.analysis.uncertainty.replicates import SHARED, SMALL_STEP, Replicates
 from bnq.analysis.uncertainty.slopes import slopes_of
-from bnq.analysis.uncertainty.sources import NoIntervalError, Source, Sources
+from bnq.analysis.uncertainty.sources import ErrorSource, NoIntervalError, Sources
 from bnq.errors import BudgetError, QueryError, UnreliableError
 from bnq.exact import Batch, Solver
 from bnq.model.factors import Floats
@@ -35,7 +35,7 @@ class Answered(NamedTuple):
     answer: Answer
 
 
-class Errors(NamedTuple):
+class LinearErrors(NamedTuple):
     """Each number errs by its row of `slopes` times z, and apart from that by its own variance."""
 
     slopes: Floats
@@ -79,13 +79,13 @@ def moved(values: Any, sds: Any, z: Any, are_chances: bool) -> Floats:
     return farther.clip(0, 1)
 
 
-def errors_of(answers: Sequence[Answered], sources: Sources) -> Errors | None:
+def errors_of(answers: Sequence[Answered], sources: Sources) -> LinearErrors | None:
     """Of all the answers' numbers in turn, or None if they rest on nothing that was fitted."""
     for _, query, _ in answers:
         if reason := why_no_interval(query.network, {*asked_nodes(query)} - {*query.conditions}):
             raise NoIntervalError(reason)
     parts = [
-        _Part(answered, quantities, sources)
+        _SharedFindings(answered, quantities, sources)
         for answered in answers
         for quantities in quantities_of(answered.query, answered.answer)
     ]
@@ -100,7 +100,7 @@ def errors_of(answers: Sequence[Answered], sources: Sources) -> Errors | None:
         raise NoIntervalError("working it out is beyond reach, or would pass the budget") from None
 
 
-def _together(parts: list[_Part]) -> Errors:
+def _together(parts: list[_SharedFindings]) -> LinearErrors:
     """The parts' slopes are made to refer to the same z, so that what they share can cancel."""
     if all(part.has_derivatives for part in parts):
         influences, variances = zip(*[part.derivatives() for part in parts])
@@ -119,17 +119,19 @@ def _together(parts: list[_Part]) -> Errors:
         raise UnreliableError("")
     # The error of a simulation counts too, since the interval is to hold the truth.
     stderrs = np.concatenate([part.quantities.stderrs for part in parts])
-    return Errors(slopes, np.concatenate(variances) + stderrs**2)
+    return LinearErrors(slopes, np.concatenate(variances) + stderrs**2)
 
 
-class _Part:
+class _SharedFindings:
     """Some numbers that have the same findings."""
 
     def __init__(self, answered: Answered, quantities: Quantities, sources: Sources) -> None:
         self._solver, self._answer, self._rows = answered.solver, answered.answer, sources.rows
         self.quantities, self.values = quantities, quantities.values
         query, network = quantities.query, quantities.query.network
-        self.sources: dict[int, Source] = sources.above(network, asked_nodes(query), query.evidence)
+        self.sources: dict[int, ErrorSource] = sources.above(
+            network, asked_nodes(query), query.evidence
+        )
         has_formulas = any(source.is_formula for source in self.sources.values())
         self._is_from_tables = self._answer.is_from_tables and not has_formulas
         has_many = query.kind == "marginals" and len(self.values) > _MOST_PASSES

@@ -12,7 +12,7 @@ from math import sqrt
 import numpy as np
 
 from bnq.analysis.uncertainty.numbers import with_fitted_numbers
-from bnq.analysis.uncertainty.sources import NoIntervalError, Source
+from bnq.analysis.uncertainty.sources import ErrorSource, NoIntervalError
 from bnq.model.distributions import Distribution, Link
 from bnq.model.factors import Floats, Scope, measure
 from bnq.model.formulas.expression import Expression, applied, number
@@ -32,7 +32,7 @@ class Replicates:
     enough numbers z, those replicates span them all, and otherwise they are random.
     """
 
-    def __init__(self, sources: Iterable[Source]) -> None:
+    def __init__(self, sources: Iterable[ErrorSource]) -> None:
         groups: list[dict[str, int]] = [{}, {}, {}]
         total = 0
         for name, numbers, (own, shared), is_formula in {s.name: s for s in sources}.values():
@@ -55,7 +55,7 @@ class Replicates:
         # With these lengths each replicate is about as far from the network as the truth is.
         self._lengths, self.count = np.array(lengths), len(lengths)
 
-    def numbers(self, variable: Variable, source: Source, step: float) -> Floats:
+    def numbers(self, variable: Variable, source: ErrorSource, step: float) -> Floats:
         """The variable's fitted numbers, with a row for each replicate."""
         shifts = np.zeros((self.count, len(source.numbers)))
         for key, root in zip((source.name, SHARED), source.covariance):
@@ -83,7 +83,7 @@ class Replicates:
         return slopes
 
     def networks(
-        self, network: Network, sources: Mapping[int, Source], step: float
+        self, network: Network, sources: Mapping[int, ErrorSource], step: float
     ) -> Iterator[Network]:
         variables = list(network.variables)
         numbers = {node: self.numbers(variables[node], sources[node], step) for node in sources}
@@ -92,7 +92,7 @@ class Replicates:
                 variables[node] = with_fitted_numbers(network.variables[node], rows[replicate])
             yield network.replace(variables=variables)
 
-    def in_one_graph(self, network: Network, sources: Mapping[int, Source]) -> Network:
+    def in_one_graph(self, network: Network, sources: Mapping[int, ErrorSource]) -> Network:
         """With a last node whose state says which replicate's tables hold."""
         graph, switch = network.graph, len(network.graph.sizes)
         parents, scopes, tables = list(graph.parents), list(graph.scopes), list(graph.tables)

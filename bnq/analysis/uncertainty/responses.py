@@ -13,20 +13,20 @@ import numpy as np
 
 from bnq.analysis.uncertainty.quantities import Quantities
 from bnq.analysis.uncertainty.replicates import SMALL_STEP, ReplicatedRows, Replicates
-from bnq.analysis.uncertainty.sources import Source
+from bnq.analysis.uncertainty.sources import ErrorSource
 from bnq.exact import Solver
 from bnq.methods import Settings
 from bnq.model.factors import Floats, Integers, log
 from bnq.model.formulas.expression import Expression, applied, number
 from bnq.model.programs import outcomes
-from bnq.model.programs.cases import Cases
+from bnq.model.programs.cases import BranchCases
 from bnq.model.programs.forms import NotExactError
 from bnq.model.programs.instructions import Instruction, Program
 from bnq.model.programs.observing import Observer
 from bnq.model.programs.writing import in_register
 from bnq.model.variables import Variable
 from bnq.numeric.answering import event_formula, state_index
-from bnq.numeric.goals import Quantile
+from bnq.numeric.goals import QuantileGoal
 from bnq.numeric.question import Question, explained
 from bnq.numeric.rows import RowGoal
 from bnq.numeric.solving import solve
@@ -52,7 +52,7 @@ class Responses:
         solver: Solver,
         quantities: Quantities,
         answer: Answer,
-        sources: Mapping[int, Source],
+        sources: Mapping[int, ErrorSource],
         replicates: Replicates,
         rows: int,
     ) -> None:
@@ -82,7 +82,7 @@ class Responses:
 
     def _exact(self) -> Floats:
         switch = np.arange(float(self._replicates.count))
-        cases, lines = Cases(self._program(SMALL_STEP, False), [switch], _MOST_CASES), []
+        cases, lines = BranchCases(self._program(SMALL_STEP, False), [switch], _MOST_CASES), []
         for (_, cuts), form in zip(self._goals, cases.outputs):
             if cuts is None:
                 lines.append(outcomes.means_and_variances(cases, form)[0])
@@ -145,7 +145,7 @@ class Responses:
         nearest_end = min(query.level, 1 - query.level)
         width = min(max(2 * sd, nearest_end / 10), nearest_end / 2)
         formula = with_payoffs(query.network, query.formula)
-        goals = [Quantile(formula, query.level + sign * width) for sign in (-1, 1)]
+        goals = [QuantileGoal(formula, query.level + sign * width) for sign in (-1, 1)]
         question = Question(self._solver, query.evidence, query.as_seen)
         low, high = (r.values[0] for r in solve(question, goals, Settings(), query.text).results)
         steepness = (high - low) / (2 * width)

@@ -7,7 +7,7 @@ from itertools import islice
 
 import numpy as np
 
-from bnq.analysis.row_scores import Scores
+from bnq.analysis.row_scores import RowScores
 from bnq.analysis.uncertainty.intervals import REACH, moved
 from bnq.analysis.uncertainty.replicates import Replicates
 from bnq.analysis.uncertainty.sources import NoIntervalError, Sources
@@ -35,7 +35,7 @@ def replicate_networks(
     return replicates, [extended(n, conditions, None)[0] if conditions else n for n in networks]
 
 
-def interval_ends(scores: Scores, others: Sequence[Scores], replicates: Replicates) -> Floats:
+def interval_ends(scores: RowScores, others: Sequence[RowScores], replicates: Replicates) -> Floats:
     """A line for the low end of each probability and each mean, and then one for its high end."""
     values, are_chances = _numbers(scores)
     by_replicate = np.stack([values, *[_numbers(other)[0] for other in others]], -1)
@@ -50,7 +50,7 @@ def interval_ends(scores: Scores, others: Sequence[Scores], replicates: Replicat
     return np.reshape(ends, (len(ends), len(scores.logs)))
 
 
-def _numbers(scores: Scores) -> tuple[Floats, list[bool]]:
+def _numbers(scores: RowScores) -> tuple[Floats, list[bool]]:
     lines, are_chances = list[Floats](), list[bool]()
     for target, posterior in enumerate(scores.posteriors):
         means = list(scores.moments[target][:1]) if target in scores.moments else []

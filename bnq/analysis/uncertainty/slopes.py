@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bnq.analysis.sensitivity.derivatives import event_derivatives, event_factors
-from bnq.analysis.uncertainty.sources import Source
+from bnq.analysis.uncertainty.sources import ErrorSource
 from bnq.exact import Solver
 from bnq.model.factors import Factor, Floats, indicator
 from bnq.model.normalising import joined
@@ -26,7 +26,9 @@ class Slopes(NamedTuple):
     within_ranges: Floats  # the variance that each number gets from learnt spreads within ranges
 
 
-def slopes_of(solver: Solver, query: Query, sources: Mapping[int, Source], rows: int) -> Slopes:
+def slopes_of(
+    solver: Solver, query: Query, sources: Mapping[int, ErrorSource], rows: int
+) -> Slopes:
     """`rows` is the number of cases that the network was fitted to."""
     network, graph, ranges = solver.network, solver.network.graph, _LearntRanges(solver, rows)
     by_number = list(_each_number(solver, query))

@@ -23,7 +23,7 @@ class NoIntervalError(Exception):
     """The argument says why an answer gets no interval, in words that follow "because"."""
 
 
-class Source(NamedTuple):
+class ErrorSource(NamedTuple):
     """A variable as it was fitted. All its copies, such as those at each step, err together."""
 
     name: str
@@ -38,13 +38,13 @@ class Sources:
     def __init__(self, network: Network) -> None:
         self.rows = network.fitted.rows if network.fitted else 0
         self._network = network
-        self._sources: dict[bytes, Source | None] = {b"": None}
+        self._sources: dict[bytes, ErrorSource | None] = {b"": None}
 
     @cached_property
     def _variables(self) -> dict[bytes, Variable]:
         return {_identity(variable): variable for variable in self._network.variables}
 
-    def of(self, variable: Variable) -> Source | None:
+    def of(self, variable: Variable) -> ErrorSource | None:
         """None if its numbers count as certain."""
         key = _identity(variable)
         if key not in self._sources:
@@ -57,7 +57,7 @@ class Sources:
 
     def above(
         self, network: Network, asked: Iterable[int], evidence: Evidence
-    ) -> dict[int, Source]:
+    ) -> dict[int, ErrorSource]:
         """By node, for the variables that are asked about or seen, and their ancestors."""
         count = len(network)
         names = [name for t in evidence.terms if t.condition for name in t.condition.names()]
@@ -80,13 +80,13 @@ def _identity(variable: Variable) -> bytes:
     return statistics.checksum.tobytes() + statistics.serial.tobytes() if statistics else b""
 
 
-def _source(variable: Variable) -> Source | None:
+def _source(variable: Variable) -> ErrorSource | None:
     statistics = variable.notes.learnt.statistics
     assert statistics is not None
     try:
         if abs(checksum(variable) - statistics.checksum).max() < _ROUNDING:
             covariance = covariance_of(variable, statistics)
-            source = Source(
+            source = ErrorSource(
                 variable.name, fitted_numbers(variable), covariance, variable.gives_number
             )
             return source if covariance.own or covariance.shared else None

@@ -10,7 +10,7 @@ import numpy as np
 from bnq.analysis.comparing.distributions import Comparer, Difference
 from bnq.analysis.comparing.rounding import are_same_numbers, is_same_number
 from bnq.analysis.comparing.states import is_recut, paired_states
-from bnq.analysis.comparing.tables import Entry, TablePairs
+from bnq.analysis.comparing.tables import LargestChange, TablePairs
 from bnq.api import time
 from bnq.errors import counted, listing
 from bnq.model.graph import ancestors
@@ -90,7 +90,7 @@ class Changes:
             after = new if new_start is None else self._new_starts[new.name][new_start]
             yield step, (before, after)
 
-    def _of_version(self, old: Any, new: Any) -> tuple[list[Remark], Entry | None]:
+    def _of_version(self, old: Any, new: Any) -> tuple[list[Remark], LargestChange | None]:
         remarks = list(_set_remarks("parents", "has the parent", old.parents, new.parents))
         if isinstance(old, Utility):
             entry, remark = self._comparer.utilities(old, new)

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _SIDES = ("old", "new")
 
 
-class Beliefs(NamedTuple):
+class MovedBeliefs(NamedTuple):
     given: Sequence[str] = ()
     moves: Sequence[Move] = ()
     exact: bool = True
@@ -39,7 +39,7 @@ class Diff(NamedTuple):
     changed: list[Change]  # the largest changes come first
     remarks: list[Remark]  # on the parameters, and on the network as a whole
     rounding: float  # the largest difference of a probability that was put down to rounding
-    beliefs: Beliefs
+    beliefs: MovedBeliefs
     cases: RowChanges | None = None
 
     def to_pandas(self) -> Any:
@@ -131,10 +131,10 @@ def _of_parts(old: Network, new: Network) -> Diff:
     of_parameters, have_parameters_changed = parameter_remarks(old, new)
     same = not (added or removed or changed or of_whole or have_parameters_changed)
     remarks = of_whole + of_parameters
-    return Diff(same, added, removed, changed, remarks, changes.rounding, Beliefs())
+    return Diff(same, added, removed, changed, remarks, changes.rounding, MovedBeliefs())
 
 
-def _beliefs(engines: Sequence[Engine], evidence: Given, is_same: bool) -> Beliefs:
+def _beliefs(engines: Sequence[Engine], evidence: Given, is_same: bool) -> MovedBeliefs:
     """Findings that fit neither network are a mistake. If they fit just one, that is news."""
     given: list[str] = []
     answers: list[Marginals] = []
@@ -147,7 +147,7 @@ def _beliefs(engines: Sequence[Engine], evidence: Given, is_same: bool) -> Belie
     if len(failures) == len(engines):
         raise failures["new"]
     if is_same:
-        return Beliefs(given)
+        return MovedBeliefs(given)
     for side, engine in zip(_SIDES, [] if failures else engines):
         try:
             answer = engine.beliefs(evidence)
@@ -157,8 +157,8 @@ def _beliefs(engines: Sequence[Engine], evidence: Given, is_same: bool) -> Belie
         assert isinstance(answer, Marginals)
         answers.append(answer)
     for side, failure in failures.items():
-        return Beliefs(given, left_out=f"In the {side} network: {failure.cause}")
+        return MovedBeliefs(given, left_out=f"In the {side} network: {failure.cause}")
     moves = moves_between(*answers)
     if not time.is_plain(engines[1].network):
         moves = one_step_each(moves)
-    return Beliefs(given, moves, all(answer.exact for answer in answers))
+    return MovedBeliefs(given, moves, all(answer.exact for answer in answers))

@@ -41,7 +41,7 @@ class LeftOut(NamedTuple):
     reason: str
 
 
-class Question(NamedTuple):
+class ReportedQuery(NamedTuple):
     query: str
     answer: Answer | LeftOut
     why: Reasons | LeftOut
@@ -62,7 +62,7 @@ class Report(NamedTuple):
     given: list[str]
     beliefs: Answer | LeftOut | None  # for the picture's bars
     expectations: list[Verdict]
-    questions: list[Question]
+    questions: list[ReportedQuery]
     strategy: Strategy | LeftOut | None
     features: Features | LeftOut | None
     judgement: Judgement | None
@@ -144,12 +144,12 @@ def _if_it_applies(work: Callable[[], Result]) -> Result | LeftOut:
         return LeftOut(error.cause)
 
 
-def _question(engine: Engine, query: str, evidence: Given) -> Question:
+def _question(engine: Engine, query: str, evidence: Given) -> ReportedQuery:
     """A mistake in the query is raised, since a page without its answer would hide that."""
     answer = _within_budget(partial(engine.query, query, evidence))
     if isinstance(answer, LeftOut):
-        return Question(query, answer, answer, answer)
-    return Question(
+        return ReportedQuery(query, answer, answer, answer)
+    return ReportedQuery(
         query,
         answer,
         _if_it_applies(partial(engine.why, query, evidence)),

@@ -16,7 +16,7 @@ from bnq.errors import QueryError
 
 if TYPE_CHECKING:
     from bnq.model.network import Network
-    from bnq.render.blocks import Blocks, Table
+    from bnq.render.blocks import Blocks, TableBlock
 
 _case_options = shared.together(
     click.option(
@@ -73,7 +73,7 @@ def diff(old: str, new: str, **options: Any) -> None:
         given += load_evidence(path, networks[1], encoding=options["encoding"])
     result = compared(networks[0], networks[1], given, **_arguments(options))
 
-    def sheet() -> Table:
+    def sheet() -> TableBlock:
         from bnq.render.review.differences import diff_sheet
 
         return diff_sheet(result)

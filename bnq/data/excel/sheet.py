@@ -10,7 +10,7 @@ import pyarrow as pa
 from python_calamine import CellError, CellErrorType
 
 from bnq.data.files.header import find_header, unguarded
-from bnq.data.source import IsKnown, Part, Source, table_parts
+from bnq.data.source import IsKnown, TableSource, UnparsedPart, table_parts
 from bnq.errors import FileError
 from bnq.model.factors import Integers
 
@@ -19,7 +19,7 @@ _HEAD_ROWS = 60  # hold the header, and some rows to compare it with
 Place = tuple[int, int]  # a row and a column, from 0
 
 
-class Grid(NamedTuple):
+class SheetCells(NamedTuple):
     name: str
     rows: list[list[Any]]  # from A1 on, all of one length, with "" in an empty cell
     merges: list[tuple[Place, Place]]  # the first and the last cell of each
@@ -33,10 +33,10 @@ class Grid(NamedTuple):
         raise FileError(f"{self.name}, cell {letters}{row + 1}: {message}")
 
 
-class Sheet(Source):
+class Sheet(TableSource):
     """A case's line is its row's number on the sheet."""
 
-    def __init__(self, grid: Grid, is_known: IsKnown | None, uses_every_column: bool) -> None:
+    def __init__(self, grid: SheetCells, is_known: IsKnown | None, uses_every_column: bool) -> None:
         _fill_merged_rows(grid)
         filled = [number for number, row in enumerate(grid.rows) if any(map(_is_filled, row))]
         if not filled:
@@ -63,12 +63,12 @@ class Sheet(Source):
         if body and (skipped := body[-1] - body[0] + 1 - len(body)):
             self.blank_rows.append(skipped)
 
-    def lines(self, part: Part, rows: int) -> Integers:
+    def lines(self, part: UnparsedPart, rows: int) -> Integers:
         lines: Integers = self._lines[part.done - rows : part.done]
         return lines
 
 
-def _header_row(grid: Grid, head: list[int], is_known: IsKnown) -> int:
+def _header_row(grid: SheetCells, head: list[int], is_known: IsKnown) -> int:
     """The header is found as in a CSV file, once any lines of a title are set aside."""
     texts = [[" ".join(_text(cell).splitlines()) for cell in grid.rows[row]] for row in head]
     widths = [sum(map(_is_filled, row)) for row in texts]
@@ -85,7 +85,7 @@ def _header_row(grid: Grid, head: list[int], is_known: IsKnown) -> int:
     return head[start + header.next_line - 2]
 
 
-def _fill_merged_rows(grid: Grid) -> None:
+def _fill_merged_rows(grid: SheetCells) -> None:
     """A cell that is merged down a column shows its value for each of those rows."""
     for (top, left), (bottom, right) in grid.merges:
         if left == right and top < len(grid.rows) and left < len(grid.rows[top]):
@@ -93,7 +93,7 @@ def _fill_merged_rows(grid: Grid) -> None:
                 row[left] = grid.rows[top][left]
 
 
-def _refuse_merges(grid: Grid, header: int) -> None:
+def _refuse_merges(grid: SheetCells, header: int) -> None:
     for (top, left), (bottom, right) in grid.merges:
         has_value = top < len(grid.rows) and any(map(_is_filled, grid.rows[top][left : left + 1]))
         if has_value and ((left < right and bottom >= header) or top <= header < bottom):
@@ -105,7 +105,7 @@ def _refuse_merges(grid: Grid, header: int) -> None:
             )
 
 
-def _refuse_footnotes(grid: Grid, body: list[int], columns: list[int]) -> None:
+def _refuse_footnotes(grid: SheetCells, body: list[int], columns: list[int]) -> None:
     """Lone cells at the left, below the last empty row, would otherwise count as cases."""
     gaps = np.flatnonzero(np.diff(body) > 1)
     if len(gaps) and len(columns) > 1:
@@ -119,7 +119,9 @@ def _refuse_footnotes(grid: Grid, body: list[int], columns: list[int]) -> None:
             )
 
 
-def _refuse_failed_formulas(grid: Grid, header: int, body: list[int], used: list[int]) -> None:
+def _refuse_failed_formulas(
+    grid: SheetCells, header: int, body: list[int], used: list[int]
+) -> None:
     for row, column in grid.uncalculated:
         if row == header or (row > header and column in used):
             grid.refuse(

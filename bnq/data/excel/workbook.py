@@ -7,7 +7,7 @@ from zipfile import BadZipFile
 
 import python_calamine as calamine
 
-from bnq.data.excel.sheet import Grid
+from bnq.data.excel.sheet import SheetCells
 from bnq.data.excel.xlsx import MOST_CELLS, Archive, refuse_size
 from bnq.errors import FileError, listing, suggestion
 from bnq.model.names import Names
@@ -19,7 +19,7 @@ _DAMAGE = (
 )
 
 
-def read_sheet(data: bytes, name: str, sheet: str | None) -> Grid:
+def read_sheet(data: bytes, name: str, sheet: str | None) -> SheetCells:
     """The sheet with that name, or else the only one that holds anything."""
     try:
         archive = Archive(data, name) if data.startswith(b"PK") else None
@@ -68,7 +68,7 @@ def _has_data(book: Any, archive: Archive | None, title: str) -> bool:
     return bool(book.get_sheet_by_name(title, load_merged_cells=False).height)
 
 
-def _grid(book: Any, archive: Archive | None, title: str, name: str) -> Grid:
+def _grid(book: Any, archive: Archive | None, title: str, name: str) -> SheetCells:
     if archive:
         archive.require_room(title)
     sheet = book.get_sheet_by_name(title, load_merged_cells=True)
@@ -77,6 +77,6 @@ def _grid(book: Any, archive: Archive | None, title: str, name: str) -> Grid:
     if (last_row + 1) * (last_column + 1) > MOST_CELLS:
         refuse_size(name)
     rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
-    return Grid(
+    return SheetCells(
         name, rows, sheet.merged_cell_ranges, archive.uncalculated(title) if archive else []
     )

@@ -15,7 +15,7 @@ import pyarrow.csv
 from bnq.data.coding import INDEXED
 from bnq.data.files.header import INSIDE, find_header, is_case_file, unguarded
 from bnq.data.files.text import Text, line_ends
-from bnq.data.source import IsKnown, Part, Source, one_batch
+from bnq.data.source import IsKnown, TableSource, UnparsedPart, one_batch
 from bnq.errors import FileError, counted
 from bnq.files import decoded
 from bnq.model.factors import Integers
@@ -24,7 +24,7 @@ _PART_BYTES, _PART_BYTES_PER_COLUMN, _MOST_PART_BYTES = 1 << 22, 1 << 15, 1 << 2
 _CODED = pa.dictionary(pa.int32(), pa.string())
 
 
-class Delimited(Source):
+class Delimited(TableSource):
     def __init__(self, text: Text, is_known: IsKnown | None) -> None:
         """With no `is_known`, every column is wanted."""
 
@@ -48,7 +48,7 @@ class Delimited(Source):
         parts = text.parts(start, header.next_line, size, self._dialect.rows_end)
         super().__init__(text.name, pa.schema(fields), parts, text.size)
 
-    def parse(self, part: Part) -> pa.RecordBatch:
+    def parse(self, part: UnparsedPart) -> pa.RecordBatch:
         data = self._with_regular_quotes(self._dialect.plain(part.data), part.line)
         try:
             columns = self._read(data, self._width)
@@ -64,7 +64,7 @@ class Delimited(Source):
             batch = batch.take(np.delete(np.arange(batch.num_rows), blank))
         return batch
 
-    def lines(self, part: Part, rows: int) -> Integers:
+    def lines(self, part: UnparsedPart, rows: int) -> Integers:
         if line_ends(part.data) + (part.data[-1:] not in b"\r\n") == rows:
             return np.arange(part.line, part.line + rows)
         found = self._dialect.rows(self._dialect.plain(part.data), part.line)

@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 
 from bnq.data.files.text import Text
-from bnq.data.source import Part, Source
+from bnq.data.source import TableSource, UnparsedPart
 from bnq.errors import FileError
 from bnq.files import decoded
 from bnq.model.factors import Integers
@@ -40,22 +40,24 @@ _DECODER = json.JSONDecoder(
 )
 
 
-def read_json_lines(text: Text) -> Source:
+def read_json_lines(text: Text) -> TableSource:
     parts = text.parts(0, 1, _PART_BYTES, lambda data: data.rfind(b"\n") + 1)
     records = (part._replace(data=dict(_records(part, text.name))) for part in parts)
     return _JsonLines(text, records, [], text.is_paused)
 
 
-class _JsonLines(Source):
+class _JsonLines(TableSource):
     """Each part's data are its records, by line. In a live stream any value or key may follow."""
 
-    def __init__(self, text: Text, parts: Iterator[Part], names: list[str], is_live: bool) -> None:
+    def __init__(
+        self, text: Text, parts: Iterator[UnparsedPart], names: list[str], is_live: bool
+    ) -> None:
         first = next(parts)
         records = first.data.values()
         names = list(dict.fromkeys(chain(names, *records)))
         types = [_JSON if is_live else _type_of([r.get(name) for r in records]) for name in names]
 
-        def until_a_new_key() -> Iterator[Part]:
+        def until_a_new_key() -> Iterator[UnparsedPart]:
             for part in chain([first], parts):
                 line = next((n for n, record in part.data.items() if record.keys() - known), None)
                 if line and is_live:
@@ -73,7 +75,7 @@ class _JsonLines(Source):
         super().__init__(text.name, pa.schema(zip(titles, types)), until_a_new_key(), text.size)
         self._keys = names
 
-    def parse(self, part: Part) -> pa.RecordBatch:
+    def parse(self, part: UnparsedPart) -> pa.RecordBatch:
         try:
             columns = list(map(partial(self._column, part.data), self._keys, self.schema.types))
         except (UnicodeError, RecursionError):
@@ -83,7 +85,7 @@ class _JsonLines(Source):
             ) from None
         return pa.RecordBatch.from_arrays(columns, schema=self.schema)
 
-    def lines(self, part: Part, rows: int) -> Integers:
+    def lines(self, part: UnparsedPart, rows: int) -> Integers:
         return np.array(list(part.data))
 
     def _column(self, records: dict[int, Any], name: str, kind: pa.DataType) -> pa.Array:
@@ -100,7 +102,7 @@ class _JsonLines(Source):
         return pa.array([float(v) if type(v) is _Fraction else v for v in values], kind)
 
 
-def _records(part: Part, name: str) -> Iterator[tuple[int, dict[str, Any]]]:
+def _records(part: UnparsedPart, name: str) -> Iterator[tuple[int, dict[str, Any]]]:
     for line, text in enumerate(decoded(part.data, name, None, part.line).split("\n"), part.line):
         if not text.strip():
             continue

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from bnq.data.source import Part
+from bnq.data.source import UnparsedPart
 from bnq.errors import FileError
 from bnq.files import READ_ERRORS, unreadable, unzipped
 
@@ -43,7 +43,7 @@ class Text:
 
     def parts(
         self, start: int, line: int, size: int, rows_end: Callable[[bytes], int]
-    ) -> Iterator[Part]:
+    ) -> Iterator[UnparsedPart]:
         """Whole rows from that byte and line on, about `size` bytes at a time."""
         data, done = self.start[start:], 0
         for number in count():
@@ -58,7 +58,7 @@ class Text:
                 )
             if end or self.is_paused:
                 done = self._file.tell() if self.size else done + end
-                yield Part(data[:end], line, done, self.is_paused)
+                yield UnparsedPart(data[:end], line, done, self.is_paused)
                 line += line_ends(data[:end])
             if self._is_over:
                 return self.close()

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnq.exact.batch.row_passes import Tables, aligned, product
+from bnq.exact.batch.row_passes import SharedTables, aligned, product
 from bnq.exact.kernel.semirings import SUM
 from bnq.loops.circuits import Evaluation
 from bnq.model.factors import Floats, Integers, Scope, row_numbers
@@ -35,7 +35,7 @@ class _LookUp(NamedTuple):
 class Circuit:
     """For a plan with no sparse variables. `cells` are as for a `RowRun`."""
 
-    def __init__(self, tables: Tables) -> None:
+    def __init__(self, tables: SharedTables) -> None:
         self._plan = plan = tables.plan
         self._tables = dict(enumerate(tables.leaves))
         self._look_ups: list[_LookUp] = []

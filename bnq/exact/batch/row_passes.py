@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from bnq.exact.batch.completions import Completions
 from bnq.exact.batch.row_plan import ROWS, RowPlan
-from bnq.exact.kernel.passes import Run
+from bnq.exact.kernel.passes import NumpyRun
 from bnq.exact.kernel.semirings import LOG_MAX, SUM, Scaled, Semiring
 from bnq.exact.kernel.tiles import contract
-from bnq.exact.planning.plan import Step
+from bnq.exact.planning.plan import Contraction
 from bnq.exact.problem import spans_of
 from bnq.model.factors import Factor, Floats, Integers, Scope, log
 from bnq.runtime.recent import Recent
@@ -28,7 +28,7 @@ class TooManyCompletionsError(Exception):
     """These rows have more empty cells than their plan has room for."""
 
 
-class Tables:
+class SharedTables:
     """A plan's leaves, and the results that do not depend on the rows, shared by all its runs."""
 
     def __init__(self, plan: RowPlan, factors: list[Factor], semiring: Semiring) -> None:
@@ -47,7 +47,7 @@ class Tables:
         self.results: dict[int, Floats] = {}
 
 
-class RowRun(Run):
+class RowRun(NumpyRun):
     """Each step brings its operands to the same completions, multiplies them, and sums some out.
 
     `cells` has each column's state in each row, or the number of states where it is empty.
@@ -57,7 +57,7 @@ class RowRun(Run):
     plan: RowPlan
 
     def __init__(
-        self, tables: Tables, cells: Mapping[int, Integers], rows: int, room: float
+        self, tables: SharedTables, cells: Mapping[int, Integers], rows: int, room: float
     ) -> None:
         plan, leaves = tables.plan, tables.leaves.copy()
         for leaf in (*plan.witnesses, -1):
@@ -108,7 +108,7 @@ class RowRun(Run):
             place = np.where(is_empty, place * self.plan.sizes[member] + state, place)
         return self._completions(self.plan.members[axis]).starts[rows] + place
 
-    def _maximises(self, step: Step) -> bool:
+    def _maximises(self, step: Contraction) -> bool:
         return not self.plan.outline.maximised.isdisjoint(step.summed)
 
     def _contract(

@@ -10,7 +10,7 @@ import numpy as np
 
 from bnq.errors import BudgetError
 from bnq.exact.batch.circuit import Circuit
-from bnq.exact.batch.row_passes import RowRun, Tables, TooManyCompletionsError
+from bnq.exact.batch.row_passes import RowRun, SharedTables, TooManyCompletionsError
 from bnq.exact.batch.row_plan import Outline, RowPlan, plan_rows
 from bnq.exact.kernel.semirings import LOG_SUM, SUM, Semiring, without_underflow
 from bnq.exact.problem import with_likelihoods
@@ -277,12 +277,12 @@ class RowScheduler:
         with _PLANNING:
             return plan_rows(outline), factors
 
-    def _leaves(self, bound: Bound, semiring: Semiring) -> Tables:
+    def _leaves(self, bound: Bound, semiring: Semiring) -> SharedTables:
         plan, factors = bound
 
         return self._recent.get(
             (plan, tuple(factors), semiring.logarithmic),
-            lambda: Tables(plan, [self._factors[factor] for factor in factors], semiring),
+            lambda: SharedTables(plan, [self._factors[factor] for factor in factors], semiring),
         )
 
 

@@ -159,7 +159,7 @@ class Traversal:
             self.after_large_step(number)
 
 
-class Run(Traversal):
+class NumpyRun(Traversal):
     """With each step in NumPy, so that a subclass can give its arrays further axes.
 
     Without `spans`, the tables are logarithms already.

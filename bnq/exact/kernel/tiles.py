@@ -60,7 +60,7 @@ class _Tiles:
         return tile.reshape(self.shape).transpose(self.axes)
 
 
-class _Job(NamedTuple):
+class _TiledContraction(NamedTuple):
     semiring: Semiring
     small: _Tiles
     large: _Tiles
@@ -101,7 +101,7 @@ def contract(
     layouts = [[batch, rows, summed], [batch, summed, columns], [batch, rows, columns]]
     if in_lanes:
         layouts = [[*matrix, batch] for _, *matrix in layouts]
-    job = _Job(
+    job = _TiledContraction(
         semiring,
         _Tiles(small, layouts[0], in_lanes),
         _Tiles(large, layouts[1], in_lanes or semiring.logarithmic),
@@ -153,7 +153,9 @@ def _cut(
         (outer_summed if group is summed else outer).append(group.pop(0))
 
 
-def _run(job: _Job, tile_shape: list[int], threads: int | None, spare: Floats | None) -> Floats:
+def _run(
+    job: _TiledContraction, tile_shape: list[int], threads: int | None, spare: Floats | None
+) -> Floats:
     budget = Budget(jobs=threads)
     tiles, terms = len(job.result_starts), len(job.sum_starts)
     if tiles >= _SHARES or terms == 1:
@@ -169,7 +171,7 @@ def _run(job: _Job, tile_shape: list[int], threads: int | None, spare: Floats | 
     return result if result.ndim == 4 else job.semiring.plus.reduce(result)
 
 
-def _fill(job: _Job, share: tuple[Floats, range, range]) -> None:
+def _fill(job: _TiledContraction, share: tuple[Floats, range, range]) -> None:
     result, tiles, terms = share
     term = np.empty_like(result[0]) if len(terms) > 1 else result[0]
     for tile in tiles:
@@ -185,7 +187,7 @@ def _fill(job: _Job, share: tuple[Floats, range, range]) -> None:
                 job.semiring.plus(result[tile], term, out=result[tile])
 
 
-def _multiply(job: _Job, left: Floats, right: Floats, out: Floats) -> None:
+def _multiply(job: _TiledContraction, left: Floats, right: Floats, out: Floats) -> None:
     if job.in_lanes:
         if job.semiring is SUM and len(right) > 1:
             np.einsum("mkb,knb->mnb", left, right, out=out)

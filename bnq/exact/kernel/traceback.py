@@ -10,7 +10,7 @@ from operator import attrgetter
 import numpy as np
 
 from bnq.exact.kernel.arena import ArenaRun
-from bnq.exact.planning.plan import Step
+from bnq.exact.planning.plan import Contraction
 from bnq.model.factors import Floats, Samples, States, index_of, index_type
 from bnq.runtime.budget import check_time
 
@@ -70,7 +70,7 @@ def _best_states(run: ArenaRun) -> States:
     return dict(zip(labels.tolist(), states.tolist()))
 
 
-def _scores(run: ArenaRun, step: Step, states: States) -> Floats:
+def _scores(run: ArenaRun, step: Contraction, states: States) -> Floats:
     """The value of each joint state of the step's removed variables, given all choices above."""
     scopes, values = run.plan.scopes, run.values
     left = values[step.left][index_of(scopes[step.left], states)]

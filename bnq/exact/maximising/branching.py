@@ -32,14 +32,14 @@ def best_branches(
     logs: list[Factor], sizes: Sequence[int], maximised: set[int], top: int
 ) -> list[States]:
     """States for the maximised nodes that are hard. The `top` assignments each extend one."""
-    search = _Search(logs, sizes, maximised)
+    search = _BranchAndBound(logs, sizes, maximised)
     found = search.run(top, -inf, _BEAM * top)
     found += search.run(top, found[-1][0] + _ROUNDING if len(found) == top else -inf, None)
     unique = {tuple(states.values()): states for _, states in sorted(found, key=lambda f: -f[0])}
     return list(unique.values())[:top]
 
 
-class _Search:
+class _BranchAndBound:
     def __init__(self, logs: list[Factor], sizes: Sequence[int], maximised: set[int]) -> None:
         self._sizes, self._maximised = sizes, maximised
         order = smallest_first([factor.scope for factor in logs], sizes, ())

@@ -11,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 
 from bnq.exact.planning.plan import UP_AND_TRACEBACK
-from bnq.exact.problem import JoinedTables, Problem, entries_of
+from bnq.exact.problem import FactorProduct, JoinedTables, entries_of
 from bnq.exact.simplify import simplified
 from bnq.loops.diffusing import Diffusion
 from bnq.model.factors import States
@@ -30,7 +30,7 @@ _WORTH_TRYING = 10  # times the cost of finding the bound
 
 
 def best_within_bounds(
-    problem: Problem, budget: Budget, top: int, best: Callable[[Problem], Ranked]
+    problem: FactorProduct, budget: Budget, top: int, best: Callable[[FactorProduct], Ranked]
 ) -> Ranked:
     """The `top` assignments, if ruling out poor entries leaves a cheap problem; or else none."""
     entries = entries_of(problem.tables)
@@ -53,7 +53,11 @@ def best_within_bounds(
 
 
 def _widening(
-    diffused: Diffused, budget: Budget, top: int, best: Callable[[Problem], Ranked], seconds: float
+    diffused: Diffused,
+    budget: Budget,
+    top: int,
+    best: Callable[[FactorProduct], Ranked],
+    seconds: float,
 ) -> Ranked:
     """Let in more entries until the best assignments are proved, or would cost over `seconds`."""
     gap = _FIRST_GAP
@@ -72,7 +76,7 @@ def _widening(
 class Diffused:
     """For a problem of plain numbers. It `is_possible` unless a table is all zeros."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: FactorProduct) -> None:
         self._problem, self._entries = problem, entries_of(problem.tables)
         self._places = np.flatnonzero(self._entries)
         sizes = problem.shape.quick_plan.layout.counts[: len(problem.tables)].astype(np.intp)
@@ -95,7 +99,7 @@ class Diffused:
         before, self.bound = self.bound, float(tops.sum()) + self._problem.log_constant()
         return before - self.bound
 
-    def within(self, gap: float) -> Problem:
+    def within(self, gap: float) -> FactorProduct:
         """Without some entries, whose assignments all lie more than `gap` below the bound."""
         entries = self._entries.copy()
         entries[self._places[self._shortfalls > gap + self._rounding]] = 0

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from math import inf
 from typing import cast
 
-from bnq.loops.ordering import Elimination, Order
+from bnq.loops.ordering import GreedyOrdering, Order
 from bnq.loops.selecting import Scopes, flat_scopes
 from bnq.model.factors import Scope
 from bnq.runtime.budget import check_time
@@ -38,7 +38,7 @@ def greedy_order(
     """By the smallest table or by min-fill, as `loops/ordering.py` describes."""
     links, order = 2 * len(scopes.nodes), None
     while order is None:
-        elimination = Elimination(scopes, links, by_fill, noise, seed, most_entries)
+        elimination = GreedyOrdering(scopes, links, by_fill, noise, seed, most_entries)
         while elimination.advance():
             check_time()
         links, order = 4 * links, elimination.result()

@@ -12,7 +12,7 @@ from bnq.loops.ordering import HOPELESS_WIDTH
 from bnq.loops.selecting import Scopes, flat_scopes, listed_scopes
 from bnq.model.factors import Integers, Scope
 
-__all__ = ["HOPELESS_WIDTH", "CostModel", "Plan", "Step", "Tree"]
+__all__ = ["HOPELESS_WIDTH", "Contraction", "CostModel", "Plan", "Tree"]
 
 # The two arrays that each step joins. Leaves are numbered first, then each step's result.
 Tree = list[tuple[int, int]]
@@ -37,7 +37,7 @@ UP_AND_TRACEBACK = CostModel(0.2e-6, 1.0e-9, 0.5e-9, True)
 UP_AND_SAMPLE = CostModel(40e-6, 2.0e-9, 0.06e-9, True)
 
 
-class Step(NamedTuple):
+class Contraction(NamedTuple):
     left: int
     right: int
     summed: list[int]  # in the order of the left operand's axes
@@ -81,13 +81,13 @@ class Plan:
         return list(zip(*self.layout.tree.T.tolist()))
 
     @cached_property
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[Contraction]:
         return list(map(self.step, range(self.leaf_count - 1)))
 
-    def step(self, number: int) -> Step:
+    def step(self, number: int) -> Contraction:
         (left, right), result = self.tree[number], self.scopes[self.leaf_count + number]
         summed = [node for node in self.scopes[left] if node not in result]
-        return Step(left, right, summed, bool(self.layout.is_large[number]))
+        return Contraction(left, right, summed, bool(self.layout.is_large[number]))
 
     def rebuilt(
         self,

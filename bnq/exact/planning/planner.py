@@ -24,12 +24,12 @@ def best_plan(shape: Shape, costs: CostModel, budget: Budget, runs: float = 1) -
     """A plan worth running `runs` times. It need not fit the budget."""
     if shape.order is not None or is_light(shape, costs, budget, runs):
         return shape.quick_plan
-    from bnq.exact.planning.search import Search
+    from bnq.exact.planning.search import PlanSearch
 
     # A search always starts afresh, so that a plan does not depend on what was asked before.
     key = costs, runs, budget.memory, budget.seconds
     if key not in shape.found:
-        shape.found[key] = Search(shape, costs).improve(budget, runs)
+        shape.found[key] = PlanSearch(shape, costs).improve(budget, runs)
     plan: Plan = shape.found[key]
     return plan
 
@@ -38,12 +38,12 @@ def best_order(
     scopes: Sequence[Scope], sizes: Sequence[int], keep: Scope = (), effort_seconds: float = 0
 ) -> list[int]:
     """The cheapest elimination order found in about that time."""
-    from bnq.exact.planning.search import Search
+    from bnq.exact.planning.search import PlanSearch
 
     shape, greedy = Shape(scopes, sizes, keep), smallest_first(scopes, sizes, keep)
     if is_light(shape, UP, Budget(), runs=4):
         return greedy
-    drawn = shape.flat.labels[Search(shape, UP).fresh_order(effort_seconds).nodes].tolist()
+    drawn = shape.flat.labels[PlanSearch(shape, UP).fresh_order(effort_seconds).nodes].tolist()
     orders = greedy, drawn, as_numbered(scopes, keep), sweep(scopes, keep)
     return min(orders, key=lambda order: shape.plan_for(order).seconds(UP))
 

@@ -21,7 +21,7 @@ _SWEEP_SECONDS_PER_LEAF = 8e-6
 _GIVE_UP = ((0.0, 1e9), (0.2, 1e4), (0.8, 100), (2.0, 8), (8.0, 1))
 
 
-class Search:
+class PlanSearch:
     """Rounds of growing length, each drawing fresh orders and annealing the best of them.
 
     All effort is counted, not timed, so the same problem always gets the same plan.

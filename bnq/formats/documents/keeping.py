@@ -24,8 +24,8 @@ from bnq.formats.reading import accept, read
 from bnq.formats.source import FileText
 from bnq.formats.writers.yaml import write, write_details, write_part
 from bnq.model.distributions.gate import Gate
-from bnq.model.document import Document
 from bnq.model.network import Network, as_written, is_as_written, with_document
+from bnq.model.provenance.document import Document
 from bnq.model.variables import Utility, Variable
 
 

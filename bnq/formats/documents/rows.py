@@ -32,7 +32,7 @@ from bnq.text import quote, quote_variable
 Row = list[float]
 
 
-class _Cases(NamedTuple):
+class _ParentCases(NamedTuple):
     """Each case of a part's parents, with its numbers. For a gate, a case is one of its rows."""
 
     labels: list[str]  # in the network's full names
@@ -95,7 +95,7 @@ class RowWriter:
         left = [case for case in left if cases.rows[case] != cases.unwritten]
         return revised | {self._label(cases, c): self._row("", cases.rows[c]) for c in left}
 
-    def _with_else(self, revised: Tree, rows: Tree, cases: _Cases, left: list[int]) -> Tree:
+    def _with_else(self, revised: Tree, rows: Tree, cases: _ParentCases, left: list[int]) -> Tree:
         """The row `else` keeps its numbers if some case still has them, or takes the commonest."""
         usual = self._numbers_in(self._in_new_order(rows["else"]))
         counts = Counter(tuple(cases.rows[case]) for case in left)
@@ -112,15 +112,15 @@ class RowWriter:
         above = {key: row for key, row in revised.items() if getattr(key, "old", key) not in below}
         return above | added | {"else": self._row(rows["else"], usual)} | revised
 
-    def _label(self, cases: _Cases, case: int) -> str:
+    def _label(self, cases: _ParentCases, case: int) -> str:
         label = cases.labels[case]
         return label if label == "leak" else self._localised(label)
 
-    def _cases(self) -> _Cases:
+    def _cases(self) -> _ParentCases:
         rule, part = rule_of(self._part), self._part
         if isinstance(rule, Gate):
             texts = [written(c) if c else "else" for _, c in rule.labels]
-            return _Cases(
+            return _ParentCases(
                 texts,
                 [row.tolist() for row in rule.rows],
                 lambda condition: [n for n, text in enumerate(texts) if text == written(condition)],
@@ -134,7 +134,7 @@ class RowWriter:
             labels = [*[term for causes in terms for term in causes], "leak"]
             no_effect = np.eye(len(rule.leak))[rule.absent].tolist()
             rows = np.vstack([*rule.effects, rule.leak]).tolist()
-            return _Cases(labels, rows, self._causes_in, no_effect)
+            return _ParentCases(labels, rows, self._causes_in, no_effect)
         if isinstance(part, Utility):
             table = np.asarray(part.values)[..., None]
         else:
@@ -149,7 +149,7 @@ class RowWriter:
             return list(numbers[cells_of(selector, shape)].ravel().tolist())
 
         labels = list(map(", ".join, product(*terms)))
-        return _Cases(labels, table.reshape(numbers.size, -1).tolist(), covered_by)
+        return _ParentCases(labels, table.reshape(numbers.size, -1).tolist(), covered_by)
 
     def _findings(self, condition: Expression) -> dict[str, list[int]] | None:
         return findings(condition, {parent.name: parent for parent in self._parents})

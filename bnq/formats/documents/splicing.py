@@ -23,7 +23,7 @@ _ANCHOR = re.compile(r"(?:[&!]\S*\s+)*")
 _COLON = re.compile(r"\s*:")
 
 
-class _Node(NamedTuple):
+class _PlacedValue(NamedTuple):
     """A value and its place. A collection in block style ends where its last value does."""
 
     value: Tree
@@ -31,12 +31,12 @@ class _Node(NamedTuple):
     end: int
     style: str  # "block", "flow", "alias", or the quote that a text starts with
     anchor: str | None
-    entries: tuple[_Entry, ...] = ()
+    entries: tuple[_MappingEntry, ...] = ()
 
 
-class _Entry(NamedTuple):
-    key: _Node | None  # None in a list
-    node: _Node
+class _MappingEntry(NamedTuple):
+    key: _PlacedValue | None  # None in a list
+    node: _PlacedValue
 
     @property
     def start(self) -> int:
@@ -77,26 +77,30 @@ class YamlText:
         text = f"{self._text[:start]}{self._patched(self._root, tree, False)}{self._text[end:]}"
         return text if self._ends_in_break else text.removesuffix("\n")
 
-    def _composed(self, event: Any) -> _Node:
+    def _composed(self, event: Any) -> _PlacedValue:
         start, end = event.start_mark.index, event.end_mark.index
         if isinstance(event, yaml.AliasEvent):
-            return _Node(self._anchors[event.anchor or ""], start, end, "alias", event.anchor)
+            return _PlacedValue(
+                self._anchors[event.anchor or ""], start, end, "alias", event.anchor
+            )
         if isinstance(event, yaml.ScalarEvent):
             if event.style in ("|", ">"):
                 end = start + len(self._text[start:end].rstrip())
             value = event.value if event.style else Unquoted(event.value)
-            node = _Node(value, start, end, event.style or "", event.anchor)
+            node = _PlacedValue(value, start, end, event.style or "", event.anchor)
         else:
             node = self._collection(event)
         if node.anchor:
             self._anchors[node.anchor] = node.value
         return node
 
-    def _collection(self, opening: Any) -> _Node:
+    def _collection(self, opening: Any) -> _PlacedValue:
         is_mapping, entries = isinstance(opening, yaml.MappingStartEvent), []
         while not isinstance(event := self._next(), yaml.CollectionEndEvent):
             key = self._composed(event) if is_mapping else None
-            entries.append(_Entry(key, self._composed(self._next() if is_mapping else event)))
+            entries.append(
+                _MappingEntry(key, self._composed(self._next() if is_mapping else event))
+            )
         value: Tree = [entry.node.value for entry in entries]
         if is_mapping:
             value = _merged([entry.node.value for entry in entries if entry.is_merge])
@@ -104,9 +108,11 @@ class YamlText:
         closing: Any = event
         style = "flow" if opening.flow_style else "block"
         end = closing.end_mark.index if opening.flow_style else entries[-1].node.end
-        return _Node(value, opening.start_mark.index, end, style, opening.anchor, tuple(entries))
+        return _PlacedValue(
+            value, opening.start_mark.index, end, style, opening.anchor, tuple(entries)
+        )
 
-    def _patched(self, node: _Node, tree: Tree, in_flow: bool) -> str | None:
+    def _patched(self, node: _PlacedValue, tree: Tree, in_flow: bool) -> str | None:
         """What replaces the node's span, or None if the tree has to be written afresh."""
         start, end = self._span(node)
         if node.style == "alias":
@@ -126,7 +132,7 @@ class YamlText:
             self._anchors[node.anchor] = tree
         return text
 
-    def _enclosed(self, node: _Node, tree: Enclosing) -> str | None:
+    def _enclosed(self, node: _PlacedValue, tree: Enclosing) -> str | None:
         inner = self._patched(node, tree[tree.inner], False) if node.style == "block" else None
         if inner is None or node.anchor:
             return None
@@ -136,7 +142,7 @@ class YamlText:
         lines[tree.inner] = f"{' ' * column}{tree.inner}:\n{indent(inner, ' ' * self._step)}"
         return "".join(lines.values())
 
-    def _scalar(self, node: _Node, text: str, in_flow: bool) -> str | None:
+    def _scalar(self, node: _PlacedValue, text: str, in_flow: bool) -> str | None:
         typed = self._text[node.start : node.end]
         if text == node.value:
             return typed
@@ -151,7 +157,7 @@ class YamlText:
                 spelt = in_quotes(text)
         return _matched(_ANCHOR, typed, 0) + spelt
 
-    def _wanted(self, node: _Node, tree: Tree) -> Iterator[_Wanted]:
+    def _wanted(self, node: _PlacedValue, tree: Tree) -> Iterator[_Wanted]:
         if isinstance(tree, list):
             yield from _wanted_in_list(node.value, tree)
             return
@@ -168,7 +174,7 @@ class YamlText:
                 wanted.sort(key=lambda w: len(positions) if w.position is None else w.position)
         yield from wanted
 
-    def _merged_now(self, node: _Node) -> Tree | None:
+    def _merged_now(self, node: _PlacedValue) -> Tree | None:
         """What a `<<` brings in once its anchors have changed, or None if one of them is gone."""
         sources = [entry.node for entry in node.entries] if isinstance(node.value, list) else [node]
         values = [
@@ -177,7 +183,7 @@ class YamlText:
         ]
         return _merged(values) if all(isinstance(value, dict) for value in values) else None
 
-    def _flow(self, node: _Node, tree: Tree) -> str:
+    def _flow(self, node: _PlacedValue, tree: Tree) -> str:
         text, entries = self._text, node.entries
         gaps = [text[a.node.end : b.start] for a, b in pairwise(entries)]
         usual_gap = "," + gaps[-1][gaps[-1].rfind("\n") :] if gaps and "\n" in gaps[-1] else ", "
@@ -195,7 +201,7 @@ class YamlText:
         )
         return opening + "".join(pieces[:-1]) + closing
 
-    def _flow_entry(self, entry: _Entry, key: str | None, value: Tree) -> str:
+    def _flow_entry(self, entry: _MappingEntry, key: str | None, value: Tree) -> str:
         if entry.is_merge:
             self._patched(entry.node, entry.node.value, True)  # This notes its anchors.
             return self._text[entry.start : entry.node.end]
@@ -207,7 +213,7 @@ class YamlText:
             return f"{head}: {inline(value, True)}"
         return head + self._text[entry.key.end : entry.node.start] + patched
 
-    def _block(self, node: _Node, tree: Tree) -> str:
+    def _block(self, node: _PlacedValue, tree: Tree) -> str:
         """The lines between entries stay where they are, and the entries fill their places."""
         spans = [self._lines_of(entry) for entry in node.entries]
         first = self._mark_of(node.entries[0])
@@ -231,7 +237,7 @@ class YamlText:
         text = "".join(pieces)
         return margin + text[len(margin) :] if margin.strip() else text
 
-    def _block_entry(self, entry: _Entry, key: str | None, value: Tree, column: int) -> str:
+    def _block_entry(self, entry: _MappingEntry, key: str | None, value: Tree, column: int) -> str:
         text, (top, bottom), (start, end) = (
             self._text,
             self._lines_of(entry),
@@ -258,13 +264,13 @@ class YamlText:
             return f"{head}{comment[0]}\n{block(value, column + self._step, self._step)}"
         return f"{head} {inline(value)}{comment[0]}\n"
 
-    def _span(self, node: _Node) -> tuple[int, int]:
+    def _span(self, node: _PlacedValue) -> tuple[int, int]:
         """A collection in block style takes up whole lines."""
         if node.style != "block":
             return node.start, node.end
         return self._lines_of(node.entries[0])[0], self._line_end(node.end)
 
-    def _lines_of(self, entry: _Entry) -> tuple[int, int]:
+    def _lines_of(self, entry: _MappingEntry) -> tuple[int, int]:
         """Comments right above an entry, and indented like it, belong to it."""
         mark = self._mark_of(entry)
         top = self._line_start(mark)
@@ -275,7 +281,7 @@ class YamlText:
             top = above
         return top, self._line_end(entry.node.end)
 
-    def _mark_of(self, entry: _Entry) -> int:
+    def _mark_of(self, entry: _MappingEntry) -> int:
         """Where the entry starts, with the dash of a list or the question mark of a long key."""
         if entry.key is None:
             return self._text.rfind("-", 0, entry.start)

@@ -7,7 +7,7 @@ from collections.abc import Container
 from typing import Any, Self
 
 from bnq.formats.numbers import number_fault
-from bnq.formats.readers.yaml.tree import Rows, Value
+from bnq.formats.readers.yaml.tree import BulkRows, Value
 from bnq.formats.writers.yaml import key_text, number_texts, scalar_text
 
 Tree = Any  # a text, a list of trees, or a dictionary from texts to trees
@@ -46,7 +46,7 @@ class Enclosing(dict[str, Tree]):
 
 def without_lines(value: Value) -> Tree:
     """From the reader's tree."""
-    if isinstance(value, Rows):
+    if isinstance(value, BulkRows):
         value = value.mapping()
     if isinstance(value, dict):
         return {key: without_lines(item.value) for key, item in value.items()}

@@ -9,10 +9,10 @@ from operator import attrgetter
 from bnq.formats.draft import (
     BadLabel,
     Draft,
+    DraftTable,
     Labelling,
     Node,
     Selector,
-    Table,
     flat_table,
     point_in,
 )
@@ -36,7 +36,7 @@ _PLAIN_VARIABLE = re.compile(
 _PLAIN_HEADER = re.compile(r'\s*+(probability)\s*+\(([^"{};()]*+)\)\s*+\{')
 _PLAIN_TABLE = re.compile(r'\s*+(table)\b([^"{};]*+);\s*+\}')
 
-_Potential = tuple[str, int, Table | None]  # a probability block's header, place and table
+_Potential = tuple[str, int, DraftTable | None]  # a probability block's header, place and table
 
 
 def read(text: str, draft: Draft) -> None:
@@ -138,7 +138,7 @@ def _property(scanner: Scanner, entry: str, mark: str, owner: Node | Draft | Non
         scanner.draft.findings.append((start, owner.name))
 
 
-def _table(scanner: Scanner, place: int) -> Table | None:
+def _table(scanner: Scanner, place: int) -> DraftTable | None:
     """The rest of a probability block."""
     if whole := scanner.match(_PLAIN_TABLE):
         return flat_table(whole[2], whole.start(1), "child slowest")
@@ -150,7 +150,7 @@ def _table(scanner: Scanner, place: int) -> Table | None:
     if end < 0 or not only_rows or not 1 < len(parts) == 2 * body.count(";") + 1:
         return _table_by_statement(scanner, place)
     scanner.position = end + 1
-    table = Table(parts[2::2], place, partial(_row_place, start, parts))
+    table = DraftTable(parts[2::2], place, partial(_row_place, start, parts))
     table.labels, table.labelling = parts[1::2], _LABELLING
     return table
 
@@ -159,10 +159,10 @@ def _row_place(start: int, parts: list[str], row: int) -> int:
     return start + sum(map(len, parts[: 2 * row + 1])) + 2 * row
 
 
-def _table_by_statement(scanner: Scanner, place: int) -> Table | None:
+def _table_by_statement(scanner: Scanner, place: int) -> DraftTable | None:
     labels: list[str] = []
     places: list[int] = []
-    table, whole = Table([], place, places.__getitem__), None
+    table, whole = DraftTable([], place, places.__getitem__), None
     for entry, mark in scanner.block():
         found = _ENTRY.match(entry)
         keyword = (found[1] or "row").lower() if found else ""

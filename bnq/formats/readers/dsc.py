@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from itertools import product
 from operator import attrgetter
 
-from bnq.formats.draft import BadLabel, Draft, Labelling, Node, Selector, Table, shown
+from bnq.formats.draft import BadLabel, Draft, DraftTable, Labelling, Node, Selector, shown
 from bnq.formats.readers.scanner import C_COMMENT, ESCAPED_STRING, Scanner, Syntax, unquote
 
 _SYNTAX = Syntax(ESCAPED_STRING, C_COMMENT, "/")
@@ -79,11 +79,11 @@ def _states(scanner: Scanner, node: Node, count: int, listed: bool) -> None:
     scanner.draft.compare_count(node, count)
 
 
-def _table(scanner: Scanner, place: int) -> tuple[Table | None, str]:
+def _table(scanner: Scanner, place: int) -> tuple[DraftTable | None, str]:
     """The rows, and the name of the function that combines them if there is one."""
     labels: list[str] = []
     places: list[int] = []
-    table, function = Table([], place, places.__getitem__), ""
+    table, function = DraftTable([], place, places.__getitem__), ""
     for statement, mark in scanner.block():
         row = _ROW.match(statement)
         if not row or mark == "{":

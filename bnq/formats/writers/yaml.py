@@ -15,8 +15,8 @@ from bnq.model.distributions.gate import Gate
 from bnq.model.distributions.noisy_max import NoisyMax
 from bnq.model.distributions.rule import Rule
 from bnq.model.factors import Floats
-from bnq.model.fitted import FitStatistics, Provenance
 from bnq.model.network import Network
+from bnq.model.provenance.fitted import FitStatistics, Provenance
 from bnq.model.scales import Scale
 from bnq.model.variables import Utility, Variable
 from bnq.temporal.network import TemporalNetwork, template_of

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from bnq.learning.classifier.effects import JUMP, LEVEL, PAIR, SLOPE, STEP, Term
+from bnq.learning.classifier.effects import JUMP, LEVEL, PAIR, SLOPE, STEP, ModelTerm
 from bnq.learning.classifier.gaps import telling_gaps
 from bnq.learning.structure.scores import Sample
-from bnq.learning.variables.columns import Column
+from bnq.learning.variables.columns import CaseColumn
 from bnq.learning.variables.cutting import cut, grouped, groups_of, telling_edges
 from bnq.model.factors import Floats, Integers, index_type
 from bnq.model.scales import scale_of
@@ -21,10 +21,10 @@ _ROWS = 8  # in a range, at least
 _MOST_CASES = 1e12  # more change no answer, and make the optimiser's first step too short to count
 
 
-class Cases(NamedTuple):
+class LabelledCases(NamedTuple):
     """Only the rows that have a value for the target, which is the column `goal`."""
 
-    columns: list[Column]
+    columns: list[CaseColumn]
     goal: int
     weights: Floats
     jumps: list[Integers]  # for each column, the states at which the target changes abruptly
@@ -33,15 +33,15 @@ class Cases(NamedTuple):
     companions: dict[int, int]  # for a feature whose gaps tell, the column that says where they are
 
     @property
-    def target(self) -> Column:
+    def target(self) -> CaseColumn:
         return self.columns[self.goal]
 
-    def single_term(self, node: int) -> Term:
+    def single_term(self, node: int) -> ModelTerm:
         """A number has a slope, small steps between its ranges, and larger ones where it pays."""
         column = self.columns[node]
         if (scale := scale_of(column)) is None or column.size < 3:
             basis = sparse.eye_array(column.size, format="csr")
-            return Term(column.codes, basis, np.full(column.size, LEVEL))
+            return ModelTerm(column.codes, basis, np.full(column.size, LEVEL))
         values, shares = _typical_values(column), column.counts(self.weights) + 1e-9
         shares /= shares.sum()
         values = values / abs(values).max()
@@ -51,20 +51,20 @@ class Cases(NamedTuple):
         basis -= shares @ basis
         basis[:, 0] /= sqrt(shares @ basis[:, 0] ** 2) or 1
         kinds = np.repeat([SLOPE, STEP, JUMP], [1, steps.shape[1], jumps.shape[1]])
-        return Term(column.codes, basis, kinds)
+        return ModelTerm(column.codes, basis, kinds)
 
-    def pair_term(self, node: int, parent: int) -> Term:
+    def pair_term(self, node: int, parent: int) -> ModelTerm:
         codes, sizes, _ = self.grouped
         count = sizes[parent] * sizes[node]
         is_known = (codes[parent] < sizes[parent]) & (codes[node] < sizes[node])
         cells = np.where(is_known, codes[parent].astype(int) * sizes[node] + codes[node], count)
         cells = cells.astype(index_type(count + 1))
-        return Term(cells, sparse.eye_array(count, format="csr"), np.full(count, PAIR))
+        return ModelTerm(cells, sparse.eye_array(count, format="csr"), np.full(count, PAIR))
 
 
 def cut_for_target(
-    columns: list[Column], goal: int, weights: Floats | None, bins: int | None
-) -> Cases:
+    columns: list[CaseColumn], goal: int, weights: Floats | None, bins: int | None
+) -> LabelledCases:
     """From columns as they were read, in which only the target has been cut into ranges."""
     target = columns[goal]
     rows = target.counts(weights).sum()
@@ -86,7 +86,9 @@ def cut_for_target(
     return _cases([*with_ranges, *gaps.values()], goal, weights, jumps, companions)
 
 
-def with_given_states(columns: list[Column], goal: int, weights: Floats | None) -> Cases:
+def with_given_states(
+    columns: list[CaseColumn], goal: int, weights: Floats | None
+) -> LabelledCases:
     """From columns that are coded by the states of a network."""
     columns, weights = _with_known_target(columns, goal, weights)
     jumps = []
@@ -100,8 +102,8 @@ def with_given_states(columns: list[Column], goal: int, weights: Floats | None) 
 
 
 def _with_known_target(
-    columns: list[Column], goal: int, weights: Floats | None
-) -> tuple[list[Column], Floats | None]:
+    columns: list[CaseColumn], goal: int, weights: Floats | None
+) -> tuple[list[CaseColumn], Floats | None]:
     known = np.flatnonzero(columns[goal].codes < columns[goal].size)
     columns = [column._replace(codes=column.codes[known]) for column in columns]
     if weights is None:
@@ -110,22 +112,22 @@ def _with_known_target(
 
 
 def _cases(
-    columns: list[Column],
+    columns: list[CaseColumn],
     goal: int,
     weights: Floats | None,
     jumps: list[Integers],
     companions: dict[int, int],
-) -> Cases:
+) -> LabelledCases:
     target = columns[goal]
     row_weights = np.ones(len(target.codes)) if weights is None else weights
     most = int(np.clip((row_weights.sum() / target.size) ** 0.3, 2, 10))
     groups = [groups_of(c, row_weights, most if scale_of(c) else 3 * most) for c in columns]
     groups[goal] = np.arange(target.size)
     sample = grouped(columns, groups, weights)
-    return Cases(columns, goal, row_weights, jumps, groups, sample, companions)
+    return LabelledCases(columns, goal, row_weights, jumps, groups, sample, companions)
 
 
-def _typical_values(column: Column) -> Floats:
+def _typical_values(column: CaseColumn) -> Floats:
     """Ranges that were written without means are taken to be evenly spaced."""
     scale = scale_of(column)
     assert scale is not None

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bnq.analysis.uncertainty.tables.smoothing import smooth_model
-from bnq.learning.classifier.cases import Cases
+from bnq.learning.classifier.cases import LabelledCases
 from bnq.learning.classifier.shifts import DRAWS, Shift
 from bnq.learning.imputing import Imputer
 from bnq.learning.structure.constraints import Constraints
@@ -23,7 +23,7 @@ _FILLINGS = 5
 _MOST_ENTRIES = 50_000  # of a table, unless its parents are required
 
 
-class Family(NamedTuple):
+class CountedFamily(NamedTuple):
     parents: list[int]
     table: Floats
     shifts: list[Shift]
@@ -35,8 +35,8 @@ def rows_from(counts: Floats, groups: Sequence[Integers], state_counts: Floats) 
 
 
 def searched_families(
-    nodes: Sequence[int], cases: Cases, constraints: Constraints, seed: int
-) -> tuple[dict[int, Family], bool]:
+    nodes: Sequence[int], cases: LabelledCases, constraints: Constraints, seed: int
+) -> tuple[dict[int, CountedFamily], bool]:
     """The arrows and tables of these nodes, and whether the deadline let the search finish."""
     if not nodes:
         return {}, True
@@ -67,7 +67,7 @@ def searched_families(
             errors, in_group = _log_errors(state_counts, rng), groups[node] == groups[node][:, None]
             shares = in_group * state_counts / (in_group @ state_counts)[:, None]
             shifts.append(Shift(errors - errors @ shares.T, {node: np.arange(len(state_counts))}))
-        families[node] = Family(parents[node], table, shifts)
+        families[node] = CountedFamily(parents[node], table, shifts)
     return families, is_whole
 
 

@@ -35,7 +35,7 @@ LEVEL, SLOPE, STEP, JUMP, PAIR = range(5)  # the kinds of coefficient, each with
 _FIRST_SPREADS = (0.5, 1.0, 0.04, 0.1, 0.04)
 
 
-class Term(NamedTuple):
+class ModelTerm(NamedTuple):
     """An effect for each code, as `basis` times coefficients. An empty cell has the mean effect."""
 
     codes: Integers
@@ -94,7 +94,7 @@ def _spreads(powers: tuple[int, ...]) -> Floats:
     return spreads
 
 
-class _Block(NamedTuple):
+class _DesignBlock(NamedTuple):
     design: Any  # a 1 for each term's code
     transposed: Any
     target: Integers
@@ -104,7 +104,9 @@ class _Block(NamedTuple):
 class LogisticModel:
     """With two states, the first has no coefficients. With more, each has its own."""
 
-    def __init__(self, terms: Sequence[Term], target: Integers, size: int, weights: Floats) -> None:
+    def __init__(
+        self, terms: Sequence[ModelTerm], target: Integers, size: int, weights: Floats
+    ) -> None:
         self.terms, self.target, self.size, self.weights = terms, target, size, weights
         blocks, self._variances = [np.ones((1, 1))], np.ones(1)
         for codes, basis, _ in terms:
@@ -136,7 +138,7 @@ class LogisticModel:
         """About what `errors` takes. Conjugate gradients hold about ten vectors of all draws."""
         return 80 * count * int(self.ends[-1] * self.zeros.shape[1])
 
-    def blocks(self, weights: Floats, draws: int = 1) -> list[_Block]:
+    def blocks(self, weights: Floats, draws: int = 1) -> list[_DesignBlock]:
         """The rows that have any of these weights. All blocks share one array of ones."""
         rows, width = np.flatnonzero(weights), len(self.ends)
         step = max(_BLOCK_CELLS // max(width, self.size * draws), 1)
@@ -151,7 +153,7 @@ class LogisticModel:
             design = sparse.csr_array(
                 (ones[: indices.size], indices.ravel(), starts), (len(chosen), self.ends[-1])
             )
-            blocks.append(_Block(design, design.T, self.target[chosen], weights[chosen]))
+            blocks.append(_DesignBlock(design, design.T, self.target[chosen], weights[chosen]))
         return blocks
 
     def effects(self, coefficients: Floats) -> tuple[Floats, list[Floats]]:
@@ -163,7 +165,7 @@ class LogisticModel:
         intercepts, *by_term = np.split(effects, self.ends[:-1])
         return intercepts[0], [with_empty[:-1] for with_empty in by_term]
 
-    def loss(self, blocks: list[_Block], coefficients: Floats) -> tuple[float, Floats]:
+    def loss(self, blocks: list[_DesignBlock], coefficients: Floats) -> tuple[float, Floats]:
         """Minus the log-likelihood, and its gradient."""
         effects = self.basis @ coefficients
         total, gradient = 0.0, np.zeros_like(effects)
@@ -186,7 +188,7 @@ class LogisticModel:
         slopes[truth] -= 1
         return np.log(totals) - odds[truth], slopes
 
-    def fit(self, blocks: list[_Block], spreads: Floats, start: Floats) -> Fit:
+    def fit(self, blocks: list[_DesignBlock], spreads: Floats, start: Floats) -> Fit:
         """The most probable coefficients, by L-BFGS."""
         precision, unit = self._scales(blocks, spreads)
         iterations, is_finished = 0, True
@@ -215,7 +217,7 @@ class LogisticModel:
         )
         return Fit(spreads, optimum.x.reshape(start.shape) * unit, is_finished)
 
-    def _scales(self, blocks: list[_Block], spreads: Floats) -> tuple[Floats, Floats]:
+    def _scales(self, blocks: list[_DesignBlock], spreads: Floats) -> tuple[Floats, Floats]:
         """Each coefficient's prior precision, and a unit in which the curvature is about even."""
         precision = np.append(0.04, spreads[self.kinds] ** -2)[:, None]
         cases = sum(block.weights.sum() for block in blocks)

@@ -13,14 +13,16 @@ from scipy.special import chdtrc, xlogy
 
 from bnq.learning.structure.constraints import Constraints
 from bnq.learning.structure.scores import Sample
-from bnq.learning.variables.columns import Column
+from bnq.learning.variables.columns import CaseColumn
 from bnq.model.factors import Floats, Integers
-from bnq.model.fitted import GAP_STATES
+from bnq.model.provenance.fitted import GAP_STATES
 
 _FALSE_ALARMS = 0.01  # the chance that a table whose gaps say nothing gets any companion
 
 
-def telling_gaps(columns: Sequence[Column], goal: int, weights: Floats | None) -> dict[int, Column]:
+def telling_gaps(
+    columns: Sequence[CaseColumn], goal: int, weights: Floats | None
+) -> dict[int, CaseColumn]:
     """The companion of each feature that needs one. The target must have no empty cell."""
     target, names = columns[goal], [column.name for column in columns]
     gapped = [node for node, column in enumerate(columns) if (column.codes == column.size).any()]
@@ -29,7 +31,7 @@ def telling_gaps(columns: Sequence[Column], goal: int, weights: Floats | None) -
         is_empty = (columns[node].codes == columns[node].size).view(np.uint8)
         if _p_value(is_empty, target, weights) < _FALSE_ALARMS / len(gapped):
             names.append(unused_name(f"{names[node]}_empty", names))
-            companions[node] = Column(names[-1], GAP_STATES, is_empty)
+            companions[node] = CaseColumn(names[-1], GAP_STATES, is_empty)
     return companions
 
 
@@ -52,7 +54,7 @@ def with_companions(constraints: Constraints, features: Sequence[int]) -> Constr
     return Constraints([*constraints.required, *[0] * len(features)], allowed, most)
 
 
-def _p_value(is_empty: Integers, target: Column, weights: Floats | None) -> float:
+def _p_value(is_empty: Integers, target: CaseColumn, weights: Floats | None) -> float:
     """Of the G-test that the target is independent of the gap."""
     counts = Sample(np.stack([is_empty, target.codes]), [2, target.size], weights).counts([0, 1])
     expected = np.outer(counts.sum(1), counts.sum(0) / counts.sum())

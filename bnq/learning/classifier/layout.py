@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from bnq.learning.classifier.effects import LEVEL, LogisticModel, Term
+from bnq.learning.classifier.effects import LEVEL, LogisticModel, ModelTerm
 from bnq.learning.classifier.splitting import thinned
 from bnq.learning.structure.constraints import Constraints
 from bnq.learning.structure.scores import Sample, members
@@ -22,7 +22,7 @@ from bnq.runtime.budget import current_deadline
 _CASES_FOR_CHOOSING = 5000
 
 
-class Layout(NamedTuple):
+class FeatureRoles(NamedTuple):
     """Any feature that is neither a child nor a parent has no arrow to or from the target."""
 
     children: list[int]
@@ -30,7 +30,7 @@ class Layout(NamedTuple):
     above: set[int]  # the features that may be ancestors of the target
 
 
-def layout_for(constraints: Constraints, goal: int, sample: Sample, seed: int) -> Layout:
+def layout_for(constraints: Constraints, goal: int, sample: Sample, seed: int) -> FeatureRoles:
     required, allowed, most = constraints
     required_parents = list(map(members, required))
     below = ancestors(children_of(required_parents), [goal])
@@ -53,10 +53,10 @@ def layout_for(constraints: Constraints, goal: int, sample: Sample, seed: int) -
     parents = [node for node in sorted(above) if may_be_parent(node)]
     if len(parents) > most:
         parents = _best_parents(parents, required_parents[goal], most, goal, sample, seed)
-    return Layout(children, parents, above)
+    return FeatureRoles(children, parents, above)
 
 
-def tree_constraints(constraints: Constraints, layout: Layout, goal: int) -> Constraints:
+def tree_constraints(constraints: Constraints, layout: FeatureRoles, goal: int) -> Constraints:
     """For the pairs of features whose joint effect counts. Among parents, those are no arrows."""
     required, allowed = [0] * len(constraints.required), [0] * len(constraints.required)
     parents, children = _as_bits(layout.parents), _as_bits(layout.children)
@@ -78,7 +78,7 @@ def tree_constraints(constraints: Constraints, layout: Layout, goal: int) -> Con
     return Constraints(required, allowed, 1)
 
 
-def search_constraints(constraints: Constraints, layout: Layout, goal: int) -> Constraints:
+def search_constraints(constraints: Constraints, layout: FeatureRoles, goal: int) -> Constraints:
     """For the arrows into the features that are no children of the target."""
     count, searched = len(constraints.required), {goal, *layout.children}
     required, allowed = list(constraints.required), [0] * count
@@ -104,7 +104,7 @@ def _best_parents(
 
     def criterion(nodes: list[int]) -> float:
         terms = [
-            Term(codes[n], sparse.eye_array(sizes[n], format="csr"), np.full(sizes[n], LEVEL))
+            ModelTerm(codes[n], sparse.eye_array(sizes[n], format="csr"), np.full(sizes[n], LEVEL))
             for n in nodes
         ]
         model = LogisticModel(terms, codes[goal], sizes[goal], weights)

@@ -19,8 +19,8 @@ from bnq.model.dates import Date
 from bnq.model.distributions.formula import Formula
 from bnq.model.distributions.gate import Gate, Label
 from bnq.model.factors import Floats, Integers
-from bnq.model.fitted import FitStatistics
 from bnq.model.formulas.expression import Expression, applied, number
+from bnq.model.provenance.fitted import FitStatistics
 from bnq.model.scales import Scale
 from bnq.model.variables import Variable
 
@@ -28,7 +28,7 @@ MOST_ENTRIES = 1 << 14  # of the target's table
 _DECIMALS = 5
 
 
-class Effect(NamedTuple):
+class LogOddsEffect(NamedTuple):
     """What some features add to the log odds of each state of the target against the first."""
 
     values: Floats  # an axis for each of `cells`, and then one for the other states of the target
@@ -39,7 +39,9 @@ class Effect(NamedTuple):
         return Shift(self.draws, self.cells | {goal: np.arange(-1, self.values.shape[-1])})
 
 
-def as_table(effects: Sequence[Effect], parents: Sequence[int], sizes: Sequence[int]) -> Floats:
+def as_table(
+    effects: Sequence[LogOddsEffect], parents: Sequence[int], sizes: Sequence[int]
+) -> Floats:
     """`sizes` are the parents' numbers of states."""
     states = dict(zip(parents, np.indices(sizes).reshape(len(sizes), prod(sizes))))
     log_odds = np.zeros((prod(sizes), effects[0].values.shape[-1] + 1))
@@ -49,7 +51,7 @@ def as_table(effects: Sequence[Effect], parents: Sequence[int], sizes: Sequence[
 
 
 def as_formulas(
-    effects: Sequence[Effect],
+    effects: Sequence[LogOddsEffect],
     variables: Sequence[Variable],
     owners: Sequence[Integers],
     goal: int,
@@ -64,7 +66,7 @@ def as_formulas(
         np.sum([t.values for t in constants], 0),
         np.sum([t.draws for t in constants], 0),
     )
-    terms = [_Term([], values, draws), *[term for term in terms if term.conditions]]
+    terms = [_ConditionalEffect([], values, draws), *[term for term in terms if term.conditions]]
     formulas = []
     for place, state in enumerate(target.states[1:]):
         suffix = f"_{state}" if state.isidentifier() else f"_{place + 1}"
@@ -86,15 +88,15 @@ def as_formulas(
     return target._replace(parents=parents, distribution=gate), formulas
 
 
-class _Term(NamedTuple):
+class _ConditionalEffect(NamedTuple):
     conditions: list[Expression]
     values: Floats
     draws: Floats
 
 
 def _terms(
-    effect: Effect, variables: Sequence[Variable], owners: Sequence[Integers]
-) -> list[_Term]:
+    effect: LogOddsEffect, variables: Sequence[Variable], owners: Sequence[Integers]
+) -> list[_ConditionalEffect]:
     """A number's terms are the steps from range to range. Names are set against the first one."""
     stacked = np.concatenate([effect.values[None], effect.draws])
     conditions: list[list[list[Expression]]] = []
@@ -110,7 +112,7 @@ def _terms(
             tests = [_is_among(variable, cells == cell) for cell in range(1, cells.max() + 1)]
         conditions.append([[], *[[test] for test in tests]])
     return [
-        _Term(
+        _ConditionalEffect(
             [test for options, index in zip(conditions, cell) for test in options[index]],
             stacked[(0, *cell)],
             stacked[(slice(1, None), *cell)],
@@ -137,7 +139,7 @@ def _signed(value: float) -> Expression:
     return applied("-", number(-value)) if value < 0 else number(abs(value))
 
 
-def _log_odds(name: str, terms: list[_Term], place: int) -> Variable:
+def _log_odds(name: str, terms: list[_ConditionalEffect], place: int) -> Variable:
     parts, errors = [], {}
     for conditions, values, draws in terms:
         size = part = number(abs(round(values[place], _DECIMALS)))

@@ -14,25 +14,25 @@ import numpy as np
 
 from bnq.errors import listing, note
 from bnq.learning.classifier import effects, log_odds
-from bnq.learning.classifier.cases import Cases
-from bnq.learning.classifier.counted import Family, rows_from, searched_families
+from bnq.learning.classifier.cases import LabelledCases
+from bnq.learning.classifier.counted import CountedFamily, rows_from, searched_families
 from bnq.learning.classifier.effects import Fit, LogisticModel
 from bnq.learning.classifier.gaps import with_companions
 from bnq.learning.classifier.layout import layout_for, search_constraints, tree_constraints
-from bnq.learning.classifier.log_odds import Effect
+from bnq.learning.classifier.log_odds import LogOddsEffect
 from bnq.learning.classifier.shifts import DRAWS, Shift, consistent_shifts, statistics_of
 from bnq.learning.classifier.splitting import stratified_folds
-from bnq.learning.classifier.tables import Tables, matched_tables
+from bnq.learning.classifier.tables import ClassifierTables, matched_tables
 from bnq.learning.classifier.tree import feature_tree
 from bnq.learning.classifier.worth import MESSAGE_BYTES, loss_rises
 from bnq.learning.imputing import Imputer
 from bnq.learning.structure.bootstrap import resamples
 from bnq.learning.structure.constraints import Constraints
 from bnq.learning.structure.scores import Sample, members
-from bnq.learning.variables.columns import Column, with_finer_ranges
+from bnq.learning.variables.columns import CaseColumn, with_finer_ranges
 from bnq.model.factors import Floats, Integers
-from bnq.model.fitted import Provenance
 from bnq.model.graph import topological_order
+from bnq.model.provenance.fitted import Provenance
 from bnq.model.variables import Variable
 from bnq.runtime.budget import Budget, Deadline, current_deadline
 from bnq.runtime.native import ONE_BLAS_THREAD
@@ -58,7 +58,7 @@ class Classifier:
 
     def __init__(
         self,
-        cases: Cases,
+        cases: LabelledCases,
         constraints: Constraints,
         seed: int,
         held_bytes: int,
@@ -143,7 +143,7 @@ class Classifier:
         constraints = tree_constraints(self._constraints, self._layout, goal)
         return feature_tree(filled, goal, sizes, constraints, self._seed)
 
-    def _searched_families(self) -> tuple[dict[int, Family], bool]:
+    def _searched_families(self) -> tuple[dict[int, CountedFamily], bool]:
         """Of the features that are no children of the target."""
         cases, others = self._cases, {self._cases.goal, *self._layout.children}
         nodes = [node for node in range(len(cases.columns)) if node not in others]
@@ -200,7 +200,7 @@ class Classifier:
                     weak.append(node)
         return weak
 
-    def _tables(self, coefficients: Floats, weights: Floats) -> Tables:
+    def _tables(self, coefficients: Floats, weights: Floats) -> ClassifierTables:
         """For the cases with these weights, and with the target above all the model's features."""
         intercepts, single, pairs = self._effects(coefficients)
         by_feature = {node: effect[:, None] for node, effect in single.items()}
@@ -224,7 +224,7 @@ class Classifier:
         with_gaps = Sample(codes[[parent, node]], [sizes[parent] + 1, sizes[node] + 1], weights)
         return with_gaps.counts([0, 1])[:-1, :-1]
 
-    def _errors(self, fit: Fit, tables: Tables) -> _Effects:
+    def _errors(self, fit: Fit, tables: ClassifierTables) -> _Effects:
         """Draws of how far the logarithms of the tables may err."""
         coefficients, shares = self._model.errors(
             fit, DRAWS, np.random.default_rng([self._seed, 2])
@@ -242,7 +242,7 @@ class Classifier:
         )
         return _Effects(intercepts, single, pairs)
 
-    def _assembled(self, fit: Fit, searched: dict[int, Family]) -> list[Variable]:
+    def _assembled(self, fit: Fit, searched: dict[int, CountedFamily]) -> list[Variable]:
         cases, goal, parents = self._cases, self._cases.goal, self._layout.parents
         tables = self._tables(fit.coefficients, cases.weights)
         errors = self._errors(fit, tables)
@@ -251,9 +251,11 @@ class Classifier:
         columns = list(cases.columns)
         if self._has_table:
             table = log_odds.as_table(above, parents, [columns[node].size for node in parents])
-            families[goal] = Family(parents, table, [effect.as_shift(goal) for effect in above])
+            families[goal] = CountedFamily(
+                parents, table, [effect.as_shift(goal) for effect in above]
+            )
         else:  # The formulas are written last, since they name the edges of the finer ranges.
-            families[goal] = Family([], tables.prior, [])
+            families[goal] = CountedFamily([], tables.prior, [])
             columns[goal] = columns[goal]._replace(finer=None)
         variables = [
             column.variable([columns[n].name for n in families[node].parents], families[node].table)
@@ -273,7 +275,7 @@ class Classifier:
             variables += formulas
         return variables
 
-    def _child(self, node: int, tables: Tables, errors: _Effects) -> Family:
+    def _child(self, node: int, tables: ClassifierTables, errors: _Effects) -> CountedFamily:
         columns, goal, groups = self._cases.columns, self._cases.goal, self._cases.groups
         parents, table, classes = [goal], tables.features[node], np.arange(columns[goal].size)
         shifts = [Shift(errors.single[node], {goal: classes, node: np.arange(columns[node].size)})]
@@ -286,7 +288,7 @@ class Classifier:
         for idle in self._idle_parents(node):
             parents.insert(0, idle)
             table = np.repeat(table[None], columns[idle].size, 0)
-        return Family(parents, table, shifts)
+        return CountedFamily(parents, table, shifts)
 
     def _idle_parents(self, node: int) -> list[int]:
         used = self._cases.goal, self._tree.get(node)
@@ -303,17 +305,19 @@ class Classifier:
         ]
 
     def _above_target(
-        self, tables: Tables, pairs: dict[int, Floats], errors: _Effects
-    ) -> list[Effect]:
+        self, tables: ClassifierTables, pairs: dict[int, Floats], errors: _Effects
+    ) -> list[LogOddsEffect]:
         """The log odds of the target given its parents alone, by Bayes' rule.
 
         Each parent adds the logarithm of its likelihood ratio. Without the pair's effect, that is a
         sum of one part for the feature and one for its parent in the tree.
         """
 
-        def effect(values: Floats, draws: Floats, cells: dict[int, Integers]) -> Effect:
+        def effect(values: Floats, draws: Floats, cells: dict[int, Integers]) -> LogOddsEffect:
             values, draws = np.moveaxis(values, 0, -1), np.moveaxis(draws, 1, -1)
-            return Effect(values[..., 1:] - values[..., :1], draws[..., 1:] - draws[..., :1], cells)
+            return LogOddsEffect(
+                values[..., 1:] - values[..., :1], draws[..., 1:] - draws[..., :1], cells
+            )
 
         groups, single, joint = self._cases.groups, dict[int, Floats](), []
         for node in [node for node in tables.features if node in self._layout.parents]:
@@ -334,7 +338,7 @@ class Classifier:
         ]
 
 
-def _wide_ranges(column: Column, variable: Variable) -> Integers:
+def _wide_ranges(column: CaseColumn, variable: Variable) -> Integers:
     """For each state of the variable, the state of the column that it is a part of."""
     if column.scale is None or variable.scale is None or variable.scale == column.scale:
         return np.arange(column.size)

@@ -15,7 +15,7 @@ from bnq.learning.classifier.cases import with_given_states
 from bnq.learning.classifier.network import Classifier
 from bnq.learning.provenance import Survey
 from bnq.learning.structure.constraints import Constraints
-from bnq.learning.variables.columns import Column, weights_of
+from bnq.learning.variables.columns import CaseColumn, weights_of
 from bnq.model.network import Network
 from bnq.model.variables import Variable
 from bnq.runtime.budget import Budget, Deadline, current_deadline
@@ -66,7 +66,7 @@ def _columns(
     unknown: UnknownCells,
     survey: Survey,
     budget: Budget,
-) -> list[Column]:
+) -> list[CaseColumn]:
     source = data.as_source()
     mapped = ColumnMap(network, source, unknown, keeps_numbers=True)
     way_out = "count each table apart with {pseudo_count}"
@@ -85,7 +85,7 @@ def _columns(
         survey.add_findings(network, mapped.nodes, cells, numbers)
     lines = dict(zip(mapped.nodes, np.hstack([cells for cells, _, _ in findings])))
     return [
-        Column(
+        CaseColumn(
             variable.name,
             variable.states,
             lines.get(

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnq.learning.classifier.tables import Tables
+from bnq.learning.classifier.tables import ClassifierTables
 from bnq.model.factors import Floats, Integers
-from bnq.model.fitted import FitStatistics
+from bnq.model.provenance.fitted import FitStatistics
 
 DRAWS = 32  # every variable of a network must have the same number
 _DAMPING = 1e-3  # keeps features that say little from being tilted far
@@ -45,7 +45,7 @@ def statistics_of(
 
 
 def consistent_shifts(
-    tables: Tables,
+    tables: ClassifierTables,
     intercepts: Floats,
     single: dict[int, Floats],
     pairs: dict[int, Floats],

@@ -22,7 +22,7 @@ _MOST_DAMPING = 1e4
 _GOOD_FIT = 0.01  # a divergence from the conditionals, for each feature
 
 
-class Tables(NamedTuple):
+class ClassifierTables(NamedTuple):
     """A feature's table has an axis for the target, one for its other parent, and one for itself.
 
     Parents come before their children. Without another parent, that axis has the length 1.
@@ -48,19 +48,21 @@ def matched_tables(
     parents: dict[int, int],
     conditionals: dict[int, Floats],
     prior: Floats,
-) -> Tables:
+) -> ClassifierTables:
     """With this `prior`, and near the `conditionals`, which are each P(feature | other parent)."""
 
-    def fitted(holds_prior: bool) -> tuple[Tables, float]:
+    def fitted(holds_prior: bool) -> tuple[ClassifierTables, float]:
         logs = {node: effects[node] + np.log(conditionals[node]) for node in effects}
         for _ in range(_FITTING_ROUNDS):
             log_odds, features = _normalised(intercepts, logs, parents)
-            tables = Tables(prior if holds_prior else softmax(log_odds), features, parents)
+            tables = ClassifierTables(
+                prior if holds_prior else softmax(log_odds), features, parents
+            )
             for node, joint in tables.joints().items():
                 logs[node] += 0.5 * _log_ratios(conditionals[node], joint)
         return _tilted(intercepts, logs, parents, prior)
 
-    def divergence(tables: Tables) -> float:
+    def divergence(tables: ClassifierTables) -> float:
         total = 0.0
         for node, joint in tables.joints().items():
             wanted = joint.sum((0, 2))[:, None] * conditionals[node]
@@ -104,18 +106,18 @@ def _normalised(
 
 def _tilted(
     intercepts: Floats, logs: dict[int, Floats], parents: dict[int, int], prior: Floats
-) -> tuple[Tables, float]:
+) -> tuple[ClassifierTables, float]:
     """The tables after Levenberg-Marquardt steps toward this prior, and the remaining misfit.
 
     The least change that makes a state of the target likelier is to raise each feature's states in
     proportion to P(that state | feature). So there is one unknown for each state of the target.
     """
 
-    def normalise(logs: dict[int, Floats]) -> tuple[Tables, Floats]:
+    def normalise(logs: dict[int, Floats]) -> tuple[ClassifierTables, Floats]:
         """Also how far taking the given prior shifts the log odds of every posterior."""
         log_odds, features = _normalised(intercepts, logs, parents)
         shifts = np.log(prior) - log_odds
-        return Tables(prior, features, parents), shifts - prior @ shifts
+        return ClassifierTables(prior, features, parents), shifts - prior @ shifts
 
     (tables, shifts), damping = normalise(logs), _LEAST_DAMPING
     for _ in range(_TILTING_ROUNDS):

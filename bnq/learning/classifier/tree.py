@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bnq.learning.structure.constraints import Constraints
-from bnq.learning.structure.scores import Sample, Scores, members
+from bnq.learning.structure.scores import FamilyScores, Sample, members
 from bnq.runtime.budget import current_deadline
 
 _MOST_ENTRIES = 100_000  # of a table with a second parent
@@ -31,7 +31,7 @@ def feature_tree(
     """
     if not any(constraints.allowed) and not any(constraints.required):
         return {}, True
-    scores, partners = Scores(sample, "bic"), _likely_partners(sample, goal, seed)
+    scores, partners = FamilyScores(sample, "bic"), _likely_partners(sample, goal, seed)
     gains: list[dict[int, float]] = [{} for _ in sizes]  # by parent and child
     for node, others in partners.items():
         if current_deadline().remaining() < 0:

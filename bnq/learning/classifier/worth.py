@@ -11,15 +11,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bnq.learning.classifier.tables import Tables
-from bnq.learning.variables.columns import Column
+from bnq.learning.classifier.tables import ClassifierTables
+from bnq.learning.variables.columns import CaseColumn
 from bnq.model.factors import Floats, Integers
 
 MESSAGE_BYTES = 8 << 20  # for the messages of one block of cases
 _TINY = 1e-100  # keeps a message that has underflowed from being divided by
 
 
-def loss_rises(tables: Tables, columns: Sequence[Column], goal: int, weights: Floats) -> Floats:
+def loss_rises(
+    tables: ClassifierTables, columns: Sequence[CaseColumn], goal: int, weights: Floats
+) -> Floats:
     """For each column, the mean rise over the cases. An empty cell adds nothing to it."""
     states = sum(column.size for column in columns)
     step = max(MESSAGE_BYTES // (4 * 8 * states * len(tables.prior)), 1)
@@ -36,7 +38,7 @@ def loss_rises(tables: Tables, columns: Sequence[Column], goal: int, weights: Fl
     return rises
 
 
-def _propagate(tables: Tables, codes: list[Integers]) -> tuple[Floats, dict[int, Floats]]:
+def _propagate(tables: ClassifierTables, codes: list[Integers]) -> tuple[Floats, dict[int, Floats]]:
     """P(target | all), and each P(feature's value | others, target), by target's state and case."""
     prior, features, parents = tables
     cases = len(codes[0])

@@ -17,7 +17,7 @@ from numpy.random import Generator
 from bnq.analysis.uncertainty.roots import Matrix, Root
 from bnq.analysis.uncertainty.tables import covariance_of_rows
 from bnq.analysis.uncertainty.tables.smoothing import SmoothModel, smooth_model
-from bnq.learning.joint.lines import Line
+from bnq.learning.joint.lines import VariableValues
 from bnq.learning.readings import applied_rule
 from bnq.learning.regression import Parent, Regression, regression
 from bnq.learning.regression.curves import inverted, root_of
@@ -25,8 +25,8 @@ from bnq.learning.regression.outliers import within
 from bnq.learning.tables.priors import Prior, has_order
 from bnq.learning.tables.statistics import statistics_of
 from bnq.model.factors import Floats, Integers
-from bnq.model.fitted import FitStatistics
 from bnq.model.network import Network
+from bnq.model.provenance.fitted import FitStatistics
 from bnq.model.variables import Variable
 from bnq.runtime.budget import Budget
 from bnq.temporal.template import base_of, lag_of
@@ -40,16 +40,18 @@ Values = Sequence[Floats]  # a line for each member of a family
 
 class Member(NamedTuple):
     name: str  # in the template, as `X@t-1` is
-    line: Line
+    line: VariableValues
     lag: int
 
 
-class Family(ABC):
+class FamilyModel(ABC):
     """The `members` are the parents and then the child. It counts at the `positions`."""
 
     parameters: Floats = np.empty(0)
 
-    def __init__(self, variable: Variable, lines: dict[str, Line], positions: Integers) -> None:
+    def __init__(
+        self, variable: Variable, lines: dict[str, VariableValues], positions: Integers
+    ) -> None:
         self.variable, self.positions = variable, positions
         self.members = [
             Member(name, lines[name], 0)
@@ -59,7 +61,7 @@ class Family(ABC):
         ]
 
     @property
-    def child(self) -> Line:
+    def child(self) -> VariableValues:
         return self.members[-1].line
 
     def slots(self, positions: Integers) -> list[Integers]:
@@ -110,7 +112,7 @@ class Family(ABC):
         return shifts
 
 
-class RegressionFamily(Family):
+class RegressionFamily(FamilyModel):
     model: Regression
     is_straight = False  # whether it must have no bends, and normal noise
     _values: Values | None = None
@@ -174,13 +176,13 @@ class Learning(NamedTuple):
     prior: Prior | None
 
 
-class TableFamily(Family):
+class TableFamily(FamilyModel):
     """Its `parameters` are the `rows`, one after another. Unless it is `learnt`, it has none."""
 
     def __init__(
         self,
         variable: Variable,
-        lines: dict[str, Line],
+        lines: dict[str, VariableValues],
         positions: Integers,
         rows: Floats,
         learnt: Learning | None,
@@ -271,19 +273,19 @@ class TableFamily(Family):
         return np.asarray(self.counts + self._pseudo_counts + _NEGLIGIBLE * self.written)
 
 
-class _Rule(NamedTuple):
+class _WrittenFamily(NamedTuple):
     """A gate or a formula that the user wrote, which is run as a program."""
 
     network: Network
     budget: Budget
 
-    def applied(self, family: Family, values: Values) -> tuple[Integers, Floats]:
+    def applied(self, family: FamilyModel, values: Values) -> tuple[Integers, Floats]:
         node = self.network.nodes.number(family.variable.name)
         return applied_rule(self.network, node, *by_node(self.network, family, values), self.budget)
 
 
 def by_node(
-    network: Network, family: Family, values: Values
+    network: Network, family: FamilyModel, values: Values
 ) -> tuple[dict[int, Integers], dict[int, Floats]]:
     """The states and the numbers of as many of the family's members as there are `values`."""
     states, numbers = {}, {}
@@ -300,7 +302,7 @@ class GateFamily(TableFamily):
     def __init__(
         self,
         variable: Variable,
-        lines: dict[str, Line],
+        lines: dict[str, VariableValues],
         positions: Integers,
         learnt: Learning | None,
         network: Network,
@@ -308,24 +310,24 @@ class GateFamily(TableFamily):
     ) -> None:
         rows = np.vstack([group.rows for group in variable.row_groups()])
         super().__init__(variable, lines, positions, rows, learnt)
-        self._rule = _Rule(network, budget)
+        self._rule = _WrittenFamily(network, budget)
 
     def entries(self, values: Values) -> Integers:
         labels, _ = self._rule.applied(self, values)
         return np.asarray(labels * self.child.size + self.child.states_of(values[-1]))
 
 
-class FormulaFamily(Family):
+class FormulaFamily(FamilyModel):
     def __init__(
         self,
         variable: Variable,
-        lines: dict[str, Line],
+        lines: dict[str, VariableValues],
         positions: Integers,
         network: Network,
         budget: Budget,
     ) -> None:
         super().__init__(variable, lines, positions)
-        self._rule = _Rule(network, budget)
+        self._rule = _WrittenFamily(network, budget)
         self._latest: tuple[Values, Floats] | None = None
 
     def log_chances(self, values: Values) -> Floats:
@@ -334,15 +336,15 @@ class FormulaFamily(Family):
         return self._latest[1]
 
 
-def parameters_of(families: Sequence[Family]) -> Floats:
+def parameters_of(families: Sequence[FamilyModel]) -> Floats:
     return np.concatenate([family.parameters for family in families])
 
 
-def by_family(families: Sequence[Family], joined: Floats) -> list[Floats]:
+def by_family(families: Sequence[FamilyModel], joined: Floats) -> list[Floats]:
     """The last axis of `joined` is laid out as `parameters_of` these families."""
     return np.split(joined, np.cumsum([len(family.parameters) for family in families])[:-1], -1)
 
 
-def set_parameters(families: Sequence[Family], parameters: Floats) -> None:
+def set_parameters(families: Sequence[FamilyModel], parameters: Floats) -> None:
     for family, part in zip(families, by_family(families, parameters)):
         family.set_parameters(part)

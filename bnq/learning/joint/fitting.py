@@ -16,16 +16,16 @@ import numpy as np
 from bnq.analysis.fit_guard import LostNumberError, numeric_rules
 from bnq.errors import FileError, QueryError, counted, listing
 from bnq.learning.joint.families import (
-    Family,
+    FamilyModel,
     FormulaFamily,
     GateFamily,
     Learning,
     RegressionFamily,
     TableFamily,
 )
-from bnq.learning.joint.gaps import Sampler
+from bnq.learning.joint.gaps import GapImputer
 from bnq.learning.joint.information import hidden_replicates, sampled_replicates
-from bnq.learning.joint.lines import Cases, Line
+from bnq.learning.joint.lines import JointCases, VariableValues
 from bnq.learning.joint.mixtures import Mixture
 from bnq.learning.joint.ties import (
     compute_definitions,
@@ -46,14 +46,14 @@ _LARGEST_TABLE = 1 << 16  # entries
 _ANY_NUMBER = Scale((-inf, 0.0, inf), means=(-1.0, 1.0))
 
 
-class Settings(NamedTuple):
+class FitSettings(NamedTuple):
     prior: Prior | None
     iterations: int
     seed: int
     budget: Budget
 
 
-class _Untied(Family):
+class _Untied(FamilyModel):
     """A table or a formula, until it is known whether a regression needs it."""
 
     def log_chances(self, values: Sequence[Floats]) -> Floats:
@@ -66,10 +66,10 @@ class JointFit:
     def __init__(
         self,
         template: Network,
-        cases: Cases,
+        cases: JointCases,
         regressions: Collection[str],
         kept: Collection[int],
-        settings: Settings,
+        settings: FitSettings,
     ) -> None:
         self._template, self._cases, self._settings = template, cases, settings
         self._kept, self._rng = kept, np.random.default_rng(settings.seed)
@@ -92,7 +92,7 @@ class JointFit:
         compute_definitions(families, template)
         unknown = keep_needed_rows(families)
         tied = [self._typed(family) for family in tied_to_regressions(families)]
-        alone: list[Family] = [
+        alone: list[FamilyModel] = [
             f for f in families if isinstance(f, RegressionFamily) and f not in tied
         ]
         alone += map(self._typed, self._rules_on(numbers, families, tied))
@@ -136,13 +136,13 @@ class JointFit:
             total -= float(seen) * log(len(root.states))
         return total
 
-    def _fit_alone(self, family: Family) -> None:
+    def _fit_alone(self, family: FamilyModel) -> None:
         values, weights = family.values(family.positions), self._cases.weights[family.positions]
         if len(weights):
             family.adapt(values, weights)
         self._add_to_likelihood(family)
 
-    def _add_to_likelihood(self, family: Family) -> None:
+    def _add_to_likelihood(self, family: FamilyModel) -> None:
         values = family.values(family.positions)
         if self.log_likelihood is None or np.isnan(values).any():
             self.log_likelihood = None
@@ -150,7 +150,9 @@ class JointFit:
             weights = self._cases.weights[family.positions]
             self.log_likelihood += float(weights @ family.log_chances(values))
 
-    def _fit_together(self, families: list[Family], unknown: dict[Line, Integers]) -> None:
+    def _fit_together(
+        self, families: list[FamilyModel], unknown: dict[VariableValues, Integers]
+    ) -> None:
         _, iterations, _, budget = self._settings
         for line in unknown:
             self._require_drawable(line)
@@ -160,7 +162,7 @@ class JointFit:
             mixture.fit(iterations, budget)
             mixture.fill()
         if has_gaps:
-            sampler = Sampler(families, unknown, self._cases.weights, self._rng)
+            sampler = GapImputer(families, unknown, self._cases.weights, self._rng)
             sampler.settle(budget)
             sweeps = sampler.run(iterations, budget)
             shared = sampled_replicates(families, sweeps.deviations, self._rng)
@@ -175,7 +177,7 @@ class JointFit:
         for family in families:
             self._record(family, shared.get(family))
 
-    def _record(self, family: Family, shared: Floats | None) -> None:
+    def _record(self, family: FamilyModel, shared: Floats | None) -> None:
         name = family.variable.name
         if isinstance(family, RegressionFamily):
             self.regressions[name] = _variable_of(family, shared)
@@ -185,8 +187,11 @@ class JointFit:
                 self.replicates[name] = shared
 
     def _rules_on(
-        self, numbers: Collection[Line], families: Sequence[Family], tied: Sequence[Family]
-    ) -> list[Family]:
+        self,
+        numbers: Collection[VariableValues],
+        families: Sequence[FamilyModel],
+        tied: Sequence[FamilyModel],
+    ) -> list[FamilyModel]:
         """The gates and formulas in a log that use these numbers, and whose rows are all whole.
 
         The ordinary fit over time has only the ranges of those numbers, and would refuse them.
@@ -204,7 +209,7 @@ class JointFit:
         children -= {f.child for f in families if np.isnan(f.values(f.positions)).any()}
         return [family for family in families if family.child in children]
 
-    def _fit_start(self, start: Family) -> None:
+    def _fit_start(self, start: FamilyModel) -> None:
         """With few sequences, a first step is taken to be like any other."""
         steps, weights = self._cases.steps, self._cases.weights
         assert steps is not None
@@ -231,7 +236,7 @@ class JointFit:
             variable = variable.with_statistics(statistics._replace(covariance_root=root))
         self.regressions[variable.name] = variable
 
-    def _typed(self, family: Family, is_learnt: bool = True) -> Family:
+    def _typed(self, family: FamilyModel, is_learnt: bool = True) -> FamilyModel:
         if isinstance(family, RegressionFamily):
             return family
         template, (prior, _, _, budget) = self._template, self._settings
@@ -260,7 +265,7 @@ class JointFit:
             )
         return TableFamily(*place, rule.as_table(sizes[:-1]), learning)
 
-    def _require_drawable(self, line: Line) -> None:
+    def _require_drawable(self, line: VariableValues) -> None:
         variable, name = line.variable, line.variable.name
         if variable.is_decision:
             raise QueryError(

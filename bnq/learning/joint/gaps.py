@@ -17,11 +17,11 @@ from numpy.random import Generator
 
 from bnq.errors import counted, note
 from bnq.learning.joint.families import (
-    Family,
+    FamilyModel,
     RegressionFamily,
     by_family,
 )
-from bnq.learning.joint.lines import Line
+from bnq.learning.joint.lines import VariableValues
 from bnq.model.factors import Floats, Integers
 from bnq.runtime.budget import Budget, check_time
 
@@ -42,7 +42,7 @@ class Sweeps(NamedTuple):
 class _Gaps:
     """The unknown values of a variable with states. Every state is a candidate for each."""
 
-    def __init__(self, line: Line, slots: Integers) -> None:
+    def __init__(self, line: VariableValues, slots: Integers) -> None:
         self.line, self.slots = line, slots
 
     def start(self, rng: Generator) -> None:
@@ -62,7 +62,7 @@ class _FormulaGaps(_Gaps):
     keeps_sign = False  # It does until the terms are chosen, since some need positive numbers.
     is_often_zero = False
 
-    def __init__(self, line: Line, slots: Integers) -> None:
+    def __init__(self, line: VariableValues, slots: Integers) -> None:
         super().__init__(line, slots)
         known = line.values[line.is_known]
         quartiles = np.quantile(known, [0.25, 0.75])
@@ -104,7 +104,7 @@ class _TableGaps(_Gaps):
     missing. A value that is common has no width.
     """
 
-    def __init__(self, line: Line, slots: Integers, weights: Floats) -> None:
+    def __init__(self, line: VariableValues, slots: Integers, weights: Floats) -> None:
         super().__init__(line, slots)
         assert line.variable.scale is not None
         seen, cases = np.unique(line.values[line.is_known], return_counts=True)
@@ -167,17 +167,17 @@ def _window(size: int, rng: Generator) -> Integers:
 class _Use(NamedTuple):
     """The rows of a family in which one member is among the slots that are being drawn."""
 
-    family: Family
+    family: FamilyModel
     member: int
     positions: Integers
     targets: Integers  # for each row, which of those slots it has
 
 
-class Sampler:
+class GapImputer:
     def __init__(
         self,
-        families: Sequence[Family],
-        unknown: Mapping[Line, Integers],
+        families: Sequence[FamilyModel],
+        unknown: Mapping[VariableValues, Integers],
         weights: Floats,
         rng: Generator,
     ) -> None:
@@ -314,7 +314,7 @@ class Sampler:
                 yield slots, uses
 
 
-def _gaps_of(line: Line, slots: Integers, weights: Floats) -> _Gaps:
+def _gaps_of(line: VariableValues, slots: Integers, weights: Floats) -> _Gaps:
     if not line.is_numeric:
         return _Gaps(line, slots)
     if line.variable.gives_number:

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.random import Generator
 
 from bnq.analysis.uncertainty.tables import SHARED_DRAWS
-from bnq.analysis.uncertainty.tables.roots import Blocks
-from bnq.learning.joint.families import Family, RegressionFamily, by_family, parameters_of
+from bnq.analysis.uncertainty.tables.roots import BlockDiagonalRoot
+from bnq.learning.joint.families import FamilyModel, RegressionFamily, by_family, parameters_of
 from bnq.learning.joint.mixtures import Mixture
 from bnq.learning.tables.information import Effort, missing_replicates
 from bnq.model.factors import Floats
@@ -18,7 +18,7 @@ _PASSES = 100  # about what EM takes over all its starts
 _NUDGE = 1e-4  # of a shift that is about one standard error long
 
 
-def hidden_replicates(mixture: Mixture, cases: float, rng: Generator) -> dict[Family, Floats]:
+def hidden_replicates(mixture: Mixture, cases: float, rng: Generator) -> dict[FamilyModel, Floats]:
     """For a mixture at its peak.
 
     The information that hidden states take away is the derivative of the complete cases' score by
@@ -26,7 +26,9 @@ def hidden_replicates(mixture: Mixture, cases: float, rng: Generator) -> dict[Fa
     """
     families = [family for family in mixture.families if len(family.parameters)]
     peak = parameters_of(families)
-    root = Blocks([family.root() for family in families], [len(f.parameters) for f in families])
+    root = BlockDiagonalRoot(
+        [family.root() for family in families], [len(f.parameters) for f in families]
+    )
     score = mixture.score_at_peak()
     at_peak = score(peak)
     replicates = missing_replicates(
@@ -42,8 +44,8 @@ def hidden_replicates(mixture: Mixture, cases: float, rng: Generator) -> dict[Fa
 
 
 def sampled_replicates(
-    families: Sequence[Family], deviations: Floats, rng: Generator
-) -> dict[Family, Floats]:
+    families: Sequence[FamilyModel], deviations: Floats, rng: Generator
+) -> dict[FamilyModel, Floats]:
     """A few rows R such that R'R is about D'D, for the `deviations` D of many sweeps.
 
     The rows are turned so that the regressions' columns lie in as few of them as can be, and then

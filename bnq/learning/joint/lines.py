@@ -32,7 +32,7 @@ Likelihood = tuple[tuple[str, ...], Floats]
 Inference = Callable[[Sequence[Likelihood]], tuple[list[Floats], Floats]]
 
 
-class Line:
+class VariableValues:
     """One variable's values: its numbers if it `is_numeric`, and otherwise its states."""
 
     def __init__(
@@ -87,28 +87,28 @@ class Line:
         return nearest[cuts.searchsorted(values, "right")]
 
 
-class Cases(NamedTuple):
-    lines: dict[str, Line]
+class JointCases(NamedTuple):
+    lines: dict[str, VariableValues]
     weights: Floats  # of each position
     served: Mapping[str, Integers]  # the positions of each variable of the template
     inference: Callable[[Sequence[str]], Inference]  # for the hidden variables that are named
     steps: Integers | None = None  # of each position, in a log
 
-    def line_of(self, name: str) -> Line:
+    def line_of(self, name: str) -> VariableValues:
         """For any variable of the template."""
         return self.lines[name if name in self.lines else base_of(name)]
 
 
 def line_of(
     variable: Variable, states: Integers | None, numbers: Floats | None, slots: Integers
-) -> Line:
+) -> VariableValues:
     """A variable with no column has no `states`."""
     if states is None:
         states = np.full(slots[-1] + 1, len(variable.states) or 1)
-    return Line(variable, states, numbers, slots)
+    return VariableValues(variable, states, numbers, slots)
 
 
-def plain_cases(network: Network, data: Dataset, unknown: str, budget: Budget) -> Cases:
+def plain_cases(network: Network, data: Dataset, unknown: str, budget: Budget) -> JointCases:
     weights, source = weights_of(data), data.as_source()
     weights = np.ones(len(data)) if weights is None else weights
     mapped = ColumnMap(network, source, UnknownCells(unknown), keeps_numbers=True)
@@ -133,7 +133,7 @@ def plain_cases(network: Network, data: Dataset, unknown: str, budget: Budget) -
             if key in sets:
                 is_in_cell[start + np.flatnonzero(sets[key])] = True
         lines[network.variables[key.node].name].add_set(key.states, is_in_cell[rows])
-    return Cases(
+    return JointCases(
         lines,
         weights[rows] / copies[rows],
         dict.fromkeys(lines, positions),

@@ -17,13 +17,13 @@ from numpy.random import Generator
 
 from bnq.errors import counted, listing, note
 from bnq.learning.joint.families import (
-    Family,
+    FamilyModel,
     RegressionFamily,
     TableFamily,
     parameters_of,
     set_parameters,
 )
-from bnq.learning.joint.lines import Cases, Line
+from bnq.learning.joint.lines import JointCases, VariableValues
 from bnq.learning.joint.starts import Assignment, Reading, Readings, assignments
 from bnq.model.factors import Floats
 from bnq.runtime.budget import Budget, check_time
@@ -40,16 +40,16 @@ class _CollapseError(Exception):
     """A hidden state has shrunk onto a few cases, or onto one value."""
 
 
-class _Run(NamedTuple):
+class _EmRun(NamedTuple):
     value: float  # the log-likelihood, with the prior's
     parameters: Floats
     is_settled: bool
 
 
-class Spread:
+class ExpandedRows:
     """A family's rows without gaps, once for each combination of its hidden members' states."""
 
-    def __init__(self, family: Family, cases: Cases) -> None:
+    def __init__(self, family: FamilyModel, cases: JointCases) -> None:
         self.family, order = family, list(cases.lines.values())
         hidden = [n for n, member in enumerate(family.members) if member.line.is_hidden]
         self.hidden = sorted(hidden, key=lambda n: order.index(family.members[n].line))
@@ -69,7 +69,7 @@ class Spread:
         self.scope = tuple([lagged(line.variable.name, lag) for _, line, lag in members])
         self.shares = np.full((self.size, len(self.positions)), 1 / self.size)  # of each row
 
-    def assign(self, assigned: Mapping[Line, Assignment]) -> None:
+    def assign(self, assigned: Mapping[VariableValues, Assignment]) -> None:
         slots, self.shares = self.family.slots(self.positions), np.ones(self.shares.shape)
         for member, states in zip(self.hidden, self.states):
             by_slot = assigned[self.family.members[member].line]
@@ -80,10 +80,10 @@ class Spread:
 
 
 class Mixture:
-    def __init__(self, families: Sequence[Family], cases: Cases, rng: Generator) -> None:
+    def __init__(self, families: Sequence[FamilyModel], cases: JointCases, rng: Generator) -> None:
         """Where the families have gaps, it uses only their rows that have none."""
         self._cases, self._rng = cases, rng
-        spreads = [Spread(family, cases) for family in families]
+        spreads = [ExpandedRows(family, cases) for family in families]
         self._spreads = [spread for spread in spreads if spread.hidden and len(spread.positions)]
         self.families = [spread.family for spread in self._spreads]
         self._regressions = [
@@ -150,22 +150,22 @@ class Mixture:
         for line in self._hidden:
             line.values[:] = self._posterior(line).argmax(0)
 
-    def _best_run(self, readings: Readings, iterations: int, budget: Budget) -> _Run | None:
+    def _best_run(self, readings: Readings, iterations: int, budget: Budget) -> _EmRun | None:
         starts = assignments(self._hidden, readings, self._rng)
         most = int(np.clip(1e6 / len(self._cases.weights), _FEWEST_STARTS, _MOST_STARTS))
-        runs: list[_Run] = []
+        runs: list[_EmRun] = []
         for done, assigned in enumerate(islice(starts, most)):
             budget.report("EM starts", done, most)
             runs += self._unless_collapsed(self._start(assigned), min(_FIRST_STEPS, iterations))
             runs.sort(key=lambda run: -run.value)
             if len(runs) >= 2 * _FINALISTS and runs[0].value - runs[_FINALISTS].value < 0.01:
                 break
-        finished: list[_Run] = []
+        finished: list[_EmRun] = []
         while runs and len(finished) < _FINALISTS:
             finished += self._unless_collapsed(runs.pop(0).parameters, iterations)
         return max(finished, key=lambda run: run.value, default=None)
 
-    def _unless_collapsed(self, start: Floats, steps: int) -> list[_Run]:
+    def _unless_collapsed(self, start: Floats, steps: int) -> list[_EmRun]:
         try:
             return [self._climb(start, steps, not self._is_guarded)]
         except _CollapseError:
@@ -184,7 +184,7 @@ class Mixture:
                 readings.setdefault(line, []).append(Reading(slots, values, values - means))
         return readings
 
-    def _start(self, assigned: Mapping[Line, Assignment]) -> Floats:
+    def _start(self, assigned: Mapping[VariableValues, Assignment]) -> Floats:
         for spread, family in self._regressions:
             spread.assign(assigned)
             family.estimate(spread.values, self._row_weights(spread))
@@ -193,7 +193,7 @@ class Mixture:
             table.set_parameters(table.written * noise)
         return parameters_of(self.families)
 
-    def _climb(self, parameters: Floats, steps: int, is_watched: bool) -> _Run:
+    def _climb(self, parameters: Floats, steps: int, is_watched: bool) -> _EmRun:
         value, reach = self._expect(parameters), 4.0
         for _ in range(0, steps, 3):
             first = self._maximise()
@@ -211,8 +211,8 @@ class Mixture:
                 parameters, reach = second, max(reach / 4, 1.0)
             old_value, value = value, self._expect(parameters)
             if abs(value - old_value) < _SETTLED:
-                return _Run(value, parameters, True)
-        return _Run(value, parameters, False)
+                return _EmRun(value, parameters, True)
+        return _EmRun(value, parameters, False)
 
     def _expect(self, parameters: Floats) -> float:
         """Share each row among the hidden states. Gives the log-likelihood, with the prior's."""
@@ -239,7 +239,7 @@ class Mixture:
             spread.family.estimate(spread.values, self._row_weights(spread))
         return parameters_of(self.families)
 
-    def _row_weights(self, spread: Spread) -> Floats:
+    def _row_weights(self, spread: ExpandedRows) -> Floats:
         weights = spread.row_weights()
         if self._is_guarded and isinstance(spread.family, RegressionFamily):
             weights += np.tile(spread.weights / spread.weights.sum(), spread.size)
@@ -259,7 +259,7 @@ class Mixture:
                 if cases < parameters + 0.5 or is_narrow or at_one_value > 0.98 * cases:
                     raise _CollapseError
 
-    def _posterior(self, line: Line) -> Assignment:
+    def _posterior(self, line: VariableValues) -> Assignment:
         """The chance of each state in each slot."""
         posterior = np.full((line.size, len(line.values)), 1e-9)
         for spread in self._spreads:
@@ -287,7 +287,7 @@ class Mixture:
             for spread, shares in zip(self._spreads, self._renamed(line, order)):
                 spread.shares = shares
 
-    def _renamed(self, line: Line, order: Sequence[int]) -> list[Floats]:
+    def _renamed(self, line: VariableValues, order: Sequence[int]) -> list[Floats]:
         """The shares of each family's rows, if the states of this variable stood in this order."""
         renamed = []
         for spread in self._spreads:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from bnq.learning.joint.lines import Line
+from bnq.learning.joint.lines import VariableValues
 from bnq.model.factors import Floats, Integers
 
 _FEW = 6  # slots that start a state on their own
@@ -30,12 +30,12 @@ class Reading(NamedTuple):
     residuals: Floats
 
 
-Readings = dict[Line, list[Reading]]
+Readings = dict[VariableValues, list[Reading]]
 
 
 def assignments(
-    hidden: Sequence[Line], readings: Readings, rng: Generator
-) -> Iterator[dict[Line, Assignment]]:
+    hidden: Sequence[VariableValues], readings: Readings, rng: Generator
+) -> Iterator[dict[VariableValues, Assignment]]:
     for turn in count():
         # Hidden variables take different kinds at once, so that two of them do not start alike.
         yield {
@@ -45,7 +45,9 @@ def assignments(
         }
 
 
-def _assignment(line: Line, readings: list[Reading], turn: int, rng: Generator) -> Assignment:
+def _assignment(
+    line: VariableValues, readings: list[Reading], turn: int, rng: Generator
+) -> Assignment:
     size, slots = line.size, len(line.values)
     if turn >= 5 and len(readings) > 1 and rng.random() < 0.5:
         readings = [readings[rng.integers(len(readings))]]

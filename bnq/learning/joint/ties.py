@@ -7,8 +7,8 @@ from itertools import count
 
 import numpy as np
 
-from bnq.learning.joint.families import Family, RegressionFamily, by_node
-from bnq.learning.joint.lines import Line
+from bnq.learning.joint.families import FamilyModel, RegressionFamily, by_node
+from bnq.learning.joint.lines import VariableValues
 from bnq.learning.readings import computed_numbers
 from bnq.model.factors import Integers
 from bnq.model.graph import ancestors, topological_order
@@ -18,7 +18,7 @@ from bnq.model.variables import Variable
 _MOST_ROUNDS = 30
 
 
-def compute_definitions(families: Sequence[Family], template: Network) -> None:
+def compute_definitions(families: Sequence[FamilyModel], template: Network) -> None:
     """Fill in each formula above a regression that has no column and no random term."""
     regressions = [f.variable.name for f in families if isinstance(f, RegressionFamily)]
     nodes, by_name = template.nodes, {family.variable.name: family for family in families}
@@ -44,7 +44,7 @@ def is_definition(variable: Variable) -> bool:
     return formula is not None and not formula.is_random and not variable.state_gives_value
 
 
-def keep_needed_rows(families: Sequence[Family]) -> dict[Line, Integers]:
+def keep_needed_rows(families: Sequence[FamilyModel]) -> dict[VariableValues, Integers]:
     """Leave each family the positions that say something, and give the unknown slots among them.
 
     A value that is not seen, and has nothing seen below it, sums out to 1.
@@ -75,7 +75,7 @@ def keep_needed_rows(families: Sequence[Family]) -> dict[Line, Integers]:
     return {line: slots for line, slots in unknown.items() if len(slots)}
 
 
-def tied_to_regressions(families: Sequence[Family]) -> list[Family]:
+def tied_to_regressions(families: Sequence[FamilyModel]) -> list[FamilyModel]:
     """The regressions that have unknown members, and all that such members link them to."""
     unknown = [
         {
@@ -85,10 +85,13 @@ def tied_to_regressions(families: Sequence[Family]) -> list[Family]:
         }
         for family in families
     ]
-    reached = set[Line]().union(
+    reached = set[VariableValues]().union(
         *[lines for family, lines in zip(families, unknown) if isinstance(family, RegressionFamily)]
     )
-    while more := set[Line]().union(*[lines for lines in unknown if lines & reached]) - reached:
+    while (
+        more := set[VariableValues]().union(*[lines for lines in unknown if lines & reached])
+        - reached
+    ):
         reached |= more
     # A variable's table and its starts go together.
     children = {family.child for family, lines in zip(families, unknown) if lines & reached}

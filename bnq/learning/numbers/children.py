@@ -14,7 +14,7 @@ import numpy as np
 from bnq.learning.numbers.filling import Fillings, fitted_with_gaps, variable_of
 from bnq.learning.regression import Regression
 from bnq.learning.regression.terms import is_moderate
-from bnq.learning.variables.columns import Column
+from bnq.learning.variables.columns import CaseColumn
 from bnq.model.factors import Floats, Integers
 from bnq.model.variables import Variable
 from bnq.runtime.budget import current_deadline
@@ -27,14 +27,14 @@ _FINE = 50  # a deviation, from which whole numbers may be taken as continuous
 _TIGHTEST = 0.003  # noise over the column's deviation, below which no sample would meet a finding
 
 
-def is_measurement(column: Column) -> bool:
+def is_measurement(column: CaseColumn) -> bool:
     """Whether it could be a regression's child."""
     return column.numbers is not None and not column.has_dates and is_moderate(column.numbers)
 
 
 def with_regressions(
     variables: Sequence[Variable],
-    columns: Sequence[Column],
+    columns: Sequence[CaseColumn],
     weights: Floats | None,
     seed: int,
     among: Collection[int] | None = None,

@@ -15,7 +15,7 @@ from scipy import linalg
 from bnq.learning.imputing import Imputer
 from bnq.learning.regression import Parent, Regression, regression
 from bnq.learning.structure.scores import Sample
-from bnq.learning.variables.columns import Column
+from bnq.learning.variables.columns import CaseColumn
 from bnq.model.factors import Floats, Integers, index_type
 from bnq.model.scales import Scale
 from bnq.model.variables import Variable
@@ -54,7 +54,7 @@ class Fillings:
 
     def __init__(
         self,
-        columns: Sequence[Column],
+        columns: Sequence[CaseColumn],
         variables: Sequence[Variable],
         weights: Floats | None,
         seed: int,
@@ -113,15 +113,15 @@ class Fillings:
             self._draws[node] = cells_of(columns[node])[chosen]
 
 
-def cells_of(column: Column) -> Floats:
+def cells_of(column: CaseColumn) -> Floats:
     return column.codes if column.numbers is None else column.numbers
 
 
-def _is_empty(column: Column) -> Integers:
+def _is_empty(column: CaseColumn) -> Integers:
     return column.codes == column.size if column.numbers is None else np.isnan(column.numbers)
 
 
-def _dense_codes(column: Column, variable: Variable) -> Integers:
+def _dense_codes(column: CaseColumn, variable: Variable) -> Integers:
     """A code for each state or wide range that some case has, and the next one for a gap."""
     codes = column.codes.astype(int)
     if column.numbers is not None and variable.scale:

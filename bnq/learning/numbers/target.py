@@ -18,7 +18,7 @@ from bnq.learning.regression import Parent, Regression, regression
 from bnq.learning.structure.bootstrap import resamples
 from bnq.learning.structure.constraints import Constraints
 from bnq.learning.structure.scores import members
-from bnq.learning.variables.columns import Column
+from bnq.learning.variables.columns import CaseColumn
 from bnq.model.factors import Floats
 from bnq.model.graph import ancestors, children_of
 from bnq.model.scales import scale_of
@@ -40,7 +40,7 @@ class Regressor:
 
     def __init__(
         self,
-        columns: list[Column],
+        columns: list[CaseColumn],
         goal: int,
         weights: Floats | None,
         constraints: Constraints,

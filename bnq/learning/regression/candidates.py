@@ -9,7 +9,7 @@ from math import ceil, inf, log
 import numpy as np
 
 from bnq.learning.regression.curves import EXP, Curve
-from bnq.learning.regression.terms import Factor, Rows, Term, is_moderate, is_plain
+from bnq.learning.regression.terms import CompleteCases, ParentFeature, Term, is_moderate, is_plain
 from bnq.model.factors import Floats
 from bnq.model.scales import roundest
 
@@ -19,7 +19,7 @@ _FAR_FROM_ZERO = 50  # standard deviations, beyond which a number is written as 
 _REACH, _PRODUCT_REACH = 0.6, 0.1  # of a parent's span: the most that a term goes on beyond it
 
 
-def plain_terms(rows: Rows, skipped: Collection[int], is_shrunk: bool) -> list[Term]:
+def plain_terms(rows: CompleteCases, skipped: Collection[int], is_shrunk: bool) -> list[Term]:
     """A slope for each number, and a term for each state but the commonest.
 
     Where the terms are shrunk, that state gets one too, so that all are drawn to their mean.
@@ -32,16 +32,16 @@ def plain_terms(rows: Rows, skipped: Collection[int], is_shrunk: bool) -> list[T
             counts = np.bincount(parent.cells, rows.weights, len(parent.states))
             first = 0 if is_shrunk and len(counts) > 2 else 1
             states = np.argsort(-counts, kind="stable")[first:_MOST_STATES]
-            terms += [(Factor(place, int(state)),) for state in sorted(states)]
+            terms += [(ParentFeature(place, int(state)),) for state in sorted(states)]
         elif len(parent.cells) and is_moderate(parent.cells) and np.ptp(parent.cells) > 0:
             mean, deviation = rows.mean(parent.cells), rows.deviation(parent.cells)
             is_far = abs(mean) > _FAR_FROM_ZERO * deviation
             origin = roundest(mean - deviation, mean + deviation) if is_far else 0.0
-            terms.append((Factor(place, origin=origin),))
+            terms.append((ParentFeature(place, origin=origin),))
     return terms
 
 
-def bends(rows: Rows, place: int) -> list[Term]:
+def bends(rows: CompleteCases, place: int) -> list[Term]:
     """At round numbers near a numeric parent's quantiles, and its logarithm if that differs."""
     cells = rows.parents[place].cells
     order = cells.argsort()
@@ -58,23 +58,23 @@ def bends(rows: Rows, place: int) -> list[Term]:
             continue
         # A bend near the lower end changes the few cases below it, and not the many above.
         if under < 0.3 * cases:
-            terms.append((Factor(place, origin=knot, high=knot),))
+            terms.append((ParentFeature(place, origin=knot, high=knot),))
         else:
-            terms.append((Factor(place, origin=knot, low=knot),))
+            terms.append((ParentFeature(place, origin=knot, low=knot),))
     if terms and 0 < 4 * values[0] < values[-1]:
         low = roundest(values[0] / 2, values[0])
-        terms.append((Factor(place, origin=1.0, low=low, is_logarithm=True),))
+        terms.append((ParentFeature(place, origin=1.0, low=low, is_logarithm=True),))
     return terms
 
 
-def products(rows: Rows, terms: Sequence[Term]) -> list[Term]:
+def products(rows: CompleteCases, terms: Sequence[Term]) -> list[Term]:
     """Of each two of these single factors. Numbers are centred, so the slopes keep their sense."""
     factors = [_centred(factor, rows) for (factor,) in terms]
     factors.sort(key=lambda factor: (factor.state is not None, factor.parent))
     return [(a, b) for a, b in combinations(factors, 2) if a.parent != b.parent]
 
 
-def _centred(factor: Factor, rows: Rows) -> Factor:
+def _centred(factor: ParentFeature, rows: CompleteCases) -> ParentFeature:
     if factor.state is not None or factor.is_bend:
         return factor
     cells = rows.parents[factor.parent].cells
@@ -83,7 +83,7 @@ def _centred(factor: Factor, rows: Rows) -> Factor:
     return factor._replace(origin=roundest(*(np.exp(ends) if factor.is_logarithm else ends)))
 
 
-def tamed(curve: Curve, rows: Rows, wild: Collection[int] = ()) -> Curve:
+def tamed(curve: Curve, rows: CompleteCases, wild: Collection[int] = ()) -> Curve:
     """So that only a straight line goes on far beyond the cases, and not for `wild` parents."""
     bent = {f.parent for term in curve.terms if not is_plain(term) for f in term if f.state is None}
     curve = curve._replace(terms=held(curve.terms, {*bent, *wild}, rows))
@@ -94,12 +94,12 @@ def tamed(curve: Curve, rows: Rows, wild: Collection[int] = ()) -> Curve:
     return curve._replace(limits=(float(ceil(log(means.min()) - 5)), round(top + 0.4, 1)))
 
 
-def held(terms: Sequence[Term], places: Collection[int], rows: Rows) -> tuple[Term, ...]:
+def held(terms: Sequence[Term], places: Collection[int], rows: CompleteCases) -> tuple[Term, ...]:
     """With these parents held still a little way beyond the cases, so that no term runs wild."""
     cells = {place: rows.parents[place].cells[rows.weights > 0] for place in places}
     ends = {place: (line.min(), line.max()) for place, line in cells.items()}
 
-    def limited(factor: Factor, reach: float) -> Factor:
+    def limited(factor: ParentFeature, reach: float) -> ParentFeature:
         if factor.parent not in ends:
             return factor
         least, most = ends[factor.parent]

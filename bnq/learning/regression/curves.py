@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import linalg, special
 
-from bnq.learning.regression.terms import Rows, Term
+from bnq.learning.regression.terms import CompleteCases, Term
 from bnq.model.factors import Floats
 
 _MOST_STEPS = 50
@@ -50,10 +50,10 @@ class Link(NamedTuple):
 IDENTITY, EXP, LOGISTIC = Link("identity"), Link("exp"), Link("logistic")
 
 
-class Block(NamedTuple):
+class CurveRows(NamedTuple):
     """Some rows as a curve sees them."""
 
-    rows: Rows
+    rows: CompleteCases
     design: Floats  # standardised
     means: Floats
     slopes: Floats
@@ -75,14 +75,14 @@ class Curve(NamedTuple):
     limits: tuple[float, float] = (-inf, inf)  # of the sum of terms
 
     @staticmethod
-    def flat(link: Link, rows: Rows) -> Curve:
+    def flat(link: Link, rows: CompleteCases) -> Curve:
         mean = rows.mean(rows.child)
         variance = rows.deviation(rows.child) ** 2 or 1e-6 * mean**2 or 1e-6
         dispersion = variance / max(float(link.slope(mean)), 1e-200)
         intercept = np.array([link.sum_for(mean)])
         return Curve(link, ((),), np.zeros(1), np.ones(1), np.array([inf]), intercept, dispersion)
 
-    def with_terms(self, terms: Sequence[Term], prior_variances: Any, rows: Rows) -> Curve:
+    def with_terms(self, terms: Sequence[Term], prior_variances: Any, rows: CompleteCases) -> Curve:
         """With further terms, whose coefficients are 0. A lone state is centred, but not scaled."""
         centres, scales = np.zeros(len(terms)), np.ones(len(terms))
         for place, term in enumerate(terms):
@@ -119,19 +119,19 @@ class Curve(NamedTuple):
         matrix[0, 1:] = -self.centres[1:] / self.scales[1:]
         return matrix
 
-    def designs(self, rows: Rows) -> Iterator[tuple[Rows, Floats]]:
+    def designs(self, rows: CompleteCases) -> Iterator[tuple[CompleteCases, Floats]]:
         for part in rows.blocks(len(self.terms)):
             design = part.design(self.terms)
             design -= self.centres
             design /= self.scales
             yield part, design
 
-    def blocks(self, designs: Iterable[tuple[Rows, Floats]]) -> Iterator[Block]:
+    def blocks(self, designs: Iterable[tuple[CompleteCases, Floats]]) -> Iterator[CurveRows]:
         for rows, design in designs:
             means = self.link.mean(np.clip(design @ self.coefficients, *self.limits))
-            yield Block(rows, design, means, self.link.slope(means))
+            yield CurveRows(rows, design, means, self.link.slope(means))
 
-    def means(self, rows: Rows) -> Floats:
+    def means(self, rows: CompleteCases) -> Floats:
         return np.concatenate([block.means for block in self.blocks(self.designs(rows))])
 
     def precision(self, gram: Floats) -> Floats:
@@ -140,14 +140,14 @@ class Curve(NamedTuple):
         ridge = self.dispersion / self.prior_variances + 1e-11 * gram.diagonal() + 1e-300
         return gram + np.diag(ridge)
 
-    def gram(self, blocks: Iterable[Block]) -> Floats:
+    def gram(self, blocks: Iterable[CurveRows]) -> Floats:
         gram = np.zeros((len(self.terms),) * 2)
         for rows, design, _, slopes in blocks:
             weighted = design * np.sqrt(rows.weights * slopes)[:, None]
             gram += weighted.T @ weighted
         return gram
 
-    def fitted(self, rows: Rows) -> Curve:
+    def fitted(self, rows: CompleteCases) -> Curve:
         """By Newton's method from the present coefficients."""
         first = next(self.designs(rows))
         is_small = len(first[1]) == len(rows.child)
@@ -184,7 +184,7 @@ class Curve(NamedTuple):
                 break
         return curve
 
-    def covariance(self, rows: Rows) -> Floats:
+    def covariance(self, rows: CompleteCases) -> Floats:
         """The sandwich estimate for the `coefficients`.
 
         A row that decides a coefficient alone has no error left to show. So each row's squared

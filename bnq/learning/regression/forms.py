@@ -15,10 +15,10 @@ import numpy as np
 from bnq.learning.regression.candidates import bends, held, plain_terms, tamed
 from bnq.learning.regression.curves import EXP, IDENTITY, LOGISTIC, Curve, Link
 from bnq.learning.regression.noises import NORMAL, Noise, constant_spread, fitted_spread
-from bnq.learning.regression.parts import Part
+from bnq.learning.regression.parts import FittedPart
 from bnq.learning.regression.predicting import Contender, contenders
 from bnq.learning.regression.selection import Aim, forward, freedom_of, selected
-from bnq.learning.regression.terms import Rows
+from bnq.learning.regression.terms import CompleteCases
 from bnq.model.factors import Floats
 from bnq.model.scales import roundest
 
@@ -31,7 +31,7 @@ _MOST_SPREAD_TERMS = 6
 _STRAYING = 0.01  # the share of an amount that its noise may put below 0
 
 
-def is_count(rows: Rows) -> bool:
+def is_count(rows: CompleteCases) -> bool:
     child = rows.child
     if child.min() < 0 or (child % 1).any() or not child.any():
         return False
@@ -39,13 +39,13 @@ def is_count(rows: Rows) -> bool:
 
 
 class _Trial(NamedTuple):
-    part: Part
+    part: FittedPart
     merit: float  # the log likelihood, less what the form costs
 
 
 def chosen_part(
-    rows: Rows, aim: Aim, is_normal: bool, wild: Collection[int], is_amount: bool = False
-) -> Part:
+    rows: CompleteCases, aim: Aim, is_normal: bool, wild: Collection[int], is_amount: bool = False
+) -> FittedPart:
     """The `wild` parents have outliers, so they are held within their usual values.
 
     The noise of an amount must keep it above 0.
@@ -58,7 +58,7 @@ def chosen_part(
     rivals = _rivals(some, links, aim)
     if is_normal:
         mean = rivals[0].curve
-        part = Part(mean, NORMAL, constant_spread(NORMAL, some, mean.means(some)))
+        part = FittedPart(mean, NORMAL, constant_spread(NORMAL, some, mean.means(some)))
         return _tamed(part, rows, wild).fitted(rows)
     trials = [_with_noise(rival.curve, some, rows, aim, is_amount) for rival in rivals]
     best = max(range(len(trials)), key=lambda n: trials[n].merit - _handicap(trials[n].part, some))
@@ -68,26 +68,26 @@ def chosen_part(
     return _tamed(part._replace(widening=widening), rows, wild).fitted(rows)
 
 
-def chosen_chance(rows: Rows, aim: Aim, wild: Collection[int]) -> Part:
+def chosen_chance(rows: CompleteCases, aim: Aim, wild: Collection[int]) -> FittedPart:
     """For a child of zeros and ones."""
     mean = min([c for c, _ in _rivals(_sample(rows), [LOGISTIC], aim)], key=lambda c: len(c.terms))
-    return _tamed(Part(mean, Noise("bernoulli"), None), rows, wild).fitted(rows)
+    return _tamed(FittedPart(mean, Noise("bernoulli"), None), rows, wild).fitted(rows)
 
 
-def _rivals(rows: Rows, links: list[Link], aim: Aim) -> list[Contender]:
+def _rivals(rows: CompleteCases, links: list[Link], aim: Aim) -> list[Contender]:
     if aim.is_prediction:
         return contenders(rows, links, aim)
     return [Contender(selected(rows, link, aim), None) for link in links]
 
 
-def _handicap(part: Part, rows: Rows) -> float:
+def _handicap(part: FittedPart, rows: CompleteCases) -> float:
     """A count needs a positive mean, which the exponential gives without a floor."""
     if part.mean.link == IDENTITY:
         return 0.0
     return -2.0 if part.noise.is_count else _bar(rows)
 
 
-def _widening(part: Part, some: Rows, rows: Rows, aim: Aim) -> float:
+def _widening(part: FittedPart, some: CompleteCases, rows: CompleteCases, aim: Aim) -> float:
     """A prediction errs by the noise, and by the curve's own error too."""
     cases, freedom = rows.weights.sum(), freedom_of(part.mean, some)
     if cases - freedom < 1 and part.noise.is_additive and part.spread:
@@ -95,7 +95,7 @@ def _widening(part: Part, some: Rows, rows: Rows, aim: Aim) -> float:
     return sqrt(max((cases + freedom * aim.is_prediction) / max(cases - freedom, 1), 1))
 
 
-def _sample(rows: Rows) -> Rows:
+def _sample(rows: CompleteCases) -> CompleteCases:
     width = sum(len(parent.states) or 1 for parent in rows.parents) + 1
     most = min(_CHOOSING_ROWS, max(_CHOOSING_CELLS // width, _CHOOSING_ROWS // 4))
     if len(rows.child) <= most:
@@ -108,12 +108,14 @@ def _sample(rows: Rows) -> Rows:
     return rows.take(taken)._replace(weights=rows.weights[taken] / chances[taken] * min(rate, 1))
 
 
-def _bar(rows: Rows) -> float:
+def _bar(rows: CompleteCases) -> float:
     cases = rows.weights.sum()
     return max(log(cases + 1) / 2 + 2, _WORTHWHILE * cases)
 
 
-def _with_noise(mean: Curve, rows: Rows, every_row: Rows, aim: Aim, is_amount: bool) -> _Trial:
+def _with_noise(
+    mean: Curve, rows: CompleteCases, every_row: CompleteCases, aim: Aim, is_amount: bool
+) -> _Trial:
     means, child, bar = mean.means(rows), every_row.child, _bar(rows)
     cost_of_term = log(rows.weights.sum() + 1) / 2 + 1
 
@@ -122,7 +124,7 @@ def _with_noise(mean: Curve, rows: Rows, every_row: Rows, aim: Aim, is_amount: b
             spread = fitted_spread(
                 spread or constant_spread(noise, rows, means), noise, rows, means
             )
-        part = Part(mean, noise, spread)
+        part = FittedPart(mean, noise, spread)
         terms = sum(len(curve.terms) for curve in part.curves)
         log_densities = noise.log_densities(rows.child, means, spread.means(rows) if spread else 1)
         merit = float(rows.weights @ log_densities) - cost_of_term * terms
@@ -164,7 +166,7 @@ def _with_noise(mean: Curve, rows: Rows, every_row: Rows, aim: Aim, is_amount: b
     return unless_beaten(count, additive, 3 * bar)
 
 
-def _uneven_spread(part: Part, rows: Rows, means: Floats, aim: Aim) -> Curve | None:
+def _uneven_spread(part: FittedPart, rows: CompleteCases, means: Floats, aim: Aim) -> Curve | None:
     """With the terms that tell the size of the errors, if any do (Glejser, 1969)."""
     assert part.spread is not None
     if not (pool := plain_terms(rows, aim.skipped, False)):
@@ -177,7 +179,7 @@ def _uneven_spread(part: Part, rows: Rows, means: Floats, aim: Aim) -> Curve | N
     return part.spread.with_terms(terms, 1.0, rows) if terms else None
 
 
-def _tamed(part: Part, rows: Rows, wild: Collection[int]) -> Part:
+def _tamed(part: FittedPart, rows: CompleteCases, wild: Collection[int]) -> FittedPart:
     spread = part.spread
     if spread:
         numeric = {f.parent for term in spread.terms for f in term if f.state is None}

@@ -18,15 +18,15 @@ from bnq.errors import FileError, counted, listing, note
 from bnq.learning.regression.curves import root_of
 from bnq.learning.regression.forms import chosen_chance, chosen_part, is_count
 from bnq.learning.regression.outliers import CHILD, Limits, cells_of, usual_limits, within
-from bnq.learning.regression.parts import Part
+from bnq.learning.regression.parts import FittedPart
 from bnq.learning.regression.selection import Aim
-from bnq.learning.regression.terms import Parent, Rows, is_moderate
+from bnq.learning.regression.terms import CompleteCases, Parent, is_moderate
 from bnq.learning.regression.writing import call, derivatives_of, finding, part_formula
 from bnq.model.distributions.formula import Formula
 from bnq.model.factors import Floats, Integers
-from bnq.model.fitted import FitStatistics
 from bnq.model.formulas.expression import Expression
 from bnq.model.formulas.text import written
+from bnq.model.provenance.fitted import FitStatistics
 from bnq.model.scales import Scale, spelt
 from bnq.model.variables import Variable
 from bnq.query.parser import Parser, Vocabulary
@@ -80,14 +80,14 @@ def regression(
     return model._replace(terms=tuple(terms))
 
 
-def _rows(child: Floats, parents: Sequence[Parent], weights: Floats | None) -> Rows:
+def _rows(child: Floats, parents: Sequence[Parent], weights: Floats | None) -> CompleteCases:
     typed = [p._replace(cells=np.asarray(p.cells, np.intp if p.states else float)) for p in parents]
-    return Rows(
+    return CompleteCases(
         np.asarray(child, float), typed, np.ones(len(child)) if weights is None else weights
     )
 
 
-def _is_often_zero(rows: Rows) -> bool:
+def _is_often_zero(rows: CompleteCases) -> bool:
     if rows.child.min() != 0 or rows.weights @ (rows.child > 0) < _FEWEST_AMOUNTS or is_count(rows):
         return False
     is_skewed = rows.deviation(rows.child) > 0.7 * rows.mean(rows.child)
@@ -99,11 +99,11 @@ class _RandomTerm(NamedTuple):
 
     states: tuple[int, ...]  # of the parents that separate the branches
     role: str
-    part: Part
+    part: FittedPart
 
 
 class Regression(NamedTuple):
-    rows: Rows
+    rows: CompleteCases
     separating: tuple[int, ...]  # places among the parents
     limits: Limits  # A row with a value outside these is an outlier, and no fit counts it.
     terms: tuple[_RandomTerm, ...]
@@ -142,11 +142,11 @@ class Regression(NamedTuple):
             is_own &= self.parents[place].cells == state
         return np.flatnonzero(is_own)
 
-    def _seen_by(self, role: str, places: Integers) -> Rows:
+    def _seen_by(self, role: str, places: Integers) -> CompleteCases:
         rows = self.rows if len(places) == len(self.child) else self.rows.take(places)
         return rows._replace(child=(rows.child > 0).astype(float)) if role == "chance" else rows
 
-    def _training(self, states: tuple[int, ...], role: str) -> Rows:
+    def _training(self, states: tuple[int, ...], role: str) -> CompleteCases:
         places, is_usual = self._places(states, role), self.is_usual
         places = places[is_usual[places]]
         if len(counting := places[self.weights[places] > 0]) >= _FEWEST_ROWS:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bnq.learning.regression.curves import EXP, Curve
-from bnq.learning.regression.terms import Rows
+from bnq.learning.regression.terms import CompleteCases
 from bnq.model.factors import Floats
 from bnq.model.laws.families import LAWS
 
@@ -80,7 +80,7 @@ class Noise(NamedTuple):
 NORMAL = Noise("normal")
 
 
-def constant_spread(noise: Noise, rows: Rows, means: Floats) -> Curve:
+def constant_spread(noise: Noise, rows: CompleteCases, means: Floats) -> Curve:
     """The first guess, by moments. For normal noise it is the best one."""
     if noise.is_additive:
         spread = float(np.sqrt(rows.mean((rows.child - means) ** 2)))
@@ -92,13 +92,13 @@ def constant_spread(noise: Noise, rows: Rows, means: Floats) -> Curve:
     return flat._replace(coefficients=np.log([max(spread, _least(noise, rows))]), dispersion=1.0)
 
 
-def _least(noise: Noise, rows: Rows) -> float:
+def _least(noise: Noise, rows: CompleteCases) -> float:
     if not noise.is_additive:
         return _LEAST_RELATIVE
     return _LEAST_SHARE * (rows.deviation(rows.child) or abs(rows.mean(rows.child)) or 1)
 
 
-def fitted_spread(spread: Curve, noise: Noise, rows: Rows, means: Floats) -> Curve:
+def fitted_spread(spread: Curve, noise: Noise, rows: CompleteCases, means: Floats) -> Curve:
     """By Newton's method, with the rows' mean curvature in place of each one's own."""
     if noise == NORMAL and len(spread.terms) == 1:
         return constant_spread(noise, rows, means)

@@ -12,7 +12,7 @@ import numpy as np
 
 from bnq.learning.regression.candidates import plain_terms
 from bnq.learning.regression.curves import IDENTITY, Curve
-from bnq.learning.regression.terms import Rows, is_moderate
+from bnq.learning.regression.terms import CompleteCases, is_moderate
 from bnq.model.factors import Floats, Integers
 
 _MOST = 0.02  # the share of the cases that may be outliers
@@ -24,7 +24,7 @@ Limits = dict[int, tuple[float, float]]  # by a parent's place, or by CHILD
 CHILD = -1
 
 
-def usual_limits(rows: Rows) -> Limits:
+def usual_limits(rows: CompleteCases) -> Limits:
     """For each column that has outliers, the least and the greatest of its other values."""
     if rows.weights.sum() < _FEWEST_CASES:
         return {}
@@ -44,11 +44,11 @@ def usual_limits(rows: Rows) -> Limits:
     return {p: ends for p, ends in limits.items() if (is_missed & ~within(rows, {p: ends})).any()}
 
 
-def cells_of(rows: Rows, place: int) -> Floats:
+def cells_of(rows: CompleteCases, place: int) -> Floats:
     return rows.child if place == CHILD else rows.parents[place].cells
 
 
-def within(rows: Rows, limits: Limits) -> Integers:
+def within(rows: CompleteCases, limits: Limits) -> Integers:
     is_within: Integers = np.ones(len(rows.child), bool)
     for place, (low, high) in limits.items():
         is_within &= (low <= cells_of(rows, place)) & (cells_of(rows, place) <= high)

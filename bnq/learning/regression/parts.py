@@ -10,14 +10,14 @@ from scipy import linalg
 
 from bnq.learning.regression.curves import Curve, inverted
 from bnq.learning.regression.noises import Noise, fitted_spread
-from bnq.learning.regression.terms import Rows
+from bnq.learning.regression.terms import CompleteCases
 from bnq.model.factors import Floats
 from bnq.model.laws.families import LAWS
 
 _STEP = 1e-4  # of a deviation, for a derivative by the mean
 
 
-class Part(NamedTuple):
+class FittedPart(NamedTuple):
     """`widening` is a factor on the spread, since a fit is closer to its cases than to new ones."""
 
     mean: Curve
@@ -33,17 +33,17 @@ class Part(NamedTuple):
     def parameters(self) -> Floats:
         return np.concatenate([curve.coefficients for curve in self.curves])
 
-    def with_parameters(self, parameters: Floats) -> Part:
+    def with_parameters(self, parameters: Floats) -> FittedPart:
         of_mean, of_spread = np.split(parameters, [len(self.mean.terms)])
         return self._replace(
             mean=self.mean._replace(coefficients=of_mean),
             spread=self.spread and self.spread._replace(coefficients=of_spread),
         )
 
-    def fitted(self, rows: Rows) -> Part:
+    def fitted(self, rows: CompleteCases) -> FittedPart:
         return self._replace(mean=self.mean.fitted(rows)).with_spread_of(rows)
 
-    def with_spread_of(self, rows: Rows) -> Part:
+    def with_spread_of(self, rows: CompleteCases) -> FittedPart:
         spread = self.spread and fitted_spread(self.spread, self.noise, rows, self.mean.means(rows))
         if spread:
             widened = spread.coefficients.copy()
@@ -51,28 +51,28 @@ class Part(NamedTuple):
             spread = spread._replace(coefficients=widened)
         return self._replace(spread=spread)
 
-    def without(self, parent: int) -> Part:
+    def without(self, parent: int) -> FittedPart:
         return self._replace(
             mean=self.mean.without(parent), spread=self.spread and self.spread.without(parent)
         )
 
-    def _means_and_spreads(self, rows: Rows) -> tuple[Floats, Any]:
+    def _means_and_spreads(self, rows: CompleteCases) -> tuple[Floats, Any]:
         return self.mean.means(rows), self.spread.means(rows) if self.spread else 1.0
 
-    def log_densities(self, rows: Rows) -> Floats:
+    def log_densities(self, rows: CompleteCases) -> Floats:
         return self.noise.log_densities(rows.child, *self._means_and_spreads(rows))
 
-    def moments(self, rows: Rows) -> tuple[Floats, Floats]:
+    def moments(self, rows: CompleteCases) -> tuple[Floats, Floats]:
         """The mean and the variance in each row."""
         return self.noise.moments(*self._means_and_spreads(rows))
 
-    def chances_below(self, thresholds: Floats, rows: Rows) -> Floats:
+    def chances_below(self, thresholds: Floats, rows: CompleteCases) -> Floats:
         """A line for each threshold, with the chance of a smaller value in each row."""
         arguments = self.noise.arguments(*self._means_and_spreads(rows))
         with np.errstate(all="ignore"):
             return np.asarray(LAWS[self.noise.family].tail(thresholds[:, None], False, *arguments))
 
-    def scores(self, rows: Rows) -> Floats:
+    def scores(self, rows: CompleteCases) -> Floats:
         """For each row, the derivatives of its log density by the `parameters`."""
         return np.hstack(
             [
@@ -81,7 +81,7 @@ class Part(NamedTuple):
             ]
         )
 
-    def information(self, rows: Rows) -> Floats:
+    def information(self, rows: CompleteCases) -> Floats:
         """The Fisher information about the `parameters`, with that of their priors."""
         blocks = []
         for curve, (_, amounts) in zip(self.curves, self._derivatives(rows)):
@@ -90,7 +90,7 @@ class Part(NamedTuple):
             blocks.append(curve._replace(dispersion=1.0).precision(gram))
         return np.asarray(linalg.block_diag(*blocks))
 
-    def _derivatives(self, rows: Rows) -> list[tuple[Floats, Floats]]:
+    def _derivatives(self, rows: CompleteCases) -> list[tuple[Floats, Floats]]:
         """For each curve's sum: each row's score, and its information."""
         means, spreads = self._means_and_spreads(rows)
         variances, slopes = self.noise.moments(means, spreads)[1], self.mean.link.slope(means)
@@ -109,7 +109,7 @@ class Part(NamedTuple):
             derivatives.append((by_spread, np.full(len(means), max(-rows.mean(curvatures), 1e-3))))
         return derivatives
 
-    def covariance(self, rows: Rows) -> Floats:
+    def covariance(self, rows: CompleteCases) -> Floats:
         """Of the `parameters`. It holds even where the noise has another form than this one."""
         blocks = [self.mean.covariance(rows)]
         if self.spread:
@@ -123,5 +123,5 @@ class Part(NamedTuple):
         return np.asarray(linalg.block_diag(*blocks))
 
 
-def _design(curve: Curve, rows: Rows) -> Floats:
+def _design(curve: Curve, rows: CompleteCases) -> Floats:
     return np.concatenate([design for _, design in curve.designs(rows)])

@@ -15,7 +15,7 @@ import numpy as np
 from bnq.learning.regression.candidates import tamed
 from bnq.learning.regression.curves import Curve, Link
 from bnq.learning.regression.selection import Aim, pruned, selected
-from bnq.learning.regression.terms import Rows, is_plain
+from bnq.learning.regression.terms import CompleteCases, is_plain
 from bnq.model.factors import Floats, Integers
 from bnq.runtime.budget import current_deadline
 
@@ -33,7 +33,7 @@ class Contender(NamedTuple):
     widening: float | None  # errors of left-out cases over the curve's own; None if not measured
 
 
-def contenders(rows: Rows, links: Sequence[Link], aim: Aim) -> list[Contender]:
+def contenders(rows: CompleteCases, links: Sequence[Link], aim: Aim) -> list[Contender]:
     """The curves that predict about as well as the best one."""
     curves: list[Curve] = []
     aims = []
@@ -71,12 +71,12 @@ def contenders(rows: Rows, links: Sequence[Link], aim: Aim) -> list[Contender]:
     ]
 
 
-def _prunings(curve: Curve, rows: Rows) -> list[Curve]:
+def _prunings(curve: Curve, rows: CompleteCases) -> list[Curve]:
     bars = _BARS if len(rows.parents) > _MANY_PARENTS else _BARS[:1]
     return [pruned(curve, rows, bar, 0) for bar in bars]
 
 
-def _folds(rows: Rows) -> Iterator[Integers]:
+def _folds(rows: CompleteCases) -> Iterator[Integers]:
     """Neighbouring rows that are parts of one case stay together."""
     sizes = np.minimum(rows.weights, 1)
     cases = (sizes.cumsum() - sizes / 2).astype(int)
@@ -87,7 +87,7 @@ def _folds(rows: Rows) -> Iterator[Integers]:
             yield folds == fold
 
 
-def _widening(curve: Curve, rows: Rows, left_out_errors: Floats) -> float:
+def _widening(curve: Curve, rows: CompleteCases, left_out_errors: Floats) -> float:
     means = curve.means(rows)
     scales = np.sqrt(curve.link.slope(means)) + 1e-150
     own, left_out = (rows.mean(abs(e) / scales) for e in (rows.child - means, left_out_errors))

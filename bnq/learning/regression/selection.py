@@ -19,7 +19,7 @@ from scipy import linalg
 
 from bnq.learning.regression.candidates import bends, plain_terms, products
 from bnq.learning.regression.curves import IDENTITY, Curve, Link, inverted
-from bnq.learning.regression.terms import Rows, Term, is_plain
+from bnq.learning.regression.terms import CompleteCases, Term, is_plain
 from bnq.runtime.budget import current_deadline
 
 _WIDE = 25.0  # a prior variance that shrinks nothing, in variances of the child
@@ -42,7 +42,7 @@ class Aim(NamedTuple):
     skipped: Collection[int] = ()  # parents that get no terms
 
 
-def selected(rows: Rows, link: Link, aim: Aim) -> Curve:
+def selected(rows: CompleteCases, link: Link, aim: Aim) -> Curve:
     curve = Curve.flat(link, rows)
     unit = curve.dispersion if link == IDENTITY else 1.0
     plain = plain_terms(rows, aim.skipped, aim.is_prediction)
@@ -71,14 +71,14 @@ def _order(term: Term) -> tuple[int, list[tuple[int, bool, float]]]:
     return len(term), [(f.parent, f.is_bend, f.state or f.origin) for f in term]
 
 
-def _refitted(curve: Curve, rows: Rows, aim: Aim, unit: float) -> Curve:
+def _refitted(curve: Curve, rows: CompleteCases, aim: Aim, unit: float) -> Curve:
     curve = curve.fitted(rows)
     for _ in range(2 if aim.is_prediction and curve.terms[1:] else 0):
         curve = _tuned(curve, rows, unit).fitted(rows)
     return curve
 
 
-def _tuned(curve: Curve, rows: Rows, unit: float) -> Curve:
+def _tuned(curve: Curve, rows: CompleteCases, unit: float) -> Curve:
     """With a prior variance for the slopes, for the added terms, and for each parent's states."""
     kinds = [_kind(term, rows) for term in curve.terms[1:]]
     groups = np.unique(kinds, return_inverse=True)[1]
@@ -100,14 +100,14 @@ def _tuned(curve: Curve, rows: Rows, unit: float) -> Curve:
     return curve
 
 
-def _kind(term: Term, rows: Rows) -> int:
+def _kind(term: Term, rows: CompleteCases) -> int:
     if not is_plain(term):
         return -2
     place = term[0].parent
     return place if len(rows.parents[place].states) > 2 else -1
 
 
-def _candidates(curve: Curve, rows: Rows) -> list[Term]:
+def _candidates(curve: Curve, rows: CompleteCases) -> list[Term]:
     singles = [place for place, term in enumerate(curve.terms) if len(term) == 1]
     spreads = np.sqrt(rows.mean(rows.design([curve.terms[n] for n in singles]) ** 2))
     spreads = np.sqrt(np.maximum(spreads**2 - curve.centres[singles] ** 2, 0))
@@ -120,7 +120,12 @@ def _candidates(curve: Curve, rows: Rows) -> list[Term]:
 
 
 def forward(
-    curve: Curve, rows: Rows, pool: Sequence[Term], prior: float, bar: float, later_bar: float
+    curve: Curve,
+    rows: CompleteCases,
+    pool: Sequence[Term],
+    prior: float,
+    bar: float,
+    later_bar: float,
 ) -> list[Term]:
     """The terms worth adding to a fitted curve, best first. The first must pass `bar`.
 
@@ -176,7 +181,7 @@ def forward(
     return added
 
 
-def pruned(curve: Curve, rows: Rows, plain_bar: float, added_bar: float) -> Curve:
+def pruned(curve: Curve, rows: CompleteCases, plain_bar: float, added_bar: float) -> Curve:
     """Without the terms whose squared t statistic is below its bar, weakest first."""
     gram = curve.gram(curve.blocks(curve.designs(rows)))
     covariance = curve.dispersion * inverted(curve.precision(gram))
@@ -198,7 +203,7 @@ def pruned(curve: Curve, rows: Rows, plain_bar: float, added_bar: float) -> Curv
     return curve._replace(coefficients=coefficients).keeping(kept).fitted(rows)
 
 
-def freedom_of(curve: Curve, rows: Rows) -> float:
+def freedom_of(curve: Curve, rows: CompleteCases) -> float:
     """The degrees of freedom that the fit and the choice of its terms have used up."""
     gram = curve.gram(curve.blocks(curve.designs(rows)))
     chosen = sum(not is_plain(term) for term in curve.terms)

@@ -24,7 +24,7 @@ class Parent(NamedTuple):
     scale: Scale | None = None  # of the parent's variable, if it has one
 
 
-class Factor(NamedTuple):
+class ParentFeature(NamedTuple):
     """Whether a parent is in `state`, or else its number within two limits, less `origin`.
 
     With one limit at the origin it is a bend, such as max(X - 40, 0).
@@ -48,7 +48,7 @@ class Factor(NamedTuple):
         return np.log(limited / self.origin) if self.is_logarithm else limited - self.origin
 
 
-Term = tuple[Factor, ...]
+Term = tuple[ParentFeature, ...]
 
 
 def is_plain(term: Term) -> bool:
@@ -56,16 +56,16 @@ def is_plain(term: Term) -> bool:
     return len(term) < 2 and not any(factor.is_bend or factor.is_logarithm for factor in term)
 
 
-class Rows(NamedTuple):
+class CompleteCases(NamedTuple):
     """Complete cases. A weight is a number of cases."""
 
     child: Floats
     parents: Sequence[Parent]
     weights: Floats
 
-    def take(self, rows: Any) -> Rows:
+    def take(self, rows: Any) -> CompleteCases:
         parents = [parent._replace(cells=parent.cells[rows]) for parent in self.parents]
-        return Rows(self.child[rows], parents, self.weights[rows])
+        return CompleteCases(self.child[rows], parents, self.weights[rows])
 
     def mean(self, values: Any) -> Any:
         return self.weights @ values / max(self.weights.sum(), 1e-300)
@@ -81,7 +81,7 @@ class Rows(NamedTuple):
                 line *= factor.values(self.parents[factor.parent].cells)
         return lines.T
 
-    def blocks(self, width: int) -> Iterator[Rows]:
+    def blocks(self, width: int) -> Iterator[CompleteCases]:
         """In parts whose design matrices of this width are small."""
         size = max(_BLOCK_CELLS // width, 1)
         for start in range(0, max(len(self.child), 1), size):

@@ -13,15 +13,15 @@ from typing import Self
 import numpy as np
 
 from bnq.learning.regression.curves import EXP, IDENTITY, Curve, root_of
-from bnq.learning.regression.parts import Part
-from bnq.learning.regression.terms import Factor, Parent, Rows
+from bnq.learning.regression.parts import FittedPart
+from bnq.learning.regression.terms import CompleteCases, Parent, ParentFeature
 from bnq.model.factors import Floats
 from bnq.model.formulas.expression import Expression
 
 _ROUNDING = 0.05  # standard errors: the largest unit of a coefficient's last digit
 
 
-class Estimate(float):
+class Coefficient(float):
     """A fitted number, with its `derivatives` by the parameters from position `start` on."""
 
     derivatives: Floats
@@ -38,7 +38,7 @@ def derivatives_of(formula: Expression, parameters: int) -> Floats:
     numbers = [part.value for part in formula.walk() if part.operation == "number"]
     matrix = np.zeros((parameters, len(numbers)))
     for column, number in zip(matrix.T, numbers):
-        if isinstance(number, Estimate):
+        if isinstance(number, Coefficient):
             column[number.start : number.start + len(number.derivatives)] = number.derivatives
     return matrix
 
@@ -52,9 +52,9 @@ def _expression(value: Expression | float) -> Expression:
     if isinstance(value, Expression):
         return value
     if value >= 0:
-        return Expression("number", (), value if isinstance(value, Estimate) else float(value))
-    if isinstance(value, Estimate):
-        return call("-", Estimate(-value, -value.derivatives, value.start))
+        return Expression("number", (), value if isinstance(value, Coefficient) else float(value))
+    if isinstance(value, Coefficient):
+        return call("-", Coefficient(-value, -value.derivatives, value.start))
     return call("-", -value)
 
 
@@ -62,7 +62,7 @@ def finding(parent: Parent, state: int) -> Expression:
     return Expression("finding", (), (parent.name, "=", (parent.states[state],)))
 
 
-def part_formula(part: Part, rows: Rows, start: int) -> Expression:
+def part_formula(part: FittedPart, rows: CompleteCases, start: int) -> Expression:
     """`start` is the position of the part's first parameter."""
     noise, link = part.noise, part.mean.link
     total = _sum(part.mean, rows, start)
@@ -76,11 +76,11 @@ def part_formula(part: Part, rows: Rows, start: int) -> Expression:
         return call(noise.family, mean)
     start += len(part.mean.terms)
 
-    def power_of_spread(power: int, factor: float = 1.0) -> Estimate:
+    def power_of_spread(power: int, factor: float = 1.0) -> Coefficient:
         assert part.spread is not None
         value = factor * float(np.exp(power * part.spread.coefficients[0]))
         digits = 3 if rows.weights.sum() < 2000 else 4
-        return Estimate(float(f"{value:.{digits}g}"), np.array([power * value]), start)
+        return Coefficient(float(f"{value:.{digits}g}"), np.array([power * value]), start)
 
     if noise.is_additive:
         is_even = len(part.spread.terms) == 1
@@ -95,20 +95,20 @@ def part_formula(part: Part, rows: Rows, start: int) -> Expression:
     return call("lognormal", call("+", centre, power_of_spread(2, -0.5)), power_of_spread(1))
 
 
-def _sum(curve: Curve, rows: Rows, start: int) -> Expression:
+def _sum(curve: Curve, rows: CompleteCases, start: int) -> Expression:
     unscaling = curve.unscaling()
     coefficients = _rounded(curve, rows)
     terms: list[Expression] = []
     for place, (term, value) in enumerate(zip(curve.terms, coefficients.tolist())):
         sign = -1 if value < 0 else 1
-        size = Estimate(abs(value), sign * unscaling[place], start)
+        size = Coefficient(abs(value), sign * unscaling[place], start)
         factors = [_factor(factor, rows.parents) for factor in term]
         product = call("*", size, *factors) if factors else _expression(size)
         terms.append(call("-", product) if sign < 0 else product)
     return _limited(call("+", *terms) if terms[1:] else terms[0], *curve.limits)
 
 
-def _rounded(curve: Curve, rows: Rows) -> Floats:
+def _rounded(curve: Curve, rows: CompleteCases) -> Floats:
     """The coefficients as written. Those not yet rounded make up for each rounding (Babai, 1986).
 
     Without that, terms that nearly repeat each other would need many more digits.
@@ -127,7 +127,7 @@ def _rounded(curve: Curve, rows: Rows) -> Floats:
     return rounded
 
 
-def _factor(factor: Factor, parents: Sequence[Parent]) -> Expression:
+def _factor(factor: ParentFeature, parents: Sequence[Parent]) -> Expression:
     parent, origin = parents[factor.parent], factor.origin
     if factor.state is not None:
         return finding(parent, factor.state)

@@ -7,8 +7,8 @@ from collections.abc import Collection, Sequence
 from bnq.analysis.causes.equivalence import settled_arrows
 from bnq.learning.structure.constraints import Constraints
 from bnq.model.distributions import are_equal
-from bnq.model.fitted import Provenance
 from bnq.model.network import Network
+from bnq.model.provenance.fitted import Provenance
 from bnq.model.variables import Variable
 from bnq.temporal.template import base_of, step_of
 

@@ -15,9 +15,9 @@ from math import prod, sqrt
 
 import numpy as np
 
-from bnq.analysis.causes.identification import Projection
+from bnq.analysis.causes.identification import LatentProjection
 from bnq.exact import Solver
-from bnq.learning.em import Expectation
+from bnq.learning.em import EStep
 from bnq.model.factors import Floats
 from bnq.model.graph import topological_order
 from bnq.model.network import Network
@@ -31,13 +31,17 @@ _DEVIATIONS = 5  # of the statistic above its mean, which chance does not reach
 
 
 def with_too_few_states(
-    network: Network, hidden: Collection[str], cases: Expectation, budget: Budget
+    network: Network, hidden: Collection[str], cases: EStep, budget: Budget
 ) -> tuple[str, ...]:
     if network.decisions or any(variable.gives_number for variable in network.variables):
         return ()
     parents = list(map(network.nodes.parents_of, range(len(network))))
     nodes, order = set(map(network.nodes.number, hidden)), topological_order(parents)
-    projection, solver, lacking = Projection(parents, nodes), Solver(network, budget), set[int]()
+    projection, solver, lacking = (
+        LatentProjection(parents, nodes),
+        Solver(network, budget),
+        set[int](),
+    )
     for district in projection.districts(set(order) - nodes):
         statistic = freedom = 0.0
         causes = projection.hidden_causes(district)
@@ -61,7 +65,7 @@ def with_too_few_states(
     return tuple([network.variables[node].name for node in sorted(lacking)])
 
 
-def _counts(network: Network, scope: Sequence[int], cases: Expectation) -> Floats | None:
+def _counts(network: Network, scope: Sequence[int], cases: EStep) -> Floats | None:
     """With a column for each state of the last node. None if these cases cannot judge it."""
     sizes = [network.graph.sizes[node] for node in scope]
     if prod(sizes) > _MOST_CELLS:

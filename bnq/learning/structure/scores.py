@@ -61,7 +61,7 @@ def _members(nodes: int) -> tuple[int, ...]:
     return tuple(numbers)
 
 
-class Scores:
+class FamilyScores:
     def __init__(self, sample: Sample, kind: str) -> None:
         self._sizes, rows = sample.sizes, sample.codes.shape[1]
         cases = rows if sample.weights is None else float(sample.weights.sum())

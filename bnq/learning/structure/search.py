@@ -17,7 +17,7 @@ import numpy as np
 
 from bnq.errors import BudgetError
 from bnq.learning.structure.constraints import Constraints
-from bnq.learning.structure.scores import Sample, Scores, members
+from bnq.learning.structure.scores import FamilyScores, Sample, members
 from bnq.model.graph import topological_order
 from bnq.runtime.budget import Budget, current_deadline
 
@@ -47,7 +47,7 @@ def best_arrows(
     if is_refining:
         some = sample.take(np.sort(np.random.default_rng(seed).choice(rows, _MOST_SEARCHED, False)))
         start, _ = best_arrows(some, kind, constraints, 4 * effort, seed, None, budget)
-    search = _Search(Scores(sample, kind), constraints, start, Random(seed))
+    search = _HillClimber(FamilyScores(sample, kind), constraints, start, Random(seed))
     try:
         search.run(effort - is_refining, budget)
     except OutOfTime:
@@ -55,9 +55,13 @@ def best_arrows(
     return search.found, True
 
 
-class _Search:
+class _HillClimber:
     def __init__(
-        self, scores: Scores, constraints: Constraints, start: list[int] | None, random: Random
+        self,
+        scores: FamilyScores,
+        constraints: Constraints,
+        start: list[int] | None,
+        random: Random,
     ) -> None:
         self._scores, self._random, self._deadline = scores, random, current_deadline()
         self._required, self._allowed, self._most = constraints

@@ -16,7 +16,7 @@ from bnq.learning.structure.scores import Sample, members
 from bnq.learning.structure.search import best_arrows
 from bnq.learning.tables.filled import tabled_variables
 from bnq.learning.variables.columns import (
-    Column,
+    CaseColumn,
     with_finer_ranges,
 )
 from bnq.learning.variables.cutting import (
@@ -54,7 +54,7 @@ class LearningOptions(NamedTuple):
 class ArrowSearch:
     def __init__(
         self,
-        columns: list[Column],
+        columns: list[CaseColumn],
         weights: Floats | None,
         bins: int,
         is_capped: bool,

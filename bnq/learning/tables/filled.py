@@ -19,17 +19,17 @@ from bnq.learning.tables.statistics import (
     with_groups,
     with_replicates,
 )
-from bnq.learning.variables.columns import Column
+from bnq.learning.variables.columns import CaseColumn
 from bnq.learning.variables.cutting import spelt_out
 from bnq.model.factors import Floats, Integers
-from bnq.model.fitted import FitStatistics
+from bnq.model.provenance.fitted import FitStatistics
 from bnq.model.variables import Variable
 
 _FILLINGS = 20
 
 
 def tabled_variables(
-    columns: Sequence[Column],
+    columns: Sequence[CaseColumn],
     groups: Sequence[Integers],
     parents: Sequence[Sequence[int]],
     imputer: Imputer,

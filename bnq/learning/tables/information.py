@@ -19,7 +19,7 @@ from numpy.random import Generator
 
 from bnq.analysis.uncertainty.roots import Root
 from bnq.analysis.uncertainty.tables import SHARED_DRAWS, covariance_of_rows
-from bnq.analysis.uncertainty.tables.roots import Blocks
+from bnq.analysis.uncertainty.tables.roots import BlockDiagonalRoot
 from bnq.learning.em import Expects
 from bnq.learning.tables.statistics import with_replicates
 from bnq.model.factors import Floats
@@ -85,7 +85,7 @@ def with_missing_information(
     totals = np.array([record.counts.sum() for _, record in records]) + 1e-9
     shares = parameters.per_variable(inferred)[[node for node, _ in records]] / totals
     replicates = missing_replicates(
-        Blocks(roots, [span.stop - span.start for span in spans]),
+        BlockDiagonalRoot(roots, [span.stop - span.start for span in spans]),
         times_missing,
         is_free[entries],
         int(np.maximum(parameters.row_sums(1.0 * is_free) - 1, 0).sum()),

@@ -11,7 +11,7 @@ from bnq.analysis.uncertainty.tables.smoothing import SmoothModel, smooth_model
 from bnq.learning.parameters import Parameters
 from bnq.learning.tables.statistics import rounded_counts, statistics_of
 from bnq.model.factors import Floats
-from bnq.model.fitted import FitStatistics
+from bnq.model.provenance.fitted import FitStatistics
 from bnq.model.scales import HasStates, scale_of
 from bnq.runtime.budget import check_time
 

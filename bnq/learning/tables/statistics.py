@@ -9,7 +9,7 @@ import numpy as np
 from bnq.analysis.uncertainty.tables.grouping import groups_by_axis
 from bnq.analysis.uncertainty.tables.smoothing import SmoothModel
 from bnq.model.factors import Floats, Integers
-from bnq.model.fitted import NONE, FitStatistics
+from bnq.model.provenance.fitted import NONE, FitStatistics
 
 _MOST_REPLICATED = 1 << 13  # entries of a table; a file takes about 50 bytes for each
 

@@ -42,7 +42,7 @@ _IDENTIFIER = re.compile(r"(?i:^id$|^id[_ ]|[_ ]id$)|[a-z]I[dD]$")
 _SUMMARY = re.compile(r"(?i)(?:grand |sub)?(?:totals?|sum|mean|average):?")
 
 
-class Column(NamedTuple):
+class CaseColumn(NamedTuple):
     """An empty cell's code is the number of states. A measurement has only `numbers`."""
 
     name: str
@@ -66,7 +66,9 @@ class Column(NamedTuple):
         return Variable(self.name, self.states, tuple(parents), table, scale=self.scale)
 
 
-def with_finer_ranges(variables: Iterable[Variable], columns: Iterable[Column]) -> list[Variable]:
+def with_finer_ranges(
+    variables: Iterable[Variable], columns: Iterable[CaseColumn]
+) -> list[Variable]:
     return refined(variables, {column.name: column.finer for column in columns if column.finer})
 
 
@@ -103,7 +105,7 @@ def cases_per_row(cases: Dataset) -> Integers | None:
 
 def read_columns(
     cases: Dataset, ignored: Iterable[int], unknown: UnknownCells, few: Callable[[int, bool], float]
-) -> list[Column]:
+) -> list[CaseColumn]:
     """`few` says how many numbers are states, by the column's position and if they are whole."""
     skipped = set(ignored)
     wanted = [
@@ -134,7 +136,7 @@ def read_column(
     unknown: UnknownCells,
     few: Callable[[bool], float],
     repeats: Integers | None,
-) -> Column:
+) -> CaseColumn:
     """`repeats` is `cases_per_row`: a value is rare or common by its cases, not by its rows."""
     check_time()
     field = cases.table.field(position)
@@ -142,17 +144,17 @@ def read_column(
     try:
         values, picks, is_ordered = encoded(cases.table[position].combine_chunks(), title)
     except CellError:
-        return Column(name, flaw="no plain values")
+        return CaseColumn(name, flaw="no plain values")
     row_counts = np.bincount(picks, minlength=len(values) + 1)[:-1]
     counts = np.bincount(picks, repeats, len(values) + 1)[:-1].astype(np.int64)
     if name and (days := _dates(cases, field, values, picks, row_counts, unknown)) is not None:
         flaw = "" if np.nanmin(days) < np.nanmax(days) else "only one value"
-        return Column(name, numbers=days, flaw=flaw, has_dates=True)
+        return CaseColumn(name, numbers=days, flaw=flaw, has_dates=True)
     numbers = np.full(len(values), np.nan) if _are_names(values) else np.array(numbers_in(values))
     is_number = np.isfinite(numbers) & (counts > 0)
     others = np.flatnonzero(~is_number & (counts > 0))
     if len(others) > _MOST_STATES:
-        return Column(name, flaw="an identifier or free text")
+        return CaseColumn(name, flaw="an identifier or free text")
     texts = texts_of(values.take(others))
     words = {n: text for n, text in zip(others.tolist(), texts) if text and not is_no_value(text)}
     cells, kinds = counts[is_number].sum(), len(np.unique(numbers[is_number]))
@@ -168,7 +170,7 @@ def read_column(
         unknown.add(title, int(row_counts[list(words)].sum()), words[int(picks[row])])
         counts[list(words)], words = 0, {}
     if not name:
-        return Column(name, flaw="without a name")
+        return CaseColumn(name, flaw="without a name")
     if not words:
         try:
             refuse_two_readings(values, title)
@@ -183,9 +185,9 @@ def read_column(
         )
         is_unique = kinds == cells or kinds == row_counts[is_number].sum() > _MOST_COUNTED
         is_identifier = (is_unique and is_dense) or (_IDENTIFIER.search(name) and kinds > 20)
-        return Column(name, numbers=numbers, flaw="an identifier" * bool(is_identifier))
+        return CaseColumn(name, numbers=numbers, flaw="an identifier" * bool(is_identifier))
     if kinds > _MOST_STATES:
-        return Column(name, flaw="an identifier or free text")
+        return CaseColumn(name, flaw="an identifier or free text")
     if (
         (last := words.get(int(picks[-1])))
         and row_counts[picks[-1]] == 1
@@ -294,7 +296,7 @@ def _named(
     numbers: Floats,
     picks: Integers,
     is_ordered: bool,
-) -> Column:
+) -> CaseColumn:
     """With each rare stray spelling taken as the usual one."""
     spellings: list[str | None] = [None] * (len(texts) + 1)
     totals = Counter[str]()
@@ -323,7 +325,7 @@ def _named(
                 f"In {name}, kept similar spellings apart: {listing(apart)}. If they mean the "
                 "same, spell them alike."
             )
-    column = Column(name, tuple(states), codes.take(picks), flaw=flaw)
+    column = CaseColumn(name, tuple(states), codes.take(picks), flaw=flaw)
     if not sets:
         return column
     return column._replace(set_rows=np.flatnonzero(np.take([t in sets for t in spellings], picks)))
@@ -351,7 +353,7 @@ def _size(text: str) -> tuple[list[float], str]:
     return readings(text)[:1] or below + edges + above, text
 
 
-def usable(columns: list[Column]) -> list[Column]:
+def usable(columns: list[CaseColumn]) -> list[CaseColumn]:
     """Those without a flaw. A note names the others."""
     if left_out := [
         f"{column.name or 'a column'} ({column.flaw})" for column in columns if column.flaw

@@ -10,8 +10,8 @@ from statistics import NormalDist
 import numpy as np
 
 from bnq.learning.structure.scores import Sample
-from bnq.learning.variables.columns import Column
-from bnq.learning.variables.refining import Tally, refinement
+from bnq.learning.variables.columns import CaseColumn
+from bnq.learning.variables.refining import ValueCounts, refinement
 from bnq.model.dates import DATE_UNIT, rounded
 from bnq.model.factors import Floats, Integers, index_type
 from bnq.model.scales import Scale, scale_of
@@ -26,13 +26,13 @@ def usual_bins(rows: float) -> int:
 
 
 def cut(
-    column: Column,
+    column: CaseColumn,
     bins: int,
     weights: Floats | None,
     also: Sequence[float] = (),
     tails: float = 1,
     is_capped: bool = False,
-) -> Column:
+) -> CaseColumn:
     """Into ranges of about equal weight with open ends, and `also` at these edges.
 
     With `tails` above 1 the outer ranges hold less, which keeps more of an extreme value.
@@ -53,7 +53,7 @@ def cut(
     if is_whole:
         edges = [float(math.ceil(edge)) for edge in edges]
     states = np.searchsorted(starts, np.arange(len(values)), "right")
-    tally = Tally(values, masses + 1e-300)
+    tally = ValueCounts(values, masses + 1e-300)
     scale = Scale(
         (-inf, *edges, inf),
         means=tuple(tally.means(np.array([0, *starts]), column.has_dates).tolist()),
@@ -62,7 +62,7 @@ def cut(
     )
     codes = np.full(len(numbers), scale.size, index_type(scale.size + 1))
     codes[known] = states[picks]
-    return Column(
+    return CaseColumn(
         column.name, scale.names(), codes, scale=scale, finer=refinement(scale, tally, is_capped)
     )
 
@@ -100,7 +100,7 @@ def _date_between(low: float, high: float) -> float:
     return float(high)
 
 
-def telling_edges(column: Column, target: Column, weights: Floats | None) -> list[float]:
+def telling_edges(column: CaseColumn, target: CaseColumn, weights: Floats | None) -> list[float]:
     """Where the target's states change by more than chance (Fayyad and Irani, 1993)."""
     if (numbers := column.numbers) is None:
         return []
@@ -140,7 +140,7 @@ def _information(counts: Floats) -> Floats:
     return found
 
 
-def groups_of(column: Column, weights: Floats | None, most: int = _MOST_GROUPS) -> Integers:
+def groups_of(column: CaseColumn, weights: Floats | None, most: int = _MOST_GROUPS) -> Integers:
     """Each state's group. Rare values share one, and so may neighbouring numbers."""
     if column.size <= min(most, 3):
         return np.arange(column.size)
@@ -160,7 +160,7 @@ def groups_of(column: Column, weights: Floats | None, most: int = _MOST_GROUPS) 
 
 
 def grouped(
-    columns: Sequence[Column], groups: Sequence[Integers], weights: Floats | None
+    columns: Sequence[CaseColumn], groups: Sequence[Integers], weights: Floats | None
 ) -> Sample:
     """An empty cell has the number of groups."""
     sizes = [int(its.max()) + 1 for its in groups]

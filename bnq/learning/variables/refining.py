@@ -30,7 +30,7 @@ _ROUNDS, _PROBES = 8, 400
 _LARGE, _MOST_ENTRIES = 1 << 14, 1 << 24  # entries of a table
 
 
-class Tally(NamedTuple):
+class ValueCounts(NamedTuple):
     """A column's different values in rising order, and the cases that hold each."""
 
     values: Floats
@@ -60,7 +60,7 @@ class Refinement(NamedTuple):
     rougher: Refinement | None = None  # with only the ends, and the points that matter most
 
 
-def refinement(scale: Scale, tally: Tally, only_points: bool = False) -> Refinement | None:
+def refinement(scale: Scale, tally: ValueCounts, only_points: bool = False) -> Refinement | None:
     """None if the ranges will do as they are."""
     if scale.size < 2:
         return None
@@ -164,7 +164,7 @@ def _with_finer_family(variable: Variable, finer: Mapping[str, Refinement]) -> V
 class _Ranges:
     """Edges that are being improved. A whole number is taken to fill the unit above it."""
 
-    def __init__(self, scale: Scale, tally: Tally) -> None:
+    def __init__(self, scale: Scale, tally: ValueCounts) -> None:
         self._scale, self._tally, self._unit = scale, tally, float(scale.is_whole)
         self._cuts, self._points = set(scale.ranges), set[float]()
         self._isolated = set[int]()

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bnq.model.fitted import FitStatistics
+from bnq.model.provenance.fitted import FitStatistics
 
 if TYPE_CHECKING:
     from bnq.model.variables import Variable

@@ -12,7 +12,7 @@ from bnq.model.factors import Scope
 from bnq.model.formulas.expression import Expression
 
 
-class Tables(NamedTuple):
+class CompiledRule(NamedTuple):
     """Links whose nodes are numbered from 0: the parents, and then the hidden nodes."""
 
     links: tuple[Link, ...]
@@ -26,7 +26,7 @@ class Tables(NamedTuple):
 
 class Rule(Distribution):
     is_by_name = True
-    tables: Tables | None = None
+    tables: CompiledRule | None = None
     compiled_for: Any = None  # the domains that `tables`, or their lack, is right for
 
     @abstractmethod

@@ -356,7 +356,7 @@ class Student(Law):
         return np.arcsinh(Law.from_normal(self, z, freedom, 0.0, 1.0))
 
 
-class _Count(Law):
+class _WholeLaw(Law):
     is_count = True
 
     def quantile(self, share: Any, upper: bool, *arguments: Any) -> Any:
@@ -412,7 +412,7 @@ def is_whole(x: Any) -> Any:
     return (x >= 0) & (x == np.floor(x))
 
 
-class Binomial(_Count):
+class Binomial(_WholeLaw):
     def is_valid(self, *arguments: Any) -> Any:
         n, p = arguments
         return is_whole(n) & (n < _LARGEST_COUNT) & (p >= 0) & (p <= 1)
@@ -438,7 +438,7 @@ class Binomial(_Count):
         return n * p, n * p * (1 - p)
 
 
-class Bernoulli(_Count):
+class Bernoulli(_WholeLaw):
     def is_valid(self, *arguments: Any) -> Any:
         return (arguments[0] >= 0) & (arguments[0] <= 1)
 
@@ -465,7 +465,7 @@ class Bernoulli(_Count):
         return 1.0 * (z > -special.ndtri(arguments[0]))
 
 
-class Poisson(_Count):
+class Poisson(_WholeLaw):
     def is_valid(self, *arguments: Any) -> Any:
         return (arguments[0] >= 0) & (arguments[0] < _LARGEST_COUNT)
 
@@ -500,7 +500,7 @@ class Poisson(_Count):
         return counts, is_left
 
 
-class NegativeBinomial(_Count):
+class NegativeBinomial(_WholeLaw):
     """A Poisson count whose mean is itself a gamma number with this mean and shape."""
 
     def is_valid(self, *arguments: Any) -> Any:

@@ -17,7 +17,7 @@ import numpy as np
 from bnq.model.factors import Floats, Integers
 from bnq.model.formulas.expression import COMPARISONS, FormulaError, compared
 from bnq.model.laws.law import NORMAL, Law
-from bnq.model.programs.forms import Form, NotExactError, Source, by_case, summed, taken
+from bnq.model.programs.forms import LinearForm, NotExactError, RandomTerm, by_case, summed, taken
 from bnq.model.programs.instructions import (
     FINDINGS,
     MOST_UNDEFINED,
@@ -39,7 +39,7 @@ SPLITTING = ("min", "max", "abs", "cell", *COMPARISONS)  # each splits a case at
 _ZERO, _MINUS_ONE = np.zeros(1), np.float64(-1)
 
 
-class Cases:
+class BranchCases:
     """Each case belongs to one of `groups`, which are the rows of the program's `inputs`."""
 
     def __init__(
@@ -55,9 +55,9 @@ class Cases:
         self.group_count = len(inputs[0]) if inputs else 1
         self.groups: Integers = np.arange(self.group_count)
         self.log_weights = np.zeros(self.group_count)
-        self.sources: dict[int, Source] = {}
+        self.sources: dict[int, RandomTerm] = {}
         self._atoms: Any = np.zeros(self.group_count)
-        self._forms: dict[int, Form] = {}
+        self._forms: dict[int, LinearForm] = {}
         self._inputs, self._most_cases, self._owner = inputs, most_cases, ""
         self._width = sum(
             i.operation == "draw" and i.detail is NORMAL for i in program.instructions
@@ -73,14 +73,14 @@ class Cases:
                 if not len(self.log_weights):
                     break
             self._finish()
-        empty = Form(np.empty(0))
+        empty = LinearForm(np.empty(0))
         self.outputs = [self._forms[r] if len(self.groups) else empty for r in program.outputs]
 
     def totals(self, values: Any = 1.0) -> Floats:
         """The weighted mean of the values in each group. The weights of a group sum to 1."""
         return np.asarray(np.bincount(self.groups, self.weights * values, self.group_count), float)
 
-    def lacks_spread(self, form: Form) -> bool:
+    def lacks_spread(self, form: LinearForm) -> bool:
         """Whether in some case the form rests on a range that has no spread."""
         return any(
             np.any(np.isnan(argument) & (multiple != 0))
@@ -104,15 +104,15 @@ class Cases:
         if self._has_neglected and (self.log_evidence < _SAFE_LOG_EVIDENCE).any():
             raise NotExactError(self._owner)
 
-    def _result(self, instruction: Instruction, is_listed: bool) -> Form:
+    def _result(self, instruction: Instruction, is_listed: bool) -> LinearForm:
         operation, inputs, detail, _ = instruction
         if operation == "number":
-            return Form(detail)
+            return LinearForm(detail)
         if operation == "input":
-            return Form(self._inputs[detail][self.groups])
+            return LinearForm(self._inputs[detail][self.groups])
         if operation in FINDINGS:
             self._weigh(instruction)
-            return Form(np.float64(0))
+            return LinearForm(np.float64(0))
         if operation == "pick" or (operation == "draw" and detail.is_count and is_listed):
             check_time()
             self._merge()
@@ -126,12 +126,14 @@ class Cases:
             self._refuse(~np.isfinite(operands[0].constant), detail)
             return self._forms[inputs[0]]
         if all(operand.is_known for operand in operands):
-            return Form(calculated(operation, [operand.constant for operand in operands], detail))
+            return LinearForm(
+                calculated(operation, [operand.constant for operand in operands], detail)
+            )
         if operation in SPLITTING:
             return self._by_sides(instruction)
         return self._linear(operation, operands)
 
-    def _linear(self, operation: str, operands: list[Form]) -> Form:
+    def _linear(self, operation: str, operands: list[LinearForm]) -> LinearForm:
         if operation == "+":
             return operands[0].plus(operands[1])
         if operation == "-":
@@ -146,20 +148,20 @@ class Cases:
         factor, form = operands if operands[0].is_known else operands[::-1]
         return form.times(self._known(factor))
 
-    def _known(self, form: Form) -> Any:
+    def _known(self, form: LinearForm) -> Any:
         if not (form.is_known or form.trimmed().is_known):
             raise NotExactError(self._owner)
         return np.asarray(form.constant)
 
-    def _pick(self, parents: Sequence[int], table: Floats) -> Form:
+    def _pick(self, parents: Sequence[int], table: Floats) -> LinearForm:
         rows = row_of([self._forms[register].constant for register in parents], table.shape)
         self._require_room(len(self.groups) * table.shape[-1] / 2)
         chances = table.reshape(-1, table.shape[-1])[np.broadcast_to(rows, self.groups.shape)]
         cases, states = chances.nonzero()
         self._keep(cases, np.log(chances[cases, states]))
-        return Form(states.astype(float))
+        return LinearForm(states.astype(float))
 
-    def _count(self, inputs: Sequence[int], law: Law) -> Form:
+    def _count(self, inputs: Sequence[int], law: Law) -> LinearForm:
         shape = self.groups.shape
         arguments = [np.broadcast_to(self._known(self._forms[r]), shape) for r in inputs]
         least, most = (np.broadcast_to(end, shape) for end in law.support(*arguments))
@@ -176,9 +178,9 @@ class Cases:
         log_chances = np.where(is_valid[cases], log_chances, 0)
         is_possible = log_chances > -inf
         self._keep(cases[is_possible], log_chances[is_possible])
-        return Form(np.where(is_valid[cases], values, np.nan)[is_possible])
+        return LinearForm(np.where(is_valid[cases], values, np.nan)[is_possible])
 
-    def _continuous(self, law: Law, operands: list[Form]) -> Form:
+    def _continuous(self, law: Law, operands: list[LinearForm]) -> LinearForm:
         if law is NORMAL:
             mean, sd = operands[0], self._known(operands[1])
             if len(self.groups) * self._width > _MOST_NORMALS:
@@ -192,22 +194,22 @@ class Cases:
             constant = (
                 mean.constant if is_valid.all() else np.where(is_valid, mean.constant, np.nan)
             )
-            return Form(constant, normals, mean.terms)
+            return LinearForm(constant, normals, mean.terms)
         arguments = tuple([self._known(operand) for operand in operands])
         least, most = law.support(*arguments)
         is_valid, is_certain = law.is_valid(*arguments), least == most
         constant = np.where(is_valid, np.where(is_certain, least, 0.0), np.nan)
-        source = self._new_source(Source(law, arguments, least, most))
-        return Form(
+        source = self._new_source(RandomTerm(law, arguments, least, most))
+        return LinearForm(
             constant, None, {source: np.where(is_valid & ~np.asarray(is_certain), 1.0, 0.0)}
         )
 
-    def _new_source(self, source: Source) -> int:
+    def _new_source(self, source: RandomTerm) -> int:
         self._sources_made += 1
         self.sources[self._sources_made] = source
         return self._sources_made
 
-    def _by_sides(self, instruction: Instruction) -> Form:
+    def _by_sides(self, instruction: Instruction) -> LinearForm:
         """A function with a threshold, once each case lies on one side of that."""
         operation, inputs, detail, _ = instruction
         self._merge()
@@ -217,16 +219,16 @@ class Cases:
         first, *second = [self._forms[register] for register in inputs]
         constants = [form.constant for form in (first, *second)]
         if operation == "cell":
-            return Form(np.where(is_random, cells, calculated(operation, constants, detail)))
+            return LinearForm(np.where(is_random, cells, calculated(operation, constants, detail)))
         gap = np.where(is_random, 2 * cells - 1, constants[0] - sum(constants[1:]))
         if operation in COMPARISONS:
             by_side = calculated(operation, [gap, 0.0], None)
-            return Form(np.where(is_random, by_side, calculated(operation, constants, None)))
+            return LinearForm(np.where(is_random, by_side, calculated(operation, constants, None)))
         other = second[0] if second else first.times(_MINUS_ONE)
         chosen = first.where((gap > 0) != (operation == "min"), other)
         return chosen._replace(constant=np.where(np.isnan(gap), np.nan, chosen.constant))
 
-    def _split(self, form: Form, cuts: Floats) -> tuple[Any, Floats]:
+    def _split(self, form: LinearForm, cuts: Floats) -> tuple[Any, Floats]:
         """Split each case by the cell that the form lies in.
 
         Gives whether the form is random in each new case, and if so its cell.
@@ -236,7 +238,7 @@ class Cases:
         self._forms[-1] = form
         if form.normals is not None:
             self._single_out(form.normals)
-        self._forms[-2] = Form(np.zeros(len(self.groups)))
+        self._forms[-2] = LinearForm(np.zeros(len(self.groups)))
         edges = np.concatenate([[-inf], cuts, [inf]])
         for number in self._forms[-1].terms:
             self._split_source(number, edges)
@@ -266,20 +268,20 @@ class Cases:
             high=np.where(is_cut, high[cells, cases], source.high),
         )
         earlier = np.where(multiple[cases] != 0, np.nan, self._forms[-2].constant)
-        self._forms[-2] = Form(np.where(is_cut, cells, earlier))
+        self._forms[-2] = LinearForm(np.where(is_cut, cells, earlier))
 
     def _single_out(self, normals: Floats) -> None:
         """Make one combination of the normal numbers a source, so that it can have bounds."""
         length = np.sqrt(np.einsum("ij,ij->i", normals, normals))
         direction = normals / np.where(length > 0, length, 1)[:, None]
-        number = self._new_source(Source(NORMAL, (np.float64(0), np.float64(1)), -inf, inf))
+        number = self._new_source(RandomTerm(NORMAL, (np.float64(0), np.float64(1)), -inf, inf))
         for register, form in self._forms.items():
             if form.normals is not None:
                 share = np.einsum("ij,ij->i", form.normals, direction)
                 share[abs(share) < 1e-13 * np.sqrt(form.normal_variance())] = 0
                 rest = summed(form.normals, -share[:, None] * direction)
                 rest[(rest**2).sum(1) < 1e-26 * share**2] = 0
-                self._forms[register] = Form(
+                self._forms[register] = LinearForm(
                     form.constant, rest, {**form.terms, number: share}
                 ).trimmed()
 
@@ -291,7 +293,9 @@ class Cases:
         is_guarded, log_jacobian = self._known(operands[0]) > 0, self._known(operands[1])
         law, complaint = detail if operation == "density" else (NORMAL, detail)
         if not is_guarded.all():
-            operands = [operand.where(is_guarded, Form(np.float64(0))) for operand in operands]
+            operands = [
+                operand.where(is_guarded, LinearForm(np.float64(0))) for operand in operands
+            ]
         seen, *arguments = operands[2:]
         if law is NORMAL:
             mean, sd = arguments[0], self._known(arguments[1]) if arguments[1:] else np.float64(0)
@@ -303,7 +307,7 @@ class Cases:
         self._multiply(np.where(is_guarded, log_density, 0), is_guarded & is_atom, complaint)
         return None
 
-    def _condition(self, error: Form, sd: Any) -> Any:
+    def _condition(self, error: LinearForm, sd: Any) -> Any:
         """Condition on error + normal(0, sd) = 0, and give the standard deviation of that sum.
 
         This is Potter's update of the square root of a covariance, which keeps its digits.
@@ -322,7 +326,7 @@ class Cases:
                     normals = summed(
                         form.normals, -(covariance * shrinkage)[:, None] * error.normals
                     )
-                    self._forms[register] = Form(
+                    self._forms[register] = LinearForm(
                         form.constant - covariance * shift, normals, form.terms
                     )
         return spread

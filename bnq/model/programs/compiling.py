@@ -11,7 +11,7 @@ import numpy as np
 
 from bnq.model.distributions.formula import Formula
 from bnq.model.distributions.gate import Gate
-from bnq.model.distributions.rule import Rule, Tables
+from bnq.model.distributions.rule import CompiledRule, Rule
 from bnq.model.factors import Factor, added
 from bnq.model.formulas.automaton import Test
 from bnq.model.formulas.expression import FormulaError, nature_of
@@ -171,5 +171,5 @@ def _compiled_gate(gate: Gate, tabulator: Tabulator) -> Gate:
             low, high = sorted((ties[first], ties[row]))
             ties = [low if tie == high else tie for tie in ties]
         chosen.append(first)
-    tables: Tables = tabulator.tables((scope, np.take(ties, np.take(chosen, final))))
+    tables: CompiledRule = tabulator.tables((scope, np.take(ties, np.take(chosen, final))))
     return gate.changed(tables=tables, ties=tuple(ties))

@@ -19,7 +19,7 @@ class NotExactError(Exception):
     """The program has no exact answer within reach. The argument names the variable at fault."""
 
 
-class Source(NamedTuple):
+class RandomTerm(NamedTuple):
     """A random number, which in each case is known to lie between `low` and `high`."""
 
     law: Law
@@ -27,9 +27,9 @@ class Source(NamedTuple):
     low: Any
     high: Any
 
-    def rows(self, rows: Integers) -> Source:
+    def rows(self, rows: Integers) -> RandomTerm:
         arguments = tuple([taken(argument, rows) for argument in self.arguments])
-        return Source(self.law, arguments, taken(self.low, rows), taken(self.high, rows))
+        return RandomTerm(self.law, arguments, taken(self.low, rows), taken(self.high, rows))
 
     def log_share(self, low: Any, high: Any) -> Any:
         """ln of the chance that it lies between two further bounds."""
@@ -52,7 +52,7 @@ class Source(NamedTuple):
         return np.where(is_cut, cut_mean, mean), np.where(is_cut, cut_variance, variance)
 
 
-class Form(NamedTuple):
+class LinearForm(NamedTuple):
     """A constant, plus multiples of standard normal numbers, plus multiples of other sources.
 
     `normals` has a row for each case. The rest are arrays over the cases, or single numbers.
@@ -66,29 +66,29 @@ class Form(NamedTuple):
     def is_known(self) -> bool:
         return self.normals is None and not self.terms
 
-    def rows(self, rows: Integers) -> Form:
+    def rows(self, rows: Integers) -> LinearForm:
         normals = None if self.normals is None else self.normals[rows]
         terms = {source: taken(multiple, rows) for source, multiple in self.terms.items()}
-        return Form(taken(self.constant, rows), normals, terms)
+        return LinearForm(taken(self.constant, rows), normals, terms)
 
-    def plus(self, other: Form) -> Form:
+    def plus(self, other: LinearForm) -> LinearForm:
         if other.is_known or self.is_known:
             random = self if other.is_known else other
-            return Form(self.constant + other.constant, random.normals, random.terms)
+            return LinearForm(self.constant + other.constant, random.normals, random.terms)
         normals = self.normals if other.normals is None else other.normals
         if self.normals is not None and other.normals is not None:
             normals = by_case(summed, self.normals, other.normals)
         terms = {**self.terms, **other.terms}
         for source in self.terms.keys() & other.terms.keys():
             terms[source] = summed(self.terms[source], other.terms[source])
-        return Form(self.constant + other.constant, normals, terms)
+        return LinearForm(self.constant + other.constant, normals, terms)
 
-    def times(self, factor: Any) -> Form:
+    def times(self, factor: Any) -> LinearForm:
         normals = None if self.normals is None else by_case(mul, self.normals, factor[..., None])
         terms = {source: multiple * factor for source, multiple in self.terms.items()}
-        return Form(self.constant * factor, normals, terms)
+        return LinearForm(self.constant * factor, normals, terms)
 
-    def where(self, holds: Any, otherwise: Form) -> Form:
+    def where(self, holds: Any, otherwise: LinearForm) -> LinearForm:
         normals = None
         if self.normals is not None or otherwise.normals is not None:
             first, second = (0 if f.normals is None else f.normals for f in (self, otherwise))
@@ -97,12 +97,16 @@ class Form(NamedTuple):
             source: np.where(holds, self.terms.get(source, 0.0), otherwise.terms.get(source, 0.0))
             for source in {**self.terms, **otherwise.terms}
         }
-        return Form(np.where(holds, self.constant, otherwise.constant), normals, terms).trimmed()
+        return LinearForm(
+            np.where(holds, self.constant, otherwise.constant), normals, terms
+        ).trimmed()
 
-    def trimmed(self) -> Form:
+    def trimmed(self) -> LinearForm:
         """Without the parts that are 0 in every case."""
         normals = self.normals if self.normals is not None and compact(self.normals).any() else None
-        return Form(self.constant, normals, {s: m for s, m in self.terms.items() if np.any(m)})
+        return LinearForm(
+            self.constant, normals, {s: m for s, m in self.terms.items() if np.any(m)}
+        )
 
     def normal_variance(self) -> Any:
         return 0.0 if self.normals is None else np.einsum("ij,ij->i", self.normals, self.normals)

@@ -9,15 +9,15 @@ import numpy as np
 
 from bnq.model.factors import Floats
 from bnq.model.laws.law import NORMAL, Truncated
-from bnq.model.programs.cases import Cases
-from bnq.model.programs.forms import Form, NotExactError, Source
+from bnq.model.programs.cases import BranchCases
+from bnq.model.programs.forms import LinearForm, NotExactError, RandomTerm
 
 _POINTS = 1 << 15
 _SLACK = 4e-15
 _LARGEST = int(np.float64(1e300).view(np.int64))
 
 
-def means_and_variances(cases: Cases, form: Form) -> tuple[Floats, Floats]:
+def means_and_variances(cases: BranchCases, form: LinearForm) -> tuple[Floats, Floats]:
     """For each group. They are infinite or NaN where they do not exist."""
     with np.errstate(all="ignore"):
         means = np.broadcast_to(form.constant, cases.groups.shape)
@@ -33,7 +33,7 @@ def means_and_variances(cases: Cases, form: Form) -> tuple[Floats, Floats]:
         return mean, cases.totals(variances + (means - mean[cases.groups]) ** 2)
 
 
-def chances(cases: Cases, form: Form, cuts: Floats) -> Floats:
+def chances(cases: BranchCases, form: LinearForm, cuts: Floats) -> Floats:
     """For each group: below the first cut, between each two, and from the last one up."""
     edges, width = np.concatenate([[-inf], cuts, [inf]]), len(cuts) + 1
     constant = np.broadcast_to(form.constant, cases.groups.shape)
@@ -56,7 +56,7 @@ def chances(cases: Cases, form: Form, cuts: Floats) -> Floats:
     return np.asarray(table)
 
 
-def quantiles(cases: Cases, form: Form, levels: Floats) -> Floats:
+def quantiles(cases: BranchCases, form: LinearForm, levels: Floats) -> Floats:
     """The least values at or below which these shares lie, for a run with one group."""
     values = np.broadcast_to(form.constant, cases.groups.shape)
     if not np.any(form.random_parts()):
@@ -86,7 +86,7 @@ def quantiles(cases: Cases, form: Form, levels: Floats) -> Floats:
     return _floats(np.array(high))
 
 
-def weighted_values(cases: Cases, form: Form) -> tuple[Floats, Floats]:
+def weighted_values(cases: BranchCases, form: LinearForm) -> tuple[Floats, Floats]:
     """Evenly spread quantiles of each case, with their weights, as a rough picture of the whole."""
     count = min(max(_POINTS // len(cases.groups), 1), 512)
     shares = ((np.arange(count) + 0.5) / count)[:, None]
@@ -102,12 +102,12 @@ def _floats(ranks: Any) -> Floats:
     return np.asarray(np.sign(ranks) * abs(ranks).view(np.float64))
 
 
-def _sources(cases: Cases, form: Form) -> list[tuple[Any, Source]]:
+def _sources(cases: BranchCases, form: LinearForm) -> list[tuple[Any, RandomTerm]]:
     """Each with its multiple. No case may have more than one."""
     if np.any(form.random_parts() > 1):
         raise NotExactError("")
     sources = [(multiple, cases.sources[number]) for number, multiple in form.terms.items()]
     if form.normals is not None:
-        standard = Source(NORMAL, (np.float64(0), np.float64(1)), -inf, inf)
+        standard = RandomTerm(NORMAL, (np.float64(0), np.float64(1)), -inf, inf)
         sources.append((np.sqrt(form.normal_variance()), standard))
     return sources

@@ -15,13 +15,13 @@ import numpy as np
 
 from bnq.errors import listing
 from bnq.model.distributions import Link
-from bnq.model.distributions.rule import Tables
+from bnq.model.distributions.rule import CompiledRule
 from bnq.model.distributions.table import Table
 from bnq.model.factors import Floats, Integers, Scope, States
 from bnq.model.formulas.automaton import Automaton, Test
 from bnq.model.formulas.expression import COMPARISONS, LOGIC, Expression, FormulaError, compared
 from bnq.model.graph import components
-from bnq.model.programs.cases import Cases
+from bnq.model.programs.cases import BranchCases
 from bnq.model.programs.forms import NotExactError
 from bnq.model.programs.outcomes import means_and_variances
 from bnq.model.programs.writing import Writer, settled_by_range, threshold_of
@@ -62,8 +62,8 @@ class Tabulator:
     def sizes(self) -> list[int]:
         return [len(node.states) for node in self.nodes]
 
-    def tables(self, *last: Link) -> Tables:
-        return Tables((*self.links, *last), tuple(self._spread), tuple(self._edges))
+    def tables(self, *last: Link) -> CompiledRule:
+        return CompiledRule((*self.links, *last), tuple(self._spread), tuple(self._edges))
 
     def tests(self, conditions: Sequence[Expression]) -> list[Test]:
         """Comparisons that share a variable are settled together, so they see one number."""
@@ -124,7 +124,7 @@ class Tabulator:
 
     def run(
         self, formulas: Sequence[Expression], owner: Variable | None = None
-    ) -> tuple[Scope, Cases]:
+    ) -> tuple[Scope, BranchCases]:
         """The nodes that the formulas name, and an exact run with a group for each of their cases.
 
         With an `owner`, the one formula is that variable's.
@@ -150,7 +150,7 @@ class Tabulator:
         self._spread |= writer.spread
         inputs = list(np.indices(shape, float).reshape(len(shape), -1)) if shape else []
         try:
-            return scope, Cases(program, inputs, 8 * _MOST_CASES)
+            return scope, BranchCases(program, inputs, 8 * _MOST_CASES)
         except FormulaError as error:
             if writer.gap:  # a question may never reach the range that has no spread
                 raise NotExactError("") from None

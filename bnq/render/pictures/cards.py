@@ -18,7 +18,7 @@ from bnq.text import printable
 _MOST_LINES = 12
 
 
-class Line(NamedTuple):
+class CardLine(NamedTuple):
     state: str
     p: float | None
 
@@ -27,7 +27,7 @@ class Card(NamedTuple):
     name: str
     kind: str  # "chance", "decision" or "utility"
     finding: str  # "observed", "set", "soft evidence", or ""
-    lines: list[Line]
+    lines: list[CardLine]
     position: tuple[float, float] | None
     notes: Sequence[str] = ()  # under the lines: a number's mean and deviation, or its seen value
 
@@ -72,9 +72,9 @@ def picture_of(network: Network, answer: Answer | None) -> tuple[list[Card], lis
         if node in evidence.numbers:
             notes = [number_text(evidence.numbers[node], variable.scale or Scale())]
         if states:
-            lines = _shortened([Line(s, posterior[s] if posterior else None) for s in states])
+            lines = _shortened([CardLine(s, posterior[s] if posterior else None) for s in states])
         else:  # The rows of a histogram are few already, and make sense only together.
-            lines = [Line(row, p) for row, p in (posterior or {}).items()]
+            lines = [CardLine(row, p) for row, p in (posterior or {}).items()]
         kind = "decision" if variable.is_decision else "chance"
         cards.append(Card(variable.name, kind, finding, lines, variable.notes.position, notes))
     cards += [
@@ -112,13 +112,13 @@ def visible(text: str) -> str:
     return printable(text).replace("\ufffe", r"\ufffe").replace("\uffff", r"\uffff")
 
 
-def _shortened(lines: list[Line]) -> list[Line]:
+def _shortened(lines: list[CardLine]) -> list[CardLine]:
     """The likeliest states in their own order, and one line for all the rest."""
     if len(lines) <= _MOST_LINES:
         return lines
     kept = set(nlargest(_MOST_LINES - 1, lines, key=lambda line: line.p or 0))
     rest = [line.p or 0 for line in lines if line not in kept]
-    others = Line(f"{len(rest):,} others", None if lines[0].p is None else min(sum(rest), 1))
+    others = CardLine(f"{len(rest):,} others", None if lines[0].p is None else min(sum(rest), 1))
     return [*[line for line in lines if line in kept], others]
 
 

@@ -4,7 +4,7 @@ import re
 import textwrap
 from typing import NamedTuple
 
-from bnq.render.pictures.cards import Arrow, Card, Line, percent, visible
+from bnq.render.pictures.cards import Arrow, Card, CardLine, percent, visible
 
 _BAR_POINTS = 56
 _BAR_CHARACTERS = 10
@@ -113,7 +113,7 @@ def _dot_node(card: Card) -> str:
     return f'{looks}, penwidth={width}, margin="0.07,0.05", label=<{table}>'
 
 
-def _dot_line(line: Line, colour: str) -> str:
+def _dot_line(line: CardLine, colour: str) -> str:
     state = f'<font point-size="10">{_dot_text(line.state)}</font>'
     if line.p is None:
         return f'<tr><td colspan="3">{state}</td></tr>'
@@ -141,7 +141,7 @@ def _dot_text(text: str, width: int = _LINE_LENGTH) -> str:
     return "<br/>".join(escaped).replace("\\", "\\\\")
 
 
-def _mermaid_line(line: Line) -> str:
+def _mermaid_line(line: CardLine) -> str:
     if line.p is None:
         return _mermaid_text(line.state)
     filled = round(line.p * _BAR_CHARACTERS)

@@ -8,7 +8,17 @@ from itertools import zip_longest
 from typing import TYPE_CHECKING
 
 from bnq.errors import counted, listing
-from bnq.render.blocks import GAP, Bar, Blocks, Cell, CentredBar, Column, Note, Table, heading
+from bnq.render.blocks import (
+    GAP,
+    Bar,
+    Blocks,
+    Cell,
+    CentredBar,
+    Column,
+    Note,
+    TableBlock,
+    heading,
+)
 from bnq.render.numbers import probability
 from bnq.render.results.answers import answer_blocks
 from bnq.render.results.parameters import named_blocks
@@ -17,7 +27,7 @@ from bnq.render.results.prose import amount, assuming, error_text, estimated, gi
 if TYPE_CHECKING:
     from bnq.analysis.decisions.strategy import Policy, RuleErrors, Strategy
     from bnq.analysis.ranking import Ranking
-    from bnq.analysis.sensitivity.entries import Parameter, Sensitivity
+    from bnq.analysis.sensitivity.entries import EntryDerivative, Sensitivity
     from bnq.query.answers import Answer
 
 _MOST_RULES = 40
@@ -70,7 +80,7 @@ def _information_blocks(strategy: Strategy) -> Blocks:
         if value != 0 or errors.get(name)
     ]
     if rows:
-        yield Table([Column("Variable", "name"), Column("Value", "number")], rows)
+        yield TableBlock([Column("Variable", "name"), Column("Value", "number")], rows)
     if numbers:
         yield Note(f"Not valued: {listing(numbers)}. Give a number `ranges` to have it valued.")
     if len(rows) < len(information):
@@ -95,7 +105,7 @@ def ranking_blocks(ranking: Ranking, source: str = "") -> Blocks:
         share = min(bits / ranking.entropy, 1) if ranking.entropy else 0
         rows.append([name, _fixed(bits), f"{share:.1%}", Bar(share)])
     numbers = [Column("Bits", "number"), Column("Share", "number")]
-    yield Table([Column("Variable", "name"), *numbers, Column("", "bar")], rows)
+    yield TableBlock([Column("Variable", "name"), *numbers, Column("", "bar")], rows)
 
 
 def sensitivity_blocks(result: Sensitivity, source: str = "") -> Blocks:
@@ -135,7 +145,7 @@ def _derivative_blocks(result: Sensitivity) -> Blocks:
         for entry in result.parameters
     ]
     numbers = [Column("Value", "number"), Column("Derivative", "number")]
-    yield Table([Column("Entry"), *numbers], rows)
+    yield TableBlock([Column("Entry"), *numbers], rows)
 
 
 def _tornado_blocks(result: Sensitivity) -> Blocks:
@@ -147,7 +157,7 @@ def _tornado_blocks(result: Sensitivity) -> Blocks:
         chart = CentredBar((p - low) / most, (high - p) / most)
         rows.append([_entry(entry), *map(probability, numbers), chart])
     columns = [Column(title, "number") for title in ("Value", "If lower", "If higher")]
-    yield Table([Column("Entry"), *columns, Column("", "chart")], rows)
+    yield TableBlock([Column("Entry"), *columns, Column("", "chart")], rows)
 
 
 def _option_blocks(name: str, policy: Policy, errors: list[RuleErrors]) -> Blocks:
@@ -164,7 +174,7 @@ def _option_blocks(name: str, policy: Policy, errors: list[RuleErrors]) -> Block
         [option, _utility(value, stderr.get(option)), marks.get(option, "")]
         for option, value in rule.options.items()
     ]
-    yield Table([Column(name), Column("Expected utility", "number"), Column("")], rows)
+    yield TableBlock([Column(name), Column("Expected utility", "number"), Column("")], rows)
     if too_close:
         yield Note(_TOO_CLOSE)
 
@@ -190,7 +200,7 @@ def _rule_blocks(name: str, policy: Policy, errors: list[RuleErrors], all_rules:
             rows.append(
                 [*[""] * len(rule.given), *map(error_text, (p_error, *stderr.values())), ""]
             )
-    yield Table([*columns, Column("Choose", "name")], rows)
+    yield TableBlock([*columns, Column("Choose", "name")], rows)
     if any(rule_errors.too_close for _, rule_errors in rules if rule_errors):
         yield Note(f'Options joined by "or" are too close to call. {_TOO_CLOSE}')
     if len(rules) < listed:
@@ -201,7 +211,7 @@ def _rule_blocks(name: str, policy: Policy, errors: list[RuleErrors], all_rules:
         yield Note(f"... and {rest} that this strategy never reaches; see --all-rules", "faint")
 
 
-def _entry(entry: Parameter) -> str:
+def _entry(entry: EntryDerivative) -> str:
     given = ", ".join([f"{name}={state}" for name, state in entry.parents.items()])
     given = {"cause": f"{given} alone", "leak": "the leak alone"}.get(entry.kind, given)
     given = entry.kind.removeprefix("row ") if entry.kind.startswith("row ") else given

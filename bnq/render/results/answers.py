@@ -19,7 +19,7 @@ from bnq.query.answers import (
     Quantile,
     Summary,
 )
-from bnq.render.blocks import GAP, Bar, Blocks, Cell, Column, Note, Table, heading
+from bnq.render.blocks import GAP, Bar, Blocks, Cell, Column, Note, TableBlock, heading
 from bnq.render.numbers import probability
 from bnq.render.results.prose import (
     INTERVAL_TITLE,
@@ -50,7 +50,7 @@ def answer_blocks(answer: Answer, source: str = "") -> Blocks:
         yield from marginal_blocks(answer)
     elif isinstance(answer, Expectation):
         cells = _mean_cells(answer, answer.mean, answer.sd, answer.stderr, answer.data_interval)
-        yield Table(_mean_columns(answer), [cells])
+        yield TableBlock(_mean_columns(answer), [cells])
     elif isinstance(answer, Quantile):
         yield _value_table(answer, "Quantile", answer.value, answer.stderr)
     elif isinstance(answer, Arithmetic):
@@ -61,7 +61,7 @@ def answer_blocks(answer: Answer, source: str = "") -> Blocks:
             [*case.values(), *_mean_cells(answer, mean, sd, stderr, interval)]
             for (case, mean, sd, stderr), interval in zip(answer.rows, _row_intervals(answer))
         ]
-        yield Table(given + _mean_columns(answer), rows)
+        yield TableBlock(given + _mean_columns(answer), rows)
     elif isinstance(answer, JointTable):
         yield from _joint_blocks(answer)
     elif isinstance(answer, Assignments):
@@ -73,13 +73,13 @@ def answer_blocks(answer: Answer, source: str = "") -> Blocks:
         )
 
 
-def _value_table(answer: Answer, title: str, value: float, stderr: float | None) -> Table:
+def _value_table(answer: Answer, title: str, value: float, stderr: float | None) -> TableBlock:
     cells = {title: _amount(answer, value)}
     if stderr is not None:
         cells["Std. error"] = _amount(answer, stderr)
     if answer.data_interval:
         cells[INTERVAL_TITLE] = interval_text(answer.data_interval)
-    return Table([Column(title, "number") for title in cells], [[*cells.values()]])
+    return TableBlock([Column(title, "number") for title in cells], [[*cells.values()]])
 
 
 def _arithmetic_blocks(answer: Arithmetic) -> Blocks:
@@ -88,14 +88,14 @@ def _arithmetic_blocks(answer: Arithmetic) -> Blocks:
     else:
         cells = {"Holds": "yes" if answer.holds else "no"}
         cells |= zip(("Left", "Right"), [_amount(answer, side) for side in answer.sides or ()])
-        yield Table([Column(title, "number") for title in cells], [[*cells.values()]])
+        yield TableBlock([Column(title, "number") for title in cells], [[*cells.values()]])
     yield GAP
     rows: list[list[Cell]] = [
         [part.query, with_error(_amount(part, value), stderr)]
         for part in answer.parts
         for value, stderr in part.estimates()
     ]
-    yield Table([Column("Part"), Column("Value", "number")], rows)
+    yield TableBlock([Column("Part"), Column("Value", "number")], rows)
 
 
 def _row_intervals(answer: Answer) -> Iterable[Interval | None]:
@@ -107,7 +107,11 @@ def _interval_columns(answer: Answer) -> list[Column]:
 
 
 def marginal_blocks(answer: Marginals) -> Blocks:
-    columns = [Column("Variable", "name"), Column("State"), *_estimate_columns(answer)]
+    columns = [
+        Column("Variable", "name"),
+        Column("State"),
+        *_estimate_columns(answer),
+    ]
     rows: list[list[Cell]] = []
     moments = answer.moments
     for name, posterior in answer.marginals.items():
@@ -121,7 +125,7 @@ def marginal_blocks(answer: Marginals) -> Blocks:
             summary_lines(summary, answer.network[name].scale or Scale()) if summary else ()
         ):
             rows.append(["", f"({text})", *[""] * (len(columns) - 2)])
-    yield Table(columns, rows)
+    yield TableBlock(columns, rows)
     if answer.log_evidence is not None and abs(answer.log_evidence) > 1e-9:
         yield GAP
         yield Note(f"ln P(evidence) = {answer.log_evidence:.6g}", "faint")
@@ -178,7 +182,7 @@ def _probability_blocks(answer: Probability) -> Blocks:
     columns = _estimate_columns(answer)
     columns.insert(-1, Column("ln P", "number"))
     cells.insert(-1, f"{answer.log_p:.6g}")
-    yield Table(columns, [cells])
+    yield TableBlock(columns, [cells])
 
 
 def _joint_blocks(answer: JointTable) -> Blocks:
@@ -192,7 +196,7 @@ def _joint_blocks(answer: JointTable) -> Blocks:
         [*assignment.values(), *(undefined if p is None else _estimate(p, stderr, interval))]
         for (assignment, p, stderr), interval in zip(answer.rows, _row_intervals(answer))
     ]
-    yield Table(columns + measures, rows)
+    yield TableBlock(columns + measures, rows)
     if any(row.p is None for row in answer.rows):
         yield GAP
         yield Note("undefined: that row's condition cannot occur", "faint")
@@ -201,7 +205,7 @@ def _joint_blocks(answer: JointTable) -> Blocks:
 def _assignment_blocks(answer: Assignments) -> Blocks:
     """The best one in full; each further one by how it differs."""
     best, log_evidence = answer.assignments[0].assignment, answer.log_evidence
-    yield Table([Column("Variable", "name"), Column("Best state")], list(best.items()))
+    yield TableBlock([Column("Variable", "name"), Column("Best state")], list(best.items()))
     yield GAP
     rows: list[list[Cell]] = []
     for rank, (assignment, p, log_joint) in enumerate(answer.assignments, 1):
@@ -217,14 +221,19 @@ def _assignment_blocks(answer: Assignments) -> Blocks:
         Column("", "bar"),
     ]
     first = 0 if len(rows) > 1 else 2
-    yield Table(columns[first:], [row[first:] for row in rows])
+    yield TableBlock(columns[first:], [row[first:] for row in rows])
     if log_evidence is None:
         yield Note("The probability needs P(evidence), which is past the budget.", "faint")
 
 
 def _estimate_columns(answer: Answer) -> list[Column]:
     error = [] if answer.exact else [Column("Std. error", "number")]
-    return [Column("Probability", "number"), *error, *_interval_columns(answer), Column("", "bar")]
+    return [
+        Column("Probability", "number"),
+        *error,
+        *_interval_columns(answer),
+        Column("", "bar"),
+    ]
 
 
 def _estimate(p: float, stderr: float | None, interval: Interval | None) -> list[Cell]:

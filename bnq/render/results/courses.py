@@ -10,7 +10,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bnq.model.variables import Variable
-from bnq.render.blocks import GAP, Blocks, Column, Note, Screen, Sparkline, Table, heading
+from bnq.render.blocks import (
+    GAP,
+    Blocks,
+    Column,
+    Note,
+    Screen,
+    Sparkline,
+    TableBlock,
+    heading,
+)
 from bnq.render.numbers import probability
 from bnq.render.results.prose import amount
 from bnq.render.sheets import findings_text
@@ -58,8 +67,12 @@ class Courses:
         lines = [Sparkline(shares) for shares in heights.tolist()]
         title = f"Rows 1 to {self.rows:,}" + (f" of {self._by}={self.sequence}" if self._by else "")
         yield GAP
-        yield Table(
-            [Column("Variable", "name"), Column("State"), Column(title, "bar")],
+        yield TableBlock(
+            [
+                Column("Variable", "name"),
+                Column("State"),
+                Column(title, "bar"),
+            ],
             [[*label, line] for label, line in zip(labels, lines)],
         )
         yield GAP
@@ -111,7 +124,7 @@ def _update_blocks(name: str, update: Update, step: FilterStep) -> Blocks:
     if likelihood is None:
         rows = [[key, amount(predicted[key], 6), amount(updated[key], 6)] for key in predicted]
         numbers = [Column("Predicted", "number"), Column("Updated", "number")]
-        yield Table([Column(name, "name"), *numbers], rows)
+        yield TableBlock([Column(name, "name"), *numbers], rows)
         return
     rows = []
     for state, p in predicted.items():
@@ -124,4 +137,4 @@ def _update_blocks(name: str, update: Update, step: FilterStep) -> Blocks:
     total = ["sum", "", "", amount(step.evidence), ""]
     numbers = [Column(title, "number") for title in ("Likelihood", "Product", "Updated")]
     columns = [Column(name, "name"), Column("Predicted", "wrapped number"), *numbers]
-    yield Table(columns, [*rows, total])
+    yield TableBlock(columns, [*rows, total])

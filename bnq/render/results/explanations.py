@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from itertools import product
 from math import log10
 
-from bnq.analysis.explain.steps import Cost, Elimination, Step, Workings
+from bnq.analysis.explain.steps import Cost, Elimination, EliminationStep, Workings
 from bnq.errors import listing
 from bnq.query.answers import Explanation
-from bnq.render.blocks import GAP, Blocks, Column, Grid, Labelled, Note, Table, heading
+from bnq.render.blocks import GAP, Blocks, Column, Grid, Labelled, Note, TableBlock, heading
 from bnq.render.results.prose import amount, large_count
 
 _MOST_STEPS = 200
@@ -61,7 +61,7 @@ def _preamble_blocks(work: Elimination, method: str) -> Blocks:
         yield GAP
 
 
-def _step_blocks(steps: list[Step]) -> Blocks:
+def _step_blocks(steps: list[EliminationStep]) -> Blocks:
     width = len(str(len(steps))) + 1
     for number, step in enumerate(steps, 1):
         if _MOST_STEPS <= number < len(steps):
@@ -88,7 +88,7 @@ def _product(factors: Sequence[str], sign: str | None = None) -> str:
     return " ".join([sign, *terms] if sign else terms)
 
 
-def _value_grid(step: Step, indent: int) -> Grid:
+def _value_grid(step: EliminationStep, indent: int) -> Grid:
     """A column for each state of the last variable or, where that is too wide, a row per value."""
     if step.values is None:
         size = f"{step.entries:,} {'entry' if step.entries == 1 else 'entries'}"
@@ -104,7 +104,7 @@ def _value_grid(step: Step, indent: int) -> Grid:
     return Grid(rows, indent, narrow_rows)
 
 
-def _findings(step: Step) -> list[list[str]]:
+def _findings(step: EliminationStep) -> list[list[str]]:
     return [[f"{name}={state}" for state in states] for name, states in step.scope.items()]
 
 
@@ -117,5 +117,8 @@ def _cost_blocks(work: Elimination, method: str) -> Blocks:
         rows.append(row("Without --order", work.automatic_cost))
     if method != "enumeration":
         rows.append(["Enumeration", *map(large_count, work.enumeration_log10)])
-    titles = [Column("Multiplications", "number"), Column("Largest product", "number")]
-    yield Table([Column("Cost"), *titles], rows)
+    titles = [
+        Column("Multiplications", "number"),
+        Column("Largest product", "number"),
+    ]
+    yield TableBlock([Column("Cost"), *titles], rows)

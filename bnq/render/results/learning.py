@@ -6,7 +6,7 @@ from collections import Counter
 from typing import TYPE_CHECKING
 
 from bnq.errors import counted, listing
-from bnq.render.blocks import GAP, Bar, Blocks, Cell, Column, Note, Table, heading
+from bnq.render.blocks import GAP, Bar, Blocks, Cell, Column, Note, TableBlock, heading
 from bnq.render.results.scores import confusion_blocks
 
 if TYPE_CHECKING:
@@ -46,7 +46,10 @@ def arrow_blocks(network: Network) -> Blocks:
         Column("To", "name"),
         *[Column("Direction")] * (open_arrows is not None),
     ]
-    columns += [Column("Found again", "number"), Column("This way", "number")] * has_shares
+    columns += [
+        Column("Found again", "number"),
+        Column("This way", "number"),
+    ] * has_shares
     rows = []
     for parent, child, place in arrows[:_MOST_ARROWS]:
         way = []
@@ -60,7 +63,7 @@ def arrow_blocks(network: Network) -> Blocks:
         rows.append([parent, variables[child].name, *way, *shares])
     if rows:
         yield GAP
-        yield Table(columns, rows)
+        yield TableBlock(columns, rows)
     lines = [f"`bnq show` lists the other {len(arrows) - len(rows):,}."] * (len(arrows) > len(rows))
     if open_arrows:
         lines.append(
@@ -78,9 +81,13 @@ def worth_blocks(network: Network) -> Blocks:
     ]
     worths.sort(key=lambda feature: -feature[1])
     rows = [[name, f"{worth:z.4f}", f"± {spread:.4f}"] for name, worth, spread in worths]
-    columns = [Column("Feature", "name"), Column("Worth", "number"), Column("Spread", "number")]
+    columns = [
+        Column("Feature", "name"),
+        Column("Worth", "number"),
+        Column("Spread", "number"),
+    ]
     yield GAP
-    yield Table(columns, rows[:_MOST_ARROWS])
+    yield TableBlock(columns, rows[:_MOST_ARROWS])
     yield GAP
     yield Note("Worth is the rise in held-out log loss when only that feature is unknown.", "faint")
     yield Note("Features that repeat each other are each worth little.", "faint")
@@ -106,7 +113,7 @@ def validation_blocks(result: Validation, source: str = "") -> Blocks:
     for row, name in zip(rows, result.measures()):
         if name in result.baseline:
             row[2] = _measure(name, result.baseline[name])
-    yield Table(
+    yield TableBlock(
         [
             Column("Measure", "name"),
             Column("Network", "number"),
@@ -146,5 +153,10 @@ def validation_blocks(result: Validation, source: str = "") -> Blocks:
             ]
         )
         bars.append(["", "", "observed", f"{observed:.3f}", Bar(observed)])
-    numbers = [Column("Cases", "number"), Column(""), Column("Share", "number"), Column("", "bar")]
-    yield Table([Column("Probability"), *numbers], bars)
+    numbers = [
+        Column("Cases", "number"),
+        Column(""),
+        Column("Share", "number"),
+        Column("", "bar"),
+    ]
+    yield TableBlock([Column("Probability"), *numbers], bars)

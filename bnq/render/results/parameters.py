@@ -6,7 +6,16 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from bnq.errors import listing
-from bnq.render.blocks import GAP, Blocks, Cell, CentredBar, Column, Note, Table, heading
+from bnq.render.blocks import (
+    GAP,
+    Blocks,
+    Cell,
+    CentredBar,
+    Column,
+    Note,
+    TableBlock,
+    heading,
+)
 from bnq.render.results.prose import amount, error_text, with_error
 from bnq.render.sheets import findings_text
 
@@ -24,7 +33,7 @@ def named_blocks(result: Sensitivity, shown: Callable[[float], str]) -> Blocks:
         [name, _number(entry.value), _slope(entry)] for name, entry in named.items()
     ]
     numbers = [Column("Value", "number"), Column("Derivative", "wrapped number")]
-    yield Table([Column("Parameter", "name"), *numbers], rows)
+    yield TableBlock([Column("Parameter", "name"), *numbers], rows)
     if any(entry.derivative is None for entry in named.values()):
         yield Note(
             "A parameter has no derivative if it must be whole, or if the answer has a corner or "
@@ -75,7 +84,7 @@ def _tornado_blocks(result: Sensitivity, shown: Callable[[float], str]) -> Block
             rows.append(["", "", error_text(entry.low_stderr), error_text(entry.high_stderr), ""])
     numbers = [Column("Range", "wrapped number"), Column("At low", "number")]
     numbers += [Column("At high", "number"), Column("    lowers raises", "chart")]
-    yield Table([Column("Parameter", "name"), *numbers], rows)
+    yield TableBlock([Column("Parameter", "name"), *numbers], rows)
 
 
 def _turn_blocks(result: Sensitivity) -> Blocks:
@@ -93,7 +102,9 @@ def _turn_blocks(result: Sensitivity) -> Blocks:
     ]
     if rows:
         columns = [Column("Parameter", "name"), Column("At", "number")]
-        yield Table([*columns, *map(Column, ("Decision", "Below", "Above"))], rows[:_MOST_TURNS])
+        yield TableBlock(
+            [*columns, *map(Column, ("Decision", "Below", "Above"))], rows[:_MOST_TURNS]
+        )
     if len(rows) > _MOST_TURNS:
         yield Note(f"... and {len(rows) - _MOST_TURNS:,} more, which --json lists", "faint")
     if steady := [

@@ -3,7 +3,7 @@
 import pyarrow as pa
 
 from bnq.data.writing import as_text
-from bnq.render.blocks import Blocks, Column, Note, Screen, Table
+from bnq.render.blocks import Blocks, Column, Note, Screen, TableBlock
 from bnq.render.numbers import probability
 
 _LONGEST_GLIMPSE = 30
@@ -28,7 +28,7 @@ def first_rows_blocks(screen: Screen, head: pa.Table, count: int, pinned: int = 
         shown[index] = cells
     fields = [head.field(index) for index in sorted(shown)]
     columns = [Column(f.name, "number" if pa.types.is_floating(f.type) else "text") for f in fields]
-    yield Table(columns, list(zip(*[shown[index] for index in sorted(shown)])))
+    yield TableBlock(columns, list(zip(*[shown[index] for index in sorted(shown)])))
     sizes = (("rows", head.num_rows, count), ("columns", len(shown), head.num_columns))
     parts = [f"{seen:,} of {whole:,} {what}" for what, seen, whole in sizes if seen < whole]
     if parts:

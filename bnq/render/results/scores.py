@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from typing import TYPE_CHECKING
 
-from bnq.render.blocks import Blocks, Column, Table, heading
+from bnq.render.blocks import Blocks, Column, TableBlock, heading
 
 if TYPE_CHECKING:
     from bnq.analysis.accuracy import Accuracy
@@ -31,13 +31,17 @@ def confusion_blocks(states: list[str], confusion: Counter[tuple[str, str]]) -> 
     ]
     narrow = []
     if mistakes:
-        columns = [Column("true", "name"), Column("mistaken for"), Column("rows", "number")]
-        narrow.append(Table(columns, mistakes[:_MOST_MISTAKES]))
+        columns = [
+            Column("true", "name"),
+            Column("mistaken for"),
+            Column("rows", "number"),
+        ]
+        narrow.append(TableBlock(columns, mistakes[:_MOST_MISTAKES]))
     if states:
         digits = max(map(len, map(_cases, confusion.values())), default=1)
         counts = [Column(state, "number", allowance=digits) for state in states]
         rows = [[true, *[_cases(confusion[true, best]) for best in states]] for true in states]
-        yield Table([Column("true \\ best", "name"), *counts], rows, narrow)
+        yield TableBlock([Column("true \\ best", "name"), *counts], rows, narrow)
 
 
 def _cases(count: float) -> str:

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 
 from bnq.errors import counted, listing
 from bnq.model.scales import Scale
-from bnq.render.blocks import GAP, Blocks, Column, Labelled, Note, Table, heading
+from bnq.render.blocks import GAP, Blocks, Column, Labelled, Note, TableBlock, heading
 from bnq.render.numbers import probability
 from bnq.render.results.prose import amount, given_text, large_count
 
 if TYPE_CHECKING:
     from bnq.analysis.d_separation import Junction, Separation
-    from bnq.analysis.structure import Family, Structure
+    from bnq.analysis.structure import Relatives, Structure
     from bnq.model.factors import Floats
     from bnq.model.network import Network
     from bnq.model.variables import Utility, Variable
@@ -121,7 +121,10 @@ def separation_blocks(result: Separation, source: str = "") -> Blocks:
     if result.junctions:
         yield GAP
         rows = [[j.variable, j.role, _why_open(j)] for j in result.junctions]
-        yield Table([Column("Variable", "name"), Column("Role"), Column("Open since")], rows)
+        yield TableBlock(
+            [Column("Variable", "name"), Column("Role"), Column("Open since")],
+            rows,
+        )
 
 
 def _path(names: Sequence[str], arrows: Sequence[str]) -> str:
@@ -150,19 +153,22 @@ def part_counts(structure: Structure) -> str:
 
 
 def _family_blocks(structure: Structure, blankets: bool) -> Blocks:
-    def row(name: str, family: Family) -> list[str]:
+    def row(name: str, family: Relatives) -> list[str]:
         lists = (family.states or [_NO_STATES], family.parents, family.markov_blanket)
         free = "decision" if family.kind == "decision" else f"{family.parameters:,}"
         name += " (static)" if name in structure.static else ""
         return [name, *[listing(names, _MOST_NAMES) for names in lists], free]
 
-    columns = [Column("Variable", "name"), *map(Column, ("States", "Parents", "Markov blanket"))]
+    columns = [
+        Column("Variable", "name"),
+        *map(Column, ("States", "Parents", "Markov blanket")),
+    ]
     columns.append(Column("Parameters", "number"))
     rows = [row(name, family) for name, family in structure.variables.items()]
     kept = [0, 1, 2, 3, 4] if blankets else [0, 1, 2, 4]
     if not structure.network.is_directed:
         kept = [0, 1, 3]  # With no arrows, the blankets are all the structure that there is.
-    yield Table([columns[k] for k in kept], [[cells[k] for k in kept] for cells in rows])
+    yield TableBlock([columns[k] for k in kept], [[cells[k] for k in kept] for cells in rows])
 
 
 def _parent_blocks(structure: Structure) -> Blocks:
@@ -174,7 +180,7 @@ def _parent_blocks(structure: Structure) -> Blocks:
         rows.append([name, states, f"{family.parameters:,}", first])
         rows += [["", "", "", parent] for parent in others]
     numbers = [Column("States", "number"), Column("Parameters", "number")]
-    yield Table([Column("Variable", "name"), *numbers, Column("Parents")], rows)
+    yield TableBlock([Column("Variable", "name"), *numbers, Column("Parents")], rows)
 
 
 def _number_blocks(structure: Structure, name: str) -> Blocks:
@@ -227,7 +233,7 @@ def _row_blocks(
     yield heading(title)
     columns = [*map(Column, heads), *[Column(state, "number") for state in states]]
     cells = [[*label, *map(probability, row)] for label, row in zip(labels, rows)]
-    yield Table(columns, cells)
+    yield TableBlock(columns, cells)
 
 
 def utility_blocks(network: Network, utility: Utility) -> Blocks:
@@ -241,7 +247,7 @@ def utility_blocks(network: Network, utility: Utility) -> Blocks:
     yield heading(title)
     if rule and (groups := rule.written_rows(utility.parents)):
         rows = [[group.label, amount(group.rows[0], 6)] for group in groups]
-        yield Table([Column("When"), Column("Value", "number")], rows)
+        yield TableBlock([Column("When"), Column("Value", "number")], rows)
 
 
 def value_blocks(network: Network, title: str, names: Sequence[str], values: Floats) -> Blocks:
@@ -249,4 +255,4 @@ def value_blocks(network: Network, title: str, names: Sequence[str], values: Flo
     yield heading(title)
     labels = product(*[network[name].states for name in names])
     rows = [[*label, amount(value, 6)] for label, value in zip(labels, values.ravel().tolist())]
-    yield Table([*map(Column, names), Column("Value", "number")], rows)
+    yield TableBlock([*map(Column, names), Column("Value", "number")], rows)

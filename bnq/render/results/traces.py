@@ -10,10 +10,10 @@ from bnq.errors import counted, listing
 from bnq.methods import METHODS
 from bnq.query.answers import Explanation
 from bnq.query.notation import Term
-from bnq.render.blocks import GAP, Blocks, Column, Note, Table, heading
+from bnq.render.blocks import GAP, Blocks, Column, Note, TableBlock, heading
 from bnq.render.numbers import probability
 from bnq.render.results.prose import given_text
-from bnq.sampling.trace import Step, Trace
+from bnq.sampling.trace import SamplingStep, Trace
 
 if TYPE_CHECKING:
     from bnq.sampling.by_hand import HandSamples, HandStep
@@ -41,7 +41,11 @@ def trace_blocks(trace: Explanation) -> Blocks:
 
 
 def _step_blocks(trace: Trace) -> Blocks:
-    columns = [Column("Step"), Column("What happened"), Column("Probability", "number")]
+    columns = [
+        Column("Step"),
+        Column("What happened"),
+        Column("Probability", "number"),
+    ]
     rows = []
     log_weight, weighs = 0.0, METHODS[trace.method].is_forward and trace.log_weight is not None
     for step in trace.steps:
@@ -50,14 +54,14 @@ def _step_blocks(trace: Trace) -> Blocks:
         rows.append([_action(step), _term(step), "" if chance is None else probability(chance)])
         if weighs:
             rows[-1].append("" if step.factor is None else _number(log_weight))
-    yield Table(columns + [Column("Weight", "number")] * weighs, rows)
+    yield TableBlock(columns + [Column("Weight", "number")] * weighs, rows)
 
 
-def _action(step: Step) -> str:
+def _action(step: SamplingStep) -> str:
     return "drawn, agrees" if step.action == "checked" else step.action
 
 
-def _term(step: Step) -> str:
+def _term(step: SamplingStep) -> str:
     """The step's states, and all that the number beside them is conditioned on."""
     states = ", ".join(_findings(step.states))
     label = f"do({states})" if step.action == "set" else states
@@ -105,9 +109,13 @@ def hand_sample_blocks(result: HandSamples, source: str = "") -> Blocks:
             verdict = f"weight {_number(sample.log_weight)}"
         yield GAP
         yield heading(f"Sample {count:,}: {listing(_findings(sample.states))}", verdict)
-        columns = [Column("Variable", "name"), Column("Given"), Column("Running totals")]
+        columns = [
+            Column("Variable", "name"),
+            Column("Given"),
+            Column("Running totals"),
+        ]
         columns += [Column("Number", "number"), Column("State")]
-        yield Table(columns, list(map(_hand_row, sample.steps)))
+        yield TableBlock(columns, list(map(_hand_row, sample.steps)))
 
 
 def _hand_row(step: HandStep) -> list[str]:

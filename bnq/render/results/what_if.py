@@ -18,7 +18,16 @@ from bnq.query.answers import (
     Quantile,
 )
 from bnq.query.evidence import resolve
-from bnq.render.blocks import GAP, Blocks, Cell, CentredBar, Column, Note, Table, heading
+from bnq.render.blocks import (
+    GAP,
+    Blocks,
+    Cell,
+    CentredBar,
+    Column,
+    Note,
+    TableBlock,
+    heading,
+)
 from bnq.render.numbers import probability
 from bnq.render.results.prose import (
     INTERVAL_TITLE,
@@ -68,7 +77,7 @@ def reason_blocks(result: Reasons, source: str = "") -> Blocks:
     if not result.is_mean:
         numbers.append(Column("Ratio", "number"))
     sides = "    lowers raises" if result.is_mean else "   against for"
-    yield Table([Column("Finding", "name"), *numbers, Column(sides, "chart")], rows)
+    yield TableBlock([Column("Finding", "name"), *numbers, Column(sides, "chart")], rows)
     legend = (
         "Without: if it is dropped. Alone: with it only. Expected: its chance, given the others."
     )
@@ -134,7 +143,7 @@ def scenario_blocks(query: str, answers: Mapping[str, Answer], source: str) -> B
                 ]
         last = key[0]
     used = [n for n in range(len(columns)) if n > 1 or any(row[n] for row in rows)]
-    yield Table([columns[n] for n in used], [[row[n] for n in used] for row in rows])
+    yield TableBlock([columns[n] for n in used], [[row[n] for n in used] for row in rows])
     if any(answer.data_interval for answer in answers.values()):
         yield GAP
         yield Note(

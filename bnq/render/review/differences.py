@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from bnq.errors import counted, listing
-from bnq.render.blocks import GAP, Blocks, Cell, Column, Labelled, Note, Table, heading
+from bnq.render.blocks import GAP, Blocks, Cell, Column, Labelled, Note, TableBlock, heading
 from bnq.render.numbers import probability
 from bnq.render.results.prose import amount, given_text, with_error
 
 if TYPE_CHECKING:
     from bnq.api.review.beliefs import Move
-    from bnq.api.review.diff import Beliefs, Diff
+    from bnq.api.review.diff import Diff, MovedBeliefs
     from bnq.api.review.rows import RowChanges
 
 _MOST_CHANGES, _MOST_MOVES, _MOST_ROWS = 40, 10, 20
@@ -20,7 +20,7 @@ _FLOAT_ROUNDING = 1e-12
 
 
 def diff_blocks(result: Diff, source: str = "") -> Blocks:
-    sizes = map(len, (result.added, result.removed, result.changed))
+    sizes = len(result.added), len(result.removed), len(result.changed)
     counts = [f"{n:,} {word}" for n, word in zip(sizes, ("added", "removed", "changed")) if n]
     title = "The networks mean the same" if result.same else "The networks differ"
     yield heading(title, ", ".join(counts), source)
@@ -56,11 +56,18 @@ def _change_blocks(result: Diff) -> Blocks:
     for name, largest, (first, *others) in result.changed[:_MOST_CHANGES]:
         rows.append([name, "" if largest is None else probability(min(largest, 1)), first.text])
         rows += [["", "", remark.text] for remark in others]
-    yield Table([Column("Changed", "name"), Column("Largest", "number"), Column("How")], rows)
+    yield TableBlock(
+        [
+            Column("Changed", "name"),
+            Column("Largest", "number"),
+            Column("How"),
+        ],
+        rows,
+    )
     yield from _rest(len(result.changed) - _MOST_CHANGES)
 
 
-def _belief_blocks(beliefs: Beliefs) -> Blocks:
+def _belief_blocks(beliefs: MovedBeliefs) -> Blocks:
     method = "exact" if beliefs.exact else "estimates, without moves within 3 standard errors"
     title = f"Beliefs that move most{given_text(beliefs.given)}"
     yield heading(title, "" if beliefs.left_out else method)
@@ -86,7 +93,7 @@ def _move_blocks(title: str, moves: Sequence[Move]) -> Blocks:
         )
     numbers = [Column(name, "number") for name in ("Old", "New", "Change")]
     yield GAP
-    yield Table([Column(title, "name"), *numbers], rows)
+    yield TableBlock([Column(title, "name"), *numbers], rows)
     yield from _rest(len(moves) - _MOST_MOVES)
 
 
@@ -113,11 +120,11 @@ def _row_blocks(cases: RowChanges) -> Blocks:
         for row, old, new, old_p, new_p in cases.changed[:_MOST_ROWS]
     ]
     yield GAP
-    yield Table([Column("Row", "number"), Column("Old"), Column("New")], rows)
+    yield TableBlock([Column("Row", "number"), Column("Old"), Column("New")], rows)
     yield from _rest(len(cases.changed) - _MOST_ROWS)
 
 
-def diff_sheet(result: Diff) -> Table:
+def diff_sheet(result: Diff) -> TableBlock:
     """A row for each remark, each belief that moves, and each case whose answer changes."""
     rows: list[Sequence[Cell]] = [["added", name] for name in result.added]
     rows += [["removed", name] for name in result.removed]
@@ -131,6 +138,7 @@ def diff_sheet(result: Diff) -> Table:
     if cases := result.cases:
         rows += [["row", cases.target, str(c.row), None, c.old, c.new] for c in cases.changed]
     titles = "about", "variable", "detail", "largest", "old", "new", "old_stderr", "new_stderr"
-    return Table(
-        list(map(Column, titles)), [[*row, *[None] * (len(titles) - len(row))] for row in rows]
+    return TableBlock(
+        list(map(Column, titles)),
+        [[*row, *[None] * (len(titles) - len(row))] for row in rows],
     )

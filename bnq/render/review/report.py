@@ -24,7 +24,7 @@ from bnq.render.blocks import (
     Picture,
     Section,
     Subheading,
-    Table,
+    TableBlock,
     Title,
     heading,
 )
@@ -36,7 +36,7 @@ from bnq.render.review.variables import part_blocks
 
 if TYPE_CHECKING:
     from bnq.api.review.features import Features
-    from bnq.api.review.report import Judgement, Question, Report
+    from bnq.api.review.report import Judgement, Report, ReportedQuery
     from bnq.query.answers import Answer
 
 _MOST_FEATURES = 30  # whose effects are shown value by value
@@ -97,10 +97,10 @@ def _picture_blocks(report: Report) -> Blocks:
             return  # Its arrows serve the arithmetic, and would be mistaken for causes.
     rows = [[part.name, listing(part.parents, _MOST_NAMES)] for part in network.parts]
     if network.potentials is None:
-        table = Table([Column("Variable", "name"), Column("Parents")], rows)
+        table = TableBlock([Column("Variable", "name"), Column("Parents")], rows)
     else:
         rows = [[str(n), listing(names)] for n, (names, _) in enumerate(network.potentials)]
-        table = Table([Column("Factor", "name"), Column("Variables")], rows)
+        table = TableBlock([Column("Factor", "name"), Column("Variables")], rows)
     if len(network) > MOST_READABLE:
         yield from (Note("There are too many variables for a picture on one page.", "faint"), table)
         return
@@ -139,16 +139,19 @@ def _parameter_blocks(network: Network) -> Blocks:
             source = f"Set for this report, in place of the file's value. {source}"
         rows.append([name, *texts, " ".join(source.split())])
     columns = [Column(title, "number") for title in ("Value", "Low", "High")]
-    yield Table([Column("Parameter", "name"), *columns, Column("Source")], rows)
+    yield TableBlock([Column("Parameter", "name"), *columns, Column("Source")], rows)
 
 
 def _expectation_blocks(report: Report) -> Blocks:
     rows = [["holds" if v.holds else "FAILS", v.text, v.numbers] for v in report.expectations]
     if rows:
-        yield Table([Column("Verdict", "name"), Column("Expected"), Column("Found")], rows)
+        yield TableBlock(
+            [Column("Verdict", "name"), Column("Expected"), Column("Found")],
+            rows,
+        )
 
 
-def _query_blocks(question: Question) -> Blocks:
+def _query_blocks(question: ReportedQuery) -> Blocks:
     yield GAP
     if isinstance(question.answer, LeftOut):
         yield heading(question.query)
@@ -225,12 +228,16 @@ def _feature_blocks(network: Network, result: Features) -> Blocks:
     answer = f"the mean of {result.target}" if result.is_mean else f"P({result.target})"
     yield heading("How much each feature matters", "" if result.is_exact else "partly simulated")
     most = result.features[0].move or 1
-    columns = [Column("Feature", "name"), Column("Typical value"), Column("Move", "number")]
+    columns = [
+        Column("Feature", "name"),
+        Column("Typical value"),
+        Column("Move", "number"),
+    ]
     rows: list[list[Cell]] = [
         [feature.name, feature.typical, amount(feature.move, 2), Bar(feature.move / most)]
         for feature in result.features
     ]
-    yield Table([*columns, Column("", "bar")], rows)
+    yield TableBlock([*columns, Column("", "bar")], rows)
     yield Note(
         f"Move is how far {answer} strays from its average, on average, as one feature varies "
         "and the others stay typical. It describes the prediction, and is no causal effect.",
@@ -256,7 +263,7 @@ def _feature_blocks(network: Network, result: Features) -> Blocks:
             if has_chart:
                 shift = 0 if isnan(numbers[0] - usual) else (numbers[0] - usual) / widest
                 rows[-1].append(CentredBar(max(-shift, 0), max(shift, 0)))
-    yield Table(columns, rows)
+    yield TableBlock(columns, rows)
     if any(feature.values > len(feature.answers) for feature in features):
         yield Note(
             "A number with many ranges is shown at its 5%, 25%, 50%, 75% and 95% points, and any "

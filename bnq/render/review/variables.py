@@ -10,7 +10,7 @@ from bnq.errors import counted, listing
 from bnq.model.network import Network
 from bnq.model.scales import Scale
 from bnq.model.variables import Utility, Variable
-from bnq.render.blocks import GAP, Blocks, Heading, Labelled, Note, Subheading, Table, heading
+from bnq.render.blocks import GAP, Blocks, Heading, Labelled, Note, Subheading, TableBlock, heading
 from bnq.render.results.structure import distribution_blocks, utility_blocks, value_blocks
 from bnq.temporal.network import template_of
 
@@ -103,11 +103,11 @@ def _for_paper(blocks: Blocks, all_rows: int | None) -> Blocks:
     for block in blocks:
         if isinstance(block, Heading):
             yield Subheading(*block)
-        elif isinstance(block, Table):
+        elif isinstance(block, TableBlock):
             yield from _table_blocks(block, all_rows or len(block.rows))
 
 
-def _table_blocks(table: Table, all_rows: int) -> Blocks:
+def _table_blocks(table: TableBlock, all_rows: int) -> Blocks:
     labels = [place for place, column in enumerate(table.columns) if column.kind != "number"]
     numbers = list(range(len(labels), len(table.columns)))
     entries = all_rows * len(numbers)
@@ -116,7 +116,7 @@ def _table_blocks(table: Table, all_rows: int) -> Blocks:
     numbers = numbers if is_whole else numbers[:_STATES_ACROSS]
     for first in range(0, len(numbers), _STATES_ACROSS):
         kept = labels + numbers[first : first + _STATES_ACROSS]
-        yield Table([table.columns[k] for k in kept], [[row[k] for k in kept] for row in rows])
+        yield TableBlock([table.columns[k] for k in kept], [[row[k] for k in kept] for row in rows])
     if not is_whole:
         yield Note(
             f"These are {len(rows) * len(numbers):,} of its {entries:,} numbers, which fill "

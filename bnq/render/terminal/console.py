@@ -26,7 +26,7 @@ from bnq.render.blocks import (
     Picture,
     Screen,
     Sparkline,
-    Table,
+    TableBlock,
 )
 from bnq.text import printable
 
@@ -89,7 +89,7 @@ def _print(console: Console, blocks: Iterable[Block]) -> None:
             case Note(text, style):
                 is_command = style == "command"
                 console.print(printable(text), style=_TEXT_STYLES[style], soft_wrap=is_command)
-            case Table():
+            case TableBlock():
                 _print_table(console, block)
             case Labelled():
                 _print_labelled(console, block)
@@ -99,7 +99,7 @@ def _print(console: Console, blocks: Iterable[Block]) -> None:
                 _print(console, block.stand_in)
 
 
-def _print_table(console: Console, table: Table) -> None:
+def _print_table(console: Console, table: TableBlock) -> None:
     """Names fold to fit the console, and nothing but a bar is ever cut."""
     columns, is_ascii = table.columns, console.options.ascii_only
     titles = [printable(column.title) for column in columns]
@@ -111,7 +111,7 @@ def _print_table(console: Console, table: Table) -> None:
     if table.narrow is not None and allowed > room:
         _print(console, table.narrow)
     elif columns[-1].kind == "bar" and spare < 0:
-        _print_table(console, Table(columns[:-1], [row[:-1] for row in table.rows]))
+        _print_table(console, TableBlock(columns[:-1], [row[:-1] for row in table.rows]))
     elif len(cells) > _LONG_TABLE or (spare < 0 and 8 * len(columns) > console.width):
         # The table is too long for rich to lay out quickly, or has too many columns to fold.
         lines = _aligned([titles, *cells], widths, columns)

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 _QUIET_SECONDS = 0.7
 
 
-class Bar:
+class ProgressBar:
     """Follows one task at a time, and goes away when that is done."""
 
     def __init__(self) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from bnq.model.factors import Floats, Integers
-from bnq.sampling.continuous.proposals import Fitted
+from bnq.sampling.continuous.proposals import StudentComponent
 
 _ALL_AXES = 12  # with up to so many dimensions, each is fitted
 _MOST_COVARIED = 300  # with more, only their own variances are
@@ -18,7 +18,7 @@ _LEAST_ACROSS = 0.5  # a variance; particles that seem narrower everywhere are p
 _WHOLE_SHARE = 0.15  # for one component over all the particles, in case the clusters miss some
 
 
-def fitted(particles: Floats, independent: float) -> Fitted:
+def fitted(particles: Floats, independent: float) -> StudentComponent:
     """It has an axis only where the particles could not be a round cloud by chance.
 
     They are worth only so many `independent` ones, since some are still near their common parent.
@@ -45,15 +45,17 @@ def fitted(particles: Floats, independent: float) -> Fitted:
     return _along(centre, offsets, axes)
 
 
-def _along(centre: Floats, offsets: Floats, axes: Floats) -> Fitted:
+def _along(centre: Floats, offsets: Floats, axes: Floats) -> StudentComponent:
     along, left_over = axes.T @ offsets, len(centre) - axes.shape[1]
     variances, turn = np.linalg.eigh(along @ along.T / offsets.shape[1])
     across = np.einsum("ij,ij", offsets, offsets) / offsets.shape[1] - variances.sum()
     width = sqrt(max(across / left_over, _LEAST_ACROSS)) if left_over else 1.0
-    return Fitted(centre, axes @ turn, np.sqrt(np.maximum(variances, 1e-24)), width)
+    return StudentComponent(centre, axes @ turn, np.sqrt(np.maximum(variances, 1e-24)), width)
 
 
-def mixture(particles: Floats, independent: float, rng: Generator) -> list[tuple[Fitted, float]]:
+def mixture(
+    particles: Floats, independent: float, rng: Generator
+) -> list[tuple[StudentComponent, float]]:
     """As many clusters as make half of the particles likelier when fitted to the other half."""
     whole = fitted(particles, independent)
     if not len(whole.scales):
@@ -75,8 +77,8 @@ def mixture(particles: Floats, independent: float, rng: Generator) -> list[tuple
 
 
 def _clustered(
-    particles: Floats, whole: Fitted, count: int, rng: Generator
-) -> list[tuple[Fitted, float]]:
+    particles: Floats, whole: StudentComponent, count: int, rng: Generator
+) -> list[tuple[StudentComponent, float]]:
     along = whole.axes.T @ (particles - whole.centre[:, None])
     labels, parts = _k_means(along, count, rng), []
     for label in range(count):
@@ -98,7 +100,7 @@ def _clustered(
             scales = np.sqrt(np.maximum(variances, 1e-24))
             parts.append(
                 (
-                    Fitted(
+                    StudentComponent(
                         whole.centre + whole.axes @ centre, whole.axes @ axes, scales, whole.width
                     ),
                     size,
@@ -126,7 +128,7 @@ def _k_means(points: Floats, count: int, rng: Generator) -> Integers:
     return np.asarray(labels)
 
 
-def _log_likelihood(parts: list[tuple[Fitted, float]], particles: Floats) -> float:
+def _log_likelihood(parts: list[tuple[StudentComponent, float]], particles: Floats) -> float:
     squares = (particles**2).sum(0)
     ratios = [part.ratio(particles, squares) + log(share) for part, share in parts]
     return float(np.logaddexp.reduce(ratios).mean())

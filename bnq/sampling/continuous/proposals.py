@@ -37,7 +37,7 @@ class Component(Protocol):
         """ln of its density over the prior's. `radii` are the samples' squared lengths."""
 
 
-class Prior:
+class PriorComponent:
     def drawn(self, z: Floats, rng: Generator) -> Floats:
         return z
 
@@ -75,7 +75,7 @@ class Wide:
         return 1 + 3 / sqrt(len(z))
 
 
-class Fitted(NamedTuple):
+class StudentComponent(NamedTuple):
     """Student's t along some orthogonal `axes`, and a round normal distribution across them."""
 
     centre: Floats
@@ -115,26 +115,28 @@ def squares(z: Floats) -> Floats:
     return np.asarray(np.einsum("ij,ij->j", z, z))
 
 
-class Proposal(NamedTuple):
+class MixtureProposal(NamedTuple):
     components: Sequence[Component]
     counts: Sequence[int]  # of each one's points in a replicate
 
     @staticmethod
-    def prior(dimensions: int) -> Proposal:
+    def prior(dimensions: int) -> MixtureProposal:
         tails: list[Component] = [OneTail(), Wide()]
         tails = tails[: dimensions if dimensions <= 100 else 1]
-        return Proposal([Prior(), *tails], [POINTS, *[_TAIL_POINTS] * len(tails)])
+        return MixtureProposal([PriorComponent(), *tails], [POINTS, *[_TAIL_POINTS] * len(tails)])
 
     @property
     def size(self) -> int:
         """Of a block."""
         return REPLICATES * sum(self.counts)
 
-    def joined(self, mixture: Sequence[tuple[Fitted, float]], share: float) -> Proposal:
+    def joined(
+        self, mixture: Sequence[tuple[StudentComponent, float]], share: float
+    ) -> MixtureProposal:
         """With a further mixture, which gets this share of the points."""
         kept = [max(round(count * (1 - share)), min(count, 4)) for count in self.counts]
         counts = [max(round(POINTS * share * weight), 1) for _, weight in mixture]
-        return Proposal([*self.components, *[part for part, _ in mixture]], kept + counts)
+        return MixtureProposal([*self.components, *[part for part, _ in mixture]], kept + counts)
 
     def block(self, number: int, shifts: Floats, rng: Generator) -> tuple[Floats, Floats]:
         """Its samples, and ln of their weights. Sample i is in replicate i % REPLICATES."""

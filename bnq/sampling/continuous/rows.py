@@ -17,8 +17,8 @@ from bnq.model.factors import Floats, Integers
 from bnq.model.programs.instructions import RANDOM, Instruction, Program, finished
 from bnq.runtime.budget import check_time
 from bnq.sampling.continuous.estimates import Sampled
-from bnq.sampling.continuous.proposals import OneTail, Prior, Proposal
-from bnq.sampling.continuous.running import ATOM, Run, Runner
+from bnq.sampling.continuous.proposals import MixtureProposal, OneTail, PriorComponent
+from bnq.sampling.continuous.running import ATOM, ProgramRun, Runner
 from bnq.sampling.diagnostics.error_bars import REPLICATES, replicate_error
 
 _POINTS = (64, 256, 2048)  # of each replicate, in one attempt after another
@@ -27,7 +27,7 @@ _FEWEST_EFFECTIVE = 400
 _MEAN_ERROR, _CHANCE_ERROR = 0.02, 0.01  # the most; that of a mean is a share of the deviation
 
 
-class Estimate(NamedTuple):
+class RowEstimate(NamedTuple):
     row: int
     values: list[Floats]  # for each goal
     errors: list[Floats]
@@ -42,7 +42,7 @@ def simulated_rows(
     goals: Sequence[Floats | None],
     origins: Floats,
     seed: int,
-) -> Iterator[Estimate]:
+) -> Iterator[RowEstimate]:
     """For those of the rows whose estimates are precise enough.
 
     Each output's goal is some cuts, measured from the row's origin, or None for its moments.
@@ -54,7 +54,9 @@ def simulated_rows(
     fixed_logs = _log_weights(fixed) - ATOM * fixed.atoms
     waiting = np.flatnonzero(np.isfinite(fixed_logs))
     for points in _POINTS if of_samples.dimensions else ():
-        z, log_priors = Proposal([Prior(), OneTail()], [points, points // 8]).block(0, shifts, rng)
+        z, log_priors = MixtureProposal([PriorComponent(), OneTail()], [points, points // 8]).block(
+            0, shifts, rng
+        )
         size, unsettled = z.shape[1], []
         for start in range(0, len(waiting), count := max(_SAMPLES_AT_ONCE // size, 1)):
             check_time()
@@ -74,7 +76,7 @@ def simulated_rows(
         waiting = np.array(unsettled, int)
 
 
-def _log_weights(run: Run) -> Floats:
+def _log_weights(run: ProgramRun) -> Floats:
     """NaN for a sample that has no number, since only a query can say what is wrong with it."""
     logs = np.array(run.log_likelihoods)
     for is_undefined in run.faults.values():
@@ -89,7 +91,7 @@ def _estimate(
     offset: float,
     goals: Sequence[Floats | None],
     origin: float,
-) -> Estimate | None:
+) -> RowEstimate | None:
     if not -inf < (highest := logs.max()) < inf:
         return None
     weights = np.exp(logs - highest)
@@ -112,7 +114,7 @@ def _estimate(
         values.append(estimates)
         errors.append(standard_errors)
     error = float(replicate_error(weights.reshape(-1, REPLICATES).sum(0) - 1 / REPLICATES))
-    return Estimate(row, values, errors, offset + highest + log(total / len(weights)), error)
+    return RowEstimate(row, values, errors, offset + highest + log(total / len(weights)), error)
 
 
 def _split_by_chance(program: Program) -> tuple[Program, Program]:

@@ -42,7 +42,7 @@ _MOST_RETRIES = 2000
 _RARE = 1 / 64  # of the samples
 
 
-class Run(NamedTuple):
+class ProgramRun(NamedTuple):
     outputs: list[Floats]
     log_likelihoods: Floats  # with `ATOM` for each atom, if the samples differ in those
     atoms: Any  # how many each sample has, or 0 if all have the same
@@ -79,7 +79,7 @@ class Runner:
 
     def run(
         self, z: Floats, rng: Generator, inputs: Sequence[Any] = (), blur: Blur | None = None
-    ) -> Run:
+    ) -> ProgramRun:
         """`z` has a row for each random term, then for each of a blur's dimensions."""
         with np.errstate(all="ignore"):
             return _Pass(self, z, rng, inputs, blur).run(self._prepared)
@@ -106,7 +106,7 @@ class _Pass:
         self._work = self._size * len(self._program.instructions)
         self._rare_cases: dict[int, Integers] = {}
 
-    def run(self, prepared: dict[int, Any]) -> Run:
+    def run(self, prepared: dict[int, Any]) -> ProgramRun:
         values: dict[int, Any] = {}
         for register, instruction in enumerate(self._program.instructions):
             operands = [values[source] for source in instruction.inputs]
@@ -123,7 +123,7 @@ class _Pass:
         if np.ndim(atoms):
             log_likelihoods = log_likelihoods + ATOM * atoms
         faults = {text: mask & (log_likelihoods > -inf) for text, mask in self._faults.items()}
-        return Run(outputs, log_likelihoods, atoms, faults, self._work, self._rare_cases)
+        return ProgramRun(outputs, log_likelihoods, atoms, faults, self._work, self._rare_cases)
 
     def _result(self, register: int, operands: list[Any], prepared: Any) -> Any:
         operation, _, detail, owner = self._program.instructions[register]
@@ -226,7 +226,7 @@ class _Pass:
             moved = np.where(abs(gap) <= abs(shift), operands[first + 1], operands[first])
         return [*operands[:first], moved, *operands[first + 1 :]]
 
-    def _body(self, body: Runner, inputs: list[Any], rows: Any, z: Floats) -> Run:
+    def _body(self, body: Runner, inputs: list[Any], rows: Any, z: Floats) -> ProgramRun:
         check_time()
         columns = [column[rows] if np.ndim(column) else column for column in inputs]
         run = body.run(z, self._rng, columns)

@@ -16,9 +16,9 @@ from bnq.runtime.budget import Budget
 from bnq.runtime.executor import map_blocks
 from bnq.sampling.continuous.estimates import Sampled
 from bnq.sampling.continuous.mixtures import fitted, mixture
-from bnq.sampling.continuous.proposals import Fitted, Proposal
-from bnq.sampling.continuous.running import ATOM, Run, Runner
-from bnq.sampling.continuous.tempering import Emphasis, Search, resampled
+from bnq.sampling.continuous.proposals import MixtureProposal, StudentComponent
+from bnq.sampling.continuous.running import ATOM, ProgramRun, Runner
+from bnq.sampling.continuous.tempering import Emphasis, TemperedSmc, resampled
 from bnq.sampling.diagnostics.error_bars import REPLICATES
 from bnq.sampling.methods.importance import effective_size
 
@@ -32,15 +32,15 @@ _RERUN_BLOCK = 1 << 14  # samples that are run at once, so that their arrays sta
 _WORTH_THREADS = 2_000_000  # operations in one round
 
 
-class _Job(NamedTuple):
+class _SimulationJob(NamedTuple):
     runner: Runner
-    proposal: Proposal
+    proposal: MixtureProposal
     shifts: Floats
     seed: tuple[int, int]
 
 
-class _Block(NamedTuple):
-    run: Run
+class _SimulatedBlock(NamedTuple):
+    run: ProgramRun
     log_priors: Floats  # ln of the prior's density over the proposal's
 
     @property
@@ -59,7 +59,7 @@ class Simulation:
     def __init__(self, program: Program, budget: Budget, seed: int) -> None:
         self._runner, self._budget, self._seed = Runner(program, steers_sums=True), budget, seed
         self._attempts = 0
-        self._use(Proposal.prior(self._runner.dimensions))
+        self._use(MixtureProposal.prior(self._runner.dimensions))
 
     @property
     def block_size(self) -> int:
@@ -94,7 +94,7 @@ class Simulation:
     @property
     def is_prior(self) -> bool:
         """Whether no search has shaped the proposal yet."""
-        return not any(isinstance(part, Fitted) for part in self._job.proposal.components)
+        return not any(isinstance(part, StudentComponent) for part in self._job.proposal.components)
 
     @property
     def effective_share(self) -> float:
@@ -140,7 +140,7 @@ class Simulation:
 
     def uncover(self, emphasis: Emphasis, share: float) -> bool:
         """`emphasise`, if an unexplored case may hold much of the emphasis."""
-        level = Search(self._runner, emphasis, self._side_stream()).revealing_level()
+        level = TemperedSmc(self._runner, emphasis, self._side_stream()).revealing_level()
         if level:
             return self.emphasise(emphasis, share, level)
         instructions, rare_cases = self._runner.program.instructions, self._blocks[0].run.rare_cases
@@ -158,7 +158,7 @@ class Simulation:
         if not self._runner.dimensions:
             return False
         rng = self._side_stream()
-        search, best = Search(self._runner, emphasis, rng), -1.0
+        search, best = TemperedSmc(self._runner, emphasis, rng), -1.0
         is_found, proposal = search.run(level, widens_all), self._job.proposal
         chosen = proposal
         for refit in range(_MOST_REFITS + 1):
@@ -192,13 +192,15 @@ class Simulation:
         """
         components, counts = self._job.proposal
         thinning = min(2 ** (count // 20).bit_length(), 8)  # keeps the whole to about 16 blocks
-        proposal = Proposal(components, [-(-n // thinning) for n in counts])
+        proposal = MixtureProposal(components, [-(-n // thinning) for n in counts])
         z, log_priors = proposal.block(0, self._job.shifts, self._side_stream())
         runner, runs = Runner(program, steers_sums=True), []
         for inputs in np.array_split(np.arange(count), -(-count * z.shape[1] // _RERUN_BLOCK)):
             column = inputs.repeat(z.shape[1]).astype(float)
             run = runner.run(np.tile(z, len(inputs)), default_rng(self._seed), [column])
-            runs.append([_Block(run, np.tile(log_priors, len(inputs))).log_weights, *run.outputs])
+            runs.append(
+                [_SimulatedBlock(run, np.tile(log_priors, len(inputs))).log_weights, *run.outputs]
+            )
         # Neighbouring samples belong to different shifts of the lattice.
         log_weights, *outputs = (
             np.concatenate(parts).reshape(count, -1, 2).transpose(2, 0, 1) for parts in zip(*runs)
@@ -223,20 +225,20 @@ class Simulation:
                 "Raise {n}, or give very sharp findings as intervals.",
             )
 
-    def _use(self, proposal: Proposal) -> None:
+    def _use(self, proposal: MixtureProposal) -> None:
         shifts = self._side_stream().random((self._runner.dimensions, REPLICATES))
-        self._job = _Job(self._runner, proposal, shifts, (self._seed, self._attempts))
-        self._blocks: list[_Block] = []
+        self._job = _SimulationJob(self._runner, proposal, shifts, (self._seed, self._attempts))
+        self._blocks: list[_SimulatedBlock] = []
 
     def _side_stream(self) -> Generator:
         self._attempts += 1
         return default_rng([self._seed, self._attempts, 1, 0])
 
     def _trial(
-        self, proposal: Proposal, emphasis: Emphasis | None, rng: Generator
+        self, proposal: MixtureProposal, emphasis: Emphasis | None, rng: Generator
     ) -> tuple[Floats, Floats]:
         z, log_priors = proposal.block(0, rng.random((self._runner.dimensions, REPLICATES)), rng)
-        block = _Block(self._runner.run(z, rng), log_priors)
+        block = _SimulatedBlock(self._runner.run(z, rng), log_priors)
         with np.errstate(all="ignore"):
             log_weights = block.log_weights + (emphasis(block.run) if emphasis else 0)
         return z, np.where(log_weights < inf, log_weights, -inf)
@@ -288,7 +290,7 @@ class Simulation:
         return complaints
 
 
-def _block(job: _Job, number: int) -> _Block:
+def _block(job: _SimulationJob, number: int) -> _SimulatedBlock:
     rng = default_rng([*job.seed, 0, number])
     z, log_priors = job.proposal.block(number, job.shifts, rng)
-    return _Block(job.runner.run(z, rng), log_priors)
+    return _SimulatedBlock(job.runner.run(z, rng), log_priors)

@@ -18,8 +18,8 @@ from numpy.random import Generator
 from bnq.model.factors import Floats, Integers
 from bnq.runtime.budget import check_time
 from bnq.sampling.continuous.mixtures import fitted
-from bnq.sampling.continuous.proposals import Fitted, squares
-from bnq.sampling.continuous.running import Blur, Run, Runner
+from bnq.sampling.continuous.proposals import StudentComponent, squares
+from bnq.sampling.continuous.running import Blur, ProgramRun, Runner
 from bnq.sampling.methods.importance import effective_size
 
 PARTICLES = 2048
@@ -31,10 +31,10 @@ _FEW_DIMENSIONS = 12
 _MOST_WORK = 1.5e9  # operations, which take some ten seconds
 _LEVELS = (0.0, 0.5, *[4.0**power for power in range(12)])  # of a blur
 _SHARPENINGS = (0.0, 0.05, 0.3, 0.55, 0.75, 0.87, 0.95)  # factors on a blur's level
-Emphasis = Callable[[Run], Any]  # ln of a further factor of the target
+Emphasis = Callable[[ProgramRun], Any]  # ln of a further factor of the target
 
 
-class Search:
+class TemperedSmc:
     """`z` holds its particles."""
 
     def __init__(self, runner: Runner, emphasis: Emphasis | None, rng: Generator) -> None:
@@ -179,7 +179,7 @@ class Search:
             if move + 1 >= _MOVES and is_mixed:
                 return
 
-    def _step_around(self, fit: Fitted) -> Any:
+    def _step_around(self, fit: StudentComponent) -> Any:
         steps = np.minimum(self._step * np.exp(self._rng.uniform(-1, 1, PARTICLES)), 1)
         centre, noise = fit.centre[:, None], fit.stretched(self._rng.standard_normal(self.z.shape))
         proposed = centre + np.sqrt(1 - steps**2) * (self.z - centre) + steps * noise

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bnq.model.factors import Floats
-from bnq.sampling.diagnostics.tally import Cells, Tally
+from bnq.sampling.diagnostics.tally import Tally, TallyCells
 
 # What was never seen in n samples may still have a share of 3 / n (the rule of three). So every
 # standard error includes this many samples' worth, and two of them reach that far.
@@ -35,7 +35,7 @@ class Estimates(NamedTuple):
         return np.minimum(np.sqrt(self.variance + self.doubt**2), _LARGEST_ERROR)
 
 
-def estimates(cells: Cells, tally: Tally, are_disjoint: bool) -> Estimates:
+def estimates(cells: TallyCells, tally: Tally, are_disjoint: bool) -> Estimates:
     """Each cell's share of its distribution's weight, with the variance of such a ratio.
 
     The distributions `are_disjoint` if each sample falls in just one of them.

@@ -23,9 +23,9 @@ from bnq.query.notation import Term
 from bnq.query.reading import Query
 from bnq.sampling.batches import SampleBlock
 from bnq.sampling.diagnostics.error_bars import Estimates
-from bnq.sampling.diagnostics.tally import Cells, Tally
+from bnq.sampling.diagnostics.tally import Tally, TallyCells
 from bnq.sampling.methods.rejection import Agreement
-from bnq.sampling.run import Run
+from bnq.sampling.run import SamplerRun
 
 _EVENT = -1  # a further node, whose state is 1 where the findings left of the bar hold
 
@@ -45,7 +45,7 @@ class Estimand:
             from bnq.sampling.diagnostics.mean import MeanCells
 
             self._mean = MeanCells(query)
-            self.cells: Cells = self._mean
+            self.cells: TallyCells = self._mean
             self.unit = self._mean.unit
             return
         if query.event or not nodes:  # with nothing to count, the weights still need a cell
@@ -53,7 +53,7 @@ class Estimand:
             self._event = Agreement(event.observed, event.likelihoods)
             self.nodes += event.nodes()
             nodes, sizes = (*nodes, _EVENT), [*sizes, 2]
-        self.cells = Cells(nodes, sizes, len(query.conditions) if self.is_joint else None)
+        self.cells = TallyCells(nodes, sizes, len(query.conditions) if self.is_joint else None)
 
     def tally(self, batch: SampleBlock, rng: Generator) -> Tally:
         if self._event is not None:
@@ -80,7 +80,7 @@ class Estimand:
         varies = cells.spread((found.sizes > 0) & (cells.widths > 1))
         return self.unit * np.where(varies, found.stderr, 0)[: 2 if self.query.summands else None]
 
-    def answer(self, run: Run, tally: Tally, found: Estimates) -> Answer:
+    def answer(self, run: SamplerRun, tally: Tally, found: Estimates) -> Answer:
         answer = self._bare_answer(run.solver, run.sampler.method.name, found)
         extras = run.drawn or None, tally.r_hat or None, tally.chains or None
         answer.sampling = Sampling(tally.samples, found.ess, run.seed, *extras)

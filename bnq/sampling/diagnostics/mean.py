@@ -9,10 +9,10 @@ import numpy as np
 from bnq.model.factors import Factor, Floats
 from bnq.query.reading import Query
 from bnq.sampling.batches import SampleBlock
-from bnq.sampling.diagnostics.tally import Cells, Tally
+from bnq.sampling.diagnostics.tally import Tally, TallyCells
 
 
-class MeanCells(Cells):
+class MeanCells(TallyCells):
     """Two distributions of two cells. A sample puts the share x of its weight in the second cell
     of one, and x squared in that of the other, where x is its value on a scale from 0 to 1.
     """

@@ -47,7 +47,7 @@ class Tally(NamedTuple):
         )
 
 
-class Cells:
+class TallyCells:
     """Distributions laid end to end: one for each node, or one for each state of some conditions.
 
     With `conditions` set to a number, the cells are the joint table of `nodes`, and that many of

@@ -19,7 +19,7 @@ from bnq.sampling.diagnostics.tally import Tally
 from bnq.sampling.draws import constant
 from bnq.sampling.methods.guided import Guide
 from bnq.sampling.methods.importance import Proposal, log_weights
-from bnq.sampling.run import Run
+from bnq.sampling.run import SamplerRun
 
 FEWEST_EFFECTIVE = 50
 _SMALL_RUN_SHARE = 0.2  # a run too small to reach that is accepted if this share is effective
@@ -32,7 +32,7 @@ _SCOUT_TABLE = 1 << 18
 _ROUNDING = 1e-9
 
 
-def trusted_estimates(run: Run, estimand: Estimand, tally: Tally) -> Estimates:
+def trusted_estimates(run: SamplerRun, estimand: Estimand, tally: Tally) -> Estimates:
     """Raises `UnreliableError`, with the cause, if the standard errors would mislead."""
     if tally.scale == -inf:
         raise run.nothing_fits()
@@ -50,7 +50,7 @@ def trusted_estimates(run: Run, estimand: Estimand, tally: Tally) -> Estimates:
     return _widened(run, core, estimand, tally, found)
 
 
-def _require_each_condition(run: Run, estimand: Estimand, found: Estimates) -> None:
+def _require_each_condition(run: SamplerRun, estimand: Estimand, found: Estimates) -> None:
     """A condition that was never drawn must be one that cannot occur."""
     network = run.solver.network
     for number in (found.sizes == 0).nonzero()[0].tolist():
@@ -63,7 +63,7 @@ def _require_each_condition(run: Run, estimand: Estimand, found: Estimates) -> N
 
 
 def _widened(
-    run: Run, core: Proposal, estimand: Estimand, tally: Tally, found: Estimates
+    run: SamplerRun, core: Proposal, estimand: Estimand, tally: Tally, found: Estimates
 ) -> Estimates:
     """With the error that heavy samples could bring, had more of them been drawn."""
     cells, is_seen = estimand.cells, found.sizes > 0
@@ -85,7 +85,7 @@ class _Scout:
 
     def __init__(
         self,
-        run: Run,
+        run: SamplerRun,
         core: Proposal,
         estimand: Estimand,
         tally: Tally,
@@ -137,7 +137,7 @@ class _Scout:
         return tally.scale + log(total), tally.a[self.own] / total
 
 
-def _explored(run: Run, core: Proposal, estimand: Estimand, number: int) -> SampleBlock:
+def _explored(run: SamplerRun, core: Proposal, estimand: Estimand, number: int) -> SampleBlock:
     """The scout's samples, under the condition of distribution `number` if it has one."""
 
     solver, rng = run.solver, run.side_stream(1)

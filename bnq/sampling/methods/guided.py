@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnq.exact import Problem, Solver, elimination_order
+from bnq.exact import FactorProduct, Solver, elimination_order
 from bnq.model.factors import Factor, Floats, Samples
 from bnq.query.evidence import Evidence
 from bnq.runtime.budget import Budget, check_time
 from bnq.sampling.draws import ProductDraw, draw_in_turn
 from bnq.sampling.log_factors import log_factors
 from bnq.sampling.methods.importance import Proposal, effective_size, log_weights, possible
-from bnq.sampling.methods.mini_buckets import LARGEST_TABLE_DRAW, Bucket, Layout, eliminate
+from bnq.sampling.methods.mini_buckets import LARGEST_TABLE_DRAW, Bucket, BucketPlan, eliminate
 
 _SECONDS_PER_ENTRY = 8e-9
 _WORTH_A_SEARCH = 0.05  # seconds
@@ -44,11 +44,11 @@ class _Shortfall(NamedTuple):
 class Guide:
     """Makes proposals for the product of a problem's tables, within a budget."""
 
-    def __init__(self, problem: Problem, budget: Budget) -> None:
+    def __init__(self, problem: FactorProduct, budget: Budget) -> None:
         self.factors = log_factors(problem)
         self._shape = problem.shape
         self._budget = budget
-        self._latest: tuple[list[int], float, Layout] | None = None
+        self._latest: tuple[list[int], float, BucketPlan] | None = None
         self._scopes = [factor.scope for factor in self.factors]
 
     def tabulated(self) -> Proposal | None:
@@ -67,7 +67,7 @@ class Guide:
         return self._grown(self._quick_order, _ROUGH_SHARE, largest)
 
     @cached_property
-    def _whole(self) -> Layout | None:
+    def _whole(self) -> BucketPlan | None:
         """The layout that splits no bucket, if that fits in memory."""
         layout = self._layout(self._order, self._budget.memory)
         return layout if layout.is_exact and layout.memory(0) <= self._budget.memory else None
@@ -90,13 +90,13 @@ class Guide:
         layout = self._layout(order, self._budget.memory)
         return layout.work if layout.is_exact else inf
 
-    def _is_affordable(self, layout: Layout) -> bool:
+    def _is_affordable(self, layout: BucketPlan) -> bool:
         is_quick = layout.work <= max(_QUICK_WORK, self._budget.seconds / 4 / _SECONDS_PER_ENTRY)
         return is_quick and layout.memory(0) <= self._budget.memory
 
-    def _layout(self, order: list[int], limit: float) -> Layout:
+    def _layout(self, order: list[int], limit: float) -> BucketPlan:
         if self._latest is None or self._latest[:2] != (order, limit):
-            self._latest = order, limit, Layout(self._scopes, self._shape.sizes, order, limit)
+            self._latest = order, limit, BucketPlan(self._scopes, self._shape.sizes, order, limit)
         return self._latest[2]
 
     def _grown(self, order: list[int], wanted_share: float, largest: float) -> Proposal:
@@ -110,8 +110,8 @@ class Guide:
         # The smallest proposal is about as large as the network, which is in memory already.
         return proposal or self._build(self._layout(order, 1))
 
-    def _affordable_layouts(self, order: list[int], largest: float) -> Iterator[Layout]:
-        def fitting(limit: int, above: int) -> tuple[int, Layout | None]:
+    def _affordable_layouts(self, order: list[int], largest: float) -> Iterator[BucketPlan]:
+        def fitting(limit: int, above: int) -> tuple[int, BucketPlan | None]:
             while limit > above:
                 layout = self._layout(order, limit)
                 if self._is_affordable(layout):
@@ -124,7 +124,7 @@ class Guide:
             yield layout
             limit, layout = fitting(int(min(limit * _GROWTH, largest)), limit)
 
-    def _build(self, layout: Layout) -> Proposal:
+    def _build(self, layout: BucketPlan) -> Proposal:
         budget = self._budget
         tabulated = LARGEST_TABLE_DRAW
         while tabulated and layout.memory(tabulated) > budget.memory:

@@ -20,7 +20,7 @@ _BYTES_PER_DRAW_ENTRY = 16  # a weight and a threshold
 _BYTES_PER_DRAW_ROW = 256  # the guide
 
 
-class Part(NamedTuple):
+class MiniBucket(NamedTuple):
     """Factors that are multiplied together. The scope starts with the node that is summed out."""
 
     members: list[int]
@@ -30,10 +30,10 @@ class Part(NamedTuple):
 
 class Bucket(NamedTuple):
     scope: Scope
-    parts: list[Part]
+    parts: list[MiniBucket]
 
 
-class Layout:
+class BucketPlan:
     """Which factors meet in which bucket, worked out from scopes and sizes alone.
 
     Factors are numbered as given, and each part's message takes the next number. Nodes that are
@@ -72,7 +72,7 @@ class Layout:
                 kept += whole * _BYTES_PER_DRAW_ENTRY + whole // size * _BYTES_PER_DRAW_ROW
         return kept + passing
 
-    def _split(self, members: list[int], limit: float) -> list[Part]:
+    def _split(self, members: list[int], limit: float) -> list[MiniBucket]:
         """Each factor, largest first, joins the part that it enlarges least."""
         groups: list[tuple[list[int], set[int], int]] = []
         for member in sorted(members, key=lambda m: -self._entries(self.scopes[m])):
@@ -87,9 +87,9 @@ class Layout:
                 groups.append(([member], own, self._entries(tuple(own))))
         return [self._part(group) for group, _, _ in groups]
 
-    def _part(self, members: list[int]) -> Part:
+    def _part(self, members: list[int]) -> MiniBucket:
         scope = self._sorted(set().union(*[self.scopes[member] for member in members]))
-        return Part(members, scope, self._entries(scope))
+        return MiniBucket(members, scope, self._entries(scope))
 
     def _sorted(self, nodes: set[int]) -> Scope:
         return tuple(sorted(nodes, key=lambda node: self._rank.get(node, self._last + node)))
@@ -106,7 +106,7 @@ class Eliminated(NamedTuple):
 
 def eliminate(
     factors: Sequence[Factor],
-    layout: Layout,
+    layout: BucketPlan,
     tabulated: int = LARGEST_TABLE_DRAW,
     on_bucket: Callable[[Bucket], None] | None = None,
 ) -> Eliminated:
@@ -141,7 +141,7 @@ def _as_table(draw: ProductDraw, most: int) -> Draw:
     return TableDraw(draw.node, draw.context, weights.transpose(*range(1, weights.ndim), 0))
 
 
-def _bounding_messages(parts: list[Part], tables: list[Floats]) -> list[Factor]:
+def _bounding_messages(parts: list[MiniBucket], tables: list[Floats]) -> list[Factor]:
     """Power sums, after the parts have been made to agree on the nodes that they all hold."""
     power = len(parts)
     shared = set(parts[0].scope).intersection(*[part.scope for part in parts])

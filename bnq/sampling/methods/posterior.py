@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from numpy.random import Generator
 
-from bnq.exact import Problem, Solver, draw, total
+from bnq.exact import FactorProduct, Solver, draw, total
 from bnq.query.evidence import Evidence
 from bnq.runtime.budget import Budget
 from bnq.sampling.batches import Core, SampleBlock
@@ -18,7 +18,7 @@ from bnq.sampling.methods.importance import possible
 class ExactDraws(NamedTuple):
     """From the exact engine, which simplifies and slices, and so can do all that a query can."""
 
-    problem: Problem
+    problem: FactorProduct
     budget: Budget
     nodes: list[int]
     draws: Sequence[Draw] = ()

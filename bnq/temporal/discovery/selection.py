@@ -18,7 +18,7 @@ from math import inf, log, prod
 import numpy as np
 
 from bnq.learning.regression.outliers import CHILD, usual_limits
-from bnq.learning.regression.terms import Rows
+from bnq.learning.regression.terms import CompleteCases
 from bnq.learning.structure.constraints import Constraints
 from bnq.learning.structure.scores import members
 from bnq.model.factors import Floats
@@ -34,7 +34,7 @@ _LEAST_GAIN = 0.001  # for each row, which is 0.2% of a variance; a long log mak
 _LEAST_VARIANCE = 1e-8  # as a share of a column's own; what is left below that is rounding
 
 
-class Selection:
+class LagSelection:
     def __init__(
         self, windows: Windows, constraints: Constraints, target: int | None, seed: int
     ) -> None:
@@ -215,7 +215,7 @@ def _standardised(numbers: Floats) -> Floats:
     seen = numbers[~np.isnan(numbers)]
     if not len(seen):
         return numbers
-    low, high = usual_limits(Rows(seen, [], np.ones(len(seen)))).get(CHILD, (-inf, inf))
+    low, high = usual_limits(CompleteCases(seen, [], np.ones(len(seen)))).get(CHILD, (-inf, inf))
     numbers = np.where((low <= numbers) & (numbers <= high), numbers, np.nan)
     return np.asarray((numbers - np.nanmean(numbers)) / (np.nanstd(numbers) or 1))
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from bnq.errors import QueryError
 from bnq.learning.structure.constraints import Constraints, Pairs, constraints_on
-from bnq.learning.variables.columns import Column
+from bnq.learning.variables.columns import CaseColumn
 from bnq.model.factors import Floats, Integers
 from bnq.temporal.template import base_of, lag_of, lagged
 
@@ -19,7 +19,7 @@ MOST_LAGS = 200
 class Windows(NamedTuple):
     """Each column has codes, and a measurement has its numbers too. The earlier ones come last."""
 
-    columns: list[Column]
+    columns: list[CaseColumn]
     weights: Floats | None
     current: int  # how many of the columns are of the step itself
     static: frozenset[int]  # those that never change within a sequence
@@ -31,7 +31,7 @@ class Windows(NamedTuple):
 
 
 def windows_of(
-    columns: Sequence[Column],
+    columns: Sequence[CaseColumn],
     sequences: Integers,
     steps: Integers,
     weights: Floats | None,
@@ -50,7 +50,7 @@ def windows_of(
     sources = [kept, *[earlier_rows(lag)[kept] for lag in range(1, lags + 1)]]
     static = frozenset(n for n, column in enumerate(columns) if _is_static(column, sequences))
     shifted = [
-        Column(
+        CaseColumn(
             lagged(column.name, lag),
             column.states,
             np.append(column.codes, column.codes.dtype.type(column.size))[rows],
@@ -63,7 +63,7 @@ def windows_of(
     return Windows(shifted, None if weights is None else weights[kept], len(columns), static)
 
 
-def _is_static(column: Column, sequences: Integers) -> bool:
+def _is_static(column: CaseColumn, sequences: Integers) -> bool:
     is_seen = column.codes < column.size
     values = (column.codes if column.numbers is None else column.numbers)[is_seen]
     sequences, one_value = sequences[is_seen], np.zeros(sequences.max() + 1)

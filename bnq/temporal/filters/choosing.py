@@ -15,7 +15,7 @@ from bnq.numeric.question import explained
 from bnq.query.assumptions import spread_clauses
 from bnq.runtime.budget import Budget
 from bnq.temporal.filters.answers import Filter, Tracked
-from bnq.temporal.filters.known import Known, Memory
+from bnq.temporal.filters.known import Known, RecentFindings
 from bnq.temporal.filters.readings import Readings
 from bnq.temporal.filters.slices import Slice
 from bnq.temporal.filters.tables import TableFilter
@@ -58,9 +58,9 @@ def choose(
         )
     time_slice = Slice(network, [*log.columns, *targets, *(path or ())])
     log.require_decisions(time_slice.nodes, sample)
-    known = Memory(time_slice, log).known(sample, np.arange(len(sample.firsts)))
+    known = RecentFindings(time_slice, log).known(sample, np.arange(len(sample.firsts)))
     known = known._replace(is_ahead=is_ahead).examples()
-    memory, culprit = Memory(time_slice, log), ""
+    memory, culprit = RecentFindings(time_slice, log), ""
     with explained():
         if settings.exact is not False:
             try:
@@ -117,7 +117,9 @@ def followed(chosen: Filter, stretch: Stretch, sequences: Integers) -> Tracked:
         ) from None
 
 
-def readings_of(time_slice: Slice, memory: Memory, known: Known, targets: Scope) -> Readings:
+def readings_of(
+    time_slice: Slice, memory: RecentFindings, known: Known, targets: Scope
+) -> Readings:
     """Raises `NotExactError` if a number that these steps leave hidden is beyond them."""
     names = [time_slice.network.variables[node].name for node in targets]
     readings = Readings(time_slice, memory.numbered, names)

@@ -13,7 +13,7 @@ from bnq.model.programs.forms import NotExactError
 from bnq.model.variables import Variable
 from bnq.runtime.budget import check_time
 from bnq.temporal.filters.answers import Posterior, Tracked
-from bnq.temporal.filters.known import Known, Memory
+from bnq.temporal.filters.known import Known, RecentFindings
 from bnq.temporal.filters.linear import linear_steps
 from bnq.temporal.filters.slices import Slice
 from bnq.temporal.passes import Stretch
@@ -24,7 +24,9 @@ _WORK_AT_ONCE = 1 << 24  # about the products between two looks at the clock
 class KalmanFilter:
     """The state's *members* are the numbers that pass to the next step, and the targets."""
 
-    def __init__(self, time_slice: Slice, memory: Memory, targets: Scope, smooth: bool) -> None:
+    def __init__(
+        self, time_slice: Slice, memory: RecentFindings, targets: Scope, smooth: bool
+    ) -> None:
         self._slice, self._memory, self._smooth = time_slice, memory, smooth
         self._targets = [time_slice.network.variables[node] for node in targets]
         origins = map(time_slice.origin, time_slice.carried(1))

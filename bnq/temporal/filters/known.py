@@ -14,26 +14,26 @@ from bnq.temporal.log import Log
 from bnq.temporal.passes import Stretch
 
 
-class Line(NamedTuple):
+class LogColumn(NamedTuple):
     """A column of the log or, if it `is_carried`, what earlier steps told of a carried value."""
 
     name: str
     is_carried: bool
 
 
-Pattern = Mapping[Line, int]  # the kind of each finding that is not missing
+Pattern = Mapping[LogColumn, int]  # the kind of each finding that is not missing
 
 
 class Known(NamedTuple):
     """The findings of some steps. Each is of a kind: `MISSING`, `STATE` or `NUMBER`."""
 
-    lines: Sequence[Line]
+    lines: Sequence[LogColumn]
     kinds: Integers  # by line and step
     values: Floats  # a state or a number, as the kind says
     phases: Integers
     is_ahead: Integers  # whether each step lies after its sequence's last row
 
-    def patterns(self, lines: Iterable[Line]) -> Iterator[tuple[int, Pattern, Integers]]:
+    def patterns(self, lines: Iterable[LogColumn]) -> Iterator[tuple[int, Pattern, Integers]]:
         """Each phase and pattern of findings on these lines, with the steps that have them."""
         lines = [line for line in lines if line in self.lines]
         kinds = self.kinds[[self.lines.index(line) for line in lines]]
@@ -74,21 +74,21 @@ class Known(NamedTuple):
         return np.asarray((self.kinds[of_columns] == MISSING).all(0))
 
 
-class Memory:
+class RecentFindings:
     """Keeps the last findings of each sequence, for its next steps to look back to."""
 
     def __init__(self, time_slice: Slice, log: Log) -> None:
         self._slice, self._sizes, self._numbered = time_slice, log.empty, log.numbered
         self._nodes = log.columns
         self.numbered = [time_slice.network.variables[node].name for node in log.numbered]
-        self.lines = [Line(time_slice.network.variables[n].name, False) for n in log.columns]
+        self.lines = [LogColumn(time_slice.network.variables[n].name, False) for n in log.columns]
         self._sources: list[int] = []  # for each carried line, the one that it lags behind
         for name in time_slice.carried(1):
             origin = time_slice.origin(name)
-            source = Line(origin, origin in time_slice.origins)
+            source = LogColumn(origin, origin in time_slice.origins)
             if source in self.lines:
                 self._sources.append(self.lines.index(source))
-                self.lines.append(Line(name, True))
+                self.lines.append(LogColumn(name, True))
         self._last = np.zeros((2, len(self._sources), 0))  # kinds and values, by line and sequence
 
     def known(self, stretch: Stretch, sequences: Integers) -> Known:

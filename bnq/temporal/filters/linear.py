@@ -12,7 +12,7 @@ from bnq.data.cells import distinct_rows
 from bnq.model.factors import Floats, Integers
 from bnq.model.formulas.expression import FormulaError
 from bnq.model.laws.law import NORMAL
-from bnq.model.programs.cases import Cases
+from bnq.model.programs.cases import BranchCases
 from bnq.model.programs.forms import NotExactError, compact
 from bnq.model.programs.instructions import Program
 from bnq.temporal.filters.known import Known, Pattern
@@ -60,7 +60,7 @@ def linear_steps(
         entries = (errors + size + 1) * (width + 1)
         for part in np.array_split(rows, min(-(-len(rows) * entries // _AT_ONCE), len(rows))):
             try:
-                cases = Cases(
+                cases = BranchCases(
                     program,
                     [*values[:, part], np.zeros(len(part))],
                     len(part) * 64 + _MOST_FORECAST_CASES,
@@ -84,7 +84,7 @@ def linear_steps(
     return steps
 
 
-def _as_matrices(cases: Cases, size: int, width: int, owner: str) -> tuple[Floats, Floats]:
+def _as_matrices(cases: BranchCases, size: int, width: int, owner: str) -> tuple[Floats, Floats]:
     """Each group's constants and multiples of normal numbers. An impossible group has zeros.
 
     Where all the groups have the same multiples, there is only one matrix.
@@ -102,7 +102,7 @@ def _as_matrices(cases: Cases, size: int, width: int, owner: str) -> tuple[Float
     return means, by_group
 
 
-def _by_case(cases: Cases, size: int, width: int) -> tuple[Floats, Floats]:
+def _by_case(cases: BranchCases, size: int, width: int) -> tuple[Floats, Floats]:
     forms = cases.outputs[:-size]
     constants = np.empty((len(cases.groups), len(forms)))
     normals = [compact(form.normals) for form in forms if form.normals is not None]
@@ -114,7 +114,9 @@ def _by_case(cases: Cases, size: int, width: int) -> tuple[Floats, Floats]:
     return constants, np.broadcast_to(matrices, (*constants.shape, width))
 
 
-def _with_same_moments(cases: Cases, size: int, width: int, owner: str) -> tuple[Floats, Floats]:
+def _with_same_moments(
+    cases: BranchCases, size: int, width: int, owner: str
+) -> tuple[Floats, Floats]:
     """Normal noise with the mean and the covariance of all that a step adds to the state.
 
     With no reading to come, the later means and variances depend on nothing else.

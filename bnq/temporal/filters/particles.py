@@ -21,10 +21,10 @@ from bnq.model.factors import log as log_table
 from bnq.model.programs.instructions import MOST_UNDEFINED
 from bnq.runtime.budget import Budget, check_time
 from bnq.runtime.executor import map_blocks
-from bnq.sampling.continuous.running import ATOM, Run, Runner
+from bnq.sampling.continuous.running import ATOM, ProgramRun, Runner
 from bnq.sampling.diagnostics.error_bars import REPLICATES, replicate_error
 from bnq.temporal.filters.answers import Posterior, StepError, Tracked
-from bnq.temporal.filters.known import Known, Memory, Pattern
+from bnq.temporal.filters.known import Known, Pattern, RecentFindings
 from bnq.temporal.filters.slices import NUMBER, STATE, Slice, SliceWriter
 from bnq.temporal.passes import Stretch
 from bnq.temporal.template import lag_of
@@ -57,7 +57,7 @@ class ParticleFilter:
     def __init__(
         self,
         time_slice: Slice,
-        memory: Memory,
+        memory: RecentFindings,
         targets: Scope,
         budget: Budget,
         n: int | None,
@@ -143,7 +143,9 @@ class _ParticleWriter(SliceWriter):
         return state
 
 
-def _carried(time_slice: Slice, memory: Memory, targets: list[str]) -> list[tuple[str, int]]:
+def _carried(
+    time_slice: Slice, memory: RecentFindings, targets: list[str]
+) -> list[tuple[str, int]]:
     """A range with a table is carried as a state, unless something uses the number within it."""
     by_number = {*targets, *memory.numbered}
     for name in time_slice.names:
@@ -210,7 +212,7 @@ def _followed(
     return table, cloud, None
 
 
-def _reweighted(log_weights: Floats, run: Run) -> Floats:
+def _reweighted(log_weights: Floats, run: ProgramRun) -> Floats:
     logs = run.log_likelihoods + log_weights.ravel()
     if np.ndim(run.atoms):  # A reading that some particles give for certain outweighs any density.
         most = np.max(run.atoms, where=logs > -inf, initial=0)

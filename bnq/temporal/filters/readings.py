@@ -17,12 +17,12 @@ import numpy as np
 from bnq.model.factors import Floats, Integers, Scope
 from bnq.model.formulas.expression import FormulaError
 from bnq.model.graph import ancestors
-from bnq.model.programs.cases import Cases
+from bnq.model.programs.cases import BranchCases
 from bnq.model.programs.forms import NotExactError
 from bnq.model.programs.instructions import Program
 from bnq.model.programs.outcomes import means_and_variances
 from bnq.model.scales import scale_of
-from bnq.temporal.filters.known import Known, Line, Pattern
+from bnq.temporal.filters.known import Known, LogColumn, Pattern
 from bnq.temporal.filters.slices import NUMBER, STATE, Slice, SliceWriter
 from bnq.temporal.template import lag_of
 
@@ -37,7 +37,7 @@ class Group(NamedTuple):
     targets: list[str]  # those of the names whose means are wanted
 
 
-class Weighed(NamedTuple):
+class ReadingLikelihoods(NamedTuple):
     """Each array has a row for each combination of the scope, and a column for each step."""
 
     group: Group
@@ -59,17 +59,17 @@ class Readings:
         self._by_range = [name for name in numbered if name not in self.apart]
         self.spread: set[str] = set()  # the variables whose place within a range was drawn
 
-    def weighed(self, known: Known) -> list[Weighed]:
+    def weighed(self, known: Known) -> list[ReadingLikelihoods]:
         return [self._weighed(group, known) for group in self.groups]
 
     def log_densities(self, known: Known, cells: dict[str, Integers]) -> Floats:
         """What each step's numbers add to its evidence, where a table gives only their range."""
         logs = np.zeros(len(known.phases))
         for name in self._by_range:
-            line, variable = known.lines.index(Line(name, False)), self._template[name]
+            line, variable = known.lines.index(LogColumn(name, False)), self._template[name]
             is_new = known.kinds[line] == NUMBER
-            if Line(name, True) in known.lines:
-                earlier = known.lines.index(Line(name, True))
+            if LogColumn(name, True) in known.lines:
+                earlier = known.lines.index(LogColumn(name, True))
                 is_repeated = is_new & (known.kinds[earlier] == NUMBER)
                 logs[is_repeated & (known.values[earlier] != known.values[line])] = -inf
                 is_new &= ~is_repeated
@@ -133,22 +133,22 @@ class Readings:
             raise NotExactError(names[0])
         return Group(names, scope, [name for name in targets if self._slice.is_number(name)])
 
-    def _weighed(self, group: Group, known: Known) -> Weighed:
+    def _weighed(self, group: Group, known: Known) -> ReadingLikelihoods:
         shape = [self._template.graph.sizes[node] for node in group.scope]
         states = np.indices(shape, float).reshape(len(shape), size := prod(shape))
         logs = np.empty((size, len(known.phases)))
         has_outweighed = np.empty(len(known.phases), bool)
         moments = np.empty((len(group.targets), 2, *logs.shape))
         parents = [parent for name in group.names for parent in self._slice.parents(name)]
-        lines = [Line(name, False) for name in group.names]
-        lines += [Line(name, True) for name in dict.fromkeys([*group.names, *parents])]
+        lines = [LogColumn(name, False) for name in group.names]
+        lines += [LogColumn(name, True) for name in dict.fromkeys([*group.names, *parents])]
         for phase, pattern, steps in known.patterns(lines):
             program = self._program(group, phase, pattern)
             values = known.values[[known.lines.index(line) for line in pattern]]
             for part in np.array_split(steps, -(-len(steps) * size // _AT_ONCE)):
                 inputs = [*states.repeat(len(part), 1), *np.tile(values[:, part], size)]
                 try:
-                    cases = Cases(program, inputs or [np.zeros(len(part))])
+                    cases = BranchCases(program, inputs or [np.zeros(len(part))])
                 except FormulaError:  # It may lie in a combination of states that never comes.
                     raise NotExactError(group.names[0]) from None
                 # A reading that some states give for certain outweighs any density.
@@ -159,7 +159,7 @@ class Readings:
                 has_outweighed[part] = is_outweighed.any(0)
                 for target, form in zip(moments, cases.outputs):
                     target[..., part] = np.reshape(means_and_variances(cases, form), (2, size, -1))
-        return Weighed(group, logs, moments, has_outweighed)
+        return ReadingLikelihoods(group, logs, moments, has_outweighed)
 
     def _program(self, group: Group, phase: int, pattern: Pattern) -> Program:
         """Its inputs are the states of the scope, and then the findings of the pattern."""

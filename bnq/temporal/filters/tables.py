@@ -18,23 +18,23 @@ from bnq.temporal.filters.answers import Posterior, StepError, Tracked
 from bnq.temporal.log import Log
 from bnq.temporal.network import TemporalNetwork
 from bnq.temporal.passes import Stretch, beliefs, best_path
-from bnq.temporal.step import Step
+from bnq.temporal.step import TimeSlice
 
 if TYPE_CHECKING:
-    from bnq.temporal.filters.known import Known, Memory
-    from bnq.temporal.filters.readings import Readings, Weighed
+    from bnq.temporal.filters.known import Known, RecentFindings
+    from bnq.temporal.filters.readings import ReadingLikelihoods, Readings
 
 ENTRIES = 1 << 21  # steps times states, in one piece of work
 _WORKING_COPIES = 20  # of one belief, at the peak of answering a single row
 _SLOW_SIZE = 1 << 20  # joint states, from which one row takes a noticeable time
 
 
-class _Job(NamedTuple):
-    step: Step
+class _FilteringJob(NamedTuple):
+    step: TimeSlice
     targets: Scope  # those that have states
     scopes: list[Scope]  # whose joint posteriors are needed
     smooth: bool
-    path: Step | None  # with every variable
+    path: TimeSlice | None  # with every variable
 
 
 class TableFilter:
@@ -46,7 +46,7 @@ class TableFilter:
         budget: Budget,
         smooth: bool,
         path: Scope | None,
-        numbers: tuple[Readings, Memory] | None = None,
+        numbers: tuple[Readings, RecentFindings] | None = None,
     ) -> None:
         """A `path` is over these variables."""
         self._network, self._log, self._budget = network, log, budget
@@ -57,10 +57,10 @@ class TableFilter:
         self._lines = [line for line, node in enumerate(log.columns) if node not in apart]
         columns = [log.columns[line] for line in self._lines]
         with_states = tuple([node for node in targets if network.variables[node].states])
-        whole = None if path is None else Step(network, columns, path, budget, apart, touched)
-        step = Step(network, columns, with_states, budget, apart, touched)
+        whole = None if path is None else TimeSlice(network, columns, path, budget, apart, touched)
+        step = TimeSlice(network, columns, with_states, budget, apart, touched)
         scopes = [group.scope for group in groups if group.targets]
-        self._job = _Job(step, with_states, scopes, smooth, whole)
+        self._job = _FilteringJob(step, with_states, scopes, smooth, whole)
         self.used, self.size = (whole or step).used, (whole or step).size
         belief = f"A belief over the {self.size:,} joint states that link two steps"
         budget.require_memory(
@@ -123,7 +123,7 @@ class TableFilter:
         return [ends, logs, *map(first_best, posteriors[: len(self._job.targets)]), *posteriors]
 
     def _posteriors(
-        self, lines: list[Any], weighed: list[Weighed], known: Known | None
+        self, lines: list[Any], weighed: list[ReadingLikelihoods], known: Known | None
     ) -> list[Posterior]:
         """The `lines` hold the best states, then any chances of the targets and of the scopes."""
         count = len(self._job.targets)
@@ -149,12 +149,14 @@ class TableFilter:
         return posteriors
 
 
-def _run(job: _Job, block: tuple[Callable[[_Job, Stretch], list[Any]], Stretch]) -> list[Any]:
+def _run(
+    job: _FilteringJob, block: tuple[Callable[[_FilteringJob, Stretch], list[Any]], Stretch]
+) -> list[Any]:
     task, stretch = block
     return task(job, stretch)
 
 
-def _beliefs(job: _Job, stretch: Stretch) -> list[Floats]:
+def _beliefs(job: _FilteringJob, stretch: Stretch) -> list[Floats]:
     shown: list[int | Scope] = []
     if job.smooth or not job.path:
         shown = [*job.targets, *job.scopes]
@@ -162,7 +164,7 @@ def _beliefs(job: _Job, stretch: Stretch) -> list[Floats]:
     return [ends, logs, *posteriors]
 
 
-def _path(job: _Job, stretch: Stretch) -> list[Integers]:
+def _path(job: _FilteringJob, stretch: Stretch) -> list[Integers]:
     assert job.path
     return best_path(job.path, stretch, job.targets)
 

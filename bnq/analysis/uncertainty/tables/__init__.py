@@ -16,7 +16,7 @@ from bnq.analysis.uncertainty.tables.grouping import Grouping, Shares, Ungrouped
 from bnq.analysis.uncertainty.tables.roots import Dirichlet, Smooth, Sum
 from bnq.analysis.uncertainty.tables.smoothing import restored_model
 from bnq.model.factors import Floats
-from bnq.model.fitted import FitStatistics
+from bnq.model.provenance.fitted import FitStatistics
 from bnq.model.variables import Variable
 
 SHARED_DRAWS = 32

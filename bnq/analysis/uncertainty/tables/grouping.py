@@ -10,7 +10,7 @@ import numpy as np
 
 from bnq.analysis.uncertainty.roots import Root
 from bnq.model.factors import Floats, Integers
-from bnq.model.fitted import FitStatistics
+from bnq.model.provenance.fitted import FitStatistics
 
 
 def groups_by_axis(statistics: FitStatistics, shape: Sequence[int]) -> list[Integers]:

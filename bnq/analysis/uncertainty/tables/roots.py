@@ -34,7 +34,7 @@ class Sum:
         return np.concatenate([root.influences(gradients) for root in self._roots], -1)
 
 
-class Blocks:
+class BlockDiagonalRoot:
     """For independent sets of numbers, one after another, each with so many of them."""
 
     def __init__(self, roots: Sequence[Root], widths: Sequence[int]) -> None:

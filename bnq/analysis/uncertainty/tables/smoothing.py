@@ -20,9 +20,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bnq.loops.smooth_rows import Regression
+from bnq.loops.smooth_rows import MultinomialLogit
 from bnq.model.factors import Floats, Integers
-from bnq.model.fitted import FitStatistics
+from bnq.model.provenance.fitted import FitStatistics
 
 IGNORED, UNORDERED, ORDERED = range(3)  # the role of a parent, or of the child, in the model
 _WORK, _WORK_PER_ENTRY = 3e7, 50  # limit the blocks times the cube of their size
@@ -34,7 +34,7 @@ Pairs = tuple[tuple[int, ...], ...]  # of the axes of parents that interact
 
 
 class Design(NamedTuple):
-    """How the coefficients are laid out. `Regression` describes the two arrays."""
+    """How the coefficients are laid out. `MultinomialLogit` describes the two arrays."""
 
     roles: tuple[int, ...]
     pairs: Pairs
@@ -144,16 +144,16 @@ def _interacting_pairs(counts: Floats, design: Design, model: SmoothModel) -> Pa
     return pairs
 
 
-def _regression(counts: Floats, design: Design, allowed: Any) -> Regression:
+def _regression(counts: Floats, design: Design, allowed: Any) -> MultinomialLogit:
     lines = np.ascontiguousarray(counts, float).reshape(-1, counts.shape[-1])
     flags = np.ones(lines.shape, np.uint8) if allowed is None else allowed.astype(np.uint8, "C")
-    return Regression(
+    return MultinomialLogit(
         lines, flags.reshape(lines.shape), design.terms, design.penalty, design.is_one_block
     )
 
 
 def _finished(
-    regression: Regression, design: Design, strength: float, spread: float
+    regression: MultinomialLogit, design: Design, strength: float, spread: float
 ) -> SmoothModel:
     regression.strength, regression.spread = strength, spread
     means: Any = regression.fitted_means()

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from bnq.formats.draft import BadLabel, Draft, shown
 from bnq.formats.numbers import number_fault
 from bnq.formats.readers.yaml.scopes import decimal, rejoined
-from bnq.formats.readers.yaml.tree import Item, Rows, Value
+from bnq.formats.readers.yaml.tree import BulkRows, Item, Value
 from bnq.model.dates import ISO_DATE, Date, days_of
 from bnq.model.validation import hint
 
@@ -20,7 +20,7 @@ def known_keys(draft: Draft, pairs: dict[str, Item], keys: Collection[str]) -> d
 def mapping_in(draft: Draft, key: str, item: Item, of_what: str) -> dict[str, Item]:
     if isinstance(item.value, dict):
         return item.value
-    if isinstance(item.value, Rows):
+    if isinstance(item.value, BulkRows):
         return item.value.mapping()
     if item.value:
         draft.error(item.line, f"{key} must map {of_what}, as indented `key: value` lines.")

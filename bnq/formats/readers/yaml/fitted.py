@@ -8,7 +8,7 @@ import numpy as np
 from bnq.formats.draft import Draft
 from bnq.formats.readers.yaml.tree import Item, Value
 from bnq.model.factors import Floats
-from bnq.model.fitted import FitStatistics, Provenance
+from bnq.model.provenance.fitted import FitStatistics, Provenance
 
 _MATRIX = re.compile(r"([1-9][0-9]{0,8}) rows (float16|float32) ([A-Za-z0-9+/=]+)")
 

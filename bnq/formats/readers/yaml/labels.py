@@ -9,7 +9,7 @@ from operator import attrgetter
 
 import numpy as np
 
-from bnq.formats.draft import UTILITY, Draft, Labelling, Node, Place, Selector, Table
+from bnq.formats.draft import UTILITY, Draft, DraftTable, Labelling, Node, Place, Selector
 from bnq.formats.labelled_rows import arrange_by_spelling, cells_of
 from bnq.formats.limits import MAX_ENTRIES, MAX_PARENTS
 from bnq.model.formulas.expression import Expression
@@ -22,7 +22,7 @@ from bnq.query.parser import NotationError, Parser, Vocabulary
 _MOST_ROWS_OF_A_GATE = 32  # different ones; a larger table whose rows overlap is just faulty
 
 
-class Reader:
+class LabelReader:
     """Reads the texts of one node. If it lists no parents, those that they name are its parents."""
 
     def __init__(self, draft: Draft, node: Node) -> None:
@@ -81,21 +81,21 @@ def read_formula(
 ) -> None:
     from bnq.model.distributions.formula import Formula
 
-    reader, node.rule_place = Reader(draft, node), place
+    reader, node.rule_place = LabelReader(draft, node), place
     if formula := reader.read(text, place, is_formula=True):
         node.rule = Formula(formula, drops_outside, bounds)
         reader.finish()
     node.is_faulty = not formula
 
 
-def read_labels(draft: Draft, node: Node, table: Table) -> None:
+def read_labels(draft: Draft, node: Node, table: DraftTable) -> None:
     """Rows that each name some cases of their own make a table, and any others a gate."""
     parents = [draft.nodes[name] for name in node.parents]
     rows = prod([len(parent.states) for parent in parents])
     # In a template, the labels do not spell the parents' full names.
     if not node.scope.prefix and arrange_by_spelling(draft, table, _SPELLING, parents, rows):
         return
-    reader = Reader(draft, node)
+    reader = LabelReader(draft, node)
     conditions = [
         None if row == table.default else reader.read(label, table.place_of(row))
         for row, label in enumerate(table.labels)
@@ -133,7 +133,7 @@ def findings(
 
 
 def _selectors(
-    node: Node, table: Table, parents: list[Node], conditions: list[Expression | None]
+    node: Node, table: DraftTable, parents: list[Node], conditions: list[Expression | None]
 ) -> dict[str, Selector] | None:
     shape = tuple([len(parent.states) for parent in parents])
     if len(shape) > MAX_PARENTS or not 0 < prod(shape) * (len(node.states) or 1) <= MAX_ENTRIES:

@@ -8,7 +8,7 @@ from bnq.errors import QueryError, suggestion
 from bnq.formats.draft import BadLabel, Draft, shown
 from bnq.formats.readers.yaml.fields import known_keys, mapping_in, number_of, text_in
 from bnq.formats.readers.yaml.tree import Item
-from bnq.model.document import Parameter
+from bnq.model.provenance.document import Parameter
 
 _RESERVED = ("rest", "inf", "and", "or", "not", "else")
 

@@ -8,7 +8,7 @@ import re
 from functools import cache
 
 from bnq.formats.limits import MAX_DEPTH
-from bnq.formats.readers.yaml.tree import Item, Rows, Value
+from bnq.formats.readers.yaml.tree import BulkRows, Item, Value
 
 _QUOTED = r'"[^"\\\n]*+"'
 _PLAIN = r"""(?:[\w(+=/~]|[-.<](?=\w))[^:#\n]*+"""  # may end in spaces
@@ -95,7 +95,7 @@ def _elements(inside: str) -> list[Value]:
     return elements
 
 
-def _rows(text: str, start: int, spaces: str, line: int) -> tuple[Rows, int] | None:
+def _rows(text: str, start: int, spaces: str, line: int) -> tuple[BulkRows, int] | None:
     """The lines from `start` that share its indentation, and their end, if all are simple rows."""
     found = _end_of_rows(len(spaces)).search(text, start)
     assert found  # the text ends in a line break
@@ -117,7 +117,7 @@ def _rows(text: str, start: int, spaces: str, line: int) -> tuple[Rows, int] | N
         return None
     if '"' in words:
         names = tuple([name[1:-1] if name[:1] == '"' else name for name in names])
-    return Rows(keys, numbers, names, line), end
+    return BulkRows(keys, numbers, names, line), end
 
 
 def _has_sum(numbers: str) -> bool:

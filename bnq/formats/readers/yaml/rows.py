@@ -4,21 +4,26 @@ import re
 from collections.abc import Sequence
 
 from bnq.errors import listing
-from bnq.formats.draft import CHANCE, UTILITY, BadLabel, Draft, Node, Table, shown
+from bnq.formats.draft import CHANCE, UTILITY, BadLabel, Draft, DraftTable, Node, shown
 from bnq.formats.labelled_rows import state_number
 from bnq.formats.numbers import number_fault
 from bnq.formats.readers.yaml.scopes import decimal, rejoined
-from bnq.formats.readers.yaml.tree import Item, Rows, Value
+from bnq.formats.readers.yaml.tree import BulkRows, Item, Value
 
 _SLACK = 1e-9  # how far a row that leaves states out, or has a `rest`, may be from 1
 
 
 def read_table(draft: Draft, node: Node, item: Item) -> None:
     rows = item.value
-    if isinstance(rows, Rows) and node.parents and node.kind == CHANCE and not node.scope.numbers:
+    if (
+        isinstance(rows, BulkRows)
+        and node.parents
+        and node.kind == CHANCE
+        and not node.scope.numbers
+    ):
         _label(node, _bulk_rows(draft, node, rows, item.line), rows.keys)
         return
-    if isinstance(rows, Rows):
+    if isinstance(rows, BulkRows):
         rows = rows.mapping()
     if not node.parents:
         if not (isinstance(rows, dict) and any(_is_label(node, key) for key in rows)):
@@ -36,14 +41,14 @@ def _is_label(node: Node, key: str) -> bool:
     return node.state_names.find(key) is None and bool(re.search(r"^else$|[=<>{≤≥]", key))
 
 
-def _label(node: Node, table: Table, labels: Sequence[str]) -> None:
+def _label(node: Node, table: DraftTable, labels: Sequence[str]) -> None:
     node.table, table.labels = table, labels
     if "else" in labels:
         table.default = labels.index("else")
 
 
-def _bulk_rows(draft: Draft, node: Node, rows: Rows, line: int) -> Table:
-    table = Table(list(rows.numbers), line, rows.first_line.__add__)
+def _bulk_rows(draft: Draft, node: Node, rows: BulkRows, line: int) -> DraftTable:
+    table = DraftTable(list(rows.numbers), line, rows.first_line.__add__)
     if any(rows.names):
         table.named, cells = {}, {state: {n: "1"} for n, state in enumerate(node.states)}
         for number, name in enumerate(rows.names):
@@ -54,15 +59,15 @@ def _bulk_rows(draft: Draft, node: Node, rows: Rows, line: int) -> Table:
     return table
 
 
-def table_of(draft: Draft, node: Node, rows: list[Item], line: int) -> Table:
-    table = Table([""] * len(rows), line, [row.line for row in rows].__getitem__)
+def table_of(draft: Draft, node: Node, rows: list[Item], line: int) -> DraftTable:
+    table = DraftTable([""] * len(rows), line, [row.line for row in rows].__getitem__)
     table.named = {}
     for number, row in enumerate(rows):
         _row(draft, node, table, number, row.value)
     return table
 
 
-def _row(draft: Draft, node: Node, table: Table, number: int, value: Value) -> None:
+def _row(draft: Draft, node: Node, table: DraftTable, number: int, value: Value) -> None:
     assert table.named is not None
     try:
         if value == "":
@@ -77,7 +82,7 @@ def _row(draft: Draft, node: Node, table: Table, number: int, value: Value) -> N
         elif isinstance(value, str):
             table.named[number] = {_certain_state(node, value): "1"}
         else:
-            pairs = value.mapping() if isinstance(value, Rows) else value
+            pairs = value.mapping() if isinstance(value, BulkRows) else value
             table.named[number] = _cells(node, pairs)
     except BadLabel as fault:
         draft.error(table.place_of(number), str(fault))

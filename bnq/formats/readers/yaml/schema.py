@@ -24,13 +24,13 @@ from bnq.formats.readers.yaml.fields import (
     text_in,
 )
 from bnq.formats.readers.yaml.fitted import read_provenance, read_statistics
-from bnq.formats.readers.yaml.labels import Reader, findings, read_formula, read_labels
+from bnq.formats.readers.yaml.labels import LabelReader, findings, read_formula, read_labels
 from bnq.formats.readers.yaml.rows import read_table, table_of
 from bnq.formats.readers.yaml.scopes import Scope
 from bnq.formats.readers.yaml.tree import SECTIONS, Definition, Item
 from bnq.model.dates import DATE_UNIT, Date
 from bnq.model.distributions.regressions import UNFITTED_FORMULA, UNFITTED_STATISTICS
-from bnq.model.document import Document, Expected, Parameter
+from bnq.model.provenance.document import Document, Expected, Parameter
 from bnq.model.scales import Scale
 from bnq.temporal.template import start_name
 
@@ -316,7 +316,7 @@ def _noisy_max(draft: Draft, node: Node, fields: dict[str, Item]) -> None:
     rows = mapping_in(draft, "noisy_max", fields["noisy_max"], "each cause to its effect")
     no_effect = Item(node.states[node.absent], line)
     node.table = table_of(draft, node, [*rows.values(), no_effect], fields["noisy_max"].line)
-    reader = Reader(draft, node)
+    reader = LabelReader(draft, node)
     causes = [
         None if label == "leak" else reader.read(label, row.line) for label, row in rows.items()
     ]

@@ -13,7 +13,7 @@ from bnq.formats.limits import MAX_DEPTH, MAX_INSTANTIATED, MAX_INSTANTIATED_VAL
 from bnq.formats.readers.yaml.fields import known_keys, mapping_in, names_in, number_of, text_in
 from bnq.formats.readers.yaml.parameters import require_plain_name
 from bnq.formats.readers.yaml.scopes import Scope
-from bnq.formats.readers.yaml.tree import SECTIONS, Definition, Item, Rows, Value
+from bnq.formats.readers.yaml.tree import SECTIONS, BulkRows, Definition, Item, Value
 from bnq.model.validation import hint
 
 
@@ -130,7 +130,7 @@ def _size(value: Value) -> int:
         return 1 + len(value) // 20
     if isinstance(value, list):
         return 1 + sum(map(_size, value))
-    pairs = value.mapping() if isinstance(value, Rows) else value
+    pairs = value.mapping() if isinstance(value, BulkRows) else value
     return 1 + sum(_size(key) + _size(item.value) for key, item in pairs.items())
 
 
@@ -199,5 +199,5 @@ def _marked_value(value: Value, where: str) -> Value:
     if isinstance(value, list):
         is_flat = not value or isinstance(value[0], str)
         return value if is_flat else [_marked_value(inner, where) for inner in value]
-    pairs = value.mapping() if isinstance(value, Rows) else value
+    pairs = value.mapping() if isinstance(value, BulkRows) else value
     return {key: _marked(item, where) for key, item in pairs.items()}

@@ -10,7 +10,7 @@ from bnq.formats.readers.yaml.scopes import Scope
 
 SECTIONS = {"variables": CHANCE, "decisions": DECISION, "utilities": UTILITY}
 
-Value: TypeAlias = "str | list[Value] | dict[str, Item] | Rows"
+Value: TypeAlias = "str | list[Value] | dict[str, Item] | BulkRows"
 
 
 class Item(NamedTuple):
@@ -36,7 +36,7 @@ class Definition(NamedTuple):
     scope: Scope
 
 
-class Rows(NamedTuple):
+class BulkRows(NamedTuple):
     """A mapping of one entry a line, left in bulk. Each is a list of numbers, or else a name."""
 
     keys: tuple[str, ...]

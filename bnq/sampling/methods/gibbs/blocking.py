@@ -15,7 +15,7 @@ from bnq.model.factors import Factor, Scope
 from bnq.model.graph import components, holders_of
 from bnq.runtime.budget import check_time
 from bnq.sampling.log_factors import log_total
-from bnq.sampling.methods.mini_buckets import Layout
+from bnq.sampling.methods.mini_buckets import BucketPlan
 
 MOST_NODES = 32
 MOST_TABULATED = 1 << 20  # entries, for a block's moves under every state of its blanket
@@ -25,7 +25,7 @@ _TIGHT = log(50)  # a table is a tie if other nodes change a state's chance by t
 _NEVER = -30.0  # stands in for the logarithm of zero
 
 
-class Block(NamedTuple):
+class GibbsBlock(NamedTuple):
     nodes: Scope  # in the order of elimination
     factors: list[Factor]  # all that hold any of them
 
@@ -42,7 +42,7 @@ class Blocking:
         self._ties = {number: value for number, value in strengths.items() if value > _TIGHT}
         self._covered: set[int] = set()
 
-    def blocks(self) -> list[Block]:
+    def blocks(self) -> list[GibbsBlock]:
         found = [self._block(links) for links in self._hidden_links()]
         for tie in sorted(self._ties, key=lambda number: -self._ties[number]):
             if tie not in self._covered:
@@ -59,7 +59,7 @@ class Blocking:
             if len(links) > MOST_NODES // 2:  # a shorter chain fits a block with its causes
                 yield links
 
-    def _around(self, tie: int) -> Block:
+    def _around(self, tie: int) -> GibbsBlock:
         """The tie's nodes, and as many of the nearest tied ones as can be afforded."""
         nodes, own = self._reach(tie), len(self._factors[tie].scope)
         block = self._block(nodes)
@@ -86,28 +86,28 @@ class Blocking:
                     heappush(queue, (is_covered, distance + 1, -self._ties[other], other))
         return list(nodes)[:MOST_NODES]
 
-    def _block(self, nodes: list[int]) -> Block:
+    def _block(self, nodes: list[int]) -> GibbsBlock:
         check_time()
         numbers = sorted({number for node in nodes for number in self._holders[node]})
-        block = Block(tuple(nodes), [self._factors[number] for number in numbers])
+        block = GibbsBlock(tuple(nodes), [self._factors[number] for number in numbers])
         if len(nodes) == 1:
             return block
         return block._replace(nodes=tuple(elimination_order(inner_scopes(block), self._sizes)))
 
-    def _is_affordable(self, block: Block, is_one_tie: bool) -> bool:
+    def _is_affordable(self, block: GibbsBlock, is_one_tie: bool) -> bool:
         most = _MOST_WORK_FOR_ONE_TIE if is_one_tie else _MOST_WORK
         return (
-            Layout(inner_scopes(block), self._sizes, block.nodes).work <= most
+            BucketPlan(inner_scopes(block), self._sizes, block.nodes).work <= most
             or with_blanket(block, self._sizes).work <= MOST_TABULATED
         )
 
 
-def with_blanket(block: Block, sizes: Sequence[int]) -> Layout:
+def with_blanket(block: GibbsBlock, sizes: Sequence[int]) -> BucketPlan:
     """The block's elimination for every state of its blanket at once."""
-    return Layout([factor.scope for factor in block.factors], sizes, block.nodes)
+    return BucketPlan([factor.scope for factor in block.factors], sizes, block.nodes)
 
 
-def inner_scopes(block: Block) -> list[Scope]:
+def inner_scopes(block: GibbsBlock) -> list[Scope]:
     """Each factor's nodes within the block, in the block's order."""
     rank = {node: position for position, node in enumerate(block.nodes)}
     return [tuple(sorted(rank.keys() & f.scope, key=rank.__getitem__)) for f in block.factors]

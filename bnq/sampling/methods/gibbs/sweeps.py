@@ -15,8 +15,13 @@ from bnq.model.factors import Factor, Integers
 from bnq.runtime.budget import check_time
 from bnq.sampling.draws import TableDraw, Thresholds, draw_in_turn
 from bnq.sampling.log_factors import merged, state_type
-from bnq.sampling.methods.gibbs.blocking import MOST_TABULATED, Block, inner_scopes, with_blanket
-from bnq.sampling.methods.mini_buckets import Layout, eliminate
+from bnq.sampling.methods.gibbs.blocking import (
+    MOST_TABULATED,
+    GibbsBlock,
+    inner_scopes,
+    with_blanket,
+)
+from bnq.sampling.methods.mini_buckets import BucketPlan, eliminate
 
 _MOST_STACKED = 256
 _LARGEST_PARTIAL_TABLE = 1 << 16
@@ -56,7 +61,7 @@ class _Stack:
 class _LiveBlock:
     """Nodes whose blanket is too large to tabulate. Each move eliminates them for each chain."""
 
-    def __init__(self, block: Block, sizes: Sequence[int]) -> None:
+    def __init__(self, block: GibbsBlock, sizes: Sequence[int]) -> None:
         self._chain = len(sizes)  # the chains count as one more node, which is never summed out
         self._inner = inner_scopes(block)
         self._factors = [
@@ -70,7 +75,7 @@ class _LiveBlock:
         ]
         self._scopes = scopes
         lengths = {node: sizes[node] for node in block.nodes} | {self._chain: 1}
-        self._layout = Layout(scopes, lengths, block.nodes)
+        self._layout = BucketPlan(scopes, lengths, block.nodes)
         self.entries = self._layout.work + sum(prod(lengths[n] for n in scope) for scope in scopes)
 
     def move(self, state: Integers, rng: Generator) -> None:
@@ -89,7 +94,7 @@ class _LiveBlock:
 class Sweep:
     """Blocks of one colour share no factor, so they move in the same steps."""
 
-    def __init__(self, blocks: Sequence[Block], sizes: Sequence[int], memory: int) -> None:
+    def __init__(self, blocks: Sequence[GibbsBlock], sizes: Sequence[int], memory: int) -> None:
         self.colours = _coloured(blocks)
         self.entries = 1  # the most that a move holds for one chain
         self.overhead = self.seconds_per_chain = 1e-9
@@ -110,7 +115,7 @@ class Sweep:
             record += [{node: state.item(node, 0) for node in b.nodes[::-1]} for b in blocks]
         return record
 
-    def _compile(self, blocks: list[Block], sizes: Sequence[int]) -> list[_Stack | _LiveBlock]:
+    def _compile(self, blocks: list[GibbsBlock], sizes: Sequence[int]) -> list[_Stack | _LiveBlock]:
         moves: list[_Stack | _LiveBlock] = []
         levels: defaultdict[tuple[int, int], list[TableDraw]] = defaultdict(list)
         for block in blocks:
@@ -133,7 +138,9 @@ class Sweep:
                 self.overhead += _SECONDS_PER_STACK
         return moves
 
-    def _tabulate(self, block: Block, sizes: Sequence[int]) -> tuple[list[TableDraw], Block]:
+    def _tabulate(
+        self, block: GibbsBlock, sizes: Sequence[int]
+    ) -> tuple[list[TableDraw], GibbsBlock]:
         """Tables for the nodes that can be summed out in advance, and the block that is left."""
         layout = with_blanket(block, sizes)
         is_small = layout.work <= min(MOST_TABULATED, self._room)
@@ -146,19 +153,19 @@ class Sweep:
                 self._room -= part.entries
             else:
                 late.update(scope)
-        layout = Layout([factor.scope for factor in block.factors], sizes, early)
+        layout = BucketPlan([factor.scope for factor in block.factors], sizes, early)
         draws, _, leftovers = eliminate(block.factors, layout, MOST_TABULATED)
         rest = tuple([node for node in block.nodes if node in late])
         factors = merged(f for f in leftovers if not set(rest).isdisjoint(f.scope))
-        return [draw for draw in draws if isinstance(draw, TableDraw)], Block(rest, factors)
+        return [draw for draw in draws if isinstance(draw, TableDraw)], GibbsBlock(rest, factors)
 
 
-def blanket(block: Block) -> list[int]:
+def blanket(block: GibbsBlock) -> list[int]:
     return sorted({node for factor in block.factors for node in factor.scope} - set(block.nodes))
 
 
-def _coloured(blocks: Sequence[Block]) -> list[list[Block]]:
-    colours: defaultdict[int, list[Block]] = defaultdict(list)
+def _coloured(blocks: Sequence[GibbsBlock]) -> list[list[GibbsBlock]]:
+    colours: defaultdict[int, list[GibbsBlock]] = defaultdict(list)
     taken: defaultdict[int, set[int]] = defaultdict(set)  # the colours that move each node
     for block in blocks:
         near = set().union(*[taken[node] for node in (*block.nodes, *blanket(block))])
