@@ -517,7 +517,11 @@ class Engine:
         with Deadline(self.budget.seconds):
             solver, known = self._given(evidence)
             question, guard = settled_posteriors(solver.network, known), self._guard(known)
-            return answer(solver, guard.query(question) if guard else question, Request())
+            question = guard.query(question) if guard else question
+            result = self._answered(solver, question, Request())
+        if self.network.fitted:
+            result.interval_finder = partial(_intervals, solver, question, self._sources)
+        return result
 
     def findings(self, evidence: Given) -> list[Term]:
         """The findings, checked and spelt as the network spells them."""
