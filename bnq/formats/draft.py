@@ -159,9 +159,11 @@ class Draft:
         self.left_out: dict[str, list[str]] = {}  # what bnq does not keep, and which nodes have it
         self.findings: list[tuple[Place, str]] = []  # saved in the file, and not applied
         self.problems: list[Problem] = []
+        self.error_count = 0  # with the repeats in a template, which `problems` does not list
         self.line_of: Callable[[Place], int] = int
         # For each kind of parents: the labels, default row and index of the latest such table.
         self.latest_order: dict[Hashable, tuple[Sequence[str], int | None, Any]] = {}
+        self.labelled_entries = 0  # numbers that YAML's labelled tables will have once spelt out
         self._unnamed_states = 0
         self._faults_on_line = Counter[tuple[int | None, bool]]()
 
@@ -251,7 +253,8 @@ class Draft:
     def error(self, place: Place, message: str, lines_on: int = 0, caret: str = "") -> None:
         """Record a problem at `place`, or `lines_on` lines below it, and go on reading."""
         self._record(place, message, lines_on, is_warning=False, caret=caret)
-        if len(self.problems) >= MAX_PROBLEMS:
+        self.error_count += 1
+        if max(len(self.problems), self.error_count) >= MAX_PROBLEMS:
             self.fail(None, f"Stopped after {MAX_PROBLEMS} problems. Fix these and check again.")
 
     def warn(self, place: Place, message: str, lines_on: int = 0) -> None:

@@ -4,6 +4,7 @@ import difflib
 import json
 import pickle
 import random
+import re
 import warnings
 
 import numpy as np
@@ -200,7 +201,7 @@ def test_the_rows_of_a_start_keep_their_comments_through_a_fit():
     with warnings.catch_warnings(action="ignore"):
         fitted = bnq.fit({"A": list("aabab"), "B": list("abbba")}, structure(text))
     saved = bnq.dumps(fitted)
-    assert "A=b: [0.5, 0.5]  # two" in saved
+    assert re.search(r"A=a: \[.*\]  # one\n +A=b: \[.*\]  # two", saved)
     assert bnq.loads(saved) == fitted
 
 
@@ -212,6 +213,75 @@ def test_a_formula_that_compares_states_follows_their_new_order():
     assert added_lines(text, edited)[1] == "X: {formula: 'normal(L in {b, c}, 1)'} # b or c"
     with pytest.raises(bnq.QueryError, match="what X means"):
         network.with_state_renamed("L", "b", "3")
+
+
+LAID_OUT = """\
+parameters: {k: 0.2, price: 5}
+variables:
+  A:
+    description: |  # keep it short
+      One line.
+      Another.
+    states: [x,  # first
+             y,  # second
+             z]
+    values: [price, 5, "max(price, 7)"]
+    p: [
+      k,  # a survey
+      0.3,  # a guess
+      rest  # the others
+    ]
+  Sum:
+    formula: >  # in euros
+      A * k
+      + normal(0, 1)
+  Choice:
+    formula: |
+      if(A=x,
+         1 + A,
+         2)
+  Wrapped:
+    formula: A * 2
+      + Sum   # twice
+  B: {states: [u, v], p: [k, rest]}
+expect:
+  - >
+    P(A=x)
+    > 0.1
+"""
+
+
+def test_renaming_keeps_the_lines_of_a_long_formula():
+    network = bnq.loads(LAID_OUT)
+    wanted = re.sub(r"\bA\b", "Cost", LAID_OUT)
+    assert bnq.dumps(network.with_variable_renamed("A", "Cost")) == wanted
+    assert bnq.dumps(network.with_state_renamed("A", "x", "w")) == re.sub(r"\bx\b", "w", LAID_OUT)
+    renamed = network.with_variable_renamed("A", "a: b")
+    assert bnq.loads(bnq.dumps(renamed)) == renamed
+    assert bnq.dumps(renamed).count("#") == LAID_OUT.count("#")
+
+
+def test_a_replaced_paragraph_keeps_its_comment():
+    edited = bnq.loads(LAID_OUT).with_variable("A", description="Short")
+    assert added_lines(LAID_OUT, edited) == ["description: Short # keep it short"]
+
+
+def test_comments_and_parameters_move_with_their_states():
+    edited = bnq.loads(LAID_OUT).with_variable("A", states=["z", "y", "x"])
+    edited = edited.with_variable("B", states=["new", "u", "v"])
+    saved = " ".join(bnq.dumps(edited).split())
+    assert "states: [z, y, # second x # first ]" in saved
+    assert "p: [ rest, # the others 0.3, # a guess k # a survey ]" in saved
+    changed = edited.with_parameters(price=9, k=0.5)
+    assert changed["A"].scale.values == (9, 5, 9)
+    assert changed["B"].table.tolist() == [0, 0.5, 0.5]
+
+
+def test_renaming_tells_of_a_template_that_it_could_not_follow():
+    spare = "templates:\n  spare:\n    variables:\n      X: {formula: 'if(Power=ok, 1, 0)'}\n"
+    network = bnq.loads(PUMPS.replace("templates:\n", spare))
+    with pytest.warns(bnq.BnqWarning, match="spare has no instance, so Power was not renamed"):
+        network.with_variable_renamed("Power", "Grid")
 
 
 def test_a_templates_name_wins_over_an_instance_that_differs_in_case():

@@ -7,6 +7,7 @@ import pytest
 from scipy import stats
 
 import bnq
+from bnq.formats.readers.yaml import labels
 
 PLANT = """\
 parameters:
@@ -179,6 +180,7 @@ instances: {B: {template: copy, with: {Of: A}}, A: {template: coin}}
     [
         ("1 - exp(", "2 - exp(", r"line 11: .*instance Plant.A, of line 16"),
         ("Supply=fail", "Supply=bad", r"line 12: .*'bad'.*instance Plant.A"),
+        ("Supply=fail", "Suply=fail", "Suply is not a variable. Did you mean Supply"),
         ("rate * hours", "rate * huors", "huors is no parameter. Did you mean hours"),
         ("Supply: Power", "Supply: Powr", "line 21: The input Supply of Plant .* Power"),
         (", wear: 3", "", "Plant needs wear"),
@@ -200,10 +202,53 @@ def test_a_fault_is_named_with_its_place(old, new, words):
 
 
 def test_a_fault_of_many_instances_is_listed_a_few_times(tmp_path):
-    instances = "".join(f"  I{n}: {{template: t}}\n" for n in range(900))
-    text = "templates:\n  t: {variables: {X: {states: [a, b], p: [0.5, 0.9]}}}\ninstances:\n"
-    (tmp_path / "n.yaml").write_text(text + instances)
-    assert len(bnq.check(tmp_path / "n.yaml")) == 3
+    def problems(row, count):
+        text = (
+            f"templates:\n  t:\n    variables:\n      X:\n        states: [a, b]\n        {row}\n"
+        )
+        instances = "".join(f"  I{n}: {{template: t}}\n" for n in range(count))
+        (tmp_path / "n.yaml").write_text(f"{text}instances:\n{instances}")
+        return bnq.check(tmp_path / "n.yaml")
+
+    for row in ("p: [0.5, 0.9]", "prob: [0.5, 0.5]"):
+        assert [problem.line for problem in problems(row, 90)] == [6, 6, 6]
+        *listed, last = problems(row, 900)
+        assert len(listed) == 3
+        assert last.message.startswith("Stopped")
+
+
+@pytest.mark.parametrize(
+    ("typed", "parent"),
+    [("motor", "A.Motor"), ("SUPPLY", "Power"), ("MOTOR", "MOTOR"), ("power", "Power")],
+)
+def test_a_templates_names_come_first_in_any_letter_case(typed, parent):
+    coin = {"states": ["a", "b"], "p": [0.5, 0.5]}
+    flow = {"states": ["a", "b"], "p": {f"{typed}=a": "a", "else": "b"}}
+    network = bnq.from_dict(
+        {
+            "templates": {"t": {"inputs": ["Supply"], "variables": {"Motor": coin, "Flow": flow}}},
+            "instances": {"A": {"template": "t", "with": {"Supply": "Power"}}},
+            "variables": {"MOTOR": coin, "Supply": coin, "Power": coin},
+        }
+    )
+    assert network["A.Flow"].parents == (parent,)
+
+
+def test_large_tables_are_refused_before_each_instance_is_searched(monkeypatch):
+    searched, cells_of = [], labels.cells_of
+    monkeypatch.setattr(labels, "cells_of", lambda *args: searched.append(1) or cells_of(*args))
+    parents = {f"P{n}": {"states": ["a", "b"], "p": "a"} for n in range(22)}
+    wide = {"states": ["a", "b"], "parents": list(parents), "p": {"P0=a": "a", "else": "b"}}
+    instances = {f"I{n}": {"template": "t"} for n in range(50)}
+    with pytest.raises(bnq.FileError, match=r"I3\.X .* limit"):
+        bnq.from_dict(
+            {
+                "templates": {"t": {"variables": {"X": wide}}},
+                "variables": parents,
+                "instances": instances,
+            }
+        )
+    assert len(searched) == 4
 
 
 def test_templates_that_double_are_refused_before_they_expand():

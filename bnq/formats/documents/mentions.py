@@ -180,7 +180,7 @@ class _Mentions(Parser):
         text = self.text
         for start, (end, new) in sorted(self._changes.items(), reverse=True):
             text = text[:start] + new + text[end:]
-        return re.sub(r"\s*\n\s*", " ", text).strip() if self._changes else text
+        return text
 
     def _variable(self) -> HasStates | None:
         start, variable = self._next(), super()._variable()

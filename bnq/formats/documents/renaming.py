@@ -5,13 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
-from bnq.errors import QueryError
+from bnq.errors import QueryError, listing, note
 from bnq.formats.documents.editing import instances_of, part_named
 from bnq.formats.documents.keeping import Editable, NotKept
 from bnq.formats.documents.mentions import Respelling, rule_of
 from bnq.formats.documents.revising import Part, Path, value_at
 from bnq.formats.documents.trees import NewKey, Tree
 from bnq.formats.readers.yaml.scopes import TOP, Scope
+from bnq.formats.readers.yaml.tree import SECTIONS
 from bnq.model.distributions import are_equal
 from bnq.model.distributions.gate import Gate
 from bnq.model.names import Names
@@ -62,7 +63,9 @@ def with_variable_renamed(network: Network, old: str, new: str) -> Network:
     for key, value in document.tree.get("fitted", {}).items():
         if key not in _NAMELESS:
             changes["fitted", key] = _in_provenance(value, names, is_options=key == "options")
-    return _checked(network, document.read_with(changes, old), names, {})
+    renamed = _checked(network, document.read_with(changes, old), names, {})
+    _note_unused_templates(document, old_key)
+    return renamed
 
 
 def with_state_renamed(network: Network, variable: str, old: str, new: str) -> Network:
@@ -88,7 +91,21 @@ def with_state_renamed(network: Network, variable: str, old: str, new: str) -> N
             raise QueryError(f"The states of {variable} are its numbers. Give it `values` first.")
         changes[path] = {"states": states} | changes[path]
     renamed = document.read_with(changes, variable)
-    return _checked(network, renamed, {}, dict.fromkeys(names, tuple(states)))
+    renamed = _checked(network, renamed, {}, dict.fromkeys(names, tuple(states)))
+    _note_unused_templates(document, old)
+    return renamed
+
+
+def _note_unused_templates(document: Editable, old_name: str) -> None:
+    """Only an instance says what a template's names mean, so one without any is not changed."""
+    used = {scope.template for parts in document.places.values() for _, scope in parts}
+    mention = re.compile(rf"(?<!\w){re.escape(old_name)}(?!\w)")
+    if unchanged := listing(
+        name
+        for name, body in (document.tree.get("templates") or {}).items()
+        if name not in used and mention.search(str([body.get(key) for key in SECTIONS if body]))
+    ):
+        note(f"The template {unchanged} has no instance, so {old_name} was not renamed in it.")
 
 
 def _parts_meant(network: Network, name: str, new_name: object) -> list[Part]:
@@ -162,7 +179,7 @@ def _arguments(document: Editable, respelling: Respelling) -> dict[Path, Tree]:
             *(body and body.get("instances", ())),
         }
         # A template that holds only instances gave no part, and so no scope.
-        bodies["templates", name] = scopes.get(name, Scope(prefix=f"{name}.", own=local))
+        bodies["templates", name] = scopes.get(name, Scope(prefix=f"{name}.", parts=local))
     return {
         (*path, "instances", name, "with", key): _in_scope(respelling, scope).variable(
             scope.full_name(typed), typed

@@ -25,7 +25,7 @@ from bnq.formats.documents.splicing import YamlText
 from bnq.formats.documents.trees import Tree
 from bnq.formats.draft import Draft
 from bnq.formats.readers.yaml.schema import definitions
-from bnq.formats.readers.yaml.scopes import TOP, Scope
+from bnq.formats.readers.yaml.scopes import TOP, Scope, rejoined
 from bnq.formats.readers.yaml.tree import SECTIONS, tree_of
 from bnq.formats.writers.yaml import write_details, write_part
 from bnq.model.formulas import text
@@ -143,6 +143,22 @@ def _with_changes(written: Tree, old: Tree, new: Tree) -> Tree:
     return dict(pairs)
 
 
+def _as_spelt(written: Tree, before: Tree, after: Tree, old: Part, new: Part) -> Tree:
+    """The list `after`, in which each number that stays is spelt as it was `written`.
+
+    So `2 * rate` goes on following its parameter when the states are put in another order. Equal
+    numbers may be spelt differently, and then each state keeps the spelling that it had.
+    """
+    assert isinstance(old, Variable)
+    assert isinstance(new, Variable)
+    cells = rejoined(written)
+    spellings = [dict(zip(before, cells)).get(number, number) for number in after]
+    by_state = dict(zip(zip(old.states, before), cells))
+    for position, state_and_number in enumerate(zip(new.states, after)):
+        spellings[position] = by_state.get(state_and_number, spellings[position])
+    return spellings
+
+
 class _Reviser:
     """For one definition, which is read in this scope."""
 
@@ -153,6 +169,10 @@ class _Reviser:
         before, after = self._plain(self._old, old), self._plain(self._new, new)
         if isinstance(new, Variable) and not self._entry.keys() & {*_DOMAIN_KEYS[:3], "formula"}:
             before |= dict.fromkeys(_DOMAIN_KEYS)  # Cases gave it its states.
+        for key in ("ranges", "values", "means"):
+            is_in_all = all(keys.get(key) for keys in (self._entry, before, after))
+            if isinstance(new, Variable) and is_in_all and before[key] != after[key]:
+                after[key] = _as_spelt(self._entry[key], before[key], after[key], old, new)
         before["start"] = None
         if "start" in after and "start" in self._entry:
             versions = starts_in(after["start"], new)

@@ -187,12 +187,13 @@ class RowWriter:
         return texts
 
     def _in_new_order(self, row: Tree) -> Tree:
-        """If the states were reordered, each cell follows its state."""
+        """If states were reordered, added or removed, each cell of a list follows its state."""
         old, new = self._old_states, self._node.states
-        if not isinstance(row, list) or old == new or sorted(old) != sorted(new):
+        is_renaming = not (set(old) <= set(new) or set(new) <= set(old))
+        if not isinstance(row, list) or old == new or is_renaming or len(rejoined(row)) != len(old):
             return row
         cells = dict(zip(old, rejoined(row)))
-        return [cells[state] for state in new] if len(cells) == len(new) else row
+        return [cells.get(state, Unquoted("0")) for state in new]
 
     def _is(self, cell: Tree, number: float) -> bool:
         with suppress(BadLabel):

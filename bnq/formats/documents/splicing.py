@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from difflib import SequenceMatcher
 from itertools import pairwise
 from textwrap import indent
 from typing import Any, NamedTuple
@@ -21,6 +22,7 @@ from bnq.text import in_quotes
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _ANCHOR = re.compile(r"(?:[&!]\S*\s+)*")
 _COLON = re.compile(r"\s*:")
+_COMMENT = re.compile(r"[ \t]*#.*")
 
 
 class _PlacedValue(NamedTuple):
@@ -148,7 +150,11 @@ class YamlText:
             return typed
         if not (node.value or node.style):
             return None
+        if "\n" in typed and (rewrapped := _in_same_lines(node, typed, text, in_flow)):
+            return rewrapped
         spelt = inline(text, in_flow)
+        if node.style in ("|", ">") and (comment := _COMMENT.search(typed.partition("\n")[0])):
+            spelt += comment[0]
         is_number = isinstance(text, Unquoted) and not number_fault(text)
         if node.style in ("'", '"') and text.isprintable() and not is_number:
             if node.style == "'":
@@ -184,22 +190,29 @@ class YamlText:
         return _merged(values) if all(isinstance(value, dict) for value in values) else None
 
     def _flow(self, node: _PlacedValue, tree: Tree) -> str:
+        """A collection between brackets or braces. A comment after an entry moves with it."""
         text, entries = self._text, node.entries
-        gaps = [text[a.node.end : b.start] for a, b in pairwise(entries)]
-        usual_gap = "," + gaps[-1][gaps[-1].rfind("\n") :] if gaps and "\n" in gaps[-1] else ", "
-        pieces = []
-        for key, value, position in self._wanted(node, tree):
+        # What follows each entry: a comma and white space, or for the last one the bracket.
+        gaps = [text[entry.node.end : following.start] for entry, following in pairwise(entries)]
+        gaps.append(text[entries[-1].node.end : node.end])
+        comments, bare_gaps = zip(*map(_comment_and_rest, gaps))
+        *separators, closing = bare_gaps
+        new_separator = ", "
+        if separators and "\n" in separators[-1]:
+            new_separator = "," + separators[-1][separators[-1].rfind("\n") :]
+        margin = " " * (entries[0].start - self._line_start(entries[0].start))
+        wanted, pieces = list(self._wanted(node, tree)), [text[node.start : entries[0].start]]
+        for number, (key, value, position) in enumerate(wanted, 1):
+            gap, comment = new_separator, ""
             if position is None:
-                piece = inline([value] if key is None else {key: value}, True)[1:-1]
+                pieces.append(inline([value] if key is None else {key: value}, True)[1:-1])
             else:
-                piece = self._flow_entry(entries[position], key, value)
-            has_gap = position is not None and position < len(gaps)
-            pieces += [piece, gaps[position or 0] if has_gap else usual_gap]
-        opening, closing = (
-            text[node.start : entries[0].start],
-            text[entries[-1].node.end : node.end],
-        )
-        return opening + "".join(pieces[:-1]) + closing
+                pieces.append(self._flow_entry(entries[position], key, value))
+                comment = comments[position]
+                if position < len(separators):
+                    gap = separators[position]
+            pieces.append(_with_comment(closing if number == len(wanted) else gap, comment, margin))
+        return "".join(pieces)
 
     def _flow_entry(self, entry: _MappingEntry, key: str | None, value: Tree) -> str:
         if entry.is_merge:
@@ -293,6 +306,50 @@ class YamlText:
 
     def _line_end(self, position: int) -> int:
         return self._text.index("\n", position) + 1
+
+
+def _comment_and_rest(gap: str) -> tuple[str, str]:
+    """The comment on the first line of the text between two entries, and that text without it."""
+    comment = _COMMENT.search(gap.partition("\n")[0])
+    return (comment[0], gap[: comment.start()] + gap[comment.end() :]) if comment else ("", gap)
+
+
+def _with_comment(gap: str, comment: str, margin: str) -> str:
+    """The inverse of `_comment_and_rest`. A gap on one line is broken, and goes on at `margin`."""
+    if not comment:
+        return gap
+    if "\n" in gap:
+        return gap.replace("\n", comment + "\n", 1)
+    comma = "," if "," in gap else ""
+    return f"{comma}{comment}\n{margin}{gap.strip(', ')}"
+
+
+def _in_same_lines(node: _PlacedValue, typed: str, text: str, in_flow: bool) -> str | None:
+    """A text of several lines with only its changed words replaced, so that its layout stays.
+
+    None if YAML would not read that as `text`, as when the new words need quotes.
+    """
+    start = typed.index("\n") if node.style in ("|", ">") else len(node.style)
+    end = len(typed) - 1 if node.style in ("'", '"') else len(typed)
+    old_words, new_words = list(re.compile(r"\S+").finditer(typed, start, end)), text.split()
+    matcher = SequenceMatcher(None, [word[0] for word in old_words], new_words, autojunk=False)
+    for change, first, last, new_first, new_last in reversed(matcher.get_opcodes()):
+        if change in ("insert", "delete"):
+            return None
+        if change == "replace":
+            if last - first == new_last - new_first:
+                spans = [word.span() for word in old_words[first:last]]
+                replacements = new_words[new_first:new_last]
+            else:
+                spans = [(old_words[first].start(), old_words[last - 1].end())]
+                replacements = [" ".join(new_words[new_first:new_last])]
+            for (left, right), replacement in reversed(list(zip(spans, replacements))):
+                typed = typed[:left] + replacement + typed[right:]
+    try:
+        read_back = yaml.load(f"{{k: {typed}}}" if in_flow else f"k: {typed}\n", _LOADER)
+    except yaml.YAMLError:
+        return None
+    return typed if read_back == {"k": text} else None
 
 
 def _wanted_in_list(old: list[Tree], new: list[Tree]) -> Iterator[_Wanted]:

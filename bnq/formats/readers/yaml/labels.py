@@ -9,6 +9,7 @@ from operator import attrgetter
 
 import numpy as np
 
+from bnq.errors import nearest
 from bnq.formats.draft import UTILITY, Draft, DraftTable, Labelling, Node, Place, Selector
 from bnq.formats.labelled_rows import arrange_by_spelling, cells_of
 from bnq.formats.limits import MAX_ENTRIES, MAX_PARENTS
@@ -59,16 +60,18 @@ class LabelReader:
         return node if node and node.kind != UTILITY else None
 
     def _unknown(self, typed: str) -> str:
-        typed = self._node.scope.full_name(typed)
+        scope = self._node.scope
+        typed = scope.full_name(typed)
         if typed in self._draft.nodes and self._draft.nodes[typed].kind == UTILITY:
             return f"{typed} is a utility, and nothing can depend on one. Make it a variable."
         for name in self._node.parents:
             if typed in self._draft.nodes[name].states:
                 return f"A label names the parents, as in `{name}={typed}`."
         what = "among the parents" if self._node.parents else "a variable"
-        return (
-            f"{typed} is not {what}. {hint(typed, [*self._names.names, *self._node.scope.numbers])}"
-        )
+        local_name = nearest(typed, [*scope.parts, *scope.inputs])
+        if local_name and scope.full_name(local_name) != typed:
+            return f"{typed} is not {what}. Did you mean {local_name}?"
+        return f"{typed} is not {what}. {hint(typed, [*self._names.names, *scope.numbers])}"
 
 
 def read_formula(
@@ -102,7 +105,7 @@ def read_labels(draft: Draft, node: Node, table: DraftTable) -> None:
     ]
     parents = reader.finish()
     # A label at fault stands as `else` in a gate, so that the numbers are still checked.
-    selectors = None if reader.faults else _selectors(node, table, parents, conditions)
+    selectors = None if reader.faults else _selectors(draft, node, table, parents, conditions)
     if selectors is None:
         from bnq.model.distributions.gate import Gate, Label
 
@@ -133,29 +136,42 @@ def findings(
 
 
 def _selectors(
-    node: Node, table: DraftTable, parents: list[Node], conditions: list[Expression | None]
+    draft: Draft,
+    node: Node,
+    table: DraftTable,
+    parents: list[Node],
+    conditions: list[Expression | None],
 ) -> dict[str, Selector] | None:
+    """The cases that each label covers, or None if the rows need a gate in place of a table."""
     shape = tuple([len(parent.states) for parent in parents])
-    if len(shape) > MAX_PARENTS or not 0 < prod(shape) * (len(node.states) or 1) <= MAX_ENTRIES:
+    entries = prod(shape) * (len(node.states) or 1)
+    if len(shape) > MAX_PARENTS or not 0 < entries <= MAX_ENTRIES:
         return None
     named = table.named or {}
-    may_overlap = (
-        len({(text, str(named.get(n))) for n, text in enumerate(table.texts)})
-        <= _MOST_ROWS_OF_A_GATE
+    different_rows = {(text, str(named.get(row))) for row, text in enumerate(table.texts)}
+    # Rows that overlap make a gate. Looking for that takes time in proportion to the table, and
+    # is in vain once the tables are too large together, since the builder will refuse them.
+    checks_overlap = (
+        len(different_rows) <= _MOST_ROWS_OF_A_GATE and draft.labelled_entries <= MAX_ENTRIES
     )
-    covered, selectors = np.zeros(shape, bool), dict[str, Selector]()
+    is_covered = np.zeros(shape if checks_overlap else (), bool)
+    selectors: dict[str, Selector] = {}
     by_name = dict(zip(node.parents, parents))
     for label, condition in zip(table.labels, conditions):
-        if condition:
-            if (found := findings(condition, by_name)) is None:
+        if condition is None:
+            continue
+        if (covered_states := findings(condition, by_name)) is None:
+            return None
+        selectors[label] = [
+            states[0] if states and len(states) == 1 else states
+            for states in map(covered_states.get, by_name)
+        ]
+        if checks_overlap:
+            cells = cells_of(selectors[label], shape)
+            if is_covered[cells].any():
                 return None
-            selectors[label] = [
-                its[0] if its and len(its) == 1 else its for its in map(found.get, by_name)
-            ]
-            if may_overlap and covered[cells := cells_of(selectors[label], shape)].any():
-                return None
-            if may_overlap:
-                covered[cells] = True
+            is_covered[cells] = True
+    draft.labelled_entries += entries
     return selectors
 
 

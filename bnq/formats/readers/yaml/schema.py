@@ -191,7 +191,7 @@ def _bounds(draft: Draft, node: Node, item: Item | None) -> tuple[float, float] 
 
 def _define(draft: Draft, node: Node, entry: Item) -> dict[str, Item]:
     keys = _KEYS[node.kind]
-    problems = len(draft.problems)
+    errors_before = draft.error_count
     fields = known_keys(
         draft, mapping_in(draft, node.name, entry, f"keys such as `{keys[0]}`"), keys
     )
@@ -247,7 +247,7 @@ def _define(draft: Draft, node: Node, entry: Item) -> dict[str, Item]:
             draft.error(fields[key].line, f"`{key}` goes only with `{owner}`. Remove it.")
     if numbers and not node.is_faulty and (node.states or node.kind == UTILITY):
         read_table(draft, node, numbers)
-    if len(draft.problems) > problems and not node.table:
+    if draft.error_count > errors_before and not node.table:
         node.is_faulty = True  # a misspelt key is why the table is missing
     return fields
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Mapping, Sequence
+import re
+from collections.abc import Collection, Container, Mapping, Sequence
+from functools import lru_cache
 from math import isfinite
 from typing import Any, NamedTuple
 
@@ -13,28 +15,43 @@ from bnq.query.parser import NotationError, Parser, Vocabulary
 
 
 class Scope(NamedTuple):
-    """The top of a file has only its parameters. An instance of a template has the rest too."""
+    """What the names in one definition mean.
+
+    At the top of a file there are only the parameters. Inside an instance of a template, the
+    template's parts and inputs hide any variable of the same name that the top of the file has.
+    """
 
     numbers: Mapping[str, float] = {}  # the parameters, and the inputs that are numbers
-    prefix: str = ""  # of the names of the instance's own parts, as in `Left.`
-    own: Container[str] = ()  # the template's variables, decisions, utilities and instances
+    prefix: str = ""  # of the names of the instance's parts, as in `Left.`
+    parts: Collection[str] = ()  # the template's variables, decisions, utilities and instances
     inputs: Mapping[str, str] = {}  # the full name of each input that is no number
     template: str = ""
+    by_folded_name: Mapping[str, str] = {}  # the template's parts and inputs, by `str.casefold`
+    all_names: Container[str] = ()  # the full name of every part and instance in the file
 
-    def own_name(self, name: str) -> str:
-        """The part of a template that is called `self` has the name of the instance."""
+    def name_of_part(self, name: str) -> str:
+        """The full name of a template's part. The part `self` has the name of the instance."""
         return self.prefix[:-1] if self.prefix and name == "self" else self.prefix + name
 
     def full_name(self, typed: str) -> str:
-        """A template's own names and its inputs hide any that the top of the file has."""
+        """The network's name for a name that is typed here, with any `@t-1` kept.
+
+        A name that is spelt exactly wins. Otherwise letter case is ignored, and then too the
+        template's names come before those at the top of the file.
+        """
         if not self.prefix:
             return typed
         name = typed.partition("@")[0]
-        for head in (typed, name, name.partition(".")[0]):
-            if head in self.own:
-                return self.own_name(head) + typed[len(head) :]
+        heads = typed, name, name.partition(".")[0]
+        for head in heads:
+            if head in self.parts:
+                return self.name_of_part(head) + typed[len(head) :]
             if head in self.inputs:
                 return self.inputs[head] + typed[len(head) :]
+        for head in heads:
+            local = self.by_folded_name.get(head.casefold(), head)
+            if local != head and head not in self.all_names and head not in self.numbers:
+                return self.full_name(local + typed[len(head) :])
         return typed
 
 
@@ -42,20 +59,33 @@ TOP = Scope()
 
 
 def decimal(value: object, numbers: Mapping[str, float] = {}) -> str:
-    """The text of one number. Arithmetic is worked out, and the builder checks a plain one."""
+    """The text of one number. Arithmetic is worked out, and the builder checks a plain number."""
     if not isinstance(value, str):
         raise BadLabel("Expected a number here, not a list or a mapping.")
-    if _is_plain(value):
+    if _is_plain_number(value):
         return value
-    above, _, below = map(str.strip, value.partition("/"))
-    if not number_fault(above) and not number_fault(below):  # the commonest arithmetic
-        if not float(below) or (float(above) and not float(above) / float(below)):
+    numerator, _, denominator = map(str.strip, value.partition("/"))
+    if not number_fault(numerator) and not number_fault(denominator):  # the commonest arithmetic
+        quotient = float(numerator) / float(denominator) if float(denominator) else None
+        if quotient is None or (float(numerator) and not quotient):
             raise BadLabel(f"{shown(value)} divides by zero or is out of range. Correct it.")
-        return repr(float(above) / float(below))
-    return repr(worked_out(value, numbers))
+        return repr(quotient)
+    operands = tuple(
+        [(word, numbers[word]) for word in re.findall(r"\w+", value) if word in numbers]
+    )
+    try:
+        return _remembered_result(value, operands)
+    except BadLabel:  # With all the names at hand, the message can suggest one.
+        return repr(_evaluated(value, numbers))
 
 
-def _is_plain(text: str) -> bool:
+@lru_cache(4096)
+def _remembered_result(text: str, operands: tuple[tuple[str, float], ...]) -> str:
+    """The instances of a template repeat its arithmetic, and mostly on the same numbers."""
+    return repr(_evaluated(text, dict(operands)))
+
+
+def _is_plain_number(text: str) -> bool:
     try:
         float(text)
     except ValueError:
@@ -63,7 +93,7 @@ def _is_plain(text: str) -> bool:
     return not text.lstrip("0123456789.eE+-")
 
 
-def worked_out(text: str, numbers: Mapping[str, float]) -> float:
+def _evaluated(text: str, numbers: Mapping[str, float]) -> float:
     """The value of arithmetic on some named numbers."""
 
     def unknown(name: str) -> str:
@@ -91,14 +121,17 @@ def worked_out(text: str, numbers: Mapping[str, float]) -> float:
 
 
 def rejoined(items: Sequence[Any]) -> Sequence[Any]:
-    """YAML splits `[max(a, b), c]` at both commas, and this mends what brackets hold together."""
+    """The items of a list, with each function call made whole again.
+
+    YAML splits `[max(a, b), c]` at both commas, since it knows nothing of parentheses.
+    """
     if not all(isinstance(item, str) for item in items) or "(" not in "".join(items):
         return items
-    whole, depth = list[str](), 0
+    joined, depth = list[str](), 0
     for item in items:
         if depth > 0:
-            whole[-1] += f", {item}"
+            joined[-1] += f", {item}"
         else:
-            whole.append(item)
+            joined.append(item)
         depth += item.count("(") - item.count(")")
-    return whole
+    return joined

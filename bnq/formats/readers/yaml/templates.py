@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import ChainMap
+from collections import ChainMap, Counter
 from collections.abc import Container, Iterator
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
@@ -28,7 +28,8 @@ class _Body(NamedTuple):
     inputs: tuple[str, ...]
     parts: list[tuple[str, str, Item]]  # in the order written: the section, the name and its entry
     instances: dict[str, _Instance]
-    names: frozenset[str]
+    names: frozenset[str]  # of its parts
+    by_folded_name: dict[str, str]  # its parts and inputs, by `str.casefold`
 
 
 def expanded(draft: Draft, top: dict[str, Item], scope: Scope) -> list[Definition]:
@@ -69,7 +70,10 @@ def _body(
         if name in parameters or (section != "instances" and name in instances):
             other = "a parameter" if name in parameters else "an instance"
             draft.fail(entry.line, f"{name} is the name of {other} too. Rename one.")
-    return _Body(inputs, parts, instances, names)
+    local_names = [*inputs, *names]
+    uses = Counter(map(str.casefold, local_names))
+    by_folded_name = {name.casefold(): name for name in local_names if uses[name.casefold()] == 1}
+    return _Body(inputs, parts, instances, names, by_folded_name)
 
 
 def _instance(draft: Draft, name: str, entry: Item, templates: dict[str, Item]) -> _Instance:
@@ -158,7 +162,7 @@ class _Expander:
                 place = f"the instance {scope.prefix}{name}" + f", of line {line}" * (line > 0)
                 yield from self.definitions(self._templates[instance.template], inner, place)
             else:
-                yield Definition(section, scope.own_name(name), _marked(entry, where), scope)
+                yield Definition(section, scope.name_of_part(name), _marked(entry, where), scope)
 
     def _scope_of(self, instance: _Instance, name: str, outer: Scope, line: int) -> Scope:
         draft, template = self._draft, self._templates[instance.template]
@@ -183,7 +187,15 @@ class _Expander:
         if not variables.keys().isdisjoint(parameters):
             parameters = {key: n for key, n in parameters.items() if key not in variables}
         named = ChainMap(numbers, parameters) if numbers else parameters  # type: ignore[arg-type]
-        return Scope(named, f"{name}.", template.names, variables, instance.template)
+        return Scope(
+            numbers=named,
+            prefix=f"{name}.",
+            parts=template.names,
+            inputs=variables,
+            template=instance.template,
+            by_folded_name=template.by_folded_name,
+            all_names=self._names,
+        )
 
 
 def _marked(item: Item, where: str) -> Item:
