@@ -183,7 +183,7 @@ class _Mentions(Parser):
         return re.sub(r"\s*\n\s*", " ", text).strip() if self._changes else text
 
     def _variable(self) -> HasStates | None:
-        start, variable = self._next(), super()._variable()
+        start, variable = self._skip_spaces(), super()._variable()
         typed = self._typed_from(start)
         is_function = self.text[self.position :].lstrip().startswith("(")
         if variable and not is_function:
@@ -193,13 +193,13 @@ class _Mentions(Parser):
         return variable
 
     def _state(self, variable: HasStates, pattern: re.Pattern[str], start: int) -> str | None:
-        position, state = self._next(), super()._state(variable, pattern, start)
+        position, state = self._skip_spaces(), super()._state(variable, pattern, start)
         if state is not None:
             self._note_state(variable, position)
         return state
 
-    def _in_order(self, variable: HasStates, start: int) -> Term | None:
-        position, term = self._next(), super()._in_order(variable, start)
+    def _ordinal_finding(self, variable: HasStates, start: int) -> Term | None:
+        position, term = self._skip_spaces(), super()._ordinal_finding(variable, start)
         if term:
             after_sign = self.text[position:].lstrip("<>=≤≥").lstrip()
             self._note_state(variable, len(self.text) - len(after_sign))

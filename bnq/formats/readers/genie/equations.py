@@ -78,14 +78,16 @@ class _GenieParser(Parser):
                 self.fail(f"{typed} has the wrong number of arguments.", start)
         return self.function(name, arguments, start)
 
-    def either(self) -> Expression:
+    def disjunction(self) -> Expression:
         expression = self._negation()
         with self.nested():
             if not self.take("?"):
                 return expression
-            then = self.either()
+            then = self.disjunction()
             self.expect(":")
-            return _if(self.numeric(expression), self.numeric(then), self.numeric(self.either()))
+            return _if(
+                self.numeric(expression), self.numeric(then), self.numeric(self.disjunction())
+            )
 
     def numeric(self, part: Expression) -> Expression:
         """A discrete parent without numbers of its own stands for its state's index."""
@@ -145,7 +147,7 @@ class _GenieParser(Parser):
         return self._switch(index, *chain.from_iterable(zip(keys, results)))
 
     def _atom(self) -> Expression:
-        start = self._next()
+        start = self._skip_spaces()
         if quoted := self._match(_QUOTED_STATE):
             return Expression("state", (), quoted[1], start)
         return super()._atom()
