@@ -43,7 +43,9 @@ __all__ = [
 _Reader = Callable[[str, str], Reading]  # from a text and its name
 
 _WRITERS = ("yaml", "bif", "xmlbif", "net", "xdsl", "dne", "uai", "json")
+_WITH_TIME = ("yaml", "json", "xdsl")  # the formats that hold a network over time
 _SUFFIXES = {"yml": "yaml", "xml": "xmlbif", "bifxml": "xmlbif"}
+_STDIN_DESCRIPTOR = 0
 
 
 def load(
@@ -107,11 +109,7 @@ def writer_name(format: str | None, path: Source | None = None) -> str:
 def dumps(network: Network, format: str = "yaml") -> str:
     """The network as text. A `BnqWarning` tells of anything that the format made it change."""
     name = writer_name(format)
-    if isinstance(required(network, "Writing"), TemporalNetwork) and name not in (
-        "yaml",
-        "json",
-        "xdsl",
-    ):
+    if isinstance(required(network, "Writing"), TemporalNetwork) and name not in _WITH_TIME:
         network = network.unrolled()
         note(f"{name.upper()} has no time, so the network was unrolled.")
     if network.fitted and name not in ("yaml", "json"):
@@ -137,7 +135,8 @@ def save(network: Network, path: Source, format: str | None = None) -> None:
     from bnq.files import atomic_write, is_same_file
 
     document = required(network, "Writing").document
-    if document and is_same_file(path, 0 if document.name == source_name("-") else document.name):
+    is_from_stdin = document is not None and document.name == source_name("-")
+    if document and is_same_file(path, _STDIN_DESCRIPTOR if is_from_stdin else document.name):
         from bnq.formats.documents.keeping import loss_in_saving
 
         if loss := loss_in_saving(network):
@@ -160,6 +159,7 @@ def examples() -> list[Example]:
 
 
 def read_file(source: Source, encoding: str | None, reader: _Reader = read) -> Reading:
+    """The network in a file, or None if it has errors, and all the file's problems."""
     if not isinstance(source, str | os.PathLike):
         kind = type(source).__name__
         raise FileError(

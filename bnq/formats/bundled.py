@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 
 class Example(NamedTuple):
+    """A bundled network, as `bnq examples` lists it."""
+
     name: str
     description: str
     query: str

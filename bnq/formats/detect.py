@@ -10,7 +10,8 @@ _FIRST_WORDS = {
     "bif": ("network", "variable", "probability"),
     "net": ("net", "class", "node", "discrete", "continuous", "decision", "utility", "potential"),
 }
-_SMILE = re.compile(r"<smile[\s>]")
+_SMILE = re.compile(r"<smile[\s>]")  # the root element of XDSL
+# This skips the comments of every format, and takes the first word or mark after them.
 # A first word before a colon is a YAML key, unless a block opens on its line, as in `network :x {`.
 _OPENING = re.compile(
     r"(?:\s++|(?://|[%#]|c(?!\S))[^\n]*+|/\*.*?\*/)*+(<|@|(\w++)(?!\s*+:(?![^\s{]*+ ?\{\s*\n)))?",
@@ -47,15 +48,15 @@ _OLD_AGENA = f"This is an AgenaRisk model. In AgenaRisk, save it as .cmpx. {_FRO
 
 def detect(text: str) -> str:
     """One of the keys of `_FIRST_WORDS`, "xdsl", "xmlbif", "arff", or else "yaml"."""
-    found = _OPENING.match(text)
-    if not found or not found[1]:
+    opening = _OPENING.match(text)
+    if not opening or not opening[1]:
         return "yaml"
-    if found[1] == "@":
-        return "arff" if text[found.end() :][:8].lower() == "relation" else "yaml"
-    if found[1] == "<":
+    if opening[1] == "@":
+        return "arff" if text[opening.end() :][:8].lower() == "relation" else "yaml"
+    if opening[1] == "<":
         return "xdsl" if _SMILE.search(text, 0, 100_000) else "xmlbif"
-    word = found[2].lower()
-    if word == "decision" and text[found.end() :][:20].split()[:1] == ["network"]:
+    word = opening[2].lower()
+    if word == "decision" and text[opening.end() :][:20].split()[:1] == ["network"]:
         return "dsc"
     # MSBNx opens its DSC files like BIF, but goes on with `node` blocks.
     if word == "network":

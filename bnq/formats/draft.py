@@ -35,6 +35,8 @@ CHANCE, DECISION, UTILITY = "chance", "decision", "utility"
 _COORDINATE = re.compile(r"-?[0-9]+\.?[0-9]*(?:[eE][-+]?[0-9]{1,2})?")
 _MOST_ON_A_LINE = 3  # problems that are listed for one line of a template
 _MOST_HINTS = 20  # each one compares a name with every other
+_LONGEST_MESSAGE = 600  # characters; a longer one loses its middle
+_LONGEST_QUOTATION = 40
 
 
 class Problem(NamedTuple):
@@ -46,7 +48,8 @@ class Problem(NamedTuple):
     is_warning: bool = False
 
     def __str__(self) -> str:
-        return f"{self.source}{f', line {self.line}' if self.line else ''}: {self.message}"
+        where = f"{self.source}, line {self.line}" if self.line else self.source
+        return f"{where}: {self.message}"
 
 
 class LineInInstance(int):
@@ -77,6 +80,14 @@ class Labelling(NamedTuple):
     default: str  # the format's word for the row that covers the rest
 
 
+class RowOrder(NamedTuple):
+    """How the labelled rows of a table were put in order, for reuse on a table with the same."""
+
+    labels: Sequence[str]
+    default: int | None
+    row_index: Any
+
+
 class DraftTable:
     """Numbers as text: a single run of them, or else one text for each row."""
 
@@ -100,6 +111,7 @@ class DraftTable:
 
 
 def flat_table(text: str, place: Place, layout: str = "rows") -> DraftTable:
+    """A table whose numbers are a single run of text."""
     table = DraftTable([text], place)
     table.layout = layout
     return table
@@ -122,7 +134,7 @@ class Node:
         self.parents_place: Place = None
         self.table: DraftTable | None = None
         self.values: Floats | None = None  # the table, once it is numbers
-        self.absent: int | None = None  # marks noisy-MAX: a row for each parent state, and the leak
+        self.absent: int | None = None  # only for noisy-MAX: its state when nothing causes it
         self.scale: Scale | None = None
         self.position: tuple[float, float] | None = None
         self.rule: Formula | Gate | None = None  # a gate's rows are still in `table`
@@ -132,8 +144,8 @@ class Node:
         self.statistics: FitStatistics | None = None
         self.static = self.terminal = False
         self.weight = 1.0  # of a utility
-        self.is_faulty = False  # why it has no table has been reported
-        self.is_uniform = False  # having no table means that in its format
+        self.is_faulty = False  # it has no usable table, and the reason is reported elsewhere
+        self.is_uniform = False  # its format takes a missing table to be uniform
 
     @cached_property
     def state_names(self) -> Names:
@@ -141,6 +153,8 @@ class Node:
 
 
 class Draft:
+    """What a reader has found in a file so far: its nodes, its details and its problems."""
+
     def __init__(self, source: str, structure_only: bool = False) -> None:
         self.source = source
         self.structure_only = structure_only  # a missing table is to be uniform
@@ -161,8 +175,8 @@ class Draft:
         self.problems: list[Problem] = []
         self.error_count = 0  # with the repeats in a template, which `problems` does not list
         self.line_of: Callable[[Place], int] = int
-        # For each kind of parents: the labels, default row and index of the latest such table.
-        self.latest_order: dict[Hashable, tuple[Sequence[str], int | None, Any]] = {}
+        # For each kind of parents, the order of the latest table that had such parents.
+        self.latest_order: dict[Hashable, RowOrder] = {}
         self.labelled_entries = 0  # numbers that YAML's labelled tables will have once spelt out
         self._unnamed_states = 0
         self._faults_on_line = Counter[tuple[int | None, bool]]()
@@ -173,6 +187,7 @@ class Draft:
         return Names(list(self.nodes))
 
     def add(self, name: str, place: Place) -> Node:
+        """A new node. A name that is taken is reported, and stays with its first node."""
         node = Node(name, place)
         first = self.nodes.setdefault(name, node)
         if first is not node:
@@ -181,8 +196,9 @@ class Draft:
         return node
 
     def copy_of(self, node: Node, name: str, place: Place) -> Node:
-        """A further node of a template, with the same states."""
-        self.is_temporal, copy = True, self.add(name, place)
+        """A start or an earlier step of `node` in a network over time, with the same states."""
+        self.is_temporal = True
+        copy = self.add(name, place)
         copy.kind, copy.states, copy.scale = node.kind, node.states, node.scale
         copy.scope = node.scope
         copy.template = node.template and node.template + name[len(node.name) :]
@@ -191,9 +207,9 @@ class Draft:
     def earlier(self, typed: str) -> Node | None:
         """The node for a name such as `Rain@t-1`, which is made when it is first needed."""
         name, lag = lag_of(typed)
-        if not 0 < lag <= MOST_LAG or (found := self.names.find(name)) is None:
+        if not 0 < lag <= MOST_LAG or (position := self.names.find(name)) is None:
             return None
-        node = self.nodes[self.names.names[found]]
+        node = self.nodes[self.names.names[position]]
         if (name := lagged(node.name, lag)) not in self.nodes and node.kind != UTILITY:
             copy = self.copy_of(node, name, node.place)
             copy.kind, copy.values = CHANCE, np.ones(len(node.states)) / (len(node.states) or 1)
@@ -225,10 +241,11 @@ class Draft:
             )
 
     def leave_out(self, what: str, node: Node) -> None:
+        """Record that the file says something about `node` that a network does not keep."""
         self.left_out.setdefault(what, []).append(node.name)
 
     def give_scale(self, node: Node, edges_or_values: Sequence[str], are_edges: bool) -> None:
-        """Another tool's numbers that do not fit the states leave the tables usable."""
+        """Give the node ranges or values. If they do not fit its states, only they are left out."""
         try:
             numbers = tuple(map(float, edges_or_values))
             scale = Scale(ranges=numbers) if are_edges else Scale(values=numbers)
@@ -239,6 +256,7 @@ class Draft:
             self.leave_out("ranges or values that do not fit the states", node)
 
     def compare_count(self, node: Node, declared: int) -> None:
+        """Warn if the file declares another number of states than it lists."""
         if declared != len(node.states):
             message = f"{node.name} declares {declared} states but lists {len(node.states)}."
             self.warn(node.place, f"{message} The list was used.")
@@ -250,18 +268,19 @@ class Draft:
         )
         node.states = node.states or ("?",)  # so that nothing else is blamed on it
 
-    def error(self, place: Place, message: str, lines_on: int = 0, caret: str = "") -> None:
-        """Record a problem at `place`, or `lines_on` lines below it, and go on reading."""
-        self._record(place, message, lines_on, is_warning=False, caret=caret)
+    def error(self, place: Place, message: str, lines_below: int = 0, caret: str = "") -> None:
+        """Record a problem at `place`, or `lines_below` lines below it, and go on reading."""
+        self._record(place, message, lines_below, is_warning=False, caret=caret)
         self.error_count += 1
         if max(len(self.problems), self.error_count) >= MAX_PROBLEMS:
             self.fail(None, f"Stopped after {MAX_PROBLEMS} problems. Fix these and check again.")
 
-    def warn(self, place: Place, message: str, lines_on: int = 0) -> None:
+    def warn(self, place: Place, message: str, lines_below: int = 0) -> None:
         if len(self.problems) < MAX_PROBLEMS // 2:
-            self._record(place, message, lines_on, is_warning=True)
+            self._record(place, message, lines_below, is_warning=True)
 
     def fail(self, place: Place, message: str) -> NoReturn:
+        """Record a problem after which reading cannot go on, and stop."""
         self._record(place, message, 0, is_warning=False)
         raise Unreadable
 
@@ -271,17 +290,15 @@ class Draft:
         self.error(place, message)
 
     def _record(
-        self, place: Place, message: str, lines_on: int, is_warning: bool, caret: str = ""
+        self, place: Place, message: str, lines_below: int, is_warning: bool, caret: str = ""
     ) -> None:
-        line = None if place is None else self.line_of(place) + lines_on
+        line = None if place is None else self.line_of(place) + lines_below
         if isinstance(place, LineInInstance):
             self._faults_on_line[line, is_warning] += 1
-            if (
-                self._faults_on_line[line, is_warning] > _MOST_ON_A_LINE
-            ):  # Many instances have the same fault.
-                return
+            if self._faults_on_line[line, is_warning] > _MOST_ON_A_LINE:
+                return  # Many instances have the same fault.
             message = f"{message} This is in {place.instance}."
-        if len(message) > 600:
+        if len(message) > _LONGEST_MESSAGE:
             message = f"{message[:300]} ... {message[-250:]}"
         message = f"{printable(message)}\n{caret}".rstrip("\n")
         self.problems.append(Problem(self.source, line, message, is_warning))
@@ -292,6 +309,7 @@ def point_in(text: str, y_sign: int = 1) -> tuple[float, float] | None:
     numbers = list(map(float, _COORDINATE.findall(text[:200])))
     if len(numbers) == 4:
         numbers = [(numbers[0] + numbers[2]) / 2, (numbers[1] + numbers[3]) / 2]
+    # Adding 0.0 turns -0.0 into 0.0.
     return (numbers[0], y_sign * numbers[1] + 0.0) if len(numbers) == 2 else None
 
 
@@ -306,4 +324,4 @@ def told_apart(states: Sequence[str]) -> tuple[str, ...]:
 def shown(text: str) -> str:
     """A short quotation of a file's text."""
     text = " ".join(text[:200].split())
-    return repr(text if len(text) <= 40 else text[:37] + "...")
+    return repr(text if len(text) <= _LONGEST_QUOTATION else text[: _LONGEST_QUOTATION - 3] + "...")

@@ -6,7 +6,7 @@ from contextlib import suppress
 from bnq.errors import FileError, QueryError
 from bnq.formats.draft import BadLabel, Draft, Unreadable
 from bnq.formats.numbers import number_fault
-from bnq.formats.readers.yaml.schema import document
+from bnq.formats.readers.yaml.schema import parse_tree
 from bnq.formats.readers.yaml.scopes import decimal
 from bnq.formats.readers.yaml.tree import BulkRows, Value
 from bnq.model.names import Names
@@ -18,6 +18,7 @@ _NULLS = ("null", "~", "nan", "na", "?")
 
 
 def read_evidence(text: str, name: str, network: Network) -> list[Term]:
+    """The findings in the text of the file `name`. A file of only whole numbers is UAI's."""
     draft, terms = Draft(name), []
     with suppress(Unreadable):
         if re.fullmatch(r"\s*+[0-9][0-9\s]*+", text):
@@ -25,28 +26,28 @@ def read_evidence(text: str, name: str, network: Network) -> list[Term]:
 
             terms = uai.read_evidence(text, draft, network.variables)
         else:
-            terms = _mapping(text, draft, network)
+            terms = _findings_in_mapping(text, draft, network)
     if draft.problems:
         raise FileError("\n".join(map(str, draft.problems[:10])))
     return terms
 
 
-def _mapping(text: str, draft: Draft, network: Network) -> list[Term]:
-    pairs, line = document(text, draft)
+def _findings_in_mapping(text: str, draft: Draft, network: Network) -> list[Term]:
+    pairs, line = parse_tree(text, draft)
     if not isinstance(pairs, dict):
         draft.fail(line, 'Evidence maps variables to states, as in {"Rain": "true"}.')
     terms = []
-    for variable, (value, line) in pairs.items():
+    for name, (value, line) in pairs.items():
         try:
-            meant = network.nodes.variable(variable)
-            names = Names(meant.states)
+            variable = network.nodes.variable(name)
+            names = Names(variable.states)
             if isinstance(value, str) and names.find(value) is None and value.lower() in _NULLS:
                 continue
-            term = _term(variable, value.mapping() if isinstance(value, BulkRows) else value)
+            term = _term(name, value.mapping() if isinstance(value, BulkRows) else value)
             states = [names.truth(state) or state for state in term.states]
             for state in states:
-                if find_state(meant, state) is None:
-                    raise QueryError(no_such_state(meant, state))
+                if find_state(variable, state) is None:
+                    raise QueryError(no_such_state(variable, state))
             terms.append(term._replace(states=tuple(states)))
         except (BadLabel, QueryError) as fault:
             draft.error(line, str(fault))
@@ -54,6 +55,7 @@ def _mapping(text: str, draft: Draft, network: Network) -> list[Term]:
 
 
 def _term(variable: str, value: Value) -> Term:
+    """A state is a plain finding, a list is a set of states, and a mapping is soft evidence."""
     if value and isinstance(value, str):
         return Term(variable, "=", (value,))
     if value and isinstance(value, dict):

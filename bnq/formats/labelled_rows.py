@@ -7,14 +7,26 @@ from typing import Any
 
 import numpy as np
 
-from bnq.formats.draft import BadLabel, Draft, DraftTable, Labelling, Node, Place, Selector
+from bnq.formats.draft import (
+    BadLabel,
+    Draft,
+    DraftTable,
+    Labelling,
+    Node,
+    Place,
+    RowOrder,
+    Selector,
+)
 from bnq.model.factors import Integers
 from bnq.model.normalising import FAULTS_PER_TABLE
 from bnq.model.scales import find_state, no_such_state
 from bnq.model.validation import hint, row_label
 
+_MOST_CASES_PER_LABEL = 30  # Beyond this, parsing the labels is quicker than spelling every case.
+
 
 def state_number(node: Node, state: str) -> int:
+    """The position of a state that is given by its name, or by a number that it holds."""
     number = node.state_names.find(state)
     if number is None and node.scale and (number := find_state(node, state)) is None:
         raise BadLabel(no_such_state(node, state))
@@ -39,55 +51,65 @@ def arrange(
 def _arrange_by_parsing(
     draft: Draft, node: Node, table: DraftTable, labelling: Labelling, parents: Sequence[Node]
 ) -> None:
+    """Read each label, and report the cases that have two rows or none."""
     index = np.full([len(parent.states) for parent in parents], -1, np.int32)
-    understood = _cover(draft, node, table, labelling, parents, index)
+    are_labels_sound = _mark_covered_cases(draft, node, table, labelling, parents, index)
     table.index = index = index.ravel()
     missing = np.flatnonzero(index < 0)
     if table.default is not None:
         index[missing] = table.default
     elif len(missing):
-        if understood:
-            draft.error(table.place, _missing(node, parents, missing, labelling.default))
+        if are_labels_sound:
+            draft.error(
+                table.place, _missing_rows_message(node, parents, missing, labelling.default)
+            )
         index[missing] = len(table.texts)
-        table.texts.append(filler(node))
+        table.texts.append(uniform_row(node))
 
 
 def arrange_by_spelling(
     draft: Draft, table: DraftTable, labelling: Labelling, parents: Sequence[Node], rows: int
 ) -> bool:
-    """Nearly every table names each case in full, in one style. Then no label needs parsing."""
+    """Find each row by spelling the labels that a full table would have. False if that fails.
+
+    Nearly every table names each case in full, in one style. Then no label needs parsing.
+    """
     labels = table.labels
     # Large networks repeat a few shapes of table many times.
-    cases = tuple(map(labelling.key, parents))
-    known = draft.latest_order.get(cases)
-    if known and known[0] == labels and known[1] == table.default:
-        table.index = known[2]
+    kinds_of_parents = tuple(map(labelling.key, parents))
+    latest = draft.latest_order.get(kinds_of_parents)
+    if latest and latest.labels == labels and latest.default == table.default:
+        table.index = latest.row_index
         return True
-    if not 0 < rows <= 30 * len(labels):
+    if not 0 < rows <= _MOST_CASES_PER_LABEL * len(labels):
         return False
-    position = dict(zip(labels, range(len(labels))))
-    if len(position) < len(labels):
+    row_of_label = dict(zip(labels, range(len(labels))))
+    if len(row_of_label) < len(labels):
         return False
     if table.default is not None:
-        del position[labels[table.default]]
+        del row_of_label[labels[table.default]]
     order: list[Any] = list(
-        map(position.pop, labelling.spell(parents, labels[-1]), repeat(table.default))
+        map(row_of_label.pop, labelling.spell(parents, labels[-1]), repeat(table.default))
     )
-    if position or None in order:
+    if row_of_label or None in order:
         return False
     if order != list(range(len(labels))):
         table.index = np.array(order)
-    draft.latest_order[cases] = labels, table.default, table.index
+    draft.latest_order[kinds_of_parents] = RowOrder(labels, table.default, table.index)
     return True
 
 
 def outcome_table(
-    draft: Draft, node: Node, names: list[str], place: Place, number: Callable[[Node, str], int]
+    draft: Draft,
+    node: Node,
+    names: list[str],
+    place: Place,
+    find_state_number: Callable[[Node, str], int],
 ) -> None:
-    """Make `node` deterministic: `names` has its state in each row, and `number` finds it."""
+    """Make `node` deterministic. `names` has its state in each row."""
     rows = {name: row for row, name in enumerate(dict.fromkeys(names))}
     try:
-        named = {row: {number(node, name): "1"} for name, row in rows.items()}
+        named = {row: {find_state_number(node, name): "1"} for name, row in rows.items()}
     except BadLabel as fault:
         draft.reject(node, place, str(fault))
         return
@@ -96,13 +118,13 @@ def outcome_table(
         table.named, table.index = named, list(map(rows.get, names))
 
 
-def filler(node: Node) -> str:
-    """Numbers that stand in for faulty ones, so that the rest of the table is still checked."""
+def uniform_row(node: Node) -> str:
+    """Numbers that stand in for missing or faulty ones, so that the rest is still checked."""
     width = len(node.states) or 1
     return f"{1 / width!r} " * width
 
 
-def _cover(
+def _mark_covered_cases(
     draft: Draft,
     node: Node,
     table: DraftTable,
@@ -118,17 +140,17 @@ def _cover(
         try:
             cells = cells_of(labelling.parse(parents, label), index.shape)
             covered = index[cells]
-            other = int(covered.max(initial=-1) if covered.ndim else covered)
-            covered = covered.copy() if other >= 0 else covered
+            other_row = int(covered.max(initial=-1) if covered.ndim else covered)
+            if other_row >= 0:
+                covered = covered.copy()  # It may be a view of what the next line overwrites.
             index[cells] = row
-            if other >= 0:
-                line = draft.line_of(table.place_of(other))
-                first = int(
-                    np.ravel(np.arange(index.size).reshape(index.shape)[cells])[covered.argmax()]
-                )
+            if other_row >= 0:
+                line = draft.line_of(table.place_of(other_row))
+                cases = np.ravel(np.arange(index.size).reshape(index.shape)[cells])
+                first = int(cases[covered.argmax()])
                 raise BadLabel(
                     f"This row of {node.name} covers a case that the row on line {line} also "
-                    f"covers: {_case(parents, first)}. Give each case once."
+                    f"covers: {_case_label(parents, first)}. Give each case once."
                 )
         except BadLabel as fault:
             draft.error(table.place_of(row), str(fault))
@@ -139,22 +161,23 @@ def _cover(
 
 
 def cells_of(selector: Selector, shape: tuple[int, ...]) -> tuple[Any, ...]:
+    """The NumPy index of the cases that a label selects, with an axis for each parent."""
     if list not in map(type, selector):
         return tuple([slice(None) if state is None else state for state in selector])
     axes = [range(size) if state is None else state for state, size in zip(selector, shape)]
     return np.ix_(*[np.array(axis, int, ndmin=1) for axis in axes])
 
 
-def _case(parents: Sequence[Node], row: int) -> str:
+def _case_label(parents: Sequence[Node], row: int) -> str:
     return row_label(
         [parent.name for parent in parents], [parent.states for parent in parents], row
     )
 
 
-def _missing(node: Node, parents: Sequence[Node], rows: Integers, default: str) -> str:
+def _missing_rows_message(node: Node, parents: Sequence[Node], rows: Integers, default: str) -> str:
     if not parents:
         return f"The table of {node.name} is empty. Give its numbers."
-    cases = "; ".join(_case(parents, int(row)) for row in rows[:3])
+    cases = "; ".join(_case_label(parents, int(row)) for row in rows[:3])
     total = prod(len(parent.states) for parent in parents)
     more = f" and {len(rows) - 3:,} more of its {total:,} cases" if len(rows) > 3 else ""
     remedy = f"Add {'it' if len(rows) == 1 else 'them'}, or a row labelled `{default}`."

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from math import isfinite
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,12 +12,20 @@ from bnq.loops.decimals import read_decimals
 from bnq.model.factors import Floats
 
 _SEPARATORS = ",;()"
-_BREAK = "\0"
+_BREAK = "\0"  # stands between two texts
 _GAP = re.compile(f"[ \t\n{_SEPARATORS}{_BREAK}]".encode())
 _BATCH = 1 << 18  # bytes converted at a time, which bounds the memory of the loop's arrays
 
 
+class Converted(NamedTuple):
+    """The numbers of several texts, end to end, and how many each text holds."""
+
+    values: Floats
+    counts: list[int]
+
+
 def words(text: str) -> Iterator[re.Match[str]]:
+    """Each piece of the text that should be a number."""
     return re.finditer(f"[^ \t\n{_SEPARATORS}]+", text)
 
 
@@ -30,13 +39,14 @@ def number_fault(word: str) -> str | None:
     if not re.fullmatch(r"[-+]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?", word):
         return f"{shown(word)} is not a number. Write a decimal such as 0.25 or 1e-5."
     value = float(word)
-    if not isfinite(value) or (not value and re.match(r"[^eE]*[1-9]", word)):
+    has_underflowed = not value and re.match(r"[^eE]*[1-9]", word)
+    if not isfinite(value) or has_underflowed:
         return f"{shown(word)} is out of range. Use 0, or a size between 1e-300 and 1e300."
     return None
 
 
-def convert(texts: Sequence[str]) -> tuple[Floats, list[int]] | None:
-    """All the numbers, and how many each text holds; None if `number_fault` objects to a word."""
+def convert(texts: Sequence[str]) -> Converted | None:
+    """All the numbers of the texts, or None if `number_fault` objects to a word."""
     data = _BREAK.join([*texts, ""]).encode("ascii", "replace")
     batches, counts, start, carried = [np.empty(0)], list[int](), 0, 0
     while start < len(data):
@@ -51,4 +61,4 @@ def convert(texts: Sequence[str]) -> tuple[Floats, list[int]] | None:
         carried = batch_counts.pop()
         counts += batch_counts
         start = end
-    return (np.concatenate(batches), counts) if len(counts) == len(texts) else None
+    return Converted(np.concatenate(batches), counts) if len(counts) == len(texts) else None

@@ -17,7 +17,7 @@ from bnq.formats.readers.yaml.tree import Item
 from bnq.model.network import Network
 
 _READERS = {"yaml": "yaml.schema"}  # the others are named after their format
-_SHOWN = 3
+_SHOWN = 3  # problems in the message of one error or warning
 
 Reading = tuple[Network | None, list[Problem]]
 
@@ -31,8 +31,8 @@ def read(
 ) -> Reading:
     """The network, unless there is an error, and every problem in the order of the lines."""
     draft, network = Draft(name, structure_only), None
-    draft.states_for, draft.settings = states_for, _checked(settings)
-    with suppress(Unreadable), _without_collecting():
+    draft.states_for, draft.settings = states_for, _checked_settings(settings)
+    with suppress(Unreadable), _without_garbage_collection():
         if (kind := detect(text) if isinstance(text, str) else "yaml") == "arff":
             draft.fail(
                 None,
@@ -51,8 +51,11 @@ def read(
 
 
 @contextmanager
-def _without_collecting() -> Iterator[None]:
-    """Reading makes many objects and little garbage. Searching them takes a third of the time."""
+def _without_garbage_collection() -> Iterator[None]:
+    """Pause the garbage collector.
+
+    Reading makes many objects and little garbage, and searching them takes a third of the time.
+    """
     if was_enabled := gc.isenabled():
         gc.disable()
     try:
@@ -62,7 +65,7 @@ def _without_collecting() -> Iterator[None]:
             gc.enable()
 
 
-def _checked(settings: Mapping[str, float]) -> dict[str, float]:
+def _checked_settings(settings: Mapping[str, float]) -> dict[str, float]:
     for name, value in settings.items():
         if not (isinstance(value, Real) and isfinite(value)):
             raise QueryError(f"The parameter {name} needs a finite number, not {value!r}.")
@@ -75,6 +78,7 @@ def _reader(kind: str) -> Any:
 
 
 def accept(network: Network | None, problems: list[Problem]) -> Network:
+    """The network of a reading. Its errors are raised, and its warnings are given as one note."""
     if network is None:
         raise FileError(_summary([problem for problem in problems if not problem.is_warning]))
     if problems:

@@ -12,7 +12,7 @@ from bnq.formats.detect import detect
 from bnq.formats.documents.splicing import has_comments
 from bnq.formats.reading import read
 
-_WHOLE_FORMATS = ("yaml", "json")  # they hold all that bnq reads
+_LOSSLESS_FORMATS = ("yaml", "json")  # they hold all that bnq reads
 _NUMBER = r"[0-9]*+\.?[0-9]++(?:[eE][-+]?[0-9]++)?"
 _TOKEN = re.compile(rf"({_NUMBER})(?!\w)|(\w++|//|/\*|<!--|[%#])")
 
@@ -20,7 +20,7 @@ _TOKEN = re.compile(rf"({_NUMBER})(?!\w)|(\w++|//|/\*|<!--|[%#])")
 def loss_in_rewriting(text: str, format: str) -> str | None:
     """What the file's `text` holds and its network in `format` would not, as a noun phrase."""
     source_format = detect(text)
-    if format not in (source_format, *_WHOLE_FORMATS):
+    if format not in (source_format, *_LOSSLESS_FORMATS):
         return f"whatever {format.upper()} cannot hold"
     if source_format == "yaml":
         return "its comments" if format == "json" and has_comments(text) else None
@@ -47,5 +47,5 @@ def _loss_from_other_format(text: str, format: str) -> str | None:
 
 
 def _tokens(text: str) -> Counter[str]:
-    """Numbers are rounded, because reading scales each row to sum to 1."""
+    """The words, numbers and comment marks. Numbers are rounded, as reading rescales rows."""
     return Counter(word or f"{float(number):.4g}" for number, word in _TOKEN.findall(text))

@@ -11,13 +11,14 @@ from bnq.formats.limits import MAX_BYTES
 
 Source = str | os.PathLike[str]
 
-_PIECE = 1 << 16
+_PIECE = 1 << 16  # bytes that are read at a time
 
 
 class FileText(str):
-    """A text with plain line ends, which remembers its file's own and its byte-order mark."""
+    """A text with plain line ends, which remembers its file's line ends and byte-order mark."""
 
-    line_end, mark = "\n", ""
+    line_end = "\n"
+    mark = ""
 
     def replaced_by(self, text: str) -> "FileText":
         replaced = FileText(text)
@@ -47,6 +48,7 @@ def bundled_path(source: Source) -> str | None:
 
 
 def read_network_bytes(source: Source) -> bytes:
+    """The content of a file, or else of the bundled network with that name."""
     name = os.fspath(source)
     if name == "-" or os.path.dirname(name):
         return read_bytes(name)
@@ -81,7 +83,7 @@ def read_bytes(source: Source | bytes, name: str = "") -> bytes:
 
 
 def to_text(data: str | bytes, name: str, encoding: str | None) -> str:
-    """With plain line ends. An `encoding` is for input that is not UTF-8, so UTF-8 stays that."""
+    """The text, with plain line ends. Valid UTF-8 is read as that, whatever the `encoding`."""
     if isinstance(data, bytes):
         if b"\0" in data[:100] and not encoding:
             raise unreadable(name, UnicodeError())
@@ -94,7 +96,7 @@ def to_text(data: str | bytes, name: str, encoding: str | None) -> str:
         return text
     plain = FileText(text.replace("\r\n", "\n").replace("\r", "\n"))
     plain.mark = data[: len(data) - len(text)]
-    if 2 * text.count("\r") > plain.count("\n"):
+    if 2 * text.count("\r") > plain.count("\n"):  # Of mixed line ends, the commoner kind is kept.
         plain.line_end = "\r\n" if "\r\n" in text else "\r"
     return plain
 
@@ -105,8 +107,11 @@ def _check_size(size: int, name: str) -> None:
 
 
 def _declared_encoding(data: bytes) -> str | None:
-    """An XML file names its own. One that can be read this far is in no kind of UTF but UTF-8."""
+    """The encoding that an XML file names.
+
+    A claim of UTF-16 or UTF-32 is ignored, since such a file could not be read this far as ASCII.
+    """
     if data[:5].lower() != b"<?xml":
         return None
-    found = re.search(rb"""encoding\s*=\s*["'](?!utf|us-ascii)([-\w]+)""", data[:100], re.I)
-    return found[1].decode() if found else None
+    declaration = re.search(rb"""encoding\s*=\s*["'](?!utf|us-ascii)([-\w]+)""", data[:100], re.I)
+    return declaration[1].decode() if declaration else None

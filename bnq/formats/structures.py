@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from functools import partial
 
 from bnq.formats.draft import Draft, StatesFor
-from bnq.formats.readers.yaml.schema import document
+from bnq.formats.readers.yaml.schema import parse_tree
 from bnq.formats.readers.yaml.tree import Item
 from bnq.formats.reading import Reading, accept, read
 from bnq.model.network import Network, Unfinished, assembled, details_of, trusted
 from bnq.model.variables import Domain, Variable
 
-_NAMING_STATES = ("p", "noisy_max", "absent", "formula", "outside", "bounds", "start")
+_KEYS_THAT_NAME_STATES = ("p", "noisy_max", "absent", "formula", "outside", "bounds", "start")
 
 
 def read_structure(
@@ -39,18 +39,26 @@ def read_structure(
     if network is None:
         return None, problems
     variables = [_without_placeholders(variable, stateless) for variable in network.variables]
-    parts, again = trusted(variables, network.utilities), partial(_again, text, name, settings)
-    return assembled(Unfinished, parts, details_of(network), with_states=again), []
+    parts = trusted(variables, network.utilities)
+    with_states = partial(_read_with_states, text, name, settings)
+    return assembled(Unfinished, parts, details_of(network), with_states=with_states), []
 
 
-def _again(text: str, name: str, settings: Mapping[str, float], states_for: StatesFor) -> Network:
+def _read_with_states(
+    text: str, name: str, settings: Mapping[str, float], states_for: StatesFor
+) -> Network:
     return accept(*read(text, name, True, states_for, settings))
 
 
 def _without_tables(text: str) -> Item:
-    """Only YAML may leave out states, so the text is that."""
-    root = document(text, Draft(""))
-    sections = {"variables": _NAMING_STATES, "utilities": ("values", *_NAMING_STATES)}
+    """The file's tree without the keys that name states. Only YAML gets here, as only it may lack
+    them.
+    """
+    root = parse_tree(text, Draft(""))
+    sections = {
+        "variables": _KEYS_THAT_NAME_STATES,
+        "utilities": ("values", *_KEYS_THAT_NAME_STATES),
+    }
     for body in (root, *_entries(_entries(root).get("templates")).values()):
         for section, keys in sections.items():
             for definition in _entries(_entries(body).get(section)).values():

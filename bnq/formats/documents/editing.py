@@ -21,9 +21,9 @@ from bnq.model.variables import NO_NOTES, Timing, Utility, Variable
 from bnq.temporal.network import template_of
 from bnq.temporal.template import base_of
 
-# The ways to give a distribution, each with its further keys.
-_WAYS = {"p": (), "noisy_max": ("absent",), "formula": ("outside", "bounds")}
-_NOTES = {"label", "description", "source", "position"}
+# Each key that gives a distribution, with the further keys that go only with it.
+_DISTRIBUTION_KEYS = {"p": (), "noisy_max": ("absent",), "formula": ("outside", "bounds")}
+_NOTE_KEYS = {"label", "description", "source", "position"}
 
 
 def from_dict(data: Mapping[str, Any]) -> Network:
@@ -36,6 +36,7 @@ def from_dict(data: Mapping[str, Any]) -> Network:
 
 
 def with_parameters(network: Network, values: Mapping[str, float]) -> Network:
+    """The network read again from its document, with these values for its parameters."""
     document = network.document
     if document and not document.is_structure and is_as_written(network):
         content = document.content
@@ -53,11 +54,12 @@ def with_parameters(network: Network, values: Mapping[str, float]) -> Network:
 
 
 def with_variable(network: Network, name: str, keys: dict[str, Any]) -> Network:
+    """The network with a part added, or with some of its keys changed. None removes a key."""
     require_direction(network, "YAML")
     old = part_named(network, name, is_exact="states" in keys)
-    given = {key: None if value is None else _tree(value) for key, value in keys.items()}
+    new_values = {key: None if value is None else _tree(value) for key, value in keys.items()}
     if old is None and (instances := instances_of(network, name)):
-        return _with_template_variable(network, instances[0], given)
+        return _with_template_variable(network, instances[0], new_values)
     if old and old.notes.template:
         raise QueryError(
             f"{old.name} comes from a template. Change that for all its instances, as in "
@@ -67,20 +69,25 @@ def with_variable(network: Network, name: str, keys: dict[str, Any]) -> Network:
     if old is None:
         is_utility = isinstance(keys.get("values"), Mapping)
         section = "decisions" if "knows" in keys else "utilities" if is_utility else "variables"
-        entry = _with_keys({}, None, given)
+        entry = _with_keys({}, None, new_values)
     else:
         name, section = old.name, section_of(old)
-        entry = _with_keys(plain_entry(network, old), old, given)
-    edited = _with_definition(network, section, name, entry, given)
+        entry = _with_keys(plain_entry(network, old), old, new_values)
+    edited = _with_definition(network, section, name, entry, new_values)
     _require_rows_for_new_states(network, edited, name)
     # Numbers that the user gives are no guesses about a hidden variable, so do() may rest on them.
-    if edited.fitted and edited.fitted.hidden and any(given.get(way) for way in _WAYS):
+    if (
+        edited.fitted
+        and edited.fitted.hidden
+        and any(new_values.get(way) for way in _DISTRIBUTION_KEYS)
+    ):
         kept = tuple(dict.fromkeys([*edited.fitted.kept, name]))
         edited = with_provenance(edited, edited.fitted._replace(kept=kept))
-    return _with_spelling(edited, name, given)
+    return _with_spelling(edited, name, new_values)
 
 
 def without_variable(network: Network, name: str) -> Network:
+    """The network without a part, on which no other may depend."""
     require_direction(network, "YAML")
     if (removed := part_named(network, name)) is None:
         raise QueryError(network.nodes.no_such_variable(name))
@@ -91,23 +98,27 @@ def without_variable(network: Network, name: str) -> Network:
 
 
 def expanded(network: Network) -> Network:
+    """The same network without its document, and so without parameters and templates."""
     if any(part.notes.template or part.notes.has_parameters for part in network.parts):
         network = network.replace(
-            variables=map(_on_its_own, network.variables),
-            utilities=map(_on_its_own, network.utilities),
+            variables=map(_detached, network.variables),
+            utilities=map(_detached, network.utilities),
         )
     return with_document(network, None)
 
 
-def _on_its_own(part: Any) -> Any:
+def _detached(part: Any) -> Any:
     """A variable or a utility that no longer follows a template or parameters."""
     notes, timing = part.notes._replace(template="", has_parameters=False), part.timing
-    starts = tuple(map(_on_its_own, timing.start))
+    starts = tuple(map(_detached, timing.start))
     return part._replace(notes=notes, timing=timing._replace(start=starts))
 
 
 def part_named(network: Network, name: str, is_exact: bool = False) -> Part | None:
-    """Letter case does not matter, unless a template has that very name for one of its parts."""
+    """The part with this name, or None.
+
+    Letter case does not matter, unless `is_exact` or a template has that very name for a part.
+    """
     exact = next((part for part in network.parts if part.name == name), None)
     if exact or is_exact or instances_of(network, name):
         return exact
@@ -115,7 +126,7 @@ def part_named(network: Network, name: str, is_exact: bool = False) -> Part | No
 
 
 def instances_of(network: Network, template_part: str) -> list[Part]:
-    """For a name such as `pump.Motor`, where `pump` is a template."""
+    """The parts that one part of a template gave, as `pump.Motor` gives `A.Motor` and `B.Motor`."""
     return [
         part for part in network.parts if template_part and part.notes.template == template_part
     ]
@@ -126,14 +137,15 @@ def _tree(value: Any) -> Tree:
 
 
 def _with_keys(entry: Tree, old: Part | None, keys: dict[str, Tree]) -> Tree:
+    """The entry with the new keys, and without the old ones that these make obsolete."""
     entry = dict(entry)
     if keys.get("states") is not None and isinstance(old, Variable):
         _follow_states(entry, old, keys["states"], keys)
-    ways = {"values": (), "formula": ()} if isinstance(old, Utility) else _WAYS
+    ways = {"values": (), "formula": ()} if isinstance(old, Utility) else _DISTRIBUTION_KEYS
     for way in [way for way in ways if way not in keys and ways.keys() & keys.keys()]:
         for key in (way, *ways[way]):
             entry.pop(key, None)
-    if not keys.keys() <= {*_NOTES, "unit"}:
+    if not keys.keys() <= {*_NOTE_KEYS, "unit"}:
         entry.pop("fitted", None)
     if "parents" in keys:
         entry.pop("found_again", None)
@@ -143,19 +155,22 @@ def _with_keys(entry: Tree, old: Part | None, keys: dict[str, Tree]) -> Tree:
 def _with_definition(
     network: Network, section: str, name: str, entry: Tree, keys: dict[str, Tree]
 ) -> Network:
-    """Only this part is read again, with those that its change reaches."""
+    """The network with `entry` as the definition of `name`.
+
+    Only this part is read again, with the parts that its change affects.
+    """
     parts = {part.name: part for part in network.parts}
-    keeps_states = name not in network or keys.keys() <= _NOTES
+    keeps_states = name not in network or keys.keys() <= _NOTE_KEYS
     keeps_states |= name in network and keys.keys() == {"p"} and not network[name].gives_number
-    reached = [] if keeps_states else _reached_from(network, name)
+    affected = [] if keeps_states else _affected_by(network, name)
     text = str(entry).casefold()
-    named = [other for other in network if other.casefold() in text]
-    small, problems = _read_among(network, named, reached, section, name, entry)
-    if small is None:  # With all names at hand, the message can suggest one.
-        small, problems = _read_among(network, network, reached, section, name, entry)
-    small = accept(small, [problem._replace(line=None) for problem in problems])
-    for part in small.parts:
-        if part.name in reached:
+    mentioned = [other for other in network if other.casefold() in text]
+    excerpt, problems = _read_excerpt(network, mentioned, affected, section, name, entry)
+    if excerpt is None:  # With all names at hand, the message can suggest one.
+        excerpt, problems = _read_excerpt(network, network, affected, section, name, entry)
+    excerpt = accept(excerpt, [problem._replace(line=None) for problem in problems])
+    for part in excerpt.parts:
+        if part.name in affected:
             parts[part.name] = part._replace(notes=parts[part.name].notes)
         elif part.name == name and name in parts:
             parts[name] = _in_place_of(parts[name], part, keys)
@@ -165,13 +180,14 @@ def _with_definition(
 
 
 def _in_place_of(old: Part, new: Part, keys: Collection[str]) -> Part:
-    keeps_rows = {"values", *_WAYS}.isdisjoint(keys)
+    """The new part, which still counts as written with parameters if its rows were and stay."""
+    keeps_rows = {"values", *_DISTRIBUTION_KEYS}.isdisjoint(keys)
     has_parameters = old.notes.has_parameters if keeps_rows else new.notes.has_parameters
     return new._replace(notes=new.notes._replace(has_parameters=has_parameters))
 
 
 def _with_added(parts: list[Part], new: Part) -> list[Part]:
-    """It goes where the file will have it: at the end of its section."""
+    """The parts, with the new one where the file will have it: at the end of its section."""
     alike = [
         position + 1
         for position, part in enumerate(parts)
@@ -191,41 +207,43 @@ def _with_parts(network: Network, parts: Collection[Part], edited: str) -> Netwo
         raise FileError(f"Editing {edited}: {error}") from None
 
 
-def _reached_from(network: Network, name: str) -> list[str]:
-    """Its children, and the children of each formula among them, whose states may follow."""
-    reached = dict.fromkeys(waiting := _dependants(network, name))
+def _affected_by(network: Network, name: str) -> list[str]:
+    """The children of `name`, and those of each formula among them, whose states may follow."""
+    affected = dict.fromkeys(waiting := _dependants(network, name))
     while waiting:
         if (child := waiting.pop()) in network and network[child].gives_number:
-            below = [other for other in _dependants(network, child) if other not in reached]
-            reached |= dict.fromkeys(below)
+            below = [other for other in _dependants(network, child) if other not in affected]
+            affected |= dict.fromkeys(below)
             waiting += below
-    return [other for other in reached if other != name]
+    return [other for other in affected if other != name]
 
 
-def _read_among(
+def _read_excerpt(
     network: Network,
-    named: Iterable[str],
-    reached: Collection[str],
+    mentioned: Iterable[str],
+    affected: Collection[str],
     section: str,
     name: str,
     entry: Tree,
 ) -> Reading:
     """A small network of the new definition, the parts that it reaches, and what those name."""
     parts = {part.name: part for part in network.parts}
-    entries, waiting = {name: entry}, [*named, *reached]
+    entries, waiting = {name: entry}, [*mentioned, *affected]
     while waiting:
         if (other := waiting.pop()) in entries:
             continue
         part = parts[other]
-        if isinstance(part, Variable) and other not in reached and not part.gives_number:
-            part = _stand_in(part)
+        if isinstance(part, Variable) and other not in affected and not part.gives_number:
+            part = _parentless_copy(part)
         entries[other] = plain_entry(network, part)
         waiting += [
             parent if parent in parts else base_of(parent)
             for version in (part, *part.timing.start)
             for parent in version.parents
         ]
-    tree: Tree = {"parameters": {key: p.value for key, p in network.parameters.items()}}
+    tree: Tree = {
+        "parameters": {key: parameter.value for key, parameter in network.parameters.items()}
+    }
     if network.ordered_by_arrows:
         tree["order"] = "arrows"
     for other in [other for other in dict.fromkeys([*parts, name]) if other in entries]:
@@ -234,8 +252,8 @@ def _read_among(
     return read(Item(tree_of(tree), 0), f"Editing {name}")
 
 
-def _stand_in(variable: Variable) -> Variable:
-    """It has the variable's states, and no parents."""
+def _parentless_copy(variable: Variable) -> Variable:
+    """A variable that stands in for a parent in an excerpt, where only its states matter."""
     timing = Timing((), variable.timing.static, variable.timing.terminal)
     bare = variable._replace(parents=(), notes=NO_NOTES, timing=timing)
     size = len(variable.states)
@@ -262,7 +280,10 @@ def _with_spelling(edited: Network, name: str, keys: dict[str, Tree]) -> Network
 
 
 def _with_template_variable(network: Network, instance: Part, keys: dict[str, Tree]) -> Network:
-    """The keys use the template's own names."""
+    """The network with the template's part changed that gave `instance`.
+
+    The keys use the names that the template uses.
+    """
     name = instance.notes.template
     try:
         document = Editable(network)
@@ -281,6 +302,7 @@ def _with_template_variable(network: Network, instance: Part, keys: dict[str, Tr
 
 
 def _require_rows_for_new_states(network: Network, edited: Network, name: str) -> None:
+    """Refuse a new state of `name` if a child's table would then lack rows."""
     new = set(edited[name].states) - set(network[name].states) if name in network else set()
     if new and (below := _dependants(network, name, with_rows=True)):
         raise QueryError(
@@ -333,17 +355,20 @@ def _with_named_rows(rows: Tree, states: Sequence[str]) -> Tree:
 
 
 def _dependants(network: Network, name: str, with_rows: bool = False) -> list[str]:
-    """Those `with_rows` have numbers for each of its states, where a rule speaks for any."""
+    """The children of `name` in any step.
+
+    `with_rows` keeps only those whose table has rows for each of its states.
+    """
     names = [
         base_of(part.name)
         for part in template_of(network).parts
         if name in map(base_of, part.parents)
-        and not (with_rows and (_speaks_by_name(part) or base_of(part.name) == name))
+        and not (with_rows and (_has_rule_for_any_state(part) or base_of(part.name) == name))
     ]
     return list(dict.fromkeys(names))
 
 
-def _speaks_by_name(part: Variable | Utility) -> bool:
+def _has_rule_for_any_state(part: Variable | Utility) -> bool:
     if isinstance(part, Utility):
         return part.rule is not None
     return part.distribution is None or part.distribution.is_by_name

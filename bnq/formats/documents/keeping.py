@@ -34,9 +34,9 @@ class NotKept(Exception):
 
 
 def yaml_text(network: Network) -> str:
-    """In its document if that can hold it, or else in the plain form."""
+    """The network as YAML: in its document if that can hold it, or else in the plain form."""
     document = network.document
-    if document is None or not (_is_typed(document) or has_authors_keys(network)):
+    if document is None or not (_has_layout(document) or has_authors_keys(network)):
         return plain_text(network)
     try:
         text = _saved_text(network, document)
@@ -47,14 +47,16 @@ def yaml_text(network: Network) -> str:
 
 
 def plain_text(network: Network) -> str:
+    """The network as bnq writes it afresh, with no comment, parameter or template."""
     return "\n".join([*write(network), ""])
 
 
 def to_dict(network: Network) -> Any:
+    """The network as plain data, with its parameters and templates if they can hold it."""
     expectations = [expected.text for expected in network.expectations]
     if network.document and (network.parameters or _has_instances(network)):
         try:
-            return _data(YamlText(_saved_text(network, network.document)).tree, network)
+            return _tree_as_data(YamlText(_saved_text(network, network.document)).tree, network)
         except NotKept as reason:
             _note_loss(network, reason, with_comments=False)
             expectations = []
@@ -67,7 +69,7 @@ def loss_in_saving(network: Network) -> str | None:
     try:
         current_text(network)
     except NotKept as reason:
-        lost = _beyond_the_network(network, with_comments=True)
+        lost = _authors_additions(network, with_comments=True)
         return f"its {listing(lost)}, since {reason}" if lost else None
     return None
 
@@ -81,24 +83,25 @@ def _has_instances(network: Network) -> bool:
 
 
 def _note_loss(network: Network, reason: NotKept, with_comments: bool) -> None:
-    if lost := _beyond_the_network(network, with_comments):
+    if lost := _authors_additions(network, with_comments):
         note(f"The network is written in plain form, without its {listing(lost)}, since {reason}.")
 
 
-def _beyond_the_network(network: Network, with_comments: bool) -> list[str]:
+def _authors_additions(network: Network, with_comments: bool) -> list[str]:
+    """What the document has that the plain form would lose, such as "comments"."""
     assert network.document is not None
     content = network.document.content
-    has = {
+    kinds = {
         "comments": with_comments and isinstance(content, str) and has_comments(content),
         "parameters": bool(network.parameters),
         "templates": _has_instances(as_written(network)),
         "expectations": bool(network.expectations),
     }
-    return [what for what, is_there in has.items() if is_there]
+    return [what for what, is_there in kinds.items() if is_there]
 
 
-def _is_typed(document: Document) -> bool:
-    """JSON and plain data have no layout that YAML could keep."""
+def _has_layout(document: Document) -> bool:
+    """Whether the document is YAML that someone laid out. JSON and plain data are not."""
     if not isinstance(document.content, str):
         return False
     with suppress(ValueError):
@@ -111,7 +114,7 @@ def states_in(network: Network) -> set[str]:
     return {state for variable in network.variables for state in variable.states}
 
 
-def _data(tree: Tree, network: Network) -> Any:
+def _tree_as_data(tree: Tree, network: Network) -> Any:
     return as_data(tree, states_in(network) | {part.name for part in network.parts})
 
 
@@ -129,12 +132,14 @@ class Editable:
         return next(path for path, parts in self.places.items() if name in dict(parts))
 
     def read_with(self, values: dict[Path, Tree], edited: str) -> Network:
+        """The network that the text gives once it has these values. `edited` is for messages."""
         text = _spliced(self._text, self._source, with_values(self.tree, values))
         document = self._network.document
         network, problems = read(
             text, f"Editing {edited}", settings=document.settings if document else {}
         )
-        network = accept(network, [p._replace(line=None) for p in problems if not p.is_warning])
+        errors = [problem for problem in problems if not problem.is_warning]
+        network = accept(network, [error._replace(line=None) for error in errors])
         assert network.document is not None
         name = document.name if document else "The network"
         network = with_document(network, network.document._replace(name=name))
@@ -164,11 +169,12 @@ def current_text(network: Network) -> str:
 
 
 def _as_yaml(document: Document, network: Network) -> str:
+    """The document's text, or for JSON and plain data the same keys in block style."""
     content = document.content
-    if isinstance(content, str) and _is_typed(document):
+    if isinstance(content, str) and _has_layout(document):
         return content
-    root = schema.document(content, Draft("")) if isinstance(content, str) else content
-    return block(from_data(_data(without_lines(root.value), network)), 0)
+    root = schema.parse_tree(content, Draft("")) if isinstance(content, str) else content
+    return block(from_data(_tree_as_data(without_lines(root.value), network)), 0)
 
 
 def _spliced(text: str, source: YamlText, tree: Tree) -> str:
@@ -178,7 +184,7 @@ def _spliced(text: str, source: YamlText, tree: Tree) -> str:
 
 
 def _saved_text(network: Network, document: Document) -> str:
-    """With the parameters that were set written into it."""
+    """The current text, with the values that were set for its parameters written into it."""
     text = current_text(network)
     if not document.settings:
         return text
@@ -203,32 +209,38 @@ def _saved_text(network: Network, document: Document) -> str:
 
 
 def _require_same(text: str, network: Network, settings: Mapping[str, float]) -> None:
-    again, _ = read(text, "", settings=settings)
-    if again is None:
+    """Raise `NotKept` unless reading the text gives the network."""
+    reread, _ = read(text, "", settings=settings)
+    if reread is None:
         raise NotKept("its changes do not fit the file")
-    parts = {part.name: part for part in again.parts}
+    parts = {part.name: part for part in reread.parts}
     for part in network.parts:
         twin = parts.pop(part.name, None)
-        if twin is None or (twin != part and _meaning(again, twin) != _meaning(network, part)):
+        if twin is None or (
+            twin != part and _plain_lines(reread, twin) != _plain_lines(network, part)
+        ):
             if part.notes.template:
                 raise NotKept(f"the instances of {part.notes.template} now differ")
             raise NotKept(f"the changes to {part.name} do not fit the file")
     if parts:
         raise NotKept(f"{listing(parts)} cannot be left out of a template")
-    if _outline(again) != _outline(network):
+    if _details_and_decisions(reread) != _details_and_decisions(network):
         raise NotKept("its changes do not fit the file")
 
 
-def _outline(network: Network) -> list[str]:
+def _details_and_decisions(network: Network) -> list[str]:
     return [*write_details(network), *[network.variables[node].name for node in network.decisions]]
 
 
-def _meaning(network: Network, part: Variable | Utility) -> list[str]:
+def _plain_lines(network: Network, part: Variable | Utility) -> list[str]:
     return [section_of(part), *write_part(network, _without_typed_labels(part))]
 
 
 def _without_typed_labels(part: Any) -> Any:
-    """A gate keeps its labels as they were typed only in a file without parameters."""
+    """The part with its gate's labels in bnq's spelling, so that it can be compared.
+
+    A gate keeps its labels as they were typed only in a file without parameters.
+    """
     field = "rule" if isinstance(part, Utility) else "distribution"
     if isinstance(gate := getattr(part, field), Gate):
         part = part._replace(**{field: gate.renamed({})})

@@ -53,7 +53,10 @@ def formula_in(text: str, vocabulary: Vocabulary) -> Expression | None:
 
 
 class Respelling(NamedTuple):
-    """Each function gives back its last argument for what is to stay as it is."""
+    """New names for variables and states, and how to apply them to the keys of a file.
+
+    Each of the two functions returns its last argument for what is to stay as it is.
+    """
 
     variable: Callable[[str, str], str]  # from a full name, and the name as it was typed
     state: Callable[[str, str], str]  # from a variable's full name, and one of its states
@@ -61,7 +64,7 @@ class Respelling(NamedTuple):
     def of_definition(
         self, entry: Tree, part: Variable | Utility, network: Network, scope: Scope
     ) -> Tree:
-        """A part's keys, or those of one of its starts."""
+        """The keys of a part, or of one of its starts, with the new names."""
         vocabulary = vocabulary_of(network, part.parents, scope)
 
         def parent(typed: str) -> str:
@@ -90,7 +93,9 @@ class Respelling(NamedTuple):
         return entry | changed
 
     def of_expectation(self, text: str, network: Network) -> str:
-        """A query that cannot be read is left alone, and `check` goes on reporting it."""
+        """The condition with the new names. A query that cannot be read is left for `check` to
+        report.
+        """
         parser = _Mentions(text, evidence.vocabulary(network), self)
         while query := _QUERY.search(text, parser.position):
             parser.position = query.start()
@@ -118,7 +123,7 @@ class Respelling(NamedTuple):
         if isinstance(part, Utility) or isinstance(row, list):
             return row
         if isinstance(row, dict):
-            return {NewKey(self._of_row(state, part), state): p for state, p in row.items()}
+            return {NewKey(self._of_row(state, part), state): cell for state, cell in row.items()}
         return self.of_state(part, row)
 
     def of_state(self, variable: HasStates, typed: str) -> str:
@@ -129,7 +134,7 @@ class Respelling(NamedTuple):
 
 
 def has_labels(rows: Tree, part: Variable | Utility) -> bool:
-    """Without parents, a mapping may also be one row that names its states."""
+    """Whether these are labelled rows, and not the one row of a root that names its states."""
     if not isinstance(rows, dict):
         return False
     return (
@@ -144,6 +149,7 @@ def rule_of(part: Variable | Utility) -> Distribution | None:
 
 
 def rows_key(part: Variable | Utility) -> str:
+    """The key under which the part has its table."""
     return "values" if isinstance(part, Utility) else "p"
 
 
@@ -169,7 +175,11 @@ def starts_like(start: Tree, versions: list[Tree], part: Variable | Utility) -> 
 
 
 class _Mentions(Parser):
-    """It notes each name that it reads and that is to change, since an expression keeps no ends."""
+    """A parser that notes where each name stands that is to change.
+
+    The expression that it returns would not do for that, since it keeps only where each part
+    starts.
+    """
 
     def __init__(self, text: str, vocabulary: Vocabulary, respelling: Respelling) -> None:
         super().__init__(text, vocabulary)

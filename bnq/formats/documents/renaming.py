@@ -21,17 +21,13 @@ from bnq.model.scales import no_such_state
 from bnq.model.variables import Variable
 from bnq.temporal.template import base_of, step_of
 
-_NAMELESS: tuple[str, ...] = (
-    "command",
-    "version",
-    "rows",
-    "digest",
-    "log_likelihood",
-)  # keys of the top `fitted`
-_NAMELESS += ("kind", "purpose", "arrows", "step", "every")
+# The keys of the top `fitted` whose values name no variable.
+_NAMELESS = {"command", "version", "rows", "digest", "log_likelihood"}
+_NAMELESS |= {"kind", "purpose", "arrows", "step", "every"}
 
 
 def with_variable_renamed(network: Network, old: str, new: str) -> Network:
+    """`old` may be a template's part, such as `pump.Motor`, which is renamed in every instance."""
     parts, document = _parts_meant(network, old, new), _editable(network)
     path = document.path_of(parts[0].name)
     old_key = path[-1]
@@ -47,14 +43,14 @@ def with_variable_renamed(network: Network, old: str, new: str) -> Network:
     def respelt(full_name: str, typed: str) -> str:
         """The name may be followed by a lag or a step, and in a template follow an instance's."""
         name = full_name if full_name in network else step_of(base_of(full_name))[0]
-        mark = full_name[len(name) :]
-        head, tail = typed[: -len(old_key + mark)], typed[-len(old_key + mark) :]
-        is_named = name in names and Names([old_key + mark]).find(tail) is not None
-        return head + new + mark if is_named and head[-1:] in ("", ".") else typed
+        suffix = full_name[len(name) :]
+        head, tail = typed[: -len(old_key + suffix)], typed[-len(old_key + suffix) :]
+        is_named = name in names and Names([old_key + suffix]).find(tail) is not None
+        return head + new + suffix if is_named and head[-1:] in ("", ".") else typed
 
     respelling = Respelling(respelt, lambda _, state: state)
-    changes = _changes(document, network, respelling)
-    changes |= _arguments(document, respelling)
+    changes = _respelt_definitions(document, network, respelling)
+    changes |= _respelt_arguments(document, respelling)
     section = value_at(document.tree, path[:-1])
     changes[path[:-1]] = {
         NewKey(new, key) if key == old_key else key: changes.pop((*path[:-1], key), entry)
@@ -62,8 +58,8 @@ def with_variable_renamed(network: Network, old: str, new: str) -> Network:
     }
     for key, value in document.tree.get("fitted", {}).items():
         if key not in _NAMELESS:
-            changes["fitted", key] = _in_provenance(value, names, is_options=key == "options")
-    renamed = _checked(network, document.read_with(changes, old), names, {})
+            changes["fitted", key] = _respelt_provenance(value, names, is_options=key == "options")
+    renamed = _checked_for_same_meaning(network, document.read_with(changes, old), names, {})
     _note_unused_templates(document, old_key)
     return renamed
 
@@ -83,7 +79,7 @@ def with_state_renamed(network: Network, variable: str, old: str, new: str) -> N
         is_meant = name in names or (name not in network and step_of(base_of(name))[0] in names)
         return new if is_meant and state == old else state
 
-    changes = _changes(document, network, Respelling(lambda _, typed: typed, respelt))
+    changes = _respelt_definitions(document, network, Respelling(lambda _, typed: typed, respelt))
     path = document.path_of(first.name)
     states = [respelt(first.name, state) for state in first.states]
     if "states" not in changes[path]:  # Its numbers gave it their names.
@@ -91,7 +87,7 @@ def with_state_renamed(network: Network, variable: str, old: str, new: str) -> N
             raise QueryError(f"The states of {variable} are its numbers. Give it `values` first.")
         changes[path] = {"states": states} | changes[path]
     renamed = document.read_with(changes, variable)
-    renamed = _checked(network, renamed, {}, dict.fromkeys(names, tuple(states)))
+    renamed = _checked_for_same_meaning(network, renamed, {}, dict.fromkeys(names, tuple(states)))
     _note_unused_templates(document, old)
     return renamed
 
@@ -133,7 +129,9 @@ def _editable(network: Network) -> Editable:
         ) from None
 
 
-def _changes(document: Editable, network: Network, respelling: Respelling) -> dict[Path, Tree]:
+def _respelt_definitions(
+    document: Editable, network: Network, respelling: Respelling
+) -> dict[Path, Tree]:
     """Each definition and each expectation, respelt."""
     parts = {part.name: part for part in network.parts}
     changes: dict[Path, Tree] = {}
@@ -152,14 +150,15 @@ def _changes(document: Editable, network: Network, respelling: Respelling) -> di
     if expected := document.tree.get("expect"):
         is_one = isinstance(expected, str)
         texts = [
-            respelling.of_expectation(t, network) for t in ([expected] if is_one else expected)
+            respelling.of_expectation(text, network)
+            for text in ([expected] if is_one else expected)
         ]
         changes["expect",] = texts[0] if is_one else texts
     return changes
 
 
 def _in_scope(respelling: Respelling, scope: Scope) -> Respelling:
-    """An input keeps its name, even if the variable that it stands for had the same."""
+    """The respelling within a template, where an input always keeps its name."""
 
     def respelt(full_name: str, typed: str) -> str:
         is_input = base_of(typed) in scope.inputs
@@ -168,38 +167,39 @@ def _in_scope(respelling: Respelling, scope: Scope) -> Respelling:
     return respelling._replace(variable=respelt)
 
 
-def _arguments(document: Editable, respelling: Respelling) -> dict[Path, Tree]:
-    """What each instance gives under `with`."""
+def _respelt_arguments(document: Editable, respelling: Respelling) -> dict[Path, Tree]:
+    """What each instance gives under `with`, with the new names."""
     scopes = {scope.template: scope for parts in document.places.values() for _, scope in parts}
     bodies: dict[Path, Scope] = {(): TOP}
     for name, body in (document.tree.get("templates") or {}).items():
-        inputs = body.get("inputs", ()) if body else ()
-        local = {
-            *([inputs] if isinstance(inputs, str) else inputs),
-            *(body and body.get("instances", ())),
-        }
+        keys = body or {}
+        inputs = keys.get("inputs", ())
+        local = {*([inputs] if isinstance(inputs, str) else inputs), *keys.get("instances", ())}
         # A template that holds only instances gave no part, and so no scope.
         bodies["templates", name] = scopes.get(name, Scope(prefix=f"{name}.", parts=local))
-    return {
-        (*path, "instances", name, "with", key): _in_scope(respelling, scope).variable(
-            scope.full_name(typed), typed
-        )
-        for path, scope in bodies.items()
-        for name, instance in ((value_at(document.tree, path) or {}).get("instances") or {}).items()
-        for key, typed in (instance.get("with") or {}).items()
-    }
+    changes: dict[Path, Tree] = {}
+    for path, scope in bodies.items():
+        respelt = _in_scope(respelling, scope).variable
+        instances = (value_at(document.tree, path) or {}).get("instances") or {}
+        for name, instance in instances.items():
+            for key, typed in (instance.get("with") or {}).items():
+                changes[*path, "instances", name, "with", key] = respelt(
+                    scope.full_name(typed), typed
+                )
+    return changes
 
 
-def _in_provenance(value: Tree, names: Mapping[str, str], is_options: bool) -> Tree:
+def _respelt_provenance(value: Tree, names: Mapping[str, str], is_options: bool) -> Tree:
+    """A value under the top `fitted`, with the new names."""
     if isinstance(value, dict):
         return {
-            key if is_options else NewKey(names.get(key, key), key): _in_provenance(
+            key if is_options else NewKey(names.get(key, key), key): _respelt_provenance(
                 inner, names, is_options
             )
             for key, inner in value.items()
         }
     if isinstance(value, list):
-        return [_in_provenance(inner, names, is_options) for inner in value]
+        return [_respelt_provenance(inner, names, is_options) for inner in value]
     if not is_options:
         return names.get(value, value)
     # An option lists names and arrows in one text.
@@ -207,7 +207,7 @@ def _in_provenance(value: Tree, names: Mapping[str, str], is_options: bool) -> T
     return "".join([names.get(piece, piece) for piece in pieces])
 
 
-def _outline(part: Part) -> list[object]:
+def _operations(part: Part) -> list[object]:
     """The operations of its formula or its conditions, which no new name may change."""
     rule = rule_of(part)
     if isinstance(rule, Gate):
@@ -217,10 +217,13 @@ def _outline(part: Part) -> list[object]:
     return [step.operation for expression in expressions for step in expression.walk()]
 
 
-def _checked(
+def _checked_for_same_meaning(
     old: Network, new: Network, names: Mapping[str, str], states: Mapping[str, tuple[str, ...]]
 ) -> Network:
-    """A new name could come to mean something else, such as an input of a template."""
+    """The `new` network, if it is the `old` one but for these names and states.
+
+    A new name could come to mean something else, such as an input of a template.
+    """
 
     def renamed(name: str) -> str:
         base = name if name in names else base_of(name)
@@ -230,7 +233,7 @@ def _checked(
     for part in old.parts:
         twin = twins.get(renamed(part.name))
         is_same = twin is not None and twin.parents == tuple(map(renamed, part.parents))
-        is_same = is_same and twin is not None and _outline(part) == _outline(twin)
+        is_same = is_same and twin is not None and _operations(part) == _operations(twin)
         if is_same and isinstance(part, Variable) and isinstance(twin, Variable):
             rows, twin_rows = ([group.rows for group in v.row_groups()] for v in (part, twin))
             is_same = twin.states == states.get(part.name, part.states)

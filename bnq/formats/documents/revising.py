@@ -46,6 +46,7 @@ def section_of(part: Part) -> str:
 
 
 def plain_entry(network: Network, part: Part) -> Tree:
+    """The keys that the plain writer gives a part."""
     return _tree_in(write_part(network, part))
 
 
@@ -76,7 +77,7 @@ def value_at(tree: Tree, path: Path) -> Tree:
 
 
 def with_values(tree: Tree, values: dict[Path, Tree]) -> Tree:
-    """A copy that shares all that stays. A value of None removes its key."""
+    """A copy of the tree with these values, which shares all that stays. None removes its key."""
     if () in values:
         return values[()]
     below: dict[str, dict[Path, Tree]] = {}
@@ -91,13 +92,17 @@ def revised(tree: Tree, old: Network, new: Network, is_structure: bool) -> Tree:
 
     A template takes the changes of one instance. The caller finds out whether they suit the others.
     """
-    old_parts, new_parts = ({part.name: part for part in net.parts} for net in (old, new))
-    restated = {v.name for v in new.variables if v.name in old and old[v.name].domain != v.domain}
+    old_parts, new_parts = ({part.name: part for part in network.parts} for network in (old, new))
+    with_new_states = {
+        v.name for v in new.variables if v.name in old and old[v.name].domain != v.domain
+    }
 
     def may_have_changed(part: Part) -> bool:
-        """Its text can come to mean something else when a parent gets other states."""
+        """A part's text can come to mean something else when a parent gets other states."""
         parents = [base_of(p) for version in (part, *part.timing.start) for p in version.parents]
-        return is_structure or part != old_parts[part.name] or not restated.isdisjoint(parents)
+        return (
+            is_structure or part != old_parts[part.name] or not with_new_states.isdisjoint(parents)
+        )
 
     changes: dict[Path, Tree] = {}
     written = set[str]()
@@ -108,7 +113,7 @@ def revised(tree: Tree, old: Network, new: Network, is_structure: bool) -> Tree:
             if name in new_parts and section_of(new_parts[name]) == path[-2]
         ]
         written.update(part.name for part, _ in staying)
-        changed = [(p, scope) for p, scope in staying if may_have_changed(p)]
+        changed = [(part, scope) for part, scope in staying if may_have_changed(part)]
         if not staying:
             changes[path] = None
         elif changed:
@@ -129,7 +134,10 @@ def revised(tree: Tree, old: Network, new: Network, is_structure: bool) -> Tree:
 
 
 def _with_changes(written: Tree, old: Tree, new: Tree) -> Tree:
-    """What differs between `old` and `new` is carried over. A new key goes where `new` has it."""
+    """The `written` keys, with what differs between `old` and `new` carried over.
+
+    A key that is new goes after the one that it follows in `new`, but `fitted` goes last.
+    """
     pairs = [
         (key, new[key] if key in new and new[key] != old.get(key) else value)
         for key, value in written.items()
@@ -160,12 +168,17 @@ def _as_spelt(written: Tree, before: Tree, after: Tree, old: Part, new: Part) ->
 
 
 class _Reviser:
-    """For one definition, which is read in this scope."""
+    """Revises the `entry` of one definition, whose names are read in `scope`."""
 
     def __init__(self, old: Network, new: Network, scope: Scope, entry: Tree) -> None:
         self._old, self._new, self._scope, self._entry = old, new, scope, entry
 
     def entry(self, old: Part, new: Part) -> Tree:
+        """The written entry, changed so that it gives the part `new` in place of `old`.
+
+        `before` and `after` are the plain writer's keys for the two. Setting a key of `before` to
+        None makes it count as changed, so that `after` decides it.
+        """
         before, after = self._plain(self._old, old), self._plain(self._new, new)
         if isinstance(new, Variable) and not self._entry.keys() & {*_DOMAIN_KEYS[:3], "formula"}:
             before |= dict.fromkeys(_DOMAIN_KEYS)  # Cases gave it its states.
@@ -191,7 +204,7 @@ class _Reviser:
         return self._version(self._entry, before, after, old, new)
 
     def _version(self, written: Tree, before: Tree, after: Tree, old: Part, new: Part) -> Tree:
-        """The keys that a part and each of its starts have."""
+        """Revise the keys that a part and each of its starts have: parents, rows and formula."""
         before, after = dict(before), dict(after)
         for key in (rows_key(new), "noisy_max"):
             before[key] = None  # The written rows themselves tell whether they still hold.
@@ -209,7 +222,10 @@ class _Reviser:
         return _with_changes(written, before, after)
 
     def _still_holds(self, entry: Tree, part: Part) -> bool:
-        """A formula such as `Level>=mid` changes its meaning when those states are reordered."""
+        """Whether the written formula is still the part's.
+
+        One such as `Level>=mid` changes its meaning when those states are reordered.
+        """
         formula = formula_in(entry["formula"], vocabulary_of(self._new, part.parents, self._scope))
         rule = rule_of(part)
         return bool(formula and rule and text.written(formula) == rule.text)
@@ -230,6 +246,7 @@ class _Reviser:
         return tuple(named) == part.parents
 
     def _plain(self, network: Network, part: Part) -> Tree:
+        """The plain writer's keys for the part, in the names that this definition uses."""
         entry = plain_entry(network, part)
         return (
             self._localising.of_definition(entry, part, network, TOP)
@@ -238,6 +255,7 @@ class _Reviser:
         )
 
     def _label(self, label: str, part: Part) -> str:
+        """A label in the network's full names, respelt in the names that this definition uses."""
         if not self._scope.prefix:
             return label
         rows = self._localising.of_definition({"noisy_max": {label: []}}, part, self._new, TOP)
@@ -248,7 +266,9 @@ class _Reviser:
         return Respelling(lambda name, _: self._local_name(name), lambda _, state: state)
 
     def _local_name(self, full_name: str) -> str:
-        """What the template calls it. Of several names, one that the definition uses is best."""
+        """What the template calls a variable. Of several names, one that the definition uses is
+        best.
+        """
         scope = self._scope
         heads = {"self": scope.prefix[:-1], "": scope.prefix, **scope.inputs}
         spellings: Sequence[str] = [

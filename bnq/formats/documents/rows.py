@@ -42,7 +42,10 @@ class _ParentCases(NamedTuple):
 
 
 class RowWriter:
-    """For one part. `localised` respells a label in the names of the template that it stands in."""
+    """Revises the written rows of one part.
+
+    `localised` respells a label in the names of the template that it stands in.
+    """
 
     def __init__(
         self,
@@ -67,45 +70,54 @@ class RowWriter:
         cases = self._cases()
         if not has_labels(rows, self._part):
             return plain if cases.rows[1:] else self._row(rows, cases.rows[0])
-        numbers = {label: [number] for number, label in enumerate(cases.labels)}
+        case_of_label = {label: [number] for number, label in enumerate(cases.labels)}
         is_gate = isinstance(rule_of(self._part), Gate)
         revised, covered = {}, set[int]()
         for label, row in rows.items():
             is_spelt_out = label in ("else", "leak") or not self._node.scope.prefix
-            cover: Sequence[int] | None = numbers.get(label) if is_spelt_out else None
-            if cover is None:
+            covered_by_label: Sequence[int] | None = (
+                case_of_label.get(label) if is_spelt_out else None
+            )
+            if covered_by_label is None:
                 condition = condition_in(label, self._vocabulary)
-                cover = cases.covered_by(condition) if condition else ()
-            free = [case for case in cover if case not in covered]
-            covered.update(free)
-            if is_gate and free:
-                covered.difference_update(free[1:])
-                revised[label] = self._row(row, cases.rows[free[0]])
-            elif len(free) == len(cover) and len({tuple(cases.rows[case]) for case in free}) == 1:
-                revised[label] = self._row(row, cases.rows[free[0]])
+                covered_by_label = cases.covered_by(condition) if condition else ()
+            new_cases = [case for case in covered_by_label if case not in covered]
+            covered.update(new_cases)
+            if is_gate and new_cases:
+                covered.difference_update(new_cases[1:])
+                revised[label] = self._row(row, cases.rows[new_cases[0]])
+            elif (
+                len(new_cases) == len(covered_by_label)
+                and len({tuple(cases.rows[case]) for case in new_cases}) == 1
+            ):
+                revised[label] = self._row(row, cases.rows[new_cases[0]])
             else:  # The cases of this label now differ, so each gets a row.
-                for case in free:
-                    key = NewKey(self._label(cases, case), label if case == free[0] else "")
+                for case in new_cases:
+                    key = NewKey(self._label(cases, case), label if case == new_cases[0] else "")
                     revised[key] = self._row(row, cases.rows[case])
-        left = [case for case in range(len(cases.rows)) if case not in covered]
-        if left and (is_gate or not (revised or "else" in rows)):
+        uncovered = [case for case in range(len(cases.rows)) if case not in covered]
+        if uncovered and (is_gate or not (revised or "else" in rows)):
             return plain
         if "else" in rows and not is_gate and cases.unwritten is None:
-            return self._with_else(revised, rows, cases, left)
-        left = [case for case in left if cases.rows[case] != cases.unwritten]
-        return revised | {self._label(cases, c): self._row("", cases.rows[c]) for c in left}
+            return self._with_else(revised, rows, cases, uncovered)
+        uncovered = [case for case in uncovered if cases.rows[case] != cases.unwritten]
+        return revised | {
+            self._label(cases, case): self._row("", cases.rows[case]) for case in uncovered
+        }
 
-    def _with_else(self, revised: Tree, rows: Tree, cases: _ParentCases, left: list[int]) -> Tree:
+    def _with_else(
+        self, revised: Tree, rows: Tree, cases: _ParentCases, uncovered: list[int]
+    ) -> Tree:
         """The row `else` keeps its numbers if some case still has them, or takes the commonest."""
         usual = self._numbers_in(self._in_new_order(rows["else"]))
-        counts = Counter(tuple(cases.rows[case]) for case in left)
+        counts = Counter(tuple(cases.rows[case]) for case in uncovered)
         if counts and (usual is None or tuple(usual) not in counts):
             usual = list(counts.most_common(1)[0][0])
         if usual is None:
             return revised
         added = {
             self._label(cases, case): self._row(rows["else"], cases.rows[case])
-            for case in left
+            for case in uncovered
             if cases.rows[case] != usual
         }
         below = set(list(rows)[list(rows).index("else") :])
@@ -119,7 +131,7 @@ class RowWriter:
     def _cases(self) -> _ParentCases:
         rule, part = rule_of(self._part), self._part
         if isinstance(rule, Gate):
-            texts = [written(c) if c else "else" for _, c in rule.labels]
+            texts = [written(condition) if condition else "else" for _, condition in rule.labels]
             return _ParentCases(
                 texts,
                 [row.tolist() for row in rule.rows],
@@ -155,10 +167,11 @@ class RowWriter:
         return findings(condition, {parent.name: parent for parent in self._parents})
 
     def _causes_in(self, condition: Expression) -> list[int]:
-        states, causes, first = self._findings(condition) or {}, [], 0
+        """The cases of a noisy-MAX that a label covers, or none unless it names just one parent."""
+        states, causes, first_slot = self._findings(condition) or {}, [], 0
         for parent in self._parents:
-            causes += [first + state for state in states.get(parent.name, ())]
-            first += len(parent.states)
+            causes += [first_slot + state for state in states.get(parent.name, ())]
+            first_slot += len(parent.states)
         return causes if len(states) == 1 else []
 
     def _row(self, row: Tree, numbers: Row) -> Tree:
@@ -177,7 +190,9 @@ class RowWriter:
             revised = {state: "" for state in cells if state in states}
             for state, number, text in zip(states, numbers, texts):
                 cell = cells.get(state)
-                if cell is not None and (keeps_rest if cell == "rest" else self._is(cell, number)):
+                if cell is not None and (
+                    keeps_rest if cell == "rest" else self._cell_equals(cell, number)
+                ):
                     revised[state] = cell
                 elif cell is not None or number or isinstance(row, list):
                     revised[state] = text
@@ -195,7 +210,7 @@ class RowWriter:
         cells = dict(zip(old, rejoined(row)))
         return [cells.get(state, Unquoted("0")) for state in new]
 
-    def _is(self, cell: Tree, number: float) -> bool:
+    def _cell_equals(self, cell: Tree, number: float) -> bool:
         with suppress(BadLabel):
             return float(decimal(cell, self._node.scope.numbers)) == number
         return False

@@ -33,10 +33,12 @@ class _PlacedValue(NamedTuple):
     end: int
     style: str  # "block", "flow", "alias", or the quote that a text starts with
     anchor: str | None
-    entries: tuple[_MappingEntry, ...] = ()
+    entries: tuple[_PlacedEntry, ...] = ()
 
 
-class _MappingEntry(NamedTuple):
+class _PlacedEntry(NamedTuple):
+    """A key with its value, or one value of a list."""
+
     key: _PlacedValue | None  # None in a list
     node: _PlacedValue
 
@@ -49,7 +51,7 @@ class _MappingEntry(NamedTuple):
         return self.key is not None and self.key.value == "<<" and not self.key.style
 
 
-class _Wanted(NamedTuple):
+class _NewEntry(NamedTuple):
     """An entry of the new collection, and the position of the old entry that it continues."""
 
     key: str | None
@@ -80,6 +82,7 @@ class YamlText:
         return text if self._ends_in_break else text.removesuffix("\n")
 
     def _composed(self, event: Any) -> _PlacedValue:
+        """The value that starts with this event. The events of all that it holds are consumed."""
         start, end = event.start_mark.index, event.end_mark.index
         if isinstance(event, yaml.AliasEvent):
             return _PlacedValue(
@@ -100,9 +103,7 @@ class YamlText:
         is_mapping, entries = isinstance(opening, yaml.MappingStartEvent), []
         while not isinstance(event := self._next(), yaml.CollectionEndEvent):
             key = self._composed(event) if is_mapping else None
-            entries.append(
-                _MappingEntry(key, self._composed(self._next() if is_mapping else event))
-            )
+            entries.append(_PlacedEntry(key, self._composed(self._next() if is_mapping else event)))
         value: Tree = [entry.node.value for entry in entries]
         if is_mapping:
             value = _merged([entry.node.value for entry in entries if entry.is_merge])
@@ -135,6 +136,7 @@ class YamlText:
         return text
 
     def _enclosed(self, node: _PlacedValue, tree: Enclosing) -> str | None:
+        """A block that moves one level down, under a new key. None if it is no plain block."""
         inner = self._patched(node, tree[tree.inner], False) if node.style == "block" else None
         if inner is None or node.anchor:
             return None
@@ -145,6 +147,7 @@ class YamlText:
         return "".join(lines.values())
 
     def _scalar(self, node: _PlacedValue, text: str, in_flow: bool) -> str | None:
+        """Another text in the place of this one, in the same quotes where they can hold it."""
         typed = self._text[node.start : node.end]
         if text == node.value:
             return typed
@@ -163,22 +166,34 @@ class YamlText:
                 spelt = in_quotes(text)
         return _matched(_ANCHOR, typed, 0) + spelt
 
-    def _wanted(self, node: _PlacedValue, tree: Tree) -> Iterator[_Wanted]:
+    def _new_entries(self, node: _PlacedValue, tree: Tree) -> Iterator[_NewEntry]:
+        """The entries that the collection is to have. A `<<` stays if all its keys are still
+        wanted.
+        """
         if isinstance(tree, list):
-            yield from _wanted_in_list(node.value, tree)
+            yield from _new_entries_of_list(node.value, tree)
             return
-        positions = {entry.key.value: n for n, entry in enumerate(node.entries) if entry.key}
-        wanted = [_Wanted(k, v, positions.get(getattr(k, "old", k))) for k, v in tree.items()]
+        positions = {
+            entry.key.value: position for position, entry in enumerate(node.entries) if entry.key
+        }
+        new_entries = [
+            _NewEntry(key, value, positions.get(getattr(key, "old", key)))
+            for key, value in tree.items()
+        ]
         for position, entry in enumerate(node.entries):
             if entry.is_merge:
                 merged = self._merged_now(entry.node)
                 if merged is not None and merged.keys() <= tree.keys():
-                    wanted = [
-                        w for w in wanted if w.position is not None or merged.get(w.key) != w.value
+                    new_entries = [
+                        new
+                        for new in new_entries
+                        if new.position is not None or merged.get(new.key) != new.value
                     ]
-                    wanted.append(_Wanted("<<", None, position))
-                wanted.sort(key=lambda w: len(positions) if w.position is None else w.position)
-        yield from wanted
+                    new_entries.append(_NewEntry("<<", None, position))
+                new_entries.sort(
+                    key=lambda new: len(positions) if new.position is None else new.position
+                )
+        yield from new_entries
 
     def _merged_now(self, node: _PlacedValue) -> Tree | None:
         """What a `<<` brings in once its anchors have changed, or None if one of them is gone."""
@@ -201,8 +216,11 @@ class YamlText:
         if separators and "\n" in separators[-1]:
             new_separator = "," + separators[-1][separators[-1].rfind("\n") :]
         margin = " " * (entries[0].start - self._line_start(entries[0].start))
-        wanted, pieces = list(self._wanted(node, tree)), [text[node.start : entries[0].start]]
-        for number, (key, value, position) in enumerate(wanted, 1):
+        new_entries, pieces = (
+            list(self._new_entries(node, tree)),
+            [text[node.start : entries[0].start]],
+        )
+        for number, (key, value, position) in enumerate(new_entries, 1):
             gap, comment = new_separator, ""
             if position is None:
                 pieces.append(inline([value] if key is None else {key: value}, True)[1:-1])
@@ -211,10 +229,12 @@ class YamlText:
                 comment = comments[position]
                 if position < len(separators):
                     gap = separators[position]
-            pieces.append(_with_comment(closing if number == len(wanted) else gap, comment, margin))
+            pieces.append(
+                _with_comment(closing if number == len(new_entries) else gap, comment, margin)
+            )
         return "".join(pieces)
 
-    def _flow_entry(self, entry: _MappingEntry, key: str | None, value: Tree) -> str:
+    def _flow_entry(self, entry: _PlacedEntry, key: str | None, value: Tree) -> str:
         if entry.is_merge:
             self._patched(entry.node, entry.node.value, True)  # This notes its anchors.
             return self._text[entry.start : entry.node.end]
@@ -227,35 +247,36 @@ class YamlText:
         return head + self._text[entry.key.end : entry.node.start] + patched
 
     def _block(self, node: _PlacedValue, tree: Tree) -> str:
-        """The lines between entries stay where they are, and the entries fill their places."""
+        """A collection in block style. The lines between entries stay, and the entries fill the
+        slots.
+        """
         spans = [self._lines_of(entry) for entry in node.entries]
         first = self._mark_of(node.entries[0])
         margin = self._text[self._line_start(first) : first]  # It may hold the dash of a list.
-        wanted = list(self._wanted(node, tree))
-        places = iter(sorted(w.position for w in wanted if w.position is not None))
-        gaps = ["", *[self._text[a[1] : b[0]] for a, b in pairwise(spans)]]
-        pieces, passed = list[str](), 0
-        for key, value, position in wanted:
+        new_entries = list(self._new_entries(node, tree))
+        slots = iter(sorted(new.position for new in new_entries if new.position is not None))
+        gaps = ["", *[self._text[above[1] : below[0]] for above, below in pairwise(spans)]]
+        pieces, gaps_written = list[str](), 0
+        for key, value, position in new_entries:
             if position is None:
                 pieces.append(
                     block([value] if key is None else {key: value}, len(margin), self._step)
                 )
                 continue
-            place = next(places) + 1
-            pieces += _without_double_blanks(gaps[passed:place])
-            passed = place
+            slot = next(slots) + 1
+            pieces += _without_double_blanks(gaps[gaps_written:slot])
+            gaps_written = slot
             lines = self._block_entry(node.entries[position], key, value, len(margin))
             pieces.append(lines.replace(margin, " " * len(margin), 1) if not position else lines)
-        pieces += [gap for gap in gaps[passed:] if gap.strip()]
+        pieces += [gap for gap in gaps[gaps_written:] if gap.strip()]
         text = "".join(pieces)
         return margin + text[len(margin) :] if margin.strip() else text
 
-    def _block_entry(self, entry: _MappingEntry, key: str | None, value: Tree, column: int) -> str:
-        text, (top, bottom), (start, end) = (
-            self._text,
-            self._lines_of(entry),
-            self._span(entry.node),
-        )
+    def _block_entry(self, entry: _PlacedEntry, key: str | None, value: Tree, column: int) -> str:
+        """The lines of one entry, changed to hold this key and this value."""
+        text = self._text
+        top, bottom = self._lines_of(entry)
+        start, end = self._span(entry.node)
         if entry.is_merge:
             self._patched(entry.node, entry.node.value, False)  # This notes its anchors.
             return text[top:bottom]
@@ -278,13 +299,15 @@ class YamlText:
         return f"{head} {inline(value)}{comment[0]}\n"
 
     def _span(self, node: _PlacedValue) -> tuple[int, int]:
-        """A collection in block style takes up whole lines."""
+        """The start and end of a value. A collection in block style takes up whole lines."""
         if node.style != "block":
             return node.start, node.end
         return self._lines_of(node.entries[0])[0], self._line_end(node.end)
 
-    def _lines_of(self, entry: _MappingEntry) -> tuple[int, int]:
-        """Comments right above an entry, and indented like it, belong to it."""
+    def _lines_of(self, entry: _PlacedEntry) -> tuple[int, int]:
+        """The start and end of an entry's lines, with the comments right above it that are indented
+        alike.
+        """
         mark = self._mark_of(entry)
         top = self._line_start(mark)
         comment = self._text[top:mark] + "#"
@@ -294,7 +317,7 @@ class YamlText:
             top = above
         return top, self._line_end(entry.node.end)
 
-    def _mark_of(self, entry: _MappingEntry) -> int:
+    def _mark_of(self, entry: _PlacedEntry) -> int:
         """Where the entry starts, with the dash of a list or the question mark of a long key."""
         if entry.key is None:
             return self._text.rfind("-", 0, entry.start)
@@ -352,17 +375,17 @@ def _in_same_lines(node: _PlacedValue, typed: str, text: str, in_flow: bool) -> 
     return typed if read_back == {"k": text} else None
 
 
-def _wanted_in_list(old: list[Tree], new: list[Tree]) -> Iterator[_Wanted]:
+def _new_entries_of_list(old: list[Tree], new: list[Tree]) -> Iterator[_NewEntry]:
     """A value that stays keeps its entry, wherever it moves. Any other takes over the one there."""
     if len(old) == len(new) and sorted(map(str, old)) != sorted(map(str, new)):
-        yield from (_Wanted(None, value, position) for position, value in enumerate(new))
+        yield from (_NewEntry(None, value, position) for position, value in enumerate(new))
         return
     unused: dict[str, list[int]] = {}
     for position, value in reversed(list(enumerate(old))):
         unused.setdefault(str(value), []).append(position)
     for value in new:
         positions = unused.get(str(value))
-        yield _Wanted(None, value, positions.pop() if positions else None)
+        yield _NewEntry(None, value, positions.pop() if positions else None)
 
 
 def _without_double_blanks(gaps: list[str]) -> list[str]:
@@ -390,7 +413,9 @@ def has_comments(text: str) -> bool:
         return False
     try:
         scalars = [
-            t.value for t in yaml.scan(str(text), _LOADER) if isinstance(t, yaml.ScalarToken)
+            token.value
+            for token in yaml.scan(str(text), _LOADER)
+            if isinstance(token, yaml.ScalarToken)
         ]
     except yaml.YAMLError:
         return True

@@ -45,7 +45,7 @@ class Enclosing(dict[str, Tree]):
 
 
 def without_lines(value: Value) -> Tree:
-    """From the reader's tree."""
+    """The reader's tree as plain texts, lists and dictionaries."""
     if isinstance(value, BulkRows):
         value = value.mapping()
     if isinstance(value, dict):
@@ -54,7 +54,10 @@ def without_lines(value: Value) -> Tree:
 
 
 def as_data(tree: Tree, names: Container[str], key: str = "") -> Any:
-    """With numbers and Booleans in place of their texts. The `names`, such as 010, stay text."""
+    """The tree with numbers and Booleans in place of their texts.
+
+    The `names`, such as the state 010, stay text. `key` is the key that the tree stands under.
+    """
     if isinstance(tree, dict):
         return {
             str(inner): as_data(value, names, key if key == "options" else inner)
@@ -82,7 +85,7 @@ def from_data(data: Any) -> Tree:
 
 
 def inline(tree: Tree, in_flow: bool = False) -> str:
-    """On one line. `in_flow` says that it stands between brackets or braces."""
+    """The tree as YAML on one line. `in_flow` says that it stands between brackets or braces."""
     if isinstance(tree, dict):
         pairs = [f"{inline(key, True)}: {inline(value, True)}" for key, value in tree.items()]
         return f"{{{', '.join(pairs)}}}"

@@ -50,22 +50,31 @@ def read(text: str, draft: Draft) -> None:
             draft.fail(scanner.start, "A second network starts here. Keep one in a file.")
         draft.name = statement[4:].strip()
         for statement, mark in scanner.block():
-            _member(scanner, statement, mark)
+            _read_member(scanner, statement, mark)
     _uniform_where_missing(draft)
 
 
 def _uniform_where_missing(draft: Draft) -> None:
-    """As Netica does. A file with no table at all is only a structure, and answers nothing."""
-    nodes = [n for n in draft.nodes.values() if n.kind == CHANCE and n.states and not n.is_faulty]
-    bare = [node for node in nodes if node.table is None]
-    if 0 < len(bare) < len(nodes) and not draft.structure_only:
-        for node in bare:
+    """Netica takes a missing table to be uniform. A file with no table at all is only a
+    structure.
+    """
+    nodes = [
+        node
+        for node in draft.nodes.values()
+        if node.kind == CHANCE and node.states and not node.is_faulty
+    ]
+    without_table = [node for node in nodes if node.table is None]
+    if 0 < len(without_table) < len(nodes) and not draft.structure_only:
+        for node in without_table:
             node.is_uniform = True
-        names = listing(node.name for node in bare)
-        draft.warn(bare[0].place, f"There is no table for {names}. As in Netica, it is uniform.")
+        names = listing(node.name for node in without_table)
+        draft.warn(
+            without_table[0].place, f"There is no table for {names}. As in Netica, it is uniform."
+        )
 
 
-def _member(scanner: Scanner, statement: str, mark: str) -> None:
+def _read_member(scanner: Scanner, statement: str, mark: str) -> None:
+    """One statement of the bnet block."""
     draft, place = scanner.draft, scanner.start
     if mark != "{":
         key, _, value = statement.partition("=")
@@ -74,7 +83,7 @@ def _member(scanner: Scanner, statement: str, mark: str) -> None:
     elif head := _NODE.fullmatch(statement):
         attributes = scanner.attributes("visual")
         if attribute_text(attributes, "kind").upper() not in _CONSTANTS:
-            _node(draft, draft.add(head[1], place), attributes)
+            _read_node(draft, draft.add(head[1], place), attributes)
     elif statement.startswith("define"):
         draft.fail(place, "bnq does not read node classes. Open and save the file in Netica.")
     elif re.search(r"\bnode\s", statement):  # skipping this block would drop a node
@@ -90,27 +99,31 @@ def _entries(text: str) -> list[str]:
     return [unquote(entry).strip() for entry in entries] if text else []
 
 
-def _list(attributes: Attributes, key: str) -> list[str]:
+def _list_attribute(attributes: Attributes, key: str) -> list[str]:
     return _entries(attributes[key][0]) if key in attributes else []
 
 
-def _node(draft: Draft, node: Node, attributes: Attributes) -> None:
+def _read_node(draft: Draft, node: Node, attributes: Attributes) -> None:
     kind = attribute_text(attributes, "kind").upper()
     node.kind = _KINDS.get(kind, CHANCE)
     node.label = attribute_text(attributes, "title")
     node.description = attribute_text(attributes, "comment")
-    node.parents = tuple(_list(attributes, "parents"))
+    node.parents = tuple(_list_attribute(attributes, "parents"))
     node.parents_place = attributes.get("parents", ("", None))[1]
     if node.kind != UTILITY:
         node.states = tuple(_states(draft, node, attributes))
-        if levels := _list(attributes, "levels"):
+        if levels := _list_attribute(attributes, "levels"):
             draft.give_scale(node, levels, _is_continuous(attributes))
     node.position = point_in(attribute_text(attributes, "visual center"))
     if "resultingstates" in attributes:
         attributes.setdefault("functable", attributes["resultingstates"])
     for key in _LEFT_OUT.keys() & attributes.keys():
         draft.leave_out(_LEFT_OUT[key], node)
-    if (titles := _list(attributes, "statetitles")) and any(titles) and titles != [*node.states]:
+    if (
+        (titles := _list_attribute(attributes, "statetitles"))
+        and any(titles)
+        and titles != [*node.states]
+    ):
         draft.leave_out("state titles", node)
     if kind == "DISCONNECTED":
         draft.reject(
@@ -126,14 +139,18 @@ def _node(draft: Draft, node: Node, attributes: Attributes) -> None:
     elif node.kind != UTILITY and not node.states and _is_continuous(attributes):
         draft.refuse(node, "is continuous", "Discretise it in Netica.")
     elif node.kind != DECISION and (node.states or node.kind == UTILITY):
-        _table(draft, node, attributes)
+        _read_table(draft, node, attributes)
+    _record_saved_finding(draft, node, attributes)
+
+
+def _record_saved_finding(draft: Draft, node: Node, attributes: Attributes) -> None:
     for key in ("evidence", "likelihood", "value"):
         if key in attributes:
             state = attribute_text(attributes, key)
-            if state[1:].isdecimal() and state[0] == "#" and len(state) < 9:
-                state = "".join(node.states[int(state[1:]) :][:1])
+            if (index := re.fullmatch(_INDEX, state)) and int(index[1]) < len(node.states):
+                state = node.states[int(index[1])]
             draft.findings.append((attributes[key][1], f"{node.name}={state}"))
-            break
+            return
 
 
 def _is_continuous(attributes: Attributes) -> bool:
@@ -141,9 +158,13 @@ def _is_continuous(attributes: Attributes) -> bool:
 
 
 def _states(draft: Draft, node: Node, attributes: Attributes) -> list[str]:
-    if states := _list(attributes, "states"):
+    """The states' names, or else their titles, their levels or their numbers."""
+    if states := _list_attribute(attributes, "states"):
         return states
-    names, titles = _list(attributes, "levels"), _list(attributes, "statetitles")
+    names, titles = (
+        _list_attribute(attributes, "levels"),
+        _list_attribute(attributes, "statetitles"),
+    )
     if _is_continuous(attributes):
         names = [f"{low} to {high}" for low, high in pairwise(names)]
     if not names:
@@ -156,9 +177,9 @@ def _states(draft: Draft, node: Node, attributes: Attributes) -> list[str]:
     return titled if len(set(titled)) == len(names) else names
 
 
-def _table(draft: Draft, node: Node, attributes: Attributes) -> None:
-    determined = attribute_text(attributes, "chance").upper() == "DETERMIN"
-    if "functable" in attributes and (determined or "probs" not in attributes):
+def _read_table(draft: Draft, node: Node, attributes: Attributes) -> None:
+    is_deterministic = attribute_text(attributes, "chance").upper() == "DETERMIN"
+    if "functable" in attributes and (is_deterministic or "probs" not in attributes):
         text, place = attributes["functable"]
         if node.kind == UTILITY:
             node.table = flat_table(_as_values(text, attributes), place)
@@ -177,19 +198,20 @@ def _table(draft: Draft, node: Node, attributes: Attributes) -> None:
 
 def _as_values(text: str, attributes: Attributes) -> str:
     """A discrete utility's table may name its states, each of which is worth its level."""
-    levels = [] if _is_continuous(attributes) else _list(attributes, "levels")
+    levels = [] if _is_continuous(attributes) else _list_attribute(attributes, "levels")
     values = {f"#{state}": level for state, level in enumerate(levels)}
-    values |= zip(_list(attributes, "states"), levels)
+    values |= zip(_list_attribute(attributes, "states"), levels)
     return re.sub(_WORD, lambda word: values.get(word[0], word[0]), text) if values else text
 
 
 def _certain_row(index: re.Match[str], width: int) -> str:
+    """The row that `#2` stands for among probabilities, in which that state is certain."""
     state = int(index[1])
     return "0 " * state + "1" + " 0" * (width - state - 1) if state < width else index[0]
 
 
 def _outcome(node: Node, name: str) -> int:
-    """The state that a functable gives by name, as #index, or by a value among the levels."""
+    """The state that a functable gives by name, as #index, or by its level."""
     if re.fullmatch(_INDEX, name) and int(name[1:]) < len(node.states):
         return int(name[1:])
     return state_number(node, name)

@@ -26,11 +26,12 @@ def read(text: str, draft: Draft) -> None:
         head, place = _HEAD.match(statement), scanner.start
         if head and head[1].lower() == "probability":
             names = [unquote(name) for name in re.findall(r"[^\s(),|]+", head[2])]
-            tables.append((names, place, *(_table(scanner, place) if mark == "{" else (None, ""))))
+            table, function = _read_table(scanner, place) if mark == "{" else (None, "")
+            tables.append((names, place, table, function))
         elif mark != "{" or (not head and re.search(r"\b(node|probability)\b", statement)):
             scanner.unexpected(statement, "a node or probability block")
         elif head:
-            _node(scanner, draft.add(unquote(head[2]), place))
+            _read_node(scanner, draft.add(unquote(head[2]), place))
         else:
             scanner.skip_block()
     for names, place, table, function in tables:
@@ -48,13 +49,13 @@ def _refuse_function(draft: Draft, node: Node, function: str, place: int) -> Non
     )
 
 
-def _node(scanner: Scanner, node: Node) -> None:
+def _read_node(scanner: Scanner, node: Node) -> None:
     draft = scanner.draft
     for statement, mark in scanner.block():
-        found = _ATTRIBUTE.match(statement)
-        key, value = (found[1].lower(), found[2]) if found else ("", "")
+        attribute = _ATTRIBUTE.match(statement)
+        key, value = (attribute[1].lower(), attribute[2]) if attribute else ("", "")
         if key == "type" and (kind := _TYPE.fullmatch(value)):
-            _states(scanner, node, int(kind[1]), listed=mark == "{")
+            _read_states(scanner, node, int(kind[1]), are_listed=mark == "{")
             continue
         if key == "type":
             draft.refuse(node, f"is of type {shown(value)}", "Make it discrete.")
@@ -66,9 +67,9 @@ def _node(scanner: Scanner, node: Node) -> None:
             scanner.skip_block()
 
 
-def _states(scanner: Scanner, node: Node, count: int, listed: bool) -> None:
+def _read_states(scanner: Scanner, node: Node, count: int, are_listed: bool) -> None:
     node.states_place = scanner.start
-    if not listed:
+    if not are_listed:
         scanner.draft.reserve_states(scanner.start, count)
         node.states = tuple(map(str, range(count)))
         return
@@ -79,7 +80,7 @@ def _states(scanner: Scanner, node: Node, count: int, listed: bool) -> None:
     scanner.draft.compare_count(node, count)
 
 
-def _table(scanner: Scanner, place: int) -> tuple[DraftTable | None, str]:
+def _read_table(scanner: Scanner, place: int) -> tuple[DraftTable | None, str]:
     """The rows, and the name of the function that combines them if there is one."""
     labels: list[str] = []
     places: list[int] = []
@@ -89,12 +90,13 @@ def _table(scanner: Scanner, place: int) -> tuple[DraftTable | None, str]:
         if not row or mark == "{":
             scanner.unexpected(statement + mark, "a row such as `(0, 1): 0.2, 0.8;`")
         if statement.startswith("function"):
-            function = statement[8:].strip(" :=\t\n") or "?"
+            function = statement.removeprefix("function").strip(" :=\t\n") or "?"
             continue
-        if row[2] and table.default is None:
+        indices, default, numbers = row.groups()
+        if default and table.default is None:
             table.default = len(labels)
-        labels.append(row[2] or row[1] or "")
-        table.texts.append(row[3])
+        labels.append(default or indices or "")
+        table.texts.append(numbers)
         places.append(scanner.start)
     table.labels, table.labelling = labels, _LABELLING
     return table if labels else None, function

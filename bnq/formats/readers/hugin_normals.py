@@ -23,6 +23,7 @@ _TERM = re.compile(rf"((?:\s*+[-+])*+)\s*+(?:({_NUMBER})(?:\s*+\*\s*+({_NAME}))?
 
 
 def read_normals(draft: Draft, node: Node, text: str, place: Place) -> None:
+    """Give a continuous node the formula that the `data` of its potential stands for."""
     node.table = None
     if any(parent not in draft.nodes for parent in node.parents):
         node.is_faulty = True  # validation names the unknown parent
@@ -51,6 +52,7 @@ def read_normals(draft: Draft, node: Node, text: str, place: Place) -> None:
 
 
 def _mean(text: str, continuous: Sequence[str]) -> Expression:
+    """A sum of terms such as `2`, `X` and `0.5 * X`."""
     terms: list[Expression] = []
     position = 0
     while position < len(text) or not terms:
@@ -70,7 +72,7 @@ def _mean(text: str, continuous: Sequence[str]) -> Expression:
 
 
 def _deviation(variance: str) -> Expression:
-    """The root is left in the formula, so that the file's own number stays in sight."""
+    """The standard deviation. It stays a root, so that the file's own number stays in sight."""
     if _number(variance) < 0:
         raise FormulaError(f"has the variance {variance}. Give one that is not negative.")
     return applied("sqrt", number(_number(variance)))
@@ -83,13 +85,17 @@ def _number(text: str) -> float:
 
 
 def _by_case(rows: Sequence[Expression], parents: Sequence[Node]) -> Expression:
+    """A formula of nested `if`s that picks the row for the states of these parents."""
     return _by_state(rows, parents, parents[0].states) if parents else rows[0]
 
 
 def _by_state(
     rows: Sequence[Expression], parents: Sequence[Node], states: tuple[str, ...]
 ) -> Expression:
-    """The first parent's states are halved each time, so that many of them nest only a little."""
+    """The same, for just these states of the first parent.
+
+    They are halved each time, so that many states nest only a little.
+    """
     if len(states) == 1:
         return _by_case(rows, parents[1:])
     half = len(states) // 2

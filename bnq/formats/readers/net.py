@@ -47,17 +47,18 @@ def read(text: str, draft: Draft) -> None:
     scanner = Scanner(text, draft, _SYNTAX)
     draft.rows_are_weights = True
     potentials: list[_Potential] = []
-    clones: dict[str, str] = {}  # each temporal node, and the one that it is a step before
-    _blocks(scanner, scanner.top_level(), potentials, clones, in_class=False)
-    lags = {name: _lag(draft, name, clones) for name in clones}
+    clones: dict[str, str] = {}  # each temporal clone, and the node that it is one step before
+    _read_blocks(scanner, scanner.top_level(), potentials, clones, in_class=False)
+    lags = {name: _master_and_lag(draft, name, clones) for name in clones}
     for header, place, attributes in potentials:
-        _potential(draft, header, place, attributes)
+        _read_potential(draft, header, place, attributes)
     _check_continuous(draft)
     if clones:
-        _over_time(draft, lags)
+        _make_temporal(draft, lags)
 
 
 def _check_continuous(draft: Draft) -> None:
+    """A continuous node needs a distribution, and cannot be the parent of a table."""
     continuous = {name for name, node in draft.nodes.items() if node.scale and not node.states}
     for node in draft.nodes.values() if continuous else ():
         if node.name in continuous and not node.rule:
@@ -70,23 +71,37 @@ def _check_continuous(draft: Draft) -> None:
             draft.reject(node, node.parents_place, f"{message} Give that parent states.")
 
 
-def _lag(draft: Draft, name: str, clones: dict[str, str]) -> tuple[str, int]:
+def _master_and_lag(draft: Draft, name: str, clones: dict[str, str]) -> tuple[str, int]:
+    """The node that a temporal clone is the past of, and by how many steps.
+
+    The clone gets that node's states.
+    """
     node, lag = draft.nodes[name], 0
     while name in clones and lag <= len(clones):
         name, lag = clones[name], lag + 1
     if name in clones or name not in draft.nodes:
         draft.fail(node.place, f"{node.name} needs a node to be the past of: `temporal T_A : A`.")
-    node.states, node.scale, node.static = draft.nodes[name].states, draft.nodes[name].scale, True
+    master = draft.nodes[name]
+    node.states, node.scale, node.static = master.states, master.scale, True
     return name, lag
 
 
-def _over_time(draft: Draft, lags: dict[str, tuple[str, int]]) -> None:
-    """A temporal node stays as the value before step 0, for the steps that reach back so far."""
-    draft.is_temporal, by_lag = True, {its: name for name, its in lags.items()}
+def _make_temporal(draft: Draft, lags: dict[str, tuple[str, int]]) -> None:
+    """Turn each parent that is a temporal clone into a lag such as `A@t-1`.
+
+    The clone itself stays as the value before step 0, for the steps that reach back so far.
+    """
+    draft.is_temporal = True
+    clone_of = {master_and_lag: clone for clone, master_and_lag in lags.items()}
 
     def parents_at(parents: tuple[str, ...], step: int) -> tuple[str, ...]:
-        found = [lags.get(parent, (parent, 0)) for parent in parents]
-        return tuple([lagged(n, lag) if lag <= step else by_lag[n, lag - step] for n, lag in found])
+        masters = [lags.get(parent, (parent, 0)) for parent in parents]
+        return tuple(
+            [
+                lagged(name, lag) if lag <= step else clone_of[name, lag - step]
+                for name, lag in masters
+            ]
+        )
 
     def rule_at(node: Node, step: int) -> Any:
         names = dict(zip(node.parents, parents_at(node.parents, step)))
@@ -94,7 +109,8 @@ def _over_time(draft: Draft, lags: dict[str, tuple[str, int]]) -> None:
 
     for node in [node for node in draft.nodes.values() if node.name not in lags]:
         deepest = max([lags[parent][1] for parent in node.parents if parent in lags], default=0)
-        for step in range(deepest * (node.kind != DECISION)):
+        start_count = 0 if node.kind == DECISION else deepest
+        for step in range(start_count):
             start = draft.copy_of(node, start_name(node.name, step), node.place)
             start.parents, start.table = parents_at(node.parents, step), node.table
             start.rule, start.rule_place = rule_at(node, step), node.rule_place
@@ -103,7 +119,7 @@ def _over_time(draft: Draft, lags: dict[str, tuple[str, int]]) -> None:
             draft.earlier(parent)
 
 
-def _blocks(
+def _read_blocks(
     scanner: Scanner,
     statements: Iterator[tuple[str, str]],
     potentials: list[_Potential],
@@ -127,7 +143,7 @@ def _blocks(
             potentials.append((head[3], place, scanner.attributes()))
         elif keyword == "class":
             draft.name = unquote(head[3])
-            _blocks(scanner, scanner.block(), potentials, clones, in_class=True)
+            _read_blocks(scanner, scanner.block(), potentials, clones, in_class=True)
         elif "temporal" in ((head[1] or "").lower(), keyword):
             name, _, master = map(str.strip, head[3].partition(":"))
             clones[draft.add(name, place).name] = master
@@ -139,13 +155,14 @@ def _blocks(
         else:
             node = draft.add(unquote(head[3]), place)
             attributes = scanner.attributes()
-            _node(draft, node, (head[1] or "").lower(), keyword, attributes)
+            _read_node(draft, node, (head[1] or "").lower(), keyword, attributes)
             if "position" in attributes:
                 # Hugin's y grows upward in a plain network, but downward in a class.
                 node.position = point_in(attributes["position"][0], y_sign=1 if in_class else -1)
 
 
 def _items(text: str) -> list[str]:
+    """The names or numbers in a list. Lists that are all quoted or all bare are just split."""
     parts = text.split('"')
     if len(parts) > 1 and "\\" not in text and not "".join(parts[::2]).strip("() \t\n"):
         return [part.strip() for part in parts[1::2]]
@@ -154,18 +171,18 @@ def _items(text: str) -> list[str]:
     return [unquote(item).strip() for item in _ITEM.findall(text)]
 
 
-def _node(draft: Draft, node: Node, category: str, keyword: str, attributes: Attributes) -> None:
+def _read_node(
+    draft: Draft, node: Node, category: str, keyword: str, attributes: Attributes
+) -> None:
     node.kind = _KINDS.get(keyword, CHANCE)
-    node.label, node.description = (
-        attribute_text(attributes, "label"),
-        attribute_text(attributes, "hr_desc"),
-    )
+    node.label = attribute_text(attributes, "label")
+    node.description = attribute_text(attributes, "hr_desc")
     if node.kind != UTILITY and "states" in attributes:
         text, node.states_place = attributes["states"]
         states = _items(text)
-        node.states = tuple(states if all(states) else _named(states, attributes))
+        node.states = tuple(states if all(states) else _with_missing_names(states, attributes))
         if values := _items(attributes.get("state_values", ("", 0))[0]):
-            draft.give_scale(node, values, len(values) > len(states))
+            draft.give_scale(node, values, are_edges=len(values) > len(states))
     if any(key.startswith("hr_state_") and attribute_text(attributes, key) for key in attributes):
         draft.leave_out("state descriptions", node)
     if category == "continuous":
@@ -180,7 +197,7 @@ def _node(draft: Draft, node: Node, category: str, keyword: str, attributes: Att
         draft.refuse(node, "is a function node", "Remove it or give it a table.")
 
 
-def _named(states: list[str], attributes: Attributes) -> list[str]:
+def _with_missing_names(states: list[str], attributes: Attributes) -> list[str]:
     """Hugin leaves a state's name empty where its value or its interval says it all."""
     values = _items(attributes.get("state_values", ("", 0))[0])
     if len(values) == len(states) + 1:
@@ -192,7 +209,7 @@ def _named(states: list[str], attributes: Attributes) -> list[str]:
     return [state or value for state, value in zip(states, told_apart(values))]
 
 
-def _potential(draft: Draft, header: str, place: int, attributes: Attributes) -> None:
+def _read_potential(draft: Draft, header: str, place: int, attributes: Attributes) -> None:
     children, _, parents = header.partition("|")
     names = _items(children)
     if len(names) != 1:

@@ -14,6 +14,7 @@ PLAIN_STRING = r'"[^"]*+"'
 ESCAPED_STRING = r'"(?:[^"\\]++|\\.)*+"'
 C_COMMENT = r"//[^\n]*+|/\*.*?(?:\*/|\Z)"
 
+# Attributes that decide the network's meaning, so that a lost or doubled one must be an error.
 _VITAL = frozenset(("states", "parents", "data", "probs", "functable", "levels", "kind"))
 
 Attributes = dict[str, tuple[str, int]]  # each key's value, and the place of that value
@@ -50,7 +51,9 @@ def _without_comments(text: str, syntax: Syntax) -> str:
         return text
     code = f'(?:[^"{syntax.opener}]++|{syntax.string})*+'
     parts = re.findall(f'({code})(?:({syntax.comment})|(".*|.?))', text, re.S)
-    return "".join([a + (other or " " + "\n" * comment.count("\n")) for a, comment, other in parts])
+    return "".join(
+        [kept + (other or " " + "\n" * comment.count("\n")) for kept, comment, other in parts]
+    )
 
 
 def unquote(text: str) -> str:
@@ -64,6 +67,7 @@ def unquote(text: str) -> str:
 
 
 def attribute_text(attributes: Attributes, key: str) -> str:
+    """An attribute's value without its quotes, or "" if it is not given."""
     return unquote(attributes[key][0]).strip() if key in attributes else ""
 
 
@@ -84,17 +88,18 @@ class Scanner:
         draft.line_of = line_finder(text)
 
     def match(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
-        found = pattern.match(self.text, self.position)
-        if found:
-            self.position = found.end()
-        return found
+        """Match at the current position, and move past the match if there is one."""
+        match = pattern.match(self.text, self.position)
+        if match:
+            self.position = match.end()
+        return match
 
     def statement(self) -> tuple[str, str]:
         """The next statement and the mark that ends it, which is "" at the end of the text."""
-        found = self._statement.match(self.text, self.position)
-        assert found  # the pattern matches any text
-        self.start, self.position = found.start(1), found.end()
-        text, mark = found.groups()
+        match = self._statement.match(self.text, self.position)
+        assert match  # the pattern matches any text
+        self.start, self.position = match.start(1), match.end()
+        text, mark = match.groups()
         if mark == '"':
             self.draft.fail(self.position - 1, "This quote is never closed. Add the closing one.")
         return text, mark
@@ -125,13 +130,16 @@ class Scanner:
     def attributes(self, inner: str = "") -> Attributes:
         """The rest of a block of `key = value;` statements.
 
-        Blocks within it are skipped, but for the first `inner` one, whose keys get that prefix.
+        Blocks within it are skipped, except the first whose head starts with `inner`. Its keys are
+        kept with that word before them.
         """
-        found: Attributes = {}
+        attributes: Attributes = {}
         for text, mark in self.block():
             if mark == "{":
                 if inner and text.startswith(inner):
-                    found |= {f"{inner} {key}": its for key, its in self.attributes().items()}
+                    attributes |= {
+                        f"{inner} {key}": value for key, value in self.attributes().items()
+                    }
                     inner = ""
                 else:
                     self.skip_block()
@@ -140,12 +148,12 @@ class Scanner:
             if not equals:
                 self.unexpected(text, "`key = value;`")
             name = key.rstrip().lower()
-            if name in found and name in _VITAL:
+            if name in attributes and name in _VITAL:
                 self.draft.error(self.start, f"`{name}` is given twice. Remove one.")
             if "=" in value:
                 self._check_ended(name, value)
-            found[name] = value, self.start + len(key) + 1
-        return found
+            attributes[name] = value, self.start + len(key) + 1
+        return attributes
 
     def _check_ended(self, name: str, value: str) -> None:
         """A lost `;` must not hide the next attribute, or pass it off as part of this one."""

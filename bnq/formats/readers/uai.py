@@ -19,7 +19,7 @@ from bnq.query.notation import Term
 _COMMENT = r"(?m)(?:#|^[ \t]*+c(?!\S))[^\n]*+"
 
 
-class _Numbers:
+class _NumberCursor:
     """A cursor over a text of numbers. Places are positions among them."""
 
     def __init__(self, text: str, draft: Draft) -> None:
@@ -34,6 +34,9 @@ class _Numbers:
         draft.line_of = _number_lines(text)
 
     def integer(self, what: str, low: int, high: float) -> int:
+        """The next number, which must be whole and within these bounds. `what` is for the
+        message.
+        """
         position = self.position
         try:
             value = self._items[position]
@@ -64,6 +67,7 @@ class _Numbers:
 
 
 def _number_lines(text: str) -> Callable[[int], int]:
+    """From a number's position to its line. The text is searched only as far as is needed."""
     offsets: list[int] = []
     unseen, line_of = words(text), line_finder(text)
 
@@ -80,9 +84,9 @@ def read(text: str, draft: Draft) -> None:
     kind = re.match(r"\s*+(BAYES|MARKOV)\b", bare, re.I)
     if not kind:
         draft.fail(1, f"Expected BAYES or MARKOV, but found {shown(bare)}. Comments start with #.")
-    numbers = _Numbers(bare.replace(kind[1], "", 1), draft)
-    nodes = _variables(numbers, draft)
-    factors = _factors(numbers, nodes)
+    numbers = _NumberCursor(bare.replace(kind[1], "", 1), draft)
+    nodes = _read_variables(numbers, draft)
+    factors = _read_factors(numbers, nodes)
     numbers.finish()
     if kind[1].upper() == "MARKOV":
         if "# nbr Factors" in text:
@@ -100,7 +104,7 @@ def read(text: str, draft: Draft) -> None:
             node.values, node.place = factor.values, factor.place
 
 
-def _variables(numbers: _Numbers, draft: Draft) -> list[Node]:
+def _read_variables(numbers: _NumberCursor, draft: Draft) -> list[Node]:
     nodes = []
     states: dict[int, tuple[str, ...]] = {}
     for number in range(numbers.integer("the number of variables", 1, MAX_ENTRIES)):
@@ -112,7 +116,7 @@ def _variables(numbers: _Numbers, draft: Draft) -> list[Node]:
     return nodes
 
 
-def _factors(numbers: _Numbers, nodes: list[Node]) -> list[Node]:
+def _read_factors(numbers: _NumberCursor, nodes: list[Node]) -> list[Node]:
     factors, shapes, last = [], [], len(nodes) - 1
     for _ in range(numbers.integer("the number of tables", 0, MAX_ENTRIES)):
         factor = Node("", numbers.position)
@@ -133,22 +137,22 @@ def _factors(numbers: _Numbers, nodes: list[Node]) -> list[Node]:
 def _undo_agrum_order(draft: Draft, factors: list[Node], lines: list[str]) -> None:
     """pyAgrum puts the first parent fastest. The only sign is a name after every scope."""
     comments = [_comment(lines, draft.line_of(factor.parents_place)) for factor in factors]
-    joint = [factor for factor in factors if len(factor.parents) > 2]
-    if not joint or not all(comments):
+    with_several_parents = [factor for factor in factors if len(factor.parents) > 2]
+    if not with_several_parents or not all(comments):
         return
     if len(set(comments)) < len(comments) or any(re.search(r"[\s(|,]", name) for name in comments):
         draft.fail(
-            joint[0].parents_place,
+            with_several_parents[0].parents_place,
             "A comment after every scope is the mark of pyAgrum, which orders parents its own way, "
             "but these may not be its names. If the order is standard, remove the comments; "
             "otherwise save the network from pyAgrum as BIF.",
         )
-    for factor in joint:
+    for factor in with_several_parents:
         assert factor.values is not None
         *shape, width = factor.values.shape
         factor.values = np.moveaxis(factor.values.reshape(*shape[::-1], width).T, 0, -1)
     draft.warn(
-        joint[0].parents_place,
+        with_several_parents[0].parents_place,
         "The name after each scope marks a file from pyAgrum, so the first parent was read as the "
         "fastest. If the order is the standard one, remove those comments.",
     )
@@ -175,16 +179,19 @@ def _comment(lines: list[str], line: int) -> str:
 
 
 def _keep_as_factors(draft: Draft, factors: list[Node]) -> bool:
-    """Whether findings are folded into the tables. Tables in pgmpy's order are put right."""
+    """Whether findings are folded into the tables, so that they are no longer conditional ones.
+
+    Tables whose rows sum to 1 only in pgmpy's order are transposed on the way.
+    """
     tables = [factor.values for factor in factors if factor.values is not None]
     if not tables or not all(table.ndim for table in tables):
         return False
     sums = row_sums(tables)
     if abs(sums - 1).max() <= TOLERATED:
         return False
-    turned = [table.reshape(table.shape[::-1]).T for table in tables]
-    if (abs(row_sums(turned) - 1) <= TOLERATED).all():
-        for factor, table in zip(factors, turned):
+    transposed = [table.reshape(table.shape[::-1]).T for table in tables]
+    if (abs(row_sums(transposed) - 1) <= TOLERATED).all():
+        for factor, table in zip(factors, transposed):
             factor.values = table
         draft.warn(
             None, "The rows sum to 1 only in pgmpy's order, so they were read in that order."
@@ -192,7 +199,9 @@ def _keep_as_factors(draft: Draft, factors: list[Node]) -> bool:
         return False
     if sums.max() > 1 + TOLERATED:
         return False  # no finding can do that, so validation reports the row
-    short = next(f for f, table in zip(factors, tables) if table.sum(-1).min() < 1 - TOLERATED)
+    short = next(
+        factor for factor, table in zip(factors, tables) if table.sum(-1).min() < 1 - TOLERATED
+    )
     draft.warn(
         short.place,
         "This table has rows that sum to less than 1, as when findings are folded in, "
@@ -202,7 +211,7 @@ def _keep_as_factors(draft: Draft, factors: list[Node]) -> bool:
 
 
 def read_evidence(text: str, draft: Draft, variables: Sequence[Variable]) -> list[Term]:
-    numbers = _Numbers(text, draft)
+    numbers = _NumberCursor(text, draft)
     if len(numbers.values) % 2 == 0:  # the 2010 form starts with a count of samples
         if numbers.values[0] != 1:
             message = "Expected a count, then that many pairs of variable and state."

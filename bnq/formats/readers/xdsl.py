@@ -35,14 +35,14 @@ def read(text: str, draft: Draft) -> None:
     genie = next(root.iter("genie"), None)
     by_agrum = genie is not None and "agrum" in genie.get("app", "").lower()
     layout = "first parent fastest" if by_agrum else "rows"
-    totals, noisy, equations = [], [], []
+    totals, noisy_nodes, equations = [], [], []
     for element in elements:
         if element.tag in ("mau", "maux"):
             totals.append(element)
             continue
-        node = _node(draft, element, layout)
+        node = _read_node(draft, element, layout)
         if element.tag == "noisymax":
-            noisy.append((node, element))
+            noisy_nodes.append((node, element))
         elif element.tag == "equation":
             node.scale = Scale()
             equations.append((node, element))
@@ -52,18 +52,18 @@ def read(text: str, draft: Draft) -> None:
         from bnq.formats.readers.genie.equations import read_equations
 
         read_equations(draft, equations, root.get("rejectoutliers") == "true")
-    for node, element in noisy:
-        _noisy_max(draft, node, element)
+    for node, element in noisy_nodes:
+        _read_noisy_max(draft, node, element)
     if totals:
         _weigh_utilities(draft, totals)
     draft.name = root.get("id", "")
     if genie is not None:
-        _display_text(draft, genie)
+        _read_display(draft, genie)
     for case in root.iterfind("cases/case[evidence]") if root.findall("cases") else ():
         draft.findings.append((case, f"case {case.get('name', '')}"))
 
 
-def _node(draft: Draft, element: Element, layout: str) -> Node:
+def _read_node(draft: Draft, element: Element, layout: str) -> Node:
     node = draft.add(element.get("id", "").strip(), element)
     states = [state.get("id", "").strip() for state in element.findall("state")]
     if "" in states:  # intervals need no names
@@ -97,7 +97,7 @@ def _node(draft: Draft, element: Element, layout: str) -> Node:
     return node
 
 
-def _noisy_max(draft: Draft, node: Node, element: Element) -> None:
+def _read_noisy_max(draft: Draft, node: Node, element: Element) -> None:
     """Row j of a parent's block is for the state `strengths[j]`; the last row is the leak."""
     parameters = element.find("parameters")
     if parameters is None or not node.states:
@@ -123,15 +123,15 @@ def _noisy_max(draft: Draft, node: Node, element: Element) -> None:
 
 def _weigh_utilities(draft: Draft, totals: list[Element]) -> None:
     """Fold weighted sums of utilities into the utilities, since bnq adds them all up."""
-    known = {name for name, node in draft.nodes.items() if node.kind == UTILITY}
+    summable = {name for name, node in draft.nodes.items() if node.kind == UTILITY}
     sums = []
     for element in totals:
-        name, terms = element.get("id", ""), _terms(element)
-        if terms is None or not all(parent in known for parent, _ in terms):
+        name, terms = element.get("id", ""), _linear_terms(element)
+        if terms is None or not all(parent in summable for parent, _ in terms):
             from bnq.formats.readers.genie.totals import combine_utilities
 
             return combine_utilities(draft, totals)
-        known.add(name)
+        summable.add(name)
         sums.append((name, terms))
     weights: dict[str, float] = {}
     for name, terms in reversed(sums):
@@ -142,14 +142,15 @@ def _weigh_utilities(draft: Draft, totals: list[Element]) -> None:
     return None
 
 
-def _terms(element: Element) -> list[tuple[str, float]] | None:
+def _linear_terms(element: Element) -> list[tuple[str, float]] | None:
     """Each parent of a multi-attribute utility with its weight; None if it is not linear."""
     parents = content(element.find("parents")).split()
     expression = element.find("expression")
     if expression is None:
         numbers = convert([content(element.find("weights"))])
-        fits = numbers and len(numbers[0]) == len(parents)
-        return list(zip(parents, numbers[0].tolist())) if numbers and fits else None
+        if numbers is None or len(numbers.values) != len(parents):
+            return None
+        return list(zip(parents, numbers.values.tolist()))
     formula = "".join(content(expression).split()).removeprefix(f"{element.get('id')}=")
     formula = formula if formula.startswith("-") else "+" + formula
     if not re.fullmatch(f"(?:{_TERM})+", formula):
@@ -160,7 +161,8 @@ def _terms(element: Element) -> list[tuple[str, float]] | None:
     ]
 
 
-def _display_text(draft: Draft, genie: Element) -> None:
+def _read_display(draft: Draft, genie: Element) -> None:
+    """The names, comments and positions that GeNIe keeps apart from the nodes."""
     draft.name = genie.get("name") or draft.name
     draft.description = content(genie.find("comment"))
     for element in genie.iter("node"):

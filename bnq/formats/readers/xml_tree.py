@@ -16,14 +16,14 @@ _NOISE = re.compile(
     r"|!DOCTYPE[^\[>]*+(?:\[.*?(?:\]\s*+>|\Z)|>?))",
     re.S | re.I,
 )
-_PIECE = 1 << 16
+_PIECE = 1 << 16  # characters that are parsed between two checks of the depth
 
 
 def parse(text: str, draft: Draft) -> Element:
     """The root element. From here on, the draft's places are elements."""
     # Most files have only a prolog, and finding that out is far quicker than the pattern.
     end = len(text) if "!" in text else text.rfind("?") + 2
-    text = _NOISE.sub(partial(_blank, draft), text[:end]) + text[end:]
+    text = _NOISE.sub(partial(_blanked, draft), text[:end]) + text[end:]
     builder = TreeBuilder()
     holder = builder.start("holder", {})  # shows the tree while it grows
     parser = XMLParser(target=builder)
@@ -43,14 +43,16 @@ def parse(text: str, draft: Draft) -> Element:
 
 
 def content(element: Element | None) -> str:
+    """An element's text without the space around it, or "" if there is no element."""
     return "" if element is None else (element.text or "").strip()
 
 
-def _blank(draft: Draft, found: re.Match[str]) -> str:
-    if found[0][2:9].upper() == "DOCTYPE" and "<!ENTITY" in found[0]:
-        line = found.string.count("\n", 0, found.start() + found[0].index("<!ENTITY")) + 1
+def _blanked(draft: Draft, noise: re.Match[str]) -> str:
+    """A space and the same line breaks in place of a comment, a prolog or a DTD. CDATA stays."""
+    if noise[0][2:9].upper() == "DOCTYPE" and "<!ENTITY" in noise[0]:
+        line = noise.string.count("\n", 0, noise.start() + noise[0].index("<!ENTITY")) + 1
         draft.fail(line, "bnq does not expand XML entities. Write their text out in full.")
-    return found[0] if found[1] else " " + "\n" * found[0].count("\n")
+    return noise[0] if noise[1] else " " + "\n" * noise[0].count("\n")
 
 
 def _check_depth(element: Element, draft: Draft) -> None:

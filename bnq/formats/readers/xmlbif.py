@@ -10,7 +10,9 @@ from bnq.formats.readers.xml_tree import content, parse
 def read(text: str, draft: Draft) -> None:
     root = parse(text, draft)
     tags = {element.tag for element in root.iter()}
-    if not (spelt := "".join(tags)).isupper() or "}" in spelt:  # small letters, or a namespace
+    if (
+        not (all_tags := "".join(tags)).isupper() or "}" in all_tags
+    ):  # small letters, or a namespace
         plain = {tag: tag.rpartition("}")[2].upper() for tag in tags}
         for element in root.iter():
             element.tag = plain[element.tag]
@@ -23,13 +25,13 @@ def read(text: str, draft: Draft) -> None:
     network = networks[0]
     draft.name = content(network.find("NAME"))
     for element in network.findall("PROPERTY"):
-        _property(draft, draft, element)
+        _read_property(draft, draft, element)
     for element in network.findall("VARIABLE"):
-        _variable(draft, element)
+        _read_variable(draft, element)
     for element in network.findall("DEFINITION"):
-        _definition(draft, element, "rows")
+        _read_definition(draft, element, "rows")
     for element in network.findall("PROBABILITY"):
-        _definition(draft, element, _layout(root))
+        _read_definition(draft, element, _layout(root))
 
 
 def _layout(root: Element) -> str:
@@ -40,7 +42,7 @@ def _layout(root: Element) -> str:
     return "unstated" if root.find(".//VALUE") is None else "child slowest"  # VALUE is 0.2's
 
 
-def _variable(draft: Draft, element: Element) -> None:
+def _read_variable(draft: Draft, element: Element) -> None:
     node = draft.add(element.findtext("NAME", "").strip(), element)
     states, kind = [], element.get("TYPE") or element.get("type") or "nature"
     for child in element:
@@ -48,7 +50,7 @@ def _variable(draft: Draft, element: Element) -> None:
         if tag in ("OUTCOME", "VALUE"):
             states.append((child.text or "").strip())
         elif tag == "PROPERTY":
-            _property(draft, node, child)
+            _read_property(draft, node, child)
         elif tag == "TYPE" and kind == "nature":
             kind = child.text or kind
     node.states = tuple(states)
@@ -65,7 +67,7 @@ def _set_kind(draft: Draft, node: Node, kind: str) -> None:
         draft.refuse(node, f"is of type {shown(kind)}", "Make it discrete.")
 
 
-def _property(draft: Draft, owner: Node | Draft, element: Element) -> None:
+def _read_property(draft: Draft, owner: Node | Draft, element: Element) -> None:
     text = content(element)
     key, equals, value = text.partition("=")
     key = key.strip()
@@ -80,7 +82,7 @@ def _property(draft: Draft, owner: Node | Draft, element: Element) -> None:
             owner.label = value.strip() if equals else text
 
 
-def _definition(draft: Draft, element: Element, layout: str) -> None:
+def _read_definition(draft: Draft, element: Element, layout: str) -> None:
     names, parents, tables, has_rows = [], [], [], False
     for child in element:
         tag = child.tag

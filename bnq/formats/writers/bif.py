@@ -38,14 +38,15 @@ def write(network: Network) -> Iterator[str]:
     require_only_chance(network, "BIF")
     note_lost_numbers(network, "BIF")
     variables, _ = renamed(as_tables(network, "BIF")[0], (), "BIF", _respell_name, _respell_state)
-    states = {v.name: [_name(state) for state in v.states] for v in variables}
-    yield f"network {_name(unreserved(_text(network.name), _KEYWORDS) or 'unknown')} {{"
+    states = {v.name: [_quoted_if_needed(state) for state in v.states] for v in variables}
+    title = unreserved(_property_text(network.name), _KEYWORDS) or "unknown"
+    yield f"network {_quoted_if_needed(title)} {{"
     yield from _properties("", network.description)
     yield "}"
     for variable in variables:
         yield f"variable {variable.name} {{"
-        its = states[variable.name]
-        yield f"  type discrete [ {len(its)} ] {{ {', '.join(its)} }};"
+        state_names = states[variable.name]
+        yield f"  type discrete [ {len(state_names)} ] {{ {', '.join(state_names)} }};"
         yield from _properties(variable.label, variable.description)
         if variable.notes.position:
             yield f'  property "position = {point_text(variable.notes.position)}";'
@@ -53,8 +54,8 @@ def write(network: Network) -> Iterator[str]:
     for variable in variables:
         name, parents, table = variable.name, variable.parents, variable.table
         assert table is not None
-        given = f" | {', '.join(parents)}" if parents else ""
-        yield f"probability ( {name}{given} ) {{"
+        bar_and_parents = f" | {', '.join(parents)}" if parents else ""
+        yield f"probability ( {name}{bar_and_parents} ) {{"
         for case, row in zip(
             product(*[states[parent] for parent in parents]), row_texts(table, ", ")
         ):
@@ -71,15 +72,15 @@ def _respell_state(name: str) -> str:
     return unreserved(identifier(name) if is_unfit else name, _KEYWORDS)
 
 
-def _name(name: str) -> str:
+def _quoted_if_needed(name: str) -> str:
     return f'"{name}"' if _NEEDS_QUOTES.search(name) else name
 
 
-def _text(text: str) -> str:
-    """Other readers end a property at a semicolon, even inside quotes."""
+def _property_text(text: str) -> str:
+    """The text without semicolons, at which other readers end a property even inside quotes."""
     return " ".join(tidy(text).replace('"', "'").replace(";", ",").split())
 
 
 def _properties(label: str, description: str) -> list[str]:
     pairs = (("label", label), ("description", description))
-    return [f'  property {key} = "{_text(text)}";' for key, text in pairs if text]
+    return [f'  property {key} = "{_property_text(text)}";' for key, text in pairs if text]

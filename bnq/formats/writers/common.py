@@ -40,7 +40,10 @@ def require_only_chance(network: Network, format: str) -> None:
 
 
 def without_authors_keys(network: Network, format: str) -> Network:
-    """Parameters and expectations get a note. A part's source joins its description."""
+    """The network for a format without parameters, expectations or sources.
+
+    A note tells of the first two, and a part's source joins its description.
+    """
     if network.parameters:
         note(
             f"{format} cannot hold parameters, so their present values are written in their place."
@@ -64,6 +67,7 @@ def without_authors_keys(network: Network, format: str) -> Network:
 
 
 def note_lost_numbers(network: Network, format: str, held: Container[str] = ()) -> None:
+    """Tell of what the scales say that the format cannot. It can hold the fields in `held`."""
     for field in ("ranges", "values", "means", "unit"):
         names = [v.name for v in network.variables if v.scale and getattr(v.scale, field)]
         if names and field not in held:
@@ -75,45 +79,50 @@ def note_lost_numbers(network: Network, format: str, held: Container[str] = ()) 
 def in_order(
     variables: Sequence[Variable], utilities: Sequence[Utility], format: str
 ) -> tuple[list[Variable], list[Utility]]:
-    """With rising numbers, and with each noisy-MAX's absent state last, as GeNIe and Hugin want."""
+    """The parts with their states in the order that GeNIe and Hugin want.
+
+    Numbers rise, and a noisy-MAX has its absent state last.
+    """
     orders: dict[str, list[int]] = {}
     for variable in variables:
-        same = order = list(range(len(variable.states)))
+        unchanged = order = list(range(len(variable.states)))
         if isinstance(variable.distribution, NoisyMax):
-            order = same if variable.distribution.absent else same[::-1]
+            order = unchanged if variable.distribution.absent else unchanged[::-1]
         elif variable.scale and variable.scale.size:
             order = np.lexsort(variable.scale.ends()).tolist()
-        if order != same:
+        if order != unchanged:
             orders[variable.name] = order
     if not orders:
         return list(variables), list(utilities)
     note(f"{format} needs it, so {printable(listing(orders))} had the states reversed or sorted.")
 
-    def moved(array: Any, *names: str) -> Any:
-        for axis, name in enumerate(names if array is not None else ()):
-            array = array.take(orders[name], axis) if name in orders else array
+    def reordered_axes(array: Any, *names: str) -> Any:
+        for axis, name in enumerate(names):
+            if array is not None and name in orders:
+                array = array.take(orders[name], axis)
         return array
 
-    def turned(variable: Variable) -> Variable:
-        name, states, parents, noisy = (
-            variable.name,
-            variable.states,
-            variable.parents,
-            variable.distribution,
-        )
+    def reordered(variable: Variable) -> Variable:
+        name, states, parents = variable.name, variable.states, variable.parents
+        noisy = variable.distribution
         if isinstance(noisy, NoisyMax):
-            effects = [moved(effect, cause, name) for cause, effect in zip(parents, noisy.effects)]
-            noisy = NoisyMax(len(states) - 1, effects, moved(noisy.leak, name))
+            effects = [
+                reordered_axes(effect, cause, name) for cause, effect in zip(parents, noisy.effects)
+            ]
+            noisy = NoisyMax(len(states) - 1, effects, reordered_axes(noisy.leak, name))
             variable = variable._replace(distribution=noisy)
         elif variable.table is not None:
-            variable = variable.with_table(moved(variable.table, *parents, name))
+            variable = variable.with_table(reordered_axes(variable.table, *parents, name))
         if order := orders.get(name):
             scale = variable.scale and variable.scale.reordered(order)
-            variable = variable._replace(domain=Domain(tuple([states[s] for s in order]), scale))
+            variable = variable._replace(
+                domain=Domain(tuple([states[state] for state in order]), scale)
+            )
         return variable
 
-    return list(map(turned, variables)), [
-        u._replace(values=moved(u.values, *u.parents)) for u in utilities
+    return list(map(reordered, variables)), [
+        utility._replace(values=reordered_axes(utility.values, *utility.parents))
+        for utility in utilities
     ]
 
 
@@ -132,6 +141,7 @@ def bracketed(entries: Sequence[str], shape: Sequence[int]) -> Iterator[str]:
 
 
 def c_string(text: str) -> str:
+    """The text in double quotes, with C's backslash escapes."""
     return '"' + tidy(text).replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
 
 
@@ -186,11 +196,13 @@ def renamed(
     respell_state: Respell,
 ) -> tuple[list[Variable], list[Utility]]:
     """The parts under names that `format` can hold. A renamed part keeps its name as a label."""
-    names = _unique([v.name for v in variables] + [u.name for u in utilities], respell_name)
+    names = _unique_spellings(
+        [v.name for v in variables] + [u.name for u in utilities], respell_name
+    )
     changes = [f"{old} -> {new}" for old, new in names.items() if old != new]
     new_variables = []
     for variable in variables:
-        states = _unique(variable.states, respell_state)
+        states = _unique_spellings(variable.states, respell_state)
         changes += [f"{variable.name}={old} -> {new}" for old, new in states.items() if old != new]
         new_variables.append(variable.with_states(tuple(states.values())))
     if not changes:
@@ -198,11 +210,13 @@ def renamed(
     changed = printable(listing(changes, 30))
     note(f"{format} cannot hold some names, so they were changed: {changed}.")
 
+    def new_parent_name(parent: str) -> str:
+        name, lag = lag_of(parent)
+        return names.get(parent) or lagged(names[name], lag)
+
     def fields(part: Variable | Utility) -> dict[str, Any]:
         name = names[part.name]
-        parents = tuple(
-            [names.get(p) or lagged(names[lag_of(p)[0]], lag_of(p)[1]) for p in part.parents]
-        )
+        parents = tuple(map(new_parent_name, part.parents))
         start = tuple([version._replace(**fields(version)) for version in part.timing.start])
         label = part.label or (part.name if name != part.name else "")
         notes, timing = part.notes._replace(label=label), part.timing._replace(start=start)
@@ -214,7 +228,8 @@ def renamed(
     )
 
 
-def _unique(names: Sequence[str], respell: Respell) -> dict[str, str]:
+def _unique_spellings(names: Sequence[str], respell: Respell) -> dict[str, str]:
+    """Each name's new spelling. One that would clash gets its position added."""
     wanted = {name: respell(name) for name in names}
     taken = {name for name, new in wanted.items() if name == new}
     for position, (name, stem) in enumerate(wanted.items()):

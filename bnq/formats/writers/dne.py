@@ -18,7 +18,8 @@ from bnq.model.network import Network
 from bnq.model.scales import Scale, spelt
 from bnq.model.variables import Utility, Variable
 
-_LONGEST_NAME = 30
+_LONGEST_NAME = 30  # that Netica takes
+_ROOM_FOR_NUMBER = 5
 
 
 def write(network: Network) -> Iterator[str]:
@@ -47,6 +48,7 @@ def write(network: Network) -> Iterator[str]:
 
 
 def _attributes(part: Variable | Utility) -> Iterator[tuple[str, str]]:
+    """A node's keys and values. One whose value is empty is not to be written."""
     if isinstance(part, Utility):
         yield from (("kind", "UTILITY"), ("discrete", "FALSE"))
     else:
@@ -54,7 +56,7 @@ def _attributes(part: Variable | Utility) -> Iterator[tuple[str, str]]:
         levels = ", ".join(map(spelt, scale.ranges or scale.values)).replace("inf", "INFINITY")
         yield "kind", "DECISION" if part.is_decision else "NATURE"
         yield "discrete", "FALSE" if scale.ranges else "TRUE"
-        yield "states", f"({', '.join(part.states)})" * bool(part.states)
+        yield "states", f"({', '.join(part.states)})" if part.states else ""
         yield "levels", levels and f"({levels})"
     yield "parents", f"({', '.join(part.parents)})"
     key, table = ("functable", part.values) if isinstance(part, Utility) else ("probs", part.table)
@@ -67,4 +69,6 @@ def _attributes(part: Variable | Utility) -> Iterator[tuple[str, str]]:
 def _respell(name: str) -> str:
     """A long name is cut short enough to take the number that tells it from another."""
     spelling = ascii_identifier(name)
-    return spelling if len(spelling) <= _LONGEST_NAME else spelling[: _LONGEST_NAME - 5]
+    return (
+        spelling if len(spelling) <= _LONGEST_NAME else spelling[: _LONGEST_NAME - _ROOM_FOR_NUMBER]
+    )

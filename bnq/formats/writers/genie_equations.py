@@ -26,15 +26,15 @@ class _NoEquationError(Exception):
     """GeNIe has nothing that means the same."""
 
 
-def equations_among(variables: Sequence[Variable]) -> set[str]:
-    """The formulas that a table would not hold in full, and that GeNIe can say."""
-    spelling = _Spelling(variables, variables, variables)
+def equation_names(variables: Sequence[Variable]) -> set[str]:
+    """The variables with a formula that a table would not hold in full, and that GeNIe can say."""
+    writer = _EquationWriter(variables, variables, variables)
     equations = set()
     for variable in variables:
         has_values = bool((scale := scale_of(variable)) and scale.values)
         if variable.gives_number and not variable.state_gives_value and not has_values:
             try:
-                spelling.definition(variable)
+                writer.definition(variable)
             except _NoEquationError:
                 continue
             equations.add(variable.name)
@@ -42,7 +42,10 @@ def equations_among(variables: Sequence[Variable]) -> set[str]:
 
 
 def with_spelt_values(variable: Variable) -> Variable:
-    """GeNIe would take a state that is named by a number for its index."""
+    """The variable with `values` if its states are named by numbers.
+
+    Without them, a GeNIe equation would take each state for its index.
+    """
     if variable.scale and variable.scale.size:
         return variable
     return variable._replace(domain=Domain(variable.states, scale_of(variable) or variable.scale))
@@ -55,24 +58,32 @@ def equation_nodes(
 
     The variables come as they were, with their states in GeNIe's order, and with new names too.
     """
-    spelling, rejects = _Spelling(original, ordered, written), rejects_outliers(written)
+    writer, has_bounds = _EquationWriter(original, ordered, written), rejects_outliers(written)
     equations = [(old, new) for old, new in zip(original, written) if new.gives_number]
-    definitions = {new.name: spelling.definition(old) for old, new in equations}
+    definitions = {new.name: writer.definition(old) for old, new in equations}
     if any(re.search(r"\bGamma\(", definition) for definition in definitions.values()):
         note("GeNIe's manuals do not settle Gamma's arguments. They are written as shape, scale.")
-    return {new.name: list(_node(new, definitions[new.name], rejects)) for _, new in equations}
+    return {
+        new.name: list(_equation_lines(new, definitions[new.name], has_bounds))
+        for _, new in equations
+    }
 
 
 def rejects_outliers(variables: Sequence[Variable]) -> bool:
+    """Whether the file must tell GeNIe to discard samples that leave a node's bounds."""
     return any(variable.distribution and variable.distribution.bounds for variable in variables)
 
 
-def _node(variable: Variable, definition: str, rejects: bool) -> Iterator[str]:
-    """GeNIe's `lower` and `upper` are both the outermost edges and, if it `rejects`, the bounds."""
+def _equation_lines(variable: Variable, definition: str, has_bounds: bool) -> Iterator[str]:
+    """One equation node.
+
+    GeNIe's `lower` and `upper` are the outermost edges of its ranges. If any node of the network
+    `has_bounds`, they are this node's bounds too.
+    """
     assert variable.distribution and variable.scale
     edges, bounds = variable.scale.ranges, variable.distribution.bounds or (-inf, inf)
     ends = (edges[0], edges[-1]) if edges else bounds
-    if rejects and ends != bounds:
+    if has_bounds and ends != bounds:
         raise FileError(
             f"XDSL would take the outermost edges of {printable(variable.name)} for its `bounds`. "
             f"Make its ranges go from {spelt(bounds[0])} to {spelt(bounds[1])}, or write yaml."
@@ -94,8 +105,11 @@ def _node(variable: Variable, definition: str, rejects: bool) -> Iterator[str]:
     yield "    </equation>"
 
 
-class _Spelling:
-    """Every operation gets brackets, since GeNIe's signs and comparisons bind in other ways."""
+class _EquationWriter:
+    """Spells formulas in GeNIe's syntax.
+
+    Every operation gets brackets, since GeNIe's signs and comparisons bind in other ways.
+    """
 
     def __init__(
         self, original: Sequence[Variable], ordered: Sequence[Variable], written: Sequence[Variable]
@@ -155,8 +169,8 @@ class _Spelling:
 
     def _is_in_state(self, name: str, typed: str) -> str:
         original, written = self._original[name], self._written[name]
-        if (meant := original.number_meant(typed)) is not None:
-            return f"({written.name}={self._text(number(meant))})"
+        if (named_number := original.number_meant(typed)) is not None:
+            return f"({written.name}={self._text(number(named_number))})"
         state = find_state(original, typed)
         assert state is not None
         scale = original.scale
@@ -166,7 +180,10 @@ class _Spelling:
         return f'({written.name}="{written.states[place]}")'
 
     def _is_in_range(self, name: str, state: int) -> str:
-        """By comparisons, since an interval may have no id. The outermost ones have no end."""
+        """A test for one range. It compares with the edges, since an interval may have no id.
+
+        The outermost ranges are open, as a number beyond them counts as in the nearest.
+        """
         scale = self._original[name].scale
         assert scale is not None
         low, high = scale.ends()
@@ -181,7 +198,7 @@ class _Spelling:
 
 
 def _truncated(formula: Expression, low: float, high: float) -> Expression:
-    """GeNIe can draw only a normal term again until it lies within the ranges."""
+    """The formula with its normal term cut to the ranges. GeNIe can truncate no other term."""
     operation, arguments, *_ = formula
     if not formula.is_random:
         return formula

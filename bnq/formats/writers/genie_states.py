@@ -43,7 +43,7 @@ def with_second_states(
 
 
 def _extended(scale: Scale | None) -> Scale | None:
-    """With a number or a range above the only one. There is none above an open range."""
+    """The scale with a number or a range above its only one. None if that range has no end."""
     if scale is None or not scale.size or not isfinite(top := max(scale.ranges or scale.values)):
         return None
     higher = top + max(abs(top), 1)

@@ -8,20 +8,23 @@ from collections.abc import Iterator
 
 from bnq.errors import FileError
 from bnq.formats.documents.keeping import to_dict
+from bnq.formats.writers.yaml import LONGEST_KEY
 from bnq.model.network import Network
+
+# YAML lacks these characters, or takes them for the end of a line.
+_UNFIT_FOR_YAML = "[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]"
+_FLAT_LIST = r"\[\n([^\[\]{}]*)\n *\](?=,?\n)"
+_KEY = r'(?m)^ *("(?:[^"\\]|\\.)*+"): '
 
 
 def write(network: Network) -> Iterator[str]:
     text = json.dumps(to_dict(network), ensure_ascii=False, indent=2)
-    # YAML lacks these characters, or takes them for the end of a line.
-    text = re.sub(
-        "[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]", lambda c: f"\\u{ord(c[0]):04x}", text
-    )
-    text = re.sub(
-        r"\[\n([^\[\]{}]*)\n *\](?=,?\n)",
-        lambda m: "[" + re.sub(r"\n *", " ", m[1].strip()) + "]",
-        text,
-    )
-    if any(len(key.encode()) > 1000 for key in re.findall(r'(?m)^ *("(?:[^"\\]|\\.)*+"): ', text)):
+    text = re.sub(_UNFIT_FOR_YAML, lambda character: f"\\u{ord(character[0]):04x}", text)
+    text = re.sub(_FLAT_LIST, _on_one_line, text)
+    if any(len(key.encode()) > LONGEST_KEY for key in re.findall(_KEY, text)):
         raise FileError("A row's label is too long to be read back from JSON. Write YAML.")
     yield text
+
+
+def _on_one_line(flat_list: re.Match[str]) -> str:
+    return "[" + re.sub(r"\n *", " ", flat_list[1].strip()) + "]"

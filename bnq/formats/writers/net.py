@@ -63,14 +63,14 @@ def write(network: Network) -> Iterator[str]:
                 numbers = " ".join(map(spelt, scale.ranges or scale.values))
                 yield f"  subtype = {'interval' if scale.ranges else 'number'};"
                 yield f"  state_values = ({numbers.replace('inf', 'infinity')});"
-        if part.notes.position:  # its y grows upward
+        if part.notes.position:  # Hugin's y grows upward.
             x, y = part.notes.position
             yield f"  position = ({round(x)} {round(-y)});"
         yield from _attributes(label=part.label, HR_Desc=part.description)
         yield "}"
     for part in parts:
-        given = f" | {' '.join(part.parents)}" if part.parents else ""
-        yield f"potential ({part.name}{given}) {{"
+        bar_and_parents = f" | {' '.join(part.parents)}" if part.parents else ""
+        yield f"potential ({part.name}{bar_and_parents}) {{"
         table = part.values if isinstance(part, Utility) else part.table
         if part.name in normals:
             yield "  data = " + "\n    ".join(normals[part.name]) + ";"
@@ -80,31 +80,30 @@ def write(network: Network) -> Iterator[str]:
 
 
 def _continuous_nodes(network: Network) -> set[str]:
-    """The numbers that no table holds, with their relatives, wherever Hugin can hold them all.
+    """The variables to write as Hugin's continuous nodes.
 
-    Each must be normal and linear in the others. Hugin allows them no other children.
+    Numbers that are joined by arrows form a group. A group is written so if no table holds one of
+    its members, if each is normal and linear in the others, and if they have no other child.
     """
     if all(v.distribution is None or v.distribution.has_links for v in network.variables):
         return set()
     from bnq.model.programs.linear_normals import linear_normals
 
     numbers = {v.name for v in network.variables if v.gives_number and not v.state_gives_value}
-    relatives: dict[str, set[str]] = {name: {name} for name in numbers}
+    group_of: dict[str, set[str]] = {name: {name} for name in numbers}
     parts: list[Variable | Utility] = [*network.variables, *network.utilities]
     for part in parts:
         if parents := numbers.intersection(part.parents):
-            family = relatives.get(part.name, {part.name}).union(
-                *map(relatives.__getitem__, parents)
-            )
-            relatives |= dict.fromkeys(family, family)
+            group = group_of.get(part.name, {part.name}).union(*map(group_of.__getitem__, parents))
+            group_of |= dict.fromkeys(group, group)
     continuous: set[str] = set()
-    for family in {id(family): family for family in relatives.values()}.values():
-        rules = [network[name].distribution for name in family & numbers]
+    for group in {id(group): group for group in group_of.values()}.values():
+        rules = [network[name].distribution for name in group & numbers]
         needs_numbers = any(rule and not rule.has_links for rule in rules)
-        if not (family <= numbers and needs_numbers):
+        if not (group <= numbers and needs_numbers):
             continue
-        if all(linear_normals(network, network[name], family) for name in family):
-            continuous |= family
+        if all(linear_normals(network, network[name], group) for name in group):
+            continuous |= group
     return continuous
 
 

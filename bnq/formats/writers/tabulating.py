@@ -29,35 +29,38 @@ def as_tables(
         for v in network.variables
         if v.table is None and v.distribution and not fits(v) and not _is_earlier_number(v)
     ]
-    ruled = [utility for utility in network.utilities if utility.rule]
-    if not unfit and not ruled:
+    with_rules = [utility for utility in network.utilities if utility.rule]
+    if not unfit and not with_rules:
         return list(network.variables), list(network.utilities)
-    named = {variable.name: variable for variable in network.variables}
+    by_name = {variable.name: variable for variable in network.variables}
     inexact: list[_Part] = [v for v in unfit if v.distribution and not v.distribution.has_links]
-    inexact += [utility for utility in ruled if not utility.payoffs()]
+    inexact += [utility for utility in with_rules if not utility.payoffs()]
     _require_no_bounds(unfit, format)
-    named |= _given_ranges([*unfit, *inexact], named, format)
-    unfit = [named[variable.name] for variable in unfit]
-    inexact = [named[part.name] if isinstance(part, Variable) else part for part in inexact]
-    tables = _exact_tables(unfit, named, format) | _estimated_tables(inexact, named, format)
+    by_name |= _with_new_ranges([*unfit, *inexact], by_name, format)
+    unfit = [by_name[variable.name] for variable in unfit]
+    inexact = [by_name[part.name] if isinstance(part, Variable) else part for part in inexact]
+    tables = _exact_tables(unfit, by_name, format) | _estimated_tables(inexact, by_name, format)
     if unfit:
         note(f"{_reason(unfit, format)}, so full tables were written for {_names(unfit)}.")
-    if ruled:
-        note(f"{format} got a table in place of the rule of {_names(ruled)}.")
-    _note_lost_values(unfit, inexact, ruled, named, format)
-    variables = [v.with_table(tables[v.name]) if v.name in tables else v for v in named.values()]
+    if with_rules:
+        note(f"{format} got a table in place of the rule of {_names(with_rules)}.")
+    _note_lost_values(unfit, inexact, with_rules, by_name, format)
+    variables = [v.with_table(tables[v.name]) if v.name in tables else v for v in by_name.values()]
     utilities = [
-        u._replace(values=tables[u.name]) if u.name in tables else u for u in network.utilities
+        utility._replace(values=tables[utility.name]) if utility.name in tables else utility
+        for utility in network.utilities
     ]
     return variables, [
-        Utility(f"{u.name} part {number}", *term) if u.terms else u._replace(rule=None)
-        for u in utilities
-        for number, term in enumerate(u.payoffs(), 1)
+        Utility(f"{utility.name} part {number}", *term)
+        if utility.terms
+        else utility._replace(rule=None)
+        for utility in utilities
+        for number, term in enumerate(utility.payoffs(), 1)
     ]
 
 
 def _is_earlier_number(variable: Variable) -> bool:
-    """A template has such a variable only to be a parent, and no file holds it."""
+    """Whether it is a formula's value at an earlier step, which is only a parent and in no file."""
     rule = variable.distribution
     return rule is not None and rule.gives_number and rule.formula is None
 
@@ -79,34 +82,35 @@ def _require_no_bounds(variables: Sequence[Variable], format: str) -> None:
         )
 
 
-def _given_ranges(
-    parts: Sequence[_Part], named: Mapping[str, Variable], format: str
+def _with_new_ranges(
+    parts: Sequence[_Part], by_name: Mapping[str, Variable], format: str
 ) -> dict[str, Variable]:
     """The numbers without states among these and their parents, with ranges that suit them."""
     tabulated = [part.name for part in parts if isinstance(part, Variable)]
     needed = tabulated + [parent for part in parts for parent in part.parents]
-    stateless = [name for name in dict.fromkeys(needed) if not named[name].states]
+    stateless = [name for name in dict.fromkeys(needed) if not by_name[name].states]
     if not stateless:
         return {}
     names = printable(listing(dict.fromkeys(map(base_of, stateless))))
-    if any(lag_of(name)[1] for name in named):
+    if any(lag_of(name)[1] for name in by_name):
         raise FileError(
             f"{format} can hold this network only with tables, which need states for {names}. "
             f"Give `ranges` to {names}, or write yaml."
         )
-    estimator, drawable = ATTACHED.estimated_tables(), partial(_drawable, named, format)
+    estimator, drawable = ATTACHED.estimated_tables(), partial(_drawable, by_name, format)
     # A parent that stays an equation can have only intervals.
     ranged = {
-        name: estimator.with_ranges(named[name], drawable, name in tabulated) for name in stateless
+        name: estimator.with_ranges(by_name[name], drawable, name in tabulated)
+        for name in stateless
     }
     note(f"{format} needs states, so {names} got ranges. Give `ranges` to choose your own.")
     return ranged
 
 
 def _exact_tables(
-    unfit: Sequence[Variable], named: Mapping[str, Variable], format: str
+    unfit: Sequence[Variable], by_name: Mapping[str, Variable], format: str
 ) -> dict[str, Floats]:
-    shapes = [[len(named[name].states) for name in (*v.parents, v.name)] for v in unfit]
+    shapes = [[len(by_name[name].states) for name in (*v.parents, v.name)] for v in unfit]
     refusal = f"{_reason(unfit, format)}, and full tables for {_names(unfit)} would have"
     if any(len(shape) > MAX_PARENTS for shape in shapes) or sum(map(prod, shapes)) > MAX_EXPANDED:
         raise FileError(f"{refusal} more than {MAX_EXPANDED:,} numbers. Write yaml.")
@@ -122,18 +126,19 @@ def _exact_tables(
 
 
 def _estimated_tables(
-    parts: Sequence[_Part], named: Mapping[str, Variable], format: str
+    parts: Sequence[_Part], by_name: Mapping[str, Variable], format: str
 ) -> dict[str, Floats]:
+    """A table by Monte Carlo for each part whose formula no table holds exactly."""
     if not parts:
         return {}
-    rows = [prod(len(named[parent].states) for parent in part.parents) for part in parts]
+    rows = [prod(len(by_name[parent].states) for parent in part.parents) for part in parts]
     if large := [part for part, count in zip(parts, rows) if count > _MOST_ESTIMATED_ROWS]:
         raise FileError(
             f"{format} needs a table for {_names(large)}, and bnq estimates none of more than "
             f"{_MOST_ESTIMATED_ROWS:,} rows. Give the parents fewer ranges, or write yaml."
         )
 
-    drawable = partial(_drawable, named, format)
+    drawable = partial(_drawable, by_name, format)
     estimator = ATTACHED.estimated_tables()
     tables = {part.name: estimator.estimated_table(part, drawable) for part in parts}
     draws = estimator.draws_per_row(max(rows))
@@ -144,9 +149,12 @@ def _estimated_tables(
     return tables
 
 
-def _drawable(named: Mapping[str, Variable], format: str, name: str) -> Variable:
-    """Each option of a decision, and each state of an earlier step, is as likely."""
-    variable = named[name]
+def _drawable(by_name: Mapping[str, Variable], format: str, name: str) -> Variable:
+    """The variable as a distribution to draw parents from.
+
+    A decision or an earlier step has none, so each of its states is taken to be as likely.
+    """
+    variable = by_name[name]
     if not (variable.is_decision or lag_of(name)[1]):
         return variable
     size = len(variable.states)
@@ -162,15 +170,15 @@ def _drawable(named: Mapping[str, Variable], format: str, name: str) -> Variable
 def _note_lost_values(
     unfit: Sequence[Variable],
     inexact: Sequence[_Part],
-    ruled: Sequence[Utility],
-    named: Mapping[str, Variable],
+    with_rules: Sequence[Utility],
+    by_name: Mapping[str, Variable],
     format: str,
 ) -> None:
-    """A table knows a number only by its range, be it the variable's own or a parent's."""
-    rules = [*[v.distribution for v in unfit], *[utility.rule for utility in ruled]]
+    """Tell of each number that the tables know only by its range."""
+    rules = [*[v.distribution for v in unfit], *[utility.rule for utility in with_rules]]
     names = [v.name for v in unfit if v.gives_number and not v.state_gives_value]
     names += [name for rule in rules if rule for name in rule.spread]
-    names += [p for part in inexact for p in part.parents if not named[p].state_gives_value]
+    names += [p for part in inexact for p in part.parents if not by_name[p].state_gives_value]
     if names:
         listed = printable(listing(dict.fromkeys(map(base_of, names))))
         note(

@@ -17,8 +17,8 @@ from bnq.formats.writers.common import (
     xml_text,
 )
 from bnq.formats.writers.genie_equations import (
+    equation_names,
     equation_nodes,
-    equations_among,
     rejects_outliers,
     with_spelt_values,
 )
@@ -35,11 +35,58 @@ from bnq.temporal.network import TemporalNetwork, template_of
 from bnq.temporal.template import compact, lag_of
 
 _Part = Variable | Utility
-_STEPS = 10
+_DEFAULT_STEPS = 10
 
 
 def write(network: Network) -> Iterator[str]:
     require_direction(network, "XDSL")
+    variables, utilities, equation_lines = _fitted_to_genie(network)
+    is_temporal = isinstance(network, TemporalNetwork)
+    sizes = {variable.name: len(variable.states) for variable in variables}
+    parts: list[_Part] = []  # as they are at step 0
+    later_versions: list[tuple[int, _Part]] = []
+    every_part: list[Any] = [*variables, *utilities]
+    for part in every_part:
+        versions = by_order(part, sizes) if is_temporal and not part.timing.terminal else {0: part}
+        parts.append(versions.pop(0))
+        later_versions += versions.items()
+    index = {part.name: number for number, part in enumerate(parts)}
+    if any(parent not in index for part in parts for parent in part.parents):
+        raise FileError("XDSL cannot hold a terminal variable's earlier parents.", "Give {steps}.")
+    parents = [[index[parent] for parent in part.parents] for part in parts]
+    order = topological_order(parents)
+    is_sorted = all(parent < node for node in range(len(parts)) for parent in parents[node])
+    yield '<?xml version="1.0" encoding="UTF-8"?>'
+    sampling = 'numsamples="10000"'
+    if rejects_outliers(variables):
+        sampling += ' rejectoutliers="true"'
+    yield f'<smile version="1.0" id="{identifier(network.name or "unknown")}" {sampling}>'
+    yield "  <nodes>"
+    for part in (
+        parts if is_sorted else [parts[node] for node in order]
+    ):  # GeNIe wants parents first
+        attributes = ""
+        if is_temporal and not part.timing.static:
+            attributes = ' dynamic="terminal"' if part.timing.terminal else ' dynamic="plate"'
+        yield from equation_lines.get(part.name) or _node_lines(part, attributes)
+    yield "  </nodes>"
+    if isinstance(network, TemporalNetwork):
+        yield from _plate_lines(network.steps, later_versions)
+    yield "  <extensions>"
+    yield f'    <genie version="1.0" app="bnq" name="{xml_text(network.name or "unknown")}">'
+    if network.description:
+        yield f"      <comment>{xml_text(network.description)}</comment>"
+    for node, centre in _layout(order, parents).items():
+        yield from _display_lines(parts[node], *map(round, parts[node].notes.position or centre))
+    yield "    </genie>"
+    yield "  </extensions>"
+    yield "</smile>"
+
+
+def _fitted_to_genie(
+    network: Network,
+) -> tuple[list[Variable], list[Utility], dict[str, list[str]]]:
+    """The parts with tables, states and names that GeNIe takes, and the lines of each equation."""
     template, is_temporal = template_of(network), isinstance(network, TemporalNetwork)
     single = {variable.name for variable in template.variables if len(variable.states) == 1}
 
@@ -49,7 +96,7 @@ def write(network: Network) -> Iterator[str]:
 
     # An equation is written only in a plain network, where GeNIe is known to take one.
     is_plain = not (is_temporal or network.decisions or network.utilities)
-    equations = equations_among(template.variables) if is_plain else set()
+    equations = equation_names(template.variables) if is_plain else set()
     variables, utilities = as_tables(
         template, "XDSL", lambda variable: variable.name in equations or stays_noisy_max(variable)
     )
@@ -61,60 +108,29 @@ def write(network: Network) -> Iterator[str]:
     if single:
         variables, utilities = with_second_states(variables, utilities, single)
     if is_temporal:
-        variables, utilities = (
-            with_order_of_decisions([*compact(variables)], network),
-            [*compact(utilities)],
-        )
+        variables = with_order_of_decisions([*compact(variables)], network)
+        utilities = [*compact(utilities)]
     ordered = variables
+    # States that need no ids are set aside, so that they are not renamed.
     nameless = [v.with_states(()) if _needs_no_ids(v) else v for v in variables]
     respelt, utilities = renamed(
         with_memory(nameless, network), utilities, "XDSL", identifier, identifier
     )
     variables = [new.with_states(new.states or old.states) for old, new in zip(variables, respelt)]
     equation_lines = equation_nodes(template.variables, ordered, variables) if equations else {}
-    parts: list[_Part] = [*variables, *utilities]
-    sizes = {variable.name: len(variable.states) for variable in variables}
-    orders: list[Any] = [
-        by_order(p, sizes) if is_temporal and not p.timing.terminal else {0: p} for p in parts
-    ]
-    parts = [its.pop(0) for its in orders]
-    index = {part.name: number for number, part in enumerate(parts)}
-    if any(parent not in index for part in parts for parent in part.parents):
-        raise FileError("XDSL cannot hold a terminal variable's earlier parents.", "Give {steps}.")
-    parents = [[index[parent] for parent in part.parents] for part in parts]
-    order = topological_order(parents)
-    is_sorted = all(parent < node for node, its in enumerate(parents) for parent in its)
-    yield '<?xml version="1.0" encoding="UTF-8"?>'
-    sampling = 'numsamples="10000"'
-    if rejects_outliers(variables):
-        sampling += ' rejectoutliers="true"'
-    yield f'<smile version="1.0" id="{identifier(network.name or "unknown")}" {sampling}>'
-    yield "  <nodes>"
-    for number in range(len(parts)) if is_sorted else order:  # GeNIe wants parents first
-        timing = "terminal" if parts[number].timing.terminal else "plate"
-        yield from equation_lines.get(parts[number].name) or _node(
-            parts[number],
-            f' dynamic="{timing}"' * (is_temporal and not parts[number].timing.static),
-        )
-    yield "  </nodes>"
-    if isinstance(network, TemporalNetwork):
-        if not network.steps:
-            note(f"XDSL needs a number of steps, so it got {_STEPS}.")
-        yield f'  <dynamic numslices="{network.steps or _STEPS}">'
-        for lag, part in [pair for its in orders for pair in its.items()]:
-            listed = [name for name, its in map(lag_of, part.parents) if its == lag]
-            bare = part._replace(domain=Domain(())) if isinstance(part, Variable) else part
-            yield from _node(bare._replace(parents=tuple(listed)), f' order="{lag}"')
-        yield "  </dynamic>"
-    yield "  <extensions>"
-    yield f'    <genie version="1.0" app="bnq" name="{xml_text(network.name or "unknown")}">'
-    if network.description:
-        yield f"      <comment>{xml_text(network.description)}</comment>"
-    for number, centre in _layout(order, parents).items():
-        yield from _display(parts[number], *map(round, parts[number].notes.position or centre))
-    yield "    </genie>"
-    yield "  </extensions>"
-    yield "</smile>"
+    return variables, utilities, equation_lines
+
+
+def _plate_lines(steps: int | None, later_versions: list[tuple[int, _Part]]) -> Iterator[str]:
+    """The tables of the later steps. Each lists no states, and only the parents of its order."""
+    if not steps:
+        note(f"XDSL needs a number of steps, so it got {_DEFAULT_STEPS}.")
+    yield f'  <dynamic numslices="{steps or _DEFAULT_STEPS}">'
+    for order, part in later_versions:
+        listed = [name for name, lag in map(lag_of, part.parents) if lag == order]
+        bare = part._replace(domain=Domain(())) if isinstance(part, Variable) else part
+        yield from _node_lines(bare._replace(parents=tuple(listed)), f' order="{order}"')
+    yield "  </dynamic>"
 
 
 def _needs_no_ids(variable: Variable) -> bool:
@@ -129,16 +145,17 @@ def _idle_states(effect: Floats, absent: int) -> list[int]:
 
 
 def _is_noisy_max_of_genie(variable: Variable) -> bool:
-    """GeNIe's needs a state without effect in every cause."""
+    """Whether GeNIe's noisy-MAX can hold it. That needs a state without effect in every cause.
+
+    Its absent state must also come last, and states that have numbers cannot be moved.
+    """
     noisy = variable.distribution
-    if not isinstance(noisy, NoisyMax) or (
-        variable.scale and variable.scale.size
-    ):  # whose order is fixed
+    if not isinstance(noisy, NoisyMax) or (variable.scale and variable.scale.size):
         return False
     return all(_idle_states(rows, noisy.absent) for rows in noisy.effects)
 
 
-def _node(part: _Part, attributes: str) -> Iterator[str]:
+def _node_lines(part: _Part, attributes: str) -> Iterator[str]:
     if isinstance(part, Utility):
         assert part.values is not None
         tag, fields = "utility", {"utilities": row_texts(part.values)}
@@ -164,6 +181,7 @@ def _node(part: _Part, attributes: str) -> Iterator[str]:
 
 
 def _noisy_fields(noisy: NoisyMax) -> dict[str, list[str]]:
+    """GeNIe's strengths and parameters, with a state that has no effect last for each cause."""
     strengths: list[str] = []
     parameters = []
     for effect in noisy.effects:
@@ -186,7 +204,7 @@ def _layout(order: list[int], parents: list[list[int]]) -> dict[int, tuple[int, 
     return centres
 
 
-def _display(part: _Part, x: int, y: int) -> Iterator[str]:
+def _display_lines(part: _Part, x: int, y: int) -> Iterator[str]:
     yield f'      <node id="{part.name}">'
     yield f"        <name>{xml_text(part.label or part.name)}</name>"
     yield '        <interior color="e5f6f7" />'

@@ -28,7 +28,7 @@ _RETYPED = re.compile(
     r"|[-+]?0[xob][0-9a-fA-F_]+|[0-9]{4}-[0-9]+-[0-9]+[ Tt].*|\.[0-9_]+"
 )
 _PLAIN = re.compile(r"[\w(<][^:#]*(?<! )")
-_LONGEST_KEY = 1000  # YAML wants a longer key marked with "?"
+LONGEST_KEY = 1000  # YAML wants a longer key marked with "?"
 
 
 def write(network: Network) -> Iterator[str]:
@@ -43,14 +43,14 @@ def write(network: Network) -> Iterator[str]:
         if parts:
             yield f"{section}:"
         for part in parts:
-            yield _key("  ", part.name)
+            yield key_text("  ", part.name)
             yield from write_part(network, part)
     if network.fitted:
         yield from _provenance(network.fitted)
 
 
 def write_part(network: Network, part: Variable | Utility) -> Iterator[str]:
-    """The lines below its name."""
+    """The lines of a part's definition, below its name."""
     return _definition(template_of(network), part)
 
 
@@ -62,15 +62,12 @@ def write_details(network: Network) -> Iterator[str]:
 
 
 def scalar_text(text: str, in_flow: bool) -> str:
-    """In quotes if it needs them. Between brackets or braces, more texts do."""
+    """The text, in quotes if it needs them. `in_flow`, between brackets, more texts do."""
     return _element(text) if in_flow else _scalar(text)
 
 
-def key_text(indentation: str, text: str) -> str:
-    return _key(indentation, text)
-
-
 def number_texts(numbers: Sequence[float]) -> list[str]:
+    """Each number in the fewest digits that read back exactly."""
     return _number_list(numbers)[1:-1].split(", ")
 
 
@@ -91,11 +88,12 @@ def _provenance(provenance: Provenance) -> Iterator[str]:
             continue
         if key in ("options", "gaps"):
             yield f"  {key}:"
-            yield from (f"{_key('    ', name)} {_scalar(text)}" for name, text in value)
+            yield from (f"{key_text('    ', name)} {_scalar(text)}" for name, text in value)
         elif key.endswith("_arrows"):
             yield f"  {key}:"
             for child in dict.fromkeys(child for _, child in value):
-                yield f"{_key('    ', child)} {_list([p for p, c in value if c == child])}"
+                parents = [parent for parent, other in value if other == child]
+                yield f"{key_text('    ', child)} {_list(parents)}"
         elif isinstance(value, tuple):
             yield f"  {key}: {_list(value)}"
         elif isinstance(value, str):
@@ -105,7 +103,7 @@ def _provenance(provenance: Provenance) -> Iterator[str]:
 
 
 def _statistics(statistics: FitStatistics) -> Iterator[str]:
-    """A matrix is for no reader, so it is packed. It holds numbers of 16 or 32 bits."""
+    """A variable's key `fitted`. Nobody reads a matrix by eye, so that is packed in base 64."""
     yield "    fitted:"
     for key, array in statistics._asdict().items():
         if array.ndim == 2:
@@ -118,10 +116,8 @@ def _statistics(statistics: FitStatistics) -> Iterator[str]:
 
 
 def _definition(network: Network, part: Variable | Utility) -> Iterator[str]:
-    for key, text in [
-        (key, getattr(part.notes, key)) for key in ("label", "description", "source")
-    ]:
-        if text:
+    for key in ("label", "description", "source"):
+        if text := getattr(part.notes, key):
             yield f"    {key}: {_scalar(text)}"
     if part.notes.position:
         yield f"    position: {_number_list(part.notes.position)}"
@@ -132,47 +128,48 @@ def _definition(network: Network, part: Variable | Utility) -> Iterator[str]:
     if part.timing.start:
         yield "    start:"
     for start in part.timing.start:
-        text = "\n".join(_version(network, start)).replace("\n", "\n    ")
+        text = "\n".join(_distribution_and_statistics(network, start)).replace("\n", "\n    ")
         yield ("      - " if part.timing.start[1:] else "        ") + text.lstrip()
-    yield from _version(network, part)
+    yield from _distribution_and_statistics(network, part)
 
 
-def _version(network: Network, part: Variable | Utility) -> Iterator[str]:
+def _distribution_and_statistics(network: Network, part: Variable | Utility) -> Iterator[str]:
     """The keys that a part's `start` has too."""
-    yield from _dependence(network, part)
+    yield from _parents_and_distribution(network, part)
     if part.notes.learnt.statistics:
         yield from _statistics(part.notes.learnt.statistics)
 
 
-def _dependence(network: Network, part: Variable | Utility) -> Iterator[str]:
+def _parents_and_distribution(network: Network, part: Variable | Utility) -> Iterator[str]:
     if part.parents:
         key = "knows" if isinstance(part, Variable) and part.is_decision else "parents"
         yield f"    {key}: {_list(part.parents)}"
     if isinstance(part, Variable) and part.notes.learnt.found_again:
         yield "    found_again:"
-        pairs = zip(part.parents, part.notes.learnt.found_again)
-        yield from (f"{_key('      ', p)} {_number_list(its)}" for p, its in pairs if its[0] >= 0)
+        for parent, shares in zip(part.parents, part.notes.learnt.found_again):
+            if shares[0] >= 0:  # An arrow that was added by hand has none.
+                yield f"{key_text('      ', parent)} {_number_list(shares)}"
     if isinstance(part, Variable) and part.notes.learnt.worth:
         yield f"    worth: {_number_list(part.notes.learnt.worth)}"
     distribution = part.distribution if isinstance(part, Variable) else part.rule
     if isinstance(distribution, Rule):
         yield from _rule(distribution, part.states if isinstance(part, Variable) else None)
         return
-    terms = [_terms(network[parent]) for parent in part.parents]
+    terms = [_findings_about(network[parent]) for parent in part.parents]
     if isinstance(part, Utility):
         assert part.values is not None
-        yield from _table("values", terms, _numbers(part.values.reshape(-1, 1)))
+        yield from _table("values", terms, _row_texts(part.values.reshape(-1, 1)))
     elif part.table is not None:
-        yield from _table("p", terms, _distributions(part.table, part.states))
+        yield from _table("p", terms, _probability_rows(part.table, part.states))
     elif isinstance(distribution, NoisyMax):
         yield from _noisy_max(distribution, part.states, terms)
     elif distribution is not None:  # a kind that has no key of its own
         table = distribution.as_table(list(map(len, terms)))
-        yield from _table("p", terms, _distributions(table, part.states))
+        yield from _table("p", terms, _probability_rows(table, part.states))
 
 
-def _states(states: tuple[str, ...], scale: Scale, is_written: bool) -> Iterator[str]:
-    if is_written:
+def _states(states: tuple[str, ...], scale: Scale, with_states: bool) -> Iterator[str]:
+    if with_states:
         if states != scale.names():
             yield f"    states: {_list(states)}"
         for key, numbers in zip(("ranges", "values", "means"), scale[:3]):
@@ -190,28 +187,30 @@ def _states(states: tuple[str, ...], scale: Scale, is_written: bool) -> Iterator
 def _rule(rule: Rule, states: tuple[str, ...] | None) -> Iterator[str]:
     if isinstance(rule, Formula):
         yield f"    formula: {_scalar(rule.text)}"
-        yield from ["    outside: dropped"] * rule.drops_outside
+        if rule.drops_outside:
+            yield "    outside: dropped"
         if rule.bounds:
             yield f"    bounds: {_number_list(rule.bounds)}"
     elif isinstance(rule, Gate):
         rows = np.array(rule.rows)
         yield "    p:" if states else "    values:"
         for label, row in zip(
-            rule.labels, _distributions(rows, states) if states else _numbers(rows)
+            rule.labels, _probability_rows(rows, states) if states else _row_texts(rows)
         ):
-            yield f"{_key('      ', label.text)} {row}"
+            yield f"{key_text('      ', label.text)} {row}"
 
 
 def _number_list(numbers: Sequence[float] | Floats) -> str:
-    return f"[{_numbers(np.array([numbers], float))[0]}]"
+    return f"[{_row_texts(np.array([numbers], float))[0]}]"
 
 
-def _terms(parent: Variable) -> list[str]:
+def _findings_about(parent: Variable) -> list[str]:
     name = quote_variable(parent.name)
     return [f"{name}={quote(state)}" for state in parent.states]
 
 
 def _table(key: str, terms: list[list[str]], rows: list[str]) -> Iterator[str]:
+    """The rows with their labels. A row that most cases share, three or more, becomes `else`."""
     if not terms:
         yield f"    {key}: {rows[0]}"
         return
@@ -220,7 +219,7 @@ def _table(key: str, terms: list[list[str]], rows: list[str]) -> Iterator[str]:
     has_else = count >= 3 and 2 * count > len(rows)
     for case, row in zip(product(*terms), rows):
         if not has_else or row != usual:
-            yield f"{_key('      ', ', '.join(case))} {row}"
+            yield f"{key_text('      ', ', '.join(case))} {row}"
     if has_else:
         yield f"      else: {usual}"
 
@@ -230,16 +229,16 @@ def _noisy_max(noisy: NoisyMax, states: tuple[str, ...], terms: list[list[str]])
     yield f"    absent: {absent}"
     yield "    noisy_max:"
     for causes, effect in zip(terms, noisy.effects):
-        for cause, row in zip(causes, _distributions(effect, states)):
+        for cause, row in zip(causes, _probability_rows(effect, states)):
             if row != absent:
-                yield f"{_key('      ', cause)} {row}"
-    yield f"      leak: {_distributions(noisy.leak, states)[0]}"
+                yield f"{key_text('      ', cause)} {row}"
+    yield f"      leak: {_probability_rows(noisy.leak, states)[0]}"
 
 
-def _distributions(table: Floats, states: tuple[str, ...]) -> list[str]:
+def _probability_rows(table: Floats, states: tuple[str, ...]) -> list[str]:
     """Each row as a list, or as the name of the state that it makes certain."""
     table = table.reshape(-1, len(states))
-    rows = [f"[{row}]" for row in _numbers(table)]
+    rows = [f"[{row}]" for row in _row_texts(table)]
     if np.count_nonzero(table) <= table.size - len(states) + 1:
         certain = (table.max(axis=1) == 1) & (np.count_nonzero(table, axis=1) == 1)
         for row, state in zip(np.flatnonzero(certain).tolist(), table[certain].argmax(1).tolist()):
@@ -247,7 +246,7 @@ def _distributions(table: Floats, states: tuple[str, ...]) -> list[str]:
     return rows
 
 
-def _numbers(table: Floats) -> list[str]:
+def _row_texts(table: Floats) -> list[str]:
     text = "\n".join(row_texts(table, ", ")) + "\n"
     text = text.replace(".0,", ",").replace(".0\n", "\n")
     if "e" in text:  # YAML 1.1 takes 1e-05 for text
@@ -255,9 +254,10 @@ def _numbers(table: Floats) -> list[str]:
     return text.splitlines()
 
 
-def _key(indentation: str, text: str) -> str:
+def key_text(indentation: str, text: str) -> str:
+    """The text as a key with its colon, in quotes or marked as long if it needs that."""
     key = _scalar(text)
-    if len(key.encode()) < _LONGEST_KEY:
+    if len(key.encode()) < LONGEST_KEY:
         return f"{indentation}{key}:"
     return f"{indentation}? {key}\n{indentation}:"
 

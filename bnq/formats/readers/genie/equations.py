@@ -31,6 +31,9 @@ _UNSETTLED = {
     "gamma": "the arguments to be Gamma(shape, scale)",
     "log": "Log to be the natural logarithm",
 }
+# bnq has functions with these names, but they are not known to mean the same in GeNIe.
+_NOT_GENIES = ("logistic", "pert", "pareto", "student")
+_MOST_SWITCH_ARGUMENTS = 200
 _COMPARISON = re.compile(r"\s*(<=|>=|<>|!=|==|[<>=])")
 _SPELLINGS = {"<>": "!=", "==": "="}
 _QUOTED_STATE = re.compile(r'\s*"([^"]*)"')
@@ -53,13 +56,8 @@ class _GenieParser(Parser):
         if name == "pi":
             self.expect(")")
             return number(math.pi)
-        if name in ("logistic", "pert", "pareto", "student") or name not in (
-            *FUNCTIONS,
-            *RANDOM_TERMS,
-            *_SPECIAL,
-            "switch",
-            "choose",
-        ):
+        is_known = name in (*FUNCTIONS, *RANDOM_TERMS, *_SPECIAL, "switch", "choose")
+        if not is_known or name in _NOT_GENIES:
             self.fail(f"bnq does not know the function {typed}. Write it in another way.", start)
         if typed.lower() in _UNSETTLED:
             self.assumptions.add(_UNSETTLED[typed.lower()])
@@ -129,7 +127,7 @@ class _GenieParser(Parser):
 
     def _switch(self, subject: Expression, *cases: Expression) -> Expression:
         """The cases are pairs of a value and a result, and then perhaps a default."""
-        if len(cases) > 200 or any(part.operation in RANDOM_TERMS for part in subject.walk()):
+        if len(cases) > _MOST_SWITCH_ARGUMENTS or subject.is_random:
             raise FormulaError("has too many cases, or a random one. Make that a node of its own.")
         formula = self.numeric(cases[-1]) if len(cases) % 2 else number(0)
         for value, result in reversed(list(zip(cases[::2], cases[1::2]))):
@@ -172,30 +170,37 @@ def _may_cross(ends: Sequence[Expression]) -> bool:
     return [end.operation for end in ends] != ["min", "max"]
 
 
-def _holds(part: Expression) -> Expression:
+def _as_condition(part: Expression) -> Expression:
     return part if part.is_condition else Expression("!=", (part, number(0)))
 
 
 def _if(condition: Expression, then: Expression, otherwise: Expression) -> Expression:
-    return applied("if", _holds(condition), then, otherwise)
+    return applied("if", _as_condition(condition), then, otherwise)
 
 
-_ENDLESS = number(inf)
+_INFINITY = number(inf)
+# GeNIe's functions whose arguments or meaning differ from those of bnq's.
 _SPECIAL: dict[str, Callable[..., Expression]] = {
     "if": _if,
-    "and": lambda *parts: Expression("and", tuple(map(_holds, parts))),
-    "or": lambda *parts: Expression("or", tuple(map(_holds, parts))),
+    "and": lambda *parts: Expression("and", tuple(map(_as_condition, parts))),
+    "or": lambda *parts: Expression("or", tuple(map(_as_condition, parts))),
     "+": partial(applied, "+"),
     "^": lambda base, power: applied("^", base, power),
     "pow10": lambda power: applied("^", number(10), power),
     "trim": lambda x, low, high: applied("min", applied("max", x, low), high),
     "weibull": lambda scale, shape: applied("weibull", shape, scale),
-    "truncnormal": lambda mean, sd, low, high=_ENDLESS: applied("truncnormal", mean, sd, low, high),
+    "truncnormal": lambda mean, sd, low, high=_INFINITY: applied(
+        "truncnormal", mean, sd, low, high
+    ),
 }
 
 
-def parsed(draft: Draft, name: str, parents: Sequence[str], element: Element) -> Expression | None:
-    """The element's text, with or without `name =` before it. None once a fault is reported."""
+def parse_equation(
+    draft: Draft, name: str, parents: Sequence[str], element: Element
+) -> Expression | None:
+    """The formula in an element, with or without `name =`. None if it has a fault, which is
+    reported.
+    """
     text = re.sub(rf"\A{re.escape(name)}\s*=", "", content(element))
     nodes = {parent: draft.nodes[parent] for parent in parents if parent in draft.nodes}
     try:
@@ -212,15 +217,20 @@ def parsed(draft: Draft, name: str, parents: Sequence[str], element: Element) ->
     return formula
 
 
-def read_equations(draft: Draft, elements: Sequence[tuple[Node, Element]], rejects: bool) -> None:
-    """If the network `rejects` outliers, GeNIe's sampler discards what leaves a node's bounds."""
+def read_equations(
+    draft: Draft, elements: Sequence[tuple[Node, Element]], rejects_outliers: bool
+) -> None:
+    """Give each equation node its formula.
+
+    If the network `rejects_outliers`, GeNIe's sampler discards what leaves a node's bounds.
+    """
     for node, element in elements:
         _give_intervals(draft, node, element)
     for node, element in elements:
         if (definition := element.find("definition")) is None:
             draft.reject(node, element, f"{node.name} has no <definition>. Give it one.")
-        elif formula := parsed(draft, node.name, node.parents, definition):
-            bounds = _bounds(draft, definition) if rejects else None
+        elif formula := parse_equation(draft, node.name, node.parents, definition):
+            bounds = _bounds(draft, definition) if rejects_outliers else None
             node.rule, node.rule_place = Formula(formula, bounds=bounds), definition
         else:
             node.is_faulty = True

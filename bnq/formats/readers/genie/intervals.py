@@ -41,6 +41,7 @@ def give_means(draft: Draft, equations: Sequence[Node]) -> None:
 
 
 def _open_parents(draft: Draft, equations: Sequence[Node]) -> list[Node]:
+    """The parents whose place within an open interval matters to some equation."""
     names = [
         name
         for node in equations
@@ -51,7 +52,10 @@ def _open_parents(draft: Draft, equations: Sequence[Node]) -> list[Node]:
 
 
 def _open_mentions(draft: Draft, formula: Expression) -> Iterator[str]:
-    """A comparison with a constant needs no spread, unless that lies inside an open interval."""
+    """The variables whose place within an open interval matters to this formula.
+
+    In a comparison with a constant it does not, unless the constant lies inside that interval.
+    """
     threshold = None
     if formula.operation in COMPARISONS:
         variable, constant = sorted(formula.arguments, key=lambda part: part.is_constant)

@@ -17,24 +17,24 @@ _TOTALS = ("mau", "maux")
 
 def as_template(draft: Draft, root: Element, elements: list[Element]) -> list[Element]:
     """Elements for the starts and the later steps, with parents such as `Rain@t-1`."""
-    draft.is_temporal, later = True, defaultdict[str, dict[int, Element]](dict)
+    draft.is_temporal = True
+    later_tables = defaultdict[str, dict[int, Element]](dict)  # by node, and then by order
     for plate in root.findall("dynamic"):
         draft.steps = _count(draft, plate, "numslices")
         for element in plate:
-            later[element.get("id", "")][_count(draft, element, "order")] = element
+            later_tables[element.get("id", "")][_count(draft, element, "order")] = element
     kinds = {element.get("id", ""): element.get("dynamic") for element in elements}
-    is_ours = any(genie.get("app") == "bnq" for genie in root.iter("genie"))
-    found = []
+    is_from_bnq = any(genie.get("app") == "bnq" for genie in root.iter("genie"))
+    template = []
     for element in elements:
         name, parents = element.get("id", ""), _parents(element)
-        orders = later.pop(name, {})
+        orders = later_tables.pop(name, {})
         if element.tag in _TOTALS:
             _require_plain_sum(draft, element, orders, kinds)
         same_step = [parent for parent in parents if kinds.get(parent) != "anchor"]
-        if element.tag in _TOTALS or not (
-            orders or (kinds[name] == "plate" and same_step != parents)
-        ):
-            found.append(element)
+        has_anchor_parent = kinds[name] == "plate" and same_step != parents
+        if element.tag in _TOTALS or not (orders or has_anchor_parent):
+            template.append(element)
             continue
         if not orders or element.tag == "equation":
             what = (
@@ -43,7 +43,7 @@ def as_template(draft: Draft, root: Element, elements: list[Element]) -> list[El
             draft.fail(
                 element, f"{name} has {what}, which bnq cannot represent. Unroll it in GeNIe."
             )
-        if len(orders) > 1 and not is_ours and element.tag != "decision":
+        if len(orders) > 1 and not is_from_bnq and element.tag != "decision":
             draft.fail(
                 element,
                 f"{name} has arcs of several orders, and the file does not say how their table is "
@@ -53,22 +53,22 @@ def as_template(draft: Draft, root: Element, elements: list[Element]) -> list[El
         for step in range(1, max(orders) + 1):
             if step in orders:
                 earlier += [lagged(parent, step) for parent in _parents(orders[step])]
-                _rebuild(orders[step], element, same_step + earlier)
+                _complete(orders[step], element, same_step + earlier)
             versions.append(orders.get(step, versions[-1]))
         *starts, last = versions
         while starts[1:] and starts[-1] is starts[-2]:
             starts.pop()
-        found.append(last)
+        template.append(last)
         for step, start in enumerate([] if element.tag == "decision" else starts):
-            found.append(copy(start) if start in found else start)
-            found[-1].attrib = start.attrib | {"id": start_name(name, step)}
-    for name, orders in later.items():
+            template.append(copy(start) if start in template else start)
+            template[-1].attrib = start.attrib | {"id": start_name(name, step)}
+    for name, orders in later_tables.items():
         draft.error(next(iter(orders.values())), f"There is no node {name} for this table.")
-    return found
+    return template
 
 
 def mark_timing(draft: Draft, elements: list[Element]) -> None:
-    """Once the nodes are made."""
+    """Mark the static and the terminal nodes, and add each earlier step that is a parent."""
     for element in elements:
         if node := draft.nodes.get(element.get("id", "")):
             node.static = (
@@ -84,18 +84,17 @@ def _parents(element: Element) -> list[str]:
 
 
 def _count(draft: Draft, element: Element, key: str) -> int:
-    if not re.fullmatch(
-        r"[1-9][0-9]{0,3}" if key == "order" else r"[1-9][0-9]{0,8}", element.get(key, "")
-    ):
+    pattern = r"[1-9][0-9]{0,3}" if key == "order" else r"[1-9][0-9]{0,8}"
+    if not re.fullmatch(pattern, element.get(key, "")):
         draft.fail(element, f"`{key}` must be a whole number, 1 or more.")
     return int(element.attrib[key])
 
 
-def _rebuild(element: Element, own: Element, parents: list[str]) -> None:
-    """Make an order's element whole, as a node's is."""
+def _complete(element: Element, node: Element, parents: list[str]) -> None:
+    """Give the element of one order its node's states and all its parents, as a node's has them."""
     for old in element.findall("parents"):
         element.remove(old)
-    element.extend([child for child in own if child.tag in ("state", "intervals", "pointvalues")])
+    element.extend([child for child in node if child.tag in ("state", "intervals", "pointvalues")])
     SubElement(element, "parents").text = " ".join(parents)
     element.set("dynamic", "plate")
 
@@ -106,9 +105,14 @@ def _require_plain_sum(
     """A running total, or one after the last step, changes nothing if all its weights are 1."""
     name = total.get("id", "")
     if orders or any(kinds.get(parent) != kinds[name] for parent in _parents(total)):
-        weights = [content(its.find("weights")).split() for its in (total, *orders.values())]
-        is_running = all(order == 1 and _parents(its) == [name] for order, its in orders.items())
-        if not (is_running and all(its and set(its) == {"1"} for its in weights)):
+        is_unweighted = all(
+            set(content(version.find("weights")).split()) == {"1"}
+            for version in (total, *orders.values())
+        )
+        is_running = all(
+            order == 1 and _parents(later) == [name] for order, later in orders.items()
+        )
+        if not (is_running and is_unweighted):
             draft.fail(
                 total,
                 f"{name} weighs the steps unequally, which bnq cannot represent. Unroll it in "

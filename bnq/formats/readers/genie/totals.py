@@ -21,7 +21,7 @@ from bnq.formats.draft import CHANCE, UTILITY, Draft, Node
 from bnq.formats.labelled_rows import outcome_table, state_number
 from bnq.formats.limits import MAX_ENTRIES, MAX_PARENTS
 from bnq.formats.numbers import convert
-from bnq.formats.readers.genie.equations import parsed
+from bnq.formats.readers.genie.equations import parse_equation
 from bnq.formats.readers.xml_tree import content
 from bnq.model.distributions.formula import Formula
 from bnq.model.factors import Factor, Floats, added
@@ -36,11 +36,12 @@ from bnq.model.scales import Scale, find_state, spelt
 from bnq.temporal.template import start_name
 
 _MOST_CASES = 1 << 20  # of a total that is a formula
-_MOST_PARTS = 10_000
+_MOST_PARTS = 10_000  # of a total's formula, once the totals under it are written out
 _MOST_AS_VARIABLE = 1 << 22  # rows times values
 
 
 def combine_utilities(draft: Draft, totals: Sequence[Element]) -> None:
+    """Make each total that no other total uses a utility, as a formula or else as one table."""
     parents = {total.get("id", ""): content(total.find("parents")).split() for total in totals}
     used = dict.fromkeys(chain.from_iterable(parents.values()))
     payoffs = {
@@ -52,19 +53,21 @@ def combine_utilities(draft: Draft, totals: Sequence[Element]) -> None:
         if values.size * len(np.unique(values)) > _MOST_AS_VARIABLE
     ]
     for name in payoffs.keys() - large:
-        _as_variable(draft, draft.nodes[name], payoffs[name])
+        _turn_into_variable(draft, draft.nodes[name], payoffs[name])
     formulas = _formulas(draft, totals, parents)
     final = [(draft.nodes.pop(name), formula) for name, formula in formulas.items()]
     final = [(node, formula) for node, formula in final if node.name not in used]
     untabulated = []
     for node, formula in final:
-        is_hard = _cases(draft, formula) > _MOST_CASES or set(formula.names()) & set(large)
-        if not (is_hard and _add_table(draft, node, formula, payoffs)):
+        prefers_table = _case_count(draft, formula) > _MOST_CASES or set(formula.names()) & set(
+            large
+        )
+        if not (prefers_table and _add_table(draft, node, formula, payoffs)):
             untabulated.append((node, formula))
     still_needed = {name for _, formula in untabulated for name in formula.names()}
     for name in large:
         if name in still_needed:
-            _as_variable(draft, draft.nodes[name], payoffs[name])
+            _turn_into_variable(draft, draft.nodes[name], payoffs[name])
         else:
             draft.leave_out("the parts of a total", draft.nodes.pop(name))
     for node, formula in untabulated:
@@ -74,7 +77,7 @@ def combine_utilities(draft: Draft, totals: Sequence[Element]) -> None:
 def _payoffs(node: Node | None) -> Floats | None:
     """A utility's numbers, in row order."""
     if node and node.kind == UTILITY and node.table and (numbers := convert(node.table.texts)):
-        return numbers[0]
+        return numbers.values
     return None
 
 
@@ -93,7 +96,7 @@ def _formulas(
                 draft.fail(element, f"{name} needs one weight for each of its parents. Give them.")
             expression = element
             element.text = "+".join(map("({})*{}".format, weights, parts))
-        if (formula := parsed(draft, name, parts, expression)) is None:
+        if (formula := parse_equation(draft, name, parts, expression)) is None:
             node.is_faulty = True
             return {}
         formulas[name] = formula.substituted(formulas)
@@ -102,7 +105,8 @@ def _formulas(
     return formulas
 
 
-def _as_variable(draft: Draft, node: Node, payoffs: Floats) -> None:
+def _turn_into_variable(draft: Draft, node: Node, payoffs: Floats) -> None:
+    """Make a utility a deterministic variable, with a state for each of its values."""
     assert node.table is not None
     node.kind, node.scale = CHANCE, Scale(values=tuple(np.unique(payoffs).tolist()))
     node.states = node.scale.names()
@@ -113,13 +117,17 @@ def _shape(draft: Draft, names: Sequence[str]) -> list[int]:
     return [len(draft.nodes[name].states) if name in draft.nodes else 0 for name in names]
 
 
-def _cases(draft: Draft, formula: Expression) -> int:
+def _case_count(draft: Draft, formula: Expression) -> int:
     return prod(_shape(draft, formula.names()))
 
 
 def _add_formula(draft: Draft, total: Node, formula: Expression) -> None:
-    """A utility is one table, so a wide formula becomes a variable, which can take steps."""
-    if _cases(draft, formula) > _MOST_CASES:
+    """Add the total as a formula.
+
+    A utility is one table, so a formula with too many cases goes into a variable of its own, which
+    inference can work out in stages.
+    """
+    if _case_count(draft, formula) > _MOST_CASES:
         value = draft.add(f"{total.name} value", total.place)
         value.scale, value.rule = total.scale, Formula(formula)
         value.parents = tuple(formula.names())
@@ -133,7 +141,7 @@ def _add_table(
     draft: Draft, total: Node, formula: Expression, payoffs: Mapping[str, Floats]
 ) -> bool:
     """Add the total as one table. False if that would be too large, or could not be exact."""
-    if not all(_is_plain(draft, part, payoffs) for part in formula.walk()):
+    if not all(_is_known_in_each_case(draft, part, payoffs) for part in formula.walk()):
         return False
     scopes = _scopes(draft, formula.names(), payoffs)
     axes = list(dict.fromkeys(chain.from_iterable(scopes.values())))
@@ -169,7 +177,7 @@ def _add_table(
     return True
 
 
-def _is_plain(draft: Draft, part: Expression, payoffs: Mapping[str, Floats]) -> bool:
+def _is_known_in_each_case(draft: Draft, part: Expression, payoffs: Mapping[str, Floats]) -> bool:
     """Whether this part of a formula is one known number in each case of the total's parents."""
     if part.operation == "finding":
         return part.value[0] not in payoffs

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import yaml
 
 from bnq.formats.draft import Draft, shown
-from bnq.formats.limits import MAX_ALIASED, MAX_DEPTH
+from bnq.formats.limits import CHARACTERS_PER_VALUE, MAX_ALIASED, MAX_DEPTH
 from bnq.formats.readers.yaml.tree import Item, Listed, Value
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
@@ -34,17 +34,16 @@ def parse(text: str, draft: Draft) -> Item:
 
 
 def _syntax_error(error: yaml.MarkedYAMLError, text: str, draft: Draft) -> NoReturn:
+    """Report the parser's error, with the remedy that the text around it suggests."""
     lines = text.split("\n")
     mark, opened = error.problem_mark, error.context_mark
     number = min(mark.line if mark else 0, len(lines) - 1)
     remedy = "Check the indentation, and quote a name that starts with one of > % @ * & ! | [ {."
     if "nesting depth" in (error.problem or ""):
         draft.fail(number + 1, _TOO_DEEP)
-    near = range(number, max(number - 2, -1), -1)
-    if long := [
-        n for n in near if len(lines[n].strip().rpartition(":")[0].encode()) > _LONGEST_KEY
-    ]:
-        number = long[0]
+    this_and_previous = range(number, max(number - 2, -1), -1)
+    if with_long_key := [line for line in this_and_previous if _has_long_key(lines[line])]:
+        number = with_long_key[0]
         remedy = (
             f"YAML wants a key of over {_LONGEST_KEY:,} characters marked: put `? ` before it, and "
             "start the next line with its colon."
@@ -67,29 +66,35 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, draft: Draft) -> NoRet
     draft.fail(number + 1, f"{shown(lines[number])} is not valid YAML: {error.problem}. {remedy}")
 
 
+def _has_long_key(line: str) -> bool:
+    return len(line.strip().rpartition(":")[0].encode()) > _LONGEST_KEY
+
+
 class _Composer:
+    """Builds the tree from the parser's events, and holds depth and aliases to their limits."""
+
     def __init__(self, loader: yaml.BaseLoader, draft: Draft) -> None:
-        self.next: Callable[[], Any] = loader.get_event
+        self.next_event: Callable[[], Any] = loader.get_event
         self.draft = draft
         self.anchors: dict[str, tuple[Item, int]] = {}
         self.size = 0  # values so far, counting what aliases repeat
-        self.aliased = 0
+        self.aliased = 0  # those of them that aliases repeat
 
     def document(self) -> Item:
-        self.next()
-        if isinstance(self.next(), yaml.StreamEndEvent):
+        self.next_event()  # The stream starts.
+        if isinstance(self.next_event(), yaml.StreamEndEvent):
             self.draft.fail(None, "The file is empty, or holds only comments.")
-        root = self.item(self.next(), 1)
-        self.next()
-        while not isinstance(event := self.next(), yaml.StreamEndEvent):
-            if self.item(self.next(), 1).value != "":
+        root = self.item(self.next_event(), 1)
+        self.next_event()  # The document ends. Only empty ones may follow.
+        while not isinstance(event := self.next_event(), yaml.StreamEndEvent):
+            if self.item(self.next_event(), 1).value != "":
                 line = event.start_mark.line + 1
                 self.draft.fail(line, "A second YAML document starts here. Keep one in a file.")
-            self.next()
+            self.next_event()
         return root
 
     def item(self, event: Any, depth: int) -> Item:
-        line, before = event.start_mark.line + 1, self.size
+        line, size_before = event.start_mark.line + 1, self.size
         if isinstance(event, yaml.AliasEvent):
             return self.alias(event.anchor or "", line)
         if event.tag not in (None, "tag:yaml.org,2002:str"):
@@ -99,18 +104,18 @@ class _Composer:
             self.draft.fail(line, _TOO_DEEP)
         self.size += 1
         if isinstance(event, yaml.ScalarEvent):
-            self.size += len(event.value) // 20
+            self.size += len(event.value) // CHARACTERS_PER_VALUE
             item = Item(event.value, line)
         elif isinstance(event, yaml.SequenceStartEvent):
             items = Listed()
-            while not isinstance(inner := self.next(), yaml.SequenceEndEvent):
+            while not isinstance(inner := self.next_event(), yaml.SequenceEndEvent):
                 items.append(self.item(inner, depth + 1).value)
                 items.lines.append(inner.start_mark.line + 1)
             item = Item(items, line)
         else:
             item = Item(self.mapping(depth), line)
         if event.anchor:
-            self.anchors[event.anchor] = item, self.size - before
+            self.anchors[event.anchor] = item, self.size - size_before
         return item
 
     def alias(self, anchor: str, line: int) -> Item:
@@ -127,9 +132,9 @@ class _Composer:
     def mapping(self, depth: int) -> dict[str, Item]:
         pairs: dict[str, Item] = {}
         merged: dict[str, Item] = {}
-        while not isinstance(event := self.next(), yaml.MappingEndEvent):
+        while not isinstance(event := self.next_event(), yaml.MappingEndEvent):
             key, line = self.item(event, depth + 1)
-            value = self.item(self.next(), depth + 1).value
+            value = self.item(self.next_event(), depth + 1).value
             if not isinstance(key, str):
                 self.draft.error(line, "A key must be text. Label a row as in `A=yes, B=no:`.")
             elif key == "<<" and not getattr(event, "style", None):

@@ -12,12 +12,14 @@ from bnq.model.validation import hint
 
 
 def known_keys(draft: Draft, pairs: dict[str, Item], keys: Collection[str]) -> dict[str, Item]:
+    """The pairs whose key is one of `keys`. Each other key is reported."""
     for key in [key for key in pairs if key not in keys]:
         draft.error(pairs[key].line, f"The key {shown(key)} means nothing here. {hint(key, keys)}")
     return {key: item for key, item in pairs.items() if key in keys}
 
 
 def mapping_in(draft: Draft, key: str, item: Item, of_what: str) -> dict[str, Item]:
+    """The value of `key` as a mapping. `of_what` completes the message if it is none."""
     if isinstance(item.value, dict):
         return item.value
     if isinstance(item.value, BulkRows):
@@ -35,12 +37,13 @@ def text_in(draft: Draft, key: str, item: Item) -> str:
 
 
 def flag_in(draft: Draft, key: str, item: Item) -> bool:
-    if (said := str(item.value).lower()) not in ("true", "yes", "false", "no"):
+    if (word := str(item.value).lower()) not in ("true", "yes", "false", "no"):
         draft.error(item.line, f"`{key}` is `true` or `false`.")
-    return said in ("true", "yes")
+    return word in ("true", "yes")
 
 
 def names_in(draft: Draft, key: str, item: Item) -> tuple[str, ...]:
+    """A list of names. One name may stand without brackets, except under `states`."""
     if isinstance(item.value, list):
         names = [name for name in item.value if isinstance(name, str)]
         if len(names) == len(item.value):
@@ -55,7 +58,7 @@ def names_in(draft: Draft, key: str, item: Item) -> tuple[str, ...]:
 def numbers_in(
     draft: Draft, key: str, item: Item | None, named: Mapping[str, float] = {}
 ) -> tuple[float, ...]:
-    """Each may be arithmetic on the `named` numbers."""
+    """A list of numbers, each of which may be arithmetic on the `named` numbers."""
     if item is None:
         return ()
     try:
@@ -68,8 +71,9 @@ def numbers_in(
 
 
 def number_of(value: Value, named: Mapping[str, float]) -> float:
-    if isinstance(value, str) and (endless := re.fullmatch(r"(?i)([-+]?)\.?inf(inity)?", value)):
-        return float(f"{endless[1]}inf")
+    """A decimal, an infinity, a date, or arithmetic on the `named` numbers."""
+    if isinstance(value, str) and (infinity := re.fullmatch(r"(?i)([-+]?)\.?inf(inity)?", value)):
+        return float(f"{infinity[1]}inf")
     if isinstance(value, str) and re.fullmatch(ISO_DATE, value):
         if (days := days_of(value)) is None:
             raise BadLabel(f"The calendar has no {value}. Correct it.")

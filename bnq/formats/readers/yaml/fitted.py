@@ -14,35 +14,37 @@ _MATRIX = re.compile(r"([1-9][0-9]{0,8}) rows (float16|float32) ([A-Za-z0-9+/=]+
 
 
 def read_provenance(draft: Draft, item: Item) -> Provenance:
+    """The key `fitted` at the top of the file."""
     record = Provenance()
     for key, (value, line) in _fields(draft, item, Provenance._fields).items():
         try:
             record = record._replace(**{key: _provenance_field(key, value)})  # type: ignore[arg-type]
         except (ValueError, TypeError):
-            _damaged(draft, key, line)
+            _report_damage(draft, key, line)
     return record
 
 
 def read_statistics(draft: Draft, item: Item) -> FitStatistics:
+    """The key `fitted` of one variable."""
     arrays = {}
     for key, (value, line) in _fields(draft, item, FitStatistics._fields).items():
         try:
             arrays[key] = _array(value)
         except (ValueError, TypeError):
-            _damaged(draft, key, line)
+            _report_damage(draft, key, line)
     return FitStatistics(**arrays)
 
 
 def _fields(draft: Draft, item: Item, keys: tuple[str, ...]) -> dict[str, Item]:
     fields = item.value if isinstance(item.value, dict) else {}
     if not fields:
-        _damaged(draft, "fitted", item.line)
+        _report_damage(draft, "fitted", item.line)
     for key in fields.keys() - set(keys):
-        _damaged(draft, key, fields[key].line)
+        _report_damage(draft, key, fields[key].line)
     return {key: field for key, field in fields.items() if key in keys}
 
 
-def _damaged(draft: Draft, key: str, line: int) -> None:
+def _report_damage(draft: Draft, key: str, line: int) -> None:
     draft.error(
         line,
         f"`{key[:40]}` is not as bnq writes it when it fits a network. Fit the network again, or "
@@ -54,12 +56,15 @@ def _provenance_field(key: str, value: Value) -> object:
     if key in ("options", "gaps") and isinstance(value, dict):
         return tuple([(name, _text(option.value)) for name, option in value.items()])
     if key.endswith("_arrows") and isinstance(value, dict):
-        return tuple([(p, child) for child, item in value.items() for p in _names(item.value)])
+        return tuple(
+            [(parent, child) for child, item in value.items() for parent in _names(item.value)]
+        )
     if key in ("hidden", "features", "kept", "too_few_states"):
         return _names(value)
     if key in ("options", "gaps") or key.endswith("_arrows"):
         raise TypeError
-    return {"rows": int, "log_likelihood": float}.get(key, str)(_text(value))
+    field_type = {"rows": int, "log_likelihood": float}.get(key, str)
+    return field_type(_text(value))
 
 
 def _text(value: Value) -> str:

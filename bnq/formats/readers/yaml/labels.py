@@ -29,37 +29,42 @@ class LabelReader:
     def __init__(self, draft: Draft, node: Node) -> None:
         self._draft, self._node = draft, node
         self._names = Names(node.parents) if node.parents else draft.names
-        self._vocabulary = Vocabulary(self._find, self._unknown, node.parents, node.scope.numbers)
-        self._named: dict[str, None] = {}
+        self._vocabulary = Vocabulary(
+            self._find, self._unknown_name_message, node.parents, node.scope.numbers
+        )
+        self._mentioned: dict[str, None] = {}
         self.faults = 0
 
     def read(self, text: str, place: Place, is_formula: bool = False) -> Expression | None:
-        """None once the fault is reported."""
+        """A label as a condition, or a formula. None if it has a fault, which is then reported."""
         try:
             if self.faults >= FAULTS_PER_TABLE:
                 return None
             parser = Parser(text, self._vocabulary)
-            found = parser.formula() if is_formula else parser.condition()
+            expression = parser.formula() if is_formula else parser.condition()
         except NotationError as error:
             self._draft.error(place, f"In {self._node.name}: {error.cause}", caret=error.caret())
             self.faults += 1
             return None
-        self._named |= dict.fromkeys(found.names())
-        return found
+        self._mentioned |= dict.fromkeys(expression.names())
+        return expression
 
     def finish(self) -> list[Node]:
-        self._node.parents = self._node.parents or tuple(self._named)
+        """The node's parents, which are now settled."""
+        self._node.parents = self._node.parents or tuple(self._mentioned)
         return [self._draft.nodes[name] for name in self._node.parents]
 
     def _find(self, typed: str) -> Node | None:
+        """The variable that a name means here, if it can be a parent."""
         if typed in self._node.scope.numbers:
             return None
-        found = self._names.find(typed := self._node.scope.full_name(typed))
-        node = None if found is None else self._draft.nodes[self._names.names[found]]
-        node = node if node or self._node.parents else self._draft.earlier(typed)
+        position = self._names.find(typed := self._node.scope.full_name(typed))
+        node = None if position is None else self._draft.nodes[self._names.names[position]]
+        if node is None and not self._node.parents:
+            node = self._draft.earlier(typed)
         return node if node and node.kind != UTILITY else None
 
-    def _unknown(self, typed: str) -> str:
+    def _unknown_name_message(self, typed: str) -> str:
         scope = self._node.scope
         typed = scope.full_name(typed)
         if typed in self._draft.nodes and self._draft.nodes[typed].kind == UTILITY:
@@ -92,7 +97,11 @@ def read_formula(
 
 
 def read_labels(draft: Draft, node: Node, table: DraftTable) -> None:
-    """Rows that each name some cases of their own make a table, and any others a gate."""
+    """Read the labels of a node's rows.
+
+    Labels that each pick some states of some parents, and do not overlap, make a table. Any others
+    make a gate, which is never spelt out case by case.
+    """
     parents = [draft.nodes[name] for name in node.parents]
     rows = prod([len(parent.states) for parent in parents])
     # In a template, the labels do not spell the parents' full names.
@@ -112,10 +121,8 @@ def read_labels(draft: Draft, node: Node, table: DraftTable) -> None:
         # The text that was typed may hold names that mean nothing outside the file.
         is_portable = not (node.scope.prefix or node.scope.numbers)
         texts = table.labels if is_portable else [""] * len(conditions)
-        node.rule, node.rule_place = (
-            Gate(tuple(map(Label, texts, conditions)), ()),
-            table.place,
-        )
+        node.rule = Gate(tuple(map(Label, texts, conditions)), ())
+        node.rule_place = table.place
     else:
         table.labelling = _SPELLING._replace(parse=lambda _, label: selectors[label])
 
@@ -123,16 +130,21 @@ def read_labels(draft: Draft, node: Node, table: DraftTable) -> None:
 def findings(
     condition: Expression, parents: Mapping[str, HasStates]
 ) -> dict[str, list[int]] | None:
-    """The states that it covers of each parent, if it is no more than a list of findings."""
-    found = {}
+    """For each parent that a condition names, the states that it covers.
+
+    None unless the condition is just findings about different parents, joined by `and`.
+    """
+    covered_states = {}
     for part in condition.arguments if condition.operation == "and" else [condition]:
-        if part.operation != "finding" or part.value[0] in found:
+        if part.operation != "finding" or part.value[0] in covered_states:
             return None
         name, operator, typed = part.value
         states = {find_state(parents[name], state) for state in typed}
-        is_covered = operator != "!="
-        found[name] = [s for s in range(len(parents[name].states)) if (s in states) == is_covered]
-    return found
+        covers_named = operator != "!="
+        covered_states[name] = [
+            state for state in range(len(parents[name].states)) if (state in states) == covers_named
+        ]
+    return covered_states
 
 
 def _selectors(

@@ -14,7 +14,10 @@ _RESERVED = ("rest", "inf", "and", "or", "not", "else")
 
 
 def read_parameters(draft: Draft, section: Item | None) -> dict[str, Parameter]:
-    """Each may be arithmetic on those above it. The draft's `settings` replace their values."""
+    """The parameters, each of which may be arithmetic on those above it.
+
+    The draft's `settings` replace the values that the file gives.
+    """
     entries = mapping_in(draft, "parameters", section, "each name to a number") if section else {}
     for name in [name for name in draft.settings if name not in entries]:
         advice = suggestion(name, entries) if entries else "It has none."
@@ -32,6 +35,7 @@ def read_parameters(draft: Draft, section: Item | None) -> dict[str, Parameter]:
 
 
 def require_plain_name(draft: Draft, name: str, line: int, whose: str) -> None:
+    """Report a name that could not stand in a formula. `whose` starts the message."""
     if not re.fullmatch(r"[^\W\d]\w*", name) or name.lower() in _RESERVED:
         draft.error(
             line,

@@ -24,7 +24,7 @@ _NUMERIC = b"0123456789.eE+-, "
 
 
 class _NotPlain(Exception):
-    pass
+    """The text holds something that only the full parser can be trusted with."""
 
 
 def parse(text: str) -> Item | None:
@@ -45,44 +45,46 @@ def _is_printable(text: str) -> bool:
 
 def _document(text: str) -> Item:
     root = pairs = dict[str, Item]()
-    outer: list[tuple[dict[str, Item], int]] = []
-    position = line = depth = 0
-    waiting = None  # the latest key, if nothing stood after it
+    enclosing: list[tuple[dict[str, Item], int]] = []  # with the indentation of each
+    position = line = depth = 0  # `depth` is the indentation of `pairs`
+    open_key = None  # the latest key, if nothing stood after it
     while position < len(text):
-        found = _LINE.match(text, position)
-        if not found:
+        match = _LINE.match(text, position)
+        if not match:
             raise _NotPlain
-        spaces, key, inside, scalar = found.groups()
-        line, position = line + 1, found.end()
+        spaces, key, in_brackets, scalar = match.groups()
+        line, position = line + 1, match.end()
         if key is None:
             continue
-        if len(spaces) > depth and waiting is not None and len(outer) < MAX_DEPTH // 2:
-            if waiting in _BULK_KEYS and (bulk := _rows(text, found.start(), spaces, line)):
-                pairs[waiting] = Item(bulk[0], pairs[waiting].line)
-                position, line, waiting = bulk[1], line + len(bulk[0].keys) - 1, None
+        if len(spaces) > depth and open_key is not None and len(enclosing) < MAX_DEPTH // 2:
+            if open_key in _BULK_KEYS and (bulk := _bulk_rows(text, match.start(), spaces, line)):
+                rows, position = bulk
+                pairs[open_key] = Item(rows, pairs[open_key].line)
+                line, open_key = line + len(rows.keys) - 1, None
                 continue
-            outer.append((pairs, depth))
+            enclosing.append((pairs, depth))
             inner: dict[str, Item] = {}
-            pairs[waiting] = Item(inner, pairs[waiting].line)
+            pairs[open_key] = Item(inner, pairs[open_key].line)
             pairs, depth = inner, len(spaces)
         while len(spaces) < depth:
-            pairs, depth = outer.pop()
+            pairs, depth = enclosing.pop()
         key = key[1:-1] if key[0] == '"' else key.rstrip()
         if len(spaces) != depth or key in pairs:
             raise _NotPlain
-        waiting = None
-        if inside is not None:
-            pairs[key] = Item(_elements(inside), line)
+        open_key = None
+        if in_brackets is not None:
+            pairs[key] = Item(_elements(in_brackets), line)
         elif scalar:
             pairs[key] = Item(scalar[1:-1] if scalar[0] == '"' else scalar.rstrip(), line)
         else:
-            pairs[key], waiting = Item("", line), key
+            pairs[key], open_key = Item("", line), key
     if not root:
         raise _NotPlain
     return Item(root, min(item.line for item in root.values()))
 
 
 def _elements(inside: str) -> list[Value]:
+    """The values between a pair of brackets. Plain words with ", " between them are just split."""
     if inside.replace(", ", "0").replace("_", "0").isalnum() and ", , " not in f", {inside}, ":
         return [*inside.split(", ")]
     if not inside.strip():
@@ -95,11 +97,11 @@ def _elements(inside: str) -> list[Value]:
     return elements
 
 
-def _rows(text: str, start: int, spaces: str, line: int) -> tuple[BulkRows, int] | None:
+def _bulk_rows(text: str, start: int, spaces: str, line: int) -> tuple[BulkRows, int] | None:
     """The lines from `start` that share its indentation, and their end, if all are simple rows."""
-    found = _end_of_rows(len(spaces)).search(text, start)
-    assert found  # the text ends in a line break
-    end = found.start() + 1
+    block_end = _end_of_rows(len(spaces)).search(text, start)
+    assert block_end  # the text ends in a line break
+    end = block_end.start() + 1
     rows = _ROW.findall(text, start, end)
     if len(rows) != text.count("\n", start, end):
         return None
@@ -108,9 +110,10 @@ def _rows(text: str, start: int, spaces: str, line: int) -> tuple[BulkRows, int]
     listed = ", ".join(filter(None, numbers))
     if (
         len(set(keys)) < len(keys)
-        or " \n" in words
-        or listed.encode().translate(None, _NUMERIC)
+        or " \n" in words  # A key or a name ends in a space.
+        or listed.encode().translate(None, _NUMERIC)  # Something in brackets is no decimal.
         or (("-" in listed or "+" in listed) and _has_sum(listed))
+        # Exactly a comma and a space must stand between two numbers, and none may be empty.
         or not listed.count(",") == listed.count(", ") == listed.count(" ")
         or (listed and (" ," in f" {listed}," or "-," in f"{listed},"))
     ):

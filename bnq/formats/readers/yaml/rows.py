@@ -14,6 +14,7 @@ _SLACK = 1e-9  # how far a row that leaves states out, or has a `rest`, may be f
 
 
 def read_table(draft: Draft, node: Node, item: Item) -> None:
+    """Give the node the rows under its `p` or `values`. Their labels are read later."""
     rows = item.value
     if (
         isinstance(rows, BulkRows)
@@ -21,7 +22,7 @@ def read_table(draft: Draft, node: Node, item: Item) -> None:
         and node.kind == CHANCE
         and not node.scope.numbers
     ):
-        _label(node, _bulk_rows(draft, node, rows, item.line), rows.keys)
+        _attach_with_labels(node, _bulk_rows(draft, node, rows, item.line), rows.keys)
         return
     if isinstance(rows, BulkRows):
         rows = rows.mapping()
@@ -34,28 +35,31 @@ def read_table(draft: Draft, node: Node, item: Item) -> None:
             node, item.line, f"{message} Start one with `{node.parents[0]}=...:` or `else:`."
         )
         return
-    _label(node, table_of(draft, node, list(rows.values()), item.line), list(rows))
+    _attach_with_labels(node, table_of(draft, node, list(rows.values()), item.line), list(rows))
 
 
 def _is_label(node: Node, key: str) -> bool:
+    """Without listed parents, a key is either a row's label or a state in the only row."""
     return node.state_names.find(key) is None and bool(re.search(r"^else$|[=<>{≤≥]", key))
 
 
-def _label(node: Node, table: DraftTable, labels: Sequence[str]) -> None:
+def _attach_with_labels(node: Node, table: DraftTable, labels: Sequence[str]) -> None:
     node.table, table.labels = table, labels
     if "else" in labels:
         table.default = labels.index("else")
 
 
 def _bulk_rows(draft: Draft, node: Node, rows: BulkRows, line: int) -> DraftTable:
+    """The table of rows that are still in bulk. Only those that name a state are looked at."""
     table = DraftTable(list(rows.numbers), line, rows.first_line.__add__)
     if any(rows.names):
-        table.named, cells = {}, {state: {n: "1"} for n, state in enumerate(node.states)}
+        table.named = {}
+        certain_rows = {name: {state: "1"} for state, name in enumerate(node.states)}
         for number, name in enumerate(rows.names):
-            if name in cells:
-                table.named[number] = cells[name]
+            if name in certain_rows:
+                table.named[number] = certain_rows[name]
             elif name:
-                _row(draft, node, table, number, name)
+                _read_row(draft, node, table, number, name)
     return table
 
 
@@ -63,11 +67,12 @@ def table_of(draft: Draft, node: Node, rows: list[Item], line: int) -> DraftTabl
     table = DraftTable([""] * len(rows), line, [row.line for row in rows].__getitem__)
     table.named = {}
     for number, row in enumerate(rows):
-        _row(draft, node, table, number, row.value)
+        _read_row(draft, node, table, number, row.value)
     return table
 
 
-def _row(draft: Draft, node: Node, table: DraftTable, number: int, value: Value) -> None:
+def _read_row(draft: Draft, node: Node, table: DraftTable, number: int, value: Value) -> None:
+    """Put one row into the table. A faulty one is reported, and a sound one takes its place."""
     assert table.named is not None
     try:
         if value == "":
@@ -76,20 +81,21 @@ def _row(draft: Draft, node: Node, table: DraftTable, number: int, value: Value)
                 "comma and put a space after each colon; quote a state that starts with >."
             )
         if node.kind == UTILITY:
-            table.texts[number] = _decimal(node, value)
+            table.texts[number] = _number_text(node, value)
         elif isinstance(value, list):
             table.texts[number] = " ".join(_probabilities(node, rejoined(value)))
         elif isinstance(value, str):
             table.named[number] = {_certain_state(node, value): "1"}
         else:
             pairs = value.mapping() if isinstance(value, BulkRows) else value
-            table.named[number] = _cells(node, pairs)
+            table.named[number] = _named_cells(node, pairs)
     except BadLabel as fault:
         draft.error(table.place_of(number), str(fault))
         table.named[number] = {0: "1"}
 
 
-def _cells(node: Node, pairs: dict[str, Item]) -> dict[int, str]:
+def _named_cells(node: Node, pairs: dict[str, Item]) -> dict[int, str]:
+    """A row that is written as `{state: probability}`, by the position of each state."""
     numbers = _probabilities(node, [cell.value for cell in pairs.values()])
     cells = {state_number(node, state): number for state, number in zip(pairs, numbers)}
     if len(cells) < len(pairs):
@@ -103,16 +109,18 @@ def _cells(node: Node, pairs: dict[str, Item]) -> dict[int, str]:
     return cells
 
 
-def _decimal(node: Node, value: Value) -> str:
-    text = decimal(value, named := node.scope.numbers)
-    if named and text is not value:
-        node.has_parameters |= any(word in named for word in re.findall(r"\w+", str(value)))
+def _number_text(node: Node, value: Value) -> str:
+    """The number as a decimal. If parameters give it, the node is marked so that `fit` keeps it."""
+    numbers = node.scope.numbers
+    text = decimal(value, numbers)
+    if text is not value and numbers:
+        node.has_parameters |= any(word in numbers for word in re.findall(r"\w+", str(value)))
     return text
 
 
 def _probabilities(node: Node, row: Sequence[Value]) -> list[str]:
     """The text of each number, with `rest` worked out."""
-    numbers = [_decimal(node, cell) for cell in row if cell != "rest"]
+    numbers = [_number_text(node, cell) for cell in row if cell != "rest"]
     if len(numbers) < len(row) - 1:
         raise BadLabel("Only one state of a row can take the `rest`. Give the others numbers.")
     if len(numbers) < len(row):

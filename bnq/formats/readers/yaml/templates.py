@@ -9,15 +9,24 @@ from typing import NamedTuple
 
 from bnq.errors import listing
 from bnq.formats.draft import BadLabel, Draft, LineInInstance
-from bnq.formats.limits import MAX_DEPTH, MAX_INSTANTIATED, MAX_INSTANTIATED_VALUES
+from bnq.formats.limits import (
+    CHARACTERS_PER_VALUE,
+    MAX_DEPTH,
+    MAX_INSTANTIATED,
+    MAX_INSTANTIATED_VALUES,
+)
 from bnq.formats.readers.yaml.fields import known_keys, mapping_in, names_in, number_of, text_in
 from bnq.formats.readers.yaml.parameters import require_plain_name
 from bnq.formats.readers.yaml.scopes import Scope
 from bnq.formats.readers.yaml.tree import SECTIONS, BulkRows, Definition, Item, Value
 from bnq.model.validation import hint
 
+_BEYOND_ANY_LIMIT = 1 << 60  # Sizes stop growing here, since they may double at every level.
+
 
 class _Instance(NamedTuple):
+    """An entry under `instances`: its template's name, and what it gives under `with`."""
+
     template: str
     arguments: dict[str, Item]
 
@@ -33,20 +42,20 @@ class _Body(NamedTuple):
 
 
 def expanded(draft: Draft, top: dict[str, Item], scope: Scope) -> list[Definition]:
-    """Every part of the network, with each instance's own in the place of that instance."""
+    """Every part of the network, with the parts of each instance in the place of that instance."""
     written = mapping_in(draft, "templates", top.get("templates", Item("", 0)), "each name to one")
     templates = {}
     for name, entry in written.items():
         keys = ("inputs", "description", *SECTIONS, "instances")
         fields = known_keys(draft, mapping_in(draft, name, entry, "keys such as `variables`"), keys)
-        templates[name] = _body(draft, fields, written, scope.numbers)
-    body = _body(draft, top, written, scope.numbers)
+        templates[name] = _read_body(draft, fields, written, scope.numbers)
+    body = _read_body(draft, top, written, scope.numbers)
     _require_within_limits(draft, templates, written, body, top.get("instances"))
     names = set(_full_names(templates, body, ""))
     return list(_Expander(draft, templates, names, scope).definitions(body, scope, ""))
 
 
-def _body(
+def _read_body(
     draft: Draft, fields: dict[str, Item], templates: dict[str, Item], parameters: Container[str]
 ) -> _Body:
     inputs = names_in(draft, "inputs", fields["inputs"]) if "inputs" in fields else ()
@@ -57,7 +66,7 @@ def _body(
         for name, entry in mapping_in(draft, section, item, "each name to its definition").items()
     ]
     instances = {
-        name: _instance(draft, name, entry, templates)
+        name: _read_instance(draft, name, entry, templates)
         for section, name, entry in parts
         if section == "instances"
     }
@@ -76,7 +85,7 @@ def _body(
     return _Body(inputs, parts, instances, names, by_folded_name)
 
 
-def _instance(draft: Draft, name: str, entry: Item, templates: dict[str, Item]) -> _Instance:
+def _read_instance(draft: Draft, name: str, entry: Item, templates: dict[str, Item]) -> _Instance:
     fields = mapping_in(draft, name, entry, "`template` and `with` to their values")
     fields = known_keys(draft, fields, ("template", "with"))
     if "template" not in fields:
@@ -100,8 +109,14 @@ def _require_within_limits(
     top: _Body,
     instances: Item | None,
 ) -> None:
-    """The sizes are multiplied out from the innermost templates, before anything is expanded."""
-    uses = {name: {i.template for i in body.instances.values()} for name, body in templates.items()}
+    """Refuse a template that holds itself, and instances that would expand into too much.
+
+    The sizes are multiplied out from the innermost templates, before anything is expanded.
+    """
+    uses = {
+        name: {instance.template for instance in body.instances.values()}
+        for name, body in templates.items()
+    }
     try:
         order = list(TopologicalSorter(uses).static_order())
     except CycleError as error:
@@ -112,14 +127,17 @@ def _require_within_limits(
 
     def size_of_instances(body: _Body) -> tuple[int, int, int]:
         """How many parts they make, how many values those hold, and how deep they are nested."""
-        parts, values, depths = zip(
-            (0, 0, 0), *[sizes[i.template] for i in body.instances.values()]
+        each = [sizes[instance.template] for instance in body.instances.values()]
+        parts, values, depths = zip((0, 0, 0), *each)
+        return (
+            min(sum(parts), _BEYOND_ANY_LIMIT),
+            min(sum(values), _BEYOND_ANY_LIMIT),
+            max(depths) + 1,
         )
-        return min(sum(parts), 1 << 60), min(sum(values), 1 << 60), max(depths) + 1
 
     for name in order:
         parts, values, depth = size_of_instances(body := templates[name])
-        sizes[name] = parts + len(body.parts) + 1, values + _size(written[name].value), depth
+        sizes[name] = parts + len(body.parts) + 1, values + _value_count(written[name].value), depth
     limits = MAX_INSTANTIATED, MAX_INSTANTIATED_VALUES, MAX_DEPTH
     units = "variables and instances", "values", "levels of templates"
     for size, limit, unit in zip(size_of_instances(top), limits, units):
@@ -128,14 +146,14 @@ def _require_within_limits(
             draft.fail(instances and instances.line, f"{cause} Use fewer, or smaller templates.")
 
 
-def _size(value: Value) -> int:
-    """As for aliases, 20 characters count as one value."""
+def _value_count(value: Value) -> int:
+    """How many values the tree holds. A long text counts as several, as it does for aliases."""
     if isinstance(value, str):
-        return 1 + len(value) // 20
+        return 1 + len(value) // CHARACTERS_PER_VALUE
     if isinstance(value, list):
-        return 1 + sum(map(_size, value))
+        return 1 + sum(map(_value_count, value))
     pairs = value.mapping() if isinstance(value, BulkRows) else value
-    return 1 + sum(_size(key) + _size(item.value) for key, item in pairs.items())
+    return 1 + sum(_value_count(key) + _value_count(item.value) for key, item in pairs.items())
 
 
 def _full_names(templates: dict[str, _Body], body: _Body, prefix: str) -> Iterator[str]:
@@ -147,6 +165,8 @@ def _full_names(templates: dict[str, _Body], body: _Body, prefix: str) -> Iterat
 
 
 class _Expander:
+    """Walks from the top of the file into each instance, and gives each its scope."""
+
     def __init__(
         self, draft: Draft, templates: dict[str, _Body], names: set[str], top: Scope
     ) -> None:
@@ -157,14 +177,20 @@ class _Expander:
         """`where` names the instance, for the messages about its template's lines."""
         for section, name, entry in body.parts:
             if section == "instances":
-                instance, line = body.instances[name], _marked(Item("", entry.line), where).line
+                instance = body.instances[name]
+                line = LineInInstance(entry.line, where) if where else entry.line
                 inner = self._scope_of(instance, scope.prefix + name, scope, line)
-                place = f"the instance {scope.prefix}{name}" + f", of line {line}" * (line > 0)
+                place = f"the instance {scope.prefix}{name}"
+                if line:  # Plain data has no lines.
+                    place += f", of line {line}"
                 yield from self.definitions(self._templates[instance.template], inner, place)
             else:
-                yield Definition(section, scope.name_of_part(name), _marked(entry, where), scope)
+                yield Definition(
+                    section, scope.name_of_part(name), _marked_with_instance(entry, where), scope
+                )
 
     def _scope_of(self, instance: _Instance, name: str, outer: Scope, line: int) -> Scope:
+        """The scope inside the instance `name`, whose arguments are read in the `outer` scope."""
         draft, template = self._draft, self._templates[instance.template]
         for key in [key for key in instance.arguments if key not in template.inputs]:
             advice = hint(key, template.inputs) if template.inputs else "List it under `inputs`."
@@ -185,7 +211,7 @@ class _Expander:
                 draft.fail(line, f"The input {key} of {name} is no variable or number. {advice}")
         parameters = self._top.numbers
         if not variables.keys().isdisjoint(parameters):
-            parameters = {key: n for key, n in parameters.items() if key not in variables}
+            parameters = {key: value for key, value in parameters.items() if key not in variables}
         named = ChainMap(numbers, parameters) if numbers else parameters  # type: ignore[arg-type]
         return Scope(
             numbers=named,
@@ -198,7 +224,7 @@ class _Expander:
         )
 
 
-def _marked(item: Item, where: str) -> Item:
+def _marked_with_instance(item: Item, where: str) -> Item:
     """A copy whose lines remember the instance that they are read for."""
     if not where:
         return item
@@ -212,4 +238,4 @@ def _marked_value(value: Value, where: str) -> Value:
         is_flat = not value or isinstance(value[0], str)
         return value if is_flat else [_marked_value(inner, where) for inner in value]
     pairs = value.mapping() if isinstance(value, BulkRows) else value
-    return {key: _marked(item, where) for key, item in pairs.items()}
+    return {key: _marked_with_instance(item, where) for key, item in pairs.items()}

@@ -37,7 +37,10 @@ class Definition(NamedTuple):
 
 
 class BulkRows(NamedTuple):
-    """A mapping of one entry a line, left in bulk. Each is a list of numbers, or else a name."""
+    """A mapping of one entry a line, as columns. Each entry is a list of numbers, or else a name.
+
+    A large table is read far sooner this way than with an `Item` for each row.
+    """
 
     keys: tuple[str, ...]
     numbers: tuple[str, ...]  # what stands between the brackets
@@ -47,24 +50,30 @@ class BulkRows(NamedTuple):
     def mapping(self) -> dict[str, Item]:
         return {
             key: Item([*numbers.split(", ")] if numbers else name, line)
-            for line, (key, numbers, name) in enumerate(zip(*self[:3]), self.first_line)
+            for line, (key, numbers, name) in enumerate(
+                zip(self.keys, self.numbers, self.names), self.first_line
+            )
         }
 
 
 def tree_of(data: Any, depth: int = 0) -> Value:
-    """From plain data, which has no lines."""
+    """Plain Python data as a tree. Every value becomes text, and every line is 0."""
     data = data.tolist() if hasattr(data, "tolist") else data
     if depth > MAX_DEPTH:
         raise FileError(f"The data is nested more than {MAX_DEPTH} deep. Does it hold itself?")
     if isinstance(data, Mapping):
-        items = {str(tree_of(key)): Item(tree_of(its, depth + 1), 0) for key, its in data.items()}
+        items = {
+            str(tree_of(key)): Item(tree_of(inner, depth + 1), 0) for key, inner in data.items()
+        }
         if len(items) < len(data):
             raise FileError(f"Two keys read the same among {str([*data])[:200]}. Keep one.")
         return items
     if isinstance(data, list | tuple | range):
-        return [tree_of(its, depth + 1) for its in data]
+        return [tree_of(inner, depth + 1) for inner in data]
     if not (data is None or isinstance(data, str | int | float)):
         raise FileError(
             f"A network holds text, numbers, lists and mappings, not {type(data).__name__}."
         )
-    return "" if data is None else str(data).lower() if isinstance(data, bool) else str(data)
+    if isinstance(data, bool):
+        return str(data).lower()
+    return "" if data is None else str(data)
