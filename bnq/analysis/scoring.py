@@ -211,7 +211,7 @@ class ScoreStream:
             if node in self._lines and variable.states:
                 self._accuracies.setdefault(node, Accuracy(variable.name, variable.states))
         titles = [title if title in self._columns.others else "" for title in source.schema.names]
-        self._weights = Weights.among(titles) if self._accuracies else None
+        self._weights = Weights.in_columns(titles) if self._accuracies else None
 
     def _look_ahead(self) -> None:
         """Score the first block, since the header must say whether there are standard errors."""

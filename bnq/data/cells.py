@@ -30,24 +30,26 @@ def is_bookkeeping(title: str) -> bool:
 
 
 class UnknownCells:
-    """A cell that is no state is an "error", or else is "missing" and tallied."""
+    """What to do with a cell that is no state: raise an "error", or tally it as "missing"."""
 
     def __init__(self, policy: str) -> None:
         if policy not in ("error", "missing"):
             raise QueryError(f"An unknown cell is an 'error' or 'missing', not {policy!r}.")
         self.are_missing = policy == "missing"
-        self._found: list[tuple[str, int, str]] = []  # blocks may be read on several threads
+        self._tallies: list[tuple[str, int, str]] = []  # blocks may be read on several threads
 
     def add(self, column: str, count: int, example: str) -> None:
-        self._found.append((column, count, example))
+        self._tallies.append((column, count, example))
 
     def report(self) -> None:
+        """Give one note about all the cells that were taken as missing."""
         counts, examples = Counter[str](), dict[str, str]()
-        for column, count, example in sorted(self._found):
+        for column, count, example in sorted(self._tallies):
             counts[column] += count
             examples[column] = min(example, examples.get(column, example))
         if tallies := [
-            f"{n:,} in {name} (such as {examples[name][:40]!r})" for name, n in counts.most_common()
+            f"{count:,} in {name} (such as {examples[name][:40]!r})"
+            for name, count in counts.most_common()
         ]:
             note(f"Took {counted(counts.total(), 'unknown cell')} as no value: {listing(tallies)}.")
 
@@ -95,52 +97,58 @@ class ColumnMap:
         }
         self.nodes += self._gaps
         taken = set(self.positions)
-        self.others = [title for i, title in enumerate(self._titles) if i not in taken]
+        self.others = [
+            title for position, title in enumerate(self._titles) if position not in taken
+        ]
         self.unused = [
             title or "(unnamed)"
             for title in self.others
             if not is_bookkeeping(title) and title not in worked_out
         ]
         self.numeric = [
-            n for n in position_of if keeps_numbers and takes_numbers(network.variables[n])
+            node for node in position_of if keeps_numbers and takes_numbers(network.variables[node])
         ]
         self._coders = [
             (NumberCoder if node in self.numeric else StateCoder)(
-                network.variables[node], source.schema.field(at)
+                network.variables[node], source.schema.field(position)
             )
-            for node, at in position_of.items()
+            for node, position in position_of.items()
         ]
         self._dtype = np.min_scalar_type(max(coder.unknown for coder in self._coders))
 
     def findings(self, batch: pa.RecordBatch) -> tuple[Integers, SetRows, dict[int, Floats]]:
-        """The cells, the sets of states, whose cells are empty, and each row's numbers."""
+        """A batch's codes, its sets of states, and its numbers by node.
+
+        The codes have a row for each of `nodes` and a column for each case. A cell that holds a set
+        is coded as no value.
+        """
         numbers: dict[int, Floats] = {}
         sets: dict[StateSet, Integers] = {}
         cells = np.empty((len(self.nodes), batch.num_rows), self._dtype)
         errors = []
-        for line, coder, node, position in zip(cells, self._coders, self.nodes, self.positions):
+        for codes, coder, node, position in zip(cells, self._coders, self.nodes, self.positions):
             column, title = batch.column(position), self._titles[position]
             if isinstance(coder, NumberCoder):
-                has_unknown, numbers[node] = coder.code_and_numbers(column, title, line)
+                has_unknown, numbers[node] = coder.code_and_numbers(column, title, codes)
             else:
-                has_unknown = coder.code(column, title, line)
+                has_unknown = coder.code(column, title, codes)
             if has_unknown:
-                row, is_unknown = int(line.argmax()), line == coder.unknown
+                row, is_unknown = int(codes.argmax()), codes == coder.unknown
                 text = str(distinct(column[row : row + 1], title).at(0))
                 if self._unknown.are_missing:
                     self._unknown.add(title, int(is_unknown.sum()), text)
-                    line -= is_unknown
+                    codes -= is_unknown
                 else:
                     errors.append((row, position, coder.complaint(text)))
             sets |= {StateSet(node, s): rows for s, rows in coder.sets_in(column, title).items()}
         if errors:
             row, position, complaint = min(errors)
             raise CellError(row, self._titles[position], complaint)
-        for line, feature in zip(cells[len(self.positions) :], self._gaps.values()):
+        for codes, feature in zip(cells[len(self.positions) :], self._gaps.values()):
             size = len(self._network.variables[feature].states)
-            line[:] = cells[self.nodes.index(feature)] == size
+            codes[:] = cells[self.nodes.index(feature)] == size
             for rows in [rows for key, rows in sets.items() if key.node == feature]:
-                line[rows] = 0
+                codes[rows] = 0
         decided = {key: rows for key, rows in sets.items() if key.node in self._network.decisions}
         self._refuse(decided, "A decision cannot be a set of states.")
         return cells, sets, numbers
@@ -154,13 +162,18 @@ class ColumnMap:
 def open_cases(
     cases: Any, network: Network, encoding: str | None, is_live: bool = False
 ) -> TableSource:
+    """The cases as a source, whose header is the row that names the network's variables."""
     return open_source(
         cases, lambda title: network.nodes.find(title) is not None, encoding, is_live
     )
 
 
 class Decisions:
-    """A decision has no probabilities, so each row must say which were made above what it holds."""
+    """Checks and corrects the cases of a network with decisions.
+
+    A decision has no probabilities, so a row that observes or asks for anything below one must say
+    how it was made, unless it is `given` for all rows.
+    """
 
     def __init__(
         self,
@@ -169,7 +182,10 @@ class Decisions:
         asked: Collection[int],
         given: Collection[int],
     ) -> None:
-        self._network, self._lines = network, {node: line for line, node in enumerate(columns)}
+        self._network, self._position_of = (
+            network,
+            {node: position for position, node in enumerate(columns)},
+        )
         self._asked = asked
         children = children_of(network.graph.parents) if network.decisions else []
         self._below = {
@@ -181,13 +197,15 @@ class Decisions:
         sizes, correction = self._network.graph.sizes, 0.0
 
         def is_given(node: int) -> Any:
-            if node in self._lines:
-                return cells[self._lines[node]] < sizes[node]
+            if node in self._position_of:
+                return cells[self._position_of[node]] < sizes[node]
             return np.zeros(cells.shape[1], bool)
 
         for node, below in self._below.items():
             in_set = [rows for key, rows in sets.items() if key.node in below]
-            is_needed = np.any([is_given(n) | (n in self._asked) for n in below] + in_set, 0)
+            is_needed = np.any(
+                [is_given(other) | (other in self._asked) for other in below] + in_set, 0
+            )
             lacking = np.flatnonzero(is_needed & ~is_given(node))
             if len(lacking):
                 name = self._network.variables[node].name
@@ -198,7 +216,7 @@ class Decisions:
 
 
 def distinct_rows(cells: Integers) -> tuple[Integers, Integers]:
-    """The distinct rows of the cells, and which of them each row is."""
+    """The distinct cases among the cells, and which of them each case is."""
     rows = np.ascontiguousarray(cells.T)
     width = rows.shape[1] * rows.itemsize
     keys = pa.Array.from_buffers(pa.binary(width), len(rows), [None, pa.py_buffer(rows)])

@@ -23,6 +23,12 @@ INDEXED = {b"bnq.states": b"indexed"}
 _DECIMAL = r"^[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?$"
 _THOUSANDS = r"^[-+]?[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]*)?$"
 _SURELY_THOUSANDS = r"^[-+]?[1-9][0-9]{0,2},[0-9]{3}((,[0-9]{3})+|(,[0-9]{3})*\.[0-9]*)$"
+_THOUSANDS_MARKS = "\u00a0\u202f\u2009'\u2019"  # no-break and thin spaces, and the Swiss apostrophe
+# Points and plain spaces also occur in codes, so they count only in a number that has decimals.
+_EUROPEAN_THOUSANDS = (
+    r"^[-+]?[1-9][0-9]{0,2}((\.[0-9]{3})+,[0-9]+|( [0-9]{3})+[.,][0-9]+"
+    rf"|([{_THOUSANDS_MARKS}][0-9]{{3}})+([.,][0-9]+)?)$"
+)
 _TWO_READINGS = r"^[-+]?[1-9][0-9]{0,2},[0-9]{3}$"
 _POINT_OR_THOUSANDS = r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$"
 _COMMA_IS_DECIMAL = (
@@ -42,7 +48,10 @@ class Distinct(NamedTuple):
 
 
 def encoded(column: pa.Array, name: str) -> tuple[pa.Array, Integers, bool]:
-    """Its distinct values, each row's place among or after them, and whether they are ordered."""
+    """A column's distinct values, each row's position among them, and whether they are ordered.
+
+    A null's position is the one after the last value.
+    """
     column = without_json(column)
     try:
         if pa.types.is_null(column.type) or pa.types.is_float16(column.type):
@@ -61,13 +70,16 @@ def distinct(column: pa.Array, name: str) -> Distinct:
 
 def texts_of(values: pa.Array) -> list[str | None]:
     if pa.types.is_binary(values.type) or pa.types.is_large_binary(values.type):
-        return [its and its.decode(errors="replace") for its in values.to_pylist()]
+        return [cell and cell.decode(errors="replace") for cell in values.to_pylist()]
     texts: list[str | None] = values.cast(pa.string()).to_pylist()
     return texts
 
 
 def _picks(indices: pa.Array, null: int) -> Integers:
-    """The indices, with `null` for nulls. Arithmetic on bytes is ten times as fast as fill_null."""
+    """The indices, with `null` for nulls.
+
+    Arithmetic on the validity bits is ten times as fast as Arrow's fill_null.
+    """
     valid, data = indices.buffers()
     start, end = indices.offset, indices.offset + len(indices)
     raw = np.frombuffer(data, f"u{indices.type.byte_width}", end)[start:]
@@ -83,7 +95,7 @@ def _picks(indices: pa.Array, null: int) -> Integers:
 
 
 def numbers_in(column: pa.Array) -> Floats:
-    """NaN for each cell that is not plainly a number.
+    """Each cell's number, or NaN if it is not plainly one.
 
     A comma is a decimal one, unless it could as well divide thousands and no other cell settles it.
     """
@@ -102,23 +114,38 @@ def numbers_in(column: pa.Array) -> Floats:
         return np.full(len(column), np.nan)
     with suppress(pa.ArrowInvalid):
         return np.asarray(column.cast(pa.float64()), float)
-    texts = pc.replace_substring(pc.utf8_trim_whitespace(column), "−", "-")
+    texts = _without_european_thousands(column)
     if pc.any(pc.match_substring_regex(texts, _SURELY_THOUSANDS)).as_py():
         has_thousands = pc.match_substring_regex(texts, _THOUSANDS)
         texts = pc.if_else(has_thousands, pc.replace_substring(texts, ",", ""), texts)
     is_number = pc.match_substring_regex(texts, _DECIMAL)
-    sure = pc.and_not(is_number, pc.match_substring_regex(texts, _TWO_READINGS))
-    if pc.any(pc.and_(sure, pc.match_substring(texts, ","))).as_py():
-        sure = is_number
+    is_sure = pc.and_not(is_number, pc.match_substring_regex(texts, _TWO_READINGS))
+    if pc.any(pc.and_(is_sure, pc.match_substring(texts, ","))).as_py():
+        is_sure = is_number
     return np.asarray(
-        pc.replace_substring(pc.if_else(sure, texts, None), ",", ".").cast(pa.float64()), float
+        pc.replace_substring(pc.if_else(is_sure, texts, None), ",", ".").cast(pa.float64()), float
     )
 
 
-def refuse_two_readings(column: pa.Array, title: str, names: Sequence[str] = ()) -> None:
-    """Beside decimal commas, 1.234 may have thousands. So may 1,234 if points are decimal too.
+def _without_european_thousands(texts: pa.Array) -> pa.Array:
+    """The trimmed texts with a plain minus, and with 1.200,5 and 1 200,5 as 1200,5."""
+    import pyarrow.compute as pc
 
-    A cell that is one of the `names` is no number.
+    texts = pc.replace_substring(pc.utf8_trim_whitespace(texts), "−", "-")
+    is_grouped = pc.match_substring_regex(texts, _EUROPEAN_THOUSANDS)
+    if not pc.any(is_grouped).as_py():
+        return texts
+    ungrouped = pc.replace_substring_regex(texts, f"[ {_THOUSANDS_MARKS}]", "")
+    has_comma = pc.match_substring(texts, ",")
+    ungrouped = pc.if_else(has_comma, pc.replace_substring(ungrouped, ".", ""), ungrouped)
+    return pc.if_else(is_grouped, ungrouped, texts)
+
+
+def refuse_two_readings(column: pa.Array, title: str, names: Sequence[str] = ()) -> None:
+    """Raise a `CellError` for a cell that could be either of two numbers.
+
+    Beside decimal commas, 1.234 may have thousands. So may 1,234 if points are decimal too. A cell
+    that is one of the `names` is no number.
     """
     import pyarrow.compute as pc
 
@@ -130,7 +157,7 @@ def refuse_two_readings(column: pa.Array, title: str, names: Sequence[str] = ())
     # Most columns have no comma at all, which their bytes show much faster than their cells do.
     if b"," not in bytes(texts.buffers()[2] or b""):
         return
-    texts = pc.replace_substring(pc.utf8_trim_whitespace(texts), "−", "-")
+    typed, texts = texts, _without_european_thousands(texts)
     has_two = pc.match_substring_regex(texts, _TWO_READINGS)
     has_comma = pc.and_not(pc.match_substring_regex(texts, _COMMA_IS_DECIMAL), has_two)
     if not pc.any(has_comma).as_py():
@@ -140,7 +167,7 @@ def refuse_two_readings(column: pa.Array, title: str, names: Sequence[str] = ())
         is_unclear = pc.or_(is_unclear, has_two)
     is_unclear = pc.and_not(is_unclear, pc.is_in(texts, pa.array(names, kind)))
     if (row := pc.index(is_unclear, True).as_py()) >= 0:
-        text, example = texts[row].as_py(), texts.filter(has_comma)[0].as_py()
+        text, example = texts[row].as_py(), typed.filter(has_comma)[0].as_py().strip()
         both = " or ".join(map(spelt, readings(text.replace(".", ","))))
         raise CellError(
             row,
@@ -151,9 +178,10 @@ def refuse_two_readings(column: pa.Array, title: str, names: Sequence[str] = ())
 
 
 class StateCoder:
-    """The code after the states means no value, and the next one is `unknown`.
+    """Turns the cells of one column into codes, where a state's code is its position.
 
-    A cell that holds a set of states is coded as no value. `sets_in` gives the sets.
+    The code after the states means no value, and the next one is `unknown`. A cell that holds a set
+    of states is coded as no value, and `sets_in` gives the sets.
     """
 
     def __init__(self, variable: Variable, field: pa.Field) -> None:
@@ -167,20 +195,22 @@ class StateCoder:
         numbers = [
             spelt_numbers[0] for spelt_numbers in map(readings, variable.states) if spelt_numbers
         ]
-        self._named = numbers if scale else []
-        self._shared = [number for number, count in Counter(numbers).items() if count > 1]
+        self._numbers_in_names = numbers if scale else []
+        self._shared_numbers = [number for number, count in Counter(numbers).items() if count > 1]
         self._is_indexed = INDEXED.items() <= (field.metadata or {}).items() and not (
             self._scale or numbers
         )
 
-    def code(self, column: pa.Array, title: str, line: Integers) -> bool:
-        """Fill `line`, and say whether any cell is unknown."""
-        if self._shared and pa.types.is_floating(column.type):
-            self._refuse_shared(numbers_in(column), title)
+    def code(self, column: pa.Array, title: str, codes_out: Integers) -> bool:
+        """Write each cell's code into `codes_out`, and say whether any cell is unknown."""
+        if self._shared_numbers and pa.types.is_floating(column.type):
+            self._refuse_shared_numbers(numbers_in(column), title)
         if self._scale is None:
-            return self._by_name(column, title, line)
+            return self._code_by_name(column, title, codes_out)
         numbers = self._numbers(column, title)
-        return self._by_number(column, title, line, numbers, self._scale.states_of(numbers))
+        return self._code_by_number(
+            column, title, codes_out, numbers, self._scale.states_of(numbers)
+        )
 
     def _numbers(self, column: pa.Array, title: str) -> Floats:
         if not self._dates:
@@ -189,15 +219,17 @@ class StateCoder:
         values, picks, _ = encoded(column, title)
         return np.append(self._dates.days(values, picks, title), np.nan)[picks]
 
-    def _by_number(
-        self, column: pa.Array, title: str, line: Integers, numbers: Floats, states: Integers
+    def _code_by_number(
+        self, column: pa.Array, title: str, codes_out: Integers, numbers: Floats, states: Integers
     ) -> bool:
-        """The cells whose numbers have no state, which is -1, are read as names."""
+        """Code each cell by the state that holds its number. Where that is -1, read it as a
+        name.
+        """
         # A state's name wins over the number that it spells.
-        rows = np.flatnonzero((states < 0) | np.isin(numbers, self._named))
-        line[:], rest = states, np.empty(len(rows), line.dtype)
-        has_unknown = bool(len(rows)) and self._by_name(column.take(rows), title, rest)
-        line[rows] = rest
+        rows = np.flatnonzero((states < 0) | np.isin(numbers, self._numbers_in_names))
+        codes_out[:], rest = states, np.empty(len(rows), codes_out.dtype)
+        has_unknown = bool(len(rows)) and self._code_by_name(column.take(rows), title, rest)
+        codes_out[rows] = rest
         return has_unknown
 
     def sets_in(self, column: pa.Array, title: str) -> dict[tuple[int, ...], Integers]:
@@ -210,37 +242,41 @@ class StateCoder:
         return {states: has_set for states, has_set in rows.items() if has_set.any()}
 
     def complaint(self, text: str) -> str:
-        strangers = [name for name in members(text) if self._member(name) is None]
+        """The message for a cell with this unknown text."""
+        unknown_members = [name for name in members(text) if self._member(name) is None]
         if kind := unread_finding(text):
             return (
                 f"{text[:60]!r} is no state of {self._variable.name}. If it is {kind} as Netica "
                 "writes it, bnq cannot read that in a table. Write a state, a set such as {a,b}, "
                 "or NA."
             )
-        text = strangers[0] if strangers else text
+        text = unknown_members[0] if unknown_members else text
         if is_no_value(text):
             name = self._variable.name
             return f"{text!r} could be a state of {name} or no value. Write the state's own name."
-        return f"{no_such_state(self._variable, text)} For no value, write NA or nothing."
+        cause = no_such_state(self._variable, text)
+        if self._scale and not self._dates and not readings(text):
+            cause += " Write a number plainly, as in 1234.5."
+        return f"{cause} For no value, write NA or nothing."
 
-    def _refuse_shared(self, numbers: Floats, title: str) -> None:
+    def _refuse_shared_numbers(self, numbers: Floats, title: str) -> None:
         """A column of floats has lost the difference between the states 1.1 and 1.10."""
-        for row in np.flatnonzero(np.isin(numbers, self._shared))[:1]:
+        for row in np.flatnonzero(np.isin(numbers, self._shared_numbers))[:1]:
             states = [s for s in self._variable.states if numbers[row] in readings(s)]
             message = f"This number could be {' or '.join(states)}. Give the column as text."
             raise CellError(row, title, message)
 
-    def _by_name(self, column: pa.Array, title: str, line: Integers) -> bool:
+    def _code_by_name(self, column: pa.Array, title: str, codes_out: Integers) -> bool:
         texts, kind, picks = distinct(column, title)
         for text in texts:
             if text not in self._codes:
                 self._codes[text] = self._state(str(text), pa.types.is_boolean(kind))
         codes = list(map(self._codes.__getitem__, texts))
         if codes == list(range(len(codes))):
-            line[:] = picks
+            codes_out[:] = picks
         else:
-            np.array(codes, line.dtype).take(picks, out=line, mode="wrap")
-        return self.unknown in codes and line.max() == self.unknown
+            np.array(codes, codes_out.dtype).take(picks, out=codes_out, mode="wrap")
+        return self.unknown in codes and codes_out.max() == self.unknown
 
     def _state(self, text: str, is_truth: bool) -> int:
         state = self._names.state((is_truth and self._names.truth(text)) or text)

@@ -18,13 +18,15 @@ from bnq.runtime.budget import Budget, whole_number
 
 
 class TableSize(NamedTuple):
+    """How large a table is, or how much of it has been read."""
+
     schema: pa.Schema
     rows: int
     bytes: int
     is_whole: bool = True  # False if more rows may follow
 
     def extrapolated(self, done: int, whole: int | None) -> TableSize:
-        """The whole source's size, if that is known, when this is what `done` of it holds."""
+        """The size of the whole source, given that this is the size of `done` out of `whole`."""
         if not whole or not done:
             return self._replace(is_whole=False)
         return self._replace(rows=self.rows * whole // done, bytes=self.bytes * whole // done)
@@ -64,11 +66,11 @@ class Dataset:
         budget.report("Reading", 1, 1)
         self.name = source.name
         self.table: pa.Table = pa.Table.from_batches(batches, source.schema)
-        self._numbers = np.arange(self.table.num_rows)
+        self._row_numbers = np.arange(self.table.num_rows)
         self._lines = np.concatenate(lines) if lines and lines[0] is not None else None
 
     def __len__(self) -> int:
-        return len(self._numbers)
+        return len(self._row_numbers)
 
     def __repr__(self) -> str:
         return f"<Dataset of {len(self):,} cases and {len(self.columns):,} columns>"
@@ -80,7 +82,7 @@ class Dataset:
     def take(self, rows: Any) -> Dataset:
         """The cases at these positions."""
         part, rows = copy(self), np.asarray(rows, int)
-        part.table, part._numbers = self.table.take(rows), self._numbers[rows]
+        part.table, part._row_numbers = self.table.take(rows), self._row_numbers[rows]
         return part
 
     def folds(self, count: int, seed: int = 0) -> Iterator[tuple[Dataset, Dataset]]:
@@ -90,7 +92,7 @@ class Dataset:
         with a part of its weight in each. A row with a sampler's `_log_weight` is a single draw.
         """
         count = whole_number("The number of folds", count, least=2)
-        column = Weights.among(self.columns) if len(self) else None
+        column = Weights.in_columns(self.columns) if len(self) else None
         if column and column.is_logarithm:
             column = None
         weights = self.read_weights(column) if column else np.ones(len(self))
@@ -113,7 +115,7 @@ class Dataset:
 
     def place(self, row: int) -> str:
         """Where the case at this position came from, for a message."""
-        number = self._numbers[row]
+        number = self._row_numbers[row]
         return place(self.name, number, None if self._lines is None else self._lines[number])
 
     def as_source(self) -> TableSource:

@@ -13,7 +13,8 @@ from bnq.model.factors import Floats, Integers
 
 _DAY_FIRST, _MONTH_FIRST = 0, 1  # as in a DateText
 _EXAMPLE = b"bnq.date"  # in a field's metadata: a date that shows the order of the whole column
-_TELLING = r"\b(?:(?:1[3-9]|[23]\d)[-/.] ?\d\d?|\d\d?[-/.] ?(?:1[3-9]|[23]\d))[-/.] ?\d{4}\b"
+# A date in which the day is above 12, and so cannot be the month.
+_SHOWS_ORDER = r"\b(?:(?:1[3-9]|[23]\d)[-/.] ?\d\d?|\d\d?[-/.] ?(?:1[3-9]|[23]\d))[-/.] ?\d{4}\b"
 
 
 def holds_dates(kind: pa.DataType) -> bool:
@@ -29,7 +30,7 @@ def with_date_orders(table: pa.Table) -> pa.Table:
         kind = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
         if kind in (pa.string(), pa.large_string()):
             texts = column.cast(kind).unique()
-            for text in texts.filter(pc.match_substring_regex(texts, _TELLING))[:1].to_pylist():
+            for text in texts.filter(pc.match_substring_regex(texts, _SHOWS_ORDER))[:1].to_pylist():
                 noted = field.with_metadata((field.metadata or {}) | {_EXAMPLE: text})
                 table = table.set_column(position, noted, column)
     return table
@@ -45,7 +46,7 @@ class DateReader:
             self._remember(text, date)
 
     def days(self, values: pa.Array, picks: Integers, title: str) -> Floats:
-        """For each of a column's distinct values its number, or NaN if it is no date."""
+        """Each of a column's distinct values as a number of days, or NaN if it is no date."""
         # Arrow reads ISO dates far quicker, if none of them has a zone or if all have one.
         for zone in (None, "UTC"):
             with suppress(pa.ArrowInvalid):
@@ -54,8 +55,11 @@ class DateReader:
                     microseconds: Floats = np.asarray(times.cast(pa.float64(), safe=False))
                     return microseconds / MICROSECONDS_PER_DAY
         used = np.flatnonzero(np.bincount(picks, minlength=len(values) + 1)[:-1])
-        texts = dict(zip(used.tolist(), values.take(used).cast(pa.string()).to_pylist()))
-        dates = {n: date for n, text in texts.items() if text and (date := read_date(text))}
+        try:
+            texts = dict(zip(used.tolist(), values.take(used).cast(pa.string()).to_pylist()))
+        except pa.ArrowInvalid:  # Bytes that are no text are no dates either.
+            return np.full(len(values), np.nan)
+        dates = {value: date for value, text in texts.items() if text and (date := read_date(text))}
 
         def refusal(value: int, cause: str) -> CellError:
             return CellError(int((picks == value).argmax()), title, f"{cause} {WRITE_ISO}")

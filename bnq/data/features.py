@@ -25,7 +25,7 @@ def require_features(
         name
         for name in network.fitted.features
         if name in network and network.nodes.index[name] not in known
-        if name in parents or network[name].parents
+        if name in parents or network[name].parents  # One without arrows changes no answer.
     ]
     if not lacking:
         return
@@ -34,7 +34,9 @@ def require_features(
         f"predicts {network.fitted.target}."
     )
     renamings = [
-        f"{title!r} to {name}" for name in lacking[:_MOST_NAMED] if (title := _likely(name, unused))
+        f"{title!r} to {name}"
+        for name in lacking[:_MOST_NAMED]
+        if (title := _likely_title(name, unused))
     ]
     if unused and len(renamings) < len(lacking):
         cause += f" No variable is named after {listing(list(map(repr, unused)))}."
@@ -42,7 +44,7 @@ def require_features(
     raise FileError(f"{cause} {advice}".strip(), f"Give every feature a column, or {way_out}.")
 
 
-def _likely(name: str, titles: Sequence[str]) -> str | None:
+def _likely_title(name: str, titles: Sequence[str]) -> str | None:
     """A title that holds the name, as annual_income does Income, or else one spelt nearly alike."""
     holding = [title for title in titles if name.casefold() in title.casefold()]
     return holding[0] if len(holding) == 1 and len(name) > 2 else nearest(name, titles)
@@ -71,5 +73,5 @@ def target_formulas(network: Network) -> set[str]:
     """The variables through which a classifier's target depends on many parents."""
     if network.fitted is None or network.fitted.kind != "classifier":
         return set()
-    starts = f"{network.fitted.target}_log_odds", f"{network.fitted.target}_state"
-    return {v.name for v in network.variables if v.gives_number and v.name.startswith(starts)}
+    prefixes = f"{network.fitted.target}_log_odds", f"{network.fitted.target}_state"
+    return {v.name for v in network.variables if v.gives_number and v.name.startswith(prefixes)}

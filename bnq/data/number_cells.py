@@ -13,7 +13,7 @@ from bnq.model.variables import Variable
 
 
 def takes_numbers(variable: Variable) -> bool:
-    """Whether a number says more about it than a state does."""
+    """Whether a number says more about the variable than a state does."""
     scale = variable.scale
     if scale is None:
         return False
@@ -21,9 +21,10 @@ def takes_numbers(variable: Variable) -> bool:
 
 
 class NumberCoder(StateCoder):
-    """A formula takes any number, and counts as in the nearest of its states.
+    """A coder that also gives each cell's number.
 
-    A variable without states counts as having one, as it does in the network's graph.
+    A formula takes any number, and counts as in the nearest of its states. A variable without
+    states counts as having one, as it does in the network's graph.
     """
 
     def __init__(self, variable: Variable, field: pa.Field) -> None:
@@ -31,13 +32,15 @@ class NumberCoder(StateCoder):
         size = len(variable.states) or 1
         self._codes[None], self.unknown = size, size + 1
 
-    def code_and_numbers(self, column: pa.Array, title: str, line: Integers) -> tuple[bool, Floats]:
+    def code_and_numbers(
+        self, column: pa.Array, title: str, codes_out: Integers
+    ) -> tuple[bool, Floats]:
         """As `code`, and each row's number, which is NaN if the cell gives only a state or none."""
         variable, scale = self._variable, self._variable.scale
         assert scale is not None
         numbers = self._numbers(column, title)
-        if self._shared and pa.types.is_floating(column.type):
-            self._refuse_shared(numbers, title)
+        if self._shared_numbers and pa.types.is_floating(column.type):
+            self._refuse_shared_numbers(numbers, title)
         if not variable.states:
             states = np.where(np.isfinite(numbers), 0, -1)
         elif variable.gives_number:
@@ -53,12 +56,14 @@ class NumberCoder(StateCoder):
                     numbers = np.where(is_fraction, np.nan, numbers)
                 else:
                     states[is_fraction] = -1
-        has_unknown = self._by_number(column, title, line, numbers, states)
-        is_name = np.isin(numbers, np.setdiff1d(self._named, [*named_points(variable).values()]))
+        has_unknown = self._code_by_number(column, title, codes_out, numbers, states)
+        is_name = np.isin(
+            numbers, np.setdiff1d(self._numbers_in_names, [*named_points(variable).values()])
+        )
         numbers = np.where((states < 0) | is_name, np.nan, numbers)
         if scale.values and variable.nature == "discrete":
-            of_states = np.array([*scale.values, np.nan, np.nan])
-            numbers = np.where(np.isnan(numbers), of_states[line], numbers)
+            value_of_code = np.array([*scale.values, np.nan, np.nan])
+            numbers = np.where(np.isnan(numbers), value_of_code[codes_out], numbers)
         return has_unknown, numbers
 
     def complaint(self, text: str) -> str:

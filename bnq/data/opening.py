@@ -42,7 +42,10 @@ def open_source(
     is_live: bool = False,
     uses_every_column: bool = False,
 ) -> TableSource:
-    """`is_known` helps to find the header. A live source gives a pipe's rows as they arrive."""
+    """The cases as a source, whether they are a file or are in memory.
+
+    `is_known` helps to find the header. A live source gives a pipe's rows as they arrive.
+    """
     if hasattr(cases, "as_source"):
         source: TableSource = cases.as_source()
         return source
@@ -57,7 +60,9 @@ def open_source(
             from bnq.data.excel.sheet import Sheet
             from bnq.data.excel.workbook import read_sheet
 
-            return Sheet(read_sheet(_whole(file, name), name, sheet), is_known, uses_every_column)
+            return Sheet(
+                read_sheet(_read_and_close(file, name), name, sheet), is_known, uses_every_column
+            )
         if sheet is not None:
             _close(file, name)
             raise QueryError(f"{name} is no workbook, so it has no sheets.", "Drop {sheet}.")
@@ -81,7 +86,7 @@ def open_source(
     return Delimited(text, is_known)
 
 
-def _whole(file: Any, name: str) -> bytes:
+def _read_and_close(file: Any, name: str) -> bytes:
     data: bytes = file.read()
     _close(file, name)
     return data

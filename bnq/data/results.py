@@ -26,8 +26,9 @@ def has_moments(variable: Variable) -> bool:
 
 
 class Results:
-    """`schema` has the cases' own columns, less any that an earlier run added, and then these.
+    """The layout of a table of results, and the batches that fill it.
 
+    `schema` has the columns of the cases, less any that an earlier run added, and then the results.
     `with_moments` adds the mean and the sd of each number. `with_errors` adds the standard errors
     of each target's probabilities and mean, and of the log evidence. `with_intervals` adds the ends
     of their intervals from the data, and `with_unusual` the names of each row's unusual cells.
@@ -35,7 +36,7 @@ class Results:
 
     def __init__(
         self,
-        own: pa.Schema,
+        case_schema: pa.Schema,
         targets: Sequence[Variable],
         unused: list[str],
         has_posteriors: bool = True,
@@ -49,9 +50,8 @@ class Results:
         numbers = []  # that can have errors and intervals
         for variable in targets:
             name, states = variable.name, variable.states
-            fields += [
-                pa.field(posterior_title(name, s), pa.float64()) for s in states if has_posteriors
-            ]
+            if has_posteriors:
+                fields += [pa.field(posterior_title(name, state), pa.float64()) for state in states]
             numbers += [f"{name}={state}" for state in states]
             if states:
                 fields.append(pa.field(f"best({name})", STATES))
@@ -63,19 +63,27 @@ class Results:
         self._error_count = len(errors) if with_errors else 0
         fields += [pa.field(title, pa.float64()) for title in errors[: self._error_count]]
         ends = [f"{end}({number})" for number in numbers for end in ("low", "high")]
-        fields += [pa.field(title, pa.float64()) for title in ends if with_intervals]
-        fields += [pa.field("unusual", pa.string())] if with_unusual else []
+        if with_intervals:
+            fields += [pa.field(title, pa.float64()) for title in ends]
+        if with_unusual:
+            fields.append(pa.field("unusual", pa.string()))
         self.count, stale = len(fields), {*errors, *ends, *[field.name for field in fields]}
-        self._kept = [position for position, name in enumerate(own.names) if name not in stale]
-        if len(self._kept) < len(own):
-            note(f"Replacing the columns {listing(name for name in own.names if name in stale)}.")
+        self._kept = [
+            position for position, name in enumerate(case_schema.names) if name not in stale
+        ]
+        if len(self._kept) < len(case_schema):
+            note(
+                f"Replacing the columns {listing(name for name in case_schema.names if name in stale)}."
+            )
         if unused := [title for title in unused if title not in stale]:
             note(f"Not used as evidence, since no variable has the name: {listing(unused)}.")
-        self.schema = pa.schema([own.field(at) for at in self._kept] + fields, own.metadata)
+        self.schema = pa.schema(
+            [case_schema.field(position) for position in self._kept] + fields, case_schema.metadata
+        )
 
     def batch(
         self,
-        own: list[pa.Array],
+        case_columns: list[pa.Array],
         posteriors: Iterable[Iterable[Floats]],
         bests: Iterable[Integers],
         logs: Floats,
@@ -85,20 +93,24 @@ class Results:
         interval_ends: Iterable[Floats] = (),
         unusual: pa.Array | None = None,
     ) -> pa.RecordBatch:
-        """`moments` go by a target's position. One that does not exist is left empty."""
-        columns = [own[position] for position in self._kept]
+        """The cases with their results. Rows where `mask` is true get none.
+
+        `moments` go by a target's position. A moment that does not exist is left empty.
+        """
+        columns = [case_columns[position] for position in self._kept]
         for target, (posterior, best, names) in enumerate(zip(posteriors, bests, self._names)):
-            columns += [pa.array(line, mask=mask) for line in posterior]
+            columns += [pa.array(values, mask=mask) for values in posterior]
             if len(names):
                 picks = pa.array(best.astype(np.int32), mask=mask)
                 columns.append(pa.DictionaryArray.from_arrays(picks, names, safe=False))
-            columns += [_finite(line, mask) for line in moments.get(target, ())]
+            columns += [_finite_or_null(values, mask) for values in moments.get(target, ())]
         columns.append(pa.array(logs, mask=mask))
-        lines = np.zeros((self._error_count, len(logs))) if errors is None else errors
-        columns += [_finite(line, mask) for line in (*lines, *interval_ends)]
-        columns += [] if unusual is None else [unusual]
+        error_rows = np.zeros((self._error_count, len(logs))) if errors is None else errors
+        columns += [_finite_or_null(values, mask) for values in (*error_rows, *interval_ends)]
+        if unusual is not None:
+            columns.append(unusual)
         return pa.RecordBatch.from_arrays(columns, schema=self.schema)
 
 
-def _finite(line: Floats, mask: Any) -> pa.Array:
-    return pa.array(line, mask=~np.isfinite(line) | (False if mask is None else mask))
+def _finite_or_null(values: Floats, mask: Any) -> pa.Array:
+    return pa.array(values, mask=~np.isfinite(values) | (False if mask is None else mask))

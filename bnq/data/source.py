@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator
+from math import ceil
 from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
 
@@ -19,6 +20,8 @@ Result = TypeVar("Result")
 
 
 class UnparsedPart(NamedTuple):
+    """Some whole rows of a source, in the form in which they were read."""
+
     data: Any
     line: int  # of a text file, where the part starts
     done: int  # how much of the source's `size` has been read
@@ -33,7 +36,11 @@ class CellError(Exception):
 
 
 class TableSource:
-    """`parts` is cheap and in order; `parse` does the work, and may run on any thread."""
+    """A table of cases, as a stream of parts.
+
+    Taking the next of `parts` is cheap and must be done in order. `parse` does the work, and may
+    run on any thread.
+    """
 
     def __init__(
         self, name: str, schema: pa.Schema, parts: Iterator[UnparsedPart], size: int | None
@@ -50,13 +57,16 @@ class TableSource:
         return None
 
     def place(self, part: UnparsedPart, rows: int, row: int, before: int) -> str:
+        """Where a part's `row` is, for a message. The part has `rows`, and `before` came
+        before it.
+        """
         lines = self.lines(part, rows)
         return place(self.name, before + row, None if lines is None else lines[row])
 
     def batches(
         self, work: Callable[[pa.RecordBatch], Result], budget: Budget
     ) -> Iterator[tuple[Result, UnparsedPart]]:
-        """`work` on each batch, on this machine's threads."""
+        """The result of `work` on each batch, in order. It runs on this machine's threads."""
 
         def read(_: None, part: UnparsedPart) -> tuple[UnparsedPart, int, Any]:
             batch = self.parse(part)
@@ -69,7 +79,7 @@ class TableSource:
         for part, rows, result in map_blocks(read, None, self.parts, threads, attrgetter("pauses")):
             if isinstance(result, CellError):
                 where = self.place(part, rows, result.row, before)
-                column = f", column {result.column}" * bool(result.column)
+                column = f", column {result.column}" if result.column else ""
                 raise FileError(f"{where}{column}: {result.message}", result.remedy)
             before += rows
             if rows:
@@ -95,13 +105,19 @@ def batch_parts(batches: Iterable[pa.RecordBatch]) -> Iterator[UnparsedPart]:
 
 
 def table_parts(table: pa.Table) -> Iterator[UnparsedPart]:
-    count = -(-table.num_rows // rows_per_batch(table.num_columns))
-    step = -(-table.num_rows // count) if count else 1
-    return batch_parts(one_batch(table.slice(at, step)) for at in range(0, table.num_rows, step))
+    """The table in parts of about equal size."""
+    count = ceil(table.num_rows / rows_per_batch(table.num_columns))
+    step = ceil(table.num_rows / count) if count else 1
+    return batch_parts(
+        one_batch(table.slice(start, step)) for start in range(0, table.num_rows, step)
+    )
 
 
 def one_batch(table: pa.Table) -> pa.RecordBatch:
-    columns = [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns]
+    columns = [
+        column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+        for column in table.columns
+    ]
     return pa.RecordBatch.from_arrays(columns, schema=table.schema)
 
 

@@ -20,13 +20,17 @@ _MOST_DEALT = 10**9 - 1  # cases that NumPy's hypergeometric sampler can draw fr
 
 
 class Weights(NamedTuple):
-    """`_weight` alone is a count. `_log_weight` is a sampler's, and has no scale of its own."""
+    """The column that weighs the rows.
+
+    `_weight` and NumCases count cases. `_log_weight` is a sampler's, and has no scale of its own.
+    """
 
     position: int
     is_logarithm: bool
 
     @staticmethod
-    def among(titles: list[str]) -> Weights | None:
+    def in_columns(titles: list[str]) -> Weights | None:
+        """The column of weights among these, if there is one."""
         folded = [title.strip().casefold() for title in titles]
         if "numcases" in folded and ("_weight" in folded or "_log_weight" in folded):
             raise FileError("The cases have both NumCases and a column of weights. Keep one.")
@@ -36,6 +40,7 @@ class Weights(NamedTuple):
         return None
 
     def read(self, batch: pa.RecordBatch) -> Floats:
+        """The batch's weights as they are written, so a logarithm stays one."""
         column, title = without_json(batch.column(self.position)), batch.schema.names[self.position]
         try:
             plain = pc.utf8_trim_whitespace(column) if column.type == pa.string() else column

@@ -30,6 +30,8 @@ _NEEDS_JSON_ESCAPE = np.isin(np.arange(256), [*range(32), *b'"\\', *range(127, 2
 
 
 class _Style(NamedTuple):
+    """The text that stands around the cells in one format."""
+
     separator: str | None  # None for JSON
     before: list[str]  # what precedes each column's cell
     end: str
@@ -77,6 +79,7 @@ def write_rows(
 
 
 def _with_fixed_columns(schema: pa.Schema, batches: Iterable[Any]) -> Iterator[pa.RecordBatch]:
+    """The batches, if none gains a column. Only JSON Lines could take one."""
     for batch in batches:
         if batch.num_columns != len(schema):
             new = [name for name in batch.schema.names if name not in schema.names]
@@ -89,7 +92,10 @@ def _with_fixed_columns(schema: pa.Schema, batches: Iterable[Any]) -> Iterator[p
 
 def _style(format: str, names: list[str], for_terminal: bool) -> _Style:
     if format == "json":
-        keys = [f"{', ' if i else '{'}{json.dumps(name)}: " for i, name in enumerate(names)]
+        keys = [
+            ("{" if position == 0 else ", ") + f"{json.dumps(name)}: "
+            for position, name in enumerate(names)
+        ]
         return _Style(None, keys, "}\n", "null", for_terminal)
     separator = _SEPARATORS[format]
     null = '""' if len(names) == 1 else ""  # readers skip an empty line
@@ -102,7 +108,11 @@ def _lines(style: _Style, batch: pa.RecordBatch) -> memoryview:
 
 
 def _pieces(style: _Style, batch: pa.RecordBatch) -> Iterator[Any]:
-    """Arrays of text, and constants, which make up the lines when joined."""
+    """Arrays of text, and constants, which make up the lines when joined.
+
+    `fused` holds the spellings of the latest run of dictionary columns. `picks` has each row's
+    place among their `count` combinations.
+    """
     most = min(_MOST_COMBINATIONS, batch.num_rows // 4)
     fused: list[tuple[str, ...]] = []
     picks: Any = None
@@ -118,8 +128,8 @@ def _pieces(style: _Style, batch: pa.RecordBatch) -> Iterator[Any]:
             continue
         texts = [*_spellings(column.dictionary, style), style.null][:size]
         codes = column.indices.cast(pa.int16(), safe=False)
-        own = (codes.fill_null(size - 1) if codes.null_count else codes).to_numpy()
-        picks = picks * size + own if fused else own
+        column_picks = (codes.fill_null(size - 1) if codes.null_count else codes).to_numpy()
+        picks = picks * size + column_picks if fused else column_picks
         fused.append(tuple([before + text for text in texts]))
         count *= size
     if fused:
@@ -185,7 +195,9 @@ def _json_text(value: Any) -> str:
 
 
 def _escaped(texts: pa.Array, style: _Style) -> pa.Array:
-    """A scan of the bytes finds the few cells that may need care, and only those meet Python."""
+    """The texts as cells. A scan of the bytes finds the few that need care, and only those meet
+    Python.
+    """
     data, offsets = _bytes(texts)
     if style.separator is None:
         cells = pc.binary_join_element_wise('"', texts, '"', "")
@@ -199,14 +211,15 @@ def _escaped(texts: pa.Array, style: _Style) -> pa.Array:
         marks[starts] |= _MAY_START_FORMULA.take(data[starts])
     if not marks.any():
         return cells
-    chosen = np.zeros(len(texts), bool)
-    chosen[np.searchsorted(offsets, np.flatnonzero(marks), "right") - 1] = True
-    awkward = texts.filter(chosen).dictionary_encode()
+    needs_care = np.zeros(len(texts), bool)
+    needs_care[np.searchsorted(offsets, np.flatnonzero(marks), "right") - 1] = True
+    awkward = texts.filter(needs_care).dictionary_encode()
     spelt = pa.array([_spelt(text, style) for text in awkward.dictionary.to_pylist()], pa.string())
-    return pc.replace_with_mask(cells, chosen, spelt.take(awkward.indices))
+    return pc.replace_with_mask(cells, needs_care, spelt.take(awkward.indices))
 
 
 def _spelt(text: str, style: _Style) -> str:
+    """One text as a cell, with the quotes and escapes that it needs."""
     if style.separator is None:
         return json.dumps(text)
     text = printable(spreadsheet_text(text)) if style.for_terminal else spreadsheet_text(text)

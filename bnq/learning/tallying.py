@@ -47,7 +47,7 @@ def tally_cases(
         from bnq.learning.readings import NumberLines
 
         number_lines = NumberLines(network, mapped.nodes, mapped.numeric, kept, budget)
-    weights = Weights.among([t if t in mapped.others else "" for t in source.schema.names])
+    weights = Weights.in_columns([t if t in mapped.others else "" for t in source.schema.names])
     decisions = Decisions(network, mapped.nodes, (), ())
     if mapped.unused:
         note(f"Not used, since no variable has the name: {listing(mapped.unused)}.")

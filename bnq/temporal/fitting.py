@@ -45,7 +45,7 @@ def whole_log(network: TemporalNetwork, log: Log) -> WholeLog:
     stretch, step_of_row, _ = log.arranged(rows, 16 * len(network.template.variables))
     first_rows = np.unique(rows.sequences, return_index=True)[1]
     weights, titles = np.ones(len(stretch.firsts)), log.source.schema.names
-    if column := Weights.among([title if title in log.others else "" for title in titles]):
+    if column := Weights.in_columns([title if title in log.others else "" for title in titles]):
         cells = pa.Table.from_batches([piece.batch for piece in parts]).select([column.position])
         each = weights_of(Dataset(cells))
         weights = weights if each is None else each[first_rows]

@@ -182,6 +182,38 @@ def test_any_text_survives_writing_and_reading(score, small_parts, texts, format
     assert score(file.getvalue())["note"].to_pylist() == texts
 
 
+INCOME = "variables:\n  Income: {formula: 'normal(0, 1000000)'}\n"
+
+
+@pytest.mark.parametrize(
+    ("cells", "numbers"),
+    [
+        (["1.200,5", "980,1", "-1.234.567,25"], [1200.5, 980.1, -1234567.25]),
+        (["1\xa0200,5", "980,1", "12\u202f500"], [1200.5, 980.1, 12500]),
+        (["1 200,500", "1 200.5"], [1200.5, 1200.5]),
+        (["1'200.50", "3’000", "7.5"], [1200.5, 3000, 7.5]),
+    ],
+)
+def test_thousands_may_be_divided_as_in_europe(cells, numbers):
+    engine = bnq.Engine(bnq.loads(INCOME))
+    scores = [engine.score({"Income": column})["log_evidence"] for column in (cells, numbers)]
+    assert scores[0].to_pylist() == scores[1].to_pylist()
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (["1.200,5", "2.500"], r"2\.500 could be 2\.5 or 2500, since the column also has 1\.200,5"),
+        (["1\xa0200,5", "2.500"], r"2\.500 could be"),
+        (["1.234.567", "2.500"], "not plainly one"),
+        (["110 001"], "not plainly one"),
+    ],
+)
+def test_thousands_that_are_in_doubt_are_refused(cells, message):
+    with pytest.raises(bnq.FileError, match=message):
+        bnq.Engine(bnq.loads(INCOME)).score({"Income": cells})
+
+
 def test_a_path_in_an_ordinary_file_is_no_comment(score):
     assert score("id,Cloudy\n//server/share,true\n")["id"].to_pylist() == ["//server/share"]
 

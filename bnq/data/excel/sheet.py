@@ -20,12 +20,15 @@ Place = tuple[int, int]  # a row and a column, from 0
 
 
 class SheetCells(NamedTuple):
+    """All that is read from one worksheet."""
+
     name: str
     rows: list[list[Any]]  # from A1 on, all of one length, with "" in an empty cell
     merges: list[tuple[Place, Place]]  # the first and the last cell of each
     uncalculated: list[Place]  # formulas that were saved without a result
 
     def refuse(self, row: int, column: int, message: str) -> NoReturn:
+        """Raise an error that names the cell as a spreadsheet does, such as B3."""
         letters, number = "", column + 1
         while number:
             number, letter = divmod(number - 1, 26)
@@ -34,7 +37,7 @@ class SheetCells(NamedTuple):
 
 
 class Sheet(TableSource):
-    """A case's line is its row's number on the sheet."""
+    """The table on a worksheet. A case's line is its row's number on the sheet."""
 
     def __init__(self, grid: SheetCells, is_known: IsKnown | None, uses_every_column: bool) -> None:
         _fill_merged_rows(grid)
@@ -110,7 +113,9 @@ def _refuse_footnotes(grid: SheetCells, body: list[int], columns: list[int]) -> 
     gaps = np.flatnonzero(np.diff(body) > 1)
     if len(gaps) and len(columns) > 1:
         last_rows = body[gaps[-1] + 1 :]
-        if not any(_is_filled(grid.rows[row][at]) for row in last_rows for at in columns[1:]):
+        if not any(
+            _is_filled(grid.rows[row][column]) for row in last_rows for column in columns[1:]
+        ):
             grid.refuse(
                 last_rows[0],
                 columns[0],

@@ -25,13 +25,15 @@ def read_sheet(data: bytes, name: str, sheet: str | None) -> SheetCells:
         archive = Archive(data, name) if data.startswith(b"PK") else None
         with calamine.load_workbook(BytesIO(data)) as book:
             titles = [
-                about.name
-                for about in book.sheets_metadata
-                if about.typ == calamine.SheetTypeEnum.WorkSheet
+                metadata.name
+                for metadata in book.sheets_metadata
+                if metadata.typ == calamine.SheetTypeEnum.WorkSheet
             ]
             if sheet is None:
-                return _grid(book, archive, _only_sheet(book, archive, titles, name), name)
-            return _grid(book, archive, _named(sheet, titles, name), name)
+                return _cells_of_sheet(
+                    book, archive, _only_sheet(book, archive, titles, name), name
+                )
+            return _cells_of_sheet(book, archive, _title_meant(sheet, titles, name), name)
     except calamine.PasswordError:
         raise FileError(f"{name} is encrypted. Save a copy without a password.") from None
     except _DAMAGE as error:
@@ -43,7 +45,7 @@ def read_sheet(data: bytes, name: str, sheet: str | None) -> SheetCells:
         ) from None
 
 
-def _named(sheet: str, titles: list[str], name: str) -> str:
+def _title_meant(sheet: str, titles: list[str], name: str) -> str:
     if (position := Names(titles).find(sheet)) is None:
         raise FileError(f"{name} has no sheet {sheet!r}. {suggestion(sheet, titles)}")
     return titles[position]
@@ -68,7 +70,7 @@ def _has_data(book: Any, archive: Archive | None, title: str) -> bool:
     return bool(book.get_sheet_by_name(title, load_merged_cells=False).height)
 
 
-def _grid(book: Any, archive: Archive | None, title: str, name: str) -> SheetCells:
+def _cells_of_sheet(book: Any, archive: Archive | None, title: str, name: str) -> SheetCells:
     if archive:
         archive.require_room(title)
     sheet = book.get_sheet_by_name(title, load_merged_cells=True)

@@ -30,7 +30,9 @@ def refuse_size(name: str) -> NoReturn:
 
 
 class Archive:
-    """An .xlsx file is looked into. Of an .xlsb file, only the size is checked."""
+    """The zip file of a workbook. An .xlsx is looked into, and of an .xlsb only the size is
+    checked.
+    """
 
     def __init__(self, data: bytes, name: str) -> None:
         self._zip, self._name = ZipFile(BytesIO(data)), name
@@ -55,6 +57,7 @@ class Archive:
         self._text_sizes = [len(text) for text in re.split(rb"<(?:\w+:)?si\b", texts)[1:]]
 
     def require_room(self, sheet: str) -> None:
+        """Refuse a sheet whose rectangle or whose copied texts would be too large."""
         xml = self._xml(sheet)
         columns, last_row = set(), 0
         for cell in _FILLED_CELL.finditer(xml):
@@ -94,4 +97,7 @@ def _sheet_paths(book: bytes, links: bytes) -> dict[str, str]:
 
 
 def _column_number(letters: bytes) -> int:
-    return sum((letter - 64) * 26**power for power, letter in enumerate(reversed(letters)))
+    """The number of a column from its letters, where A is 1 and AA is 27."""
+    return sum(
+        (letter - ord("A") + 1) * 26**power for power, letter in enumerate(reversed(letters))
+    )

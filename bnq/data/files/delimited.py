@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from bnq.data.coding import INDEXED
-from bnq.data.files.header import INSIDE, find_header, is_case_file, unguarded
+from bnq.data.files.header import QUOTED_TEXT, find_header, is_case_file, unguarded
 from bnq.data.files.text import Text, line_ends
 from bnq.data.source import IsKnown, TableSource, UnparsedPart, one_batch
 from bnq.errors import FileError, counted
@@ -21,19 +21,24 @@ from bnq.files import decoded
 from bnq.model.factors import Integers
 
 _PART_BYTES, _PART_BYTES_PER_COLUMN, _MOST_PART_BYTES = 1 << 22, 1 << 15, 1 << 24
+_ROWS_SAMPLED = 5000  # to see whether a last column without a name has values
 _CODED = pa.dictionary(pa.int32(), pa.string())
 
 
 class Delimited(TableSource):
+    """A file of separated cells. The columns that are wanted are read as dictionaries."""
+
     def __init__(self, text: Text, is_known: IsKnown | None) -> None:
         """With no `is_known`, every column is wanted."""
 
         def has_begun(start: bytes) -> bool:
-            header = find_header(start[: start.rfind(b"\n") + 1], text.name, is_known or _no)[0]
+            header = find_header(
+                start[: start.rfind(b"\n") + 1], text.name, is_known or _is_never_known
+            )[0]
             return header.known > 0 and header.has_rows
 
         text.wait_until(has_begun)
-        header, start = find_header(text.start, text.name, is_known or _no)
+        header, start = find_header(text.start, text.name, is_known or _is_never_known)
         decoded(text.start[:start], text.name)
         self._dialect, self._width = header.dialect, len(header.names)
         names = self._without_trailing_blanks(header.names, text.start[start:])
@@ -65,10 +70,13 @@ class Delimited(TableSource):
         return batch
 
     def lines(self, part: UnparsedPart, rows: int) -> Integers:
-        if line_ends(part.data) + (part.data[-1:] not in b"\r\n") == rows:
+        line_count = line_ends(part.data)
+        if part.data[-1:] not in b"\r\n":
+            line_count += 1
+        if line_count == rows:
             return np.arange(part.line, part.line + rows)
-        found = self._dialect.rows(self._dialect.plain(part.data), part.line)
-        return np.resize([line for line, _, _ in found], rows)
+        file_rows = self._dialect.rows(self._dialect.plain(part.data), part.line)
+        return np.resize([line for line, _, _ in file_rows], rows)
 
     def _read(self, data: bytes, width: int) -> list[pa.Array]:
         labels = list(map(str, range(width)))
@@ -87,7 +95,7 @@ class Delimited(TableSource):
         return columns[: len(self.schema)]
 
     def _with_regular_quotes(self, data: bytes, line: int) -> bytes:
-        """Quotes count only around a whole cell. Elsewhere they are text, as in `"Big" Joe`.
+        """The data with quotes only around whole cells. Others are text, as in `"Big" Joe`.
 
         pyarrow would drop those, and let a stray one swallow the rows below.
         """
@@ -102,7 +110,7 @@ class Delimited(TableSource):
             return data
 
         def requoted(cell: re.Match[bytes]) -> bytes:
-            if cell[1] is None and re.fullmatch(f' *"{INSIDE}'.encode(), cell[0]):
+            if cell[1] is None and re.fullmatch(f' *"{QUOTED_TEXT}'.encode(), cell[0]):
                 raise FileError(
                     f"{self.name}, line {line + line_ends(data[: cell.start()])}: A quote is never "
                     "closed, or not at the end of its cell. Close it there, and write any quote "
@@ -111,7 +119,7 @@ class Delimited(TableSource):
             return cell[1] or b'"%b"' % cell[0].replace(b'"', b'""')
 
         inner = rf"[^{mark}\r\n]"
-        cells = rf'(?<!{inner})(?: *("{INSIDE}") *(?!{inner})|[^{mark}\r\n"]*+"{inner}*+)'
+        cells = rf'(?<!{inner})(?: *("{QUOTED_TEXT}") *(?!{inner})|[^{mark}\r\n"]*+"{inner}*+)'
         return re.sub(cells.encode(), requoted, data)
 
     def _with_even_rows(self, data: bytes, first_line: int) -> bytes:
@@ -120,7 +128,7 @@ class Delimited(TableSource):
         cell, mark = f"(?>{dialect.cell})", dialect.mark
         even = re.compile(rf'((?:{cell}{mark}){{{count - 1}}}{cell})(?:{mark}(?: *|""))*'.encode())
         for line, _, row in dialect.rows(data, first_line):
-            if not (found := even.fullmatch(row)):
+            if not (even_row := even.fullmatch(row)):
                 size = len(dialect.cells(row))
                 remedy = "Quote any cell that holds" if size > count else "Add each missing"
                 raise FileError(
@@ -128,26 +136,29 @@ class Delimited(TableSource):
                     f"header has {count}: {row.decode()[:60]!r}. {remedy} {dialect.separator!r}, "
                     "or remove the row."
                 )
-            rows.append(found[1])
-        if bare := len(re.findall(rf"(?m)^ *{mark}[{mark} ]*\r?$".encode(), data)):
-            self.blank_rows.append(bare)
+            rows.append(even_row[1])
+        if separator_rows := len(re.findall(rf"(?m)^ *{mark}[{mark} ]*\r?$".encode(), data)):
+            self.blank_rows.append(separator_rows)
         return b"\n".join(rows)
 
     def _without_trailing_blanks(self, names: list[str], body: bytes) -> list[str]:
-        """A separator at the end of each line makes no column."""
+        """The header's names, less the empty ones that a separator at each line's end gives."""
         count, dialect = len(names), self._dialect
         while count > 1 and not names[count - 1]:
             count -= 1
-        rows = islice(dialect.rows(dialect.plain(body)), 5000) if count < len(names) else ()
+        rows = (
+            islice(dialect.rows(dialect.plain(body)), _ROWS_SAMPLED) if count < len(names) else ()
+        )
         is_used = any("".join(dialect.cells(row)[count:]).strip() for _, _, row in rows)
         return names if is_used else names[:count]
 
 
-def _no(name: str) -> bool:
+def _is_never_known(name: str) -> bool:
     return False
 
 
 def _unguarded_column(column: pa.Array) -> pa.Array:
+    """The column without the apostrophes that keep a spreadsheet from running a cell."""
     if pa.types.is_dictionary(column.type):
         texts = _unguarded_column(column.dictionary).dictionary_encode()
         return texts.take(column.indices)
@@ -159,6 +170,8 @@ def _unguarded_column(column: pa.Array) -> pa.Array:
 
 
 def _blank_rows(columns: list[pa.Array]) -> Integers:
+    """The positions of the rows in which every cell is blank."""
+
     def is_blank(texts: pa.Array) -> Any:
         if pa.types.is_dictionary(texts.type):
             return is_blank(texts.dictionary).take(texts.indices.to_numpy())

@@ -12,7 +12,9 @@ from bnq.errors import QueryError
 
 
 def to_table(cases: Any) -> pa.Table:
-    """A data frame's index becomes columns, from which `to_pandas` makes it again."""
+    """The cases as an Arrow table. A frame's index becomes columns, from which `to_pandas` restores
+    it.
+    """
     table = _as_arrow(cases)
     schema = plain_schema(table.schema)
     if schema.types == table.schema.types:
@@ -43,13 +45,16 @@ def _as_arrow(cases: Any) -> pa.Table:
         return table.replace_schema_metadata(index_metadata(table.schema))
     pairs = list(cases.items())
     if any(
-        isinstance(v, str | bytes | Mapping | Set) or not hasattr(v, "__len__") for _, v in pairs
+        isinstance(values, str | bytes | Mapping | Set) or not hasattr(values, "__len__")
+        for _, values in pairs
     ):
         raise QueryError('Each column of the cases must be a list, as in {"A": ["a"]}.')
     if len({len(values) for _, values in pairs}) > 1:
         raise QueryError("The columns of the cases differ in length. Pad them with None.")
     try:
-        table = pa.table([_column_of(v) for _, v in pairs], [str(name) for name, _ in pairs])
+        table = pa.table(
+            [_column_of(values) for _, values in pairs], [str(name) for name, _ in pairs]
+        )
     except UnicodeError as error:
         raise QueryError(f"The cases hold invalid Unicode ({error}). Remove it.") from None
     return _with_index(table, cases) if hasattr(cases, "iloc") else table
@@ -74,16 +79,19 @@ def _polars_frame(cases: Any) -> Any:
 
 def index_metadata(schema: pa.Schema) -> dict[str, str] | None:
     """What pandas needs to restore an index, without what it says of the other columns."""
-    about = schema.pandas_metadata
-    if not about:
+    metadata = schema.pandas_metadata
+    if not metadata:
         return None
-    own = [
-        column for column in about["columns"] if column.get("field_name") in about["index_columns"]
+    index_columns = [
+        column
+        for column in metadata["columns"]
+        if column.get("field_name") in metadata["index_columns"]
     ]
-    return {"pandas": json.dumps(about | {"columns": own, "column_indexes": []})}
+    return {"pandas": json.dumps(metadata | {"columns": index_columns, "column_indexes": []})}
 
 
 def is_index(title: str) -> bool:
+    """Whether this is the name that Arrow gives to a frame's unnamed index."""
     return title.startswith("__index_level_")
 
 

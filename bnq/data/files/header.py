@@ -14,7 +14,7 @@ _BLANKS = " "  # as in Netica's case files: any run of spaces and tabs
 _SEPARATORS = ",;\t|" + _BLANKS
 _HEADER_WITHIN = 50  # lines
 _ROWS_COMPARED = 3  # with a header, to tell it from a title
-INSIDE = r'[^"]*+(?:""[^"]*+)*+'  # of a pair of quotes
+QUOTED_TEXT = r'[^"]*+(?:""[^"]*+)*+'  # what stands between a pair of quotes
 _COMMENT = re.compile(rb"(?<![^\s,])(?://[^\r\n]*+|/\*.*?\*/)", re.DOTALL)
 _FROM_NETICA = re.compile(rb"\s*+(?:/[/*]|[^\r\n]*\b(?:NumCases|IDnum)\b)")
 _CASE_FILE = re.compile(rb"\s*+//[^\r\n]*~->\[CASE-")
@@ -28,20 +28,25 @@ def is_case_file(start: bytes, name: str) -> bool:
 
 
 class Dialect:
+    """How one file separates its cells, and the patterns that follow from that.
+
+    `mark` is the separator as a pattern, and `cell` matches one cell.
+    """
+
     def __init__(self, separator: str, has_comments: bool) -> None:
         self._has_blanks = separator == _BLANKS
         self._has_comments = has_comments or self._has_blanks
         self.separator = "\t" if self._has_blanks else separator
         self.mark = mark = re.escape(self.separator)
-        self.cell = rf'(?: *"{INSIDE}" *(?![^{mark}\r\n])|[^{mark}\r\n]*+)'
+        self.cell = rf'(?: *"{QUOTED_TEXT}" *(?![^{mark}\r\n])|[^{mark}\r\n]*+)'
         self._row = re.compile(rf"({self.cell}(?:{mark}{self.cell})*+)(?:\r\n|\r|\n|\Z)".encode())
-        closed = rf'(?: *"{INSIDE}"|(?! *"))[^{mark}\r\n]*+'
+        closed = rf'(?: *"{QUOTED_TEXT}"|(?! *"))[^{mark}\r\n]*+'
         self._whole_rows = re.compile(rf"(?:{closed}(?:{mark}{closed})*+[\r\n])*+".encode())
         inner = r"\S" if self._has_blanks else rf"[^{mark}\r\n]"
         lead = "" if self._has_blanks else " *+"
         interval = r'|\[[^][,"\t\r\n]++,[^][,"\t\r\n]++\]' if self._has_comments else ""
         self._quoted_or_set = re.compile(
-            rf'(?<!{inner}){lead}(?:"{INSIDE}"|(~?\{{[^{{}}"\t\r\n]*+\}}{interval}){lead}(?!{inner}))'.encode()
+            rf'(?<!{inner}){lead}(?:"{QUOTED_TEXT}"|(~?\{{[^{{}}"\t\r\n]*+\}}{interval}){lead}(?!{inner}))'.encode()
         )
         self._closing_quote = re.compile(rf'[^{mark} "\r\n]"[^"]'.encode())
 
@@ -93,6 +98,8 @@ class Dialect:
 
 
 class Header(NamedTuple):
+    """A row that may be the header. Of several, that with the most known names wins."""
+
     known: int  # how many of its names are wanted
     fits: bool  # whether the rows below have its columns
     names: list[str]
@@ -107,17 +114,22 @@ def find_header(start: bytes, name: str, is_known: IsKnown) -> tuple[Header, int
     ends = [line.end() for line in islice(lines, _HEADER_WITHIN + _ROWS_COMPARED)]
     has_comments = is_case_file(start, name) or bool(_FROM_NETICA.match(start))
     dialects = [Dialect(separator, has_comments) for separator in _SEPARATORS]
-    headers = [_header(start[: ends[-1]], dialect, is_known) for dialect in dialects]
-    # Blanks are a last resort, since names and cells may hold them.
-    header = max(
-        headers,
-        key=lambda h: (h.known, h.fits, min(len(h.names), 1.5 if h is headers[-1] else inf)),
-    )
+    headers = [_best_header(start[: ends[-1]], dialect, is_known) for dialect in dialects]
+
+    def rank(header: Header) -> tuple[int, bool, float]:
+        # Names and cells may hold blanks, so those win only if nothing else gives two columns.
+        most_columns = 1.5 if header is headers[-1] else inf
+        return header.known, header.fits, min(len(header.names), most_columns)
+
+    header = max(headers, key=rank)
     return header, ends[header.next_line - 2]
 
 
-def _header(head: bytes, dialect: Dialect, is_known: IsKnown) -> Header:
-    """A title may name a variable too, but the rows below it have other columns."""
+def _best_header(head: bytes, dialect: Dialect, is_known: IsKnown) -> Header:
+    """The likeliest header if the file is in this dialect.
+
+    A title may name a variable too, but the rows below it have other columns.
+    """
     best = Header(-1, False, [""], dialect, 2)
     rows = [(line, end, dialect.cells(row)) for line, end, row in dialect.rows(dialect.plain(head))]
     for position, (line, next_line, cells) in enumerate(rows):
@@ -127,7 +139,7 @@ def _header(head: bytes, dialect: Dialect, is_known: IsKnown) -> Header:
         fits = all(_is_beneath(cells, names) for cells in below) and bool(
             below or known or not position
         )
-        if best.known > 0 and best.fits and _named(names) <= _named(best.names):
+        if best.known > 0 and best.fits and _name_count(names) <= _name_count(best.names):
             continue
         if (known, fits) > (best.known, best.fits) and line <= _HEADER_WITHIN:
             best = Header(known, fits, names, dialect, next_line, bool(below))
@@ -139,7 +151,7 @@ def _one_tab(blanks: re.Match[bytes]) -> bytes:
     return blanks[1] or (blanks[2] or b"") + b"\t"
 
 
-def _named(names: list[str]) -> int:
+def _name_count(names: list[str]) -> int:
     return len(names) - names.count("")
 
 
@@ -150,5 +162,5 @@ def _is_beneath(cells: list[str], names: list[str]) -> bool:
 
 
 def unguarded(cell: str) -> str:
-    """The cell as it was before `spreadsheet_text`."""
+    """The cell without the apostrophe that `spreadsheet_text` puts before a would-be formula."""
     return cell[1:] if cell[:1] == "'" and spreadsheet_text(cell[1:]) == cell else cell

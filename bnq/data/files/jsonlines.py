@@ -25,7 +25,7 @@ _PART_BYTES = 1 << 22
 _JSON = pa.json_()
 
 
-class _Fraction(str):
+class _DecimalText(str):
     """A number with a point or an exponent, as it was typed."""
 
 
@@ -36,7 +36,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 _DECODER = json.JSONDecoder(
-    parse_float=_Fraction, parse_constant=lambda _: None, object_pairs_hook=_without_repeats
+    parse_float=_DecimalText, parse_constant=lambda _: None, object_pairs_hook=_without_repeats
 )
 
 
@@ -55,11 +55,16 @@ class _JsonLines(TableSource):
         first = next(parts)
         records = first.data.values()
         names = list(dict.fromkeys(chain(names, *records)))
-        types = [_JSON if is_live else _type_of([r.get(name) for r in records]) for name in names]
+        types = [
+            _JSON if is_live else _type_of([record.get(name) for record in records])
+            for name in names
+        ]
 
         def until_a_new_key() -> Iterator[UnparsedPart]:
             for part in chain([first], parts):
-                line = next((n for n, record in part.data.items() if record.keys() - known), None)
+                line = next(
+                    (number for number, record in part.data.items() if record.keys() - known), None
+                )
                 if line and is_live:
                     self.rest = _JsonLines(text, chain([part], parts), names, is_live)
                     return
@@ -99,7 +104,7 @@ class _JsonLines(TableSource):
                     f"{self.name}, line {line}: {name!r} is {_as_typed(value)[:60]} here, which "
                     f"the {kind} values above have no room for. Keep to one type, or quote them."
                 )
-        return pa.array([float(v) if type(v) is _Fraction else v for v in values], kind)
+        return pa.array([float(v) if type(v) is _DecimalText else v for v in values], kind)
 
 
 def _records(part: UnparsedPart, name: str) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -123,13 +128,16 @@ def _records(part: UnparsedPart, name: str) -> Iterator[tuple[int, dict[str, Any
 
 
 def _type_of(values: list[Any]) -> pa.DataType:
+    """The plain Arrow type that keeps all these values as they were typed, or else JSON."""
     kinds = set(map(type, values)) - {type(None)}
     if kinds <= {str}:
         return pa.string()
-    distinct = set(values) - {None} if kinds <= {int, _Fraction} or kinds == {bool} else [[]]
+    if not (kinds <= {int, _DecimalText} or kinds == {bool}):
+        return _JSON
+    distinct = set(values) - {None}
     # A float must also print the same digits, but for exponents, as in 1e-7 and 1e-07.
     if all(
-        repr(float(v)).split("e")[0] == v.split("e")[0] for v in distinct if type(v) is _Fraction
+        repr(float(v)).split("e")[0] == v.split("e")[0] for v in distinct if type(v) is _DecimalText
     ):
         for kind in (pa.bool_(), pa.int64(), pa.float64()):
             if all(_fits(value, kind) for value in distinct):
@@ -138,21 +146,21 @@ def _type_of(values: list[Any]) -> pa.DataType:
 
 
 def _fits(value: Any, kind: pa.DataType) -> bool:
+    """Whether the type holds the value without rounding it."""
     if type(value) is int:
-        return (
-            abs(value) < 2**63
-            if kind == pa.int64()
-            else kind == pa.float64() and abs(value) <= 2**53
-        )
-    if type(value) is _Fraction:
+        if kind == pa.int64():
+            return abs(value) < 2**63
+        return kind == pa.float64() and abs(value) <= 2**53
+    if type(value) is _DecimalText:
         with suppress(ArithmeticError):
             return bool(kind == pa.float64() and Decimal(repr(float(value))) == Decimal(value))
     return type(value) is bool and kind == pa.bool_()
 
 
 def _as_typed(value: Any) -> str:
+    """The value as JSON, with each number as it was typed."""
     if isinstance(value, dict):
         return "{" + ", ".join(f"{_as_typed(k)}: {_as_typed(v)}" for k, v in value.items()) + "}"
     if isinstance(value, list):
         return "[" + ", ".join(map(_as_typed, value)) + "]"
-    return str(value) if isinstance(value, _Fraction) else json.dumps(value)
+    return str(value) if isinstance(value, _DecimalText) else json.dumps(value)

@@ -16,7 +16,9 @@ from bnq.files import READ_ERRORS, unreadable, unzipped
 
 _FIRST_BYTES = 1 << 22
 _LONGEST_ROW = 1 << 26
-_SMALL_PARTS = 6  # share a small file among the threads; larger ones then make them wait less
+# Small parts share a small file among the threads. After these, parts are twice as large, so that
+# the threads wait less.
+_SMALL_PARTS = 6
 # A pipe has paused after so many seconds: soon after a row or two, and later within a flood.
 _TRICKLE_BYTES, _TRICKLE_SECONDS, _FLOOD_SECONDS = 1 << 14, 0.002, 0.5
 
@@ -38,6 +40,7 @@ class Text:
         self.start = self._read(_FIRST_BYTES).removeprefix(codecs.BOM_UTF8)
 
     def wait_until(self, is_enough: Callable[[bytes], object]) -> None:
+        """Read more of a live stream into `start`, until that is enough or the stream ends."""
         while self.is_paused and len(self.start) < _FIRST_BYTES and not is_enough(self.start):
             self.start += self._read(_FIRST_BYTES)
 
@@ -47,7 +50,8 @@ class Text:
         """Whole rows from that byte and line on, about `size` bytes at a time."""
         data, done = self.start[start:], 0
         for number in count():
-            size *= 1 + (number == _SMALL_PARTS)
+            if number == _SMALL_PARTS:
+                size *= 2
             if number or not self.is_paused:
                 data += self._read(max(size - len(data), 1))
             end = len(data) if self._is_over else rows_end(data)
@@ -62,7 +66,9 @@ class Text:
                 line += line_ends(data[:end])
             if self._is_over:
                 return self.close()
-            data, size = data[end:], size if end else max(size, 2 * len(data))
+            data = data[end:]
+            if not end:  # Not even one row fitted.
+                size = max(size, 2 * len(data))
 
     def close(self) -> None:
         if self.name != "stdin":
@@ -88,4 +94,5 @@ class Text:
 
 
 def line_ends(data: bytes) -> int:
+    """How many line feeds there are, or else how many carriage returns."""
     return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n"))) or data.count(b"\r")

@@ -84,7 +84,7 @@ def weights_of(cases: Dataset) -> Floats | None:
     """How many cases each row stands for. A sampler's weights sum to their effective number."""
     if not len(cases):
         raise FileError(f"{cases.name} has no cases to learn from. Add rows below the header.")
-    if not (column := Weights.among(cases.columns)):
+    if not (column := Weights.in_columns(cases.columns)):
         return None
     weights = cases.read_weights(column)
     if column.is_logarithm and weights.max() > -inf:
@@ -97,7 +97,7 @@ def weights_of(cases: Dataset) -> Floats | None:
 
 def cases_per_row(cases: Dataset) -> Integers | None:
     """None if no row has a count. A row with a count of 0 still names states, so it is one case."""
-    column = Weights.among(cases.columns)
+    column = Weights.in_columns(cases.columns)
     if not column or column.is_logarithm or not len(cases):
         return None
     return np.maximum(case_counts(cases.read_weights(column)), 1)
