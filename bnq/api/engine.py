@@ -114,19 +114,20 @@ class Engine:
         except CombinedQueryError:
             return self._combined(query, evidence, request, sources)
         with Deadline(self.budget.seconds):
-            result = self._answered(solver, question, request)
-            if sources and result.kind != "assignments":
-                from bnq.analysis.uncertainty.intervals import Answered, add_interval
+            return self._answered(solver, question, request, sources)
 
-                add_interval(Answered(solver, question, result), sources)
-            return result
-
-    def _answered(self, solver: Solver, question: Query, request: Request) -> Answer:
+    def _answered(
+        self, solver: Solver, question: Query, request: Request, sources: Sources | None = None
+    ) -> Answer:
         result = answer(solver, question, request)
         if self.network.fitted and question.evidence.numbers:
             from bnq.analysis.uncertainty.unusual import unusual_findings
 
             result.unusual = unusual_findings(question.network, question.evidence.numbers)
+        if sources and result.kind != "assignments":
+            from bnq.analysis.uncertainty.intervals import Answered, add_interval
+
+            add_interval(Answered(solver, question, result), sources)
         return result
 
     def _combined(
@@ -440,14 +441,16 @@ class Engine:
         ask = partial(self.query, interval=False)
         return [verdict_on(expected, ask) for expected in self.network.expectations]
 
-    def beliefs(self, evidence: Given = None) -> Answer:
+    def beliefs(self, evidence: Given = None, *, interval: bool = True) -> Answer:
         """Every posterior, as from P(*), but for the variables that wait on an open decision."""
         from bnq.analysis.picture_posteriors import settled_posteriors
 
         with Deadline(self.budget.seconds):
             solver, known = self._given(evidence)
             question, guard = settled_posteriors(solver.network, known), self._guard(known)
-            return answer(solver, guard.query(question) if guard else question, Request())
+            question = guard.query(question) if guard else question
+            sources = self._sources if interval and self.network.fitted else None
+            return self._answered(solver, question, Request(), sources)
 
     def findings(self, evidence: Given) -> list[Term]:
         """The findings, checked and spelt as the network spells them."""

@@ -5,155 +5,251 @@ from __future__ import annotations
 import os
 import shlex
 from collections.abc import Sequence
-from threading import Lock
 from typing import Any
 
-from bnq import formats
-from bnq.errors import BnqError, BudgetError, ImpossibleEvidenceError, QueryError, UnreliableError
-from bnq.explorer.board import Board, Findings
-from bnq.explorer.panels import PAGES, Panel
+import numpy as np
+
+from bnq.errors import BnqError, QueryError
+from bnq.explorer.beliefs import REFUSALS
+from bnq.explorer.board import Board
+from bnq.explorer.layout import laid_out
+from bnq.explorer.panels import PAGES, Panel, View, unusual_note
+from bnq.explorer.source import Source, Version
+from bnq.explorer.typed import understood
+from bnq.model.factors import Floats
+from bnq.model.scales import spelt
 from bnq.remedies import Spelling
 from bnq.render.html import MOST_ROWS_SHOWN, plain_data
+from bnq.temporal.template import step_of
 from bnq.text import printable
 
 Record = dict[str, Any]
+_LARGEST_SIZE = 1e6  # in pixels
 
 
 class Api:
-    """Each of the `ROUTES` takes the request's JSON, and gives that of the reply."""
+    """Each of the `ROUTES` takes a request, and gives the JSON of the reply."""
 
-    ROUTES = ("file", "drawing", "parse", "bars", "page")
+    QUICK_ROUTES = ("file", "edit", "marks")  # These do no inference, and so never wait for any.
+    ROUTES = (*QUICK_ROUTES, "drawing", "layout", "bars", "intervals", "expectations", "page")
 
-    def __init__(
-        self, source: str, encoding: str | None, settings: Record, spell: Spelling
-    ) -> None:
-        self._source, self._encoding, self._settings, self._spell = (
-            source,
-            encoding,
-            settings,
-            spell,
-        )
-        self._path, self._lock = formats.bundled_path(source) or source, Lock()
-        self._stamp, self._problems = self._stamped(), list[Record]()
-        self._is_watched = source != "-" and os.path.isfile(self._path)
-        self._current = 0, Board(formats.load(source, encoding=encoding), settings)
-        self.seconds = self._current[1].engine.budget.seconds
+    def __init__(self, source: Source, spell: Spelling) -> None:
+        self._source, self._spell = source, spell
+        self.seconds = source.version.as_read.engine.budget.seconds
 
-    def answer(self, route: str, request: Record) -> Record:
-        version, board = self._current
+    def answer(self, route: str, fields: Record) -> Record:
+        version = self._source.version
         try:
-            return {"version": version} | dict(getattr(self, route)(board, request))
+            reply = getattr(self, route)(_Request(fields, version))
         except BnqError as error:
-            return {"version": version, "error": error.text(self._spell)}
+            reply = {"error": error.text(self._spell)}
+        return {"version": version.number, **reply}
 
-    def file(self, board: Board, request: Record) -> Record:
-        with self._lock:
-            if self._is_watched and (stamp := self._stamped()) != self._stamp:
-                self._stamp = stamp
-                self._reload()
-        name = printable(os.path.basename(self._source))
-        return {"version": self._current[0], "name": name, "problems": self._problems}
-
-    def drawing(self, board: Board, request: Record) -> Record:
-        return board.drawing(_field(request, "step", int))
-
-    def parse(self, board: Board, request: Record) -> Record:
-        """Typed findings, spelt as the cards spell them."""
-        terms = board.engine.findings(_field(request, "text", str))
-        findings = list(map(str, terms))
+    def file(self, request: _Request) -> Record:
+        self._source.follow()
         return {
-            "findings": findings,
-            "places": board.places(findings, _field(request, "step", int)),
+            "version": self._source.version.number,
+            "name": printable(os.path.basename(self._source.name)),
+            "problems": [
+                {"line": line, "message": message, "isError": not is_warning}
+                for _, line, message, is_warning in self._source.problems
+            ],
         }
 
-    def bars(self, board: Board, request: Record) -> Record:
-        findings, pinned, step = _view(request)
-        is_best = _field(request, "best", bool)
-        places: Record = {"places": board.places(findings, step)}
+    def drawing(self, request: _Request) -> Record:
+        board, as_read = request.drawable_board(), request.version.as_read.network.parameters
+        parameters = [
+            parameter._asdict() | {"name": name, "usual": as_read[name].value}
+            for name, parameter in board.network.parameters.items()
+        ]
+        return board.drawing(request.field("step", int)) | {"parameters": parameters}
+
+    def layout(self, request: _Request) -> Record:
+        """Only the page knows its fonts, so it gives the sizes of the cards and of their names."""
+        board = request.drawable_board()
+        cards, names = (request.sizes(key, len(board.cards)) for key in ("cards", "names"))
+        positions = [card.position for card in board.cards]
+        (room,) = request.sizes("room", 1)
+        return laid_out(cards, names, positions, board.arrows, board.effort, room)
+
+    def edit(self, request: _Request) -> Record:
+        """The findings after a text was typed, a line was clicked, or a finding was removed."""
+        board, texts = request.drawable_board(), request.texts("findings")
+        text, line = request.field("text", str), request.field("line", str)
+        if removed := request.field("removed", str):
+            kept = [finding.text for finding in board.findings.read(texts)]
+            return {"findings": [text for text in kept if text != removed]}
+        if line:
+            return {"findings": board.findings.clicked(texts, line, text)}
+        text, is_query = understood(board, text, request.field("step", int))
+        if is_query:
+            return {"query": text}
+        return {"findings": board.findings.added(texts, text)}
+
+    def marks(self, request: _Request) -> Record:
+        """What each finding means. Its `steps` pair the cards that it is about with their steps."""
+        board = request.drawable_board()
+        findings, pinned = (board.findings.read(request.texts(k)) for k in ("findings", "pinned"))
+        return {
+            "findings": [
+                finding._asdict()
+                | {"steps": [step_of(name) for name in finding.variables if board.steps]}
+                for finding in findings
+            ],
+            "pinned": [finding.shown for finding in pinned],
+        }
+
+    def bars(self, request: _Request) -> Record:
+        board = request.board()
+        view, remarks = self._view(request, board)
         try:
-            bars = board.bars(findings, pinned, step) | places
-        except (ImpossibleEvidenceError, QueryError) as error:
-            faulty = [
-                its for its in (*findings, *(pinned or ())) if _is_at_fault(board, its, error)
-            ]
-            return {"error": error.text(self._spell), "conflict": faulty} | places
-        except (BudgetError, UnreliableError) as error:
-            return {"error": error.text(self._spell)} | places
-        if is_best:
+            now = board.beliefs(view.findings)
+        except BnqError as error:
+            conflict = [finding.text for finding in board.findings.at_fault(view.findings, error)]
+            return {"error": error.text(self._spell), "conflict": conflict, "remarks": remarks}
+        bars = board.bars(*view)
+        if now.answer.unusual:
+            remarks.append(unusual_note(now.answer))
+        if request.field("best", bool):
             try:
-                bars["best"], chance = board.most_probable(findings, step)
+                bars["best"], chance = board.most_probable(view.findings, view.step)
                 bars["status"].append(chance)
-            except (QueryError, BudgetError) as error:  # The bars are right without it.
-                bars["refusal"] = f"★ cannot be shown. {error.text(self._spell)}"
-        text, is_decided = "MPE()" if "best" in bars else "P(*)", board.is_decided(findings, pinned)
+            except REFUSALS as error:  # The bars are right without it.
+                remarks.append(f"★ cannot be shown. {error.text(self._spell)}")
+        text = "MPE()" if "best" in bars else "P(*)"
+        is_decided = board.is_decided(view.findings, view.pinned)
         words = ["decide", "--ask", text] if is_decided else ["query", text]
-        return bars | {"command": self._command(board, words, findings, pinned)}
+        return bars | {"remarks": remarks, "command": self._command(board, words, view)}
 
-    def page(self, board: Board, request: Record) -> Record:
-        if (kind := _field(request, "kind", str)) not in PAGES:
+    def intervals(self, request: _Request) -> Record:
+        board = request.board()
+        findings = board.findings.fitting(request.texts("findings"))
+        return board.intervals(findings, request.field("step", int))
+
+    def expectations(self, request: _Request) -> Record:
+        verdicts = request.board().verdicts
+        failures = [
+            f"Line {verdict.line}: {verdict.text} fails: {verdict.numbers}"
+            for verdict in verdicts
+            if not verdict.holds
+        ]
+        return {"count": len(verdicts), "failures": failures}
+
+    def page(self, request: _Request) -> Record:
+        if (tab := request.field("tab", str)) not in PAGES:
             raise QueryError("There is no such page. Reload the explorer.")
-        findings, pinned, step = _view(request)
-        panel = Panel(board, findings, pinned, _field(request, "subject", str), step)
-        command = self._command(board, PAGES[kind](panel), findings, pinned)
-        return {"blocks": list(plain_data(panel.blocks, MOST_ROWS_SHOWN)), "command": command}
+        board = request.board()
+        view, _ = self._view(request, board)
+        panel = Panel(board, view, request.field("subject", str), request.field("aim", str))
+        reply: Record
+        try:
+            command = self._command(board, PAGES[tab](panel), view)
+            reply = {"blocks": list(plain_data(panel.blocks, MOST_ROWS_SHOWN)), "command": command}
+        except BnqError as error:  # Another aim may have an answer, so the choice stays.
+            reply = {"error": error.text(self._spell)}
+        return reply | {"aim": panel.aim, "aims": panel.aims}
 
-    def _command(
-        self, board: Board, words: Sequence[str], findings: Findings, pinned: Findings | None
-    ) -> str:
+    def _view(self, request: _Request, board: Board) -> tuple[View, list[str]]:
+        """What can be used of the user's choices, and a remark on each that cannot."""
+        texts, pinned_texts = request.texts("findings"), request.texts("pinned")
+        remarks = [
+            f"{finding.text} is set aside. {finding.fault}"
+            for finding in board.findings.read([*texts, *pinned_texts])
+            if finding.fault
+        ]
+        remarks += [
+            f"The value for {name} is set aside, since the file has no such parameter."
+            for name in {**self._source.parameters, **request.parameters()}
+            if name not in board.network.parameters
+        ]
+        pinned = None
+        if request.has("pinned"):
+            try:
+                board.beliefs(pinned := board.findings.fitting(pinned_texts))
+            except BnqError as error:
+                pinned = None
+                remarks.append(f"The pin is set aside. {error.cause} Press Pin to drop it.")
+        return View(board.findings.fitting(texts), pinned, request.field("step", int)), remarks
+
+    def _command(self, board: Board, words: Sequence[str], view: View) -> str:
         if not words:
             return ""
         job, *rest = words
-        source = (
-            self._source if self._source[:1] != "-" or self._source == "-" else f"./{self._source}"
+        source, encoding, document = (
+            self._source.name,
+            self._source.encoding,
+            board.network.document,
         )
-        options = ["--encoding", self._encoding] if self._encoding else []
+        if source.startswith("-") and source != "-":
+            source = f"./{source}"
+        options = ["--encoding", encoding] if encoding else []
+        for name, value in document.settings.items() if document else ():
+            options += ["--set", f"{name}={spelt(value)}"]
         if job != "show":
-            options += ["--steps", str(board.steps)] * bool(board.steps)
-            if pinned is not None and job == "query":
-                options += ["--scenario", ", ".join(pinned), "--scenario", ", ".join(findings)]
+            if board.steps:
+                options += ["--steps", str(board.steps)]
+            if view.pinned is not None and job == "query":
+                for findings in (view.pinned, view.findings):
+                    options += ["--scenario", ", ".join(findings)]
             else:
-                options += [word for finding in findings for word in ("-g", finding)]
+                options += [word for finding in view.findings for word in ("-g", finding)]
         is_dashed = job != "decide" and rest[0].startswith("-")
         last = [*options, "--", *rest] if is_dashed else [*rest, *options]
         return shlex.join(["bnq", job, source, *last])
 
-    def _stamped(self) -> object:
-        try:
-            status = os.stat(self._path)
-        except OSError:
-            return None
-        return status.st_mtime_ns, status.st_size, status.st_ino
 
-    def _reload(self) -> None:
+class _Request:
+    """A request's fields, each checked as it is taken, and the version that is to answer it."""
+
+    def __init__(self, fields: Record, version: Version) -> None:
+        self._fields, self.version = fields, version
+
+    def has(self, name: str) -> bool:
+        return self._fields.get(name) is not None
+
+    def field(self, name: str, kind: type) -> Any:
+        value = self._fields[name] if self.has(name) else kind()
+        if not isinstance(value, kind) or (isinstance(value, int) and value < 0):
+            raise _malformed(name)
+        return value
+
+    def texts(self, name: str) -> list[str]:
+        texts: list[str] = self.field(name, list)
+        if any(type(text) is not str for text in texts):
+            raise _malformed(name)
+        return texts
+
+    def sizes(self, name: str, count: int) -> Floats:
+        """`count` pairs of a width and a height."""
         try:
-            network, problems = formats.read_file(self._path, self._encoding)
-            self._problems = [
-                {"line": line, "message": message, "isError": not is_warning}
-                for _, line, message, is_warning in problems
-            ]
-            if network is not None:
-                self._current = self._current[0] + 1, Board(network, self._settings)
+            sizes = np.array(self.field(name, list), float).reshape(count, 2)
+        except (TypeError, ValueError, OverflowError):
+            raise _malformed(name) from None
+        if not ((sizes > 0) & (sizes < _LARGEST_SIZE)).all():
+            raise _malformed(name)
+        return sizes
+
+    def parameters(self) -> dict[str, float]:
+        values: dict[str, float] = self.field("parameters", dict)
+        if any(type(value) not in (int, float) for value in values.values()):
+            raise _malformed("parameters")
+        return values
+
+    def board(self) -> Board:
+        parameters = self.parameters()
+        try:
+            return self.version.board(parameters)
         except BnqError as error:
-            self._problems = [{"line": None, "message": error.text(self._spell), "isError": True}]
+            values = ", ".join(f"{name}={value:g}" for name, value in parameters.items())
+            raise QueryError(f"The network cannot have {values}.\n{error.cause}") from None
+
+    def drawable_board(self) -> Board:
+        """Parameters that give no network leave the cards standing, and the bars then say why."""
+        try:
+            return self.board()
+        except QueryError:
+            return self.version.as_read
 
 
-def _field(request: Record, name: str, kind: type) -> Any:
-    value = request.get(name, kind())
-    is_wrong = isinstance(value, list) and any(type(part) is not str for part in value)
-    if is_wrong or (isinstance(value, int) and value < 0) or not isinstance(value, kind):
-        raise QueryError(f"The request's `{name}` is malformed. Reload the explorer.")
-    return value
-
-
-def _view(request: Record) -> tuple[Findings, Findings | None, int]:
-    pinned = None if request.get("pinned") is None else tuple(_field(request, "pinned", list))
-    return tuple(_field(request, "findings", list)), pinned, _field(request, "step", int)
-
-
-def _is_at_fault(board: Board, finding: str, error: BnqError) -> bool:
-    """It is part of the conflict, or it no longer fits the network."""
-    try:
-        terms = board.engine.findings(finding)
-    except QueryError:
-        return True
-    return any(str(term) in getattr(error, "conflict", ()) for term in terms)
+def _malformed(name: str) -> QueryError:
+    return QueryError(f"The request's `{name}` is malformed. Reload the explorer.")

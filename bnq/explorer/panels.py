@@ -3,50 +3,70 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from contextlib import suppress
+from typing import NamedTuple
 
 from bnq.api.time import show
-from bnq.explorer.board import Board, Findings, is_numeric
-from bnq.query.notation import Term
-from bnq.render.blocks import Block
+from bnq.errors import BnqError, listing
+from bnq.explorer.beliefs import REFUSALS, Beliefs, Findings, is_numeric
+from bnq.explorer.board import Board
+from bnq.explorer.lines import histogram_lines, value_line
+from bnq.model.variables import Variable
+from bnq.query.answers import Answer
+from bnq.render.blocks import Block, Heading, Note
 from bnq.render.results import advice, answers, structure, what_if
 from bnq.text import quote_variable
 
-_RANKED = 12
+_MEAN = "its mean"
+
+
+class View(NamedTuple):
+    """What the user has chosen, without the findings that do not fit the network."""
+
+    findings: Findings
+    pinned: Findings | None
+    step: int
 
 
 class Panel:
     """Each method fills `blocks`, and returns the words of the command that shows the same."""
 
-    def __init__(
-        self, board: Board, findings: Findings, pinned: Findings | None, subject: str, step: int
-    ) -> None:
-        """The `subject` is a card's name, or a query."""
+    def __init__(self, board: Board, view: View, subject: str, aim: str) -> None:
+        """The `subject` is a card's name, or a query. Why is about the `aim`, if it is a state."""
         self.blocks: list[Block] = []
+        self.aim, self.aims = aim, list[str]()
         self._board, self._subject = board, subject
-        self._findings, self._pinned = findings, pinned
-        self._part: Any = next((p for p in board.network.parts if p.name == subject), None)
-        self._name = board.name_at(self._part, step) if self._part else subject
+        self._findings, self._pinned = view.findings, view.pinned
+        self._part = next((part for part in board.network.parts if part.name == subject), None)
+        self._name = board.name_at(self._part, view.step) if self._part else subject
 
     def belief(self) -> list[str]:
-        is_variable = hasattr(self._part, "states")
-        self._subject = f"{'P' if is_variable else 'E'}({quote_variable(self._name)})"
+        head = "P" if isinstance(self._part, Variable) else "E"
+        self._subject = f"{head}({quote_variable(self._name)})"
         return self.query()
 
     def query(self) -> list[str]:
         board, text = self._board, self._subject
         is_decided = board.is_decided(self._findings, self._pinned)
 
-        def answer(findings: Findings) -> Any:
-            ask = board.beliefs(findings).ask if is_decided else None
-            return ask(text) if ask else board.engine.query(text, findings)
+        def answer(findings: Findings) -> Answer:
+            if board.is_decided(findings):
+                return board.beliefs(findings).ask(text)
+            return board.engine.query(text, findings)
 
-        source = "if the best strategy is followed" * is_decided
+        source = "if the best strategy is followed" if is_decided else ""
+        now = answer(self._findings)
         if self._pinned is None:
-            self.blocks += answers.answer_blocks(answer(self._findings), source)
+            self.blocks += answers.answer_blocks(now, source)
         else:
-            both = {"pinned": answer(self._pinned), "now": answer(self._findings)}
-            self.blocks += what_if.scenario_blocks(text, both, source)
+            try:
+                both = {"pinned": answer(self._pinned), "now": now}
+                self.blocks += what_if.scenario_blocks(text, both, source)
+            except BnqError as error:
+                self.blocks += answers.answer_blocks(now, source)
+                self.blocks.append(Note(f"The pinned findings give no answer. {error.cause}"))
+        if now.unusual:
+            self.blocks.append(Note(unusual_note(now)))
         return ["decide", "--ask", text] if is_decided else ["query", text]
 
     def table(self) -> list[str]:
@@ -54,38 +74,60 @@ class Panel:
         return ["show", self._subject]
 
     def why(self) -> list[str]:
-        """About the mean, or else about the state that has risen most."""
-        now, name = self._board.beliefs(self._findings), self._name
-        text = f"E({quote_variable(name)})"
-        has_mean = name in now.answer.moments or (
-            is_numeric(self._part) and self._part.gives_number
-        )
-        if hasattr(self._part, "states") and not has_mean:
-            after = (
-                now.answer.marginals.get(name)
-                or now.ask(f"P({quote_variable(name)})").to_dict()["marginals"][name]
-            )
-            before = self._board.beliefs(()).answer.marginals.get(name, {})
-            state = max(after, key=lambda state: after[state] - before.get(state, 0))
-            text = f"P({Term(name, '=', (state,))})"
+        now = self._board.beliefs(self._findings)
+        queries, usual_aim = self._why_queries(now)
+        self.aims, self.aim = list(queries), self.aim if self.aim in queries else usual_aim
+        text = queries[self.aim]
         result = now.engine.why(text, self._findings)._replace(query=text)
-        self.blocks += what_if.reason_blocks(
-            result, "with the present strategy held" * now.is_decided
-        )
+        blocks = what_if.reason_blocks(result, _held_strategy(now))
+        if result.findings:
+            self.blocks += blocks
+        else:  # The command's advice is about its notation, so the page gives its own.
+            self.blocks += [block for block in blocks if isinstance(block, Heading)]
+            held = f"Why holds {listing(result.held)} fixed, and weighs only what was observed. "
+            how = "Nothing is observed yet. Choose Observe and click a state, or type a finding."
+            self.blocks.append(Note(held + how if result.held else how))
         return [] if now.is_decided else ["why", text]
+
+    def _why_queries(self, now: Beliefs) -> tuple[dict[str, str], str]:
+        """Each aim's query, and the usual aim: the mean, or else the state that has risen most."""
+        part, name = self._part, self._name
+        mean = {_MEAN: f"E({quote_variable(name)})"}
+        if not isinstance(part, Variable):
+            return mean, _MEAN
+        after = now.answer.marginals.get(name, {})
+        lines = [value_line(name, state) for state in part.states]
+        lines = lines or histogram_lines(name, list(after))
+        queries = {line["text"]: f"P({line['is']})" for line in lines if "is" in line}
+        if name in now.answer.moments or (is_numeric(part) and part.gives_number) or not queries:
+            return mean | queries, _MEAN
+        after = after or now.ask(f"P({quote_variable(name)})").to_dict()["marginals"][name]
+        before: dict[str, float] = {}
+        with suppress(*REFUSALS):
+            before = self._board.beliefs(()).answer.marginals.get(name, {})
+        risen = max(after, key=lambda state: after[state] - before.get(state, 0))
+        return queries, value_line(name, risen)["text"]
 
     def rank(self) -> list[str]:
         now = self._board.beliefs(self._findings)
         result = now.engine.rank(self._name, self._findings)
-        result = result._replace(ranking=result.ranking[:_RANKED], given=[])
-        self.blocks += advice.ranking_blocks(
-            result, "with the present strategy held" * now.is_decided
-        )
+        self.blocks += advice.ranking_blocks(result._replace(given=[]), _held_strategy(now))
         return [] if now.is_decided else ["rank", self._name]
 
     def decide(self) -> list[str]:
         self.blocks += advice.strategy_blocks(self._board.engine.decide(self._findings))
         return ["decide"]
+
+
+def unusual_note(answer: Answer) -> str:
+    return (
+        f"The number for {listing(answer.unusual)} is far outside the cases that the network was "
+        "fitted to. They cannot vouch for these beliefs."
+    )
+
+
+def _held_strategy(beliefs: Beliefs) -> str:
+    return "with the present strategy held" if beliefs.is_decided else ""
 
 
 PAGES: dict[str, Callable[[Panel], list[str]]] = {

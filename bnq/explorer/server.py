@@ -117,7 +117,7 @@ class Server:
         leaving = asyncio.ensure_future(request.receive())
         leaving.add_done_callback(lambda _: deadline.cancel())
         try:
-            async with asyncio.Semaphore() if route == "file" else self._workers:
+            async with asyncio.Semaphore() if route in Api.QUICK_ROUTES else self._workers:
                 return Response(await run_in_threadpool(work), media_type="application/json")
         finally:
             leaving.cancel()

@@ -35,11 +35,13 @@ def explore(
     try:
         from bnq.explorer.api import Api
         from bnq.explorer.server import Server
+        from bnq.explorer.source import Source
     except ModuleNotFoundError as error:
         raise BnqError(
             f"The explorer needs {error.name}. In your clone of bnq, run: pip install '.[explore]'"
         ) from None
-    server = Server(Api(network, encoding, settings, as_flag), port)
+    source = Source(network, encoding, shared.parameter_settings(), settings)
+    server = Server(Api(source, as_flag), port)
     thread = server.start()
     click.echo(server.address)
     click.echo("Ctrl-C ends the explorer.", err=True)

@@ -1,67 +1,68 @@
 // The mouse, the keys and the forms.
 
-import { ask } from "./api.js";
-import { byId, onSubmit, show } from "./dom.js";
-import { add, learnPlaces, toggle } from "./findings.js";
-import { markChosen } from "./graph.js";
-import { openPanel } from "./panel.js";
-import { change, undo, view } from "./view.js";
-import { fit, pan, reveal, wasDragged, zoom } from "./viewport.js";
+import { byId, onSubmit } from "./dom.js";
+import { edit, inTurn } from "./findings.js";
+import { allCards, chosenCard, markChosen } from "./graph/scene.js";
+import { fit, isOverview, pan, reveal, wasDragged, zoom } from "./graph/viewport.js";
+import { isAboutCard } from "./panel.js";
+import { change, redo, undo, view } from "./view.js";
 
 const graph = byId("graph");
 const MOVES = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
-let cards = [];
-let chosen = {};
+const ACTIONS = { is: "observe it", not: "rule it out", do: "set it, as do() does" };
+let chosenLine = 0;
+let hasJustZoomed = false;
 
-/** Keeps the choice across a new drawing. */
-export function controlCards(drawing) {
-  cards = drawing.cards.toSorted((a, b) => a.box[1] - b.box[1] || a.box[0] - b.box[0]);
-  const card = cards.find((its) => its.name === chosen.card?.name);
-  chosen = { card, line: card?.lines.find((its) => its.text === chosen.line?.text) };
-  markChosen(chosen.card, chosen.line);
-  return card ?? null;
-}
-
-function choose(place) {
-  const isNew = place.card !== chosen.card;
-  chosen = place;
-  markChosen(place.card, place.line);
-  if (isNew) openPanel({ card: place.card });
+function choose(card, line = -1) {
+  const aim = card?.name === view.card ? view.aim : "";
+  chosenLine = line;
+  change({ card: card?.name ?? "", tab: isAboutCard(view.tab) ? view.tab : "", aim });
+  markChosen(line);
 }
 
 const usualMode = () => byId("mode").querySelector(":checked").value;
 
+function showHint() {
+  byId("hint").textContent = isOverview()
+    ? "Click a name to zoom in on its card."
+    : `Click a state to ${ACTIONS[usualMode()]}, or a marked one to take that back.`;
+}
+
 function act(line, mode) {
-  if (line?.[mode]) toggle(line[mode]);
-  else if (line) show(byId("entry-error"), "This line has several values. Type do(X=x) for one.");
+  if (line?.is && !isOverview()) edit({ line: line.is, text: line[mode] });
 }
 
 function move(across, down) {
-  const around = (list, item, by) =>
-    list.at((Math.max(list.indexOf(item), by < 0 ? 0 : -1) + by) % list.length);
-  const card = across || !chosen.card ? around(cards, chosen.card, across || 1) : chosen.card;
-  choose({
-    card,
-    line: card === chosen.card && down ? around(card.lines, chosen.line, down) : card.lines[0],
-  });
-  reveal(card);
+  const cards = allCards().toSorted(
+    (a, b) => a.centre[1] - b.centre[1] || a.centre[0] - b.centre[0],
+  );
+  const around = (place, by, count) => (Math.max(place, by < 0 ? 0 : -1) + by + count) % count;
+  const card = chosenCard();
+  if (card && down) choose(card, around(chosenLine, down, card.lines.length || 1));
+  else choose(cards[around(cards.indexOf(card), across || 1, cards.length)], 0);
+  reveal(chosenCard());
 }
 
 graph.addEventListener("click", (event) => {
-  const place = event.target.closest(".line, .card")?.place;
-  if (!place || wasDragged()) return;
+  // The second half of a double click on a name would land on whichever state had come under it.
+  if (wasDragged() || (hasJustZoomed && event.detail > 1)) return;
+  const { card, line } = event.target.closest(".line, .card, .node, .dot")?.place ?? {};
+  hasJustZoomed = Boolean(card) && isOverview();
   // A state alone leaves the panel on the card that the user is watching.
-  if (!place.line) choose(place);
-  act(place.line, event.shiftKey ? "not" : event.altKey ? "do" : usualMode());
+  if (line) return act(line, event.shiftKey ? "not" : event.altKey ? "do" : usualMode());
+  choose(card);
+  if (hasJustZoomed) reveal(card);
 });
 
 graph.addEventListener("keydown", (event) => {
   const [across, down] = MOVES[event.key] ?? [];
+  const line = chosenCard()?.lines[chosenLine];
   const actions = {
-    enter: () => act(chosen.line, usualMode()),
-    " ": () => act(chosen.line, usualMode()),
-    n: () => act(chosen.line, "not"),
-    d: () => act(chosen.line, "do"),
+    enter: () => act(line, usualMode()),
+    " ": () => act(line, usualMode()),
+    n: () => act(line, "not"),
+    d: () => act(line, "do"),
+    escape: () => choose(),
     "+": () => zoom(1.3),
     "=": () => zoom(1.3),
     "-": () => zoom(1 / 1.3),
@@ -75,23 +76,26 @@ graph.addEventListener("keydown", (event) => {
 });
 
 addEventListener("keydown", (event) => {
-  if (event.target.matches("form input")) return;
-  if (event.key === "/") byId("search").text.select();
-  else if (event.key === "z" && (event.ctrlKey || event.metaKey)) undo();
+  const isInBox = event.target.matches("form input");
+  const command = event.ctrlKey || event.metaKey ? event.key.toLowerCase() : "";
+  if (isInBox && event.target.value) return; // Undo is then about the text that is being typed.
+  if (event.key === "/" && !isInBox) byId("search").text.select();
+  else if (command === "z") inTurn(event.shiftKey ? redo : undo);
+  else if (command === "y") inTurn(redo);
   else return;
   event.preventDefault();
 });
 
 onSubmit(byId("search"), (text, form) => {
   const wanted = text.toLowerCase();
-  const names = (card) => [card.name.toLowerCase(), card.title.toLowerCase()];
+  const names = (card) => [card.name, card.variable, card.title].map((name) => name.toLowerCase());
   const card =
-    cards.find((its) => its.name === text) ??
-    cards.find((its) => names(its).includes(wanted)) ??
-    cards.find((its) => names(its).some((name) => name.includes(wanted)));
-  form.text.setCustomValidity(card ? "" : "No variable has such a name.");
+    allCards().find(({ name }) => name === text) ??
+    allCards().find((each) => names(each).includes(wanted)) ??
+    allCards().find((each) => names(each).some((name) => name.includes(wanted)));
+  form.text.setCustomValidity(card ? "" : "No variable has such a name or label.");
   if (!form.reportValidity()) return;
-  choose({ card, line: card.lines[0] });
+  choose(card, 0);
   reveal(card);
   form.reset();
   graph.focus();
@@ -99,29 +103,24 @@ onSubmit(byId("search"), (text, form) => {
 byId("search").addEventListener("input", (event) => event.target.setCustomValidity(""));
 
 async function enter(text, form) {
-  const reply = await ask("parse", { text, step: view.step });
-  if (!reply) return;
-  show(byId("entry-error"), reply.error);
-  if (reply.error) return;
-  learnPlaces(reply.places);
-  add(reply.findings);
-  form.reset();
+  const typed = form.text.value;
+  // By the time of the reply, the user may be typing the next finding.
+  if ((await edit({ text })) && form.text.value === typed) form.reset();
 }
 
-onSubmit(byId("number"), (text, form) => enter(`${chosen.card.written}=${text}`, form));
-onSubmit(byId("entry"), (text, form) => {
-  show(byId("entry-error"));
-  if (/^(pr?|e|q|mpe|map)\s*\(/i.test(text)) openPanel({ kind: "query", query: text });
-  else enter(text, form);
-});
+onSubmit(byId("entry"), enter);
+onSubmit(byId("number"), (text, form) =>
+  enter(`${chosenCard().written}=${text.includes(",") ? `"${text}"` : text}`, form),
+);
 
 const BUTTONS = {
-  undo,
+  undo: () => inTurn(undo),
+  redo: () => inTurn(redo),
+  clear: () => inTurn(() => change({ findings: [] })),
+  pin: () => inTurn(() => change({ pinned: view.pinned ? null : view.findings })),
   fit,
   closer: () => zoom(1.3),
   farther: () => zoom(1 / 1.3),
-  clear: () => change({ findings: [] }),
-  pin: () => change({ pinned: view.pinned ? null : view.findings }),
   best: () => change({ best: !view.best }),
   theme: () => {
     const root = document.documentElement;
@@ -133,4 +132,6 @@ const BUTTONS = {
 };
 for (const [id, action] of Object.entries(BUTTONS)) byId(id).addEventListener("click", action);
 byId("step").addEventListener("input", (event) => change({ step: event.target.valueAsNumber }));
+byId("mode").addEventListener("change", showHint);
+graph.addEventListener("zoom", showHint);
 document.documentElement.style.colorScheme = localStorage.theme ?? "";

@@ -1,78 +1,42 @@
-// The list of findings, and what a click on a state does to it.
+// The list of findings. The server knows what each one means, so every edit goes through it.
 
+import { ask, whileBusy } from "./api.js";
 import { button, byId, html, show } from "./dom.js";
-import { canUndo, change, view } from "./view.js";
+import { change, view } from "./view.js";
 
-const places = new Map();
-let drawnCards = [];
+let lastEdit = Promise.resolve();
 
-export function learnFindings(cards) {
-  places.clear();
-  drawnCards = cards;
-  cards.forEach(learnLines);
+/** Each edit waits for those before it, so that quick clicks build on one another. */
+export function inTurn(action) {
+  lastEdit = whileBusy(lastEdit.then(action, action));
+  return lastEdit;
 }
 
-/** The earlier lines of a histogram stay known, since their findings may still hold. */
-export function learnLines(card) {
-  for (const line of card.lines) {
-    for (const mode of ["is", "not", "do"]) {
-      if (line[mode]) places.set(line[mode], { card, line, mode });
-    }
-  }
+/** Takes a typed `text`, a clicked `line` with its text, or what is `removed`. True if it worked. */
+export const edit = (fields) =>
+  inTurn(async () => {
+    const reply = await ask("edit", { ...view, ...fields });
+    if (!reply) return false;
+    show(byId("entry-error"), reply.error);
+    if (reply.query) change({ query: reply.query, tab: "query" });
+    if (reply.findings) change({ findings: reply.findings });
+    return !reply.error;
+  });
+
+function chip({ text, shown, fault }, conflict) {
+  const isInConflict = conflict.includes(text);
+  const label = html("span", {}, isInConflict ? "⚠ " : "", shown);
+  const cross = button("×", () => edit({ removed: text }), { "aria-label": `Remove ${shown}` });
+  const item = html("li", { title: fault }, label, cross);
+  item.classList.toggle("conflict", isInConflict);
+  item.classList.toggle("aside", Boolean(fault));
+  return item;
 }
 
-/** A typed number has a card, as the server says, but no line. */
-export function learnPlaces(typed = {}) {
-  for (const [text, { card, mode }] of Object.entries(typed)) {
-    if (!places.has(text)) places.set(text, { card: drawnCards[card], mode });
-  }
-}
-
-/** The card, line and mode of a finding that a click could have made. */
-export const placeOf = (text) => places.get(text);
-
-/** Whether the finding rules something out, or is a range of a histogram. */
-export const isLimit = ({ card, line, mode }) =>
-  mode === "not" || Boolean(card.histogramHeight && line && !line.do);
-
-/** A value replaces what was known of its variable, but limits add up. */
-export function add(texts) {
-  let findings = view.findings;
-  for (const text of texts) {
-    const place = placeOf(text);
-    const stays = (other) =>
-      !place || other?.card !== place.card || (isLimit(place) && isLimit(other));
-    findings = [...findings.filter((its) => its !== text && stays(placeOf(its))), text];
-  }
-  change({ findings });
-}
-
-const remove = (text) => change({ findings: view.findings.filter((its) => its !== text) });
-
-export const toggle = (text) => (view.findings.includes(text) ? remove(text) : add([text]));
-
-function shortened(text) {
-  const place = placeOf(text);
-  if (!place?.line || place.line.do || place.card.histogramHeight) return text;
-  return `${place.card.title}: ${place.mode === "not" ? "not " : ""}${place.line.text}`;
-}
-
-export function listFindings(conflict = []) {
+export function listFindings({ findings, pinned }, conflict) {
   const list = byId("findings");
   const hadFocus = list.contains(document.activeElement);
-  const items = view.findings.map((text) => {
-    const isAtFault = conflict.includes(text);
-    const label = html("span", {}, isAtFault ? "⚠ " : "", shortened(text));
-    const cross = button("×", () => remove(text), { "aria-label": `Remove ${shortened(text)}` });
-    return html("li", { class: isAtFault ? "conflict" : "" }, label, cross);
-  });
-  list.replaceChildren(...items);
+  list.replaceChildren(...findings.map((finding) => chip(finding, conflict)));
   if (hadFocus) (list.querySelector("button") ?? byId("entry").text).focus();
-  show(
-    byId("pinned"),
-    view.pinned && `Compared with: ${view.pinned.map(shortened).join(", ") || "no findings"}`,
-  );
-  byId("undo").disabled = !canUndo();
-  byId("clear").disabled = !items.length;
-  byId("pin").ariaPressed = Boolean(view.pinned);
+  show(byId("pinned"), view.pinned && `Compared with: ${pinned.join(", ") || "no findings"}`);
 }

@@ -1,104 +1,142 @@
-// Keeps the page in step with the user's findings and with the file.
+// Keeps the page in step with the user's choices and with the file.
 
-import { ask, drop } from "./api.js";
-import { controlCards } from "./controls.js";
-import { byId, copy, html, show } from "./dom.js";
-import { learnFindings, learnPlaces, listFindings } from "./findings.js";
-import { drawGraph, drawHistograms, markFindings, paintBars } from "./graph.js";
-import { openPanel, setPanel } from "./panel.js";
-import { savePicture } from "./picture.js";
-import { readAddress, view } from "./view.js";
-import { fit } from "./viewport.js";
+import "./controls.js";
+import { ask, drop, takeMissed, whileBusy } from "./api.js";
+import { byId, html } from "./dom.js";
+import { listFindings } from "./findings.js";
+import { savePicture } from "./graph/picture.js";
+import { drawNetwork, markChosen, markFindings, paintBars } from "./graph/scene.js";
+import { notify } from "./notices.js";
+import { holdPanel, offerCommand, offerDecisions, openPanel } from "./panel.js";
+import { checkExpectations, showParameters } from "./parameters.js";
+import { canRedo, canUndo, change, fromAddress, view } from "./view.js";
 
 const POLL_MILLISECONDS = 400;
+const STALE = "The grey bars show the last beliefs that could be found.";
 let drawn = null;
-let hasBars = false;
-let command = "";
-let problems = "";
-let caption = [];
+let lastBars = null;
+let failure = "";
 
-function mark(bars = {}) {
-  listFindings(bars.conflict);
-  markFindings(view.findings, Boolean(view.pinned), bars);
+function showButtons() {
+  byId("undo").disabled = !canUndo();
+  byId("redo").disabled = !canRedo();
+  byId("clear").disabled = !view.findings.length;
+  byId("pin").disabled = Boolean(failure) && !view.pinned;
+  byId("pin").ariaPressed = Boolean(view.pinned);
   byId("best").ariaPressed = view.best;
 }
 
+function showMarks(marks, conflict = []) {
+  if (!marks || marks.error) return;
+  listFindings(marks, conflict);
+  markFindings(marks.findings, conflict);
+}
+
+function showStatus() {
+  const facts = failure ? ["No beliefs for these choices"] : [...lastBars.status, lastBars.legend];
+  byId("status").textContent = facts.filter(Boolean).join(" · ");
+}
+
+/** Intervals take longer than the bars, and so they follow them. */
+async function addIntervals(bars) {
+  const reply = await ask("intervals", view);
+  if (!reply || reply.version !== bars.version || bars !== lastBars) return;
+  bars.whiskers = reply.whiskers ?? bars.whiskers;
+  bars.legend = reply.error ? `no intervals from the data: ${reply.error}` : reply.legend;
+  paintBars(bars);
+  showStatus();
+}
+
+/** The marks show at once. The bars may take long, and are grey if they cannot be had. */
 async function refresh() {
-  drop("page");
-  document.body.ariaBusy = byId("blocks").ariaBusy = true;
-  const asked = ask("bars", view);
-  mark();
-  const bars = await asked;
+  holdPanel();
+  drop("intervals");
+  const askedBars = ask("bars", view);
+  const marks = await ask("marks", view);
+  showMarks(marks);
+  const bars = await askedBars;
   // The bars of a newer file wait for its drawing.
   if (!bars || (bars.version ?? drawn.version) !== drawn.version) return;
-  show(
-    byId("error"),
-    bars.error ?? bars.refusal,
-    bars.error && hasBars && "\nThe bars show the last beliefs that could be found.",
-  );
-  byId("graph").classList.toggle("stale", Boolean(bars.error));
-  if (!bars.error) drawHistograms(bars.histograms);
-  learnPlaces(bars.places);
-  mark(bars);
-  if (!bars.error) paintBars(bars);
-  caption = bars.caption ?? caption;
-  hasBars ||= !bars.error;
-  command = bars.command ?? "";
-  byId("copy").disabled = !command;
-  byId("copy").title = command;
-  byId("status").textContent = bars.error ? "" : bars.status.join(" · ");
-  document.body.ariaBusy = false;
+  failure = bars.error ? [bars.error, lastBars && STALE].filter(Boolean).join("\n") : "";
+  notify("remarks", bars.remarks?.join("\n") ?? "");
+  notify("error", failure, "fault");
+  byId("graph").classList.toggle("stale", Boolean(failure));
+  if (failure) showMarks(marks, bars.conflict);
+  else lastBars = bars;
+  const painted = failure || paintBars(bars);
+  showStatus();
+  showButtons();
+  offerCommand(bars.command ?? "");
   openPanel();
+  if (drawn.isFitted && !failure) addIntervals(bars);
+  await painted;
+}
+
+function listNames(cards) {
+  const options = cards.flatMap(({ name, title }) => [
+    html("option", { value: title }),
+    ...(name === title ? [] : [html("option", { value: name })]),
+  ]);
+  byId("names").replaceChildren(...options);
 }
 
 async function redraw() {
+  holdPanel();
+  drop("bars");
   const drawing = await ask("drawing", view);
   if (!drawing) return;
-  if (drawing.error) return show(byId("error"), drawing.error);
-  const boxes = (its) => String(its?.cards.map((card) => card.box));
-  const hasMoved = boxes(drawn) !== boxes(drawing);
-  [drawn, hasBars] = [drawing, false];
-  learnFindings(drawing.cards);
-  drawGraph(drawing);
-  if (hasMoved) fit();
-  byId("names").replaceChildren(
-    ...drawing.cards.map((card) => html("option", { value: card.name })),
-  );
+  if (drawing.error) return notify("error", drawing.error, "fault");
+  drawn = drawing;
+  listNames(drawing.cards);
   byId("timeline").hidden = !drawing.steps;
   Object.assign(byId("step"), { max: drawing.steps - 1, value: view.step });
   byId("step-number").value = byId("step").value;
-  setPanel({ card: controlCards(drawing), canDecide: drawing.canDecide });
-  await refresh();
+  showParameters(drawing.parameters);
+  offerDecisions(drawing.canDecide);
+  const arranged = drawNetwork(drawing);
+  if (arranged) lastBars = null;
+  markChosen();
+  await Promise.all([arranged, refresh()]);
+  checkExpectations();
 }
 
-function showProblems(file) {
-  const lines = (file.problems ?? []).map(
-    (its) => `${its.line ? `Line ${its.line}: ` : ""}${its.message}`,
-  );
-  if (file.problems?.some((its) => its.isError))
-    lines.unshift(`${file.name} has errors, so its last good version is shown.`);
-  const text = file.error ?? lines.join("\n");
-  if (text !== problems) show(byId("problems"), text);
-  problems = text;
+function showProblems({ name, problems = [], error = "" }) {
+  const lines = (areErrors) =>
+    problems
+      .filter(({ isError }) => isError === areErrors)
+      .map(({ line, message }) => (line ? `Line ${line}: ${message}` : message));
+  const errors = lines(true);
+  if (errors.length) errors.unshift(`${name} has errors, so its last good version is shown.`);
+  notify("problems", error || errors.join("\n"), "fault");
+  notify("warnings", lines(false).join("\n"));
 }
 
 async function watch(version) {
   const file = await ask("file");
-  showProblems(file);
-  if (!file.error && file.version !== version) {
+  if (file) showProblems(file);
+  if (file && !file.error && (takeMissed() || file.version !== version)) {
     byId("name").textContent = file.name;
     document.title = `${file.name} · bnq`;
-    redraw();
+    whileBusy(redraw());
   }
-  setTimeout(watch, POLL_MILLISECONDS, file.version ?? version);
+  setTimeout(watch, POLL_MILLISECONDS, file?.version ?? version);
 }
 
-addEventListener("view", (event) => drawn && ("step" in event.detail ? redraw() : refresh()));
-addEventListener("hashchange", () => {
-  readAddress();
-  redraw();
+function caption() {
+  const lines = [...(lastBars?.caption ?? []), lastBars?.legend, ...failure.split("\n")];
+  return lines.filter(Boolean);
+}
+
+addEventListener("view", ({ detail: keys }) => {
+  const hasChanged = (...wanted) => wanted.some((key) => keys.includes(key));
+  showButtons();
+  if (!drawn) return;
+  if (hasChanged("card")) markChosen();
+  if (hasChanged("step", "parameters")) whileBusy(redraw());
+  else if (hasChanged("findings", "pinned", "best")) whileBusy(refresh());
+  else openPanel();
 });
-byId("copy").addEventListener("click", () => copy(command, byId("copy")));
-byId("save").addEventListener("click", () => savePicture(byId("name").textContent, caption));
-readAddress();
+addEventListener("hashchange", () => change(fromAddress()));
+byId("save").addEventListener("click", () => savePicture(byId("name").textContent, caption()));
+showButtons();
 watch();

@@ -1,8 +1,9 @@
 // The side panel: pages about the chosen card, a query or the decisions.
 
-import { ask } from "./api.js";
+import { ask, drop } from "./api.js";
 import { button, byId, copy, html, show } from "./dom.js";
-import { view } from "./view.js";
+import { chosenCard } from "./graph/scene.js";
+import { change, view } from "./view.js";
 
 const TITLES = {
   belief: "Belief",
@@ -12,9 +13,11 @@ const TITLES = {
   query: "Query",
   decide: "Decisions",
 };
-const HINT =
-  "Click a state to observe it, and again to take it back. Click a name to see its table, why it moved, and what to observe next.";
-const panel = { kind: "", card: null, query: "", canDecide: false };
+const HINT = "Click a name to see its table, why it moved, and what to observe next.";
+const blocks = byId("blocks");
+let canDecide = false;
+let graphCommand = "";
+let pageCommand = null; // while no page is open
 
 function bar({ start, end }) {
   const fill = html("i");
@@ -24,64 +27,115 @@ function bar({ start, end }) {
 
 function table({ titles, kinds, rows, more }) {
   const cell = (tag, content, column) =>
-    html(tag, { class: kinds[column] }, typeof content === "string" ? content : bar(content));
+    html(
+      tag,
+      { class: kinds[column], "data-title": titles[column].trim() },
+      ...[typeof content === "string" ? content : bar(content)].filter(Boolean),
+    );
   const row = (tag, cells) =>
     html("tr", {}, ...cells.map((content, column) => cell(tag, content, column)));
   const head = titles.some(Boolean) ? [row("th", titles)] : [];
   const element = html("table", {}, ...head, ...rows.map((cells) => row("td", cells)));
-  return html("div", { class: "scroll" }, element, more ? `… and ${more} more rows` : "");
+  return html("div", {}, element, more ? `… and ${more} more rows` : "");
 }
 
-function block(its) {
-  if (its.kind === "table") return table(its);
-  if (its.kind === "note") return html("p", {}, its.text);
-  return html("h3", {}, its.title, html("small", {}, its.details));
+function block(content) {
+  if (content.kind === "table") return table(content);
+  if (content.kind === "note") return html("p", {}, content.text);
+  return html("h3", {}, content.title, html("small", {}, content.details));
 }
 
-function offered() {
-  const { card, query, canDecide } = panel;
-  const own = card?.kind === "chance" ? ["belief", "why", "rank", "table"] : ["belief", "table"];
-  return [...(card ? own : []), ...(query ? ["query"] : []), ...(canDecide ? ["decide"] : [])];
+/** No number is ever hidden. A wide table drops its bars, and then wraps each row on its own. */
+function fitTables() {
+  for (const element of blocks.querySelectorAll("table")) {
+    for (const form of ["", "tight", "stacked"]) {
+      element.className = form;
+      if (element.offsetWidth <= blocks.clientWidth) break;
+    }
+  }
 }
 
-function showTabs() {
+function offeredTabs(card) {
+  const tabs = [];
+  if (card) tabs.push("belief", ...(card.kind === "chance" ? ["why", "rank"] : []), "table");
+  if (view.query) tabs.push("query");
+  if (canDecide) tabs.push("decide");
+  return tabs;
+}
+
+export const isAboutCard = (tab) => !["query", "decide"].includes(tab);
+
+function showHeading(card, tab, tabs) {
   const hadFocus = byId("tabs").contains(document.activeElement);
-  const tab = (kind) =>
-    button(TITLES[kind], () => openPanel({ kind }), { "aria-pressed": kind === panel.kind });
-  byId("tabs").replaceChildren(...offered().map(tab));
+  const tabButton = (key) =>
+    button(TITLES[key], () => change({ tab: key }), { "aria-pressed": key === tab });
+  byId("tabs").replaceChildren(...tabs.map(tabButton));
   if (hadFocus) byId("tabs").querySelector("[aria-pressed=true]")?.focus();
+  const subject = isAboutCard(tab) ? card : null;
+  const name = subject && subject.variable !== subject.title && html("small", {}, subject.variable);
+  show(byId("subject"), subject?.title ?? TITLES[tab], name);
+  show(byId("description"), subject?.description);
+  byId("number").hidden = !subject?.isNumeric;
+  if (tab !== "why") byId("aims").hidden = true;
 }
 
-export const setPanel = (changes) => Object.assign(panel, changes);
+/** That of the open page, or else that of the bars. */
+const command = () => pageCommand ?? graphCommand;
 
-export async function openPanel(changes = {}) {
-  setPanel(changes);
-  const isAboutCard = !["query", "decide"].includes(panel.kind);
-  if (!offered().includes(panel.kind) || (changes.card && !isAboutCard && !changes.kind)) {
-    [panel.kind] = offered();
-  }
-  const { kind, card, query } = panel;
-  const blocks = byId("blocks");
-  showTabs();
-  byId("subject").textContent = card?.title ?? "";
-  byId("number").hidden = !card?.isNumeric;
-  show(byId("description"), card?.description);
-  blocks.ariaBusy = Boolean(kind);
-  if (!kind) return blocks.replaceChildren(html("p", { class: "faint" }, HINT));
-  const reply = await ask("page", {
-    ...view,
-    kind,
-    subject: kind === "query" ? query : (card?.name ?? ""),
-  });
+function showCommand() {
+  byId("copy").disabled = !command();
+  byId("copy").title = command() || "No command shows this.";
+}
+
+export function offerCommand(text) {
+  graphCommand = text;
+  showCommand();
+}
+
+export function offerDecisions(hasDecisions) {
+  canDecide = hasDecisions;
+}
+
+/** Dims a page that is out of date, until it is opened again. */
+export function holdPanel() {
+  drop("page");
+  blocks.ariaBusy = true;
+  graphCommand = "";
+  pageCommand &&= "";
+  showCommand();
+}
+
+function showPage({ error, aim, aims = [], ...page }) {
+  byId("aims").hidden = !aims.length;
+  byId("aim").replaceChildren(...aims.map((text) => new Option(text, text, false, text === aim)));
+  if (error) return blocks.replaceChildren(html("pre", { class: "fault" }, error));
+  blocks.replaceChildren(...page.blocks.map(block));
+  fitTables();
+  if (!page.command) return;
+  const attributes = { class: "command", title: "Copy" };
+  const copier = button(page.command, () => copy(page.command, copier), attributes);
+  blocks.append(copier);
+}
+
+export async function openPanel() {
+  const card = chosenCard();
+  const tabs = offeredTabs(card);
+  const tab = tabs.includes(view.tab) ? view.tab : tabs.find((key) => key !== "query");
+  showHeading(card, tab, tabs);
+  drop("page");
+  blocks.ariaBusy = Boolean(tab);
+  pageCommand = tab ? "" : null;
+  showCommand();
+  if (!tab) return blocks.replaceChildren(html("p", { class: "faint" }, HINT));
+  const subject = tab === "query" ? view.query : card?.name;
+  const reply = await ask("page", { ...view, tab, subject });
   if (!reply) return;
+  showPage(reply);
+  pageCommand = reply.command ?? "";
+  showCommand();
   blocks.ariaBusy = false;
-  if (reply.error) return blocks.replaceChildren(html("pre", { class: "fault" }, reply.error));
-  blocks.replaceChildren(...reply.blocks.map(block));
-  if (reply.command) {
-    const copier = button(reply.command, () => copy(reply.command, copier), {
-      class: "command",
-      title: "Copy",
-    });
-    blocks.append(copier);
-  }
 }
+
+addEventListener("resize", fitTables);
+byId("aim").addEventListener("change", (event) => change({ aim: event.target.value }));
+byId("copy").addEventListener("click", () => copy(command(), byId("copy")));
