@@ -1,7 +1,8 @@
 PYTHON ?= python3
 NETWORK ?= asia
 BIN := .venv/bin
-BENCHMARKS := exact reading sampling calibration cases reasoning kernel gates continuous tracking structure prediction intervals explorer everything
+BENCHMARKS := exact reading sampling calibration cases reasoning kernel gates continuous tracking \
+  structure prediction regression mixtures intervals forecasting explorer everything
 
 .PHONY: demo explore test lint lint-page docs bench compiled
 .NOTPARALLEL:

@@ -17,6 +17,7 @@ from bnq.errors import (
 if TYPE_CHECKING:
     from bnq.analysis.d_separation import Separation
     from bnq.analysis.decisions.strategy import Strategy
+    from bnq.analysis.explain.filtering import FilterSteps
     from bnq.analysis.ranking import Ranking
     from bnq.analysis.reasons import Reasons
     from bnq.analysis.scoring import ScoreStream
@@ -24,7 +25,11 @@ if TYPE_CHECKING:
     from bnq.analysis.structure import Structure
     from bnq.api.checking import check
     from bnq.api.engine import Engine
+    from bnq.api.expecting import Verdict
     from bnq.api.fitting import fit
+    from bnq.api.learning import learn
+    from bnq.api.review.diff import Diff, diff
+    from bnq.api.review.report import Report, report
     from bnq.api.time import dsep, show
     from bnq.api.validating import Validation, validate
     from bnq.data.dataset import Dataset
@@ -39,8 +44,7 @@ if TYPE_CHECKING:
         save,
     )
     from bnq.formats.bundled import Example
-    from bnq.formats.editing import from_dict
-    from bnq.learning.discovery import learn
+    from bnq.formats.documents.editing import from_dict
     from bnq.model.distributions import Distribution
     from bnq.model.distributions.noisy_max import NoisyMax
     from bnq.model.network import Network
@@ -59,6 +63,7 @@ if TYPE_CHECKING:
     )
     from bnq.query.notation import Term
     from bnq.render.pictures.drawing import draw
+    from bnq.sampling.by_hand import HandSamples
     from bnq.sampling.stream import SampleStream
     from bnq.temporal.network import TemporalNetwork
     from bnq.temporal.tracking import TrackStream
@@ -71,11 +76,14 @@ __all__ = [
     "BnqWarning",
     "BudgetError",
     "Dataset",
+    "Diff",
     "Distribution",
     "Engine",
     "Example",
     "Expectation",
     "FileError",
+    "FilterSteps",
+    "HandSamples",
     "ImpossibleEvidenceError",
     "JointTable",
     "Marginals",
@@ -89,6 +97,7 @@ __all__ = [
     "QueryError",
     "Ranking",
     "Reasons",
+    "Report",
     "SampleStream",
     "Scale",
     "ScoreStream",
@@ -103,7 +112,9 @@ __all__ = [
     "Utility",
     "Validation",
     "Variable",
+    "Verdict",
     "check",
+    "diff",
     "draw",
     "dsep",
     "dumps",
@@ -115,6 +126,7 @@ __all__ = [
     "load_evidence",
     "load_structure",
     "loads",
+    "report",
     "save",
     "show",
     "validate",
@@ -124,6 +136,7 @@ __all__ = [
 _HOMES = {
     "analysis.d_separation": "Separation",
     "analysis.decisions.strategy": "Strategy",
+    "analysis.explain.filtering": "FilterSteps",
     "analysis.ranking": "Ranking",
     "analysis.scoring": "ScoreStream",
     "analysis.sensitivity.entries": "Sensitivity",
@@ -131,14 +144,17 @@ _HOMES = {
     "analysis.reasons": "Reasons",
     "api.engine": "Engine",
     "api.fitting": "fit",
+    "api.review.diff": "Diff diff",
+    "api.review.report": "Report report",
     "api.time": "dsep show",
     "api.validating": "Validation validate",
     "data.dataset": "Dataset",
+    "api.expecting": "Verdict",
     "api.checking": "check",
     "formats": "Problem dumps examples load load_evidence load_structure loads save",
     "formats.bundled": "Example",
-    "formats.editing": "from_dict",
-    "learning.discovery": "learn",
+    "formats.documents.editing": "from_dict",
+    "api.learning": "learn",
     "model.distributions": "Distribution",
     "model.distributions.noisy_max": "NoisyMax",
     "model.network": "Network",
@@ -150,6 +166,7 @@ _HOMES = {
     ),
     "query.notation": "Term",
     "render.pictures.drawing": "draw",
+    "sampling.by_hand": "HandSamples",
     "sampling.stream": "SampleStream",
     "temporal.network": "TemporalNetwork",
     "temporal.tracking": "TrackStream",
@@ -157,9 +174,10 @@ _HOMES = {
 
 ATTACHED.package = lambda: import_module("bnq")
 ATTACHED.notebook = lambda: import_module("bnq.render.notebook")
-ATTACHED.editing = lambda: import_module("bnq.formats.editing")
+ATTACHED.editing = lambda: import_module("bnq.formats.documents.editing")
+ATTACHED.keeping = lambda: import_module("bnq.formats.documents.keeping")
+ATTACHED.renaming = lambda: import_module("bnq.formats.documents.renaming")
 ATTACHED.temporal = lambda: import_module("bnq.temporal.network")
-ATTACHED.learning_from_logs = lambda: import_module("bnq.api.learning_from_logs")
 ATTACHED.estimated_tables = lambda: import_module("bnq.numeric.tables")
 
 

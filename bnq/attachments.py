@@ -14,8 +14,9 @@ class _Attached:
     package: Callable[[], ModuleType]
     notebook: Callable[[], ModuleType]
     editing: Callable[[], ModuleType]
+    keeping: Callable[[], ModuleType]
+    renaming: Callable[[], ModuleType]
     temporal: Callable[[], ModuleType]
-    learning_from_logs: Callable[[], ModuleType]
     estimated_tables: Callable[[], ModuleType]
 
 

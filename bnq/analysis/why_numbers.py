@@ -6,21 +6,22 @@ finding also says how well the others predict it.
 
 from __future__ import annotations
 
-from math import fsum, isfinite, sqrt
+from math import fsum, hypot, inf, isfinite, log, nan, sqrt
 from typing import NamedTuple
 
 import numpy as np
 
-from bnq.analysis.reasons import SURPRISE, Reason, ReasonErrors, Reasons
+from bnq.analysis.reasons import SURPRISE, Reason, ReasonErrors, Reasons, likelihood_ratio
 from bnq.exact import Solver
 from bnq.methods import Settings
-from bnq.model.formulas.expression import ROUNDING, Expression
+from bnq.model.formulas.expression import ROUNDING, Expression, applied
+from bnq.model.formulas.expression import number as constant
 from bnq.model.network import Network
 from bnq.numeric.answering import event_formula, state_index
-from bnq.numeric.goals import Cells, Chance, Goal, Mean, Result, states_goal
+from bnq.numeric.goals import Chance, Goal, HistogramCells, Mean, Result, states_goal
 from bnq.numeric.question import Question
 from bnq.numeric.runs import Runs
-from bnq.numeric.solving import Solution
+from bnq.numeric.solving import NumericSolution
 from bnq.query.assumptions import spread_clauses
 from bnq.query.evidence import resolve
 from bnq.query.extending import with_payoffs
@@ -29,6 +30,7 @@ from bnq.query.reading import Query
 
 _FAR_OUT = 0.01  # a number is a surprise if one so far out is rarer than this
 _POINT_MASS = 1e-3  # more than this at one number is no density
+_NEARLY_CERTAIN = 1 - 1e-6
 _SAME = 1e-12  # exact answers whose ratio is this near to 1 differ only by rounding
 
 
@@ -52,11 +54,25 @@ def why_with_numbers(
     else:
         goal = Chance(event_formula(network, query.event))
 
-    def ask(findings: list[Term], case: str, *goals: Goal) -> Solution:
+    def ask(findings: list[Term], case: str, *goals: Goal) -> NumericSolution:
         question = Question(solver, resolve(network, held + findings), query.as_seen)
         return runs.solve(question, [goal, *goals], query.text + case)
 
+    def log_odds(findings: list[Term], solution: NumericSolution) -> tuple[float, float]:
+        """With its standard error. A simulation that met only one side says nothing of it."""
+        p, stderr = _estimate(solution)
+        if stderr:
+            return (log(p / (1 - p)), stderr / (p * (1 - p))) if 0 < p < 1 else (nan, 0.0)
+        log_opposite = log(1 - p) if p < 1 else -inf
+        if p > _NEARLY_CERTAIN:  # Then 1 - p has lost its digits.
+            opposite = Chance(applied("+", constant(1), applied("-", goal.formula)))
+            question = Question(solver, resolve(network, held + findings), query.as_seen)
+            log_opposite = runs.solve(question, [opposite], query.text).results[0].extra
+        return solution.results[0].extra - log_opposite, 0.0
+
     whole = ask(seen, "")
+    odds, odds_error = (nan, 0.0) if query.formula else log_odds(seen, whole)
+    ratios, ratio_errors = {}, {}
     prior = ask([], " with no findings") if seen else whole
     alone = (
         [ask([term], f" with only {term}") for term in seen] if seen[1:] else [whole] * len(seen)
@@ -67,6 +83,12 @@ def why_with_numbers(
         others = ask(seen[:place] + seen[place + 1 :], f" without {term}", *_goals(network, term))
         prediction = predictions[str(term)] = _prediction(network, term, others.results[1:])
         without, without_error = _estimate(others if seen[1:] else prior)
+        if not query.formula:
+            rest = seen[:place] + seen[place + 1 :]
+            odds_without, error_without = log_odds(rest, others if seen[1:] else prior)
+            ratio = ratios[str(term)] = likelihood_ratio(odds, odds_without)
+            if ratio and ratio < inf and (odds_error or error_without):
+                ratio_errors[str(term)] = ratio * hypot(odds_error, error_without)
         if abs(without - value) <= _SAME * abs(value):
             without = value
         alone_value, alone_error = _estimate(alone[place])
@@ -87,6 +109,8 @@ def why_with_numbers(
         list(map(str, held)),
         [*spread_clauses(network, runs.spread), *query.assumes],
         tails=[finding for finding, prediction in predictions.items() if prediction.is_tail],
+        likelihood_ratios=ratios,
+        ratio_errors=ratio_errors,
     )
     if runs.sampling is None:
         return result
@@ -99,7 +123,7 @@ def why_with_numbers(
     )
 
 
-def _estimate(solution: Solution) -> tuple[float, float]:
+def _estimate(solution: NumericSolution) -> tuple[float, float]:
     return float(solution.results[0].values[0]), float(solution.results[0].errors[0])
 
 
@@ -119,7 +143,7 @@ def _goals(network: Network, term: Term) -> list[Goal]:
     if (number := _number_seen(network, term)) is not None:
         margin = max(ROUNDING * abs(number), 1e-300)
         cuts = np.array([number - margin, number + margin])
-        return [Cells(Expression("variable", (), variable.name), cuts)]
+        return [HistogramCells(Expression("variable", (), variable.name), cuts)]
     if term.weights:
         term = term._replace(weights=tuple([weight / max(term.weights) for weight in term.weights]))
     states = states_goal(state_index([variable]), len(variable.states))
@@ -139,7 +163,9 @@ def _prediction(network: Network, term: Term, results: list[Result]) -> _Predict
     return _Prediction(tail, error, tail < _FAR_OUT, True, chances[1] > _POINT_MASS)
 
 
-def _conflict(whole: Solution, prior: Solution, alone: list[Solution]) -> tuple[float, float]:
+def _conflict(
+    whole: NumericSolution, prior: NumericSolution, alone: list[NumericSolution]
+) -> tuple[float, float]:
     """ln of the findings' own probabilities or densities over their joint one, and its error."""
     if not alone[1:]:
         return 0.0, 0.0

@@ -5,7 +5,7 @@ Each method imports what it needs when it is called, so that a query starts quic
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +15,7 @@ from bnq.errors import QueryError, suggestion
 from bnq.exact import Solver
 from bnq.methods import DEFAULT_SAMPLES, METHODS
 from bnq.model.network import Network, required
-from bnq.query.answers import Answer
+from bnq.query.answers import Answer, DataIntervals
 from bnq.query.evidence import Evidence, Given, given_terms, resolve
 from bnq.query.name_lists import Listed, nodes_named
 from bnq.query.parser import CombinedQueryError
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
     from bnq.analysis.causes.guard import Guard
     from bnq.analysis.decisions.strategy import Strategy
+    from bnq.analysis.explain.filtering import FilterSteps
     from bnq.analysis.ranking import Ranking
     from bnq.analysis.reasons import Reasons
     from bnq.analysis.scoring import ScoreStream
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
     from bnq.analysis.uncertainty.sources import Sources
     from bnq.api.expecting import Verdict
     from bnq.query.notation import Term
+    from bnq.sampling.by_hand import HandSamples
     from bnq.sampling.stream import SampleStream
     from bnq.temporal.tracking import TrackStream
 
@@ -63,6 +65,7 @@ class Engine:
         steps: int | None = None,
     ) -> None:
         self.network = time.with_steps(required(network, "An Engine"), steps)
+        self._as_given, self._steps = network, steps
         self.budget = make_budget(memory, timeout, jobs, scheduler, progress)
         self._plain = _prepared(self.network, self.budget, 0) if time.is_plain(network) else None
 
@@ -78,7 +81,8 @@ class Engine:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Its plans are made again when they are needed, and its progress bar stays behind."""
-        return partial(Engine, **self.budget._replace(progress=None)._asdict()), (self.network,)
+        budget = self.budget._replace(progress=None)._asdict()
+        return partial(Engine, **budget, steps=self._steps), (self._as_given,)
 
     def query(
         self,
@@ -114,20 +118,17 @@ class Engine:
         except CombinedQueryError:
             return self._combined(query, evidence, request, sources)
         with Deadline(self.budget.seconds):
-            return self._answered(solver, question, request, sources)
+            result = self._answered(solver, question, request)
+        if sources and result.kind != "assignments":
+            result.interval_finder = partial(_intervals, solver, question, sources)
+        return result
 
-    def _answered(
-        self, solver: Solver, question: Query, request: Request, sources: Sources | None = None
-    ) -> Answer:
+    def _answered(self, solver: Solver, question: Query, request: Request) -> Answer:
         result = answer(solver, question, request)
         if self.network.fitted and question.evidence.numbers:
             from bnq.analysis.uncertainty.unusual import unusual_findings
 
             result.unusual = unusual_findings(question.network, question.evidence.numbers)
-        if sources and result.kind != "assignments":
-            from bnq.analysis.uncertainty.intervals import Answered, add_interval
-
-            add_interval(Answered(solver, question, result), sources)
         return result
 
     def _combined(
@@ -186,6 +187,27 @@ class Engine:
         return time.samples_of(
             self.network, solver, known, method, whole_number("n", n), _seed(seed)
         )
+
+    def sample_by_hand(
+        self,
+        random: str | Sequence[float],
+        evidence: Given = None,
+        *,
+        method: str | None = None,
+        n: int | None = None,
+        start: Given = None,
+    ) -> HandSamples:
+        """Samples that use these `random` numbers in turn, one for each variable that is drawn.
+
+        Without `n` it goes on until they are used up. Gibbs sampling begins at the states `start`.
+        """
+        from bnq.sampling.by_hand import sample_by_hand
+
+        solver, known = self._given(evidence, needs_end=True)
+        first = resolve(solver.network, given_terms(solver.network, start)) if start else None
+        count = None if n is None else whole_number("n", n)
+        with Deadline(self.budget.seconds):
+            return sample_by_hand(solver, known, random, method, count, first)
 
     def score(
         self,
@@ -360,6 +382,34 @@ class Engine:
             settings=time.track_settings(method, n, seed),
         )
 
+    def track_steps(
+        self,
+        cases: Any,
+        targets: str | Sequence[str] = (),
+        evidence: Given = None,
+        *,
+        ahead: int = 0,
+        by: str | None = None,
+        step: str | None = None,
+        sheet: str | None = None,
+        encoding: str | None = None,
+        unknown: str = "error",
+    ) -> FilterSteps:
+        """The prediction and the update for each of a log's first rows, as `track` filters them."""
+        from bnq.analysis.explain.filtering import filter_steps
+
+        reading: dict[str, Any] = {"by": by, "step": step, "unknown": unknown}
+        with Deadline(self.budget.seconds):
+            return filter_steps(
+                template_of(self.network),
+                self.track_stream(
+                    cases, targets, evidence, sheet=sheet, encoding=encoding, **reading
+                ),
+                partial(self.track_stream, evidence=evidence, **reading),
+                step,
+                whole_number("ahead", ahead, least=0),
+            )
+
     def decide(
         self,
         evidence: Given = None,
@@ -416,23 +466,42 @@ class Engine:
 
     def sensitivity(
         self,
-        query: str,
+        query: str | None = None,
         evidence: Given = None,
         *,
         top: int | None = None,
-        spread: float | None = None,
+        spread: float | str | None = None,
         brief: bool = False,
+        n: int | None = None,
+        seed: int | None = None,
     ) -> Sensitivity:
-        """The derivative of a probability by each table entry, or by the `top` that matter most.
+        """An answer's derivative by each parameter and table entry, or by the `top` of each.
 
-        With `spread`, also how far it moves as an entry moves by up to that much. To be `brief`, it
-        leaves out the 0s and 1s of gates, and the mirror image of each two-state row.
+        With no query, the answer is the best strategy's expected utility. `spread` is how far an
+        entry may move: an amount, or a factor such as "3x". To be `brief`, it leaves out entries
+        that come from parameters, the 0s and 1s of gates, and the mirror image of each two-state
+        row. `n` and `seed` steer the simulations, if numbers make any necessary.
         """
-        from bnq.analysis.sensitivity.entries import sensitivity
+        from bnq.analysis.sensitivity.asking import Asking, sensitivity_of
+        from bnq.analysis.sensitivity.entries import HOW_TO_NAME, sensitivity
 
         count = None if top is None else whole_number("top", top)
+
+        def by_entries(named_entries: Mapping[str, list[Any]]) -> Sensitivity:
+            try:
+                solver, question = self._read(query or "", evidence)
+            except CombinedQueryError:
+                cause = "Table entries are varied for one probability, not for arithmetic."
+                raise QueryError(cause, HOW_TO_NAME) from None
+            return sensitivity(solver, question, count, spread, brief, named_entries)
+
+        asking = Asking(query, evidence, count, spread, brief, n, _seed(seed))
         with Deadline(self.budget.seconds):
-            return sensitivity(*self._read(query, evidence), count, spread, brief)
+            return sensitivity_of(self, self._with_parameters, by_entries, asking)
+
+    def _with_parameters(self, values: Mapping[str, float]) -> Engine:
+        budget = self.budget._replace(progress=None)._asdict()
+        return Engine(self._as_given.with_parameters(**values), **budget, steps=self._steps)
 
     def expectations(self) -> list[Verdict]:
         """Whether each condition that the network's file lists under `expect` holds."""
@@ -441,16 +510,14 @@ class Engine:
         ask = partial(self.query, interval=False)
         return [verdict_on(expected, ask) for expected in self.network.expectations]
 
-    def beliefs(self, evidence: Given = None, *, interval: bool = True) -> Answer:
+    def beliefs(self, evidence: Given = None) -> Answer:
         """Every posterior, as from P(*), but for the variables that wait on an open decision."""
         from bnq.analysis.picture_posteriors import settled_posteriors
 
         with Deadline(self.budget.seconds):
             solver, known = self._given(evidence)
             question, guard = settled_posteriors(solver.network, known), self._guard(known)
-            question = guard.query(question) if guard else question
-            sources = self._sources if interval and self.network.fitted else None
-            return self._answered(solver, question, Request(), sources)
+            return answer(solver, guard.query(question) if guard else question, Request())
 
     def findings(self, evidence: Given) -> list[Term]:
         """The findings, checked and spelt as the network spells them."""
@@ -498,6 +565,12 @@ class Engine:
 
         steps = time.steps_needed(self.network, None, [known.terms, among], names, needs_end)
         return Guard((self._plain or self._unrolled(steps))[1].network, known.terms)
+
+
+def _intervals(solver: Solver, query: Query, sources: Sources, result: Answer) -> DataIntervals:
+    from bnq.analysis.uncertainty.intervals import intervals_of
+
+    return intervals_of(solver, query, sources, result)
 
 
 def _prepared(network: Network, budget: Budget, steps: int) -> tuple[Solver, QueryReader]:

@@ -14,8 +14,9 @@ import numpy as np
 
 from bnq.analysis.fit_guard import LostNumberError
 from bnq.analysis.uncertainty.numbers import fitted_numbers
-from bnq.api.fitting import fit, regressions_to_learn, structure_for
+from bnq.api.fitting import fit
 from bnq.api.regressing import without_old_formulas
+from bnq.api.structures import regressions_to_learn, structure_for
 from bnq.data.cells import UnknownCells
 from bnq.data.coding import StateCoder
 from bnq.data.dataset import Dataset
@@ -25,7 +26,7 @@ from bnq.errors import BnqError, BnqWarning, QueryError, listing, note
 from bnq.learning.em import TOLERANCE
 from bnq.learning.parameters import Parameters
 from bnq.learning.variables.columns import (
-    Column,
+    CaseColumn,
     cases_per_row,
     column_named,
     read_column,
@@ -203,7 +204,7 @@ def _recut(
         numbers = read_column(training, position, UnknownCells(unknown), lambda _: 0, repeats)
         classes = cut(numbers, usual_bins(len(training)), weights)
     else:
-        classes = Column(goal.name, goal.states, codes_of(training, goal))
+        classes = CaseColumn(goal.name, goal.states, codes_of(training, goal))
     for name, column in measurements.items():
         count = len(network[name].states)
         edges = telling_edges(column, classes, weights)[: count - 1]
@@ -211,7 +212,7 @@ def _recut(
     return _with_ranges(network, columns)
 
 
-def _with_ranges(network: Network, columns: dict[str, Column]) -> Network:
+def _with_ranges(network: Network, columns: dict[str, CaseColumn]) -> Network:
     """The tables that these columns' variables are in get equal chances."""
     variables = {variable.name: variable for variable in network.variables}
     for name, column in columns.items():

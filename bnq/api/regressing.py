@@ -12,15 +12,16 @@ from bnq.analysis.uncertainty.numbers import checksum, fitted_numbers
 from bnq.api import time
 from bnq.data.dataset import Dataset
 from bnq.errors import note
-from bnq.learning.counting import Tallies
-from bnq.learning.estimation import Estimate
-from bnq.learning.joint.fitting import JointFit, Settings
+from bnq.learning.counting import Statistics, Tallies
+from bnq.learning.estimation import TableEstimator
+from bnq.learning.joint.fitting import FitSettings, JointFit
 from bnq.learning.parameters import Parameters
 from bnq.learning.tables.priors import Prior
 from bnq.learning.tables.statistics import with_replicates
-from bnq.learning.variables.columns import Column
+from bnq.learning.variables.columns import CaseColumn
 from bnq.learning.variables.cutting import cut
 from bnq.model.distributions.regressions import is_regression, unfitted
+from bnq.model.factors import Floats
 from bnq.model.network import Network, with_parts
 from bnq.model.scales import Scale
 from bnq.model.variables import Domain, Variable
@@ -46,7 +47,7 @@ class Regressions:
         seed: int,
         budget: Budget,
     ) -> None:
-        self._settings = Settings(prior, iterations, seed, budget)
+        self._settings = FitSettings(prior, iterations, seed, budget)
         network = without_old_formulas(network, names)
         self.network, cases = time.lines_for(network, data, names, unknown, budget, **log_options)
         self._template = template = template_of(self.network)
@@ -62,7 +63,7 @@ class Regressions:
         self.settled = [network.variables[node].name for node in kept]
         self.settled += [name for name in network if name in self._stand_ins]
 
-    def joined(self, remainder: Network, columns: Sequence[Column]) -> Network:
+    def joined(self, remainder: Network, columns: Sequence[CaseColumn]) -> Network:
         """The template of the whole network, from that of the `remainder` once it is fitted."""
         variables = {v.name: v for v in remainder.variables if v.name not in self._stand_ins}
         variables |= self._tables() | self._fit.regressions
@@ -80,13 +81,13 @@ class Regressions:
         total = of_remainder - self._fit.stand_in_log_likelihood() + self._fit.log_likelihood
         return round(total, 4) + 0.0 if isfinite(total) else None
 
-    def with_gaps_filled(self, columns: Sequence[Column]) -> list[Column]:
+    def with_gaps_filled(self, columns: Sequence[CaseColumn]) -> list[CaseColumn]:
         """A column whose gaps were drawn has its values in other shares than the cells show."""
         filled = []
         for column in columns:
             if column.name in self._fit.masses and column.scale:
                 values, masses = self._fit.masses[column.name]
-                measured = Column(column.name, numbers=values, has_dates=column.scale.has_dates)
+                measured = CaseColumn(column.name, numbers=values, has_dates=column.scale.has_dates)
                 again = cut(measured, 1, masses, column.scale.ranges[1:-1])
                 if again.states == column.states:
                     column = again
@@ -100,25 +101,48 @@ class Regressions:
 
     def _tables(self) -> dict[str, Variable]:
         """Those that were tied to a regression, from the counts that it expects."""
-        counts, variables = self._fit.counts, self._template.variables
-        if not counts:
-            return {}
-        parameters = Parameters(self._template)
-        owners, expected = parameters.spread(parameters.owners), np.zeros(len(parameters.own))
-        for name, table in counts.items():
-            expected[owners == self._template.nodes.number(name)] = table.ravel()
+        template, tables = self._template, {}
+        parameters = Parameters(template)
+        expected, by_row = np.zeros(len(parameters.own)), list[str]()
+        for name, counts in self._fit.counts.items():
+            rule = template[name].distribution
+            if rule and rule.table is None and not rule.is_by_name:
+                tables[name] = self._from_family_counts(template[name], counts)
+            else:
+                first = parameters.first_instances[template.nodes.number(name)]
+                expected[parameters.spans[first][1]] += counts.ravel()
+                by_row.append(name)
+        if not expected.any():
+            return tables
         expected[(parameters.own == 0) & (expected < _TRACE)] = 0
-        others = [node for node, variable in enumerate(variables) if variable.name not in counts]
-        tallies = Tallies(parameters, (), expected, expected, None, {}, str)
-        prior, iterations, seed, budget = self._settings
-        fitted = Estimate(tallies, prior, others).fitted(iterations, seed, budget, False).network
-        tables = {name: fitted[name] for name in counts}
-        for name, shifts in self._fit.replicates.items():
-            if statistics := tables[name].notes.learnt.statistics:
-                rows = fitted_numbers(tables[name]).reshape(-1, len(tables[name].states))
-                shared = with_replicates(statistics, rows, shifts)
-                tables[name] = tables[name].with_statistics(shared)
+        fitted = self._estimated(Tallies(parameters, (), expected, expected, None, {}, str), by_row)
+        for name in by_row:
+            tables[name] = variable = fitted[name]
+            if name in self._fit.replicates and (statistics := variable.notes.learnt.statistics):
+                rows = fitted_numbers(variable).reshape(-1, len(variable.states))
+                shared = with_replicates(statistics, rows, self._fit.replicates[name])
+                tables[name] = variable.with_statistics(shared)
         return tables
+
+    def _from_family_counts(self, variable: Variable, counts: Floats) -> Variable:
+        """For a distribution whose rows are not those of its family's table. It needs EM."""
+        causes = [
+            Variable(name, self._template[name].states, (), np.full(size, 1 / size))
+            for name, size in zip(variable.parents, counts.shape)
+        ]
+        family = with_parts(self._template, [*causes, variable], ())
+        cases = Statistics(family, list(range(counts.ndim)), None, self._settings.budget)
+        cells = np.argwhere(counts >= _TRACE).T.astype(np.min_scalar_type(max(counts.shape)), "C")
+        cases.summarise((cells, counts[counts >= _TRACE]), {})(lambda: None)
+        tallies = cases.finish("the cases", lambda *_: "one of the cases")
+        return self._estimated(tallies, [variable.name])[variable.name]
+
+    def _estimated(self, tallies: Tallies, names: Sequence[str]) -> Network:
+        prior, iterations, seed, budget = self._settings
+        others = [node for node, name in enumerate(tallies.parameters.network) if name not in names]
+        return (
+            TableEstimator(tallies, prior, others).fitted(iterations, seed, budget, False).network
+        )
 
 
 def without_old_formulas(network: Network, names: Sequence[str]) -> Network:

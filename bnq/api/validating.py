@@ -14,24 +14,25 @@ import numpy as np
 
 from bnq.analysis.accuracy import Accuracy, Bin, auc, calibration
 from bnq.analysis.scoring import ScoreStream
-from bnq.api.fitting import structure_for
+from bnq.api.learning import learn
 from bnq.api.number_errors import (
     NUMBER_MEASURES,
     Forecasts,
     forecasts_of,
+    is_number,
     measured,
     numbers_of,
 )
 from bnq.api.refitting import check_trusted_numbers, codes_of, has_learnt_ranges, refitted
+from bnq.api.structures import structure_for
 from bnq.api.time import is_plain
 from bnq.data.dataset import Dataset, as_dataset
 from bnq.data.date_cells import with_date_orders
 from bnq.data.opening import on_sheet
-from bnq.data.results import has_moments, posterior_title
+from bnq.data.results import posterior_title
 from bnq.errors import BnqWarning, BudgetError, FileError, QueryError, counted, note
 from bnq.exact import Solver
 from bnq.formats import load
-from bnq.learning.discovery import learn
 from bnq.learning.structure.constraints import Pairs
 from bnq.learning.variables.columns import column_named, weights_of
 from bnq.learning.variables.refining import wide_ranges
@@ -305,6 +306,7 @@ def _predicted(
     solver, node = Solver(network, budget), network.nodes.number(target)
     variable, weights = network.variables[node], weights_of(cases)
     weights = np.ones(len(cases)) if weights is None else weights
+    numbers: Forecasts | None = None
     if not variable.states:
         numbers = forecasts_of(solver, node, cases, weights, unknown, *_usual(training, variable))
         return _Predictions((), np.empty(0, int), np.empty((0, 0)), np.empty(0), weights, numbers)
@@ -326,8 +328,8 @@ def _predicted(
     chances = np.column_stack(
         [np.asarray(table[posterior_title(variable.name, state)], float) for state in states]
     )
-    truth, numbers = codes_of(cases, variable), None
-    if has_moments(variable):
+    truth = codes_of(cases, variable)
+    if is_number(variable):
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", BnqWarning)  # Scoring has given these notes.
             usual = _usual(training, variable)

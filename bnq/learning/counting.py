@@ -14,7 +14,7 @@ from bnq.data.cells import distinct_rows
 from bnq.data.weights import Weights
 from bnq.errors import FileError
 from bnq.learning.contradictions import first_contradictions, places_by_entry
-from bnq.learning.em import Expectation, Expects
+from bnq.learning.em import EStep, Expects
 from bnq.learning.parameters import Parameters
 from bnq.model.factor_graph import FactorGraph
 from bnq.model.factors import Floats, Integers, row_numbers, table_of_counts
@@ -23,6 +23,7 @@ from bnq.model.state_sets import SetRows, StateSet, widened, with_witness_lines
 from bnq.runtime.budget import Budget
 
 if TYPE_CHECKING:
+    from bnq.learning.provenance import Survey
     from bnq.learning.readings import NumberLines
 
 Block = tuple[Integers, Floats | None]  # cells with a line for each column, and each row's weight
@@ -40,6 +41,7 @@ class Tallies(NamedTuple):
     expect: Expects | None  # for the others, if there are any
     contradictions: dict[int, str]  # for an entry of each table: a case that `direct` has at a 0
     place: Callable[[int], str]  # where to find one of the cases of `expect`
+    survey: Survey | None = None
     clock: tuple[str, str] = ("", "")  # of a log with times: their column, and a step's length
 
 
@@ -151,7 +153,7 @@ class Statistics:
         if len(weights) and number_lines:
             expect = number_lines.expectation(parameters, cells, weights, sets, place_of_case)
         elif len(weights):
-            expect = Expectation(parameters, self.columns, cells, weights, self._budget, sets)
+            expect = EStep(parameters, self.columns, cells, weights, self._budget, sets)
         places = {n: (cell, where(origin)) for n, (cell, origin) in self._contradictions.items()}
         return Tallies(
             parameters,

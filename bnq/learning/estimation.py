@@ -21,13 +21,13 @@ _UNSUPPORTED = 1e-3  # a row that is credited with less than this share of a cas
 _FLAT = 1e-11  # a smaller slope, for each case, is rounding
 _LEEWAY = 1e-6  # lets a 0 be wrong, to find the ones that have to be
 _MOST_NAMED = 4  # variables that get a line in a note
-# Where only chance sets hidden states apart, many starts get a few steps, and the best few get more.
+# Where only chance sets hidden states apart, many starts get a few steps, and the best get more.
 _STARTS, _FIRST_STEPS, _FINALISTS, _SECOND_STEPS = 16, 8, 3, 12
 _STEPS_BETWEEN_PRIORS = (3, 4)  # after each, the smooth models are fitted to the expected counts
 _UNSETTLED = 0.02  # so far from a maximum, the likelihood's curvature gives no interval
 
 
-class Fitted(NamedTuple):
+class FitResult(NamedTuple):
     network: Network
     log_likelihood: float | None  # None if a table that is kept makes a case impossible
 
@@ -52,7 +52,7 @@ def _height(ascent: _Ascent) -> float:
     return ascent.point.value
 
 
-class Estimate:
+class TableEstimator:
     """Each row of each table in proportion to its counts plus the prior's.
 
     A 0 in the network stays, and so a certain row does, unless a case contradicts it. A row that no
@@ -64,13 +64,15 @@ class Estimate:
         self._parameters = parameters = tallies.parameters
         self._counts, self._direct, self._expect = tallies.sure, tallies.direct, tallies.expect
         self._place, self._contradictions = tallies.place, dict(tallies.contradictions)
-        parameters.is_structural |= np.isin(parameters.owners, kept)
+        parameters.is_structural |= np.isin(
+            parameters.owners, np.take(parameters.first_instances, np.array(kept, int))
+        )
         self._was_zero = (parameters.own == 0) & ~parameters.spread(parameters.is_structural)
         self._is_zero = self._was_zero & (self._direct == 0)
         self._priors = TablePriors(parameters, prior)
         self._passes = 0  # through the cases, by EM
 
-    def fitted(self, iterations: int, seed: int, budget: Budget, has_hidden: bool) -> Fitted:
+    def fitted(self, iterations: int, seed: int, budget: Budget, has_hidden: bool) -> FitResult:
         parameters, counts, expect = self._parameters, self._counts, self._expect
         rng, distance = np.random.default_rng(seed) if expect else None, 0.0
         if expect and rng:
@@ -104,7 +106,7 @@ class Estimate:
                 variables = with_missing_information(
                     variables, expect, numbers, expected, inferred, self._passes, rng
                 )
-        return Fitted(
+        return FitResult(
             with_parts(network, variables, network.utilities),
             round(log_likelihood, 4) if log_likelihood > -inf else None,
         )

@@ -22,9 +22,9 @@ from bnq.model.network import Network
 from bnq.model.programs.compiling import QUIETLY_OUTSIDE, outside_note
 from bnq.model.scales import scale_of
 from bnq.model.variables import Variable
-from bnq.numeric.goals import Chance, Goal, Histogram, Mean, Quantile, states_goal
+from bnq.numeric.goals import Chance, Goal, Histogram, Mean, QuantileGoal, states_goal
 from bnq.numeric.question import Question
-from bnq.numeric.solving import Solution, solve
+from bnq.numeric.solving import NumericSolution, solve
 from bnq.query import answers
 from bnq.query.answers import Answer, Sampling
 from bnq.query.assumptions import spread_clauses
@@ -47,7 +47,7 @@ def answer_with_numbers(solver: Solver, query: Query, settings: Settings, top: i
     if query.formula is None:
         return _chances(question, query, settings)
     formula, subject = with_payoffs(query.network, query.formula), query.text
-    goal = Quantile(formula, query.level) if query.kind == "quantile" else Mean(formula)
+    goal = QuantileGoal(formula, query.level) if query.kind == "quantile" else Mean(formula)
     solution = solve(question, [goal], settings, subject)
     (result,), (value,) = solution.results, solution.results[0].values.tolist()
     stderr = float(result.errors[0]) if solution.sampling else None
@@ -63,7 +63,9 @@ def answer_with_numbers(solver: Solver, query: Query, settings: Settings, top: i
     return _finished(answers.Expectation, query, solution, mean=value, sd=sd, stderr=stderr)
 
 
-def _finished(kind: type[Answer], query: Query, solution: Solution, **fields: object) -> Answer:
+def _finished(
+    kind: type[Answer], query: Query, solution: NumericSolution, **fields: object
+) -> Answer:
     method = "simulation" if solution.sampling else "exact"
     assumes = spread_clauses(query.network, solution.spread)
     return kind(query, method, assumes, is_from_tables=False, sampling=solution.sampling, **fields)
@@ -158,15 +160,8 @@ def _assignments(question: Question, query: Query, settings: Settings, top: int)
     network, budget = query.network, question.solver.budget
     if on_tables := question.on_tables(query.targets):
         evidence, log_offset = on_tables
-        answer = answer_exactly(
-            question.solver, query._replace(evidence=evidence._replace(numbers={})), top
-        )
-        assert isinstance(answer, answers.Assignments)
-        answer.log_evidence += log_offset
-        answer.assignments = [
-            a._replace(log_joint=a.log_joint + log_offset) for a in answer.assignments
-        ]
-        return answer
+        query = query._replace(evidence=evidence._replace(numbers={}))
+        return answer_exactly(question.solver, query, top, log_offset)
     variables = [network.variables[node] for node in query.targets]
     for variable in [variable for variable in variables if not variable.states]:
         raise BudgetError(
@@ -182,15 +177,13 @@ def _assignments(question: Question, query: Query, settings: Settings, top: int)
             f"{error.cause} A simulation cannot prove an assignment the best. Ask for a table such "
             "as P(A, B | ...)."
         ) from None
-    p = solution.results[0].values
+    p, log_evidence = solution.results[0].values, solution.log_evidence
     best = [
-        answers.Assignment(assignments[row], float(p[row]), log(p[row]) + solution.log_evidence)
+        answers.Assignment(assignments[row], log(p[row]) + log_evidence, lambda: log_evidence)
         for row in np.argsort(-p, kind="stable")[:top]
         if p[row] > 0
     ]
-    return _finished(
-        answers.Assignments, query, solution, assignments=best, log_evidence=solution.log_evidence
-    )
+    return _finished(answers.Assignments, query, solution, assignments=best)
 
 
 def for_each_condition(solver: Solver, query: Query, answer: Callable[[Query], Answer]) -> Answer:

@@ -12,13 +12,15 @@ from bnq.text import quote, quote_variable
 if TYPE_CHECKING:
     from bnq.analysis.d_separation import Separation
     from bnq.analysis.decisions.strategy import Strategy
+    from bnq.analysis.explain.filtering import FilterSteps
     from bnq.analysis.ranking import Ranking
     from bnq.analysis.reasons import Reasons
     from bnq.analysis.sensitivity.entries import Sensitivity
     from bnq.analysis.structure import Structure
     from bnq.api.validating import Validation
     from bnq.query.answers import Answer
-    from bnq.render.blocks import Table
+    from bnq.render.blocks import TableBlock
+    from bnq.sampling.by_hand import HandSamples
 
 Rows = Iterable[Sequence[Any]]
 Arguments = ParamSpec("Arguments")
@@ -27,14 +29,17 @@ Arguments = ParamSpec("Arguments")
 _ANSWER_COLUMNS = ("query", "variable", "state", "p", "stderr", "log_p", "rank")
 
 
-def _sheet(rows_of: Callable[Arguments, Rows]) -> Callable[Arguments, Table]:
+def _sheet(rows_of: Callable[Arguments, Rows]) -> Callable[Arguments, TableBlock]:
     """Makes a function that yields a header and then rows return them as a table."""
 
-    def table(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Table:
-        from bnq.render.blocks import Column, Table  # JSON and help never need to load these.
+    def table(*args: Arguments.args, **kwargs: Arguments.kwargs) -> TableBlock:
+        from bnq.render.blocks import (  # JSON and help never need to load these.
+            Column,
+            TableBlock,
+        )
 
         header, *rows = rows_of(*args, **kwargs)
-        return Table(list(map(Column, header)), rows)
+        return TableBlock(list(map(Column, header)), rows)
 
     return table
 
@@ -63,14 +68,56 @@ def separation_sheet(result: Separation) -> Rows:
 
 @_sheet
 def sensitivity_sheet(result: Sensitivity) -> Rows:
-    ends = ["low", "high"] * bool(result.spread)
-    yield "variable", "state", "parents", "derivative", "value", "kind", *ends
+    """A parameter's name stands under `variable`, and a turn's choice above it under `state`."""
+    columns = ["variable", "state", "parents", "derivative", "value", "kind"]
+    if result.spread or result.factor or result.named:
+        columns += ["low", "high"]
+    if result.named:
+        columns += ["range_low", "range_high", "one_less", "one_more", "below", "stderr"]
+        columns += ["low_stderr", "high_stderr", "one_less_stderr", "one_more_stderr", "error"]
+    yield columns
+    for name, entry in result.named.items():
+        record = {"variable": name, "state": "", "parents": "", "kind": "parameter"}
+        ends = dict(zip(("range_low", "range_high"), entry.range or ()))
+        yield list(map((entry._asdict() | record | ends).get, columns))
+        for turn in entry.turns or ():
+            below, above = (findings_text({turn.decision: c}) for c in (turn.below, turn.above))
+            rule = {"kind": "turn", "parents": findings_text(turn.given), "state": above}
+            place = {"value": turn.at, "stderr": turn.stderr, "below": below}
+            yield list(map((record | rule | place).get, columns))
     for (name, state, parents, *rest), bounds in zip(
         result.parameters, result.bounds or repeat(())
     ):
-        yield name, state, findings_text(parents), *rest, *bounds
+        yield (
+            name,
+            state,
+            findings_text(parents),
+            *rest,
+            *bounds,
+            *[None] * (len(columns) - 6 - len(bounds)),
+        )
     for name in result.not_varied:
-        yield name, "", "", None, None, "not varied", *[None] * len(ends)
+        yield name, "", "", None, None, "not varied", *[None] * (len(columns) - 6)
+
+
+@_sheet
+def filter_step_sheet(result: FilterSteps) -> Rows:
+    yield "step", "findings", "variable", "state", "predicted", "likelihood", "updated"
+    for step, findings, _, updates in result.steps:
+        for name, (predicted, likelihood, updated, _) in updates.items():
+            for state, p in predicted.items():
+                numbers = p, likelihood[state] if likelihood else None, updated[state]
+                yield step, findings_text(findings), name, state, *numbers
+
+
+@_sheet
+def hand_sample_sheet(result: HandSamples) -> Rows:
+    """A row for each draw."""
+    yield "sample", "kept", "action", "variable", "given", "number", "state", "p"
+    for count, sample in enumerate(result.samples, 1):
+        for action, name, state, given, row, number in sample.steps:
+            step = action, name, findings_text(given), number, state, row.get(state)
+            yield count, str(sample.is_kept).lower(), *step
 
 
 @_sheet
@@ -81,9 +128,14 @@ def ranking_sheet(result: Ranking) -> Rows:
 @_sheet
 def reason_sheet(result: Reasons) -> Rows:
     measures = "without", "alone", "expected", "push"
-    yield "finding", *measures, *[f"{name}_stderr" for name in measures if result.sampling]
+    errors = [f"{name}_stderr" for name in measures if result.sampling]
+    ratios = [] if result.is_mean else ["likelihood_ratio", "likelihood_ratio_stderr"]
+    ratios = ratios if result.sampling else ratios[:1]
+    yield "finding", *measures, *errors, *ratios
     for reason in result.findings:
-        yield *reason, result.value - reason.without, *result.errors.get(reason.finding, ())
+        name, push = reason.finding, result.value - reason.without
+        ratio = result.likelihood_ratios.get(name), result.ratio_errors.get(name)
+        yield *reason, push, *result.errors.get(name, ()), *ratio[: len(ratios)]
 
 
 @_sheet
@@ -201,7 +253,8 @@ def _answer_rows(answer: Answer) -> Iterator[list[Any]]:
         else:
             records.append(row | {"variable": names, "state": states})
     for rank, best in enumerate(fields.get("assignments", ()), 1):
-        shared = {"p": best["p"], "log_p": best["log_joint"] - fields["log_evidence"], "rank": rank}
+        log_p = None if best["p"] is None else best["log_joint"] - fields["log_evidence"]
+        shared = {"p": best["p"], "log_p": log_p, "rank": rank}
         records += [shared | {"variable": v, "state": s} for v, s in best["assignment"].items()]
     for record in records:
         ends = dict(zip(("data_low", "data_high"), record.get("data_interval") or ()))

@@ -14,15 +14,16 @@ from bnq.data.weights import Weights
 from bnq.errors import BudgetError, FileError, listing, note
 from bnq.learning.contradictions import Contradiction, first_contradictions, places_by_entry
 from bnq.learning.counting import Tallies, family_counts
-from bnq.learning.parameters import Parameters, parameter_counts
+from bnq.learning.parameters import Parameters
+from bnq.learning.provenance import Survey
 from bnq.learning.variables.columns import weights_of
 from bnq.model.factors import Floats, Integers, Scope
 from bnq.runtime.budget import Budget
 from bnq.runtime.executor import map_blocks
-from bnq.temporal.log import Log, Rows
+from bnq.temporal.log import Log, LogRows
 from bnq.temporal.network import TemporalNetwork
 from bnq.temporal.passes import Stretch, expected_counts, summed
-from bnq.temporal.step import Counts, Step
+from bnq.temporal.step import Counts, TimeSlice
 from bnq.temporal.template import base_of, first_usual_step, lag_of, start_name
 
 _ENTRIES = 1 << 20  # steps times states, in one piece of work
@@ -30,7 +31,7 @@ _WIDEST_LEARNT = 256  # joint states that link two steps, for EM to be quick
 
 
 class WholeLog(NamedTuple):
-    rows: Rows
+    rows: LogRows
     stretch: Stretch
     step_of_row: Integers | slice
     first_rows: Integers  # of each sequence
@@ -57,7 +58,8 @@ def tallied(network: TemporalNetwork, log: Log, budget: Budget) -> Tallies:
     log.note_ignored_variables()
     if log.unused:
         note(f"Not used, since no variable of a step has the name: {listing(log.unused)}.")
-    template = network.template
+    template, survey = network.template, Survey()
+    survey.add_findings(network, log.columns, rows.cells, dict(zip(log.numbered, rows.numbers)))
     numbers = _readings(network, log, stretch) if any(v.scale for v in network.variables) else None
     parameters = Parameters(template)
     is_lag = [bool(lag_of(variable.name)[1]) for variable in template.variables]
@@ -93,17 +95,18 @@ def tallied(network: TemporalNetwork, log: Log, budget: Budget) -> Tallies:
     log.require_decisions(parents, stretch)
     is_counted = parents <= whole or (parents <= set(seen) and _is_learnt_and_wide(network))
     if is_counted and not template.graph.hidden:
-        return Tallies(parameters, seen, direct, direct, None, places, place_of_sequence)
+        return Tallies(parameters, seen, direct, direct, None, places, place_of_sequence, survey)
     return Tallies(
         parameters,
         seen,
         0 * direct,
         direct,
-        _Expectation(
+        _TemporalEStep(
             network, parameters, *(numbers or _Emissions(log.columns, stretch)), weights, budget
         ),
         places,
         place_of_sequence,
+        survey,
     )
 
 
@@ -129,13 +132,13 @@ class _Emissions(NamedTuple):
 def _readings(network: TemporalNetwork, log: Log, stretch: Stretch) -> _Emissions:
     """A formula is not learnt, so the likelihoods of its readings are worked out only once."""
     from bnq.model.programs.forms import NotExactError
-    from bnq.temporal.filters.known import Memory
+    from bnq.temporal.filters.known import RecentFindings
     from bnq.temporal.filters.readings import Readings
     from bnq.temporal.filters.slices import Slice
 
     time_slice = Slice(network, log.columns)
     log.require_decisions(time_slice.nodes, stretch)
-    memory = Memory(time_slice, log)
+    memory = RecentFindings(time_slice, log)
     # Cells that name only ranges say no more than the tables can hold.
     numbered = [
         name for name, line in zip(memory.numbered, stretch.numbers) if not np.isnan(line).all()
@@ -197,7 +200,7 @@ def _direct_counts(
     return counts, contradictions
 
 
-class _Expectation(NamedTuple):
+class _TemporalEStep(NamedTuple):
     network: TemporalNetwork
     parameters: Parameters
     columns: list[int]
@@ -209,7 +212,7 @@ class _Expectation(NamedTuple):
 
     def __call__(self, numbers: Floats) -> tuple[Floats, Floats]:
         template = self.parameters.network_with(numbers)
-        step = Step(
+        step = TimeSlice(
             self.network.with_template(template),
             self.columns,
             (),
@@ -231,11 +234,11 @@ class _Expectation(NamedTuple):
         counts, logs = zip(*map_blocks(_counted, step, blocks, self.budget))
         # A sequence without weight contradicts nothing, even if it cannot happen.
         weighted_logs = np.where(self.weights > 0, np.concatenate(logs), 0)
-        return parameter_counts(template, summed(counts)), weighted_logs
+        return self.parameters.counts_in(template, summed(counts)), weighted_logs
 
-    def among(self, rows: Integers) -> _Expectation:
+    def among(self, rows: Integers) -> _TemporalEStep:
         return self._replace(weights=np.isin(np.arange(len(self.weights)), rows).astype(float))
 
 
-def _counted(step: Step, block: tuple[Stretch, Floats]) -> tuple[Counts, Floats]:
+def _counted(step: TimeSlice, block: tuple[Stretch, Floats]) -> tuple[Counts, Floats]:
     return expected_counts(step, *block)

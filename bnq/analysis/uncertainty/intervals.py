@@ -14,15 +14,16 @@ from bnq.analysis.uncertainty.classifier import why_no_interval
 from bnq.analysis.uncertainty.quantities import Quantities, asked_nodes, quantities_of
 from bnq.analysis.uncertainty.replicates import SHARED, SMALL_STEP, Replicates
 from bnq.analysis.uncertainty.slopes import slopes_of
-from bnq.analysis.uncertainty.sources import NoIntervalError, Source, Sources
+from bnq.analysis.uncertainty.sources import ErrorSource, NoIntervalError, Sources
 from bnq.errors import BudgetError, QueryError, UnreliableError
 from bnq.exact import Batch, Solver
 from bnq.model.factors import Floats
-from bnq.query.answers import Answer
+from bnq.query.answers import Answer, DataIntervals
 from bnq.query.reading import Query
-from bnq.runtime.budget import Deadline, check_time
+from bnq.runtime.budget import Deadline
 
 REACH = 1.959964  # standard errors on each side
+_BOTH_ENDS = np.array([[-REACH], [REACH]])
 _MOST_PASSES = 32  # for the derivatives of some posteriors; more of them share replicates
 _MOST_ROWS = 2000  # of a table whose every row takes a pass
 _LONGEST = 2.0  # seconds, for many posteriors or for an answer that was sampled from tables
@@ -34,7 +35,7 @@ class Answered(NamedTuple):
     answer: Answer
 
 
-class Errors(NamedTuple):
+class LinearErrors(NamedTuple):
     """Each number errs by its row of `slopes` times z, and apart from that by its own variance."""
 
     slopes: Floats
@@ -46,17 +47,16 @@ class Errors(NamedTuple):
         return np.sqrt(np.maximum(variances, 0.0))
 
 
-def add_interval(answered: Answered, sources: Sources) -> None:
-    answer = answered.answer
+def intervals_of(solver: Solver, query: Query, sources: Sources, answer: Answer) -> DataIntervals:
     try:
-        errors = errors_of([answered], sources)
+        errors = errors_of([Answered(solver, query, answer)], sources)
     except NoIntervalError as error:
-        answer.why_no_interval = error.args[0]
-        return
-    if errors is not None:
-        values = np.array([value for value, _ in answer.estimates()])
-        ends = [moved(values, errors.sds, z, answer.holds_chances) for z in (-REACH, REACH)]
-        answer.set_intervals(zip(*[end.tolist() for end in ends]))
+        return DataIntervals(why_none=error.args[0])
+    if errors is None:
+        return DataIntervals()
+    values = np.array([value for value, _ in answer.estimates()])
+    lows, highs = moved(values, errors.sds, _BOTH_ENDS, answer.holds_chances).tolist()
+    return DataIntervals(list(zip(lows, highs)))
 
 
 def moved(values: Any, sds: Any, z: Any, are_chances: bool) -> Floats:
@@ -67,23 +67,25 @@ def moved(values: Any, sds: Any, z: Any, are_chances: bool) -> Floats:
     """
     if not are_chances:
         return np.asarray(values + z * sds)
-    # A probability that is within one standard error of 0 or 1 may well be that far from it.
-    binomial_variance = np.maximum(values * (1 - values), np.minimum(sds, 0.25))
+    # A state that n cases never showed may have a chance of about 4 / n, however low its estimate.
+    # But an estimate that is next to nothing beside its standard error cannot tell that n.
+    binomial_variance = np.maximum(values * (1 - values), np.minimum(sds, 0.25) / 10)
     per_case = sds**2 / np.maximum(binomial_variance, 1e-300)
     root = np.sqrt(per_case * values * (1 - values) + (z * per_case / 2) ** 2)
     wilson = (values + z**2 * per_case / 2 + z * root) / (1 + z**2 * per_case)
     angle = np.arcsin(np.sqrt(np.clip(values, 0, 1))) + z * np.sqrt(per_case) / 2
     arcsine = np.sin(angle.clip(0, np.pi / 2)) ** 2
-    return np.where(z < 0, np.minimum(wilson, arcsine), np.maximum(wilson, arcsine)).clip(0, 1)
+    farther: Floats = np.where(z < 0, np.minimum(wilson, arcsine), np.maximum(wilson, arcsine))
+    return farther.clip(0, 1)
 
 
-def errors_of(answers: Sequence[Answered], sources: Sources) -> Errors | None:
+def errors_of(answers: Sequence[Answered], sources: Sources) -> LinearErrors | None:
     """Of all the answers' numbers in turn, or None if they rest on nothing that was fitted."""
     for _, query, _ in answers:
         if reason := why_no_interval(query.network, {*asked_nodes(query)} - {*query.conditions}):
             raise NoIntervalError(reason)
     parts = [
-        _Part(answered, quantities, sources)
+        _SharedFindings(answered, quantities, sources)
         for answered in answers
         for quantities in quantities_of(answered.query, answered.answer)
     ]
@@ -92,13 +94,13 @@ def errors_of(answers: Sequence[Answered], sources: Sources) -> Errors | None:
     if sum(len(part.values) for part in parts if part.has_derivatives) > _MOST_ROWS:
         raise NoIntervalError("the table has too many rows")
     try:
-        return _together(parts)
+        with Deadline(answers[0].solver.budget.seconds):
+            return _together(parts)
     except (BudgetError, UnreliableError, QueryError):
-        check_time()  # The caller's own deadline still ends the whole query.
-        raise NoIntervalError("working it out is beyond reach") from None
+        raise NoIntervalError("working it out is beyond reach, or would pass the budget") from None
 
 
-def _together(parts: list[_Part]) -> Errors:
+def _together(parts: list[_SharedFindings]) -> LinearErrors:
     """The parts' slopes are made to refer to the same z, so that what they share can cancel."""
     if all(part.has_derivatives for part in parts):
         influences, variances = zip(*[part.derivatives() for part in parts])
@@ -117,17 +119,19 @@ def _together(parts: list[_Part]) -> Errors:
         raise UnreliableError("")
     # The error of a simulation counts too, since the interval is to hold the truth.
     stderrs = np.concatenate([part.quantities.stderrs for part in parts])
-    return Errors(slopes, np.concatenate(variances) + stderrs**2)
+    return LinearErrors(slopes, np.concatenate(variances) + stderrs**2)
 
 
-class _Part:
+class _SharedFindings:
     """Some numbers that have the same findings."""
 
     def __init__(self, answered: Answered, quantities: Quantities, sources: Sources) -> None:
         self._solver, self._answer, self._rows = answered.solver, answered.answer, sources.rows
         self.quantities, self.values = quantities, quantities.values
         query, network = quantities.query, quantities.query.network
-        self.sources: dict[int, Source] = sources.above(network, asked_nodes(query), query.evidence)
+        self.sources: dict[int, ErrorSource] = sources.above(
+            network, asked_nodes(query), query.evidence
+        )
         has_formulas = any(source.is_formula for source in self.sources.values())
         self._is_from_tables = self._answer.is_from_tables and not has_formulas
         has_many = query.kind == "marginals" and len(self.values) > _MOST_PASSES

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bnq.analysis.sensitivity.derivatives import event_derivatives, event_factors
-from bnq.analysis.uncertainty.sources import Source
+from bnq.analysis.uncertainty.sources import ErrorSource
 from bnq.exact import Solver
 from bnq.model.factors import Factor, Floats, indicator
 from bnq.model.normalising import joined
@@ -26,7 +26,9 @@ class Slopes(NamedTuple):
     within_ranges: Floats  # the variance that each number gets from learnt spreads within ranges
 
 
-def slopes_of(solver: Solver, query: Query, sources: Mapping[int, Source], rows: int) -> Slopes:
+def slopes_of(
+    solver: Solver, query: Query, sources: Mapping[int, ErrorSource], rows: int
+) -> Slopes:
     """`rows` is the number of cases that the network was fitted to."""
     network, graph, ranges = solver.network, solver.network.graph, _LearntRanges(solver, rows)
     by_number = list(_each_number(solver, query))
@@ -34,6 +36,9 @@ def slopes_of(solver: Solver, query: Query, sources: Mapping[int, Source], rows:
     for node in sources:
         variable, links = network.variables[node], graph.links(node)
         assert variable.distribution is not None
+        if variable.table is not None and all(node in slopes for slopes in by_number):
+            by_node[node] = np.array([slopes[node].ravel() for slopes in by_number])
+            continue
         if not any(link in slopes for slopes in by_number for link in links):
             continue
         parents, lines = network.nodes.parents_of(node), []
@@ -52,7 +57,7 @@ def _each_number(solver: Solver, query: Query) -> Iterator[ByNode]:
 
     def of_event(event: list[Factor]) -> ByNode:
         check_time()
-        return event_derivatives(solver, evidence, event).by_node
+        return event_derivatives(solver, evidence, event, is_possible=True).by_node
 
     if query.kind == "expectation":
         # A term's mean is the chance of an event that has its values, rescaled, as weights.

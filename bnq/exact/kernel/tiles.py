@@ -11,8 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnq.exact.kernel.semirings import SUM, Semiring
-from bnq.exact.planning.plan import TINY_MATRICES
+from bnq.exact.kernel.semirings import SUM, TINY_MATRICES, Semiring
 from bnq.model.factors import Floats, Integers
 from bnq.runtime.budget import Budget
 from bnq.runtime.executor import map_blocks
@@ -61,7 +60,7 @@ class _Tiles:
         return tile.reshape(self.shape).transpose(self.axes)
 
 
-class _Job(NamedTuple):
+class _TiledContraction(NamedTuple):
     semiring: Semiring
     small: _Tiles
     large: _Tiles
@@ -78,8 +77,13 @@ def contract(
     scope: Sequence[int],
     semiring: Semiring,
     threads: int | None,
+    spare: Floats | None = None,
 ) -> Floats:
-    """The product of two arrays, summed over the variables that both hold and `scope` does not."""
+    """The product of two arrays, summed over the variables that both hold and `scope` does not.
+
+    The result may overwrite `spare`, an array of its size. Touching fresh memory can cost as much
+    as the product itself.
+    """
     small, large = _Operand(a, a_scope), _Operand(b, b_scope)
     if a.size > b.size:
         small, large = large, small
@@ -97,7 +101,7 @@ def contract(
     layouts = [[batch, rows, summed], [batch, summed, columns], [batch, rows, columns]]
     if in_lanes:
         layouts = [[*matrix, batch] for _, *matrix in layouts]
-    job = _Job(
+    job = _TiledContraction(
         semiring,
         _Tiles(small, layouts[0], in_lanes),
         _Tiles(large, layouts[1], in_lanes or semiring.logarithmic),
@@ -106,7 +110,8 @@ def contract(
         in_lanes,
     )
     threaded = a.size + b.size + _count(scope, size) > _THREADED_WORK
-    result = _run(job, [_count(group, size) for group in layouts[2]], threads if threaded else 1)
+    tile_shape = [_count(group, size) for group in layouts[2]]
+    result = _run(job, tile_shape, threads if threaded else 1, spare)
     layout = outer + [node for group in layouts[2] for node in group]
     layout += [node for node in scope if size[node] == 1]
     return result.reshape([size[node] for node in layout]).transpose(list(map(layout.index, scope)))
@@ -148,11 +153,14 @@ def _cut(
         (outer_summed if group is summed else outer).append(group.pop(0))
 
 
-def _run(job: _Job, tile_shape: list[int], threads: int | None) -> Floats:
+def _run(
+    job: _TiledContraction, tile_shape: list[int], threads: int | None, spare: Floats | None
+) -> Floats:
     budget = Budget(jobs=threads)
     tiles, terms = len(job.result_starts), len(job.sum_starts)
     if tiles >= _SHARES or terms == 1:
-        result = np.empty([tiles, *tile_shape])
+        shape = [tiles, *tile_shape]
+        result = np.empty(shape) if spare is None else spare.ravel("K").reshape(shape)
         shares = [(result, part, range(terms)) for part in _split(tiles, 2 * budget.threads)]
     else:
         parts = _split(terms, _SHARES)
@@ -163,7 +171,7 @@ def _run(job: _Job, tile_shape: list[int], threads: int | None) -> Floats:
     return result if result.ndim == 4 else job.semiring.plus.reduce(result)
 
 
-def _fill(job: _Job, share: tuple[Floats, range, range]) -> None:
+def _fill(job: _TiledContraction, share: tuple[Floats, range, range]) -> None:
     result, tiles, terms = share
     term = np.empty_like(result[0]) if len(terms) > 1 else result[0]
     for tile in tiles:
@@ -179,7 +187,7 @@ def _fill(job: _Job, share: tuple[Floats, range, range]) -> None:
                 job.semiring.plus(result[tile], term, out=result[tile])
 
 
-def _multiply(job: _Job, left: Floats, right: Floats, out: Floats) -> None:
+def _multiply(job: _TiledContraction, left: Floats, right: Floats, out: Floats) -> None:
     if job.in_lanes:
         if job.semiring is SUM and len(right) > 1:
             np.einsum("mkb,knb->mnb", left, right, out=out)

@@ -4,34 +4,32 @@ from collections.abc import Sequence
 
 from bnq.errors import BudgetError
 from bnq.exact.planning.orders import as_numbered, smallest_first, sweep
-from bnq.exact.planning.plan import UP, UP_AND_TRACEBACK, CostModel, Plan
+from bnq.exact.planning.plan import UP, CostModel, Plan
 from bnq.exact.planning.shape import Shape
 from bnq.model.factors import Scope
 from bnq.runtime.budget import Budget, format_bytes, format_seconds
 
-# Simplifying and planning again take about this long per table, so less arithmetic repays neither.
-_LIGHT_SECONDS_PER_LEAF = 26e-6
+# Simplifying and planning again take about this long, so less arithmetic repays neither.
+_LIGHT_SECONDS, _LIGHT_SECONDS_PER_LEAF = 100e-6, 1.5e-6
 
 
 def is_light(shape: Shape, costs: CostModel, budget: Budget, runs: float = 1) -> bool:
     """Whether the first greedy plan is as good as any for this many runs."""
     plan = shape.quick_plan
-    worth = plan.arithmetic_seconds(costs) * runs
-    if costs is UP_AND_TRACEBACK:
-        worth /= 2  # on the standard networks, a second plan repays later for a maximum
-    return worth < _LIGHT_SECONDS_PER_LEAF * plan.leaf_count and plan.fits(costs, budget.memory)
+    price = _LIGHT_SECONDS + _LIGHT_SECONDS_PER_LEAF * plan.leaf_count
+    return plan.arithmetic_seconds(costs) * runs < price and plan.fits(costs, budget.memory)
 
 
 def best_plan(shape: Shape, costs: CostModel, budget: Budget, runs: float = 1) -> Plan:
     """A plan worth running `runs` times. It need not fit the budget."""
     if shape.order is not None or is_light(shape, costs, budget, runs):
         return shape.quick_plan
-    from bnq.exact.planning.search import Search
+    from bnq.exact.planning.search import PlanSearch
 
     # A search always starts afresh, so that a plan does not depend on what was asked before.
     key = costs, runs, budget.memory, budget.seconds
     if key not in shape.found:
-        shape.found[key] = Search(shape, costs).improve(budget, runs)
+        shape.found[key] = PlanSearch(shape, costs).improve(budget, runs)
     plan: Plan = shape.found[key]
     return plan
 
@@ -40,12 +38,12 @@ def best_order(
     scopes: Sequence[Scope], sizes: Sequence[int], keep: Scope = (), effort_seconds: float = 0
 ) -> list[int]:
     """The cheapest elimination order found in about that time."""
-    from bnq.exact.planning.search import Search
+    from bnq.exact.planning.search import PlanSearch
 
     shape, greedy = Shape(scopes, sizes, keep), smallest_first(scopes, sizes, keep)
     if is_light(shape, UP, Budget(), runs=4):
         return greedy
-    drawn = Search(shape, UP).fresh_order(effort_seconds)[1] or greedy
+    drawn = shape.flat.labels[PlanSearch(shape, UP).fresh_order(effort_seconds).nodes].tolist()
     orders = greedy, drawn, as_numbered(scopes, keep), sweep(scopes, keep)
     return min(orders, key=lambda order: shape.plan_for(order).seconds(UP))
 

@@ -15,14 +15,16 @@ from scipy import linalg
 from bnq.learning.imputing import Imputer
 from bnq.learning.regression import Parent, Regression, regression
 from bnq.learning.structure.scores import Sample
-from bnq.learning.variables.columns import Column
+from bnq.learning.variables.columns import CaseColumn
 from bnq.model.factors import Floats, Integers, index_type
 from bnq.model.scales import Scale
 from bnq.model.variables import Variable
 from bnq.runtime.budget import current_deadline
 
 _ADDED_ROWS, _FEWEST_FILLINGS, _MOST_FILLINGS = 40_000, 3, 30
-_EM_STEPS = 4
+_SWEEPS, _EM_STEPS = 12, 20
+_SETTLED = 0.002  # the share of all the weight that a step of EM moves
+_ENOUGH_WHOLE = 10  # cases without a gap for each parameter, which then set the spread alone
 _MOST_MISSING = 0.95  # of the information in any direction
 _MOST_SCORES = 1 << 23  # numbers that are held at once
 
@@ -52,7 +54,7 @@ class Fillings:
 
     def __init__(
         self,
-        columns: Sequence[Column],
+        columns: Sequence[CaseColumn],
         variables: Sequence[Variable],
         weights: Floats | None,
         seed: int,
@@ -60,7 +62,7 @@ class Fillings:
         self._columns, self._variables = columns, variables
         self._weights = np.ones(len(cells_of(columns[0]))) if weights is None else weights
         self._is_empty = [_is_empty(column) for column in columns]
-        gapped = np.count_nonzero(np.any(self._is_empty, 0))
+        gapped = int(np.any(self._is_empty, 0).sum())
         self._count = int(np.clip(_ADDED_ROWS // max(gapped, 1), _FEWEST_FILLINGS, _MOST_FILLINGS))
         self._seed, self._draws = seed, dict[int, Floats]()
 
@@ -94,7 +96,7 @@ class Fillings:
         imputer.sample = imputer.sample._replace(weights=self._weights)
         node_of = {variable.name: node for node, variable in enumerate(variables)}
         parents = [[node_of[name] for name in variable.parents] for variable in variables]
-        imputer.redraw(parents)
+        imputer.redraw(parents, _SWEEPS)
         states: dict[int, list[Integers]] = {n: [] for n, e in enumerate(self._is_empty) if e.any()}
         for _ in range(self._count):
             imputer.redraw(parents, 1)
@@ -111,15 +113,15 @@ class Fillings:
             self._draws[node] = cells_of(columns[node])[chosen]
 
 
-def cells_of(column: Column) -> Floats:
+def cells_of(column: CaseColumn) -> Floats:
     return column.codes if column.numbers is None else column.numbers
 
 
-def _is_empty(column: Column) -> Integers:
+def _is_empty(column: CaseColumn) -> Integers:
     return column.codes == column.size if column.numbers is None else np.isnan(column.numbers)
 
 
-def _dense_codes(column: Column, variable: Variable) -> Integers:
+def _dense_codes(column: CaseColumn, variable: Variable) -> Integers:
     """A code for each state or wide range that some case has, and the next one for a gap."""
     codes = column.codes.astype(int)
     if column.numbers is not None and variable.scale:
@@ -140,13 +142,21 @@ def fitted_with_gaps(
 
     def improved(model: Regression) -> Regression:
         for _ in range(_EM_STEPS):
-            if current_deadline().remaining() > 0:
-                model = model.refitted(filled.shared(model.log_densities() + log_priors))
+            shares = filled.shared(model.log_densities() + log_priors)
+            moved = abs(shares - model.weights).sum() / shares.sum()
+            if moved < _SETTLED or current_deadline().remaining() <= 0:
+                break
+            model = model.refitted(shares)
         return model
 
     # The fillings start out blind to the child, and the terms are chosen once they are not.
     model = improved(regression(child, parents, weights, normal=True))
-    return improved(regression(child, parents, model.weights, for_prediction=for_prediction))
+    model = improved(regression(child, parents, model.weights, for_prediction=for_prediction))
+    # A few fillings may all miss a case's true values, which would pass for noise.
+    of_whole_cases = np.where(np.bincount(filled.cases)[filled.cases] == 1, model.weights, 0)
+    if of_whole_cases.sum() < _ENOUGH_WHOLE * len(model.parameters):
+        return model
+    return model.with_spread_of(of_whole_cases)
 
 
 def variable_of(model: Regression, filled: Filled, name: str, scale: Scale | None) -> Variable:

@@ -18,7 +18,7 @@ from bnq.learning.regression import Parent, Regression, regression
 from bnq.learning.structure.bootstrap import resamples
 from bnq.learning.structure.constraints import Constraints
 from bnq.learning.structure.scores import members
-from bnq.learning.variables.columns import Column
+from bnq.learning.variables.columns import CaseColumn
 from bnq.model.factors import Floats
 from bnq.model.graph import ancestors, children_of
 from bnq.model.scales import scale_of
@@ -40,7 +40,7 @@ class Regressor:
 
     def __init__(
         self,
-        columns: list[Column],
+        columns: list[CaseColumn],
         goal: int,
         weights: Floats | None,
         constraints: Constraints,
@@ -60,6 +60,7 @@ class Regressor:
     def variables(self, budget: Budget) -> tuple[list[Variable], bool]:
         """Also whether the deadline let it finish."""
         with Deadline(_SEARCH_SHARE * current_deadline().remaining()):
+            self._searcher.fill_along_a_forest()
             tables, is_whole = self._searcher.variables(budget)
         fillings, target = (
             Fillings(self._columns, tables, self._weights, self._seed),
@@ -130,7 +131,7 @@ def _loss_rises(shared: tuple[Regression, Floats], seeds: tuple[int, int]) -> Fl
     """How much worse a random half of the cases is predicted from the rest without each parent."""
     model, cases = shared
     owners = np.unique(cases, return_inverse=True)[1]
-    totals = np.bincount(owners, model.weights)
+    totals = np.bincount(owners, model.weights).astype(float)
     halves = stratified_folds(totals, np.zeros(len(totals), int), 2, np.random.default_rng(seeds))
     training, held_out = (model.weights * (half / totals)[owners] for half in halves)
     held_out *= model.is_usual

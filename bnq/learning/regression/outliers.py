@@ -12,8 +12,8 @@ import numpy as np
 
 from bnq.learning.regression.candidates import plain_terms
 from bnq.learning.regression.curves import IDENTITY, Curve
-from bnq.learning.regression.terms import Rows
-from bnq.model.factors import Floats
+from bnq.learning.regression.terms import CompleteCases, is_moderate
+from bnq.model.factors import Floats, Integers
 
 _MOST = 0.02  # the share of the cases that may be outliers
 _GAP, _FAR = 3.0, 10.0  # times the next distance from the median, and the others' usual distance
@@ -24,7 +24,7 @@ Limits = dict[int, tuple[float, float]]  # by a parent's place, or by CHILD
 CHILD = -1
 
 
-def usual_limits(rows: Rows) -> Limits:
+def usual_limits(rows: CompleteCases) -> Limits:
     """For each column that has outliers, the least and the greatest of its other values."""
     if rows.weights.sum() < _FEWEST_CASES:
         return {}
@@ -32,6 +32,7 @@ def usual_limits(rows: Rows) -> Limits:
         place: ends
         for place in (CHILD, *range(len(rows.parents)))
         if place == CHILD or not rows.parents[place].states
+        if is_moderate(cells_of(rows, place))
         if (ends := _usual_ends(cells_of(rows, place), rows.weights))
     }
     if not limits or not (is_usual := within(rows, limits)).any():
@@ -43,12 +44,12 @@ def usual_limits(rows: Rows) -> Limits:
     return {p: ends for p, ends in limits.items() if (is_missed & ~within(rows, {p: ends})).any()}
 
 
-def cells_of(rows: Rows, place: int) -> Floats:
+def cells_of(rows: CompleteCases, place: int) -> Floats:
     return rows.child if place == CHILD else rows.parents[place].cells
 
 
-def within(rows: Rows, limits: Limits) -> np.ndarray:
-    is_within = np.ones(len(rows.child), bool)
+def within(rows: CompleteCases, limits: Limits) -> Integers:
+    is_within: Integers = np.ones(len(rows.child), bool)
     for place, (low, high) in limits.items():
         is_within &= (low <= cells_of(rows, place)) & (cells_of(rows, place) <= high)
     return is_within

@@ -19,15 +19,17 @@ from scipy import linalg
 
 from bnq.learning.regression.candidates import bends, plain_terms, products
 from bnq.learning.regression.curves import IDENTITY, Curve, Link, inverted
-from bnq.learning.regression.terms import Rows, Term, is_plain
+from bnq.learning.regression.terms import CompleteCases, Term, is_plain
 from bnq.runtime.budget import current_deadline
 
 _WIDE = 25.0  # a prior variance that shrinks nothing, in variances of the child
 _NEW = 0.1  # the same for a new term in prediction, until it is tuned
 _ROUNDS, _MOST_IN_A_ROUND, _MOST_ADDED = 4, 10, 24
 _MOST_BENT, _MOST_PAIRED = 30, 24  # the parents and the terms that matter most
+_BENT_CELLS = 300_000  # In a short table, more parents are tried with bends.
 _STRICT = 6.5  # added to 2 ln(candidates), as a bar for a squared t statistic
-_LENIENT = 7.0  # the bar in prediction, once the cases have shown that the truth is not linear
+_LENIENT = 7.0  # the least bar in prediction, once the cases have shown some bend
+_STRONG = 50.0  # a squared t statistic
 _LEAST_GAIN = 2e-3  # of the squared errors, so that a long table's formula stays short
 _LEAST_NOVELTY = 0.01  # the share of a product that the other terms must leave unexplained
 _FEWEST_BEARING = 10  # the effective number of cases that a product must rest on
@@ -40,7 +42,7 @@ class Aim(NamedTuple):
     skipped: Collection[int] = ()  # parents that get no terms
 
 
-def selected(rows: Rows, link: Link, aim: Aim) -> Curve:
+def selected(rows: CompleteCases, link: Link, aim: Aim) -> Curve:
     curve = Curve.flat(link, rows)
     unit = curve.dispersion if link == IDENTITY else 1.0
     plain = plain_terms(rows, aim.skipped, aim.is_prediction)
@@ -53,7 +55,7 @@ def selected(rows: Rows, link: Link, aim: Aim) -> Curve:
             break
         tried.update(pool)
         bar = 2 * log(len(pool)) + _STRICT
-        later_bar = min(_LENIENT, bar) if aim.is_prediction else bar
+        later_bar = min(max(_LENIENT, bar - _STRICT - 1), bar) if aim.is_prediction else bar
         first_bar = bar if all(map(is_plain, curve.terms)) else later_bar
         prior = unit * (_NEW if aim.is_prediction else _WIDE)
         room = _MOST_ADDED - sum(not is_plain(term) for term in curve.terms)
@@ -69,14 +71,14 @@ def _order(term: Term) -> tuple[int, list[tuple[int, bool, float]]]:
     return len(term), [(f.parent, f.is_bend, f.state or f.origin) for f in term]
 
 
-def _refitted(curve: Curve, rows: Rows, aim: Aim, unit: float) -> Curve:
+def _refitted(curve: Curve, rows: CompleteCases, aim: Aim, unit: float) -> Curve:
     curve = curve.fitted(rows)
     for _ in range(2 if aim.is_prediction and curve.terms[1:] else 0):
         curve = _tuned(curve, rows, unit).fitted(rows)
     return curve
 
 
-def _tuned(curve: Curve, rows: Rows, unit: float) -> Curve:
+def _tuned(curve: Curve, rows: CompleteCases, unit: float) -> Curve:
     """With a prior variance for the slopes, for the added terms, and for each parent's states."""
     kinds = [_kind(term, rows) for term in curve.terms[1:]]
     groups = np.unique(kinds, return_inverse=True)[1]
@@ -89,31 +91,41 @@ def _tuned(curve: Curve, rows: Rows, unit: float) -> Curve:
         # A fraction of a small coefficient keeps a group that shows nothing from vanishing.
         squares = np.bincount(groups, coefficients[1:] ** 2) + 0.1 * unit / rows.weights.sum()
         variances = squares / (np.bincount(groups, used.clip(0)) + 0.1)
-        priors = np.append(np.inf, variances[groups])
+        # One strong term among many weak ones must not be shrunk as they are.
+        is_strong = coefficients**2 > _STRONG * curve.dispersion * inverse.diagonal()
+        priors = np.maximum(
+            np.append(np.inf, variances[groups]), np.where(is_strong, coefficients**2, 0)
+        )
         curve = curve._replace(coefficients=coefficients, prior_variances=priors)
     return curve
 
 
-def _kind(term: Term, rows: Rows) -> int:
+def _kind(term: Term, rows: CompleteCases) -> int:
     if not is_plain(term):
         return -2
     place = term[0].parent
     return place if len(rows.parents[place].states) > 2 else -1
 
 
-def _candidates(curve: Curve, rows: Rows) -> list[Term]:
+def _candidates(curve: Curve, rows: CompleteCases) -> list[Term]:
     singles = [place for place, term in enumerate(curve.terms) if len(term) == 1]
     spreads = np.sqrt(rows.mean(rows.design([curve.terms[n] for n in singles]) ** 2))
     spreads = np.sqrt(np.maximum(spreads**2 - curve.centres[singles] ** 2, 0))
     sizes = abs(curve.coefficients[singles]) * spreads / curve.scales[singles]
     ranked = [curve.terms[singles[n]] for n in np.argsort(-sizes, kind="stable")]
     numeric = list(dict.fromkeys(factor.parent for (factor,) in ranked if factor.state is None))
-    pool = [term for place in numeric[:_MOST_BENT] for term in bends(rows, place)]
+    most = max(_MOST_BENT, _BENT_CELLS // len(rows.child))
+    pool = [term for place in numeric[:most] for term in bends(rows, place)]
     return pool + products(rows, ranked[:_MOST_PAIRED])
 
 
 def forward(
-    curve: Curve, rows: Rows, pool: Sequence[Term], prior: float, bar: float, later_bar: float
+    curve: Curve,
+    rows: CompleteCases,
+    pool: Sequence[Term],
+    prior: float,
+    bar: float,
+    later_bar: float,
 ) -> list[Term]:
     """The terms worth adding to a fitted curve, best first. The first must pass `bar`.
 
@@ -169,7 +181,7 @@ def forward(
     return added
 
 
-def pruned(curve: Curve, rows: Rows, plain_bar: float, added_bar: float) -> Curve:
+def pruned(curve: Curve, rows: CompleteCases, plain_bar: float, added_bar: float) -> Curve:
     """Without the terms whose squared t statistic is below its bar, weakest first."""
     gram = curve.gram(curve.blocks(curve.designs(rows)))
     covariance = curve.dispersion * inverted(curve.precision(gram))
@@ -191,7 +203,7 @@ def pruned(curve: Curve, rows: Rows, plain_bar: float, added_bar: float) -> Curv
     return curve._replace(coefficients=coefficients).keeping(kept).fitted(rows)
 
 
-def freedom_of(curve: Curve, rows: Rows) -> float:
+def freedom_of(curve: Curve, rows: CompleteCases) -> float:
     """The degrees of freedom that the fit and the choice of its terms have used up."""
     gram = curve.gram(curve.blocks(curve.designs(rows)))
     chosen = sum(not is_plain(term) for term in curve.terms)

@@ -11,6 +11,7 @@ import numpy as np
 from bnq.model.factors import Floats
 from bnq.model.scales import Scale
 
+_LARGEST = 1e30
 _BLOCK_CELLS = 1 << 23  # of the design matrix, which a long table never holds whole
 
 
@@ -23,7 +24,7 @@ class Parent(NamedTuple):
     scale: Scale | None = None  # of the parent's variable, if it has one
 
 
-class Factor(NamedTuple):
+class ParentFeature(NamedTuple):
     """Whether a parent is in `state`, or else its number within two limits, less `origin`.
 
     With one limit at the origin it is a bend, such as max(X - 40, 0).
@@ -47,7 +48,7 @@ class Factor(NamedTuple):
         return np.log(limited / self.origin) if self.is_logarithm else limited - self.origin
 
 
-Term = tuple[Factor, ...]
+Term = tuple[ParentFeature, ...]
 
 
 def is_plain(term: Term) -> bool:
@@ -55,16 +56,16 @@ def is_plain(term: Term) -> bool:
     return len(term) < 2 and not any(factor.is_bend or factor.is_logarithm for factor in term)
 
 
-class Rows(NamedTuple):
+class CompleteCases(NamedTuple):
     """Complete cases. A weight is a number of cases."""
 
     child: Floats
     parents: Sequence[Parent]
     weights: Floats
 
-    def take(self, rows: Any) -> Rows:
+    def take(self, rows: Any) -> CompleteCases:
         parents = [parent._replace(cells=parent.cells[rows]) for parent in self.parents]
-        return Rows(self.child[rows], parents, self.weights[rows])
+        return CompleteCases(self.child[rows], parents, self.weights[rows])
 
     def mean(self, values: Any) -> Any:
         return self.weights @ values / max(self.weights.sum(), 1e-300)
@@ -80,17 +81,13 @@ class Rows(NamedTuple):
                 line *= factor.values(self.parents[factor.parent].cells)
         return lines.T
 
-    def blocks(self, width: int) -> Iterator[Rows]:
+    def blocks(self, width: int) -> Iterator[CompleteCases]:
         """In parts whose design matrices of this width are small."""
         size = max(_BLOCK_CELLS // width, 1)
         for start in range(0, max(len(self.child), 1), size):
             yield self.take(slice(start, start + size))
 
 
-def roundest(low: float, high: float) -> float:
-    """The number with the fewest digits between two others."""
-    if low <= 0 <= high:
-        return 0.0
-    middle = low / 2 + high / 2
-    numbers = (float(f"{middle:.{digits}e}") for digits in range(17))
-    return next((number for number in numbers if low <= number <= high), float(low))
+def is_moderate(numbers: Floats) -> bool:
+    """Whether a file's single precision can hold the standard errors of such numbers."""
+    return bool(np.nanmax(abs(numbers), initial=0) < _LARGEST)

@@ -19,7 +19,7 @@ from bnq.model.factors import Floats, Integers
 from bnq.model.formulas.expression import Expression
 from bnq.model.laws.spreads import SPREAD
 from bnq.model.network import Network, with_parts
-from bnq.model.scales import Scale
+from bnq.model.scales import Scale, roundest
 from bnq.model.variables import Domain, Variable
 from bnq.temporal.template import base_of
 
@@ -30,7 +30,7 @@ _ROUNDS, _PROBES = 8, 400
 _LARGE, _MOST_ENTRIES = 1 << 14, 1 << 24  # entries of a table
 
 
-class Tally(NamedTuple):
+class ValueCounts(NamedTuple):
     """A column's different values in rising order, and the cases that hold each."""
 
     values: Floats
@@ -60,7 +60,7 @@ class Refinement(NamedTuple):
     rougher: Refinement | None = None  # with only the ends, and the points that matter most
 
 
-def refinement(scale: Scale, tally: Tally, only_points: bool = False) -> Refinement | None:
+def refinement(scale: Scale, tally: ValueCounts, only_points: bool = False) -> Refinement | None:
     """None if the ranges will do as they are."""
     if scale.size < 2:
         return None
@@ -164,7 +164,7 @@ def _with_finer_family(variable: Variable, finer: Mapping[str, Refinement]) -> V
 class _Ranges:
     """Edges that are being improved. A whole number is taken to fill the unit above it."""
 
-    def __init__(self, scale: Scale, tally: Tally) -> None:
+    def __init__(self, scale: Scale, tally: ValueCounts) -> None:
         self._scale, self._tally, self._unit = scale, tally, float(scale.is_whole)
         self._cuts, self._points = set(scale.ranges), set[float]()
         self._isolated = set[int]()
@@ -309,13 +309,9 @@ class _Ranges:
         return float(ceil(edge)) if self._scale.is_whole else edge
 
     def _roundest(self, low: float, high: float) -> float:
-        if low <= 0 <= high:
-            return 0.0
-        middle = low / 2 + high / 2
-        if self._scale.has_dates:
-            numbers = (rounded(middle, seconds) for seconds in (86_400, 3600, 60, 1, 1e-6))
-        else:
-            numbers = (float(f"{middle:.{digits}e}") for digits in range(17))
+        if not self._scale.has_dates or low <= 0 <= high:
+            return roundest(low, high)
+        numbers = (rounded(low / 2 + high / 2, seconds) for seconds in (86_400, 3600, 60, 1, 1e-6))
         return next((number for number in numbers if low <= number <= high), float(low))
 
 

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 
 from bnq.errors import counted, listing
 from bnq.model.scales import Scale
-from bnq.render.blocks import GAP, Blocks, Column, Labelled, Note, Table, heading
+from bnq.render.blocks import GAP, Blocks, Column, Labelled, Note, TableBlock, heading
 from bnq.render.numbers import probability
 from bnq.render.results.prose import amount, given_text, large_count
 
 if TYPE_CHECKING:
     from bnq.analysis.d_separation import Junction, Separation
-    from bnq.analysis.structure import Family, Structure
+    from bnq.analysis.structure import Relatives, Structure
     from bnq.model.factors import Floats
     from bnq.model.network import Network
     from bnq.model.variables import Utility, Variable
@@ -27,15 +27,18 @@ _MOST_NAMES = 8
 _NO_STATES = "(a number)"
 
 
-def overview_blocks(structure: Structure, source: str = "") -> Blocks:
+def overview_blocks(structure: Structure, source: str = "", blankets: bool = False) -> Blocks:
     """A line for each variable, and the tables too if they are few."""
     network = structure.network
-    yield heading(network.name or "Network", _counts(structure), source)
+    yield heading(network.name or "Network", part_counts(structure), source)
     if network.description:
         yield Note(" ".join(network.description.split()))
     yield GAP
     is_long = len(network.variables) > _MANY_VARIABLES and network.is_directed
-    yield from (_parent_blocks if is_long else _family_blocks)(structure)
+    if is_long and not blankets:
+        yield from _parent_blocks(structure)
+    else:
+        yield from _family_blocks(structure, blankets)
     joint = large_count(structure.log10_joint_entries)
     if structure.joint_parameters is not None:
         joint = f"{structure.joint_parameters:,}"
@@ -56,7 +59,7 @@ def overview_blocks(structure: Structure, source: str = "") -> Blocks:
     for variable in structure.network.variables:
         yield from _number_blocks(structure, variable.name)
     for utility in network.utilities:
-        yield from _utility_blocks(network, utility)
+        yield from utility_blocks(network, utility)
 
 
 def detail_blocks(structure: Structure, source: str = "") -> Blocks:
@@ -92,14 +95,14 @@ def detail_blocks(structure: Structure, source: str = "") -> Blocks:
         yield from _number_blocks(structure, variable.name)
         for number, (names, values) in enumerate(network.potentials or ()):
             if name in names:
-                yield from _value_blocks(network, f"Factor {number}", names, values)
+                yield from value_blocks(network, f"Factor {number}", names, values)
         for utility in network.utilities:
             if name in utility.parents and utility.name not in [
                 u.name for u in structure.utilities
             ]:
-                yield from _utility_blocks(network, utility)
+                yield from utility_blocks(network, utility)
     for utility in structure.utilities:
-        yield from _utility_blocks(network, utility)
+        yield from utility_blocks(network, utility)
 
 
 def separation_blocks(result: Separation, source: str = "") -> Blocks:
@@ -118,7 +121,10 @@ def separation_blocks(result: Separation, source: str = "") -> Blocks:
     if result.junctions:
         yield GAP
         rows = [[j.variable, j.role, _why_open(j)] for j in result.junctions]
-        yield Table([Column("Variable", "name"), Column("Role"), Column("Open since")], rows)
+        yield TableBlock(
+            [Column("Variable", "name"), Column("Role"), Column("Open since")],
+            rows,
+        )
 
 
 def _path(names: Sequence[str], arrows: Sequence[str]) -> str:
@@ -133,7 +139,7 @@ def _why_open(junction: Junction) -> str:
     return f"its descendant {junction.opened_by} is given"
 
 
-def _counts(structure: Structure) -> str:
+def part_counts(structure: Structure) -> str:
     network = structure.network
     decisions, utilities = len(network.decisions), len(network.utilities)
     counts = [counted(len(network.variables) - decisions, "variable")]
@@ -146,18 +152,23 @@ def _counts(structure: Structure) -> str:
     return ", ".join(filter(None, [*counts, counted(arrows, "arrow"), structure.duration]))
 
 
-def _family_blocks(structure: Structure) -> Blocks:
-    def row(name: str, family: Family) -> list[str]:
+def _family_blocks(structure: Structure, blankets: bool) -> Blocks:
+    def row(name: str, family: Relatives) -> list[str]:
         lists = (family.states or [_NO_STATES], family.parents, family.markov_blanket)
         free = "decision" if family.kind == "decision" else f"{family.parameters:,}"
         name += " (static)" if name in structure.static else ""
         return [name, *[listing(names, _MOST_NAMES) for names in lists], free]
 
-    columns = [Column("Variable", "name"), *map(Column, ("States", "Parents", "Markov blanket"))]
+    columns = [
+        Column("Variable", "name"),
+        *map(Column, ("States", "Parents", "Markov blanket")),
+    ]
     columns.append(Column("Parameters", "number"))
     rows = [row(name, family) for name, family in structure.variables.items()]
-    kept = range(5) if structure.network.is_directed else (0, 1, 3)
-    yield Table([columns[k] for k in kept], [[cells[k] for k in kept] for cells in rows])
+    kept = [0, 1, 2, 3, 4] if blankets else [0, 1, 2, 4]
+    if not structure.network.is_directed:
+        kept = [0, 1, 3]  # With no arrows, the blankets are all the structure that there is.
+    yield TableBlock([columns[k] for k in kept], [[cells[k] for k in kept] for cells in rows])
 
 
 def _parent_blocks(structure: Structure) -> Blocks:
@@ -169,15 +180,18 @@ def _parent_blocks(structure: Structure) -> Blocks:
         rows.append([name, states, f"{family.parameters:,}", first])
         rows += [["", "", "", parent] for parent in others]
     numbers = [Column("States", "number"), Column("Parameters", "number")]
-    yield Table([Column("Variable", "name"), *numbers, Column("Parents")], rows)
+    yield TableBlock([Column("Variable", "name"), *numbers, Column("Parents")], rows)
 
 
 def _number_blocks(structure: Structure, name: str) -> Blocks:
     for version in (*structure.starts.get(name, ()), name):
-        yield from _distribution_blocks(structure.tables, structure.tables[version])
+        yield from distribution_blocks(structure.tables, structure.tables[version])
 
 
-def _distribution_blocks(network: Network, variable: Variable) -> Blocks:
+def distribution_blocks(
+    network: Network, variable: Variable, most_rows: int | None = None
+) -> Blocks:
+    """`most_rows` cuts a plain table short."""
     name, states, parents = variable.name, variable.states, variable.parents
     if (distribution := variable.distribution) is None:
         return
@@ -185,7 +199,7 @@ def _distribution_blocks(network: Network, variable: Variable) -> Blocks:
     if (table := distribution.table) is not None:
         title = f"P({name} | {', '.join(parents)})" if parents else f"P({name})"
         yield from _row_blocks(
-            title, parents, cases, states, table.reshape(-1, len(states)).tolist()
+            title, parents, cases, states, table.reshape(-1, len(states))[:most_rows].tolist()
         )
     elif groups := distribution.written_rows(parents):
         cases = [
@@ -219,26 +233,26 @@ def _row_blocks(
     yield heading(title)
     columns = [*map(Column, heads), *[Column(state, "number") for state in states]]
     cells = [[*label, *map(probability, row)] for label, row in zip(labels, rows)]
-    yield Table(columns, cells)
+    yield TableBlock(columns, cells)
 
 
-def _utility_blocks(network: Network, utility: Utility) -> Blocks:
+def utility_blocks(network: Network, utility: Utility) -> Blocks:
     title, rule = f"Utility {utility.name}", utility.rule
     if rule and rule.text:
         title += f" = {rule.text}"
     if utility.values is not None and (not rule or utility.values.size <= _FEW_ENTRIES // 8):
-        yield from _value_blocks(network, title, utility.parents, utility.values)
+        yield from value_blocks(network, title, utility.parents, utility.values)
         return
     yield GAP
     yield heading(title)
     if rule and (groups := rule.written_rows(utility.parents)):
         rows = [[group.label, amount(group.rows[0], 6)] for group in groups]
-        yield Table([Column("When"), Column("Value", "number")], rows)
+        yield TableBlock([Column("When"), Column("Value", "number")], rows)
 
 
-def _value_blocks(network: Network, title: str, names: Sequence[str], values: Floats) -> Blocks:
+def value_blocks(network: Network, title: str, names: Sequence[str], values: Floats) -> Blocks:
     yield GAP
     yield heading(title)
     labels = product(*[network[name].states for name in names])
     rows = [[*label, amount(value, 6)] for label, value in zip(labels, values.ravel().tolist())]
-    yield Table([*map(Column, names), Column("Value", "number")], rows)
+    yield TableBlock([*map(Column, names), Column("Value", "number")], rows)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from math import exp
+from math import exp, inf
 from typing import TYPE_CHECKING
 
 from bnq.query.answers import (
@@ -18,9 +18,27 @@ from bnq.query.answers import (
     Quantile,
 )
 from bnq.query.evidence import resolve
-from bnq.render.blocks import GAP, Blocks, Cell, CentredBar, Column, Note, Table, heading
+from bnq.render.blocks import (
+    GAP,
+    Blocks,
+    Cell,
+    CentredBar,
+    Column,
+    Note,
+    TableBlock,
+    heading,
+)
 from bnq.render.numbers import probability
-from bnq.render.results.prose import amount, assuming, error_text, estimated, provenance, with_error
+from bnq.render.results.prose import (
+    INTERVAL_TITLE,
+    amount,
+    assuming,
+    error_text,
+    estimated,
+    interval_text,
+    provenance,
+    with_error,
+)
 from bnq.render.sheets import findings_text
 
 if TYPE_CHECKING:
@@ -48,21 +66,35 @@ def reason_blocks(result: Reasons, source: str = "") -> Blocks:
     for (name, without, alone, expected), push in zip(result.findings, pushes):
         texts = [shown(without), shown(alone), probability(expected), _change(push)]
         chart = CentredBar(max(-push, 0) / most, max(push, 0) / most)
+        errors: list[float] = list(result.errors.get(name, ()))
+        if not result.is_mean:
+            texts.append(_ratio(result.likelihood_ratios.get(name)))
+            errors.append(result.ratio_errors.get(name, 0))
         rows.append([name, *texts, chart])
-        if any(errors := result.errors.get(name, ())):  # on a line of their own, to save width
+        if any(errors):  # on a line of their own, to save width
             rows.append(["", *map(error_text, errors), ""])
     numbers = [Column(title, "number") for title in ("Without", "Alone", "Expected", "Push")]
+    if not result.is_mean:
+        numbers.append(Column("Ratio", "number"))
     sides = "    lowers raises" if result.is_mean else "   against for"
-    yield Table([Column("Finding", "name"), *numbers, Column(sides, "chart")], rows)
+    yield TableBlock([Column("Finding", "name"), *numbers, Column(sides, "chart")], rows)
     legend = (
         "Without: if it is dropped. Alone: with it only. Expected: its chance, given the others."
     )
     if result.tails:
         legend += " For a measurement, that is the chance of one so far out, on either side."
+    if not result.is_mean:
+        legend += " Ratio: its likelihood ratio given the others, by which it multiplies the odds."
     yield GAP
     yield Note(legend, "faint")
     for sentence in remarks(result):
         yield Note(sentence)
+
+
+def _ratio(ratio: float | None) -> str:
+    if ratio is None:
+        return "none"
+    return "infinite" if ratio == inf else f"{ratio:.4g}"
 
 
 def remarks(result: Reasons) -> list[str]:
@@ -89,6 +121,8 @@ def scenario_blocks(query: str, answers: Mapping[str, Answer], source: str) -> B
     )
     yield GAP
     first, *others = tables = list(map(_cells, answers.values()))
+    for table, answer in zip(tables, answers.values()):
+        table |= _with_intervals(table, answer)
     keys = dict.fromkeys(key for table in tables for key in table)
     for table, answer in zip(tables, answers.values()):
         table |= _given_cells(answer, keys) | table
@@ -109,7 +143,27 @@ def scenario_blocks(query: str, answers: Mapping[str, Answer], source: str) -> B
                 ]
         last = key[0]
     used = [n for n in range(len(columns)) if n > 1 or any(row[n] for row in rows)]
-    yield Table([columns[n] for n in used], [[row[n] for n in used] for row in rows])
+    yield TableBlock([columns[n] for n in used], [[row[n] for n in used] for row in rows])
+    if any(answer.data_interval for answer in answers.values()):
+        yield GAP
+        yield Note(
+            f"In brackets: {INTERVAL_TITLE}. For that of a change, subtract two queries.", "faint"
+        )
+
+
+def _with_intervals(cells: Cells, answer: Answer) -> Cells:
+    """The cells that have an interval from the data, with that interval in brackets."""
+    if not (intervals := answer.data_interval):
+        return {}
+    if isinstance(answer, Marginals):
+        by_key = {(name, s): ends for name, each in intervals.items() for s, ends in each.items()}
+    else:
+        by_key = dict(zip(cells, intervals if answer.kind == "table" else [intervals]))
+    return {
+        key: (f"{text} ({interval_text(ends, answer.holds_chances)})", value)
+        for key, (text, value) in cells.items()
+        if (ends := by_key.get(key))
+    }
 
 
 def _given_cells(answer: Answer, keys: Iterable[tuple[str, str]]) -> Cells:

@@ -8,7 +8,7 @@ import numpy as np
 from bnq.formats.draft import Draft
 from bnq.formats.readers.yaml.tree import Item, Value
 from bnq.model.factors import Floats
-from bnq.model.fitted import FitStatistics, Provenance
+from bnq.model.provenance.fitted import FitStatistics, Provenance
 
 _MATRIX = re.compile(r"([1-9][0-9]{0,8}) rows (float16|float32) ([A-Za-z0-9+/=]+)")
 
@@ -24,13 +24,6 @@ def read_provenance(draft: Draft, item: Item) -> Provenance:
 
 
 def read_statistics(draft: Draft, item: Item) -> FitStatistics:
-    """All the instances of a template get the very same object, since they err together."""
-    if id(item) not in draft.statistics:
-        draft.statistics[id(item)] = item, _statistics(draft, item)
-    return draft.statistics[id(item)][1]
-
-
-def _statistics(draft: Draft, item: Item) -> FitStatistics:
     arrays = {}
     for key, (value, line) in _fields(draft, item, FitStatistics._fields).items():
         try:

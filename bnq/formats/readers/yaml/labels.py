@@ -9,20 +9,20 @@ from operator import attrgetter
 
 import numpy as np
 
-from bnq.formats.draft import UTILITY, Draft, Labelling, Node, Place, Selector, Table
+from bnq.formats.draft import UTILITY, Draft, DraftTable, Labelling, Node, Place, Selector
 from bnq.formats.labelled_rows import arrange_by_spelling, cells_of
 from bnq.formats.limits import MAX_ENTRIES, MAX_PARENTS
 from bnq.model.formulas.expression import Expression
 from bnq.model.names import Names
 from bnq.model.normalising import FAULTS_PER_TABLE
-from bnq.model.scales import find_state
+from bnq.model.scales import HasStates, find_state
 from bnq.model.validation import hint
 from bnq.query.parser import NotationError, Parser, Vocabulary
 
 _MOST_ROWS_OF_A_GATE = 32  # different ones; a larger table whose rows overlap is just faulty
 
 
-class Reader:
+class LabelReader:
     """Reads the texts of one node. If it lists no parents, those that they name are its parents."""
 
     def __init__(self, draft: Draft, node: Node) -> None:
@@ -81,21 +81,21 @@ def read_formula(
 ) -> None:
     from bnq.model.distributions.formula import Formula
 
-    reader, node.rule_place = Reader(draft, node), place
+    reader, node.rule_place = LabelReader(draft, node), place
     if formula := reader.read(text, place, is_formula=True):
         node.rule = Formula(formula, drops_outside, bounds)
         reader.finish()
     node.is_faulty = not formula
 
 
-def read_labels(draft: Draft, node: Node, table: Table) -> None:
+def read_labels(draft: Draft, node: Node, table: DraftTable) -> None:
     """Rows that each name some cases of their own make a table, and any others a gate."""
     parents = [draft.nodes[name] for name in node.parents]
     rows = prod([len(parent.states) for parent in parents])
     # In a template, the labels do not spell the parents' full names.
     if not node.scope.prefix and arrange_by_spelling(draft, table, _SPELLING, parents, rows):
         return
-    reader = Reader(draft, node)
+    reader = LabelReader(draft, node)
     conditions = [
         None if row == table.default else reader.read(label, table.place_of(row))
         for row, label in enumerate(table.labels)
@@ -117,7 +117,9 @@ def read_labels(draft: Draft, node: Node, table: Table) -> None:
         table.labelling = _SPELLING._replace(parse=lambda _, label: selectors[label])
 
 
-def findings(condition: Expression, parents: Mapping[str, Node]) -> dict[str, list[int]] | None:
+def findings(
+    condition: Expression, parents: Mapping[str, HasStates]
+) -> dict[str, list[int]] | None:
     """The states that it covers of each parent, if it is no more than a list of findings."""
     found = {}
     for part in condition.arguments if condition.operation == "and" else [condition]:
@@ -131,7 +133,7 @@ def findings(condition: Expression, parents: Mapping[str, Node]) -> dict[str, li
 
 
 def _selectors(
-    node: Node, table: Table, parents: list[Node], conditions: list[Expression | None]
+    node: Node, table: DraftTable, parents: list[Node], conditions: list[Expression | None]
 ) -> dict[str, Selector] | None:
     shape = tuple([len(parent.states) for parent in parents])
     if len(shape) > MAX_PARENTS or not 0 < prod(shape) * (len(node.states) or 1) <= MAX_ENTRIES:
