@@ -4,7 +4,8 @@ import time
 from statistics import median
 
 from benchmarks.harness import bif_path, command_line, draw_evidence, duration, print_row, standard
-from tests.explorer.helpers import SETTLED, chromium, chromium_path, explorer
+from tests.explorer.browsers import chromium, chromium_path
+from tests.explorer.helpers import explorer
 
 # From the click until the frame with the new bars has been drawn.
 CLICK = """async (id) => {
@@ -16,6 +17,14 @@ CLICK = """async (id) => {
 }"""
 
 
+# A large network opens as names, and a click on one brings its card.
+ZOOM_IN = """(id) => {
+  document.getElementById(id).dispatchEvent(new MouseEvent("click", { bubbles: true }));
+  document.getElementById("graph").dispatchEvent(new KeyboardEvent("keydown", { key: "Escape" }));
+}"""
+NEXT_FRAME = "() => new Promise((done) => requestAnimationFrame(() => setTimeout(done)))"
+
+
 def main():
     options = command_line(__doc__, ["alarm", "hepar2", "andes", "pigs", "munin"])
     if not chromium_path():
@@ -23,25 +32,23 @@ def main():
         return
     print_row("Network", "From the command to the first bars", "A click: median", "Worst")
     print_row(*["---"] * 4)
-    with chromium() as browser:
+    with chromium() as page:
         for name in options.networks:
-            network, page = standard(name), browser.new_page()
+            network = standard(name)
             findings = [*draw_evidence(network, options.rng, 1).items()][:11]
             start = time.perf_counter()
             with explorer(bif_path(name)) as (_, address):
-                page.goto(address)
-                page.wait_for_selector(SETTLED)
-                page.evaluate(
-                    "new Promise((done) => requestAnimationFrame(() => setTimeout(done)))"
-                )
+                page.open(address)
+                page.run(NEXT_FRAME)
                 first, clicks = time.perf_counter() - start, []
+                page.run(ZOOM_IN, "node-0")
+                page.run(NEXT_FRAME)
                 for variable, state in findings:
                     node = network.nodes.number(variable)
-                    clicks.append(
-                        page.evaluate(CLICK, f"line-{node}-{network.nodes.state(node, state)}")
-                    )
-                assert page.locator("#error").is_hidden()
-                page.close()
+                    line = f"line-{node}-{network.nodes.state(node, state)}"
+                    clicks.append(page.run(CLICK, line))
+                assert len(page.texts("#findings li")) == len(findings) and not page.texts("#error")
+                page.leave()
             print_row(name, *map(duration, (first, median(clicks), max(clicks))))
 
 

@@ -12,10 +12,10 @@ import numpy as np
 from bnq.errors import BnqError, QueryError
 from bnq.explorer.beliefs import REFUSALS
 from bnq.explorer.board import Board
-from bnq.explorer.layout import laid_out
+from bnq.explorer.layout import LARGEST_SIZE, laid_out
 from bnq.explorer.panels import PAGES, Panel, View, unusual_note
 from bnq.explorer.source import Source, Version
-from bnq.explorer.typed import understood
+from bnq.explorer.typed import read_typed
 from bnq.model.factors import Floats
 from bnq.model.scales import spelt
 from bnq.remedies import Spelling
@@ -24,7 +24,6 @@ from bnq.temporal.template import step_of
 from bnq.text import printable
 
 Record = dict[str, Any]
-_LARGEST_SIZE = 1e6  # in pixels
 
 
 class Api:
@@ -46,6 +45,7 @@ class Api:
         return {"version": version.number, **reply}
 
     def file(self, request: _Request) -> Record:
+        """The page asks this again and again, to learn when the file has changed."""
         self._source.follow()
         return {
             "version": self._source.version.number,
@@ -57,6 +57,7 @@ class Api:
         }
 
     def drawing(self, request: _Request) -> Record:
+        """The cards, the arrows and the parameters, none of which depends on the findings."""
         board, as_read = request.drawable_board(), request.version.as_read.network.parameters
         parameters = [
             parameter._asdict() | {"name": name, "usual": as_read[name].value}
@@ -81,7 +82,7 @@ class Api:
             return {"findings": [text for text in kept if text != removed]}
         if line:
             return {"findings": board.findings.clicked(texts, line, text)}
-        text, is_query = understood(board, text, request.field("step", int))
+        text, is_query = read_typed(board, text, request.field("step", int))
         if is_query:
             return {"query": text}
         return {"findings": board.findings.added(texts, text)}
@@ -89,7 +90,8 @@ class Api:
     def marks(self, request: _Request) -> Record:
         """What each finding means. Its `steps` pair the cards that it is about with their steps."""
         board = request.drawable_board()
-        findings, pinned = (board.findings.read(request.texts(k)) for k in ("findings", "pinned"))
+        findings = board.findings.read(request.texts("findings"))
+        pinned = board.findings.read(request.texts("pinned"))
         return {
             "findings": [
                 finding._asdict()
@@ -100,16 +102,17 @@ class Api:
         }
 
     def bars(self, request: _Request) -> Record:
+        """The beliefs, or else an error and the findings that conflict."""
         board = request.board()
         view, remarks = self._view(request, board)
         try:
-            now = board.beliefs(view.findings)
+            beliefs = board.beliefs(view.findings)
         except BnqError as error:
             conflict = [finding.text for finding in board.findings.at_fault(view.findings, error)]
             return {"error": error.text(self._spell), "conflict": conflict, "remarks": remarks}
         bars = board.bars(*view)
-        if now.answer.unusual:
-            remarks.append(unusual_note(now.answer))
+        if beliefs.answer.unusual:
+            remarks.append(unusual_note(beliefs.answer))
         if request.field("best", bool):
             try:
                 bars["best"], chance = board.most_probable(view.findings, view.step)
@@ -136,6 +139,7 @@ class Api:
         return {"count": len(verdicts), "failures": failures}
 
     def page(self, request: _Request) -> Record:
+        """The side panel's open tab."""
         if (tab := request.field("tab", str)) not in PAGES:
             raise QueryError("There is no such page. Reload the explorer.")
         board = request.board()
@@ -172,30 +176,28 @@ class Api:
         return View(board.findings.fitting(texts), pinned, request.field("step", int)), remarks
 
     def _command(self, board: Board, words: Sequence[str], view: View) -> str:
+        """The command line that gives the same answer, from the `words` that follow `bnq`."""
         if not words:
             return ""
-        job, *rest = words
-        source, encoding, document = (
-            self._source.name,
-            self._source.encoding,
-            board.network.document,
-        )
+        command, *arguments = words
+        source, encoding = self._source.name, self._source.encoding
         if source.startswith("-") and source != "-":
             source = f"./{source}"
         options = ["--encoding", encoding] if encoding else []
-        for name, value in document.settings.items() if document else ():
-            options += ["--set", f"{name}={spelt(value)}"]
-        if job != "show":
+        if document := board.network.document:
+            for name, value in document.settings.items():
+                options += ["--set", f"{name}={spelt(value)}"]
+        if command != "show":
             if board.steps:
                 options += ["--steps", str(board.steps)]
-            if view.pinned is not None and job == "query":
+            if view.pinned is not None and command == "query":
                 for findings in (view.pinned, view.findings):
                     options += ["--scenario", ", ".join(findings)]
             else:
                 options += [word for finding in view.findings for word in ("-g", finding)]
-        is_dashed = job != "decide" and rest[0].startswith("-")
-        last = [*options, "--", *rest] if is_dashed else [*rest, *options]
-        return shlex.join(["bnq", job, source, *last])
+        if command != "decide" and arguments[0].startswith("-"):  # It would pass for an option.
+            return shlex.join(["bnq", command, source, *options, "--", *arguments])
+        return shlex.join(["bnq", command, source, *arguments, *options])
 
 
 class _Request:
@@ -225,7 +227,7 @@ class _Request:
             sizes = np.array(self.field(name, list), float).reshape(count, 2)
         except (TypeError, ValueError, OverflowError):
             raise _malformed(name) from None
-        if not ((sizes > 0) & (sizes < _LARGEST_SIZE)).all():
+        if not ((sizes > 0) & (sizes < LARGEST_SIZE)).all():
             raise _malformed(name)
         return sizes
 

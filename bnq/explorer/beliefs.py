@@ -26,11 +26,14 @@ if TYPE_CHECKING:
 REFUSALS = QueryError, BudgetError, UnreliableError
 _UTILITY_DIGITS = 6
 _ROUNDING = 1e-12
+_LARGEST_LOG = 700  # whose exponential is still a float
 
 Findings = tuple[str, ...]
 
 
 class Beliefs(NamedTuple):
+    """If `is_decided`, the best strategy makes some decision that the user has left open."""
+
     answer: Marginals
     ask: Callable[[str], Answer]  # under the same findings and strategy
     engine: Engine  # in which that strategy is followed
@@ -39,6 +42,7 @@ class Beliefs(NamedTuple):
     is_decided: bool
 
     def status(self) -> list[str]:
+        """The phrases for the foot of the page."""
         method, *facts = error_lines(self.answer) or ["exact"]
         facts = [method[0].upper() + method[1:], *facts, *self._chance_of_findings()]
         if self.is_decided:
@@ -65,7 +69,7 @@ class Beliefs(NamedTuple):
         else:
             measure = "P(findings)"
         if logarithm > -_ROUNDING:
-            return [f"{measure} = {amount(exp(min(logarithm, 700)))}"]
+            return [f"{measure} = {amount(exp(min(logarithm, _LARGEST_LOG)))}"]
         return [f"{measure} = {probability(exp(logarithm), logarithm)}".replace("= >", "> ")]
 
 
@@ -82,7 +86,7 @@ def beliefs_under(engine: Engine, findings: Findings) -> Beliefs:
         answer = cast(Marginals, ask("P(*)"))
         answer.assumes = list(dict.fromkeys(answer.assumes + strategy.assumes))
     else:
-        answer = cast(Marginals, engine.beliefs(findings, interval=False))
+        answer = cast(Marginals, engine.beliefs(findings))
     evidence = shown_evidence(answer.network, answer.findings)
     notes = _number_notes(answer, evidence, ask) | (_decision_notes(strategy) if strategy else {})
     for utility in engine.network.utilities:
@@ -94,7 +98,9 @@ def beliefs_under(engine: Engine, findings: Findings) -> Beliefs:
 
 
 def is_numeric(part: Variable | Utility) -> bool:
-    return isinstance(part, Variable) and bool(not part.states or (part.scale and part.scale.size))
+    if not isinstance(part, Variable):
+        return False
+    return not part.states or bool(part.scale and part.scale.size)
 
 
 def _decision_notes(strategy: Strategy) -> dict[str, list[str]]:

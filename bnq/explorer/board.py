@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache, partial
@@ -16,7 +17,7 @@ from bnq.explorer.findings import FindingReader
 from bnq.explorer.lines import Line, histogram_lines, state_groups, state_line, value_line
 from bnq.model.network import Network
 from bnq.model.variables import Utility, Variable
-from bnq.query.answers import Assignments, Marginals
+from bnq.query.answers import Assignments
 from bnq.render.numbers import probability
 from bnq.render.pictures.captions import error_lines
 from bnq.render.pictures.cards import caption_of, percent, picture_of, visible
@@ -34,6 +35,8 @@ Whisker = tuple[float, float, str]  # the ends of an error bar or an interval, a
 
 
 class Board:
+    """Its lists have an item for each card, and within that an item for each line of the card."""
+
     def __init__(self, network: Network, settings: dict[str, Any]) -> None:
         self.network, self._settings = network, settings
         self.steps = 0
@@ -42,8 +45,10 @@ class Board:
         self.engine = Engine(time.unrolled_to(network, self.steps), **settings | {"steps": None})
         self.findings = FindingReader(self.engine)
         self.beliefs = lru_cache(_MOST_BELIEFS)(partial(beliefs_under, self.engine))
-        self._parts = network.parts
-        self._groups = [state_groups(p) if isinstance(p, Variable) else [] for p in self._parts]
+        self._parts, self.headings = network.parts, _headings(network.parts)
+        self._groups = [
+            state_groups(part) if isinstance(part, Variable) else [] for part in self._parts
+        ]
         self.cards, self.arrows = picture_of(network, None)
         # This refuses a network that is too large to be drawn.
         self.effort = layout_effort(len(self.cards), [a for a in self.arrows if not a.lag])
@@ -57,15 +62,16 @@ class Board:
 
     def is_decided(self, *cases: Findings | None) -> bool:
         """Whether the best strategy makes some decision under any of these findings."""
-        known = [findings for findings in cases if findings is not None and self.network.decisions]
-        return any(self.beliefs(findings).is_decided for findings in known)
+        if not self.network.decisions:
+            return False
+        return any(self.beliefs(findings).is_decided for findings in cases if findings is not None)
 
     def drawing(self, step: int) -> dict[str, Any]:
         """The lines of a histogram follow the posterior, and so they come with the bars."""
         cards = [
             {
                 "name": part.name,
-                "title": title_of(part),
+                "title": self.headings[part.name],
                 "variable": (name := self.name_at(part, step)),
                 "written": quote_variable(name),
                 "description": part.description,
@@ -86,40 +92,47 @@ class Board:
         }
 
     def bars(self, findings: Findings, pinned: Findings | None, step: int) -> dict[str, Any]:
-        now = self.beliefs(findings)
-        chances, histograms = self._chances(now, step), self._histograms(now, step)
+        beliefs = self.beliefs(findings)
+        chances, histograms = self._chances(beliefs, step), self._histograms(beliefs, step)
         errors = {
-            name: {row: _error_bar(p, now.answer.stderr[name][row]) for row, p in rows.items()}
-            for name, rows in now.answer.marginals.items()
-            if now.answer.stderr
+            name: {row: _error_bar(p, beliefs.answer.stderr[name][row]) for row, p in rows.items()}
+            for name, rows in beliefs.answer.marginals.items()
+            if beliefs.answer.stderr
         }
-        view: dict[str, Any] = {
+        bars: dict[str, Any] = {
             "histograms": histograms,
             "chances": chances,
             "texts": [row and list(map(percent, row)) for row in chances],
-            "whiskers": self._by_line(errors, now, step),
+            "whiskers": self._whiskers_by_line(errors, beliefs, step),
             "priors": None,
-            "notes": [now.notes.get(self.name_at(part, step), []) for part in self._parts],
-            "status": now.status(),
-            "caption": caption_of(now.answer),
+            "notes": [beliefs.notes.get(self.name_at(part, step), []) for part in self._parts],
+            "status": beliefs.status(),
+            "caption": caption_of(beliefs.answer),
         }
         if self.steps:
-            view["status"].append(f"over {self.steps} steps")
-        with suppress(*REFUSALS, ImpossibleEvidenceError):  # Findings can make a network easier.
-            view["priors"] = self._comparable(self.beliefs(()), step, histograms)
+            bars["status"].append(f"over {self.steps} steps")
+        if findings:
+            # The prior may be out of reach although the posterior is not.
+            with suppress(*REFUSALS, ImpossibleEvidenceError):
+                bars["priors"] = self._chances_on_same_lines(self.beliefs(()), step, histograms)
         if pinned is not None:
-            view["pinned"] = before = self._comparable(self.beliefs(pinned), step, histograms)
-            view["changes"] = [
-                a and b and list(map(_change, a, b)) for a, b in zip(chances, before)
+            bars["pinned"] = before = self._chances_on_same_lines(
+                self.beliefs(pinned), step, histograms
+            )
+            bars["changes"] = [
+                list(map(_change, row, pinned_row)) if row and pinned_row else None
+                for row, pinned_row in zip(chances, before)
             ]
             if not (pinned_answer := self.beliefs(pinned).answer).exact:
-                view["status"].append(f"pinned: {error_lines(pinned_answer)[-1]}")
-        return view
+                bars["status"].append(f"pinned: {error_lines(pinned_answer)[-1]}")
+        return bars
 
     def intervals(self, findings: Findings, step: int) -> dict[str, Any]:
         """How far the cases of a fitted network settle each bar."""
-        now = self.beliefs(findings)
-        answer = cast(Marginals, now.engine.beliefs(findings))
+        beliefs = self.beliefs(findings)
+        # The answer under a strategy has no intervals, but the network that follows it has.
+        has_intervals = beliefs.answer.interval_finder is not None
+        answer = beliefs.answer if has_intervals else beliefs.engine.beliefs(findings)
         if not answer.data_interval:
             reason = answer.why_no_interval
             return {"legend": reason and f"no intervals from the data, because {reason}"}
@@ -128,14 +141,13 @@ class Board:
             for name, rows in answer.data_interval.items()
         }
         return {
-            "whiskers": self._by_line(intervals, now, step),
+            "whiskers": self._whiskers_by_line(intervals, beliefs, step),
             "legend": "whiskers and ranges are 95% intervals from the data",
         }
 
     def most_probable(self, findings: Findings, step: int) -> tuple[list[int | None], str]:
         """The line of each card in the most probable explanation, and how probable that is."""
-        most = cast(Assignments, self.beliefs(findings).ask("MPE()"))
-        best = most.assignments[0]
+        best = cast(Assignments, self.beliefs(findings).ask("MPE()")).assignments[0]
         lines = [
             self._line_of(card, best.assignment.get(self.name_at(part, step)))
             for card, part in enumerate(self._parts)
@@ -159,7 +171,7 @@ class Board:
             chances.append(row or None)
         return chances
 
-    def _by_line(
+    def _whiskers_by_line(
         self, whiskers: Mapping[str, Mapping[str, Whisker | None]], beliefs: Beliefs, step: int
     ) -> list[list[Whisker | None]]:
         """Errors do not add up as chances do, so a line that several states share has none."""
@@ -174,7 +186,11 @@ class Board:
     def _histograms(self, beliefs: Beliefs, step: int) -> list[list[Line] | None]:
         """The lines of each card that has no states. A seen number has one line."""
         answer, histograms = beliefs.answer, list[list[Line] | None]()
-        seen = {t.variable: t.states[0] for t in answer.findings if t.operator in ("=", "do")}
+        seen = {
+            term.variable: term.states[0]
+            for term in answer.findings
+            if term.operator in ("=", "do")
+        }
         for part in self._parts:
             name = self.name_at(part, step)
             if not _has_histogram(part):
@@ -185,7 +201,7 @@ class Board:
                 histograms.append(histogram_lines(name, list(answer.marginals.get(name, ()))))
         return histograms
 
-    def _comparable(
+    def _chances_on_same_lines(
         self, beliefs: Beliefs, step: int, histograms: list[list[Line] | None]
     ) -> list[list[float] | None]:
         """The chances under other findings, for the cards whose lines are the same there."""
@@ -199,8 +215,17 @@ class Board:
         return states.index(state) // len(self._groups[card][0])
 
 
-def title_of(part: Variable | Utility) -> str:
+def label_of(part: Variable | Utility) -> str:
     return visible(part.label or part.name)
+
+
+def _headings(parts: Sequence[Variable | Utility]) -> dict[str, str]:
+    """By name. Cards that share a label show their names too, so that they can be told apart."""
+    counts, headings = Counter(map(label_of, parts)), {}
+    for part in parts:
+        label, name = label_of(part), visible(part.name)
+        headings[part.name] = f"{label} ({name})" if counts[label] > 1 and label != name else label
+    return headings
 
 
 def _has_histogram(part: Variable | Utility) -> bool:
@@ -223,6 +248,6 @@ def _interval(low: float, high: float) -> Whisker | None:
     """Its text is rounded outward, so that it holds the whole interval."""
     if low == high:
         return None
-    parts = 10 if high - low < 0.1 else 1  # of a percentage point
-    ends = floor(100 * parts * low) / parts, ceil(100 * parts * high) / parts
+    steps = 10 if high - low < 0.1 else 1  # in each percentage point
+    ends = floor(100 * steps * low) / steps, ceil(100 * steps * high) / steps
     return low, high, "{:g}\N{EN DASH}{:g}".format(*ends)

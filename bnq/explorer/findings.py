@@ -31,6 +31,8 @@ _MOST_READINGS = 4096
 
 
 class Finding(NamedTuple):
+    """One chip in the page's list."""
+
     text: str  # as the user gave it
     shown: str  # in the list of findings
     mode: str = ""  # one of `_MODES`, "decided", or "limited" for any other condition
@@ -51,6 +53,8 @@ class Finding(NamedTuple):
 
 
 class FindingReader:
+    """Reads findings against one version of the network. A text may hold several."""
+
     def __init__(self, engine: Engine) -> None:
         self._engine, self._network = engine, engine.network
         self._cached = lru_cache(_MOST_READINGS)(self._read)
@@ -59,14 +63,15 @@ class FindingReader:
         return list(dict.fromkeys(finding for text in texts for finding in self._cached(text)))
 
     def fitting(self, texts: Iterable[str]) -> tuple[str, ...]:
+        """The findings that fit the network."""
         return tuple([finding.text for finding in self.read(texts) if not finding.fault])
 
     def added(self, texts: Sequence[str], text: str) -> list[str]:
         """Findings that are given together all stay, even if they conflict."""
         self._engine.findings(text)  # This raises the error, if there is one.
-        new = self.read([text])
-        kept = [old for old in self.read(texts) if not any(each.replaces(old) for each in new)]
-        return [finding.text for finding in kept + new]
+        additions = self.read([text])
+        kept = [old for old in self.read(texts) if not any(new.replaces(old) for new in additions)]
+        return [finding.text for finding in kept + additions]
 
     def clicked(self, texts: Sequence[str], line: str, text: str) -> list[str]:
         """A click takes back the marks on a line. On a line that has none, it adds `text`."""
@@ -99,25 +104,28 @@ class FindingReader:
         return [self._about_states(finding, terms[0], resolved[0])]
 
     def _as_condition(self, finding: Finding, term: Term) -> Finding:
+        """A condition marks the line that has its text, or, if it is a denial, the lines denied."""
         assert term.condition is not None
         if term.condition.operation != "not":
             return finding
         (denied,) = term.condition.arguments
         if denied.operation == "finding" and denied.value[1] != "!=":
-            return self._on_lines(finding._replace(mode="excluded"), Term(*denied.value))
+            return self._with_lines(finding._replace(mode="excluded"), Term(*denied.value))
         row = re.sub(r"^not \((.*)\)$", r"\1", finding.text)
         return finding._replace(mode="excluded", lines=(row,))
 
     def _about_states(self, finding: Finding, typed: Term, resolved: Term) -> Finding:
+        """A number is shown as it was typed, and a state as the network spells it."""
         variable = self._network[typed.variable]
         has_number = any(number_in(variable, state) is not None for state in typed.states)
         finding = finding._replace(
             shown=str(typed if has_number else resolved),
             mode="decided" if variable.is_decision else _MODES[typed.operator],
         )
-        return self._on_lines(finding, typed if resolved.condition else resolved)
+        return self._with_lines(finding, typed if resolved.condition else resolved)
 
-    def _on_lines(self, finding: Finding, term: Term) -> Finding:
+    def _with_lines(self, finding: Finding, term: Term) -> Finding:
+        """The finding with the lines that hold the term's states or numbers."""
         variable = self._network[term.variable]
         if not variable.states:
             values = [value_line(variable.name, value)["is"] for value in term.states]

@@ -14,24 +14,31 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bnq.explorer.graphviz import INCH, Routes, graphviz_layout
+from bnq.explorer.packing import Packer
 from bnq.model.factors import Floats
 from bnq.render.pictures.cards import Arrow
 
+LARGEST_SIZE = 1e6  # in pixels
 _MOST_STRETCH = 8  # of stored positions
 # Beyond these sizes Graphviz would take seconds to route the arrows, and they run straight.
 _MOST_RANKED_PARTS, _MOST_PLACED_BOXES = 500, 150
 _ASPECTS = np.geomspace(1 / 3, 3, 13)  # by which positions may be stretched more across than down
-_SQUEEZES = 0.85 ** np.arange(1, 24)  # of the width of a picture that is folded
+_WIDTHS = 1.2 ** np.arange(16)  # of a folded picture, in windows
+_ROUTE_MARGIN = 12  # is left at each side of a packed picture, for the arrows that go round it
+_ACROSS_CLARITY, _DISTORTION_WEIGHT = 0.87, 0.3
+_LOOP = np.array([(0, -6), (22, -14), (22, 14), (0, 6)])  # a route from a box's side back to it
 
 
 class _Style(NamedTuple):
     gap: float  # between two boxes
     rank_gap: float  # between two rows of them
     folded_clarity: float
+    most_flowed: int  # With more boxes, arrows that run in all directions cannot be followed.
 
 
 # Cards that do not fit are panned over, so folding them gains little. The overview is seen whole.
-_CARDS, _NAMES = _Style(24, 38, 0.4), _Style(10, 22, 0.85)
+_CARDS = _Style(gap=24, rank_gap=38, folded_clarity=0.4, most_flowed=12)
+_NAMES = _Style(gap=10, rank_gap=22, folded_clarity=0.85, most_flowed=48)
 
 
 class _Arrangement(NamedTuple):
@@ -52,14 +59,17 @@ def laid_out(
     cards = _Boxes(card_sizes, arrows, effort, room, _CARDS)
     names = _Boxes(name_sizes, arrows, effort, room, _NAMES)
     stored = [] if None in positions else cards.spread(np.array(positions, float))
-    of_cards = cards.best(stored or cards.ranked())
+    card_layout = cards.best(stored or cards.ranked())
     # An overview that is arranged like the cards lets the eye follow a zoom.
-    alike = names.spread(of_cards.centres)
-    of_names = names.best(chain(alike, names.ranked() if names.is_small or not alike else ()))
-    return {"cards": cards.drawn(of_cards), "overview": names.drawn(of_names)}
+    like_cards = names.spread(card_layout.centres)
+    ranked = names.ranked() if names.is_small or not like_cards else ()
+    overview = names.best(chain(like_cards, ranked))
+    return {"cards": cards.drawn(card_layout), "overview": names.drawn(overview)}
 
 
 class _Boxes:
+    """The cards, or the names, and the ways to arrange them."""
+
     def __init__(
         self,
         sizes: Floats,
@@ -73,15 +83,23 @@ class _Boxes:
         self.is_small = len(sizes) + len(arrows) <= _MOST_RANKED_PARTS
 
     def best(self, arrangements: Iterable[_Arrangement]) -> _Arrangement:
+        """The first that fits the window, or else the one with the best scale for its clarity."""
         too_large = []
         for arrangement in arrangements:
-            if self._scale(arrangement) >= 1:
-                return arrangement
+            # Arrows that go round the boxes need room too, and curves more than straight pieces.
+            for shape in ("spline", "polyline") if self._scale(arrangement) >= 1 else ():
+                if self._scale(routed := self._routed(arrangement, shape)) >= 1:
+                    return routed
             too_large.append(arrangement)
-        return max(too_large, key=lambda each: self._scale(each) * each.clarity)
+        clearest = max(too_large, key=lambda large: self._scale(large) * large.clarity)
+        return self._routed(clearest, "spline")
 
     def spread(self, positions: Floats) -> list[_Arrangement]:
-        """The positions, scaled until no boxes touch. There are none if that takes too much."""
+        """The positions, scaled until no boxes touch. There are none if that takes too much.
+
+        Each arrangement has another ratio of its stretch across to its stretch down. The nearer
+        that is to 1, the more it looks like the original, and the clearer it counts.
+        """
         positions = positions - positions.min(0)
         stretches = np.c_[np.sqrt(_ASPECTS), 1 / np.sqrt(_ASPECTS)]
         factors = np.zeros(len(stretches))
@@ -93,27 +111,32 @@ class _Boxes:
                 needed = np.minimum(across / stretches[:, :1], down / stretches[:, 1:])
                 factors = np.maximum(factors, needed.max(1))
         arrangements = [
-            _Arrangement(positions * stretch * factor, {}, stretch.min() ** 0.3)
+            _Arrangement(positions * stretch * factor, {}, stretch.min() ** _DISTORTION_WEIGHT)
             for stretch, factor in zip(stretches, factors)
-            if factor <= _MOST_STRETCH and factor * positions.max() < 1e6
+            if factor <= _MOST_STRETCH and factor * positions.max() < LARGEST_SIZE
         ]
         return sorted(arrangements, key=lambda arrangement: -arrangement.clarity)
 
     def ranked(self) -> Iterator[_Arrangement]:
-        """With the arrows pointing down, then across, and then down with the rows folded."""
+        """With the arrows pointing down, then across, and then packed into the window."""
         downward = self._by_dot("TB")
         yield downward
         if self.is_small:
-            yield self._by_dot("LR")._replace(clarity=0.87)
-        for squeeze in _SQUEEZES:
-            yield self._folded(downward.centres, squeeze)
+            yield self._by_dot("LR")._replace(clarity=_ACROSS_CLARITY)
+        gap, rank_gap, folded_clarity, most_flowed = self._style
+        packer = Packer(downward.centres, self._sizes, gap, rank_gap)
+        width, height = np.maximum(self._room - 2 * _ROUTE_MARGIN, 1)
+        for factor in _WIDTHS:
+            yield _Arrangement(packer.folded(factor * width, height), {}, folded_clarity)
+        if len(self._sizes) <= most_flowed:
+            yield _Arrangement(packer.flowed(width), {}, clarity=0)
+            # With widths and heights swapped, the lines become columns.
+            packer = Packer(downward.centres, self._sizes[:, ::-1], gap, rank_gap)
+            yield _Arrangement(packer.flowed(height)[:, ::-1], {}, clarity=0)
 
     def drawn(self, arrangement: _Arrangement) -> dict[str, Any]:
         """Where an arrow could not be routed round a box, it is to be drawn over that box."""
         centres, routes, _ = arrangement
-        if not routes and self.is_small and len(centres) <= _MOST_PLACED_BOXES:
-            settings = {"splines": "spline", "esep": f"+{self._style.gap / 3:.0f}"}
-            centres, routes = graphviz_layout("nop", self._sizes, self._arrows, settings, centres)
         paths = []
         for number, (source, target, *_) in enumerate(self._arrows):
             is_routed = number in routes
@@ -121,9 +144,17 @@ class _Boxes:
             curves = " ".join(f"{x:.1f} {y:.1f}" for x, y in points)
             is_over = not is_routed and self._crosses_a_box(centres, source, target)
             paths.append({"d": f"M{start[0]:.1f} {start[1]:.1f}C{curves}", "isOver": is_over})
-        corner, size = self._bounds(_Arrangement(centres, routes))
+        corner, size = self._bounds(arrangement)
         bounds = [*corner.tolist(), *size.tolist()]
         return {"centres": centres.round(1).tolist(), "paths": paths, "bounds": bounds}
+
+    def _routed(self, arrangement: _Arrangement, shape: str) -> _Arrangement:
+        if arrangement.routes or not self.is_small or len(self._sizes) > _MOST_PLACED_BOXES:
+            return arrangement
+        settings = {"splines": shape, "esep": f"+{self._style.gap / 3:.0f}"}
+        return _Arrangement(
+            *graphviz_layout("nop", self._sizes, self._arrows, settings, arrangement.centres)
+        )
 
     def _bounds(self, arrangement: _Arrangement) -> tuple[Floats, Floats]:
         """The top left corner, and the width and the height."""
@@ -144,30 +175,11 @@ class _Boxes:
         }
         return _Arrangement(*graphviz_layout("dot", self._sizes, self._arrows, settings))
 
-    def _folded(self, centres: Floats, squeeze: float) -> _Arrangement:
-        """The picture made narrower. A box that no longer fits in its row drops to a line below."""
-        gap, rank_gap, clarity = self._style
-        folded, top = centres * squeeze, 0.0
-        lefts, rights = (folded[:, 0] + side * self._sizes[:, 0] / 2 for side in (-1, 1))
-        for y in np.unique(centres[:, 1]):
-            lines: list[list[int]] = []
-            for box in sorted(np.flatnonzero(centres[:, 1] == y).tolist(), key=lefts.item):
-                line = next((line for line in lines if rights[line[-1]] + gap <= lefts[box]), None)
-                if line is None:
-                    lines.append([box])
-                else:
-                    line.append(box)
-            for line in lines:
-                height = self._sizes[line, 1].max()
-                folded[line, 1], top = top + height / 2, top + height + gap
-            top += rank_gap - gap
-        return _Arrangement(folded, {}, clarity)
-
     def _line(self, centres: Floats, source: int, target: int) -> Floats:
         """A straight arrow between the boxes' edges, or a loop, in the form of a route."""
         if source == target:
             side = centres[source] + (self._sizes[source, 0] / 2, 0)
-            return np.asarray(side + np.array([(0, -6), (22, -14), (22, 14), (0, 6)]))
+            return np.asarray(side + _LOOP)
         way = centres[target] - centres[source]
         first, last = (1 / (abs(way) / (self._sizes[box] / 2)).max() for box in (source, target))
         return np.linspace(centres[source] + first * way, centres[target] - last * way, 4)

@@ -13,7 +13,7 @@ from bnq.explorer.board import Board
 from bnq.explorer.lines import histogram_lines, value_line
 from bnq.model.variables import Variable
 from bnq.query.answers import Answer
-from bnq.render.blocks import Block, Heading, Note
+from bnq.render.blocks import Block, Heading, Note, TableBlock
 from bnq.render.results import advice, answers, structure, what_if
 from bnq.text import quote_variable
 
@@ -43,7 +43,9 @@ class Panel:
     def belief(self) -> list[str]:
         head = "P" if isinstance(self._part, Variable) else "E"
         self._subject = f"{head}({quote_variable(self._name)})"
-        return self.query()
+        words = self.query()
+        self.blocks = list(map(_without_variable_column, self.blocks))
+        return words
 
     def query(self) -> list[str]:
         board, text = self._board, self._subject
@@ -55,18 +57,18 @@ class Panel:
             return board.engine.query(text, findings)
 
         source = "if the best strategy is followed" if is_decided else ""
-        now = answer(self._findings)
+        current = answer(self._findings)
         if self._pinned is None:
-            self.blocks += answers.answer_blocks(now, source)
+            self.blocks += answers.answer_blocks(current, source)
         else:
             try:
-                both = {"pinned": answer(self._pinned), "now": now}
+                both = {"pinned": answer(self._pinned), "now": current}
                 self.blocks += what_if.scenario_blocks(text, both, source)
             except BnqError as error:
-                self.blocks += answers.answer_blocks(now, source)
+                self.blocks += answers.answer_blocks(current, source)
                 self.blocks.append(Note(f"The pinned findings give no answer. {error.cause}"))
-        if now.unusual:
-            self.blocks.append(Note(unusual_note(now)))
+        if current.unusual:
+            self.blocks.append(Note(unusual_note(current)))
         return ["decide", "--ask", text] if is_decided else ["query", text]
 
     def table(self) -> list[str]:
@@ -74,34 +76,39 @@ class Panel:
         return ["show", self._subject]
 
     def why(self) -> list[str]:
-        now = self._board.beliefs(self._findings)
-        queries, usual_aim = self._why_queries(now)
+        beliefs = self._board.beliefs(self._findings)
+        queries, usual_aim = self._why_queries(beliefs)
         self.aims, self.aim = list(queries), self.aim if self.aim in queries else usual_aim
         text = queries[self.aim]
-        result = now.engine.why(text, self._findings)._replace(query=text)
-        blocks = what_if.reason_blocks(result, _held_strategy(now))
+        result = beliefs.engine.why(text, self._findings)._replace(query=text)
+        blocks = what_if.reason_blocks(result, _held_strategy(beliefs))
         if result.findings:
             self.blocks += blocks
         else:  # The command's advice is about its notation, so the page gives its own.
             self.blocks += [block for block in blocks if isinstance(block, Heading)]
-            held = f"Why holds {listing(result.held)} fixed, and weighs only what was observed. "
-            how = "Nothing is observed yet. Choose Observe and click a state, or type a finding."
-            self.blocks.append(Note(held + how if result.held else how))
-        return [] if now.is_decided else ["why", text]
+            advice_text = "Nothing is observed yet. Choose Observe and click a state, or type X=x."
+            if result.held:
+                advice_text += f" Why weighs only observations, and holds {listing(result.held)}."
+            self.blocks.append(Note(advice_text))
+        return [] if beliefs.is_decided else ["why", text]
 
-    def _why_queries(self, now: Beliefs) -> tuple[dict[str, str], str]:
+    def _why_queries(self, beliefs: Beliefs) -> tuple[dict[str, str], str]:
         """Each aim's query, and the usual aim: the mean, or else the state that has risen most."""
         part, name = self._part, self._name
         mean = {_MEAN: f"E({quote_variable(name)})"}
         if not isinstance(part, Variable):
             return mean, _MEAN
-        after = now.answer.marginals.get(name, {})
+        after = beliefs.answer.marginals.get(name, {})
         lines = [value_line(name, state) for state in part.states]
         lines = lines or histogram_lines(name, list(after))
         queries = {line["text"]: f"P({line['is']})" for line in lines if "is" in line}
-        if name in now.answer.moments or (is_numeric(part) and part.gives_number) or not queries:
+        if (
+            name in beliefs.answer.moments
+            or (is_numeric(part) and part.gives_number)
+            or not queries
+        ):
             return mean | queries, _MEAN
-        after = after or now.ask(f"P({quote_variable(name)})").to_dict()["marginals"][name]
+        after = after or beliefs.ask(f"P({quote_variable(name)})").to_dict()["marginals"][name]
         before: dict[str, float] = {}
         with suppress(*REFUSALS):
             before = self._board.beliefs(()).answer.marginals.get(name, {})
@@ -109,14 +116,15 @@ class Panel:
         return queries, value_line(name, risen)["text"]
 
     def rank(self) -> list[str]:
-        now = self._board.beliefs(self._findings)
-        result = now.engine.rank(self._name, self._findings)
-        self.blocks += advice.ranking_blocks(result._replace(given=[]), _held_strategy(now))
-        return [] if now.is_decided else ["rank", self._name]
+        beliefs = self._board.beliefs(self._findings)
+        result = beliefs.engine.rank(self._name, self._findings)
+        self.blocks += advice.ranking_blocks(result._replace(given=[]), _held_strategy(beliefs))
+        return [] if beliefs.is_decided else ["rank", self._name]
 
     def decide(self) -> list[str]:
-        self.blocks += advice.strategy_blocks(self._board.engine.decide(self._findings))
-        return ["decide"]
+        strategy = self._board.engine.decide(self._findings)
+        self.blocks += advice.strategy_blocks(strategy, all_rules=True)
+        return ["decide", "--all-rules"]
 
 
 def unusual_note(answer: Answer) -> str:
@@ -124,6 +132,13 @@ def unusual_note(answer: Answer) -> str:
         f"The number for {listing(answer.unusual)} is far outside the cases that the network was "
         "fitted to. They cannot vouch for these beliefs."
     )
+
+
+def _without_variable_column(block: Block) -> Block:
+    """The panel is narrow, and its heading names the variable already."""
+    if not isinstance(block, TableBlock) or block.columns[0].title != "Variable":
+        return block
+    return TableBlock(block.columns[1:], [row[1:] for row in block.rows])
 
 
 def _held_strategy(beliefs: Beliefs) -> str:

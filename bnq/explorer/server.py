@@ -24,7 +24,8 @@ from bnq.explorer.api import Api
 from bnq.runtime.budget import Deadline
 
 _PAGE = Path(__file__).parent / "page"
-_MOST_BYTES, _MOST_AT_ONCE = 1 << 18, 3
+_MOST_BYTES = 1 << 18  # in one request
+_MOST_AT_ONCE = 3  # requests that do inference
 _HEADERS = {
     "content-security-policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
     "connect-src 'self'; img-src 'self'; base-uri 'none'; form-action 'none'; "
@@ -80,9 +81,8 @@ class Server:
             await send(message)
 
         refusal = PlainTextResponse("Open the whole address that `bnq explore` printed.", 403)
-        await (self._app if self._is_allowed(Request(scope)) else refusal)(
-            scope, receive, with_headers
-        )
+        responder = self._app if self._is_allowed(Request(scope)) else refusal
+        await responder(scope, receive, with_headers)
 
     def _is_allowed(self, request: Request) -> bool:
         """The page's own scripts and styles say nothing of the network, and need no token."""

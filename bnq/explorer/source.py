@@ -24,12 +24,14 @@ class Version:
     def __init__(self, number: int, network: Network, settings: dict[str, Any]) -> None:
         self.number, self.as_read = number, Board(network, settings)
         self._network, self._settings = network, settings
-        self._moved = lru_cache(_MOST_BOARDS)(self._with_parameters)
+        self._boards = lru_cache(_MOST_BOARDS)(self._with_parameters)
 
     def board(self, parameters: Mapping[str, float]) -> Board:
         """With these values, but for the parameters that the file no longer has."""
-        known = [item for item in parameters.items() if item[0] in self._network.parameters]
-        return self._moved(**dict(known)) if known else self.as_read
+        known = {
+            name: value for name, value in parameters.items() if name in self._network.parameters
+        }
+        return self._boards(**known) if known else self.as_read
 
     def _with_parameters(self, /, **values: float) -> Board:
         return Board(self._network.with_parameters(**values), self._settings)
@@ -49,14 +51,14 @@ class Source:
         self._settings, self._lock = settings, Lock()
         self._path = formats.bundled_path(name) or name
         self._is_watched = name != "-" and os.path.isfile(self._path)
-        self._stamp = self._stamped()
+        self._stamp = self._current_stamp()
         network, self.problems = self._read(name, parameters)
         self.version = Version(0, accept(network, self.problems), settings)
 
     def follow(self) -> None:
         """Read the file if it has changed. With errors in it, the last good version stays."""
         with self._lock:
-            if not self._is_watched or (stamp := self._stamped()) == self._stamp:
+            if not self._is_watched or (stamp := self._current_stamp()) == self._stamp:
                 return
             self._stamp = stamp
             try:
@@ -73,13 +75,15 @@ class Source:
             network, problems = self._read(self._path, {})
             if network is None:
                 return None, problems
-            kept = {name: x for name, x in self.parameters.items() if name in network.parameters}
+            kept = {
+                name: value for name, value in self.parameters.items() if name in network.parameters
+            }
             return self._read(self._path, kept)
 
     def _read(self, path: str | os.PathLike[str], parameters: Mapping[str, float]) -> Reading:
         return formats.read_file(path, self.encoding, partial(read, settings=parameters))
 
-    def _stamped(self) -> object:
+    def _current_stamp(self) -> object:
         try:
             status = os.stat(self._path)
         except OSError:

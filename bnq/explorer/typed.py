@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from bnq.errors import QueryError, listing
-from bnq.explorer.board import Board, title_of
+from bnq.explorer.board import Board, label_of
 from bnq.query.arithmetic import parse_arithmetic
 from bnq.query.evidence import given_terms
 from bnq.query.parser import NotationError
@@ -17,7 +17,7 @@ _QUERY = re.compile(r"(?<!\w)(pr?|e|q|mpe|map)\s*\(", re.IGNORECASE)
 _MOST_HEADINGS = 200  # in one text
 
 
-def understood(board: Board, text: str, step: int) -> tuple[str, bool]:
+def read_typed(board: Board, text: str, step: int) -> tuple[str, bool]:
     """The text with the variables' own names, and whether it is a query."""
     network = board.engine.network
 
@@ -46,11 +46,12 @@ def _with_names(board: Board, text: str, step: int, parse: Callable[[str], objec
 
 
 def _renamed_at(board: Board, text: str, position: int, step: int) -> str:
+    """The text with the longest heading that covers `position` replaced by its variable's name."""
     matches = [
         (match, part)
         for part in board.network.parts
-        if (title := title_of(part)).casefold() in text.casefold()
-        and not board.engine.network.nodes.meant_by(title)
+        for title in {label_of(part), board.headings[part.name]}
+        if title.casefold() in text.casefold() and not board.engine.network.nodes.meant_by(title)
         for match in re.finditer(rf"""(?i)(?<!\w)(["']?){re.escape(title)}(@\d+)?\1(?!\w)""", text)
         if match.start() <= position < match.end()
     ]

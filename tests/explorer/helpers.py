@@ -1,11 +1,15 @@
-"""An explorer as its own process, and a browser."""
+"""An explorer as its own process, or only its API, and files for it to follow."""
 
 import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
+from pathlib import Path
 
-SETTLED = "body[aria-busy=false]"
+from bnq import formats
+from bnq.explorer.api import Api
+from bnq.explorer.source import Source
+from bnq.remedies import as_argument
 
 
 @contextmanager
@@ -14,22 +18,25 @@ def explorer(network, *options):
     command = [sys.executable, "-m", "bnq", "explore", str(network), "--no-browser", *options]
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
-    ) as run:
+    ) as process:
         try:
-            yield run, run.stdout.readline().strip()
+            yield process, process.stdout.readline().strip()
         finally:
-            run.kill()
+            process.kill()
 
 
-def chromium_path():
-    return next(
-        filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None
-    )
+def api_for(network, parameters=None, **settings):
+    source = Source(str(network), None, parameters or {}, {"steps": None} | settings)
+    return Api(source, as_argument)
 
 
-@contextmanager
-def chromium():
-    from playwright.sync_api import sync_playwright
+def copy_of(example, folder):
+    return Path(shutil.copy(formats.bundled_path(example), folder))
 
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium_path())
+
+def replace_in(path, old, new):
+    """Save the file as an editor does, so that it is never seen half written."""
+    text, draft = path.read_text(), path.with_suffix(".draft")
+    assert old in text
+    draft.write_text(text.replace(old, new))
+    draft.replace(path)

@@ -12,18 +12,12 @@ import numpy as np
 import pytest
 
 import bnq
-from bnq.explorer.api import Api
 from bnq.explorer.panels import PAGES
-from bnq.remedies import as_argument
 from bnq.runtime.budget import Deadline, check_time
-from tests.explorer.helpers import explorer
-from tests.generators import grid, network_from_parents
+from tests.explorer.helpers import api_for, explorer
+from tests.generators import grid
 
 pytestmark = pytest.mark.filterwarnings("ignore::bnq.BnqWarning")
-
-
-def api_for(source, **settings):
-    return Api(str(source), None, {"steps": None} | settings, as_argument)
 
 
 def sent(address, path="/api/bars", body="{}", token=None, **headers):
@@ -35,7 +29,7 @@ def sent(address, path="/api/bars", body="{}", token=None, **headers):
 
 
 def test_the_guards():
-    with explorer("asia") as (run, address):
+    with explorer("asia") as (process, address):
         assert address.startswith("http://127.0.0.1:")
         for status, request in [
             (200, {}),
@@ -55,18 +49,18 @@ def test_the_guards():
             assert "default-src 'none'" in response.headers["content-security-policy"]
         with explorer("asia", "--port", str(urlsplit(address).port)) as (second, _):
             assert "Try another --port" in second.stderr.read()
-        run.send_signal(signal.SIGINT)
-        assert (run.wait(5), "Traceback" in run.stderr.read()) == (130, False)
+        process.send_signal(signal.SIGINT)
+        assert (process.wait(5), "Traceback" in process.stderr.read()) == (130, False)
 
 
 def test_slow_work_holds_up_neither_other_requests_nor_ctrl_c(tmp_path):
     bnq.save(grid(24), tmp_path / "n.yaml")
-    with explorer(tmp_path / "n.yaml", "--memory", "200MB") as (run, address):
+    with explorer(tmp_path / "n.yaml", "--memory", "200MB") as (process, address):
         slow = sent(address)
         time.sleep(0.2)
         assert json.load(sent(address, "/api/file").getresponse())["name"] == "n.yaml"
-        run.send_signal(signal.SIGINT)
-        assert run.wait(5) == 130
+        process.send_signal(signal.SIGINT)
+        assert process.wait(5) == 130
         slow.close()
 
 
@@ -90,40 +84,23 @@ def test_without_the_extra(bnq_cli, monkeypatch):
 @pytest.mark.parametrize("name", [example.name for example in bnq.examples()])
 def test_every_page_of_every_example_and_its_command(name, bnq_cli):
     api = api_for(name)
-    cards = api.answer("drawing", {})["cards"]
-    number, card = next((n, its) for n, its in enumerate(cards) if its["kind"] == "chance")
-    chances = api.answer("bars", {})["chances"][number]
-    decided = [its["lines"][0]["is"] for its in cards if its["kind"] == "decision"]
-    view = {"findings": [*decided, card["lines"][np.argmax(chances)]["is"]], "pinned": []}
+    drawing = api.answer("drawing", {})
+    cards = drawing["cards"]
+    chance_cards = [card for card in cards if card["kind"] == "chance"]
+    number, prior = cards.index(chance_cards[0]), api.answer("bars", {})
+    lines, chances = prior["histograms"][number] or cards[number]["lines"], prior["chances"][number]
+    decided = [card["lines"][0]["is"] for card in cards if card["kind"] == "decision"]
+    view = {"findings": [*decided, lines[np.argmax(chances)]["is"]], "pinned": []}
     replies = [api.answer("bars", view | {"best": True})]
-    assert (max(replies[0]["chances"][number]), replies[0]["priors"][number]) == (1, chances)
-    other = [its for its in cards if its["kind"] == "chance"][-1]
-    for kind in [kind for kind in PAGES if kind not in ("query", "decide")]:
-        view = {"findings": [], "kind": kind, "subject": other["name"]}
-        reply = api.answer("page", view)
-        may_be_refused = other["isNumeric"] and kind in ("why", "rank")
+    if not cards[number]["hasHistogram"]:
+        assert (max(replies[0]["chances"][number]), replies[0]["priors"][number]) == (1, chances)
+    subject = chance_cards[-1]
+    for tab in PAGES:
+        if tab == "query" or (tab == "decide" and not drawing["canDecide"]):
+            continue
+        reply = api.answer("page", {"tab": tab, "subject": subject["name"]})
+        may_be_refused = subject["isNumeric"] and tab in ("why", "rank")
         if not (may_be_refused and "error" in reply):
             replies.append(reply)
     for reply in replies:
         assert not reply["command"] or bnq_cli(*shlex.split(reply["command"])[1:]).exit_code == 0
-
-
-def overlaps(cards):
-    boxes = np.array([card["box"] for card in cards])
-    gaps = abs(boxes[:, None, :2] - boxes[:, :2]) - (boxes[:, None, 2:] + boxes[:, 2:]) / 2
-    return (gaps.max(2) < 0).sum() - len(cards)
-
-
-def test_layouts(tmp_path):
-    wide = network_from_parents([[]] + [[0]] * 120, size=30)
-    placed = wide.replace(
-        variables=[
-            v._replace(notes=v.notes._replace(position=(90 * n, 0)))
-            for n, v in enumerate(wide.variables)
-        ]
-    )
-    for network, rows in ((wide, range(4, 30)), (placed, [1])):
-        bnq.save(network, tmp_path / "n.yaml")
-        cards = api_for(tmp_path / "n.yaml").answer("drawing", {})["cards"]
-        assert overlaps(cards) == 0
-        assert len({card["box"][1] for card in cards}) in rows

@@ -33,7 +33,9 @@ function showMarks(marks, conflict = []) {
 }
 
 function showStatus() {
-  const facts = failure ? ["No beliefs for these choices"] : [...lastBars.status, lastBars.legend];
+  const facts = failure
+    ? ["No beliefs for these choices"]
+    : [...lastBars.status, lastBars.legend, lastBars.priors && "▾\u00a0marks the prior"];
   byId("status").textContent = facts.filter(Boolean).join(" · ");
 }
 

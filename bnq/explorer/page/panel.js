@@ -14,6 +14,7 @@ const TITLES = {
   decide: "Decisions",
 };
 const HINT = "Click a name to see its table, why it moved, and what to observe next.";
+const LONGEST_UNBROKEN = 20; // characters in a cell
 const blocks = byId("blocks");
 let canDecide = false;
 let graphCommand = "";
@@ -26,16 +27,22 @@ function bar({ start, end }) {
 }
 
 function table({ titles, kinds, rows, more }) {
-  const cell = (tag, content, column) =>
-    html(
-      tag,
-      { class: kinds[column], "data-title": titles[column].trim() },
-      ...[typeof content === "string" ? content : bar(content)].filter(Boolean),
-    );
-  const row = (tag, cells) =>
-    html("tr", {}, ...cells.map((content, column) => cell(tag, content, column)));
+  const cell = (tag, content, column) => {
+    const element = html(tag, { class: kinds[column], "data-title": titles[column].trim() });
+    if (content) element.append(typeof content === "string" ? content : bar(content));
+    element.classList.toggle("short", content.length <= LONGEST_UNBROKEN);
+    return element;
+  };
+  const row = (tag, contents) => {
+    const cells = contents.map((content, column) => cell(tag, content, column));
+    // A text that ends its row may use the empty columns after it.
+    const last = contents.findLastIndex(Boolean);
+    if (tag === "td" && kinds[last] === "text")
+      cells[last].colSpan += cells.splice(last + 1).length;
+    return html("tr", {}, ...cells);
+  };
   const head = titles.some(Boolean) ? [row("th", titles)] : [];
-  const element = html("table", {}, ...head, ...rows.map((cells) => row("td", cells)));
+  const element = html("table", {}, ...head, ...rows.map((contents) => row("td", contents)));
   return html("div", {}, element, more ? `… and ${more} more rows` : "");
 }
 

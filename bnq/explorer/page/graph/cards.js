@@ -3,11 +3,14 @@
 import { svg } from "../dom.js";
 import { BOLD, HEADING, PLAIN, ROW, spans, widest, widthOf, wrapped } from "./text.js";
 
-const EDGE = 6;
-const INSET = 5;
-const LEADING = 5;
+const EDGE = 6; // between a card's frame and its lines
+const INSET = 5; // between a line's end and its text
+const LEADING = 5; // what a line's height adds to that of its text
+const HISTOGRAM_LEADING = 2;
+const BASELINE = 11; // of a row of text, from its top
 const WIDEST_TEXT = 250;
 const SIGN_WIDTH = 14;
+const SHORTEST_WHISKER = 3; // A shorter one would look like a speck on the text.
 // A number's card keeps room for what findings may bring, so that they seldom move the cards.
 const HISTOGRAM_LINES = 14;
 const USUAL_RANGE = "00000 to 000000";
@@ -26,7 +29,8 @@ const CONFLICT = "⚠ conflict";
 
 const shareWidth = () => widthOf(">99.9%", PLAIN) + 6;
 const headHeight = (card) => ROW * card.titleRows.length + 13;
-const lineHeight = (line) => ROW * line.rows.length + LEADING;
+const leading = (card) => (card.hasHistogram ? HISTOGRAM_LEADING : LEADING);
+const lineHeight = (card, line) => ROW * line.rows.length + leading(card);
 
 /** Gives the card the size that its text needs. It never shrinks. True if it has grown. */
 function grow(card) {
@@ -41,8 +45,8 @@ function grow(card) {
     widest([...card.notes, hasNotes ? USUAL_NOTE : ""], PLAIN),
   );
   const linesHeight = Math.max(
-    card.lines.reduce((sum, line) => sum + lineHeight(line), 0),
-    card.hasHistogram ? HISTOGRAM_LINES * (ROW + LEADING) : 0,
+    card.lines.reduce((sum, line) => sum + lineHeight(card, line), 0),
+    card.hasHistogram ? HISTOGRAM_LINES * (ROW + HISTOGRAM_LEADING) : 0,
   );
   const noteRows = Math.max(card.notes.length, card.isNumeric ? 2 : Number(hasNotes));
   const notesHeight = noteRows ? ROW * noteRows + LEADING : 0;
@@ -61,8 +65,9 @@ export function frame(kind, width, height, corner) {
 }
 
 function drawLine(card, line, place, top) {
-  const [width, height] = [card.size[0] - 2 * EDGE, lineHeight(line) - 2];
-  const text = (kind, x, ...content) => svg("text", { class: kind, x, y: 13.5 }, ...content);
+  const [width, height] = [card.size[0] - 2 * EDGE, lineHeight(card, line) - 2];
+  const y = BASELINE + leading(card) / 2;
+  const text = (kind, x, ...content) => svg("text", { class: kind, x, y }, ...content);
   const parts = {
     bar: svg("rect", { class: "bar", height, rx: 3 }),
     prior: svg("path", { class: "prior" }),
@@ -103,7 +108,7 @@ function drawContent(card) {
   let top = headHeight(card);
   for (const [place, line] of card.lines.entries()) {
     card.element.append(drawLine(card, line, place, top));
-    top += lineHeight(line);
+    top += lineHeight(card, line);
   }
 }
 
@@ -163,17 +168,18 @@ export function markCard(card, findings, otherSteps, isInConflict) {
 
 export function paintCard(card, bars) {
   for (const [place, line] of card.lines.entries()) {
-    const at = (rows) => rows?.[card.number]?.[place];
+    const ofLine = (rows) => rows?.[card.number]?.[place];
     const end = (share) => ((share ?? 0) * line.width).toFixed(1);
-    const [prior, whisker] = [at(bars.priors), at(bars.whiskers)];
-    const [low, high, range] = whisker ?? [];
-    const y = line.height - 4.5;
-    update(line.bar, "width", end(at(bars.chances)));
-    update(line.pin, "width", end(at(bars.pinned)));
+    const prior = ofLine(bars.priors);
+    const [low, high, range] = ofLine(bars.whiskers) ?? [];
+    const isVisible = (high - low) * line.width >= SHORTEST_WHISKER;
+    const y = line.height - 2.5;
+    update(line.bar, "width", end(ofLine(bars.chances)));
+    update(line.pin, "width", end(ofLine(bars.pinned)));
     update(line.prior, "d", prior >= 0 ? `M${end(prior)} 3.5l3.5-5h-7z` : "");
-    update(line.whisker, "d", whisker ? `M${end(low)} ${y}v5m0-2H${end(high)}m0 2v-5` : "");
-    write(line.share, at(bars.texts) ?? "");
-    write(line.margin, (bars.changes ? at(bars.changes) : range) ?? "");
+    update(line.whisker, "d", isVisible ? `M${end(low)} ${y}v4m0-2H${end(high)}m0 2v-4` : "");
+    write(line.share, ofLine(bars.texts) ?? "");
+    write(line.margin, (bars.changes ? ofLine(bars.changes) : range) ?? "");
     line.margin.classList.toggle("change", Boolean(bars.changes));
     line.isBest = bars.best?.[card.number] === place;
   }
