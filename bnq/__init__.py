@@ -19,10 +19,10 @@ if TYPE_CHECKING:
     from bnq.analysis.decisions.strategy import Strategy
     from bnq.analysis.explain.filtering import FilterSteps
     from bnq.analysis.ranking import Ranking
-    from bnq.analysis.reasons import Reasons
-    from bnq.analysis.scoring import ScoreStream
+    from bnq.analysis.scoring.stream import ScoreStream
     from bnq.analysis.sensitivity.entries import Sensitivity
     from bnq.analysis.structure import Structure
+    from bnq.analysis.why.reasons import Reasons
     from bnq.api.checking import check
     from bnq.api.engine import Engine
     from bnq.api.expecting import Verdict
@@ -138,10 +138,10 @@ _HOMES = {
     "analysis.decisions.strategy": "Strategy",
     "analysis.explain.filtering": "FilterSteps",
     "analysis.ranking": "Ranking",
-    "analysis.scoring": "ScoreStream",
+    "analysis.scoring.stream": "ScoreStream",
     "analysis.sensitivity.entries": "Sensitivity",
     "analysis.structure": "Structure",
-    "analysis.reasons": "Reasons",
+    "analysis.why.reasons": "Reasons",
     "api.engine": "Engine",
     "api.fitting": "fit",
     "api.review.diff": "Diff diff",
@@ -172,6 +172,8 @@ _HOMES = {
     "temporal.tracking": "TrackStream",
 }
 
+# A network's own methods can write, edit and show it, which is the work of higher layers. They
+# reach those through these hooks, so that every import still goes one way.
 ATTACHED.package = lambda: import_module("bnq")
 ATTACHED.notebook = lambda: import_module("bnq.render.notebook")
 ATTACHED.editing = lambda: import_module("bnq.formats.documents.editing")

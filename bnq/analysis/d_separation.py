@@ -33,6 +33,12 @@ class Junction(NamedTuple):
 
 @presented
 class Separation(NamedTuple):
+    """The result of `dsep`: whether the graph makes `x` independent of `y`, given some findings.
+
+    If they are not `independent`, `path` is a shortest open path between them, and `junctions` says
+    why each variable on it lets information through.
+    """
+
     x: list[str]
     y: list[str]
     given: list[str]
@@ -74,13 +80,11 @@ def separation(network: Network, x: Listed, y: Listed, given: Given) -> Separati
         )
         for node in evidence.forced:
             parents[node] = []
-        openers = _findings_below(parents, evidence)
-        moves = _directed_moves(parents, evidence.observed, openers)
+        nearest_findings = _findings_below(parents, evidence)
+        moves = _directed_moves(parents, evidence.observed, nearest_findings)
     else:
-        openers, moves = (
-            {},
-            _undirected_moves([*network.graph.scopes, *conditions.values()], evidence),
-        )
+        nearest_findings = {}
+        moves = _undirected_moves([*network.graph.scopes, *conditions.values()], evidence)
     if any(network.variables[node].parents for node in network.decisions):
         note("Decisions count as set from outside, so the arrows into them are no paths.")
 
@@ -88,8 +92,8 @@ def separation(network: Network, x: Listed, y: Listed, given: Given) -> Separati
     junctions = []
     for (node, before), (_, after) in pairwise(visits[1:]):
         role = _ROLES.get((before, after), "chain")
-        opener = names[openers[node]] if role == "collider" else None
-        junctions.append(Junction(names[node], role, opener))
+        opened_by = names[nearest_findings[node]] if role == "collider" else None
+        junctions.append(Junction(names[node], role, opened_by))
     return Separation(
         [names[node] for node in starts],
         [names[node] for node in ends],
@@ -151,11 +155,14 @@ def _require_distinct(network: Network, x: list[int], y: list[int], evidence: Ev
 def _directed_moves(
     parents: list[list[int]], observed: Container[int], open_colliders: Container[int]
 ) -> Moves:
+    """The rules of Bayes ball: an observed node blocks a chain or a fork, and opens a collider."""
     children = children_of(parents)
 
     def moves(visit: Visit) -> Iterator[Visit]:
         node, arrow = visit
-        if node in open_colliders if arrow == "->" else node not in observed:
+        came_from_a_parent = arrow == "->"
+        reaches_parents = node in open_colliders if came_from_a_parent else node not in observed
+        if reaches_parents:
             yield from [(parent, "<-") for parent in parents[node]]
         if node not in observed:
             yield from [(child, "->") for child in children[node]]
@@ -167,25 +174,25 @@ def _undirected_moves(scopes: Sequence[Sequence[int]], evidence: Evidence) -> Mo
     unused, holders = dict(enumerate(scopes)), holders_of(scopes)
 
     def moves(visit: Visit) -> list[Visit]:
-        near = [node for factor in holders[visit[0]] for node in unused.pop(factor, ())]
-        return [(node, "--") for node in near if node not in evidence.observed]
+        neighbours = [node for factor in holders[visit[0]] for node in unused.pop(factor, ())]
+        return [(node, "--") for node in neighbours if node not in evidence.observed]
 
     return moves
 
 
 def _shortest_path(starts: list[int], ends: set[int], moves: Moves) -> list[Visit]:
-    """Empty if there is none. Being shortest, it passes through no node twice."""
+    """An open path by breadth-first search, or an empty list. It visits no node twice."""
     queue = [(node, "") for node in starts]
-    before: dict[Visit, Visit] = {}
+    predecessors: dict[Visit, Visit] = {}
     for visit in queue:
         if visit[0] in ends:
             path = [visit]
-            while path[-1] in before:
-                path.append(before[path[-1]])
+            while path[-1] in predecessors:
+                path.append(predecessors[path[-1]])
             return path[::-1]
         for following in moves(visit):
-            if following not in before:
-                before[following] = visit
+            if following not in predecessors:
+                predecessors[following] = visit
                 queue.append(following)
     return []
 

@@ -1,9 +1,10 @@
-"""Finding where the numbers in a case bear on what is learnt, and refusing if some are missing.
+"""Deciding which formulas must weigh a case when tables are fitted, and refusing if it lacks a
+number.
 
-Fitting leaves formulas as they are, and works on tables. That is right for a case as long as no
-formula or threshold that the tables only approximate bears on a row that is learnt. It bears on
-one if it is that row's own, or if hidden variables link the two families. Such a rule is *weighed*
-by the case's numbers, so the case must have all that the rule uses.
+Fitting leaves formulas as they are, and works on tables. The table of a formula or a threshold is
+only an approximation. That does no harm unless the rule belongs to a table that is being learnt, or
+is linked to one through variables that the case leaves hidden. Such a rule must *weigh* the case:
+it is evaluated at the case's own numbers, so the case must give all the numbers that the rule uses.
 """
 
 from __future__ import annotations
@@ -23,6 +24,7 @@ from bnq.model.scales import no_such_state, spelt
 from bnq.model.state_sets import SetRows
 from bnq.model.variables import Variable
 
+# What a cell can say about its variable, from the least to the most.
 _EMPTY, _SET, _STATE, _NUMBER = range(4)
 
 
@@ -32,17 +34,24 @@ class LostNumberError(BudgetError):
 
 def numeric_rules(network: Network) -> list[int]:
     """The variables whose tables may not say all that their formulas and thresholds do."""
-    return [
-        node
-        for node, variable in enumerate(network.variables if network.nodes.has_numbers else ())
-        for rule in [variable.distribution]
-        if rule
-        if rule.spread or rule.edges or not rule.has_links or rule.bounds or _is_cut(variable)
-    ]
+    if not network.nodes.has_numbers:
+        return []
+    return [node for node, variable in enumerate(network.variables) if _is_numeric_rule(variable)]
+
+
+def _is_numeric_rule(variable: Variable) -> bool:
+    if not (rule := variable.distribution):
+        return False
+    reads_numbers = bool(rule.spread or rule.edges or rule.bounds)
+    return reads_numbers or not rule.has_links or _has_only_ranges(variable)
 
 
 class NumberGuard:
-    """`columns` are the nodes on the lines of the cells, and the `kept` tables are not learnt."""
+    """Says which rules must weigh each case.
+
+    `columns` lists the node of each line of the cells. The tables of the `kept` nodes are not
+    learnt.
+    """
 
     def __init__(self, network: Network, columns: Sequence[int], kept: Collection[int]) -> None:
         self._network, self._columns = network, columns
@@ -57,8 +66,8 @@ class NumberGuard:
         }
         self._bounded = [network.nodes.number(v.name) for v in network.nodes.bounded]
         self._rules = numeric_rules(network)
-        self._used = {node: _numbers_used(network, node) for node in self._rules}
-        self._by_pattern: dict[bytes, Integers] = {}
+        self._numbers_used_by = {node: _numbers_used(network, node) for node in self._rules}
+        self._weighed_by_pattern: dict[bytes, Integers] = {}
         for node in self._bounded:
             for learnt in sorted(ancestors(self._parents, [node]) & self._learnt):
                 raise self._refusal(learnt, node)
@@ -76,56 +85,63 @@ class NumberGuard:
             return np.zeros((len(self._rules), 0), bool)
         patterns, picks = distinct_rows(kinds)
         for pattern in patterns.T:
-            if pattern.tobytes() not in self._by_pattern:
-                nodes = self._weighed(dict(zip(self._columns, pattern.tolist())))
-                self._by_pattern[pattern.tobytes()] = np.isin(self._rules, nodes)
-        return np.array([self._by_pattern[pattern.tobytes()] for pattern in patterns.T]).T[:, picks]
+            if pattern.tobytes() not in self._weighed_by_pattern:
+                nodes = self._rules_to_weigh(dict(zip(self._columns, pattern.tolist())))
+                self._weighed_by_pattern[pattern.tobytes()] = np.isin(self._rules, nodes)
+        return np.array([self._weighed_by_pattern[pattern.tobytes()] for pattern in patterns.T]).T[
+            :, picks
+        ]
 
-    def _weighed(self, kinds: dict[int, int]) -> list[int]:
+    def _rules_to_weigh(self, kinds: dict[int, int]) -> list[int]:
+        """The rules that must weigh a case whose cells are of these kinds."""
         variables, number = self._network.variables, self._network.nodes.number
         seen = [node for node, kind in kinds.items() if kind != _EMPTY]
         relevant = sorted(ancestors(self._parents, [*seen, *self._bounded]))
         rules = {node: rule for node in relevant if (rule := variables[node].distribution)}
-        users = Counter(parent for node in rules for parent in self._used.get(node, ()))
+        reader_counts = Counter(
+            parent for node in rules for parent in self._numbers_used_by.get(node, ())
+        )
         # A family links the variables in it whose values the case leaves open.
-        hidden = {
+        hidden_members = {
             node: [
                 member
                 for member in (node, *self._parents[node])
                 if kinds.get(member, _EMPTY) < _STATE
-                or (kinds[member] == _STATE and self._is_open(member, users))
+                or (kinds[member] == _STATE and self._hides_a_used_number(member, reader_counts))
             ]
             for node in rules
         }
-        families: dict[int, list[int]] = {}
-        for node, members in hidden.items():
+        families_of_hidden: dict[int, list[int]] = {}
+        for node, members in hidden_members.items():
             for member in members:
-                families.setdefault(member, []).append(node)
+                families_of_hidden.setdefault(member, []).append(node)
         inexact = {
             node
             for node, rule in rules.items()
             if not rule.has_links
             or rule.bounds
-            or (_is_cut(variables[node]) and kinds.get(node) == _NUMBER)
-            or any(kinds.get(p) == _NUMBER or users[p] > 1 for p in map(number, rule.spread))
+            or (_has_only_ranges(variables[node]) and kinds.get(node) == _NUMBER)
+            or any(
+                kinds.get(p) == _NUMBER or reader_counts[p] > 1 for p in map(number, rule.spread)
+            )
             or any(kinds.get(p) == _NUMBER for p in map(number, rule.edges))
         }
-        # Each family that bears on a table that is learnt, and one such table.
-        bears_on = {node: node for node in rules if node in self._learnt}
-        reached = list(bears_on)
+        # The search spreads from each learnt table to the families that share a hidden member.
+        learnt_table_of = {node: node for node in rules if node in self._learnt}
+        reached = list(learnt_table_of)
         for node in reached:
-            for member in hidden[node]:
-                for linked in families.pop(member, ()):
-                    if linked not in bears_on:
-                        bears_on[linked] = bears_on[node]
+            for member in hidden_members[node]:
+                for linked in families_of_hidden.pop(member, ()):
+                    if linked not in learnt_table_of:
+                        learnt_table_of[linked] = learnt_table_of[node]
                         reached.append(linked)
         weighed = [node for node in reached if node in inexact]
         for node in weighed:
             if rules[node].bounds:
-                raise self._refusal(bears_on[node], node)
-            for parent in self._used[node]:
+                raise self._refusal(learnt_table_of[node], node)
+            for parent in self._numbers_used_by[node]:
                 if kinds.get(parent) != _NUMBER:
-                    learnt, missing = variables[bears_on[node]].name, variables[parent].name
+                    learnt, missing = variables[learnt_table_of[node]].name, variables[parent].name
                     raise LostNumberError(
                         f"What is learnt for {learnt} depends on the number of {missing}, which "
                         "some cases do not give.",
@@ -134,9 +150,9 @@ class NumberGuard:
                     )
         return weighed
 
-    def _is_open(self, node: int, users: Counter[int]) -> bool:
+    def _hides_a_used_number(self, node: int, reader_counts: Counter[int]) -> bool:
         """Whether a known range still leaves a number that some rule depends on."""
-        return node in users and self._network.variables[node].gives_number
+        return node in reader_counts and self._network.variables[node].gives_number
 
     def _refusal(self, learnt: int, bounded: int) -> LostNumberError:
         name = self._network.variables[learnt].name
@@ -172,12 +188,12 @@ def _require_listed(variable: Variable, numbers: Floats) -> None:
             raise CellError(int(row), variable.name, no_such_state(variable, spelt(numbers[row])))
 
 
-def _is_cut(variable: Variable) -> bool:
+def _has_only_ranges(variable: Variable) -> bool:
     return variable.gives_number and not variable.state_gives_value
 
 
 def _is_learnt(variable: Variable) -> bool:
-    """A gate whose rows are all certain is a definition."""
+    """Whether fitting changes a variable. A gate with only certain rows is a definition."""
     groups, rule = variable.row_groups(), variable.distribution
     if rule and rule.is_by_name:
         return any(group.rows.max() < 1 for group in groups)

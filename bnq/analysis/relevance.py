@@ -17,11 +17,14 @@ from bnq.query.notation import Term
 
 
 class Relevance:
+    """Tests of conditional independence under one set of findings."""
+
     def __init__(self, network: Network, evidence: Evidence) -> None:
         self._network, self._evidence = network, evidence
-        cut = {*evidence.forced, *network.decisions}
+        set_from_outside = {*evidence.forced, *network.decisions}
         self.parents = [
-            () if node in cut else network.nodes.parents_of(node) for node in range(len(network))
+            () if node in set_from_outside else network.nodes.parents_of(node)
+            for node in range(len(network))
         ]
         # Bounds rule out whole cases, so they act as findings do.
         self.findings = [self.nodes_of(term) for term in evidence.terms if term.operator != "do~"]
@@ -45,11 +48,11 @@ class Relevance:
         The search includes the known variables that it meets, and goes no further through them.
         """
         nodes = list(nodes)
-        return {*nodes, *[node for scope in self._scopes(nodes, given) for node in scope]}
+        return {*nodes, *[node for scope in self._connected_scopes(nodes, given) for node in scope]}
 
     def rests_on(self, nodes: Iterable[int]) -> list[int]:
         """The variables whose own distributions count in the posterior of `nodes`."""
-        families = set(self._scopes(list(nodes), ()))
+        families = set(self._connected_scopes(list(nodes), ()))
         return [
             node
             for node, parents in enumerate(self.parents)
@@ -58,26 +61,29 @@ class Relevance:
 
     def are_related(self, nodes: Iterable[int], other: int, also_seen: Iterable[int] = ()) -> bool:
         """Whether `other` can tell of `nodes`, with or without any of `also_seen`."""
-        return any(other in scope for scope in self._scopes(list(nodes), (), [other, *also_seen]))
+        return any(
+            other in scope for scope in self._connected_scopes(list(nodes), (), [other, *also_seen])
+        )
 
     def range_clauses(self, nodes: Iterable[int]) -> list[str]:
-        """What can follow "assumes", if these variables are observed by their states."""
+        """The clause for `assumes` if these variables are observed only by their ranges."""
         names = [self._network.variables[n].name for n in sorted(nodes) if self.hides_number(n)]
         return [f"that only the range of {listing(names)} is seen"] if names else []
 
-    def _scopes(
+    def _connected_scopes(
         self, nodes: list[int], given: Collection[int], others: Iterable[int] = ()
     ) -> list[Scope]:
-        found_about = [node for scope in self.findings for node in scope]
-        above = ancestors(self.parents, [*nodes, *given, *others, *found_about])
-        scopes = [(*self.parents[node], node) for node in sorted(above)]
+        """The families and findings that the moral graph connects to `nodes`."""
+        nodes_with_findings = [node for scope in self.findings for node in scope]
+        ancestral_set = ancestors(self.parents, [*nodes, *given, *others, *nodes_with_findings])
+        scopes = [(*self.parents[node], node) for node in sorted(ancestral_set)]
         scopes += [scope for scope in self.findings if scope[1:]]
         known = {
             node
             for node in (*given, *self._evidence.observed)
             if node in self._evidence.numbers or not self.hides_number(node)
         }
-        known.update(self._network.decisions)  # whoever chooses them knows them
+        known.update(self._network.decisions)  # Whoever makes a decision knows it.
         return [scopes[place] for place in connected(scopes, set(nodes) - known, known)]
 
 

@@ -28,6 +28,8 @@ class Relatives(NamedTuple):
 
 @presented
 class Structure(NamedTuple):
+    """The result of `show`: each variable's states, relatives and count of free parameters."""
+
     network: Network
     parameters: int  # the free ones, in the whole network
     joint_parameters: int | None  # those of the full joint table; None if too many, or endless
@@ -59,13 +61,19 @@ class Structure(NamedTuple):
 
 
 def _numbers(part: Variable | Utility) -> dict[str, Any]:
-    """JSON has no infinity, so an endless edge is text."""
+    """The JSON fields of a numeric variable. JSON has no infinity, so an open end is text."""
     scale = part.scale if isinstance(part, Variable) and part.scale else Scale()
     edges = [edge if isfinite(edge) else spelt(edge) for edge in scale.ranges]
     distribution = part.distribution if isinstance(part, Variable) else part.rule
     formula = distribution.text if distribution else ""
-    fields = edges, list(scale.values), list(scale.means), scale.unit, formula
-    return {k: v for k, v in zip(("ranges", "values", "means", "unit", "formula"), fields) if v}
+    fields = {
+        "ranges": edges,
+        "values": list(scale.values),
+        "means": list(scale.means),
+        "unit": scale.unit,
+        "formula": formula,
+    }
+    return {key: value for key, value in fields.items() if value}
 
 
 def structure_of(network: Network, variables: Listed = ()) -> Structure:
@@ -79,17 +87,8 @@ def structure_of(network: Network, variables: Listed = ()) -> Structure:
     holders = holders_of(scopes)
     counts = [free_parameters(variable) for variable in network.variables]
     families = {}
-    wanted = variables.split(",") if isinstance(variables, str) else variables
-    find = Names([utility.name for utility in network.utilities]).find
-    named = {
-        n: at
-        for n in wanted
-        if network.nodes.find(str(n)) is None and (at := find(str(n))) is not None
-    }
-    nodes = nodes_named(
-        network, [name for name in wanted if name not in named] if named else variables
-    )
-    for node in nodes if nodes or named else range(len(names)):
+    nodes, utilities = _asked_about(network, variables)
+    for node in nodes:
         variable = network.variables[node]
         blanket = {other for factor in holders[node] for other in scopes[factor]} - {node}
         families[variable.name] = Relatives(
@@ -101,14 +100,22 @@ def structure_of(network: Network, variables: Listed = ()) -> Structure:
             counts[node],
         )
     total = sum(counts) + sum(potential.values.size - 1 for potential in network.potentials or ())
-    return Structure(
-        network,
-        total,
-        *joint_size(network),
-        families,
-        [network.utilities[at] for at in named.values()],
-        network,
-    )
+    return Structure(network, total, *joint_size(network), families, utilities, network)
+
+
+def _asked_about(network: Network, listed: Listed) -> tuple[Sequence[int], list[Utility]]:
+    """The nodes and the utilities that are named, or every node if nothing is."""
+    names = listed.split(",") if isinstance(listed, str) else listed
+    utility_names = Names([utility.name for utility in network.utilities])
+    utilities = {}
+    for name in names:
+        position = utility_names.find(str(name))
+        if position is not None and network.nodes.find(str(name)) is None:
+            utilities[name] = network.utilities[position]
+    if not utilities:
+        return nodes_named(network, listed) or range(len(network.variables)), []
+    nodes = nodes_named(network, [name for name in names if name not in utilities])
+    return nodes, list(utilities.values())
 
 
 def arrows_in(network: Network) -> list[list[int]]:
@@ -120,21 +127,29 @@ def arrows_in(network: Network) -> list[list[int]]:
 
 
 def _kind(variable: Variable) -> str:
-    if (own := variable.distribution) is not None:
-        return own.kind
+    if (distribution := variable.distribution) is not None:
+        return distribution.kind
     return "decision" if variable.is_decision else "markov"
 
 
 def free_parameters(variable: Variable) -> int:
-    """Of the rows that are part of the structure, one in each block is not free."""
-    count, size = 0, len(variable.states)
+    """The entries that can be chosen freely: all but one in each row.
+
+    A row that the kind of distribution fixes, such as that of an absent cause, has none.
+    """
+    free_rows, size = 0, len(variable.states)
     for _, _, rows, is_structural, *_ in variable.row_groups():
-        count += rows.size // size - bool(is_structural and is_structural(rows).any())
-    return count * (size - 1)
+        free_rows += rows.size // size
+        if is_structural and is_structural(rows).any():
+            free_rows -= 1
+    return free_rows * (size - 1)
 
 
 def joint_size(network: Network) -> tuple[int | None, float]:
-    """An influence diagram has one joint table for each choice of its decisions."""
+    """The free parameters of the full joint table, if they can be counted, and log10 of its size.
+
+    An influence diagram has one joint table for each choice of its decisions.
+    """
     sizes = [len(variable.states) or 1 for variable in network.variables]
     digits = fsum(map(log10, sizes))
     if digits > _MOST_DIGITS or not all(variable.states for variable in network.variables):

@@ -64,6 +64,7 @@ def combined(
 def _interval(
     formula: Expression, calculator: _Calculator, parts: list[Answered], sources: Sources, _: Answer
 ) -> DataIntervals:
+    """The 95% interval from the data, by Monte Carlo on the parts' joint errors."""
     try:
         errors = errors_of(parts, sources)
     except NoIntervalError as error:
@@ -87,15 +88,17 @@ def _interval(
 
 
 class _Calculator:
+    """Evaluates a formula on the values of its queries, and carries their errors through it."""
+
     def __init__(self, names: list[str], values: Floats, stderrs: Floats) -> None:
         self._names, self._values, self._stderrs = names, values, stderrs
 
     def value(self, formula: Expression) -> float:
-        return float(self._at(formula, self._values))
+        return float(self._value_at(formula, self._values))
 
     def stderr(self, formula: Expression) -> float:
-        """The parts were simulated independently."""
-        return float(np.linalg.norm(self._changes(formula, self._stderrs)))
+        """The standard error by the delta method. The parts were simulated independently."""
+        return float(np.linalg.norm(self._sensitivities(formula, self._stderrs)))
 
     def as_cases_vary(
         self, formula: Expression, errors: LinearErrors, are_chances: list[bool]
@@ -109,46 +112,67 @@ class _Calculator:
         variances, axes = np.linalg.eigh(covariance / sds / sds[:, None])
         root = axes * np.sqrt(variances.clip(0))
         # The draws are evenly spaced along the direction that moves the formula most.
-        steepest = np.nan_to_num(self._changes(formula, sds / 1000, is_exact=True)) @ root
-        turn = np.linalg.qr(np.c_[steepest, np.eye(len(sds))])[0]
-        normals = root @ turn @ _standard_normals(len(sds))
+        steepest = (
+            np.nan_to_num(self._sensitivities(formula, sds / 1000, ignores_simulation_error=True))
+            @ root
+        )
+        rotation = np.linalg.qr(np.c_[steepest, np.eye(len(sds))])[0]
+        normals = root @ rotation @ _standard_normals(len(sds))
         draws = list(map(moved, self._values, sds, normals, are_chances))
-        return np.broadcast_to(self._at(formula, draws, is_exact=True), _DRAWS)
+        return np.broadcast_to(
+            self._value_at(formula, draws, ignores_simulation_error=True), _DRAWS
+        )
 
-    def _changes(self, formula: Expression, steps: Floats, is_exact: bool = False) -> Floats:
+    def _sensitivities(
+        self, formula: Expression, steps: Floats, ignores_simulation_error: bool = False
+    ) -> Floats:
         """How far the formula moves when each part in turn moves by its step."""
+        # A central difference over a hundredth of each step is scaled up to the whole step.
         nudges, values = np.diag(steps) / 100, self._values[:, None]
-        above, below = (self._at(formula, values + s * nudges, is_exact) for s in (1, -1))
+        above, below = (
+            self._value_at(formula, values + s * nudges, ignores_simulation_error) for s in (1, -1)
+        )
         return np.broadcast_to(50 * (above - below), len(steps))
 
-    def _at(self, formula: Expression, values: Any, is_exact: bool = False) -> Any:
+    def _value_at(
+        self, formula: Expression, values: Any, ignores_simulation_error: bool = False
+    ) -> Any:
         with np.errstate(all="ignore"):
-            return self._evaluated(formula, dict(zip(self._names, values)), is_exact)
+            return self._evaluated(
+                formula, dict(zip(self._names, values)), ignores_simulation_error
+            )
 
-    def _evaluated(self, formula: Expression, parts: Mapping[str, Any], is_exact: bool) -> Any:
+    def _evaluated(
+        self, formula: Expression, parts: Mapping[str, Any], ignores_simulation_error: bool
+    ) -> Any:
         operation, arguments, value, _ = formula
         if operation in ("number", "variable"):
             return parts[value] if operation == "variable" else value
-        operands = [self._evaluated(argument, parts, is_exact) for argument in arguments]
+        operands = [
+            self._evaluated(argument, parts, ignores_simulation_error) for argument in arguments
+        ]
         if operation in OPERATIONS:
             return OPERATIONS[operation](*operands)
         if operation == "if":
             return np.where(np.isnan(operands[0]), np.nan, np.where(*operands))
         if operation in COMPARISONS:
-            holds = self._compared(formula, operands[0], operands[1], is_exact)
+            holds = self._compared(formula, operands[0], operands[1], ignores_simulation_error)
         else:
+            # The other operations count their true operands, as `at least k` does.
             needed = {"and": len(operands), "or": 1, "not": 1}.get(operation, value)
             holds = (reduce(np.add, operands) >= needed) != (operation == "not")
         return np.where(reduce(np.logical_or, map(np.isnan, operands)), np.nan, holds)
 
-    def _compared(self, formula: Expression, left: Any, right: Any, is_exact: bool) -> Any:
+    def _compared(
+        self, formula: Expression, left: Any, right: Any, ignores_simulation_error: bool
+    ) -> Any:
         """Numbers are equal if only rounding, or the error of a simulation, lies between them."""
         tolerance = _ROUNDING * np.minimum(abs(left), abs(right))
         tolerance = tolerance + _CANCELLED * abs(self._values).max()
-        if self._stderrs.any() and not is_exact:
+        if self._stderrs.any() and not ignores_simulation_error:
             first, second = formula.arguments
             difference = Expression("+", (first, Expression("-", (second,))))
-            stderr = float(np.linalg.norm(self._changes(difference, self._stderrs, True)))
+            stderr = float(np.linalg.norm(self._sensitivities(difference, self._stderrs, True)))
             if formula.operation in ("=", "!="):
                 tolerance = tolerance + _CLEAR * stderr
             elif np.all(abs(left - right) < _CLEAR * stderr):

@@ -20,12 +20,15 @@ _STEPS = 3  # of a network over time, which is enough to meet its starts and its
 def check(
     source: Source, *, encoding: str | None = None, parameters: Mapping[str, float] = {}
 ) -> list[Problem]:
-    """Every problem in a network's file. It is usable if they are all warnings."""
+    """Every problem in a network's file, each with its line. It is usable if they are all warnings.
+
+    `parameters` gives other values to the file's named numbers.
+    """
     return checked(source, encoding, parameters)[1]
 
 
 def checked(source: Source, encoding: str | None, parameters: Mapping[str, float]) -> Reading:
-    """Also the network, if it is usable."""
+    """The network, or None if it is not usable, and its problems."""
     network, problems = read_file(source, encoding, partial(read, settings=parameters))
     if network is None or not network.nodes.has_numbers:
         return network, problems

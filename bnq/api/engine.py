@@ -32,10 +32,10 @@ if TYPE_CHECKING:
     from bnq.analysis.decisions.strategy import Strategy
     from bnq.analysis.explain.filtering import FilterSteps
     from bnq.analysis.ranking import Ranking
-    from bnq.analysis.reasons import Reasons
-    from bnq.analysis.scoring import ScoreStream
+    from bnq.analysis.scoring.stream import ScoreStream
     from bnq.analysis.sensitivity.entries import Sensitivity
     from bnq.analysis.uncertainty.sources import Sources
+    from bnq.analysis.why.reasons import Reasons
     from bnq.api.expecting import Verdict
     from bnq.query.notation import Term
     from bnq.sampling.by_hand import HandSamples
@@ -256,7 +256,7 @@ class Engine:
         A network that was learnt for a target needs a column for each feature, unless
         `allow_absent` takes the others as unknown.
         """
-        from bnq.analysis.scoring import ScoreStream
+        from bnq.analysis.scoring.stream import ScoreStream
         from bnq.data.opening import on_sheet
 
         if interval and not self.network.fitted:
@@ -446,7 +446,7 @@ class Engine:
 
         `n`, `seed` and `precision` steer the simulations, if numbers make any necessary.
         """
-        from bnq.analysis.why import why
+        from bnq.analysis.why.tables import why
 
         with Deadline(self.budget.seconds):
             solver, question = self._read(query, evidence, weighs_findings=True)

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnq.analysis.accuracy import as_count
-from bnq.analysis.scoring import about_row
+from bnq.analysis.scoring.accuracy import as_count
+from bnq.analysis.scoring.stream import about_row
 from bnq.api.refitting import codes_of
 from bnq.data.cells import ColumnMap, UnknownCells
 from bnq.data.dataset import Dataset

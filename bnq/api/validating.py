@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bnq.analysis.accuracy import Accuracy, Bin, auc, calibration
-from bnq.analysis.scoring import ScoreStream
+from bnq.analysis.scoring.accuracy import Accuracy, Bin, auc, calibration
+from bnq.analysis.scoring.stream import ScoreStream
 from bnq.api.learning import learn
 from bnq.api.number_errors import (
     NUMBER_MEASURES,

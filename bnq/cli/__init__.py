@@ -12,6 +12,7 @@ from bnq.cli.messages import report_error, report_note
 from bnq.cli.process import take_over
 from bnq.errors import BnqError, BnqWarning, BudgetError, FileError, suggestion
 
+# The commands that each module of `commands` holds.
 _MODULES = {
     "query": "query",
     "explore": "explore",
@@ -23,6 +24,7 @@ _MODULES = {
     "review": "diff report",
     "files": "check convert rename examples",
 }
+# The sections of the help.
 _JOBS = {
     "Ask a network": "query explore why sample",
     "Decide, and see what matters": "decide rank sensitivity",
@@ -45,11 +47,12 @@ class _Commands(click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         width = max(map(len, COMMANDS))
         for job, names in _JOBS.items():
-            commands = [its for name in names.split() if (its := self.get_command(ctx, name))]
+            summaries = []
+            for name in names.split():
+                if command := self.get_command(ctx, name):
+                    summaries.append((name.ljust(width), command.get_short_help_str(80)))
             with formatter.section(job):
-                formatter.write_dl(
-                    [(str(its.name).ljust(width), its.get_short_help_str(80)) for its in commands]
-                )
+                formatter.write_dl(summaries)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name in COMMANDS:
@@ -89,11 +92,10 @@ class _Commands(click.Group):
 def _show_version(ctx: click.Context, _: click.Parameter, is_asked: bool) -> None:
     if not is_asked or ctx.resilient_parsing:
         return
-    from importlib.metadata import version
-
     from bnq.loops import HOW_TO_COMPILE, are_compiled
+    from bnq.version import VERSION
 
-    click.echo(f"bnq, version {version('bnq')}")
+    click.echo(f"bnq, version {VERSION}")
     if not are_compiled():
         click.echo(
             f"Its loops are not compiled: answers are the same, but slower. {HOW_TO_COMPILE}"
@@ -125,14 +127,14 @@ def main() -> None:
 
 
 def run() -> NoReturn:
-    """The process: `main`, without the tear-down work that a short run can spare."""
+    """Runs `main` as the whole process, and exits without Python's slow tear-down."""
     take_over()
     status: Any = 0
     try:
         main(prog_name="bnq", windows_expand_args=False)
     except SystemExit as stop:
         status = stop.code
-    except OSError as error:  # while printing the help
+    except OSError as error:  # Printing the help can fail too.
         report_error(FileError(f"Output failed: {error.strerror}."))
         status = FileError.exit_code
     os._exit(status or 0)

@@ -11,6 +11,8 @@ from bnq.cli.process import time_limit
 from bnq.errors import FileError
 from bnq.files import is_same_file, is_workbook
 
+_STDIN, _STDOUT = 0, 1  # their file descriptors
+
 
 class Command(click.Command):
     """`updates` names the one input that the output may replace, being a newer form of it.
@@ -38,13 +40,15 @@ class Command(click.Command):
         return super().shell_complete(ctx, incomplete)
 
     def _protect_inputs(self, options: dict[str, Any]) -> None:
-        output = 1 if options.get("output") in (None, "-") else options["output"]
+        """Refuses an output that is one of the inputs, unless it updates that one without loss."""
+        output = _STDOUT if options.get("output") in (None, "-") else options["output"]
         # A table for the terminal holds only the first rows, and stdout is never replaced whole.
-        is_whole = options.get("format") != "table" and not is_same_file(output, 1)
+        is_whole = options.get("format") != "table" and not is_same_file(output, _STDOUT)
         inputs = [(str(key), options[key] or "-") for key in ("network", "cases") if key in options]
         inputs += [("network", options[key]) for key in ("old", "new") if key in options]
         inputs += [("evidence", path) for path in options.get("evidence", ())]
-        inputs += [("queries", "-")] * ("-" in options.get("queries", ()))
+        if "-" in options.get("queries", ()):
+            inputs.append(("queries", "-"))
         for role, path in inputs:
             if not is_same_file(output, _file_behind(path, role)):
                 continue
@@ -67,4 +71,6 @@ def _holds_workbook(path: str | int) -> bool:
 def _file_behind(path: str, role: str) -> str | int:
     from bnq.formats.source import bundled_path
 
-    return 0 if path == "-" else (role == "network" and bundled_path(path)) or path
+    if path == "-":
+        return _STDIN
+    return (role == "network" and bundled_path(path)) or path

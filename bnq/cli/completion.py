@@ -16,6 +16,7 @@ from bnq.text import quote, quote_variable
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
+# The groups are the text before, a variable and its operator if any, and the name being typed.
 _LAST_NAME = r"(.*?)(?:([^\s,|(){}=!]+)\s*(!?=\s*| in\s*\{(?:[^{}]*,)?\s*))?([^\s,|(){}=!]*)"
 
 
@@ -30,12 +31,13 @@ def complete_network(ctx: click.Context, param: Any, typed: str) -> list[Complet
 
 def complete_names(ctx: click.Context, param: Any, typed: str) -> list[str]:
     """Completes the last name of the text: a state after `X=`, and otherwise a variable."""
-    split = variable_before_equals()
-    if not (parts := re.fullmatch(_LAST_NAME, split + typed[-500:], re.DOTALL)):
+    split_off = variable_before_equals()
+    if not (parts := re.fullmatch(_LAST_NAME, split_off + typed[-500:], re.DOTALL)):
         return []
     # Bash takes each offer as it is, and puts it on the command line without quotes.
-    is_quoted = re.search("[\"']", os.environ.get("COMP_WORDS", "")) and not split
-    safe, start = r"[^\"'`$\\!]+" if is_quoted else r"[\w@.+-]+", parts[4]
+    is_quoted = re.search("[\"']", os.environ.get("COMP_WORDS", "")) and not split_off
+    safe_name = r"[^\"'`$\\!]+" if is_quoted else r"[\w@.+-]+"
+    start = parts[4]
     if not parts[2]:  # In a formula, a variable follows an operator.
         start = re.split(r"[<>+*/^]", start)[-1]
     offers = [
@@ -43,7 +45,7 @@ def complete_names(ctx: click.Context, param: Any, typed: str) -> list[str]:
         for name in _names(ctx.params.get("network") or "-", parts[2])
         if name.lower().startswith(start.lower())
         and name.isprintable()
-        and re.fullmatch(safe, name)
+        and re.fullmatch(safe_name, name)
     ]
     # After a single offer the shell would close the quote, before the query has ended.
     is_open = len(offers) == 1 and typed.count("(") > typed.count(")")
@@ -67,6 +69,9 @@ def variable_before_equals() -> str:
     """Bash makes three words of an unquoted X=x. This is `X=` while x is being typed."""
     words = os.environ.get("COMP_WORDS", "").split("\n")
     place = os.environ.get("COMP_CWORD", "")
-    before = [word for word in words[: int(place) + 1 if place.isdigit() else 0] if word]
-    at = next((n for n in (-1, -2) if before[n:][:1] == ["="] and len(before) > -n), 0)
-    return f"{before[at - 1]}=" if at and not before[at - 1].startswith("-") else ""
+    if not place.isdigit():
+        return ""
+    match [word for word in words[: int(place) + 1] if word]:
+        case [*_, variable, "="] | [*_, variable, "=", _]:
+            return "" if variable.startswith("-") else f"{variable}="
+    return ""

@@ -1,4 +1,4 @@
-"""From the shared options to the library's objects."""
+"""Making the network, the engine and the findings from the options that commands share."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ def load_network(source: str, encoding: str | None) -> Network:
 
 
 def open_network(network: str, options: dict[str, Any]) -> Network:
-    """Unrolled, if --steps is given."""
+    """The network, unrolled if --steps is given."""
     model = load_network(network, options["encoding"])
     return model if options["steps"] is None else model.unrolled(options["steps"])
 

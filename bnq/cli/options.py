@@ -29,6 +29,8 @@ class Count(click.ParamType):  # type: ignore[type-arg]
 
 
 def together(*decorators: Callable[[Any], Any]) -> Callable[[Decorated], Decorated]:
+    """Makes one decorator of several, so that commands can share a group of options."""
+
     def decorate(command: Decorated) -> Decorated:
         for decorator in reversed(decorators):
             command = decorator(command)
@@ -38,7 +40,7 @@ def together(*decorators: Callable[[Any], Any]) -> Callable[[Decorated], Decorat
 
 
 def _keep_settings(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> None:
-    """They go with the loading of a network, which every command does in its own place."""
+    """Stores the values of --set on the context, for whatever code loads the network."""
     settings = context.meta["bnq.settings"] = {}
     for text in () if context.resilient_parsing else texts:
         name, _, value = map(str.strip, text.partition("="))
@@ -139,7 +141,7 @@ unknown_option = click.option(
     "--unknown",
     type=click.Choice(["error", "missing"], case_sensitive=False),
     default="error",
-    help="What a cell is that fits no state [error].",
+    help="How to treat a cell that fits no state [error].",
 )
 
 

@@ -34,6 +34,8 @@ _ARCHIVE_SUFFIXES = ("zip", "bz2", "xz", "zst", "lz4", "7z", "rar", "tar", "tgz"
 
 
 class Output:
+    """A command's output stream, and the format that it is written in."""
+
     def __init__(self, stream: IO[str], format: str) -> None:
         self.stream = stream
         self.format = format

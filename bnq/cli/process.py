@@ -11,15 +11,18 @@ from typing import NoReturn
 from bnq.cli.messages import report_error
 from bnq.files import discard_unfinished
 
-_GRACE_SECONDS = 1.3  # for work to notice its deadline by itself, which gives a better message
-_is_ours = False  # the process, and so ours to end
+# Work gets this long to notice its deadline by itself, which gives a better message.
+_GRACE_SECONDS = 1.3
+_owns_process = False  # A program that only calls `main` must not be ended by the timer.
 
 
 def take_over() -> None:
-    global _is_ours
-    _is_ours = True
+    """Sets the process up for one short command."""
+    global _owns_process
+    _owns_process = True
     # Large products run as tiles on our own threads, so BLAS need not start any.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Loading a network makes many objects and no cycles, so frequent collections only cost time.
     gc.set_threshold(200_000, 20, 20)
     if sys.stdout is not None:
         # An unbuffered stream, as under PYTHONUNBUFFERED, ignores a write that is cut short.
@@ -48,7 +51,7 @@ def time_limit(seconds: float | None, spent: float = 0.0) -> Iterator[None]:
 
     with Deadline(seconds, spent) as deadline:
         timer = Timer(seconds - spent + _GRACE_SECONDS, expire)
-        if _is_ours:
+        if _owns_process:
             timer.start()
         try:
             yield
@@ -59,5 +62,5 @@ def time_limit(seconds: float | None, spent: float = 0.0) -> Iterator[None]:
 def _end_now(status: int) -> NoReturn:
     discard_unfinished()
     if os.isatty(2):
-        os.write(2, b"\x1b[?25h")  # a progress bar hides the cursor
+        os.write(2, b"\x1b[?25h")  # This shows the cursor, which a progress bar hides.
     os._exit(status)

@@ -82,7 +82,10 @@ def emit_rows(
         with binary_output(options["output"]) as stream:
             write_rows(stream, format, schema, counted(), budget.threads)
         return count
-    head = [b.slice(0, FIRST_ROWS) for b in counted() if count - b.num_rows < FIRST_ROWS]
+    head = []
+    for batch in counted():
+        if count - batch.num_rows < FIRST_ROWS:
+            head.append(batch.slice(0, FIRST_ROWS))
     from bnq.render.results.rows import first_rows_blocks
     from bnq.render.terminal.console import screen_of
 

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 from bnq.analysis.d_separation import Separation
 from bnq.analysis.decisions.strategy import Strategy
 from bnq.analysis.ranking import Ranking
-from bnq.analysis.reasons import Reasons
 from bnq.analysis.sensitivity.entries import Sensitivity
 from bnq.analysis.structure import Structure
+from bnq.analysis.why.reasons import Reasons
 from bnq.api.time import show
 from bnq.errors import BnqError
 from bnq.model.network import Network

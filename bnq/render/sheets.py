@@ -14,9 +14,9 @@ if TYPE_CHECKING:
     from bnq.analysis.decisions.strategy import Strategy
     from bnq.analysis.explain.filtering import FilterSteps
     from bnq.analysis.ranking import Ranking
-    from bnq.analysis.reasons import Reasons
     from bnq.analysis.sensitivity.entries import Sensitivity
     from bnq.analysis.structure import Structure
+    from bnq.analysis.why.reasons import Reasons
     from bnq.api.validating import Validation
     from bnq.query.answers import Answer
     from bnq.render.blocks import TableBlock

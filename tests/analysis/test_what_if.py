@@ -11,7 +11,7 @@ from pytest import approx
 
 import bnq
 from bnq import Engine, Network, NoisyMax, Variable
-from bnq.analysis import why
+from bnq.analysis.why import tables as why
 from tests import oracle
 from tests.generators import random_findings, random_network, random_rows, seeds
 

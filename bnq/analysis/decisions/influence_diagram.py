@@ -37,11 +37,15 @@ class Stage(NamedTuple):
 
 
 class SolvedDiagram(NamedTuple):
+    """The maximum expected utility, and each decision's table of expected utilities."""
+
     surplus: float  # the expected utility, less the diagram's `base`
     stages: list[Stage]
 
 
 class Payoff(NamedTuple):
+    """A utility's table, or the value that a later decision leaves behind."""
+
     scope: Scope
     table: Floats
     base: float  # taken out of the table, so that rounding cannot hide a small difference
@@ -54,15 +58,18 @@ def _payoff(utility: Factor) -> Payoff:
 
 
 def seen_in_turn(
-    network: Network, order: Sequence[int], made: Container[int]
+    network: Network, order: Sequence[int], decided: Container[int]
 ) -> Iterator[tuple[int, list[int]]]:
-    """Each open decision, with what it sees and what was seen for those `made` just before it."""
-    news: list[int] = []
+    """Each open decision, with the variables that become known just before it.
+
+    Those are its parents, and the parents of any `decided` ones since the last open decision.
+    """
+    observations: list[int] = []
     for decision in order:
-        news += network.nodes.parents_of(decision)
-        if decision not in made:
-            yield decision, news
-            news = []
+        observations += network.nodes.parents_of(decision)
+        if decision not in decided:
+            yield decision, observations
+            observations = []
 
 
 def unsettled_finding(variable: Variable, decision: Variable) -> QueryError:
@@ -74,6 +81,8 @@ def unsettled_finding(variable: Variable, decision: Variable) -> QueryError:
 
 
 class _Knowledge(NamedTuple):
+    """When each variable becomes known, which decides what a policy can depend on."""
+
     known: dict[int, int]  # the first stage at which each node is known
     # Each node's children, with the first stage at which the child or a descendant is known.
     informed: dict[int, list[tuple[int, int]]]
@@ -86,8 +95,13 @@ class InfluenceDiagram:
         network, graph = solver.network, solver.network.graph
         self.solver, self.evidence = solver, evidence
         self.observed = solver.settled(evidence).observed
-        cut = {*evidence.forced, *[node for node in self.observed if graph.sizes[node] == 1]}
-        self.parents = [() if node in cut else above for node, above in enumerate(graph.parents)]
+        without_parents = {
+            *evidence.forced,
+            *[node for node in self.observed if graph.sizes[node] == 1],
+        }
+        self.parents = [
+            () if node in without_parents else parents for node, parents in enumerate(graph.parents)
+        ]
         self._order = order
         self.decisions = [node for node in order if node not in self.observed]
         self.last_decision = self._last_decisions()
@@ -116,30 +130,34 @@ class InfluenceDiagram:
     def solve(self, seen_first: Scope = ()) -> SolvedDiagram:
         """The best policies, were `seen_first` also known to every decision."""
         knowledge = self._knowledge(seen_first)
-        waiting: defaultdict[int, list[Payoff]] = defaultdict(list)
+        payoffs_by_stage: defaultdict[int, list[Payoff]] = defaultdict(list)
         for payoff in self.payoffs:
-            waiting[self.stage_of(payoff)].append(payoff)
-        stages, held = [], 0
+            payoffs_by_stage[self.stage_of(payoff)].append(payoff)
+        stages, entries_held = [], 0
         for stage, decision in reversed(list(enumerate(self.decisions))):
             check_time()
-            payoffs = waiting.pop(stage, [])
-            parts = [self._reach(payoff, stage, knowledge) for payoff in payoffs]
-            past = tuple(sorted({node for _, known in parts for node in known} - {decision}))
+            payoffs = payoffs_by_stage.pop(stage, [])
+            requisites = [self._requisite_factors(payoff, stage, knowledge) for payoff in payoffs]
+            past = tuple(sorted({node for _, known in requisites for node in known} - {decision}))
             shape = [self._sizes[node] for node in (*past, decision)]
-            self._require_room(decision, past, held + _COPIES * prod(shape))
-            held += prod(shape)
+            self._require_memory(decision, past, entries_held + _COPIES * prod(shape))
+            entries_held += prod(shape)
             utilities = np.zeros(shape)
-            for payoff, (factors, known) in zip(payoffs, parts):
+            for payoff, (factors, known) in zip(payoffs, requisites):
                 keep = tuple([node for node in (*past, decision) if node in known])
-                spread = [self._sizes[node] if node in known else 1 for node in (*past, decision)]
-                utilities += self._expectation(payoff, factors, keep).reshape(spread)
+                broadcast_shape = [
+                    self._sizes[node] if node in known else 1 for node in (*past, decision)
+                ]
+                utilities += self._expectation(payoff, factors, keep).reshape(broadcast_shape)
             base, sources = fsum(p.base for p in payoffs), sum(p.sources for p in payoffs)
             value = Payoff(past, _best_values(utilities), base, sources)
-            waiting[self.stage_of(value)].append(value)
+            payoffs_by_stage[self.stage_of(value)].append(value)
             stages.append(Stage(decision, past, utilities, sources == len(self.payoffs), base))
         surplus = fsum(
-            float(self._expectation(payoff, self._reach(payoff, START, knowledge)[0], ()))
-            for payoff in waiting[START]
+            float(
+                self._expectation(payoff, self._requisite_factors(payoff, START, knowledge)[0], ())
+            )
+            for payoff in payoffs_by_stage[START]
         )
         return SolvedDiagram(surplus, stages[::-1])
 
@@ -170,18 +188,20 @@ class InfluenceDiagram:
                     queue += self.parents[node]
 
         inform(self.findings, START)
-        for stage, (decision, news) in enumerate(seen_in_turn(network, self._order, self.observed)):
+        for stage, (decision, observations) in enumerate(
+            seen_in_turn(network, self._order, self.observed)
+        ):
             if stage == 0:
-                news = [*seen_first, *news]
-            for node in (*news, decision):
+                observations = [*seen_first, *observations]
+            for node in (*observations, decision):
                 knowledge.known.setdefault(node, stage)
-            inform(news, stage)
+            inform(observations, stage)
         return knowledge
 
-    def _reach(
+    def _requisite_factors(
         self, payoff: Payoff, stage: int, knowledge: _Knowledge
     ) -> tuple[list[Factor], set[int]]:
-        """The factors that a payoff's expectation needs, and the known nodes that they hold."""
+        """The factors that a payoff's expectation needs and their known nodes, as in Bayes ball."""
         queue, seen = list(payoff.scope), set(payoff.scope)
         factors: list[Factor] = []
         used: set[int] = set()
@@ -211,12 +231,12 @@ class InfluenceDiagram:
         if not factors:
             return table.transpose([scope.index(node) for node in keep])
         has_losses = bool(table.min() < 0)
-        parts = np.empty((2 + has_losses, *table.shape))
+        parts = np.empty((3 if has_losses else 2, *table.shape))
         parts[0] = 1
         np.maximum(table, 0, out=parts[1])
         if has_losses:
             np.subtract(parts[1], table, out=parts[2])
-        axis = len(self._sizes) - 2 + has_losses
+        axis = len(self._sizes) - (1 if has_losses else 2)  # one of the two further nodes
         problem = product_of([*factors, Factor((axis, *scope), parts)], self._sizes, (axis, *keep))
         sums, _, logarithmic = total(problem, self.solver.budget)
         with np.errstate(invalid="ignore"):
@@ -230,7 +250,7 @@ class InfluenceDiagram:
                 decision = variables[self.decisions[self.last_decision[node]]]
                 raise unsettled_finding(variables[node], decision)
 
-    def _require_room(self, decision: int, past: Scope, entries: int) -> None:
+    def _require_memory(self, decision: int, past: Scope, entries: int) -> None:
         budget, variables = self.solver.budget, self.solver.network.variables
         if 8 * entries > budget.memory:
             names = listing((variables[node].name for node in past), 6) or "nothing"
@@ -246,7 +266,7 @@ def _best_values(utilities: Floats) -> Floats:
     best = utilities[..., 0].copy()
     if utilities.shape[-1] > 8:
         utilities.max(-1, out=best)
-    else:  # NumPy is slow to reduce a short last axis
+    else:  # NumPy is slow to reduce a short last axis.
         for option in range(1, utilities.shape[-1]):
             np.maximum(best, utilities[..., option], out=best)
     best[np.isnan(best)] = 0

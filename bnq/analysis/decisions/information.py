@@ -9,20 +9,20 @@ from typing import NamedTuple
 import numpy as np
 
 from bnq.analysis.decisions.influence_diagram import START, InfluenceDiagram, Payoff
-from bnq.analysis.decisions.memory import NoForgetting
+from bnq.analysis.decisions.no_forgetting import NoForgetting
 from bnq.errors import BudgetError
 from bnq.exact import Scaled
 from bnq.model.factors import Factor, Floats, Scope
 from bnq.query.evidence import Evidence
 from bnq.runtime.budget import check_time, current_deadline
 
-SOLVES_PER_PASS = 4  # about what a pass for every marginal costs, in solutions of the diagram
-
-
+SOLVES_PER_PASS = 4  # A pass for every marginal costs about as much as this many solutions.
 _ROUNDING = 1e-14  # a smaller share of a utility is no gain
 
 
 class Information(NamedTuple):
+    """How much the expected utility would rise if a variable were known before deciding."""
+
     variable: str
     value: float | None  # None for a number without ranges, or if the budget did not suffice
 
@@ -37,6 +37,7 @@ def candidates(diagram: InfluenceDiagram) -> list[int]:
 
 
 def gain_over(informed: float, baseline: float) -> float:
+    """The rise in expected utility, or 0 if it is only rounding."""
     gain = informed - baseline
     return gain if gain > _ROUNDING * abs(informed) else 0.0
 
@@ -44,7 +45,7 @@ def gain_over(informed: float, baseline: float) -> float:
 def information_values(
     diagram: InfluenceDiagram, memory: NoForgetting, baseline: float, nodes: list[int]
 ) -> dict[int, float]:
-    """For each of some `candidates` whose value can be found within the budget."""
+    """The value of perfect information on each of the `nodes`, as far as the budget allows."""
     budget = diagram.solver.budget
     deadline, gains = current_deadline(), {}
     if len(diagram.decisions) == 1 and nodes:
@@ -65,7 +66,9 @@ def information_values(
 
 
 class _SingleDecision:
-    """With one decision, marginals weighted by a utility value every variable at once."""
+    """With one decision, one pass for marginals that are weighted by a utility values every
+    variable at once.
+    """
 
     def __init__(self, diagram: InfluenceDiagram, nodes: Scope) -> None:
         self._diagram, self._solver = diagram, diagram.solver
@@ -101,9 +104,9 @@ class _SingleDecision:
         for sign in (1, -1):
             check_time()
             if (part := np.asarray(np.maximum(sign * payoff.table, 0))).any():
-                found, total = self._solver.marginals(
+                posteriors, total = self._solver.marginals(
                     self._nodes, case.times(Factor(payoff.scope, part))
                 )
                 if not total.is_zero():
-                    shares = np.array([p for node in self._nodes for p in found[node]])
+                    shares = np.array([p for node in self._nodes for p in posteriors[node]])
                     yield sign * float(total.over(likelihood)) * shares

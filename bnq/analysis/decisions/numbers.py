@@ -12,7 +12,7 @@ from bnq.analysis.decisions.influence_diagram import InfluenceDiagram, SolvedDia
 from bnq.analysis.decisions.information import gain_over, information_values
 from bnq.analysis.decisions.policies import first_best, option_values, past_chances
 from bnq.analysis.decisions.problem import DecisionProblem
-from bnq.analysis.decisions.projection import ReducedDiagram
+from bnq.analysis.decisions.reduction import ReducedDiagram
 from bnq.analysis.relevance import Relevance
 from bnq.errors import BudgetError, UnreliableError
 from bnq.model.factors import Floats
@@ -27,7 +27,7 @@ _ROUNDING = 1e-13  # a smaller share of a value is no error
 
 
 class StageErrors(NamedTuple):
-    """Each has an axis for each variable of the past."""
+    """The standard errors of one policy. Each array has an axis for each variable of its past."""
 
     options: Floats
     p: Floats
@@ -50,15 +50,15 @@ def solve_with_numbers(
     # The precision is that of the expected utilities, which no single run can judge.
     precision, settings = problem.settings.precision, problem.settings._replace(precision=None)
     while True:
-        projection = ReducedDiagram(problem.solver, problem.evidence, problem.order, settings)
-        solution = projection.solve()
-        errors = _errors(projection, solution)
+        reduced = ReducedDiagram(problem.solver, problem.evidence, problem.order, settings)
+        solution = reduced.solve()
+        errors = _errors(reduced, solution)
         if errors is None or precision is None or errors.largest() <= precision:
-            assumes = spread_clauses(problem.solver.network, projection.runs.spread)
-            return projection.diagram, solution, assumes, errors
+            assumes = spread_clauses(problem.solver.network, reduced.runs.spread)
+            return reduced.diagram, solution, assumes, errors
         # At best, the error on a lattice falls in proportion to its size.
         shortfall = errors.largest() / precision
-        samples = max(run.samples for run in projection.runs.simulations)
+        samples = max(run.samples for run in reduced.runs.simulations)
         wanted = ceil(samples * min(2 * shortfall, _MOST_GROWTH))
         if max(wanted, samples * shortfall) * _BYTES_PER_SAMPLE > problem.solver.budget.memory:
             raise BudgetError(
@@ -69,12 +69,13 @@ def solve_with_numbers(
         settings = settings._replace(n=wanted)
 
 
-def _errors(projection: ReducedDiagram, solution: SolvedDiagram) -> UtilityErrors | None:
-    if (sampling := projection.runs.sampling) is None:
+def _errors(reduced: ReducedDiagram, solution: SolvedDiagram) -> UtilityErrors | None:
+    """The standard errors by a parametric bootstrap, or None if nothing was simulated."""
+    if (sampling := reduced.runs.sampling) is None:
         return None
     choices = [first_best(stage.utilities) for stage in solution.stages]
     totals, values, chances = [], [], []
-    for replica in projection.replicas():
+    for replica in reduced.replicas():
         surplus, stages = replica.solve()
         totals.append(surplus + replica.base)
         values.append([option_values(stage, totals[-1]) for stage in stages])
@@ -124,10 +125,12 @@ def information_with_numbers(
     nodes = [node for node in range(len(network)) if node not in excluded]
     on_tables = [node for node in nodes if not problem.needs_numbers(node)]
     gains, errors = information_values(diagram, problem.memory, surplus, on_tables), {}
-    paid = [network.nodes.number(name) for utility in network.utilities for name in utility.parents]
-    seen = [node for _, news in turns for node in news]
+    utility_parents = [
+        network.nodes.number(name) for utility in network.utilities for name in utility.parents
+    ]
+    seen = [node for _, observations in turns for node in observations]
     for node in sorted(set(nodes).difference(on_tables)):
-        if not relevance.are_related(paid, node, seen):
+        if not relevance.are_related(utility_parents, node, seen):
             gains[node] = 0.0
         elif network.variables[node].states:
             with suppress(BudgetError, UnreliableError):
@@ -139,12 +142,17 @@ def information_with_numbers(
 
 
 def _gain(problem: DecisionProblem, node: int) -> tuple[float, float | None] | None:
-    """Both strategies are valued on one set of estimates, so that most of their error cancels."""
+    """The value of knowing a variable and its error, or None if the diagram lacks an arrow.
+
+    Both strategies are valued on one set of estimates, so that most of their error cancels.
+    """
     settings = problem.settings._replace(precision=None)
-    projection = ReducedDiagram(problem.solver, problem.evidence, problem.order, settings, (node,))
-    informed, stages = projection.diagram.solve((node,))
+    reduced = ReducedDiagram(problem.solver, problem.evidence, problem.order, settings, (node,))
+    informed, stages = reduced.diagram.solve((node,))
     if problem.memory.missing_arrows(stages, (node,)):
         return None
-    gain = gain_over(informed, projection.diagram.solve().surplus)
-    gains = [r.solve((node,)).surplus - r.solve().surplus for r in projection.replicas()]
+    gain = gain_over(informed, reduced.diagram.solve().surplus)
+    gains = [
+        replica.solve((node,)).surplus - replica.solve().surplus for replica in reduced.replicas()
+    ]
     return gain, float(_standard_error(gains, informed)) if gains else None

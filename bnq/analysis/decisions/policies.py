@@ -14,7 +14,7 @@ _TIE = 2**-50  # a few units in the last place
 
 
 def first_best(utilities: Floats) -> Any:
-    """Along the last axis, so that rounding does not choose among equal options."""
+    """The first of the best options along the last axis, so that rounding breaks no ties."""
     return np.asarray(are_best(utilities).argmax(-1))
 
 
@@ -24,7 +24,10 @@ def are_best(utilities: Floats) -> Any:
 
 
 def option_values(stage: Stage, expected_utility: float) -> Floats:
-    """A decision that depends on nothing also counts the payoffs that it cannot change."""
+    """Each option's expected utility.
+
+    For a decision that depends on nothing, this includes the payoffs that it cannot change.
+    """
     if not stage.past and not stage.counts_all:
         return np.asarray(expected_utility - (stage.utilities.max() - stage.utilities))
     return stage.utilities + stage.base

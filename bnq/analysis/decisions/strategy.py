@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from bnq.analysis.causes.guard import Guard
-from bnq.analysis.decisions.influence_diagram import InfluenceDiagram, SolvedDiagram
+from bnq.analysis.decisions.influence_diagram import InfluenceDiagram, SolvedDiagram, Stage
 from bnq.analysis.decisions.information import Information, candidates, information_values
-from bnq.analysis.decisions.memory import NoForgetting
+from bnq.analysis.decisions.no_forgetting import NoForgetting
 from bnq.analysis.decisions.policies import are_best, first_best, option_values, past_chances
 from bnq.analysis.decisions.problem import DecisionProblem
 from bnq.analysis.relevance import Relevance
@@ -32,8 +32,12 @@ from bnq.runtime.budget import Deadline
 if TYPE_CHECKING:
     from bnq.analysis.decisions.numbers import UtilityErrors
 
+_HEADROOM = 4  # Sums and differences of utilities must still fit in a float.
+
 
 class DecisionRule(NamedTuple):
+    """What to choose in one situation."""
+
     given: dict[str, str]
     choice: str  # the first of the best options
     options: dict[str, float]  # each one's expected utility, if later decisions are the best
@@ -41,6 +45,8 @@ class DecisionRule(NamedTuple):
 
 
 class Policy(NamedTuple):
+    """The rules of one decision, one for each case of what it depends on."""
+
     depends_on: list[str]
     counts_all_utilities: bool  # if not, `options` leaves out some that the choice cannot change
     rules: list[DecisionRule]
@@ -56,9 +62,11 @@ class RuleErrors(NamedTuple):
 
 @presented
 class Strategy:
-    """A solved influence diagram. `policies` and `information` are worked out on first use.
+    """The result of `decide`: the best `policies`, their `expected_utility`, and the value of
+    `information`.
 
-    Unless it is `exact`, it has a `stderr` and a `sampling`, and `errors` for its rules.
+    The policies and the values of information are worked out when they are first read. Unless the
+    strategy is `exact`, it has a `stderr` and a `sampling`, and `errors` for its rules.
     """
 
     def __init__(
@@ -82,14 +90,14 @@ class Strategy:
         if self._has_numbers:
             seen = {node for stage in self._stages for node in stage.past}
             self.assumes += self._relevance.range_clauses(seen)
-        self._remembering: list[str] = []
+        self._memory_clauses: list[str] = []
         if added := problem.memory.missing_arrows(self._stages, remembering=False):
             clause = (
                 "each decision remembers what earlier ones on a path to it knew and chose, though "
                 f"the file does not draw this memory: {listing(added)}"
             )
             self.assumes.append(clause)
-            self._remembering.append(clause)
+            self._memory_clauses.append(clause)
             note(f"This assumes that {clause}.")
 
     def __repr__(self) -> str:
@@ -198,27 +206,17 @@ class Strategy:
         question = QueryReader(self.followed).read(query, given)
         if self._network.fitted and question.evidence.intervenes:
             question = Guard(self.followed, question.evidence.terms).query(question)
-        own = question.evidence.terms[: -len(given) or None]
-        is_changed = any(term.operator in ("do", "do~", "had") for term in own)
+        query_terms = question.evidence.terms[: -len(given) or None]
+        intervenes = any(term.operator in ("do", "do~", "had") for term in query_terms)
         forced, nodes = question.evidence.forced, question.asked() + question.evidence.nodes()
-        above = ancestors(question.network.graph.parents, nodes, forced) - forced
+        deciding_nodes = ancestors(question.network.graph.parents, nodes, forced) - forced
         subject = beyond_tables(question.network, question.asked(), question.evidence)
         needs_numbers = subject or question.kind == "quantile"
-        if needs_numbers:  # the graph lacks the arrows into a formula, so any policy may count
-            above = {stage.decision for stage in self._stages}
-        stages = [stage for stage in self._stages if stage.decision in above]
-        # An intervention can bring about a past for which the policy has no rule.
-        tied = [
-            self._network.variables[decision].name
-            for decision, _, values, *_ in stages
-            if (are_best(values).sum(-1) > 1).any() or (is_changed and np.isnan(values).any())
-        ]
-        clauses = [f"the first option of {listing(tied)} where none is better"] * bool(tied)
-        clauses += self._remembering * bool(stages)
-        if close := [
-            name for name, rules in self.errors.items() if any(r.too_close for r in rules)
-        ]:
-            clauses.append(f"the choice shown for {listing(close)}, which is too close to call")
+        if needs_numbers:
+            # The engines' graph lacks the arrows into a formula, so any policy may count.
+            deciding_nodes = {stage.decision for stage in self._stages}
+        stages = [stage for stage in self._stages if stage.decision in deciding_nodes]
+        clauses = self._assumptions_of(stages, intervenes)
         question = question._replace(assumes=[*question.assumes, *clauses])
         with Deadline(self._budget.seconds):
             solver = Solver(question.network, self._budget)
@@ -230,10 +228,29 @@ class Strategy:
                 )
             return answer_exactly(solver, question)
 
+    def _assumptions_of(self, stages: list[Stage], intervenes: bool) -> list[str]:
+        """What an answer takes for granted if it depends on the policies of these stages."""
+        clauses = []
+        # An intervention can bring about a past for which the policy has no rule.
+        if tied := [
+            self._network.variables[decision].name
+            for decision, _, values, *_ in stages
+            if (are_best(values).sum(-1) > 1).any() or (intervenes and np.isnan(values).any())
+        ]:
+            clauses.append(f"the first option of {listing(tied)} where none is better")
+        if stages:
+            clauses += self._memory_clauses
+        if close := [
+            name for name, rules in self.errors.items() if any(rule.too_close for rule in rules)
+        ]:
+            clauses.append(f"the choice shown for {listing(close)}, which is too close to call")
+        return clauses
+
     def to_pandas(self) -> Any:
         return data_frame(self)
 
     def to_dict(self, information: bool = True) -> dict[str, Any]:
+        """The strategy as JSON holds it. Without `information`, that work is not done."""
         policies = {
             name: policy._asdict() | {"rules": [rule._asdict() for rule in policy.rules]}
             for name, policy in self.policies.items()
@@ -268,10 +285,10 @@ def decide(solver: Solver, evidence: Evidence, settings: Settings) -> Strategy:
             "utilities: `bnq convert airport` prints an example."
         )
     tables = [values for utility in network.utilities for _, values in utility.payoffs()]
-    if not isfinite(4 * sum(float(abs(values).max()) for values in tables)):
+    if not isfinite(_HEADROOM * sum(float(abs(values).max()) for values in tables)):
         raise QueryError("The utilities are too large to add up. Use a larger unit.")
     memory = NoForgetting(network)
-    lacking: list[list[str]] = []
+    missing_by_order: list[list[str]] = []
     for order in memory.orders():
         problem, errors = DecisionProblem(solver, evidence, order, memory, settings), None
         if problem.needs_numbers():
@@ -285,8 +302,8 @@ def decide(solver: Solver, evidence: Evidence, settings: Settings) -> Strategy:
             assumes = assumed(network, problem.needed(), evidence, network.utilities)
         if not (arrows := memory.missing_arrows(solution.stages)):
             return Strategy(problem, diagram, solution, assumes, errors)
-        lacking.append(arrows)
-    fewest = min(lacking, key=len)
+        missing_by_order.append(arrows)
+    fewest = min(missing_by_order, key=len)
     raise QueryError(
         "No directed path orders the decisions, and bnq cannot find the best ones with only the "
         f"arrows drawn. If it is true, add the arrow {listing(fewest)}. "

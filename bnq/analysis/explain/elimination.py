@@ -59,39 +59,49 @@ def _read_order(solver: Solver, order: Listed) -> list[int]:
 
 
 class _Schedule:
-    """The steps of one elimination. The variables of `order` go first and are never pruned."""
+    """The steps of one elimination. The variables of `order` go first and are never pruned.
+
+    `then` says what follows the steps: a "downward pass" for all marginals, a "traceback" for the
+    best assignment, or nothing.
+    """
 
     def __init__(
-        self, solver: Solver, book: Textbook, targets: Scope, then: str | None, order: list[int]
+        self, solver: Solver, textbook: Textbook, targets: Scope, then: str | None, order: list[int]
     ) -> None:
-        self._book, self._budget, self._sizes = book, solver.budget, solver.network.graph.sizes
-        self.relevant = solver.relevant([*targets, *order], book.evidence)
-        self.tables = self._left = book.tables(self.relevant)
+        self._textbook, self._budget, self._sizes = (
+            textbook,
+            solver.budget,
+            solver.network.graph.sizes,
+        )
+        self.relevant = solver.relevant([*targets, *order], textbook.evidence)
+        self.tables = self._remaining = textbook.tables(self.relevant)
         self.steps: list[TextbookFactor] = []
         kept = () if then == "downward pass" else targets
-        self.maximised = later = set(kept)
-        self._remove([node for node in order if node not in later], "sum", kept)
+        self.maximised = set(kept)
+        self._eliminate([node for node in order if node not in self.maximised], "sum", kept)
         if then == "traceback":
-            _require_sums_first(book, order, later)
-            self._remove([node for node in order if node in later], "max", ())
-        hidden = [node for node in range(len(self._sizes)) if node not in book.variables]
+            _require_sums_first(textbook, order, self.maximised)
+            self._eliminate([node for node in order if node in self.maximised], "max", ())
+        hidden = [node for node in range(len(self._sizes)) if node not in textbook.variables]
         self._order = [*hidden, *[step.node for step in self.steps]]
         keep = () if then else targets
-        label = "the maximum" if then == "traceback" else book.goal(keep, book.evidence.terms)
-        self.steps.append(TextbookFactor(label, keep, operation="product", inputs=self._left))
+        label = (
+            "the maximum" if then == "traceback" else textbook.goal(keep, textbook.evidence.terms)
+        )
+        self.steps.append(TextbookFactor(label, keep, operation="product", inputs=self._remaining))
         self._is_maximum = then == "traceback"
 
     def problem(
         self, step: TextbookFactor | None = None, observed: States | None = None
     ) -> FactorProduct:
-        """The whole elimination, or what makes one step from the nearest known numbers."""
+        """The whole elimination, or the part that makes one step from the nearest known factors."""
         tables = list(step.inputs if step else self.tables)
         for table in tables:
             tables += table.inputs if table.logs is None else ()
         factors = [part.given(observed or {}) for table in tables for part in table.logs or ()]
         keep = (step or self.steps[-1]).scope if observed is None else ()
-        own = {node for factor in factors for node in factor.scope}
-        order = sorted(own, key=self._rank.__getitem__)
+        nodes = {node for factor in factors for node in factor.scope}
+        order = sorted(nodes, key=self._position_in_order.__getitem__)
         return product_of(factors, self._sizes, keep, order, are_logs=True)
 
     def work_out_small_steps(self) -> None:
@@ -110,36 +120,40 @@ class _Schedule:
             step.logs = [Factor(step.scope, np.asarray(logs))]
 
     @cached_property
-    def _rank(self) -> defaultdict[int, float]:
+    def _position_in_order(self) -> defaultdict[int, float]:
         return defaultdict(lambda: inf, zip(self._order, range(len(self._order))))
 
-    def _remove(self, first: list[int], operation: str, keep: Scope) -> None:
+    def _eliminate(self, first: list[int], operation: str, keep: Scope) -> None:
+        """Bucket elimination of the nodes `first`, and then of all others but those to `keep`."""
+
         def step(node: int, inputs: list[TextbookFactor]) -> list[TextbookFactor]:
             scope = tuple(sorted({other for table in inputs for other in table.scope} - {node}))
-            name, *names = self._book.names((node, *scope))
+            name, *names = self._textbook.names((node, *scope))
             if len(scope) > _WIDEST_FACTOR:
                 raise BudgetError(
                     f"Eliminating {name} makes a factor over {len(scope):,} variables.",
                     "Try another {order}, or drop it and {explain}, which rule out some savings.",
                 )
-            kind = "observe" if node in self._book.evidence.observed else operation
+            kind = "observe" if node in self._textbook.evidence.observed else operation
             self.steps.append(
                 TextbookFactor(f"m_{name}({','.join(names)})", scope, None, (), kind, node, inputs)
             )
             return self.steps[-1:]
 
-        self._left = eliminate_buckets(self._left, first, lambda t: t.scope + t.observed, step)
-        rest = elimination_order(
-            [table.scope for table in self._left], self._sizes, keep, _SEARCH_SECONDS
+        self._remaining = eliminate_buckets(
+            self._remaining, first, lambda t: t.scope + t.observed, step
         )
-        self._left = eliminate_buckets(self._left, rest, attrgetter("scope"), step)
+        rest = elimination_order(
+            [table.scope for table in self._remaining], self._sizes, keep, _SEARCH_SECONDS
+        )
+        self._remaining = eliminate_buckets(self._remaining, rest, attrgetter("scope"), step)
 
 
-def _require_sums_first(book: Textbook, order: list[int], maximised: set[int]) -> None:
-    free = [node for node in order if node not in book.evidence.observed]
+def _require_sums_first(textbook: Textbook, order: list[int], maximised: set[int]) -> None:
+    free = [node for node in order if node not in textbook.evidence.observed]
     for earlier, later in pairwise(free):
         if earlier in maximised and later not in maximised:
-            first, second = book.names((earlier, later))
+            first, second = textbook.names((earlier, later))
             raise QueryError(
                 f"MAP must sum out {second} before it maximises over {first}, or the answer "
                 f"would be wrong. Move {second} forward in the order."
@@ -170,19 +184,19 @@ class _Stepwise:
 
     def marginals(self, targets: Scope, evidence: Evidence) -> tuple[Posteriors, Scaled]:
         problem = self._problem(self._solver.settled(evidence), targets, "downward pass")
-        found, whole = marginals(problem, self.budget)
-        return {node: found.get(node, [1.0]) for node in targets}, whole
+        posteriors, whole = marginals(problem, self.budget)
+        return {node: posteriors.get(node, [1.0]) for node in targets}, whole
 
     def best(self, targets: Scope, evidence: Evidence, top: int) -> list[tuple[float, States]]:
         evidence = self._solver.settled(evidence)
         free = tuple([node for node in targets if node not in evidence.observed])
-        found = best(self._problem(evidence, free, "traceback"), self.budget, top, free)
-        return [(value, evidence.observed | states) for value, states in found]
+        assignments = best(self._problem(evidence, free, "traceback"), self.budget, top, free)
+        return [(value, evidence.observed | states) for value, states in assignments]
 
     def _problem(self, evidence: Evidence, targets: Scope, then: str | None) -> FactorProduct:
         """The elimination in its order, once its steps are on record."""
-        book = Textbook(self.network, evidence)
-        schedule = _Schedule(self._solver, book, targets, then, self._order)
+        textbook = Textbook(self.network, evidence)
+        schedule = _Schedule(self._solver, textbook, targets, then, self._order)
         problem = schedule.problem()
         if self._explain:
             schedule.work_out_small_steps()
@@ -190,25 +204,25 @@ class _Stepwise:
             used = {*schedule.relevant, *evidence.forced} if self.network.is_directed else everyone
             self.eliminations.append(
                 Elimination(
-                    book.goal(targets, evidence.terms),
-                    book.names(node for node in everyone if node not in used),
-                    book.names(sorted(evidence.forced)),
+                    textbook.goal(targets, evidence.terms),
+                    textbook.names(node for node in everyone if node not in used),
+                    textbook.names(sorted(evidence.forced)),
                     [table.label for table in schedule.tables],
-                    book.names(step.node for step in schedule.steps[:-1]),
-                    list(map(book.step, schedule.steps)),
+                    textbook.names(step.node for step in schedule.steps[:-1]),
+                    list(map(textbook.step, schedule.steps)),
                     then,
-                    book.cost(schedule.steps),
-                    self._automatic_cost(book, targets, then) if self._order else None,
-                    book.enumeration_log10(),
+                    textbook.cost(schedule.steps),
+                    self._automatic_cost(textbook, targets, then) if self._order else None,
+                    textbook.enumeration_log10(),
                 )
             )
         return problem
 
-    def _automatic_cost(self, book: Textbook, targets: Scope, then: str | None) -> Cost | None:
+    def _automatic_cost(self, textbook: Textbook, targets: Scope, then: str | None) -> Cost | None:
         try:
-            return book.cost(_Schedule(self._solver, book, targets, then, []).steps)
+            return textbook.cost(_Schedule(self._solver, textbook, targets, then, []).steps)
         except BudgetError:
-            return None  # the order given is better than any that the search finds
+            return None  # The user's order is better than any that the search finds.
 
 
 class _RecordedEnumeration(Enumeration):
@@ -220,26 +234,26 @@ class _RecordedEnumeration(Enumeration):
 
     def _whole_joint(self, targets: Scope, evidence: Evidence) -> tuple[list[int], Floats]:
         nodes, logs = super()._whole_joint(targets, evidence)
-        book = Textbook(self.network, evidence.with_axes(targets, self.network.graph.sizes))
-        shown = tuple([node for node in nodes if node in book.variables])
-        tables = book.tables(book.every_factor())
+        textbook = Textbook(self.network, evidence.with_axes(targets, self.network.graph.sizes))
+        shown = tuple([node for node in nodes if node in textbook.variables])
+        tables = textbook.tables(textbook.every_factor())
         whole = TextbookFactor(
-            book.goal(shown, evidence.terms), shown, operation="product", inputs=tables
+            textbook.goal(shown, evidence.terms), shown, operation="product", inputs=tables
         )
         if prod(self.network.graph.sizes[node] for node in shown) <= MOST_VALUES:
             whole.logs = [Factor(shown, self._summed(logs, nodes, shown))]
         self.eliminations.append(
             Elimination(
-                book.goal(targets, evidence.terms),
+                textbook.goal(targets, evidence.terms),
                 [],
-                book.names(sorted(evidence.forced)),
+                textbook.names(sorted(evidence.forced)),
                 [table.label for table in tables],
                 [],
-                [book.step(whole)],
+                [textbook.step(whole)],
                 "add up",
-                book.cost([whole]),
+                textbook.cost([whole]),
                 None,
-                book.enumeration_log10(),
+                textbook.enumeration_log10(),
             )
         )
         return nodes, logs

@@ -22,10 +22,11 @@ from bnq.presenting import data_frame, presented
 from bnq.runtime.budget import check_time
 
 _MOST_STEPS = 30
+_LARGEST_LOG = 700  # Beyond this, a density would overflow a float.
 
 
 class Update(NamedTuple):
-    """Of one variable. The keys are its states or, for a number, "mean" and "sd"."""
+    """One variable's prediction and update, by state or, for a number, by "mean" and "sd"."""
 
     predicted: dict[str, float]
     likelihood: dict[str, float | None] | None  # of the findings; None for a state ruled out
@@ -47,6 +48,8 @@ class FilterStep(NamedTuple):
 
 @presented
 class FilterSteps(NamedTuple):
+    """The result of `Engine.track_steps`: the prediction and update at each of the first steps."""
+
     steps: list[FilterStep]
     is_cut_short: bool  # the log has further rows
 
@@ -58,7 +61,7 @@ class FilterSteps(NamedTuple):
 
 
 def _first_rows(stream: Any) -> tuple[pa.Table, bool]:
-    """A `TrackStream`'s own columns for the start of its first sequence, and if it has more."""
+    """The log's own columns at the start of its first sequence, and whether more rows follow."""
     batches, count = [], 0
     for batch in stream:
         batches.append(batch)
@@ -78,7 +81,7 @@ def filter_steps(
     template: Network, stream: Any, track: Callable[..., Any], step_column: str | None, ahead: int
 ) -> FilterSteps:
     """`stream` follows the whole log, and `track` makes such a stream for other rows."""
-    rows, is_cut_short = _first_rows(_exact(stream))
+    rows, is_cut_short = _first_rows(_required_exact(stream))
     targets = stream.targets or _hidden_variables(template, rows)
     names = [variable.name for variable in targets]
 
@@ -86,14 +89,14 @@ def filter_steps(
         check_time()
         with warnings.catch_warnings():  # The whole log has given its notes.
             warnings.simplefilter("ignore", BnqWarning)
-            return list(_exact(track(part, names, ahead=forecasts)).to_table().to_pylist())
+            return list(_required_exact(track(part, names, ahead=forecasts)).to_table().to_pylist())
 
     forecasts = 0 if is_cut_short else min(ahead, _MOST_STEPS)
     steps = _steps(template, rows, targets, follow, step_column or STEP, forecasts)
     return FilterSteps(steps, is_cut_short or forecasts < ahead)
 
 
-def _exact(stream: Any) -> Any:
+def _required_exact(stream: Any) -> Any:
     if not stream.is_exact:
         raise QueryError(
             "The steps are shown for an exact filter, and this model is followed by particles."
@@ -129,23 +132,25 @@ def _steps(
     }
     titles = [title for title, variable in seen.items() if not variable.is_decision]
     steps, earlier = list[FilterStep](), dict[str, Update]()
-    for place, after in enumerate(follow(rows, ahead)):
-        before, findings = after, {}
+    for place, updated in enumerate(follow(rows, ahead)):
+        predicted, findings = updated, {}
         if place < rows.num_rows:
-            before = follow(_without_last(rows[: place + 1], titles), 0)[-1]
-            cells = {variable.name: after[title] for title, variable in seen.items()}
+            predicted = follow(_with_last_row_emptied(rows[: place + 1], titles), 0)[-1]
+            cells = {variable.name: updated[title] for title, variable in seen.items()}
             findings = {name: str(cell) for name, cell in cells.items() if cell not in (None, "")}
-        evidence = exp(min(after["log_evidence"] - before["log_evidence"], 700))
-        updates = {v.name: _update(v, before, after, evidence) for v in targets}
+        evidence = exp(min(updated["log_evidence"] - predicted["log_evidence"], _LARGEST_LOG))
+        updates = {v.name: _update(v, predicted, updated, evidence) for v in targets}
         for name in updates.keys() & earlier.keys():
-            terms = _terms(template[name], earlier[name].updated, updates[name].predicted)
+            terms = _prediction_terms(
+                template[name], earlier[name].updated, updates[name].predicted
+            )
             updates[name] = updates[name]._replace(terms=terms)
-        steps.append(FilterStep(str(after.get(step_column, place)), findings, evidence, updates))
+        steps.append(FilterStep(str(updated.get(step_column, place)), findings, evidence, updates))
         earlier = updates
     return steps
 
 
-def _without_last(rows: pa.Table, titles: Sequence[str]) -> pa.Table:
+def _with_last_row_emptied(rows: pa.Table, titles: Sequence[str]) -> pa.Table:
     for title in titles:
         column = rows[title]
         emptied = pa.chunked_array([*column[:-1].chunks, pa.nulls(1, column.type)], column.type)
@@ -154,12 +159,12 @@ def _without_last(rows: pa.Table, titles: Sequence[str]) -> pa.Table:
 
 
 def _update(
-    variable: Variable, before: dict[str, Any], after: dict[str, Any], evidence: float
+    variable: Variable, predicted_row: dict[str, Any], updated_row: dict[str, Any], evidence: float
 ) -> Update:
     titles = {state: f"P({variable.name}={state})" for state in variable.states}
     titles = titles or {moment: f"{moment}({variable.name})" for moment in ("mean", "sd")}
     predicted, updated = (
-        {key: row[title] for key, title in titles.items()} for row in (before, after)
+        {key: row[title] for key, title in titles.items()} for row in (predicted_row, updated_row)
     )
     if not variable.states:
         return Update(predicted, None, updated)
@@ -168,10 +173,10 @@ def _update(
     return Update(predicted, likelihood, updated)
 
 
-def _terms(
+def _prediction_terms(
     variable: Variable, earlier: dict[str, float], predicted: dict[str, float]
 ) -> dict[str, list[tuple[float, float]]] | None:
-    """Only where the prediction is just the earlier belief times the variable's own table."""
+    """The products that each prediction sums, if it is just the earlier belief times a table."""
     table = variable.distribution.table if variable.distribution else None
     if table is None or variable.parents != (f"{variable.name}@t-1",):
         return None

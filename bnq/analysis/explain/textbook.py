@@ -45,7 +45,7 @@ class Textbook:
         self.variables = network.nodes.named()
 
     def names(self, nodes: Iterable[int]) -> list[str]:
-        """Without the hidden nodes."""
+        """The names of the user's variables. The helper nodes of gates are left out."""
         return [self.variables[node].name for node in nodes if node in self.variables]
 
     def goal(self, targets: Scope, terms: list[Term]) -> str:
@@ -57,14 +57,15 @@ class Textbook:
         network, graph, tables = self.network, self.network.graph, []
         for factor in factors:
             if factor >= len(graph.scopes):
-                own = self.evidence.likelihoods[factor - len(graph.scopes)]
-                tables.append(self._table(f"λ({self._terms(own.scope)})", [own]))
+                likelihood = self.evidence.likelihoods[factor - len(graph.scopes)]
+                tables.append(self._table(f"λ({self._terms(likelihood.scope)})", [likelihood]))
             elif not network.is_directed:
                 label = f"φ{factor}({self._terms(graph.scopes[factor])})"
                 tables.append(self._table(label, [graph.factor(factor)]))
             elif factor in self.variables:
                 given = self._terms(causes_of(network, factor))
-                label = f"P({self._terms([factor])}{'|' * bool(given)}{given})"
+                child = self._terms([factor])
+                label = f"P({child}|{given})" if given else f"P({child})"
                 tables.append(self._table(label, list(map(graph.factor, graph.links(factor)))))
         return tables
 
@@ -94,7 +95,7 @@ class Textbook:
         return [factor for factor in range(count) if factor not in self.evidence.forced]
 
     def enumeration_log10(self) -> tuple[float, float]:
-        """The digits of the cost of one product of every factor, over every unobserved variable."""
+        """log10 of the multiplications and of the entries that enumeration would need."""
         network, observed = self.network, self.evidence.observed
         sizes = network.graph.sizes
         entries = fsum(log10(sizes[node]) for node in self.variables if node not in observed)

@@ -127,7 +127,7 @@ class Responses:
         places = np.arange(len(self._values))
         if self._query.kind != "marginals":
             return places
-        from bnq.analysis.row_scores import cells_of
+        from bnq.analysis.scoring.numbers import cells_of
 
         variables, start = self._solver.network.variables, 0
         for node, (_, cuts) in zip(self._query.targets, self._goals):
@@ -153,7 +153,7 @@ class Responses:
 
 
 def _goals(quantities: Quantities, answer: Answer) -> Iterator[RowGoal]:
-    from bnq.analysis.row_scores import states_goal_of
+    from bnq.analysis.scoring.numbers import states_goal_of
 
     query, network = quantities.query, quantities.query.network
     variables = [network.variables[node] for node in query.targets if not query.formula]

@@ -7,7 +7,7 @@ from itertools import islice
 
 import numpy as np
 
-from bnq.analysis.row_scores import RowScores
+from bnq.analysis.scoring.numbers import RowScores
 from bnq.analysis.uncertainty.intervals import REACH, moved
 from bnq.analysis.uncertainty.replicates import Replicates
 from bnq.analysis.uncertainty.sources import NoIntervalError, Sources

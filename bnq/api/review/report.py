@@ -25,8 +25,8 @@ from bnq.runtime.budget import Budget, Progress, make_budget
 
 if TYPE_CHECKING:
     from bnq.analysis.decisions.strategy import Strategy
-    from bnq.analysis.reasons import Reasons
     from bnq.analysis.sensitivity.entries import Sensitivity
+    from bnq.analysis.why.reasons import Reasons
     from bnq.api.expecting import Verdict
     from bnq.api.validating import Validation
 

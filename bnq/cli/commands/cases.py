@@ -18,6 +18,7 @@ from bnq.errors import counted
 from bnq.render.records import write_json
 
 if TYPE_CHECKING:
+    from bnq.model.network import Network
     from bnq.render.blocks import Blocks, Screen
 
 
@@ -58,11 +59,10 @@ def score(network: str, cases: str, targets: tuple[str, ...], fill: bool, **opti
       bnq score sprinkler days.csv --target Rain -o scored.csv
       bnq score sprinkler days.csv --fill
     """
-
     shared.require_one_stdin(network, cases)
     is_table = row_format(options) == "table"
     engine, given, source = open_inputs(network, options)
-    names = [part for name in targets for part in _listed(name, engine.network.nodes.find(name))]
+    names = _target_names(targets, engine.network)
     passed_on = ("interval", "allow_absent", "sheet", "encoding", "unknown")
     settings = {name: options[name] for name in passed_on}
     stream = engine.score_stream(cases, names, given, fill=fill, **settings)
@@ -78,16 +78,16 @@ def score(network: str, cases: str, targets: tuple[str, ...], fill: bool, **opti
     pinned = 0 if fill else stream.result_columns
     emit_rows(options, stream.schema, stream, engine.budget, heading=heading, pinned=pinned)
     sys.stdout.flush()
-    for tally in stream.accuracies:
-        if tally.rows and row_format(options) == "json":
-            write_json(sys.stderr, tally.to_dict())
-        elif tally.rows:
+    for accuracy in stream.accuracies:
+        if accuracy.rows and row_format(options) == "json":
+            write_json(sys.stderr, accuracy.to_dict())
+        elif accuracy.rows:
             from bnq.render.blocks import GAP
             from bnq.render.results.scores import accuracy_blocks
 
-            if is_table or tally is not stream.accuracies[0]:
+            if is_table or accuracy is not stream.accuracies[0]:
                 print_blocks(sys.stderr, [GAP])
-            print_blocks(sys.stderr, accuracy_blocks(tally))
+            print_blocks(sys.stderr, accuracy_blocks(accuracy))
 
 
 @click.command(cls=Command, updates="cases")
@@ -108,10 +108,12 @@ def score(network: str, cases: str, targets: tuple[str, ...], fill: bool, **opti
 @click.option(
     "--method",
     type=click.Choice(("exact", "simulation"), case_sensitive=False),
-    help="By default exact if that can be, or else a particle filter.",
+    help="By default exact where possible, and otherwise a particle filter.",
 )
 @click.option("-n", "--samples", type=shared.Count(), help="Particles, if simulated [65,536].")
-@click.option("--seed", type=click.IntRange(0), metavar="N", help="For the particles [0].")
+@click.option(
+    "--seed", type=click.IntRange(0), metavar="N", help="The seed of the particle filter [0]."
+)
 @shared.budget_options
 @row_format_options
 @shared.sheet_option
@@ -135,9 +137,9 @@ def track(network: str, cases: str, targets: tuple[str, ...], **options: Any) ->
         and not (options["smooth"] or options["path"])
         and row_format(options) == "table"
     ):
-        options["format"] = options["format"] or "csv"  # a table would wait for the end
+        options["format"] = options["format"] or "csv"  # A table would wait for the last row.
     engine, given, source = open_inputs(network, options)
-    names = [part for name in targets for part in _listed(name, engine.network.nodes.find(name))]
+    names = _target_names(targets, engine.network)
     settings = ("smooth", "path", "ahead", "by", "step", "every", "sheet", "encoding", "unknown")
     chosen = {name: options[name] for name in (*settings, "method", "seed")}
     stream = engine.track_stream(cases, names, given, n=options["samples"], **chosen)
@@ -145,18 +147,15 @@ def track(network: str, cases: str, targets: tuple[str, ...], **options: Any) ->
     if row_format(options) == "table":
         from bnq.render.results.courses import Courses
 
-        batches = (courses := Courses(stream.targets, stream.by)).watch(stream)
+        courses = Courses(stream.targets, stream.by)
+        batches = courses.watch(stream)
 
     def heading(screen: Screen) -> Blocks:
         from bnq.render import blocks
 
-        how = (
-            "the most probable path"
-            if options["path"]
-            else "smoothed"
-            if options["smooth"]
-            else "filtered"
-        )
+        how = "smoothed" if options["smooth"] else "filtered"
+        if options["path"]:
+            how = "the most probable path"
         if stream.method != "exact":
             how += f"; {stream.method}"
         yield blocks.heading(
@@ -185,8 +184,8 @@ def _explain_track(
             "--explain shows exact filtering. Drop it, or drop --smooth, --path and --method."
         )
     engine, given, source = open_inputs(network, options)
-    names = [part for name in targets for part in _listed(name, engine.network.nodes.find(name))]
-    settings = ("ahead", "by", "step", "sheet", "encoding", "unknown")
+    names = _target_names(targets, engine.network)
+    settings = ("ahead", "by", "step", "every", "sheet", "encoding", "unknown")
     result = engine.track_steps(cases, names, given, **{name: options[name] for name in settings})
     write_explanation(
         options,
@@ -196,6 +195,12 @@ def _explain_track(
     )
 
 
-def _listed(typed: str, node: int | None) -> list[str]:
+def _target_names(targets: tuple[str, ...], network: Network) -> list[str]:
     """`--target A,B` is two targets, unless a variable has that very name."""
-    return [typed] if node is not None else [name.strip() for name in typed.split(",")]
+    names = []
+    for typed in targets:
+        if network.nodes.find(typed) is None:
+            names += [name.strip() for name in typed.split(",")]
+        else:
+            names.append(typed)
+    return names

@@ -10,7 +10,7 @@ from bnq.cli.command import Command
 from bnq.cli.inputs import describe_source, load_network, open_inputs, open_network
 from bnq.cli.messages import report_error, report_note
 from bnq.cli.output import open_output, write_network
-from bnq.errors import FileError
+from bnq.errors import FileError, counted
 from bnq.render.records import write_json
 from bnq.text import printable
 
@@ -39,8 +39,8 @@ def check(network: str, **options: Any) -> None:
     with open_output(options) as output:
         if output.format == "json":
             records = [
-                {"line": line, "severity": "warning" if mild else "error", "message": message}
-                for _, line, message, mild in problems
+                {"line": line, "severity": "warning" if is_warning else "error", "message": message}
+                for _, line, message, is_warning in problems
             ]
             result: dict[str, Any] = {"usable": not errors, "problems": records}
             if verdicts:
@@ -61,11 +61,13 @@ def check(network: str, **options: Any) -> None:
                     f". Expectations that hold: {len(verdicts) - len(failures)} of {len(verdicts)}"
                 )
             print(printable(f"{describe_source(network)}: {summary}."), file=output.stream)
-    sys.exit(FileError.exit_code if errors else 1 if failures else 0)
+    if errors:
+        sys.exit(FileError.exit_code)
+    sys.exit(1 if failures else 0)
 
 
 def _verdict(errors: int, notes: int) -> str:
-    counts = [f"{n} {word}{'s' * (n > 1)}" for n, word in ((errors, "error"), (notes, "note")) if n]
+    counts = [counted(n, word) for n, word in ((errors, "error"), (notes, "note")) if n]
     return f"{'not usable' if errors else 'usable'}, with {' and '.join(counts) or 'no problems'}"
 
 

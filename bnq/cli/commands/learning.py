@@ -25,7 +25,11 @@ _network_option = partial(
     click.option, "--network", metavar="NETWORK", shell_complete=complete_network
 )
 _seed_option = click.option(
-    "--seed", type=click.IntRange(0), default=0, metavar="N", help="Other random choices [0]."
+    "--seed",
+    type=click.IntRange(0),
+    default=0,
+    metavar="N",
+    help="The seed for folds, starts and searches [0].",
 )
 _learning_options = shared.together(
     click.option(
@@ -36,22 +40,28 @@ _learning_options = shared.together(
         "--tier", "tiers", multiple=True, metavar="A,B", help="No arrow leads into an earlier tier."
     ),
     click.option(
-        "--max-parents", type=click.IntRange(0), metavar="N", help="The most for one variable."
+        "--max-parents",
+        type=click.IntRange(0),
+        metavar="N",
+        help="The most parents of one variable.",
     ),
     click.option("--ignore", multiple=True, metavar="COLUMN", help="Leave this column out."),
     click.option(
         "--bins",
         type=click.IntRange(2, 1000),
         metavar="N",
-        help="The most ranges for a measurement.",
+        help="Cut each measurement into at most N ranges, in place of a regression.",
     ),
     click.option(
         "--score",
         type=click.Choice(["bic", "bdeu"], case_sensitive=False),
-        help="What the arrows should maximise [bic].",
+        help="The score that the search maximises [bic].",
     ),
     click.option(
-        "--effort", type=click.IntRange(0), metavar="N", help="Rounds of shaking the arrows [1]."
+        "--effort",
+        type=click.IntRange(0),
+        metavar="N",
+        help="How many times to perturb the best graph and search again [1].",
     ),
 )
 _fitting_options = shared.together(
@@ -70,7 +80,7 @@ _fitting_options = shared.together(
     click.option(
         "--keep", multiple=True, metavar="X", help="Leave the table of X alone. Repeatable."
     ),
-    click.option("--iterations", type=shared.Count(), help="The most for EM [1,000]."),
+    click.option("--iterations", type=shared.Count(), help="The most iterations of EM [1,000]."),
 )
 _writing_options = shared.together(
     click.option(
@@ -116,13 +126,13 @@ def learn(cases: str, to: str | None, output: str | None, **options: Any) -> Non
     from bnq.learning.room import read_within_memory
     from bnq.runtime.budget import make_budget
 
-    to = writer_name(to, output)  # refused now, not after a long search
+    to = writer_name(to, output)  # A wrong format is refused before the long search.
     table: Any = cases
     if cases == "-":  # Unlike a file, a pipe may stall or never end.
         budget = make_budget(options["memory"], options["timeout"], options["jobs"], None, None)
         with time_limit(options["timeout"]):
             table = read_within_memory(cases, options["target"], options["encoding"], budget)
-    network = learning.learn(table, **_given(options))
+    network = learning.learn(table, **_library_arguments(options))
     write_network(network, output, to)
     if output not in (None, "-") or sys.stderr.isatty():
         from bnq.render.results.learning import arrow_blocks
@@ -160,9 +170,11 @@ def fit(
     if (network is None) == (options["naive_bayes"] is None):
         raise click.UsageError("Give either --network NETWORK or --naive-bayes COLUMN.")
     shared.require_one_stdin(network, cases)
-    to = writer_name(to, output)  # refused now, not after a long fit
-    structure = _opened(network, options, False) if shared.parameter_settings() else network
-    fitted = fitting.fit(cases, structure, **_given(options))
+    to = writer_name(to, output)  # A wrong format is refused before the long fit.
+    structure = (
+        _loaded_with_settings(network, options, False) if shared.parameter_settings() else network
+    )
+    fitted = fitting.fit(cases, structure, **_library_arguments(options))
     write_network(fitted, output, to)
     if fitted.fitted and fitted.fitted.log_likelihood is not None:
         note(f"The log-likelihood of the cases is {fitted.fitted.log_likelihood:,.2f}.")
@@ -197,11 +209,16 @@ def validate(cases: str, **options: Any) -> None:
     """
     from bnq.api import validating
 
-    shared.require_one_stdin(network := options["network"], cases)
+    network = options["network"]
+    shared.require_one_stdin(network, cases)
     if shared.parameter_settings() or (network == "-" and options["folds"]):
-        options["network"] = _opened(network, options, needs_tables=not options["folds"])
+        options["network"] = _loaded_with_settings(
+            network, options, needs_tables=not options["folds"]
+        )
     arguments = {
-        k: v for k, v in _given(options).items() if k not in ("output", "format", "as_json")
+        name: value
+        for name, value in _library_arguments(options).items()
+        if name not in ("output", "format", "as_json")
     }
     result = validating.validate(cases, **arguments)
     source = describe_source(network) if network else ""
@@ -214,8 +231,8 @@ def validate(cases: str, **options: Any) -> None:
     write_result(options, result.to_dict, partial(sheets.validation_sheet, result), blocks)
 
 
-def _opened(network: str | None, options: dict[str, Any], needs_tables: bool) -> Any:
-    """The library takes a path too, but knows nothing of --set."""
+def _loaded_with_settings(network: str | None, options: dict[str, Any], needs_tables: bool) -> Any:
+    """Loads the network here, because the library would read its path without --set."""
     from bnq.formats import load, load_structure
 
     if network is None:
@@ -224,7 +241,7 @@ def _opened(network: str | None, options: dict[str, Any], needs_tables: bool) ->
     return reader(network, encoding=options["encoding"], parameters=shared.parameter_settings())
 
 
-def _given(options: dict[str, Any]) -> dict[str, Any]:
-    """The library has the defaults of the others."""
+def _library_arguments(options: dict[str, Any]) -> dict[str, Any]:
+    """The options that were given. The library has the defaults for the others."""
     every = options | budget_arguments(options)
     return {name: value for name, value in every.items() if value not in (None, ())}

@@ -79,21 +79,21 @@ def query(network: str, queries: tuple[str, ...], **options: Any) -> None:
     began = time.monotonic()
     with time_limit(options["timeout"]):
         engine, given, source = open_inputs(network, options)
-    loading = time.monotonic() - began
+    loading_seconds = time.monotonic() - began
     names = ("method", "seed", "precision", "top", "explain", "order", "interval")
     settings = {name: options[name] for name in names} | {"n": options["samples"]}
     scenarios = list(dict.fromkeys(options["scenarios"])) or [None]
-    several = len(queries) * len(scenarios) > 1 or "-" in queries
-    statuses: list[int] = []
+    has_several = len(queries) * len(scenarios) > 1 or "-" in queries
+    statuses: list[int] = []  # an exit status for each query and scenario, where 0 is an answer
     with open_output(options) as output:
         for text in _each_query(queries or ("P(*)",), options["encoding"]):
             answers, is_first = {}, 0 not in statuses
             for scenario in scenarios:
                 try:
-                    with time_limit(options["timeout"], 0 if statuses else loading):
+                    with time_limit(options["timeout"], 0 if statuses else loading_seconds):
                         answer = engine.query(text, [given, scenario], **settings)
                 except BnqError as error:
-                    if not several:
+                    if not has_several:
                         raise
                     _write_failure(output, text, scenario, error)
                     statuses.append(error.exit_code)
@@ -112,7 +112,8 @@ def query(network: str, queries: tuple[str, ...], **options: Any) -> None:
                 _write_scenarios(output, text, list(map(str, given)), answers, source, is_first)
             output.stream.flush()
         if statuses and all(statuses):
-            sys.exit(statuses[0])  # inside the block, so that an earlier file is not replaced
+            # Leaving from inside the block keeps an earlier file of that name.
+            sys.exit(statuses[0])
     sys.exit(next(filter(None, statuses), 0))
 
 

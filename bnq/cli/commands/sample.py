@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from bnq.render.blocks import Blocks, Screen
 
 _DEFAULT_NETWORK = "sprinkler"
+_WEIGHT_COLUMNS = 2  # _weight and _log_weight, which stay in view at a terminal
 
 
 @click.command(cls=Command)
@@ -71,7 +72,7 @@ def sample(network: str | None, **options: Any) -> None:
         stream.batches(is_summary),
         engine.budget,
         heading=heading,
-        pinned=2 * stream.is_weighted,
+        pinned=_WEIGHT_COLUMNS if stream.is_weighted else 0,
         task="Sampling",
         total=n * stream.steps,
     )
@@ -100,7 +101,7 @@ def _sample_by_hand(network: str | None, options: dict[str, Any]) -> None:
         yield blocks.heading(counted(rows.num_rows, "row"), METHODS[result.method].title, source)
         yield blocks.GAP
 
-    pinned = 2 if METHODS[result.method].is_weighted else 0
+    pinned = _WEIGHT_COLUMNS if METHODS[result.method].is_weighted else 0
     emit_rows(
         options, rows.schema, rows.to_batches(), engine.budget, heading=heading, pinned=pinned
     )

@@ -127,7 +127,7 @@ def draw(network: str, no_bars: bool, across: bool, **options: Any) -> None:
         raise click.UsageError("Evidence shows in the bars. Drop it, or drop --no-bars.")
     engine, given, _ = open_inputs(network, options)
     model, answer = engine.network, None
-    if given or options["steps"]:  # otherwise a network over time keeps its compact form
+    if given or options["steps"]:  # Otherwise a network over time keeps its compact form.
         model = unrolled_to(model, steps_needed(model, evidence=given))
     if not no_bars and is_plain(model):
         try:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from bnq.render.blocks import Blocks, Column, TableBlock, heading
 
 if TYPE_CHECKING:
-    from bnq.analysis.accuracy import Accuracy
+    from bnq.analysis.scoring.accuracy import Accuracy
 
 _MOST_MISTAKES = 10
 

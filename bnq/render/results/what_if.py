@@ -42,7 +42,7 @@ from bnq.render.results.prose import (
 from bnq.render.sheets import findings_text
 
 if TYPE_CHECKING:
-    from bnq.analysis.reasons import Reasons
+    from bnq.analysis.why.reasons import Reasons
 
 # By variable and state: a text, and its number if it has one.
 Cells = dict[tuple[str, str], tuple[str, float | None]]

@@ -21,7 +21,7 @@ class NoForgetting:
 
     def __init__(self, network: Network) -> None:
         self._network = network
-        count = len(network.variables) * network.ordered_by_arrows
+        count = len(network.variables) if network.ordered_by_arrows else 0
         self._parents = list(map(network.nodes.parents_of, range(count)))
         self._earlier = {
             node: ancestors(self._parents, self._parents[node]).intersection(network.decisions)
@@ -44,7 +44,8 @@ class NoForgetting:
             for earlier in self._earlier[stage.decision] if remembering else ():
                 known.update([earlier, *self._parents[earlier]])
             for earlier_stage in stages[:position]:
-                if known.issuperset(earlier_stage.past):  # its choice follows from its policy
+                # An earlier choice can be worked out by whoever knows all that it depended on.
+                if known.issuperset(earlier_stage.past):
                     known.add(earlier_stage.decision)
             unknown = sorted(names[node] for node in stage.past if node not in known)
             arrows += [f"{name} -> {names[stage.decision]}" for name in unknown]
@@ -57,7 +58,8 @@ class NoForgetting:
         decisions = sorted(self._earlier, key=least_informed, reverse=True)
         unfinished: list[list[int]] = [[]]
         while unfinished:
-            done = set(order := unfinished.pop())
+            order = unfinished.pop()
+            done = set(order)
             if len(order) == len(decisions):
                 yield order
             ready = [n for n in decisions if n not in done and self._earlier[n] <= done]

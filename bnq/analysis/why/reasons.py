@@ -10,7 +10,8 @@ from bnq.presenting import data_frame, presented
 from bnq.query.answers import Sampling
 from bnq.query.assumptions import with_assumptions
 
-SURPRISE = 0.05  # of the chance of its variable's likeliest state
+# A finding is a surprise if it is less than this share as likely as its variable's best state.
+SURPRISE = 0.05
 _LARGEST_LOG = 709
 
 
@@ -40,6 +41,13 @@ def likelihood_ratio(log_odds: float, log_odds_without: float) -> float | None:
 
 @presented
 class Reasons(NamedTuple):
+    """The result of `why`: an answer, and how far each finding moves it.
+
+    `prior` is the answer with no findings. Each of `findings` has the answer without that finding
+    and with it alone. `conflict` is Jensen's measure, ln of the product of the findings' separate
+    probabilities over their joint one.
+    """
+
     query: str
     value: float  # the probability, or the mean
     is_mean: bool
@@ -75,12 +83,8 @@ class Reasons(NamedTuple):
         fields = with_assumptions(self._asdict())
         name = "mean" if fields.pop("is_mean") else "p"
         fields["findings"] = [finding._asdict() for finding in self.findings]
-        del (
-            fields["sampling"],
-            fields["errors"],
-            fields["likelihood_ratios"],
-            fields["ratio_errors"],
-        )
+        for key in ("sampling", "errors", "likelihood_ratios", "ratio_errors"):
+            del fields[key]
         for finding in () if self.is_mean else fields["findings"]:
             ratio = self.likelihood_ratios.get(finding["finding"])
             finding["likelihood_ratio"] = None if ratio == inf else ratio  # JSON has no infinity.

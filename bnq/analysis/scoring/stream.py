@@ -1,4 +1,4 @@
-"""The same question for every row of a table."""
+"""Reading a table in blocks, handing them to workers, and adding the results to its rows."""
 
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from bnq.analysis.accuracy import Accuracy
-from bnq.analysis.row_scores import NumberScorer, RowScores
+from bnq.analysis.scoring.accuracy import Accuracy
+from bnq.analysis.scoring.blocks import BlockCells, Refusal, ScoringJob, TableScorer, score_block
+from bnq.analysis.scoring.numbers import NumberScorer, RowScores
 from bnq.analysis.uncertainty.classifier import why_no_interval
-from bnq.analysis.uncertainty.replicates import Replicates
-from bnq.analysis.uncertainty.row_intervals import interval_ends, replicate_networks
+from bnq.analysis.uncertainty.row_intervals import replicate_networks
 from bnq.analysis.uncertainty.sources import Sources
 from bnq.analysis.uncertainty.unusual import unusual_cells
-from bnq.data.cells import ColumnMap, Decisions, UnknownCells, distinct_rows, open_cases
+from bnq.data.cells import ColumnMap, Decisions, UnknownCells, open_cases
 from bnq.data.coding import distinct
 from bnq.data.features import require_features
 from bnq.data.results import STATES, Results
@@ -26,67 +26,26 @@ from bnq.errors import BnqError, BudgetError, QueryError, UnreliableError, count
 from bnq.exact import Batch, Solver
 from bnq.model.factors import Floats, Integers, first_best
 from bnq.model.network import Network
-from bnq.model.state_sets import SetRows, with_witness_lines, with_witnesses
+from bnq.model.state_sets import with_witness_lines, with_witnesses
 from bnq.query.assumptions import beyond_tables, read_at_edges, spread_clauses, spread_needed
 from bnq.query.evidence import Evidence
 from bnq.runtime.budget import Deadline
 from bnq.runtime.executor import map_blocks
 
-_WORTH_COMPARING = 1e-6  # seconds for a row, above which repeated rows are looked for
+_FILLING_COST = 5  # Filling a row takes about this many times as long as one pass over it.
 _RESULT_BYTES = 1 << 24
 _LIVE_ROWS = 4096  # what to plan for, if the first rows of a pipe say nothing about the rest
 _NUMBER_ROWS = 1 << 14  # in a block that is answered from the numbers
 
 
-class _ScoringModel(NamedTuple):
-    """Lines count among the columns that hold a variable."""
-
-    model: Batch
-    evidence_lines: list[int]
-    target_lines: list[int]
-    filler: Batch | None
-
-
-class _ScoringJob(NamedTuple):
-    """What every block needs."""
-
-    tables: _ScoringModel | None
-    scorer: NumberScorer
-    by_number: list[int]  # A row with a number for one of these nodes is beyond the tables.
-    at_edges: list[int]  # So is a row with a number right on an edge of one of these.
-    fills: bool
-    replicates: Replicates | None = None  # for intervals from the data
-    by_replicate: Sequence[Any] = ()  # a job for each of them but the network itself
-
-
-class _BlockCells(NamedTuple):
-    """What a worker gets of a block. The lines of `states` end with the sets' witnesses."""
-
-    states: Integers
-    numbers: dict[int, Floats]
-    sets: SetRows
-    log_correction: Floats
-    pauses: bool = False
-
-    def take(self, rows: slice, pauses: bool) -> "_BlockCells":
-        numbers = {node: line[rows] for node, line in self.numbers.items()}
-        sets = {key: line[rows] for key, line in self.sets.items()}
-        return _BlockCells(self.states[:, rows], numbers, sets, self.log_correction[rows], pauses)
-
-
 class _PendingBlock(NamedTuple):
-    """What stays on this machine while a block's cells are scored."""
+    """The part of a block that stays on this machine while a worker scores its cells."""
 
     batch: pa.RecordBatch
     cells: Integers
     numbers: dict[int, Floats]
     weights: Floats  # as they are written, which may be as logarithms
-    done: float
-
-
-class _Refusal(NamedTuple):
-    row: int  # within its block
-    error: BnqError
+    done: float  # how much of the table has been read, for the progress bar
 
 
 class ScoreStream:
@@ -124,14 +83,14 @@ class ScoreStream:
         self.rows = self.impossible = self._first_impossible = 0
         self.is_exact = True
         self._accuracies: dict[int, Accuracy] = {}
-        self._assumed: set[str] = set()
+        self._noted_spreads: set[str] = set()
         self._without_mean: set[str] = set()
         self._has_errors = False
         self._open(open_cases(cases, network, encoding, is_live=True))
-        self._scores = self._scored()
+        self._scores = self._scored_blocks()
         if (self._by_number or not self._has_tables) and not for_states:
             self._look_ahead()
-        self._lay_out()
+        self._choose_result_columns()
 
     @property
     def nodes(self) -> list[int]:
@@ -140,19 +99,20 @@ class ScoreStream:
 
     @property
     def accuracies(self) -> list[Accuracy]:
+        """How well each target that has a column of its own has been predicted so far."""
         return list(self._accuracies.values())
 
     def to_table(self) -> pa.Table:
-        """A data frame's index comes back with `to_pandas`."""
+        """All the scored rows. If the cases were a data frame, `to_pandas` restores its index."""
         return pa.Table.from_batches(list(self), self.schema)
 
     def __iter__(self) -> Iterator[pa.RecordBatch]:
         deadline = Deadline(self._solver.budget.timeout)
-        yield from deadline.over(self._assembled(self._scores))
+        yield from deadline.over(self._result_batches(self._scores))
         while self._source.rest:
             self._open(self._source.rest)
-            self._lay_out()
-            yield from deadline.over(self._assembled(self._scored()))
+            self._choose_result_columns()
+            yield from deadline.over(self._result_batches(self._scored_blocks()))
         if self._without_mean:
             note(
                 f"The mean or the sd of {listing(sorted(self._without_mean))} is empty where a "
@@ -166,6 +126,7 @@ class ScoreStream:
             )
 
     def _open(self, source: TableSource) -> None:
+        """Matches the columns to variables, and works out which rows the tables can answer."""
         network, evidence = self._network, self._evidence
         self._source = source
         named = {*self._targets, *evidence.nodes()}
@@ -182,27 +143,28 @@ class ScoreStream:
         self._by_number: list[int] = []
         self._at_edges: list[int] = []
         if self._has_tables and network.nodes.has_numbers:
-            cut = set(spread_needed(network, [*asked, *nodes], evidence))
+            # The tables answer a row, unless one of its numbers says more than a range does.
+            cut_ranges = set(spread_needed(network, [*asked, *nodes], evidence))
             self._by_number = [
                 node
                 for node in self._columns.numeric
                 if node not in self._targets
                 and (
                     network.variables[node].gives_number
-                    or network.variables[node].name in cut
+                    or network.variables[node].name in cut_ranges
                     or node in evidence.observed
                 )
             ]
-            edges = read_at_edges(network, [*asked, *nodes], evidence)
+            read_at_an_edge = read_at_edges(network, [*asked, *nodes], evidence)
             self._at_edges = [
                 node
                 for node in self._columns.numeric
-                if network.variables[node].name in edges
+                if network.variables[node].name in read_at_an_edge
                 and node not in (*self._targets, *self._by_number)
             ]
             # Findings can move a mean within its range only through a rule that cuts the range.
             self._has_tables = not any(
-                target.name in cut or node in evidence.numbers
+                target.name in cut_ranges or node in evidence.numbers
                 for node, target in zip(self._targets, targets)
             )
         self._decisions = Decisions(network, nodes, asked, evidence.forced)
@@ -228,7 +190,7 @@ class ScoreStream:
 
             self._has_errors = not stays_exact(self._solver, self._evidence, self._targets)
 
-    def _lay_out(self) -> None:
+    def _choose_result_columns(self) -> None:
         schema, variables = self._source.schema, self._network.variables
         for _, position in self._columns_to_fill():
             schema = schema.set(position, pa.field(schema.names[position], STATES))
@@ -244,50 +206,55 @@ class ScoreStream:
         self.schema, self.result_columns = self._results.schema, self._results.count
 
     def _columns_to_fill(self) -> list[tuple[int, int]]:
-        """Each one's node and position. A number that has no states has no best one."""
+        """The node and position of each column to fill. A number without states stays empty."""
         pairs = zip(self._columns.nodes, self._columns.positions) if self._fill else ()
-        return [(node, at) for node, at in pairs if self._network.variables[node].states]
+        return [(node, place) for node, place in pairs if self._network.variables[node].states]
 
-    def _scored(self) -> Iterator[tuple[_PendingBlock, RowScores | _Refusal]]:
-        self._done = 0
-        batches = self._source.batches(self._coded, self._solver.budget)
+    def _scored_blocks(self) -> Iterator[tuple[_PendingBlock, RowScores | Refusal]]:
+        self._progress = 0
+        batches = self._source.batches(self._read_cells, self._solver.budget)
         # Each set of states adds a node, so batches with other sets need another job.
-        for _, alike in groupby(batches, lambda coded: list(coded[0][1].sets)):
-            yield from self._scored_alike(alike)
+        for _, group in groupby(batches, _sets_of_states):
+            yield from self._scored_with_same_sets(group)
 
-    def _scored_alike(
+    def _scored_with_same_sets(
         self, batches: Iterator[Any]
-    ) -> Iterator[tuple[_PendingBlock, RowScores | _Refusal]]:
+    ) -> Iterator[tuple[_PendingBlock, RowScores | Refusal]]:
         first = next(batches)
-        job = self._job(first[0][1], _LIVE_ROWS * first[1].pauses)
-        waiting: deque[_PendingBlock] = deque()
+        (_, first_cells, _), first_part = first
+        job = self._job(first_cells, _LIVE_ROWS if first_part.pauses else 0)
+        pending: deque[_PendingBlock] = deque()
 
-        def blocks() -> Iterator[_BlockCells]:
-            before = self._done
+        def blocks() -> Iterator[BlockCells]:
+            earlier_progress = self._progress
             for (batch, cells, weights), (*_, done, pauses) in chain([first], batches):
-                for rows in self._shares(job, cells.states):
-                    reached = before + (done - before) * rows.stop / batch.num_rows
+                for rows in self._row_slices(job, cells.states):
+                    progress = (
+                        earlier_progress + (done - earlier_progress) * rows.stop / batch.num_rows
+                    )
                     part = cells.take(rows, pauses and rows.stop == batch.num_rows)
-                    waiting.append(
+                    pending.append(
                         _PendingBlock(
-                            batch[rows], part.states, part.numbers, weights[rows], reached
+                            batch[rows], part.states, part.numbers, weights[rows], progress
                         )
                     )
                     yield part
-                before = self._done = done
+                earlier_progress = self._progress = done
 
-        for scores in map_blocks(_score, job, blocks(), self._solver.budget, attrgetter("pauses")):
-            yield waiting.popleft(), scores
+        for scores in map_blocks(
+            score_block, job, blocks(), self._solver.budget, attrgetter("pauses")
+        ):
+            yield pending.popleft(), scores
 
-    def _assembled(
-        self, scored: Iterator[tuple[_PendingBlock, RowScores | _Refusal]]
+    def _result_batches(
+        self, scored: Iterator[tuple[_PendingBlock, RowScores | Refusal]]
     ) -> Iterator[pa.RecordBatch]:
         budget, size = self._solver.budget, self._source.size
         for block, scores in scored:
-            if isinstance(scores, _Refusal):
+            if isinstance(scores, Refusal):
                 where = f"{self._source.name}, row {self.rows + scores.row + 1:,}"
                 raise about_row(where, scores.error)
-            batch = self._assemble(block, scores)
+            batch = self._result_batch(block, scores)
             budget.report("Scoring", self.rows if size is None else block.done, size)
             yield batch
         budget.report("Scoring", 1, 1)
@@ -309,98 +276,110 @@ class ScoreStream:
             with Deadline(self._solver.budget.seconds):
                 solve(Question(self._solver, self._evidence), [], Settings(), "The evidence")
 
-    def _coded(self, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, _BlockCells, Floats]:
+    def _read_cells(self, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, BlockCells, Floats]:
         cells, sets, numbers = self._columns.findings(batch)
         correction = np.zeros(batch.num_rows) + self._decisions.log_correction(cells, sets)
         weights = self._weights.read(batch) if self._weights else np.ones(batch.num_rows)
         return (
             batch,
-            _BlockCells(with_witness_lines(cells, sets), numbers, sets, correction),
+            BlockCells(with_witness_lines(cells, sets), numbers, sets, correction),
             weights,
         )
 
-    def _job(self, first: _BlockCells, fewest_rows: int) -> _ScoringJob:
-        job = self._job_on(self._network, first, fewest_rows, self._fill)
+    def _job(self, first: BlockCells, fewest_rows: int) -> ScoringJob:
+        job = self._job_for_network(self._network, first, fewest_rows, self._fill)
         if self._sources is None:
             return job
         replicates, networks = replicate_networks(
             self._network, self._sources, [*self._targets, *self._lines], self._evidence
         )
-        jobs = [self._job_on(network, first, fewest_rows, False) for network in networks]
+        jobs = [self._job_for_network(network, first, fewest_rows, False) for network in networks]
         return job._replace(replicates=replicates, by_replicate=jobs)
 
-    def _job_on(
-        self, network: Network, first: _BlockCells, fewest_rows: int, fills: bool
-    ) -> _ScoringJob:
+    def _job_for_network(
+        self, network: Network, first: BlockCells, fewest_rows: int, fills: bool
+    ) -> ScoringJob:
         # A block is on a worker already, so the work within it stays there.
         alone = self._solver.budget._replace(jobs=1, scheduler=None, progress=None)
         scorer = NumberScorer(
             network, self._evidence, alone, self._targets, [*self._lines], self._for_states
         )
-        tables = self._tables(network, first, fewest_rows, fills) if self._has_tables else None
-        return _ScoringJob(tables, scorer, self._by_number, self._at_edges, fills)
+        tables = (
+            self._table_scorer(network, first, fewest_rows, fills) if self._has_tables else None
+        )
+        return ScoringJob(tables, scorer, self._by_number, self._at_edges, fills)
 
-    def _tables(
-        self, network: Network, cells: _BlockCells, fewest_rows: int, fills: bool
-    ) -> _ScoringModel:
-        first, sets = cells.states, cells.sets
-        (network, witnesses), targets = with_witnesses(network, sets), self._targets
+    def _table_scorer(
+        self, network: Network, cells: BlockCells, fewest_rows: int, fills: bool
+    ) -> TableScorer:
+        """Plans the exact passes, with the first block as a sample of the rows to come."""
+        sample_rows, sets = cells.states, cells.sets
+        network, witnesses = with_witnesses(network, sets)
+        targets = self._targets
         lines = {node: line for line, node in enumerate([*self._lines, *witnesses])}
         nodes = [node for node in self._lines if node not in targets]
         nodes += [witness for witness, key in zip(witnesses, sets) if key.node not in targets]
 
-        def model(columns: list[int], **options: Any) -> Batch:
-            budget, scale = self._solver.budget, max(first.shape[1], fewest_rows)
-            batch = Batch(network, columns, budget, scale, evidence=self._evidence, **options)
-            batch.probe(first[[lines[node] for node in columns]])
+        def planned(columns: list[int], **options: Any) -> Batch:
+            budget, expected_rows = self._solver.budget, max(sample_rows.shape[1], fewest_rows)
+            batch = Batch(
+                network, columns, budget, expected_rows, evidence=self._evidence, **options
+            )
+            batch.probe(sample_rows[[lines[node] for node in columns]])
             return batch
 
-        return _ScoringModel(
-            model(nodes, targets=targets),
+        return TableScorer(
+            planned(nodes, targets=targets),
             [lines[node] for node in nodes],
             [lines[node] for node in targets if node in lines],
-            model(list(lines), maximise=True) if fills else None,
+            planned(list(lines), maximise=True) if fills else None,
         )
 
-    def _shares(self, job: _ScoringJob, cells: Integers) -> list[slice]:
+    def _row_slices(self, job: ScoringJob, cells: Integers) -> list[slice]:
+        """Cuts a batch into blocks that are quick to score and whose results are small."""
         count, tables = cells.shape[1], job.tables
         if tables is None:
             return [slice(n, min(n + _NUMBER_ROWS, count)) for n in range(0, count, _NUMBER_ROWS)]
         seconds = tables.model.seconds_per_row(cells[tables.evidence_lines])
         if tables.filler is not None:
-            seconds += 5 * tables.filler.seconds_per_row(cells)
+            seconds += _FILLING_COST * tables.filler.seconds_per_row(cells)
         runs = 1 + len(job.by_replicate)
         states = runs * sum(len(self._network.variables[n].states) + 1 for n in self._targets)
-        most = _RESULT_BYTES // 8 // (len(self._source.schema) + states + 1)
+        most_rows = _RESULT_BYTES // 8 // (len(self._source.schema) + states + 1)
         return tables.model.blocks(
-            count, runs * seconds, min(most, _NUMBER_ROWS) if job.by_number else most
+            count, runs * seconds, min(most_rows, _NUMBER_ROWS) if job.by_number else most_rows
         )
 
-    def _assemble(self, block: _PendingBlock, scores: RowScores) -> pa.RecordBatch:
+    def _result_batch(self, block: _PendingBlock, scores: RowScores) -> pa.RecordBatch:
+        """Adds a block's results to its rows, and counts it in the accuracies and the notes."""
         self._note_assumptions(scores)
         if scores.errors is not None and self._for_states:
             self.is_exact, scores.errors = False, None
         elif scores.errors is not None:
             self._note_simulation(scores.errors)
         columns, is_possible = block.batch.columns, scores.logs > -np.inf
-        mask = None if is_possible.all() else ~is_possible
-        if mask is not None:
-            self._first_impossible = self._first_impossible or self.rows + int(mask.argmax()) + 1
-            self.impossible += int(mask.sum())
+        impossible_rows = None if is_possible.all() else ~is_possible
+        if impossible_rows is not None:
+            self._first_impossible = (
+                self._first_impossible or self.rows + int(impossible_rows.argmax()) + 1
+            )
+            self.impossible += int(impossible_rows.sum())
         self.rows += len(is_possible)
         if scores.filled is not None:
             for node, position in self._columns_to_fill():
                 line, states = self._lines[node], self._network.variables[node].states
                 before, after = block.cells[line], scores.filled[line]
-                columns[position] = _filled(columns[position], before != after, after, states)
-        bests = [first_best(lines) if len(lines) else lines for lines in scores.posteriors]
+                columns[position] = _with_filled_cells(
+                    columns[position], before != after, after, states
+                )
+        best_states = [first_best(lines) if len(lines) else lines for lines in scores.posteriors]
         for node, posterior in zip(self._targets, scores.posteriors):
-            if tally := self._accuracies.get(node):
-                truth = np.where(is_possible, block.cells[self._lines[node]], len(tally.states))
+            if accuracy := self._accuracies.get(node):
+                truth = np.where(is_possible, block.cells[self._lines[node]], len(accuracy.states))
                 if self._weights and self._weights.is_logarithm:
-                    tally.add_sampled(truth, posterior, block.weights)
+                    accuracy.add_sampled(truth, posterior, block.weights)
                 else:
-                    tally.add(truth, posterior, block.weights)
+                    accuracy.add(truth, posterior, block.weights)
         for position, moments in scores.moments.items():
             if not np.isfinite(moments[:, is_possible]).all():
                 self._without_mean.add(self._network.variables[self._targets[position]].name)
@@ -411,9 +390,9 @@ class ScoreStream:
         return self._results.batch(
             columns,
             scores.posteriors,
-            bests,
+            best_states,
             scores.logs,
-            mask,
+            impossible_rows,
             scores.moments,
             scores.errors,
             scores.interval_ends,
@@ -421,9 +400,9 @@ class ScoreStream:
         )
 
     def _note_assumptions(self, scores: RowScores) -> None:
-        for clause in spread_clauses(self._network, scores.spread - self._assumed):
+        for clause in spread_clauses(self._network, scores.spread - self._noted_spreads):
             note(f"This assumes {clause}.")
-        self._assumed |= scores.spread
+        self._noted_spreads |= scores.spread
 
     def _note_simulation(self, errors: Floats) -> None:
         if not self._has_errors:
@@ -436,6 +415,11 @@ class ScoreStream:
         self.is_exact = False
 
 
+def _sets_of_states(parsed: Any) -> list[Any]:
+    (_, cells, _), _ = parsed
+    return list(cells.sets)
+
+
 def about_row(where: str, error: BnqError) -> BnqError:
     """The same kind of error, with the place in front."""
     kinds = (QueryError, UnreliableError, BudgetError)
@@ -443,96 +427,10 @@ def about_row(where: str, error: BnqError) -> BnqError:
     return kind(f"{where}: {error.cause}", error.remedy)
 
 
-def _score(job: _ScoringJob, cells: _BlockCells) -> RowScores | _Refusal:
-    results = [_score_once(each, cells) for each in (job, *job.by_replicate)]
-    if refusals := [result for result in results if isinstance(result, _Refusal)]:
-        return refusals[0]
-    scores, *others = [result for result in results if isinstance(result, RowScores)]
-    if job.replicates:
-        scores.interval_ends = interval_ends(scores, others, job.replicates)
-    return scores
-
-
-def _score_once(job: _ScoringJob, cells: _BlockCells) -> RowScores | _Refusal:
-    network, evidence, _, targets, columns, _ = job.scorer
-    count, variables = cells.states.shape[1], [network.variables[node] for node in targets]
-    if job.tables is None:
-        posteriors = [np.empty((len(variable.states), count)) for variable in variables]
-        scores = RowScores(posteriors, np.empty(count), cells.states.copy() if job.fills else None)
-        scores.moments = {
-            n: np.empty((2, count)) for n, v in enumerate(variables) if job.scorer.gives_moments(v)
-        }
-        rows = np.arange(count)
-    else:
-        scores = _from_tables(job.tables, cells.states)
-        scores.logs = scores.logs + cells.log_correction
-        if network.nodes.has_numbers:
-            _add_numbers(job.scorer, cells, scores)
-        is_beyond = [
-            _is_more_than_a_state(network, node, cells.numbers[node]) for node in job.by_number
-        ]
-        is_beyond += [_is_on_edge(network, node, cells.numbers[node]) for node in job.at_edges]
-        rows = np.flatnonzero(np.any(is_beyond, 0))
-    if job.tables is not None and len(rows) < count and network.nodes.has_numbers:
-        scores.spread.update(spread_needed(network, [*targets, *columns], evidence))
-    if not len(rows):
-        return scores
-    from bnq.numeric.rows import Findings, RowError
-
-    findings = Findings(count, dict(zip(columns, cells.states)), cells.numbers, cells.sets)
-    try:
-        job.scorer.score(findings, rows, scores)
-    except RowError as refusal:
-        return _Refusal(refusal.row, refusal.error)
-    return scores
-
-
-def _is_more_than_a_state(network: Network, node: int, numbers: Floats) -> Integers:
-    """Whether each cell says more than its state does."""
-    variable = network.variables[node]
-    if variable.scale and variable.state_gives_value:
-        return ~np.isnan(numbers) & ~np.isin(numbers, variable.scale.values)
-    return ~np.isnan(numbers)
-
-
-def _is_on_edge(network: Network, node: int, numbers: Floats) -> Integers:
-    scale = network.variables[node].scale
-    return np.isin(numbers, scale.ranges if scale else ())
-
-
-def _add_numbers(scorer: NumberScorer, cells: _BlockCells, scores: RowScores) -> None:
-    """To scores from tables: the density of each number in its range, and the targets' moments."""
-    network, evidence, _, targets, columns, _ = scorer
-    scores.logs += evidence.log_density(network)
-    for node, numbers in cells.numbers.items():
-        scale, rows = network.variables[node].scale, np.flatnonzero(~np.isnan(numbers))
-        if scale and scale.ranges and node not in targets and node not in network.decisions:
-            states = cells.states[columns.index(node), rows]
-            scores.logs[rows] += scale.log_density(states, numbers[rows])
-    for position, node in enumerate(targets):
-        variable = network.variables[node]
-        if (scale := variable.scale) and scorer.gives_moments(variable):
-            scores.moments[position] = np.stack(scale.column_moments(scores.posteriors[position]))
-            if scale.ranges:
-                scores.spread.add(variable.name)
-
-
-def _from_tables(tables: _ScoringModel, cells: Integers) -> RowScores:
-    evidence, picks = cells[tables.evidence_lines], None
-    if len(evidence) and tables.model.seconds_per_row(evidence) > _WORTH_COMPARING:
-        evidence, picks = distinct_rows(evidence)
-    posteriors, logs = tables.model.posteriors(evidence)
-    if picks is not None and len(logs) < len(picks):
-        posteriors, logs = [posterior.take(picks, 1) for posterior in posteriors], logs.take(picks)
-    if tables.filler is None:
-        return RowScores(posteriors, logs, None)
-    kept, picks = distinct_rows(cells)
-    filled = tables.filler.completed(kept, tables.target_lines)
-    return RowScores(posteriors, logs, filled.take(picks, 1))
-
-
-def _filled(column: pa.Array, is_new: Integers, new: Integers, states: Sequence[str]) -> pa.Array:
-    """The column as text, with states in the cells that were filled."""
+def _with_filled_cells(
+    column: pa.Array, is_new: Integers, new: Integers, states: Sequence[str]
+) -> pa.Array:
+    """The column as text, with the `new` states in the cells that were filled."""
     texts, _, picks = distinct(column, "")
     choices = pa.array([*texts, *states], pa.string()).dictionary_encode()
     return choices.take(np.where(is_new, new.astype(np.int32) + len(texts), picks))

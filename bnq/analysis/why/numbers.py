@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnq.analysis.reasons import SURPRISE, Reason, ReasonErrors, Reasons, likelihood_ratio
+from bnq.analysis.why.reasons import SURPRISE, Reason, ReasonErrors, Reasons, likelihood_ratio
 from bnq.exact import Solver
 from bnq.methods import Settings
 from bnq.model.formulas.expression import ROUNDING, Expression, applied
@@ -35,7 +35,7 @@ _SAME = 1e-12  # exact answers whose ratio is this near to 1 differ only by roun
 
 
 class _Prediction(NamedTuple):
-    """Of a finding, by the others."""
+    """How well the other findings predict one finding."""
 
     chance: float
     error: float
@@ -59,7 +59,7 @@ def why_with_numbers(
         return runs.solve(question, [goal, *goals], query.text + case)
 
     def log_odds(findings: list[Term], solution: NumericSolution) -> tuple[float, float]:
-        """With its standard error. A simulation that met only one side says nothing of it."""
+        """The log odds and their error. They are NaN if a simulation met only one outcome."""
         p, stderr = _estimate(solution)
         if stderr:
             return (log(p / (1 - p)), stderr / (p * (1 - p))) if 0 < p < 1 else (nan, 0.0)
@@ -70,22 +70,24 @@ def why_with_numbers(
             log_opposite = runs.solve(question, [opposite], query.text).results[0].extra
         return solution.results[0].extra - log_opposite, 0.0
 
-    whole = ask(seen, "")
-    odds, odds_error = (nan, 0.0) if query.formula else log_odds(seen, whole)
+    posterior = ask(seen, "")
+    odds, odds_error = (nan, 0.0) if query.formula else log_odds(seen, posterior)
     ratios, ratio_errors = {}, {}
-    prior = ask([], " with no findings") if seen else whole
+    prior = ask([], " with no findings") if seen else posterior
     alone = (
-        [ask([term], f" with only {term}") for term in seen] if seen[1:] else [whole] * len(seen)
+        [ask([term], f" with only {term}") for term in seen]
+        if len(seen) > 1
+        else [posterior] * len(seen)
     )
-    (value, error), (prior_value, prior_error) = _estimate(whole), _estimate(prior)
+    (value, error), (prior_value, prior_error) = _estimate(posterior), _estimate(prior)
     reasons, errors, predictions = [], {}, {}
     for place, term in enumerate(seen):
-        others = ask(seen[:place] + seen[place + 1 :], f" without {term}", *_goals(network, term))
+        rest = seen[:place] + seen[place + 1 :]
+        others = ask(rest, f" without {term}", *_goals(network, term))
         prediction = predictions[str(term)] = _prediction(network, term, others.results[1:])
-        without, without_error = _estimate(others if seen[1:] else prior)
+        without, without_error = _estimate(others if len(seen) > 1 else prior)
         if not query.formula:
-            rest = seen[:place] + seen[place + 1 :]
-            odds_without, error_without = log_odds(rest, others if seen[1:] else prior)
+            odds_without, error_without = log_odds(rest, others if len(seen) > 1 else prior)
             ratio = ratios[str(term)] = likelihood_ratio(odds, odds_without)
             if ratio and ratio < inf and (odds_error or error_without):
                 ratio_errors[str(term)] = ratio * hypot(odds_error, error_without)
@@ -95,7 +97,7 @@ def why_with_numbers(
         reasons.append(Reason(str(term), without, alone_value, prediction.chance))
         push_error = float(np.hypot(error, without_error))
         errors[str(term)] = ReasonErrors(without_error, alone_error, prediction.error, push_error)
-    conflict, conflict_error = _conflict(whole, prior, alone)
+    conflict, conflict_error = _conflict(posterior, prior, alone)
     # Beside a point mass, the ratio of densities would depend on the unit of measurement.
     has_conflict = isfinite(conflict) and not any(p.is_point_mass for p in predictions.values())
     result = Reasons(
@@ -155,6 +157,7 @@ def _prediction(network: Network, term: Term, results: list[Result]) -> _Predict
     if _number_seen(network, term) is None:
         likeliest = results[1].values.max() if results[1:] else max(chances[0], 1 - chances[0])
         return _Prediction(chances[0], errors[0], chances[0] < SURPRISE * likeliest)
+    # The three chances are those of a number below, at and above the one that was seen.
     side = 0 if chances[0] < chances[2] else 2
     tail = min(2 * (chances[side] + chances[1]), 1.0)
     if network[term.about or term.variable].nature == "discrete":
@@ -164,17 +167,17 @@ def _prediction(network: Network, term: Term, results: list[Result]) -> _Predict
 
 
 def _conflict(
-    whole: NumericSolution, prior: NumericSolution, alone: list[NumericSolution]
+    posterior: NumericSolution, prior: NumericSolution, alone: list[NumericSolution]
 ) -> tuple[float, float]:
-    """ln of the findings' own probabilities or densities over their joint one, and its error."""
-    if not alone[1:]:
+    """Jensen's conflict measure, with densities for numbers, and its standard error."""
+    if len(alone) < 2:
         return 0.0, 0.0
-    terms = [(-1, whole), (1 - len(alone), prior), *[(1, solution) for solution in alone]]
-    conflict = fsum(times * solution.log_evidence for times, solution in terms)
+    terms = [(-1, posterior), (1 - len(alone), prior), *[(1, solution) for solution in alone]]
+    conflict = fsum(coefficient * solution.log_evidence for coefficient, solution in terms)
     variance = fsum(
-        times**2 * solution.sampling.log_evidence_variance
-        for times, solution in terms
+        coefficient**2 * solution.sampling.log_evidence_variance
+        for coefficient, solution in terms
         if solution.sampling
     )
-    is_rounding = abs(conflict) <= _SAME * (1 + abs(whole.log_evidence)) * len(alone)
+    is_rounding = abs(conflict) <= _SAME * (1 + abs(posterior.log_evidence)) * len(alone)
     return 0.0 if is_rounding else conflict, sqrt(variance)

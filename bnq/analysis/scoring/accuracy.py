@@ -19,12 +19,14 @@ class Accuracy:
 
     def __init__(self, variable: str, states: Sequence[str]) -> None:
         self.variable, self.states = variable, tuple(states)
-        self._pairs: Counter[Any] = Counter()  # weights, by the true state and the best
+        self._confusion_weights: Counter[Any] = Counter()  # weights, by the true state and the best
         self._sums = np.zeros(3)  # of the weights, the log losses and the squared errors
-        self._log_unit, self._squared_weights = -inf, 0.0  # only for a sampler's weights
+        # A sampler's weights are kept as shares of the largest one so far.
+        self._largest_log_weight, self._squared_weights = -inf, 0.0
 
     @property
     def rows(self) -> float:
+        """The number of cases that have a true state, each counted by its weight."""
         return as_count(self._sums[0] * self._cases_per_weight)
 
     @property
@@ -32,14 +34,17 @@ class Accuracy:
         """The cases for each pair of a true state and a predicted one."""
         counts: Any = {
             (self.states[true], self.states[best]): as_count(weight * self._cases_per_weight)
-            for (true, best), weight in sorted(self._pairs.items())
+            for (true, best), weight in sorted(self._confusion_weights.items())
         }
         return Counter(counts)
 
     @property
     def accuracy(self) -> float:
-        right = sum(weight for (true, best), weight in self._pairs.items() if true == best)
-        return right / self._pairs.total() if self.rows else nan
+        """The share of the cases whose most probable state is the true one."""
+        right = sum(
+            weight for (true, best), weight in self._confusion_weights.items() if true == best
+        )
+        return right / self._confusion_weights.total() if self.rows else nan
 
     @property
     def log_loss(self) -> float:
@@ -73,17 +78,19 @@ class Accuracy:
         self._sums += [weights.sum(), (weights * losses).sum(), (weights * squared_errors).sum()]
         pairs, picks = np.unique(truth * size + first_best(posterior)[rows], return_inverse=True)
         for pair, weight in zip(pairs.tolist(), np.bincount(picks, weights).tolist()):
-            self._pairs[divmod(pair, size)] += weight
+            self._confusion_weights[divmod(pair, size)] += weight
 
     def add_sampled(self, truth: Integers, posterior: Floats, log_weights: Floats) -> None:
         """As `add`, for a sampler's weights, which count as their effective sample size."""
         log_weights = np.where(truth < len(self.states), log_weights, -inf)
-        if (log_unit := max(self._log_unit, log_weights.max())) == -inf:
+        if (largest := max(self._largest_log_weight, log_weights.max())) == -inf:
             return
-        shrink, self._log_unit = exp(self._log_unit - log_unit), log_unit
-        self._pairs = Counter({pair: weight * shrink for pair, weight in self._pairs.items()})
+        shrink, self._largest_log_weight = exp(self._largest_log_weight - largest), largest
+        self._confusion_weights = Counter(
+            {pair: weight * shrink for pair, weight in self._confusion_weights.items()}
+        )
         self._sums[np.isfinite(self._sums)] *= shrink
-        weights = np.exp(log_weights - log_unit)
+        weights = np.exp(log_weights - largest)
         self._squared_weights = self._squared_weights * shrink**2 + float(np.square(weights).sum())
         self.add(truth, posterior, weights)
 
@@ -102,18 +109,28 @@ class Bin(NamedTuple):
     observed: float
 
 
-def auc(chances: Floats, holds: Integers, weights: Floats) -> float:
-    """The chance that a case that holds is given more than one that does not. A tie is a half."""
+def auc(chances: Floats, is_positive: Integers, weights: Floats) -> float:
+    """The area under the ROC curve, by the Mann-Whitney statistic.
+
+    It is the chance that a positive case gets a higher probability than a negative one, where a tie
+    counts as a half.
+    """
     ranks = np.unique(np.log(np.maximum(chances, 1e-300)).round(12), return_inverse=True)[1]
-    yes, no = np.bincount(ranks, weights * holds), np.bincount(ranks, weights * ~holds)
-    yes, no = yes / yes.sum(), no / no.sum()
-    return float(yes @ (no.cumsum() - no / 2))
+    positive, negative = (
+        np.bincount(ranks, weights * is_positive),
+        np.bincount(ranks, weights * ~is_positive),
+    )
+    positive, negative = positive / positive.sum(), negative / negative.sum()
+    return float(positive @ (negative.cumsum() - negative / 2))
 
 
-def calibration(chances: Floats, holds: Integers, weights: Floats) -> list[Bin]:
+def calibration(chances: Floats, is_positive: Integers, weights: Floats) -> list[Bin]:
+    """The reliability diagram: predicted and observed frequencies, in bins of equal width."""
     count = _CALIBRATION_BINS
     bins = np.minimum(chances * count + 1e-9, count - 1).astype(int)
-    sums = [np.bincount(bins, weights * values, count).tolist() for values in (1, chances, holds)]
+    sums = [
+        np.bincount(bins, weights * values, count).tolist() for values in (1, chances, is_positive)
+    ]
     return [
         Bin(n / count, (n + 1) / count, as_count(rows), predicted / rows, observed / rows)
         for n, (rows, predicted, observed) in enumerate(zip(*sums))

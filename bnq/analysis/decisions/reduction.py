@@ -68,27 +68,31 @@ class ReducedDiagram:
         self._evidence, self._order = evidence, order
         self._sizes = self._network.graph.sizes
         self._relevance = Relevance(self._network, evidence)
-        self._open = [node for node in order if node not in evidence.observed]
+        self._open_decisions = [node for node in order if node not in evidence.observed]
         self._require_settled_findings()
         self.runs = Runs(settings)
         # With the open decisions made at random, one model holds all that any strategy could meet.
-        coins = {d: ((), np.full(self._sizes[d], 1 / self._sizes[d])) for d in self._open}
-        at_random, _ = QueryReader(with_tables(self._network, coins)).evidence(evidence.terms)
+        uniform_policies = {
+            d: ((), np.full(self._sizes[d], 1 / self._sizes[d])) for d in self._open_decisions
+        }
+        at_random, _ = QueryReader(with_tables(self._network, uniform_policies)).evidence(
+            evidence.terms
+        )
         self._solver = Solver(at_random, self._budget)
         self._chances: dict[int, _EstimatedTables] = {}
         past: list[int] = []
         for node in self._history(extra):
-            if node not in self._open:
+            if node not in self._open_decisions:
                 self._chances[node] = self._chances_of(node, past)
             past.append(node)
         self._means = [self._means_of(utility, past) for utility in self._network.utilities]
         self.diagram = self._diagram(None)
 
     def solve(self) -> SolvedDiagram:
-        """With NaN for each past that cannot occur, as the tables hold only a filler there."""
+        """The solution, with NaN for each impossible past, where the tables hold only a filler."""
         solution = self.diagram.solve()
         for stage in solution.stages:
-            stage.utilities[~self._possible(stage.past)] = np.nan
+            stage.utilities[~self._possible_cases(stage.past)] = np.nan
         return solution
 
     def replicas(self) -> Iterator[InfluenceDiagram]:
@@ -100,7 +104,7 @@ class ReducedDiagram:
 
     def _require_settled_findings(self) -> None:
         children = children_of(self._relevance.parents)
-        for decision in reversed(self._open):
+        for decision in reversed(self._open_decisions):
             affected = ancestors(children, [decision])
             for scope in self._relevance.findings:
                 for node in affected.intersection(scope):
@@ -112,11 +116,15 @@ class ReducedDiagram:
         network, relevance, history = self._network, self._relevance, list(extra)
         place = {node: n for n, node in enumerate(topological_order(relevance.parents))}
         turns = list(seen_in_turn(network, self._order, self._evidence.observed))
-        seen = [*extra, *[node for _, news in turns for node in news]]
-        paid = [network.nodes.number(name) for u in network.utilities for name in u.parents]
-        for decision, news in turns:
-            for node in sorted(set(news).difference(history), key=place.__getitem__):
-                if node in self._evidence.observed or not relevance.are_related(paid, node, seen):
+        seen = [*extra, *[node for _, observations in turns for node in observations]]
+        utility_parents = [
+            network.nodes.number(name) for u in network.utilities for name in u.parents
+        ]
+        for decision, observations in turns:
+            for node in sorted(set(observations).difference(history), key=place.__getitem__):
+                if node in self._evidence.observed or not relevance.are_related(
+                    utility_parents, node, seen
+                ):
                     continue
                 if not network.variables[node].states:
                     raise _sees_a_number(network.variables[decision], network.variables[node])
@@ -125,7 +133,7 @@ class ReducedDiagram:
         return history
 
     def _chances_of(self, node: int, past: list[int]) -> _EstimatedTables:
-        """Each state is a goal of its own, so that a rare one is sought out."""
+        """A seen variable's table. Each state is a separate goal, so a rare one is sought out."""
         name, states = self._network.variables[node].name, self._network.variables[node].states
         events = [event_formula(self._network, [Term(name, "=", (state,))]) for state in states]
         parents, chances, errors = self._table(name, [node], past, list(map(Chance, events)))
@@ -141,7 +149,9 @@ class ReducedDiagram:
     def _table(
         self, name: str, nodes: list[int], past: list[int], goals: list[Goal]
     ) -> _EstimatedTables:
-        """The goals, which are about `nodes`, in each case of the past that bears on them."""
+        """Estimates the goals, which are about `nodes`, in each case of the past that bears on
+        them.
+        """
         parents = tuple(sorted(self._relevance.reached(nodes, past).intersection(past)))
         variables = [self._network.variables[parent] for parent in parents]
         shape = [len(variable.states) for variable in variables]
@@ -152,7 +162,7 @@ class ReducedDiagram:
                 "Give what you already know with {evidence}, or let the decisions see less.",
             )
         values, errors = np.zeros((2, *shape, len(goals)))
-        for row in map(tuple, np.argwhere(self._possible(parents)).tolist()):
+        for row in map(tuple, np.argwhere(self._possible_cases(parents)).tolist()):
             case = [Term(v.name, "=", (v.states[state],)) for v, state in zip(variables, row)]
             evidence = resolve(self._solver.network, [*self._evidence.terms, *case])
             subject = f"{name} given {', '.join(map(str, case))}" if case else name
@@ -161,15 +171,18 @@ class ReducedDiagram:
             errors[row] = [result.errors[0] for result in results]
         return _EstimatedTables(parents, values, errors)
 
-    def _possible(self, scope: Scope) -> np.typing.NDArray[np.bool_]:
+    def _possible_cases(self, scope: Scope) -> np.typing.NDArray[np.bool_]:
         """Which cases of some of the past can occur, under some strategy."""
         factors = [Factor((*p, node), chances) for node, (p, chances, _) in self._chances.items()]
-        factors += [Factor((node,), np.ones(self._sizes[node])) for node in self._open]
+        factors += [Factor((node,), np.ones(self._sizes[node])) for node in self._open_decisions]
         joint = total(product_of(factors, self._sizes, scope), self._budget)
         return np.asarray(joint.logs() > -np.inf)
 
     def _diagram(self, rng: np.random.Generator | None) -> InfluenceDiagram:
-        """What was averaged out stays, with one state, so that nodes keep their numbers."""
+        """The discrete diagram. With `rng`, each estimate is moved by a draw of its error.
+
+        A variable that was averaged out stays with one state, so that nodes keep their numbers.
+        """
         network = self._network
 
         def names(nodes: Scope) -> list[str]:
@@ -191,7 +204,9 @@ class ReducedDiagram:
             )
             for u, (parents, means, errors) in zip(network.utilities, self._means)
         ]
-        decided = {d: self._evidence.observed[d] for d in self._order if d not in self._open}
+        decided = {
+            d: self._evidence.observed[d] for d in self._order if d not in self._open_decisions
+        }
         solver = Solver(with_parts(network, variables, utilities), self._budget)
         return InfluenceDiagram(solver, Evidence(decided, [], frozenset(decided), []), self._order)
 

@@ -23,11 +23,17 @@ from bnq.runtime.budget import Budget
 if TYPE_CHECKING:
     from bnq.numeric.rows import Findings, RowGoal
 
-_MOST_FILLINGS = 1 << 20  # four or five gaps among the parents of a classifier's formula
+# This many joint states allow four or five gaps among the parents of a classifier's formula.
+_MOST_FILLINGS = 1 << 20
+_ENTRIES_AT_ONCE = 1 << 22
 
 
 class RowScores:
-    """Each array has a column for each row. `errors` has a line for each column of errors."""
+    """The results for a block. Each array has a column for each of the block's rows.
+
+    `logs` holds ln P(the row's findings), and `errors` has a line for each `stderr` column of the
+    output.
+    """
 
     def __init__(self, posteriors: list[Floats], logs: Floats, filled: Integers | None) -> None:
         self.posteriors, self.logs, self.filled = posteriors, logs, filled
@@ -38,14 +44,17 @@ class RowScores:
 
 
 class NumberScorer(NamedTuple):
-    """`columns` are the nodes on the lines of the cells."""
+    """Scores rows with the continuous model, exactly where it can and else by simulation.
+
+    `columns` lists the node of each line of the cells.
+    """
 
     network: Network
     evidence: Evidence
     budget: Budget
     targets: tuple[int, ...]
     columns: Sequence[int]
-    for_states: bool  # no moments are wanted, and no estimate will do
+    for_states: bool  # The caller wants only the states' probabilities, as `validate` does.
 
     def gives_moments(self, variable: Variable) -> bool:
         return has_moments(variable) and not self.for_states
@@ -68,10 +77,10 @@ class NumberScorer(NamedTuple):
         # A fitted formula is simulated in a row with many gaps, and must still be judged.
         must_be_exact = self.for_states and not self.network.fitted
         try:
-            answers = RowAnswers(solver, self.evidence, self._seen(part), goals, subject)
+            answers = RowAnswers(solver, self.evidence, self._without_targets(part), goals, subject)
             answers.solved(Settings(exact=must_be_exact or None))
             if scores.filled is not None:
-                scores.filled[: len(self.columns), rows] = self._filled(solver, part)
+                scores.filled[: len(self.columns), rows] = self._most_probable_cells(solver, part)
         except RowError as refusal:
             error = refusal.error
             if self.for_states and isinstance(error, NoExactAnswerError):
@@ -98,8 +107,8 @@ class NumberScorer(NamedTuple):
             scores.errors = np.zeros((len(errors) + 1, findings.size))
             scores.errors[:, rows] = [*errors, answers.log_evidence_errors]
 
-    def _seen(self, findings: Findings) -> Findings:
-        """A target's own cell is no evidence."""
+    def _without_targets(self, findings: Findings) -> Findings:
+        """A target's own cell is the truth to be predicted, so it is not used as evidence."""
         _, states, numbers, sets = findings
         return findings._replace(
             states={node: line for node, line in states.items() if node not in self.targets},
@@ -107,7 +116,7 @@ class NumberScorer(NamedTuple):
             sets={key: rows for key, rows in sets.items() if key.node not in self.targets},
         )
 
-    def _filled(self, solver: Solver, findings: Findings) -> Integers:
+    def _most_probable_cells(self, solver: Solver, findings: Findings) -> Integers:
         """The cells, with the jointly best states in the empty ones of variables that have any."""
         from bnq.numeric.answering import state_index
         from bnq.numeric.rows import RowAnswers, RowError, RowGoal, equal_rows
@@ -116,7 +125,7 @@ class NumberScorer(NamedTuple):
         cells = np.array([findings.states[node] for node in self.columns])
         sizes = np.array([len(variable.states) for variable in variables])
         is_empty = (cells == sizes[:, None]) & (sizes[:, None] > 0)
-        seen = self._seen(findings)._replace(sets=findings.sets)
+        seen = self._without_targets(findings)._replace(sets=findings.sets)
         for rows in equal_rows(np.flatnonzero(is_empty.any(0)), list(is_empty)):
             lines = np.flatnonzero(is_empty[:, rows[0]])
             count, empty = prod(sizes[lines].tolist()), [variables[line] for line in lines]
@@ -125,7 +134,7 @@ class NumberScorer(NamedTuple):
             if count > _MOST_FILLINGS:
                 raise RowError(int(rows[0]), refusal)
             goal = RowGoal(state_index(empty), np.arange(0.5, count - 1, dtype=float))
-            for part in np.array_split(rows, 1 + len(rows) * count // (1 << 22)):
+            for part in np.array_split(rows, 1 + len(rows) * count // _ENTRIES_AT_ONCE):
                 answers = RowAnswers(solver, self.evidence, seen.take(part), [goal], "The row")
                 try:
                     answers.solved(Settings(exact=True))
@@ -147,17 +156,17 @@ def _goals(variable: Variable, has_mean: bool) -> list[RowGoal]:
 
 
 def states_goal_of(variable: Variable) -> RowGoal:
-    """It gives the chances of the variable's states, in the order of `cells_of`."""
+    """The goal that gives the probabilities of a variable's states, in the order of `cells_of`."""
     from bnq.numeric.answering import state_index
     from bnq.numeric.rows import RowGoal
 
     scale = scale_of(variable)
-    if scale and _is_cut(variable):
+    if scale and _has_only_ranges(variable):
         return RowGoal(Expression("variable", (), variable.name), scale.cells()[0])
     return RowGoal(state_index([variable]), np.arange(0.5, len(variable.states) - 1, dtype=float))
 
 
-def _is_cut(variable: Variable) -> bool:
+def _has_only_ranges(variable: Variable) -> bool:
     """Whether its states only sum up a number."""
     return variable.gives_number and not variable.state_gives_value
 
@@ -165,6 +174,6 @@ def _is_cut(variable: Variable) -> bool:
 def cells_of(variable: Variable) -> Integers:
     """For each state, its place among the chances of the variable's goal."""
     scale = scale_of(variable)
-    if scale and _is_cut(variable):
+    if scale and _has_only_ranges(variable):
         return scale.cells()[1].argsort()
     return np.arange(len(variable.states))

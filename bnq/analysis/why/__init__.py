@@ -1,0 +1,1 @@
+"""How far each finding moves an answer, and whether the findings conflict."""
