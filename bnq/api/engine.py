@@ -67,6 +67,7 @@ class Engine:
         self.network = time.with_steps(required(network, "An Engine"), steps)
         self._as_given, self._steps = network, steps
         self.budget = make_budget(memory, timeout, jobs, scheduler, progress)
+        # A network over time has a solver and a reader for each length that it is unrolled to.
         self._plain = _prepared(self.network, self.budget, 0) if time.is_plain(network) else None
 
     @cached_property
@@ -145,9 +146,9 @@ class Engine:
         def ask(part: str, number: int) -> Answered:
             solver, question = self._read(part, evidence)
             # Parts that had the same seed would err together, by an amount that is not known.
-            own_seed = seed if number == 0 else (seed or 0) + number
+            part_seed = seed if number == 0 else (seed or 0) + number
             return Answered(
-                solver, question, self._answered(solver, question, request._replace(seed=own_seed))
+                solver, question, self._answered(solver, question, request._replace(seed=part_seed))
             )
 
         with Deadline(self.budget.seconds):
@@ -162,7 +163,7 @@ class Engine:
         seed: int | None = None,
         steps: int | None = None,
     ) -> pyarrow.Table:
-        """All the rows of `sample_stream` as one table."""
+        """`n` rows from the prior or the posterior, as one table. See `sample_stream`."""
         return self.sample_stream(n, evidence, method=method, seed=seed, steps=steps).to_table()
 
     def sample_stream(
@@ -222,7 +223,7 @@ class Engine:
         encoding: str | None = None,
         unknown: str = "error",
     ) -> pyarrow.Table:
-        """All the rows of `score_stream` as one table."""
+        """Each case with its targets' posteriors, as one table. See `score_stream`."""
         return self.score_stream(
             cases,
             targets,
@@ -305,7 +306,7 @@ class Engine:
         n: int | None = None,
         seed: int | None = None,
     ) -> pyarrow.Table:
-        """All the rows of `track_stream` as one table."""
+        """Each row of a log with its targets' posteriors, as one table. See `track_stream`."""
         return self.track_stream(
             cases,
             targets,
@@ -357,24 +358,22 @@ class Engine:
         from bnq.temporal.log import Log
         from bnq.temporal.tracking import TrackStream
 
-        network, tally = time.over_time(self.network), UnknownCells(unknown)
+        network, unknown_cells = time.over_time(self.network), UnknownCells(unknown)
         terms = given_terms(network, evidence)
-        if (
-            any(term.operator != "=" for term in terms)
-            or (known := resolve(network, terms)).likelihoods
-        ):
+        known = resolve(network, terms) if all(term.operator == "=" for term in terms) else None
+        if known is None or known.likelihoods:
             raise QueryError(
                 "A finding for a whole log is one state or number of a variable, as in X=x."
             )
         cases = on_sheet(cases, sheet)
-        log = Log(network, cases, by, step, encoding, tally, self.budget, known, every)
+        log = Log(network, cases, by, step, encoding, unknown_cells, self.budget, known, every)
         nodes = tuple(dict.fromkeys(nodes_named(network, targets))) if targets else ()
         ahead = whole_number("ahead", ahead, least=0)
         return TrackStream(
             network,
             self.budget,
             log,
-            tally,
+            unknown_cells,
             nodes,
             smooth=smooth,
             path=path,
@@ -391,6 +390,7 @@ class Engine:
         ahead: int = 0,
         by: str | None = None,
         step: str | None = None,
+        every: str | float | timedelta | None = None,
         sheet: str | None = None,
         encoding: str | None = None,
         unknown: str = "error",
@@ -398,7 +398,7 @@ class Engine:
         """The prediction and the update for each of a log's first rows, as `track` filters them."""
         from bnq.analysis.explain.filtering import filter_steps
 
-        reading: dict[str, Any] = {"by": by, "step": step, "unknown": unknown}
+        reading: dict[str, Any] = {"by": by, "step": step, "every": every, "unknown": unknown}
         with Deadline(self.budget.seconds):
             return filter_steps(
                 template_of(self.network),
@@ -453,7 +453,10 @@ class Engine:
             return why(solver, question, settings_of(Request(None, n, seed, precision), question))
 
     def rank(self, target: str, evidence: Given = None, *, among: Listed | None = None) -> Ranking:
-        """The unobserved variables, or those `among` some, by what each would tell of `target`."""
+        """Ranks the unobserved variables by their mutual information with `target`.
+
+        `among` limits the ranking to the variables that can be observed.
+        """
         from bnq.analysis.ranking import rank
 
         solver, known = self._given(evidence, [target], among)
@@ -530,6 +533,7 @@ class Engine:
     def _read(
         self, query: str, evidence: Given, weighs_findings: bool = False
     ) -> tuple[Solver, Query]:
+        """The checked query, and the solver for the network that it is about."""
         solver, reader = self._plain or self._unrolled(
             time.steps_needed(self.network, query, evidence)
         )

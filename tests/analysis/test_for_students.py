@@ -85,6 +85,13 @@ def test_steps_with_gaps_and_several_sequences():
     assert result.is_cut_short
 
 
+def test_steps_at_timestamps(bnq_cli, tmp_path):
+    (log := tmp_path / "log.csv").write_text("day,Umbrella\n2024-03-01,yes\n2024-03-03,no\n")
+    shown = bnq_cli("track", "umbrella", log, "--step", "day", "--every", "1d", "--explain").stdout
+    assert "2024-03-03" in shown
+    assert f"{0.5 + 0.16 * (9 / 11 - 0.5):.4f}" in shown
+
+
 def test_the_steps_of_a_kalman_filter():
     text = """
 variables:
