@@ -1,3 +1,3 @@
 """The one place that says which release this is. Reading the package's metadata would be slow."""
 
-VERSION = "0.2.0"
+VERSION = "0.3.0"
