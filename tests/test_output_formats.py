@@ -69,7 +69,7 @@ def test_bars_stay_numbers_until_they_are_drawn():
     (table,) = plain_data(blocks)
     assert table["rows"][0][:2] == [{"start": 0, "end": 0.25}, {"start": 0.25, "end": 0.5}]
     assert plain_text(blocks).split()[-3:] == ["█████", "█████│", "▄█"]
-    assert "0 25.0%" in fragment(blocks)
+    assert "margin-left:25.0%;width:25.0%" in fragment(blocks)
     assert "height:0.50em" in fragment(blocks)
 
 

@@ -9,7 +9,7 @@ from bnq.api.time import show
 from bnq.explorer.board import Board, Findings, is_numeric
 from bnq.query.notation import Term
 from bnq.render.blocks import Block
-from bnq.render.results import advice, answers, structure, what_if
+from bnq.render.results import advice, answers, reasons, scenarios, structure
 from bnq.text import quote_variable
 
 _RANKED = 12
@@ -46,7 +46,7 @@ class Panel:
             self.blocks += answers.answer_blocks(answer(self._findings), source)
         else:
             both = {"pinned": answer(self._pinned), "now": answer(self._findings)}
-            self.blocks += what_if.scenario_blocks(text, both, source)
+            self.blocks += scenarios.scenario_blocks(text, both, source)
         return ["decide", "--ask", text] if is_decided else ["query", text]
 
     def table(self) -> list[str]:
@@ -69,7 +69,7 @@ class Panel:
             state = max(after, key=lambda state: after[state] - before.get(state, 0))
             text = f"P({Term(name, '=', (state,))})"
         result = now.engine.why(text, self._findings)._replace(query=text)
-        self.blocks += what_if.reason_blocks(
+        self.blocks += reasons.reason_blocks(
             result, "with the present strategy held" * now.is_decided
         )
         return [] if now.is_decided else ["why", text]

@@ -10,6 +10,8 @@ Style = Literal["plain", "strong", "faint", "command"]
 
 
 class Heading(NamedTuple):
+    """The title of one result, with a line of details below it."""
+
     title: str
     details: str = ""
 
@@ -53,6 +55,11 @@ class CentredBar(NamedTuple):
     right: float
 
 
+def signed_bar(change: float, largest: float) -> CentredBar:
+    """A bar to the left for a fall, or to the right for a rise. The `largest` fills its side."""
+    return CentredBar(max(-change, 0) / largest, max(change, 0) / largest)
+
+
 class Sparkline(NamedTuple):
     """A cell with a small upright bar for each share."""
 
@@ -64,15 +71,17 @@ Cell = str | float | Bar | CentredBar | Sparkline | None
 
 
 class Column(NamedTuple):
+    """The title of a table's column, and how its cells are set."""
+
     title: str
-    # "text" wraps, "name" is bold, a "number" or "wrapped number" aligns right. A "bar" is dropped
-    # where there is no room, and a "chart" never.
+    # A "text" column wraps, and a "name" is bold. A "number" or a "wrapped number" aligns right.
+    # A "bar" column is dropped where there is no room for it, and a "chart" is always kept.
     kind: Literal["text", "name", "number", "wrapped number", "bar", "chart"] = "text"
     allowance: int = 0  # the least width to count on, in judging whether the table fits
 
 
 class TableBlock(NamedTuple):
-    """If there are `narrow` blocks, they stand in for the table where it does not fit."""
+    """Rows of cells. Any `narrow` blocks are shown instead where the table does not fit."""
 
     columns: Sequence[Column]
     rows: Sequence[Sequence[Cell]]
@@ -105,7 +114,7 @@ Blocks = Iterator[Block]
 
 
 class Screen(NamedTuple):
-    """The room at a terminal, for the glimpses of rows that are cut to fit it."""
+    """A terminal's width and its measure of text, for results that are cut to fit it."""
 
     width: int
     width_of: Callable[[str], int]

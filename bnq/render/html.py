@@ -49,6 +49,8 @@ th, td { padding: 0.15em 1.2em 0.15em 0; print-color-adjust: exact; }
 th { border-bottom: 1px solid #888; }
 td { vertical-align: baseline; }
 td[style$="right"] { white-space: nowrap; }
+td:has(div) { vertical-align: middle; }
+thead:empty + tbody td[style$="bold"] { white-space: nowrap; }
 @media print {
   :root { color-scheme: light; font-size: 9.5pt; }
   body { max-width: none; margin: 0; }
@@ -71,6 +73,7 @@ def page(title: str, blocks: Iterable[Block]) -> str:
 
 
 def fragment(blocks: Iterable[Block], most_rows: int | None = None) -> str:
+    """The blocks as one element, with at most `most_rows` of each table."""
     elements = []
     for block in blocks:
         if isinstance(block, Picture):
@@ -83,7 +86,7 @@ def fragment(blocks: Iterable[Block], most_rows: int | None = None) -> str:
 
 
 def framed(content: str) -> str:
-    """The classes keep a notebook from reading formulas into names that hold a $."""
+    """One element around the content, whose classes stop MathJax from reading a $ in a name."""
     return f'<div class="bnq tex2jax_ignore mathjax_ignore">{content}</div>'
 
 
@@ -128,11 +131,14 @@ def _cell_data(cell: Cell) -> str | dict[str, Any]:
 
 
 def _heading(block: Heading) -> str:
-    tag, (title, details) = _HEADING_TAGS[type(block)], (escape(printable(text)) for text in block)
-    return f"<{tag}>{title}{f'<br/><small>{details}</small>' if details else ''}</{tag}>"
+    tag, content = _HEADING_TAGS[type(block)], escape(printable(block.title))
+    if block.details:
+        content += f"<br/><small>{escape(printable(block.details))}</small>"
+    return f"<{tag}>{content}</{tag}>"
 
 
 def _element(block: dict[str, Any]) -> str:
+    """The HTML of a note or a table from `plain_data`."""
     if block["kind"] == "note":
         tag = _NOTE_TAGS[block["style"]]
         return f"<p><{tag}>{escape(block['text'])}</{tag}></p>"
@@ -159,10 +165,12 @@ def _row(tag: str, kinds: list[str], cells: list[Any]) -> str:
 
 
 def _bar(start: float, end: float, is_centred: bool) -> str:
-    line = "background:linear-gradient(#888,#888) 50%/1px 100% no-repeat" if is_centred else ""
+    frame = "width:10em"
+    if is_centred:  # The padding lets the centre line show above and below the bar.
+        frame += ";padding:0.2em 0;background:linear-gradient(#888,#888) 50%/1px 100% no-repeat"
     # The bar is a box of its own, since the steps of a gradient get dark edges in a PDF.
     fill = f"margin-left:{start:.1%};width:{end - start:.1%};height:1em;background:{_BAR_COLOUR}"
-    return f'<div style="width:10em;{line}"><div style="{fill}"></div></div>'
+    return f'<div style="{frame}"><div style="{fill}"></div></div>'
 
 
 def _sparkline(shares: list[float]) -> str:

@@ -20,10 +20,10 @@ from bnq.query.answers import Answer
 from bnq.render import html, sheets
 from bnq.render.blocks import Blocks, TableBlock
 from bnq.render.pictures.drawing import MOST_READABLE, inline_svg
-from bnq.render.results import advice, answers, learning, structure, what_if
+from bnq.render.results import advice, answers, learning, reasons, structure
 
 
-class _Forms(NamedTuple):
+class _Renderers(NamedTuple):
     """How one kind of result becomes blocks for people, and a tidy table for programs."""
 
     blocks: Callable[[Any], Blocks]
@@ -37,13 +37,15 @@ def as_text(result: Any) -> str:
 
 
 def as_html(result: Any) -> str:
+    """A fragment for a notebook. A small network is shown as its picture."""
     if isinstance(result, Network) and len(result.variables) <= MOST_READABLE:
-        with suppress(BnqError):  # without Graphviz, a table will do
+        with suppress(BnqError):  # Without Graphviz, the network is shown as a table.
             return html.framed(inline_svg(result))
     return html.fragment(blocks_of(result), html.MOST_ROWS_SHOWN)
 
 
 def as_page(result: Any) -> str:
+    """A report as a whole HTML document."""
     return html.page(result.network.name or "Network", blocks_of(result))
 
 
@@ -52,7 +54,7 @@ def as_frame(result: Any) -> Any:
         import pandas  # type: ignore[import-untyped,unused-ignore]
     except ImportError:
         raise BnqError("A data frame needs pandas. Run: pip install pandas") from None
-    sheet_of = _forms(result).sheet
+    sheet_of = _renderers_for(result).sheet
     assert sheet_of is not None  # A result without a sheet has no `to_pandas`.
     sheet = sheet_of(result)
     return pandas.DataFrame(sheet.rows, columns=[column.title for column in sheet.columns])
@@ -62,30 +64,30 @@ def blocks_of(result: Any) -> Blocks:
     """The blocks of a network, or of any result."""
     if isinstance(result, Network):
         result = show(result)
-    return _forms(result).blocks(result)
+    return _renderers_for(result).blocks(result)
 
 
-def _forms(result: Any) -> _Forms:
+def _renderers_for(result: Any) -> _Renderers:
     match result:
         case Answer():
-            return _Forms(answers.answer_blocks, sheets.tidy_answer_sheet)
+            return _Renderers(answers.answer_blocks, sheets.tidy_answer_sheet)
         case Ranking():
-            return _Forms(advice.ranking_blocks, sheets.ranking_sheet)
+            return _Renderers(advice.ranking_blocks, sheets.ranking_sheet)
         case Reasons():
-            return _Forms(what_if.reason_blocks, sheets.reason_sheet)
+            return _Renderers(reasons.reason_blocks, sheets.reason_sheet)
         case Sensitivity():
-            return _Forms(advice.sensitivity_blocks, sheets.sensitivity_sheet)
+            return _Renderers(advice.sensitivity_blocks, sheets.sensitivity_sheet)
         case Separation():
-            return _Forms(structure.separation_blocks, sheets.separation_sheet)
+            return _Renderers(structure.separation_blocks, sheets.separation_sheet)
         case Strategy():
-            return _Forms(
+            return _Renderers(
                 partial(advice.strategy_blocks, information=False),
                 partial(sheets.strategy_sheet, information=False),
             )
         case Structure() if len(result.variables) == len(result.network.variables):
-            return _Forms(structure.overview_blocks, sheets.structure_sheet)
+            return _Renderers(structure.overview_blocks, sheets.structure_sheet)
         case Structure():
-            return _Forms(structure.detail_blocks, sheets.structure_sheet)
+            return _Renderers(structure.detail_blocks, sheets.structure_sheet)
     # These imports come last because they load pyarrow and learning, which no other result needs.
     from bnq.api.review.diff import Diff
     from bnq.api.review.report import Report
@@ -94,17 +96,17 @@ def _forms(result: Any) -> _Forms:
     from bnq.render.review.report import report_blocks
 
     if isinstance(result, Diff):
-        return _Forms(diff_blocks, diff_sheet)
+        return _Renderers(diff_blocks, diff_sheet)
     if isinstance(result, Report):
-        return _Forms(report_blocks, None)
+        return _Renderers(report_blocks, None)
     if isinstance(result, Validation):
-        return _Forms(learning.validation_blocks, sheets.validation_sheet)
+        return _Renderers(learning.validation_blocks, sheets.validation_sheet)
     from bnq.analysis.explain.filtering import FilterSteps
     from bnq.render.results import courses, traces
     from bnq.sampling.by_hand import HandSamples
 
     if isinstance(result, FilterSteps):
-        return _Forms(courses.filter_step_blocks, sheets.filter_step_sheet)
+        return _Renderers(courses.filter_step_blocks, sheets.filter_step_sheet)
     if isinstance(result, HandSamples):
-        return _Forms(traces.hand_sample_blocks, sheets.hand_sample_sheet)
+        return _Renderers(traces.hand_sample_blocks, sheets.hand_sample_sheet)
     raise TypeError(f"A {type(result).__name__} is not a result that can be shown.")

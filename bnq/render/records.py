@@ -17,7 +17,10 @@ def write_json(stream: IO[str], record: Mapping[str, Any]) -> None:
 
 
 def write_csv(stream: IO[str], table: TableBlock, header: bool = True) -> None:
-    """Without the `header`, the rows continue an earlier table with the same columns."""
+    """Write a table, with any text that a spreadsheet would run as a formula made harmless.
+
+    Without the `header`, the rows continue an earlier table with the same columns.
+    """
     import csv
 
     titles = [column.title for column in table.columns]

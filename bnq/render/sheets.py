@@ -27,16 +27,16 @@ Arguments = ParamSpec("Arguments")
 
 # One header serves every kind of answer, so that several queries make one CSV file.
 _ANSWER_COLUMNS = ("query", "variable", "state", "p", "stderr", "log_p", "rank")
+_STRATEGY_COLUMNS = ("kind", "variable", "given", "p", "option", "value", "chosen")
+_STRATEGY_ERROR_COLUMNS = ("stderr", "p_stderr", "too_close")
 
 
 def _sheet(rows_of: Callable[Arguments, Rows]) -> Callable[Arguments, TableBlock]:
-    """Makes a function that yields a header and then rows return them as a table."""
+    """Decorate a function that yields a header and then rows, so that it returns a table."""
 
     def table(*args: Arguments.args, **kwargs: Arguments.kwargs) -> TableBlock:
-        from bnq.render.blocks import (  # JSON and help never need to load these.
-            Column,
-            TableBlock,
-        )
+        # The import waits until here, since JSON and help need no blocks.
+        from bnq.render.blocks import Column, TableBlock
 
         header, *rows = rows_of(*args, **kwargs)
         return TableBlock(list(map(Column, header)), rows)
@@ -54,21 +54,22 @@ def answer_sheet(answer: Answer, labels: Mapping[str, str]) -> Rows:
 @_sheet
 def structure_sheet(structure: Structure) -> Rows:
     yield "variable", "states", "parents", "children", "markov_blanket", "kind", "parameters"
-    for name, (states, parents, children, blanket, kind, count) in structure.variables.items():
-        relatives = map(_names, (parents, children, blanket))
-        yield name, ", ".join(map(quote, states)), *relatives, kind, count
+    for name, family in structure.variables.items():
+        states = ", ".join(map(quote, family.states))
+        relatives = map(_name_list, (family.parents, family.children, family.markov_blanket))
+        yield name, states, *relatives, family.kind, family.parameters
 
 
 @_sheet
 def separation_sheet(result: Separation) -> Rows:
     yield "x", "y", "given", "independent", "path"
-    sides = _names(result.x), _names(result.y), ", ".join(result.given)
-    yield *sides, str(result.independent).lower(), _names(result.path or ())
+    sides = _name_list(result.x), _name_list(result.y), ", ".join(result.given)
+    yield *sides, _boolean(result.independent), _name_list(result.path or ())
 
 
 @_sheet
 def sensitivity_sheet(result: Sensitivity) -> Rows:
-    """A parameter's name stands under `variable`, and a turn's choice above it under `state`."""
+    """A row for each parameter, each turn of a decision, and each table entry."""
     columns = ["variable", "state", "parents", "derivative", "value", "kind"]
     if result.spread or result.factor or result.named:
         columns += ["low", "high"]
@@ -76,28 +77,31 @@ def sensitivity_sheet(result: Sensitivity) -> Rows:
         columns += ["range_low", "range_high", "one_less", "one_more", "below", "stderr"]
         columns += ["low_stderr", "high_stderr", "one_less_stderr", "one_more_stderr", "error"]
     yield columns
-    for name, entry in result.named.items():
-        record = {"variable": name, "state": "", "parents": "", "kind": "parameter"}
-        ends = dict(zip(("range_low", "range_high"), entry.range or ()))
-        yield list(map((entry._asdict() | record | ends).get, columns))
-        for turn in entry.turns or ():
-            below, above = (findings_text({turn.decision: c}) for c in (turn.below, turn.above))
-            rule = {"kind": "turn", "parents": findings_text(turn.given), "state": above}
-            place = {"value": turn.at, "stderr": turn.stderr, "below": below}
-            yield list(map((record | rule | place).get, columns))
-    for (name, state, parents, *rest), bounds in zip(
-        result.parameters, result.bounds or repeat(())
-    ):
-        yield (
-            name,
-            state,
-            findings_text(parents),
-            *rest,
-            *bounds,
-            *[None] * (len(columns) - 6 - len(bounds)),
-        )
+    for record in _sensitivity_records(result):
+        yield [record.get(column) for column in columns]
+
+
+def _sensitivity_records(result: Sensitivity) -> Iterator[dict[str, Any]]:
+    """A parameter's name goes under `variable`, and the choice above a turn under `state`."""
+    for name, effect in result.named.items():
+        labels = {"variable": name, "state": "", "parents": "", "kind": "parameter"}
+        ends = dict(zip(("range_low", "range_high"), effect.range or ()))
+        yield effect._asdict() | labels | ends
+        for turn in effect.turns or ():
+            yield {
+                "variable": name,
+                "state": findings_text({turn.decision: turn.above}),
+                "parents": findings_text(turn.given),
+                "kind": "turn",
+                "value": turn.at,
+                "stderr": turn.stderr,
+                "below": findings_text({turn.decision: turn.below}),
+            }
+    for entry, bounds in zip(result.parameters, result.bounds or repeat(())):
+        ends = dict(zip(("low", "high"), bounds))
+        yield entry._asdict() | {"parents": findings_text(entry.parents)} | ends
     for name in result.not_varied:
-        yield name, "", "", None, None, "not varied", *[None] * (len(columns) - 6)
+        yield {"variable": name, "state": "", "parents": "", "kind": "not varied"}
 
 
 @_sheet
@@ -117,7 +121,7 @@ def hand_sample_sheet(result: HandSamples) -> Rows:
     for count, sample in enumerate(result.samples, 1):
         for action, name, state, given, row, number in sample.steps:
             step = action, name, findings_text(given), number, state, row.get(state)
-            yield count, str(sample.is_kept).lower(), *step
+            yield count, _boolean(sample.is_kept), *step
 
 
 @_sheet
@@ -127,73 +131,104 @@ def ranking_sheet(result: Ranking) -> Rows:
 
 @_sheet
 def reason_sheet(result: Reasons) -> Rows:
+    """A row for each finding. Only a probability has likelihood ratios."""
     measures = "without", "alone", "expected", "push"
-    errors = [f"{name}_stderr" for name in measures if result.sampling]
-    ratios = [] if result.is_mean else ["likelihood_ratio", "likelihood_ratio_stderr"]
-    ratios = ratios if result.sampling else ratios[:1]
-    yield "finding", *measures, *errors, *ratios
+    error_titles = [f"{name}_stderr" for name in measures] if result.sampling else []
+    ratio_columns: dict[str, Mapping[str, Any]] = {}
+    if not result.is_mean:
+        ratio_columns["likelihood_ratio"] = result.likelihood_ratios
+        if result.sampling:
+            ratio_columns["likelihood_ratio_stderr"] = result.ratio_errors
+    yield "finding", *measures, *error_titles, *ratio_columns
     for reason in result.findings:
-        name, push = reason.finding, result.value - reason.without
-        ratio = result.likelihood_ratios.get(name), result.ratio_errors.get(name)
-        yield *reason, push, *result.errors.get(name, ()), *ratio[: len(ratios)]
+        push = result.value - reason.without
+        ratios = [column.get(reason.finding) for column in ratio_columns.values()]
+        yield *reason, push, *result.errors.get(reason.finding, ()), *ratios
 
 
 @_sheet
 def tidy_answer_sheet(answer: Answer) -> Rows:
-    """With the columns of this kind of answer alone, and one for each variable of a joint row."""
+    """For a data frame: only this kind of answer's columns, and one for each joint variable."""
     fields = answer.to_dict()
-    if answer.kind == "marginals":
+    if fields.get("marginals") == {}:  # Every variable was observed.
+        yield "variable", "state", "p"
+        return
+    rows = _tidy_rows(answer.kind, fields)
+    for row in rows:
+        if "data_interval" in row:
+            row["data_low"], row["data_high"] = row.pop("data_interval") or (None, None)
+    assignments = [row.pop("assignment") for row in rows]
+    yield *assignments[0], *rows[0]
+    for assignment, row in zip(assignments, rows):
+        yield *assignment.values(), *row.values()
+
+
+def _tidy_rows(kind: str, fields: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """Any answer's JSON as rows like a joint table's, with an `assignment` beside the numbers."""
+    if kind == "marginals":
         by_state = {"p": fields["marginals"]}
         by_state |= {key: fields[key] for key in ("stderr", "data_interval") if key in fields}
-        rows = [
+        return [
             {"assignment": {"variable": name, "state": state}}
             | {key: numbers[name][state] for key, numbers in by_state.items()}
             for name, posterior in fields["marginals"].items()
             for state in posterior
-        ] or [{"assignment": {"variable": "", "state": ""}, "p": None}]
-    elif not (rows := fields.get("rows") or fields.get("assignments") or []):
-        keys = ("query", "p", "log_p", "mean", "sd", "value", "holds", "stderr", "data_interval")
-        rows = [{"assignment": {}} | {key: fields[key] for key in keys if key in fields}]
-    for row in rows:
-        if "data_interval" in row:
-            row["data_low"], row["data_high"] = row.pop("data_interval") or (None, None)
-    yield *rows[0]["assignment"], *list(rows[0])[1:]
-    if fields.get("marginals") != {}:
-        yield from ((*row.pop("assignment").values(), *row.values()) for row in rows)
+        ]
+    if rows := fields.get("rows") or fields.get("assignments"):
+        return list(rows)
+    keys = ("query", "p", "log_p", "mean", "sd", "value", "holds", "stderr", "data_interval")
+    return [{"assignment": {}} | {key: fields[key] for key in keys if key in fields}]
 
 
 @_sheet
 def strategy_sheet(strategy: Strategy, information: bool, answers: Sequence[Answer] = ()) -> Rows:
-    """One header serves the whole strategy, each option of each rule, and each information.
+    """A row for the whole strategy, each option of each rule, and each value of information.
 
-    The last three columns are there only if something was simulated.
+    The columns for errors are there only if something was simulated.
     """
     is_exact = strategy.exact and all(answer.exact for answer in answers)
-    is_exact = is_exact and not (information and strategy.information_errors)
-    for row in _strategy_rows(strategy, information, answers):
-        yield row[:-3] if is_exact else row
+    if information and strategy.information_errors:
+        is_exact = False
+    columns = _STRATEGY_COLUMNS if is_exact else _STRATEGY_COLUMNS + _STRATEGY_ERROR_COLUMNS
+    yield columns
+    blanks = dict.fromkeys(("variable", "given", "option", "chosen", "too_close"), "")
+    for record in _strategy_records(strategy, information, answers):
+        yield list(map((blanks | record).get, columns))
 
 
-def _strategy_rows(strategy: Strategy, information: bool, answers: Sequence[Answer]) -> Rows:
-    errors = "stderr", "p_stderr", "too_close"
-    yield "kind", "variable", "given", "p", "option", "value", "chosen", *errors
-    given_text, value = ", ".join(strategy.given), strategy.expected_utility
-    yield "expected_utility", "", given_text, None, "", value, "", strategy.stderr, None, ""
+def _strategy_records(
+    strategy: Strategy, information: bool, answers: Sequence[Answer]
+) -> Iterator[dict[str, Any]]:
+    yield {
+        "kind": "expected_utility",
+        "given": ", ".join(strategy.given),
+        "value": strategy.expected_utility,
+        "stderr": strategy.stderr,
+    }
     for name, policy in strategy.policies.items():
         for rule, rule_errors in zip_longest(policy.rules, strategy.errors.get(name, ())):
-            stderr, p_error, too_close = rule_errors or ({}, None, [])
+            option_errors, p_error, too_close = rule_errors or ({}, None, [])
             for option, value in rule.options.items():
-                chosen, is_close = (
-                    str(b).lower() for b in (option == rule.choice, option in too_close)
-                )
-                row = "option", name, findings_text(rule.given), rule.p, option, value, chosen
-                yield *row, stderr.get(option), p_error, is_close
-    for variable, gain in strategy.information if information else ():
-        error = strategy.information_errors.get(variable)
-        yield "information", variable, "", None, "", gain, "", error, None, ""
+                yield {
+                    "kind": "option",
+                    "variable": name,
+                    "given": findings_text(rule.given),
+                    "p": rule.p,
+                    "option": option,
+                    "value": value,
+                    "chosen": _boolean(option == rule.choice),
+                    "stderr": option_errors.get(option),
+                    "p_stderr": p_error,
+                    "too_close": _boolean(option in too_close),
+                }
+    if information:
+        for variable, gain in strategy.information:
+            stderr = strategy.information_errors.get(variable)
+            yield {"kind": "information", "variable": variable, "value": gain, "stderr": stderr}
     for answer in answers:
-        for query, variable, state, p, error, *_ in _answer_rows(answer):
-            yield "answer", variable, query, None, state, p, "", error, None, ""
+        for query, variable, state, p, stderr, *_ in _answer_rows(answer):
+            labels = {"kind": "answer", "variable": variable, "given": query, "option": state}
+            yield labels | {"value": p, "stderr": stderr}
 
 
 @_sheet
@@ -214,51 +249,58 @@ def _answer_columns(answer: Answer) -> tuple[str, ...]:
 
 
 def _answer_rows(answer: Answer) -> Iterator[list[Any]]:
-    """The answer under `_ANSWER_COLUMNS`. A joint row lists its variables and states."""
-    fields = answer.to_dict()
-    records = []
-    if answer.kind == "probability":
-        records.append(fields)
-    if answer.kind == "expectation":
-        records += _moment_records(fields)
-    if answer.kind == "quantile":
-        records.append(fields | {"state": "quantile", "p": fields["value"]})
-    if answer.kind == "arithmetic":
-        state = "value" if "value" in fields else "holds"
-        records.append(fields | {"state": state, "p": float(fields[state])})
-    for name, posterior in fields.get("marginals", {}).items():
-        errors = fields.get("stderr", {}).get(name, {})
-        records += [
-            {"variable": name, "state": state, "p": p, "stderr": errors.get(state)}
-            | {"data_interval": fields.get("data_interval", {}).get(name, {}).get(state)}
-            for state, p in posterior.items()
-        ]
-        if summary := fields.get("summaries", {}).get(name):
-            points = [
-                {
-                    "state": f"{point['level']:.0%} point",
-                    "p": point["value"],
-                    "stderr": point.get("stderr"),
-                }
-                for point in summary["quantiles"]
-            ]
-            records += [record | {"variable": name} for record in _moment_records(summary) + points]
+    """The answer under the columns that all answers share."""
+    columns = _answer_columns(answer)
+    for record in _answer_records(answer.kind, answer.to_dict()):
+        ends = dict(zip(("data_low", "data_high"), record.get("data_interval") or ()))
+        cells = record | ends | {"query": answer.query}
+        yield [cells.get(column) for column in columns]
+
+
+def _answer_records(kind: str, fields: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """Each number of an answer's JSON goes under `p`, and `state` says what that number is."""
+    if kind == "probability":
+        yield fields
+    elif kind == "expectation":
+        yield from _moment_records(fields)
+    elif kind == "quantile":
+        yield fields | {"state": "quantile", "p": fields["value"]}
+    elif kind == "arithmetic":
+        key = "value" if "value" in fields else "holds"
+        yield fields | {"state": key, "p": float(fields[key])}
+    for name in fields.get("marginals", {}):
+        yield from (record | {"variable": name} for record in _marginal_records(name, fields))
     for row in fields.get("rows", ()):
-        names, states = (", ".join(map(quote, part)) for part in zip(*row["assignment"].items()))
-        if "mean" in row:
-            records += [
-                record | {"variable": names, "state": f"{states}: {record['state']}"}
-                for record in _moment_records(row)
-            ]
-        else:
-            records.append(row | {"variable": names, "state": states})
+        yield from _joint_records(row)
     for rank, best in enumerate(fields.get("assignments", ()), 1):
         log_p = None if best["p"] is None else best["log_joint"] - fields["log_evidence"]
-        shared = {"p": best["p"], "log_p": log_p, "rank": rank}
-        records += [shared | {"variable": v, "state": s} for v, s in best["assignment"].items()]
-    for record in records:
-        ends = dict(zip(("data_low", "data_high"), record.get("data_interval") or ()))
-        yield [answer.query, *map((record | ends).get, _answer_columns(answer)[1:])]
+        for name, state in best["assignment"].items():
+            yield {"variable": name, "state": state, "p": best["p"], "log_p": log_p, "rank": rank}
+
+
+def _marginal_records(name: str, fields: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+    """One variable's probabilities and, for a number, its moments and quantiles."""
+    errors = fields.get("stderr", {}).get(name, {})
+    intervals = fields.get("data_interval", {}).get(name, {})
+    for state, p in fields["marginals"][name].items():
+        stderr, interval = errors.get(state), intervals.get(state)
+        yield {"state": state, "p": p, "stderr": stderr, "data_interval": interval}
+    if summary := fields.get("summaries", {}).get(name):
+        yield from _moment_records(summary)
+        for point in summary["quantiles"]:
+            label = f"{point['level']:.0%} point"
+            yield {"state": label, "p": point["value"], "stderr": point.get("stderr")}
+
+
+def _joint_records(row: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """A row of a table lists all its variables in one cell, and their states in another."""
+    names = ", ".join(map(quote, row["assignment"]))
+    states = ", ".join(map(quote, row["assignment"].values()))
+    if "mean" not in row:
+        yield row | {"variable": names, "state": states}
+        return
+    for record in _moment_records(row):
+        yield record | {"variable": names, "state": f"{states}: {record['state']}"}
 
 
 def _moment_records(fields: Mapping[str, Any]) -> list[dict[str, Any]]:
@@ -267,9 +309,14 @@ def _moment_records(fields: Mapping[str, Any]) -> list[dict[str, Any]]:
     return [mean, {"state": "sd", "p": fields["sd"]}]
 
 
-def _names(names: Iterable[str]) -> str:
+def _boolean(holds: bool) -> str:
+    return "true" if holds else "false"
+
+
+def _name_list(names: Iterable[str]) -> str:
     return ", ".join(map(quote_variable, names))
 
 
 def findings_text(states: Mapping[str, str]) -> str:
+    """Some variables' states in the notation of queries, as in `A=a, B=b`."""
     return ", ".join([str(Term(name, "=", (state,))) for name, state in states.items()])

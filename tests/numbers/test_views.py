@@ -11,7 +11,7 @@ import pytest
 import bnq
 from bnq.cli.completion import complete_names
 from bnq.explorer.board import Board
-from bnq.render.results.what_if import scenario_blocks
+from bnq.render.results.scenarios import scenario_blocks
 
 KINDS = """
 variables:

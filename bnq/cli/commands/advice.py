@@ -61,7 +61,7 @@ def why(network: str, query: str, **options: Any) -> None:
     result = engine.why(query, given, **_simulation_settings(options))
 
     def blocks() -> Blocks:
-        from bnq.render.results.what_if import reason_blocks
+        from bnq.render.results.reasons import reason_blocks
 
         return reason_blocks(result, source)
 

@@ -160,7 +160,7 @@ def _write_scenarios(
 ) -> None:
     from bnq.render.blocks import GAP
     from bnq.render.results.prose import given_text
-    from bnq.render.results.what_if import scenario_blocks
+    from bnq.render.results.scenarios import scenario_blocks
 
     if not is_first:
         output.show([GAP])

@@ -61,7 +61,7 @@ def sample(network: str | None, **options: Any) -> None:
     stream = engine.sample_stream(n, given, method=options["method"], seed=options["seed"])
 
     def heading(screen: Screen) -> Blocks:
-        from bnq.render.results.samples import sample_summary_blocks
+        from bnq.render.results.answers import sample_summary_blocks
 
         return sample_summary_blocks(stream, source)
 

@@ -7,6 +7,7 @@ from bnq.render.results.prose import amount, provenance
 
 
 def number_text(number: float, scale: Scale) -> str:
+    """A number with its unit, or a date."""
     return scale.spelt(number) if scale.has_dates else f"{scale.spelt(number)} {scale.unit}".strip()
 
 
@@ -20,6 +21,7 @@ def moment_lines(answer: Marginals) -> dict[str, list[str]]:
 
 
 def mean_and_deviation(summary: Summary, scale: Scale | None) -> list[str]:
+    """A line of text for the mean, and one for the standard deviation."""
     return list(summary_lines(summary._replace(quantiles={}), scale or Scale()))
 
 

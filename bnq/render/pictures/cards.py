@@ -1,6 +1,6 @@
 """What a picture says about each node and arrow, whatever its format."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from heapq import nlargest
 from itertools import combinations
 from typing import NamedTuple
@@ -19,11 +19,15 @@ _MOST_LINES = 12
 
 
 class CardLine(NamedTuple):
+    """A state, with its probability if the picture has bars."""
+
     state: str
     p: float | None
 
 
 class Card(NamedTuple):
+    """The box that stands for one variable, decision or utility."""
+
     name: str
     kind: str  # "chance", "decision" or "utility"
     finding: str  # "observed", "set", "soft evidence", or ""
@@ -33,11 +37,13 @@ class Card(NamedTuple):
 
 
 class Arrow(NamedTuple):
+    """An edge between two cards, which are given by their places in the list of cards."""
+
     source: int
     target: int
     kind: str  # "cause", "knows", "cut" by do(), or "link" in a Markov network
-    lag: int = 0
-    sureness: float = -1  # the share of resamples that gave it, if that is known
+    lag: int = 0  # how many steps back it reaches, in a network over time
+    bootstrap_share: float | None = None  # of the resamples in which it was learnt again
 
 
 def picture_of(network: Network, answer: Answer | None) -> tuple[list[Card], list[Arrow]]:
@@ -45,49 +51,60 @@ def picture_of(network: Network, answer: Answer | None) -> tuple[list[Card], lis
     if answer is not None and not isinstance(answer, Marginals):
         raise QueryError('A picture takes the answer to a query such as "P(* | X=x)".')
     if answer and not set(network) <= set(answer.network):
-        network = answer.network  # in which the variables have other names, once it is unrolled
+        network = answer.network  # The network was unrolled, so its variables have other names.
     findings = answer.findings if answer else []
     evidence = shown_evidence(network, findings)
-    findings = [term for term in findings if term.condition or not term.about]
-    at_random = {network.nodes.number(term.variable) for term in findings if term.operator == "do~"}
+    marks = _finding_marks(network, findings, evidence)
     posteriors = answer.marginals if answer else {}
     moments = moment_lines(answer) if answer else {}
-    named = [
-        name
-        for term in findings
-        if term.condition
-        for name in term.condition.names()
-        if name in network
-    ]
-    soft = {*evidence.nodes(), *map(network.nodes.number, named)}
     cards = []
     for node, variable in enumerate(network.variables):
-        posterior, finding = posteriors.get(variable.name), "soft evidence" * (node in soft)
-        finding = "set at random" if node in at_random else finding
-        states, notes = variable.states if answer else (), moments.get(variable.name, [])
+        states = variable.states if answer else ()
+        posterior, notes = posteriors.get(variable.name), moments.get(variable.name, [])
         if node in evidence.observed:
-            finding = "set" if node in evidence.forced else "observed"
-            posterior = {s: float(at == evidence.observed[node]) for at, s in enumerate(states)}
+            observed = evidence.observed[node]
+            posterior = {state: float(place == observed) for place, state in enumerate(states)}
             notes = []
         if node in evidence.numbers:
             notes = [number_text(evidence.numbers[node], variable.scale or Scale())]
-        if states:
-            lines = _shortened([CardLine(s, posterior[s] if posterior else None) for s in states])
-        else:  # The rows of a histogram are few already, and make sense only together.
-            lines = [CardLine(row, p) for row, p in (posterior or {}).items()]
         kind = "decision" if variable.is_decision else "chance"
-        cards.append(Card(variable.name, kind, finding, lines, variable.notes.position, notes))
+        lines, position = _card_lines(states, posterior), variable.notes.position
+        cards.append(Card(variable.name, kind, marks.get(node, ""), lines, position, notes))
     cards += [
         Card(utility.name, "utility", "", [], utility.notes.position)
         for utility in network.utilities
     ]
-    return cards, _arrows(network, evidence.forced | at_random)
+    set_at_random = {node for node, mark in marks.items() if mark == "set at random"}
+    return cards, _arrows(network, evidence.forced | set_at_random)
+
+
+def _finding_marks(
+    network: Network, findings: Sequence[Term], evidence: Evidence
+) -> dict[int, str]:
+    """For each node that has a finding, the words that its card shows."""
+    marks = dict.fromkeys(evidence.nodes(), "soft evidence")
+    for term in findings:
+        if term.condition:
+            names = [name for name in term.condition.names() if name in network]
+            marks |= dict.fromkeys(map(network.nodes.number, names), "soft evidence")
+    for term in findings:
+        if term.operator == "do~" and not term.about:
+            marks[network.nodes.number(term.variable)] = "set at random"
+    for node in evidence.observed:
+        marks[node] = "set" if node in evidence.forced else "observed"
+    return marks
+
+
+def _card_lines(states: Sequence[str], posterior: Mapping[str, float] | None) -> list[CardLine]:
+    if not states:  # The rows of a histogram are few already, and make sense only together.
+        return [CardLine(row, p) for row, p in (posterior or {}).items()]
+    return _shortened([CardLine(name, posterior[name] if posterior else None) for name in states])
 
 
 def shown_evidence(network: Network, findings: Sequence[Term]) -> Evidence:
-    """Conditions stay out, and so do the findings on a counterfactual's copies.
+    """The findings that a picture shows on single variables, which leaves out conditions.
 
-    A counterfactual's picture is of the supposed world.
+    A counterfactual's picture is of the supposed world, so findings on the real one stay out too.
     """
     return resolve(network, [term for term in findings if not (term.condition or term.about)])
 
@@ -101,14 +118,15 @@ def caption_of(answer: Answer | None) -> list[str]:
 
 
 def percent(p: float) -> str:
-    """Never 0% or 100% unless it is so."""
+    """A probability as a percentage, which reads 0% or 100% only if it is exactly so."""
     if p in (0, 1):
         return f"{p:.0%}"
-    return {"0.0%": "<0.1%", "100.0%": ">99.9%"}.get(text := f"{p:.1%}", text)
+    text = f"{p:.1%}"
+    return {"0.0%": "<0.1%", "100.0%": ">99.9%"}.get(text, text)
 
 
 def visible(text: str) -> str:
-    """With what a picture cannot hold, such as a control character, spelt out."""
+    """The text, with each character that a picture cannot hold written as an escape code."""
     return printable(text).replace("\ufffe", r"\ufffe").replace("\uffff", r"\uffff")
 
 
@@ -127,16 +145,17 @@ def _arrows(network: Network, forced: frozenset[int]) -> list[Arrow]:
         pairs = {pair for scope in network.graph.scopes for pair in combinations(sorted(scope), 2)}
         return [Arrow(*pair, "link") for pair in sorted(pairs)]
     kinds = dict.fromkeys(forced, "cut") | dict.fromkeys(network.decisions, "knows")
+    bootstrap_shares = {
+        (parent, node): either_way
+        for node, variable in enumerate(network.variables)
+        for parent, (either_way, *_) in zip(variable.parents, variable.notes.learnt.found_again)
+    }
     families = [variable.parents for variable in network.variables]
     families += [utility.parents for utility in network.utilities]
-    shares = {
-        (p, n): shares[0]
-        for n, v in enumerate(network.variables)
-        for p, shares in zip(v.parents, v.notes.learnt.found_again)
-    }
-    return [
-        Arrow(source, node, kinds.get(node, "cause"), lag, shares.get((parent, node), -1))
-        for node, parents in enumerate(families)
-        for parent in parents
-        for source, lag in [network.nodes.arrow_from(parent)]
-    ]
+    arrows = []
+    for node, parents in enumerate(families):
+        for parent in parents:
+            source, lag = network.nodes.arrow_from(parent)
+            share = bootstrap_shares.get((parent, node))
+            arrows.append(Arrow(source, node, kinds.get(node, "cause"), lag, share))
+    return arrows

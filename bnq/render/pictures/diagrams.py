@@ -9,7 +9,7 @@ from bnq.render.pictures.cards import Arrow, Card, CardLine, percent, visible
 _BAR_POINTS = 56
 _BAR_CHARACTERS = 10
 _LINE_LENGTH, _NOTE_LENGTH, _CAPTION_LENGTH = 24, 36, 80
-_LAGGED = "#b83280"
+_LAG_COLOUR = "#b83280"
 _INK, _FAINT, _EDGE = "#1f2933", "#52606d", "#66727f"
 
 
@@ -18,7 +18,7 @@ class _Colours(NamedTuple):
     line: str
 
 
-# Told apart by shape and by a word as well, for print in grey and for the colour-blind.
+# Each kind also has its own shape or word, for print in grey and for colour-blind readers.
 _COLOURS = {
     "chance": _Colours("#e3eef9", "#3b76af"),
     "decision": _Colours("#e0f2e6", "#2f855a"),
@@ -36,6 +36,7 @@ _MERMAID_SHAPES = {"chance": ("(", ")"), "decision": ("[", "]"), "utility": ("{{
 
 
 def as_dot(cards: list[Card], arrows: list[Arrow], across: bool, caption: list[str]) -> str:
+    """The picture in Graphviz's language. The file's positions are used if every card has one."""
     lines = [
         "digraph network {",
         f"  graph [rankdir={'LR' if across else 'TB'}, nodesep=0.3, ranksep=0.42, pad=0.15];",
@@ -48,52 +49,66 @@ def as_dot(cards: list[Card], arrows: list[Arrow], across: bool, caption: list[s
         lines.append(f"  graph [label=<<br/>{label}>, {font}];")
     places = [card.position for card in cards if card.position]
     is_placed = len(set(places)) == len(cards) > 1 and not across
-    if is_placed:  # spread apart until the cards, which are larger than other tools' boxes, fit
+    if is_placed:  # Cards are larger than other tools' boxes, so they are spread until they fit.
         lines.append('  graph [layout=nop, overlap=scale, sep="+14", splines=true];')
     for number, card in enumerate(cards):
-        place = f', pos="{places[number][0]:g},{0 - places[number][1]:g}"' if is_placed else ""
-        lines.append(f"  n{number} [{_dot_node(card)}{place}];")
-    for source, target, kind, lag, sureness in arrows:
-        colour = f'color="{_LAGGED}", fontcolor="{_LAGGED}"'
-        late = f' [label=" t-{lag}", fontsize=9, fontname=Helvetica, {colour}, constraint=false]'
-        width = f"penwidth={0.4 + 2 * sureness:.1f}"
-        shown = f' [label=" {sureness:.0%}", fontsize=9, fontname=Helvetica, {width}]'
-        lines.append(
-            f"  n{source} -> "
-            f"n{target}{_DOT_ARROWS[kind]}{shown * (sureness >= 0)}{late * bool(lag)};"
-        )
+        attributes = _dot_node(card)
+        if is_placed:
+            x, y = places[number]
+            attributes += f', pos="{x:g},{0 - y:g}"'  # Graphviz's y grows upward.
+        lines.append(f"  n{number} [{attributes}];")
+    lines += map(_dot_arrow, arrows)
     return "\n".join([*lines, "}", ""])
+
+
+def _dot_arrow(arrow: Arrow) -> str:
+    text = f"  n{arrow.source} -> n{arrow.target}{_DOT_ARROWS[arrow.kind]}"
+    font = "fontsize=9, fontname=Helvetica"
+    if (share := arrow.bootstrap_share) is not None:
+        text += f' [label=" {share:.0%}", {font}, penwidth={0.4 + 2 * share:.1f}]'
+    if arrow.lag:
+        colour = f'color="{_LAG_COLOUR}", fontcolor="{_LAG_COLOUR}"'
+        text += f' [label=" t-{arrow.lag}", {font}, {colour}, constraint=false]'
+    return text + ";"
 
 
 def as_mermaid(cards: list[Card], arrows: list[Arrow], across: bool, caption: list[str]) -> str:
     lines = [f"flowchart {'LR' if across else 'TB'}"]
     for number, card in enumerate(cards):
         opening, closing = _MERMAID_SHAPES[card.kind]
-        title = f"<b>{_mermaid_text(card.name)}</b>" + f" <i>{card.finding}</i>" * bool(
-            card.finding
-        )
+        title = f"<b>{_mermaid_text(card.name)}</b>"
+        if card.finding:
+            title += f" <i>{card.finding}</i>"
         label = "<br/>".join(
             [title, *map(_mermaid_line, card.lines), *map(_mermaid_text, card.notes)]
         )
-        lines.append(f'  n{number}{opening}"{label}"{closing}:::{_palette(card)}')
-    for source, target, kind, lag, sureness in arrows:
-        shown = f'|"t-{lag}"|' if lag else f'|"{sureness:.0%}"|' * (sureness >= 0)
-        lines.append(f"  n{source} {_MERMAID_ARROWS[kind]}{shown} n{target}")
+        lines.append(f'  n{number}{opening}"{label}"{closing}:::{_colour_name(card)}')
+    lines += map(_mermaid_arrow, arrows)
     if caption:
         lines.append(f'  caption["{"<br/>".join(map(_mermaid_text, caption))}"]')
         lines.append("  style caption fill:none,stroke:none")
-    for name in sorted(set(map(_palette, cards))):
+    for name in sorted(set(map(_colour_name, cards))):
         fill, line = _COLOURS[name]
         lines.append(f"  classDef {name} fill:{fill},stroke:{line},color:{_INK}")
     return "\n".join([*lines, ""])
 
 
-def _palette(card: Card) -> str:
+def _mermaid_arrow(arrow: Arrow) -> str:
+    label = ""
+    if arrow.lag:
+        label = f'|"t-{arrow.lag}"|'
+    elif arrow.bootstrap_share is not None:
+        label = f'|"{arrow.bootstrap_share:.0%}"|'
+    return f"  n{arrow.source} {_MERMAID_ARROWS[arrow.kind]}{label} n{arrow.target}"
+
+
+def _colour_name(card: Card) -> str:
     return "evidence" if card.finding else card.kind
 
 
 def _dot_node(card: Card) -> str:
-    fill, line = _COLOURS[_palette(card)]
+    """A node's attributes. Its label is a table in Graphviz's HTML, with a row for each state."""
+    fill, line = _COLOURS[_colour_name(card)]
     name = _dot_text(card.name)
     shape = "hexagon" if card.kind == "utility" else "box"
     style = "rounded,filled" if card.kind == "chance" else "filled"
@@ -133,7 +148,10 @@ def _dot_line(line: CardLine, colour: str) -> str:
 
 
 def _dot_text(text: str, width: int = _LINE_LENGTH) -> str:
-    """Graphviz reads backslash codes such as \\N even in an HTML label, unless they are doubled."""
+    """The text, wrapped and escaped for an HTML label.
+
+    Graphviz reads backslash codes such as \\N even there, unless the backslash is doubled.
+    """
     parts = [visible(text)]
     if len(parts[0]) > width:
         parts = textwrap.wrap(parts[0], width, break_on_hyphens=False) or [" "]

@@ -44,9 +44,8 @@ def draw(
 
     format = picture_format(format, path)
     cards, arrows = picture_of(required(network, "draw"), answer)
-    text = (as_mermaid if format == "mermaid" else as_dot)(
-        cards, arrows, across, caption_of(answer)
-    )
+    write_diagram = as_mermaid if format == "mermaid" else as_dot
+    text = write_diagram(cards, arrows, across, caption_of(answer))
     if format in ("dot", "mermaid"):
         content = text.encode()
     else:
@@ -64,6 +63,7 @@ def inline_svg(network: Network, answer: Answer | None = None, across: bool = Fa
 
 
 def picture_format(format: str | None, path: str | os.PathLike[str] | None) -> str:
+    """The format that was asked for, or else the one that the path's suffix names."""
     if format is not None:
         if format not in FORMATS:
             raise QueryError(f"There is no format {format!r}. {suggestion(str(format), FORMATS)}")
@@ -78,6 +78,7 @@ def picture_format(format: str | None, path: str | os.PathLike[str] | None) -> s
 
 
 def _laid_out(dot: str, format: str, nodes: int, arrows: list[Arrow]) -> bytes:
+    """The picture as Graphviz draws it, in SVG, PNG or PDF."""
     try:
         from pygraphviz import AGraph
     except ImportError:
@@ -103,7 +104,9 @@ def layout_effort(nodes: int, arrows: list[Arrow]) -> dict[str, float]:
             f"A layout allows {_MOST_PARTS:,} and {_MOST_SPAN:,}. "
             "Write DOT, and lay that out with Graphviz's sfdp."
         )
-    return {"nslimit": 1, "mclimit": 0.1} if span > _CAREFUL_SPAN else {}
+    if span > _CAREFUL_SPAN:  # These limit the passes that place nodes and reduce crossings.
+        return {"nslimit": 1, "mclimit": 0.1}
+    return {}
 
 
 def _span(nodes: int, arrows: list[Arrow]) -> int:
@@ -115,6 +118,7 @@ def _span(nodes: int, arrows: list[Arrow]) -> int:
     for node in order:
         rows[node] = max([rows[parent] + 1 for parent in parents[node]], default=0)
     for node in reversed(order):
-        if len(children[node]) >= max(len(parents[node]), 1):  # moving down shortens the sum
+        # A node with at least as many children as parents has shorter arrows just above them.
+        if len(children[node]) >= max(len(parents[node]), 1):
             rows[node] = min([rows[child] for child in children[node]]) - 1
     return sum([rows[target] - rows[source] for source, target, *_ in arrows])

@@ -42,8 +42,12 @@ def strategy_blocks(
     answers: Sequence[Answer] = (),
     all_rules: bool = False,
 ) -> Blocks:
-    policies = strategy.policies  # first, since there may be too many rules to list
-    value = _utility(strategy.expected_utility, strategy.stderr)
+    """The expected utility, each decision's best choices, and the value of information.
+
+    The `answers` are to queries about what happens if the strategy is followed.
+    """
+    policies = strategy.policies  # This may be refused as too long, so it precedes any output.
+    value = _utility_text(strategy.expected_utility, strategy.stderr)
     title = f"Expected utility {value}{given_text(strategy.given)}"
     method = estimated(strategy.sampling) if strategy.sampling else "exact"
     yield heading(title, method, *assuming(strategy.assumes), source)
@@ -61,7 +65,7 @@ def strategy_blocks(
         yield from answer_blocks(answer, "if this strategy is followed")
 
 
-def _utility(value: float, stderr: float | None) -> str:
+def _utility_text(value: float, stderr: float | None) -> str:
     return with_error(amount(value, _UTILITY_DIGITS), stderr)
 
 
@@ -75,7 +79,7 @@ def _information_blocks(strategy: Strategy) -> Blocks:
     )
     information = [entry for entry in strategy.information if entry.variable not in numbers]
     rows = [
-        [name, "unknown" if value is None else _utility(value, errors.get(name))]
+        [name, "unknown" if value is None else _utility_text(value, errors.get(name))]
         for name, value in information
         if value != 0 or errors.get(name)
     ]
@@ -103,32 +107,34 @@ def ranking_blocks(ranking: Ranking, source: str = "") -> Blocks:
     rows: list[list[Cell]] = []
     for name, bits in ranking.ranking:
         share = min(bits / ranking.entropy, 1) if ranking.entropy else 0
-        rows.append([name, _fixed(bits), f"{share:.1%}", Bar(share)])
+        rows.append([name, _bits_text(bits), f"{share:.1%}", Bar(share)])
     numbers = [Column("Bits", "number"), Column("Share", "number")]
     yield TableBlock([Column("Variable", "name"), *numbers, Column("", "bar")], rows)
 
 
 def sensitivity_blocks(result: Sensitivity, source: str = "") -> Blocks:
-    shown = probability if result.kind == "probability" else partial(amount, digits=6)
-    title = f"{result.query} = {with_error(shown(result.p), result.stderr)}"
-    moves = f"by up to {result.spread:g}" if result.spread else ""
-    moves = f"by a factor of up to {result.factor:g}" if result.factor else moves
-    about_entries = [
-        f"each entry moves alone, {moves}" if moves else "",
-        "the rest of an entry's row changes in proportion",
-    ]
-    details = about_entries
+    """What the named parameters do to an answer, and then what the tables' entries do."""
+    answer_text = probability if result.kind == "probability" else partial(amount, digits=6)
+    title = f"{result.query} = {with_error(answer_text(result.p), result.stderr)}"
+    entry_details = ["the rest of an entry's row changes in proportion"]
+    if result.factor:
+        entry_details.insert(0, f"each entry moves alone, by a factor of up to {result.factor:g}")
+    elif result.spread:
+        entry_details.insert(0, f"each entry moves alone, by up to {result.spread:g}")
+    details = entry_details
     if result.named:
         details = [estimated(result.sampling) if result.sampling else "exact"]
     yield heading(title, *details, *assuming(result.assumes), source)
     yield GAP
     if result.named:
-        yield from named_blocks(result, shown)
+        yield from named_blocks(result, answer_text)
         if result.parameters:
             yield GAP
-            yield heading("Table entries", *about_entries)
-    if result.parameters:
-        yield from (_tornado_blocks if moves else _derivative_blocks)(result)
+            yield heading("Table entries", *entry_details)
+    if result.parameters and (result.spread or result.factor):
+        yield from _tornado_blocks(result)
+    elif result.parameters:
+        yield from _derivative_blocks(result)
     elif not (result.not_varied or result.named):
         yield Note("A small change to any one entry leaves this probability as it is.")
     if result.not_varied:
@@ -141,7 +147,7 @@ def sensitivity_blocks(result: Sensitivity, source: str = "") -> Blocks:
 
 def _derivative_blocks(result: Sensitivity) -> Blocks:
     rows = [
-        [_entry(entry), probability(entry.value), f"{entry.derivative:+.4g}"]
+        [_entry_text(entry), probability(entry.value), f"{entry.derivative:+.4g}"]
         for entry in result.parameters
     ]
     numbers = [Column("Value", "number"), Column("Derivative", "number")]
@@ -151,16 +157,18 @@ def _derivative_blocks(result: Sensitivity) -> Blocks:
 def _tornado_blocks(result: Sensitivity) -> Blocks:
     p = result.p
     rows: list[list[Cell]] = []
-    most = max(max(p - low, high - p) for low, high in result.bounds) or 1
+    widest = max(max(p - low, high - p) for low, high in result.bounds) or 1
     for entry, (low, high) in zip(result.parameters, result.bounds):
-        numbers = entry.value, *((low, high) if entry.derivative > 0 else (high, low))
-        chart = CentredBar((p - low) / most, (high - p) / most)
-        rows.append([_entry(entry), *map(probability, numbers), chart])
+        if_lower, if_higher = (low, high) if entry.derivative > 0 else (high, low)
+        numbers = map(probability, (entry.value, if_lower, if_higher))
+        chart = CentredBar((p - low) / widest, (high - p) / widest)
+        rows.append([_entry_text(entry), *numbers, chart])
     columns = [Column(title, "number") for title in ("Value", "If lower", "If higher")]
     yield TableBlock([Column("Entry"), *columns, Column("", "chart")], rows)
 
 
 def _option_blocks(name: str, policy: Policy, errors: list[RuleErrors]) -> Blocks:
+    """For a decision whose choice depends on nothing: each option's expected utility."""
     (rule,) = policy.rules
     best = rule.options[rule.choice]
     stderr, too_close = (errors[0].options, errors[0].too_close) if errors else ({}, [])
@@ -171,7 +179,7 @@ def _option_blocks(name: str, policy: Policy, errors: list[RuleErrors]) -> Block
         yield heading(f"Choose {name}={rule.choice}")
         marks = {option: "best" for option, value in rule.options.items() if value >= best}
     rows = [
-        [option, _utility(value, stderr.get(option)), marks.get(option, "")]
+        [option, _utility_text(value, stderr.get(option)), marks.get(option, "")]
         for option, value in rule.options.items()
     ]
     yield TableBlock([Column(name), Column("Expected utility", "number"), Column("")], rows)
@@ -180,43 +188,54 @@ def _option_blocks(name: str, policy: Policy, errors: list[RuleErrors]) -> Block
 
 
 def _rule_blocks(name: str, policy: Policy, errors: list[RuleErrors], all_rules: bool) -> Blocks:
+    """For a decision whose choice depends on what is known: a row for each case of that."""
     caption = "with each option's expected utility"
     if not policy.counts_all_utilities:
         caption += f", leaving out payoffs that {name} cannot change"
     yield heading(f"Choose {name} by what is known", caption)
-    rules = [pair for pair in zip_longest(policy.rules, errors) if all_rules or pair[0].p > 0]
-    listed = len(rules)
-    if len(rules) > _MOST_RULES:
-        rules = sorted(rules, key=lambda pair: -pair[0].p)[:_MOST_RULES]
+    wanted = [
+        (rule, rule_errors)
+        for rule, rule_errors in zip_longest(policy.rules, errors)
+        if all_rules or rule.p > 0
+    ]
+    shown = wanted
+    if len(wanted) > _MOST_RULES:
+        shown = sorted(wanted, key=lambda pair: -pair[0].p)[:_MOST_RULES]
     columns = [*map(Column, policy.depends_on), Column("Probability", "number")]
     columns += [Column(f"{name}={option}", "number") for option in policy.rules[0].options]
     rows = []
-    for rule, rule_errors in rules:
-        stderr, p_error, too_close = rule_errors or ({}, None, [])
+    for rule, rule_errors in shown:
+        option_errors, p_error, too_close = rule_errors or ({}, None, [])
         values = [amount(value, _UTILITY_DIGITS) for value in rule.options.values()]
         choice = " or ".join([rule.choice, *too_close])
         rows.append([*rule.given.values(), probability(rule.p), *values, choice])
-        if p_error or any(stderr.values()):  # on a line of their own, to save width
-            rows.append(
-                [*[""] * len(rule.given), *map(error_text, (p_error, *stderr.values())), ""]
-            )
+        if p_error or any(option_errors.values()):  # Errors get their own line, to save width.
+            error_cells = map(error_text, (p_error, *option_errors.values()))
+            rows.append([*[""] * len(rule.given), *error_cells, ""])
     yield TableBlock([*columns, Column("Choose", "name")], rows)
-    if any(rule_errors.too_close for _, rule_errors in rules if rule_errors):
+    if any(rule_errors.too_close for _, rule_errors in shown if rule_errors):
         yield Note(f'Options joined by "or" are too close to call. {_TOO_CLOSE}')
-    if len(rules) < listed:
-        rest = counted(listed - len(rules), "rarer case")
-        yield Note(f"... and {rest}, which --json and --format csv list", "faint")
-    if listed < len(policy.rules):
-        rest = counted(len(policy.rules) - listed, "rule")
-        yield Note(f"... and {rest} that this strategy never reaches; see --all-rules", "faint")
+    if len(shown) < len(wanted):
+        rarer = counted(len(wanted) - len(shown), "rarer case")
+        yield Note(f"... and {rarer}, which --json and --format csv list", "faint")
+    if len(wanted) < len(policy.rules):
+        hidden = counted(len(policy.rules) - len(wanted), "rule")
+        yield Note(f"... and {hidden} that this strategy never reaches; see --all-rules", "faint")
 
 
-def _entry(entry: EntryDerivative) -> str:
+def _entry_text(entry: EntryDerivative) -> str:
+    """An entry as the probability that it stands for, such as P(A=a | B=b)."""
     given = ", ".join([f"{name}={state}" for name, state in entry.parents.items()])
-    given = {"cause": f"{given} alone", "leak": "the leak alone"}.get(entry.kind, given)
-    given = entry.kind.removeprefix("row ") if entry.kind.startswith("row ") else given
-    return f"P({entry.variable}={entry.state}{' | ' * bool(given)}{given})"
+    if entry.kind == "cause":
+        given += " alone"
+    elif entry.kind == "leak":
+        given = "the leak alone"
+    elif entry.kind.startswith("row "):
+        given = entry.kind.removeprefix("row ")
+    event = f"{entry.variable}={entry.state}"
+    return f"P({event} | {given})" if given else f"P({event})"
 
 
-def _fixed(bits: float) -> str:
+def _bits_text(bits: float) -> str:
+    """Four decimals, or an exponent for a tiny amount as a probability would have."""
     return probability(bits) if bits < 0.5 else f"{bits:.4f}"

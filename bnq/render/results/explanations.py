@@ -40,8 +40,8 @@ def explanation_blocks(explanation: Explanation) -> Blocks:
 
 def _preamble_blocks(work: Elimination, method: str) -> Blocks:
     verb = "Enumerating" if method == "enumeration" else "Eliminating"
-    aim = "the maximum of " * (work.then == "traceback")
-    yield heading(f"{verb} for {aim}{work.goal}")
+    goal = f"the maximum of {work.goal}" if work.then == "traceback" else work.goal
+    yield heading(f"{verb} for {goal}")
     yield GAP
     lines = []
     if work.pruned:
@@ -51,7 +51,7 @@ def _preamble_blocks(work: Elimination, method: str) -> Blocks:
         reason = "set from outside, so left out of the product"
         lines.append(("Forced", f"{listing(work.forced, _MOST_FACTORS)} ({reason})"))
     if method != "enumeration":
-        lines.append(("Factors", _product(work.factors)))
+        lines.append(("Factors", _product_text(work.factors)))
         lines.append(("Order", listing(work.order, _MOST_STEPS) or "nothing to eliminate"))
     if lines:
         ascii_lines = [
@@ -62,6 +62,7 @@ def _preamble_blocks(work: Elimination, method: str) -> Blocks:
 
 
 def _step_blocks(steps: list[EliminationStep]) -> Blocks:
+    """Each step's formula and values. A long list keeps its first steps and its last."""
     width = len(str(len(steps))) + 1
     for number, step in enumerate(steps, 1):
         if _MOST_STEPS <= number < len(steps):
@@ -71,7 +72,7 @@ def _step_blocks(steps: list[EliminationStep]) -> Blocks:
                 yield GAP
             continue
         sign = {"sum": f"Σ_{step.variable}", "max": f"max_{step.variable}"}.get(step.operation)
-        label, formula = f"{number}.".rjust(width), _product(step.factors, sign)
+        label, formula = f"{number}.".rjust(width), _product_text(step.factors, sign)
         yield Labelled(
             [(label, f"{step.result} = {formula}")],
             "strong",
@@ -81,7 +82,7 @@ def _step_blocks(steps: list[EliminationStep]) -> Blocks:
         yield GAP
 
 
-def _product(factors: Sequence[str], sign: str | None = None) -> str:
+def _product_text(factors: Sequence[str], sign: str | None = None) -> str:
     terms = list(factors[:_MOST_FACTORS]) or ["1"]
     if len(factors) > _MOST_FACTORS:
         terms.append(f"and {len(factors) - _MOST_FACTORS:,} more")
@@ -96,7 +97,8 @@ def _value_grid(step: EliminationStep, indent: int) -> Grid:
     numbers = [amount(value) for value in step.values]
     if not step.scope:
         return Grid([[f"= {numbers[0]}"]], indent)
-    *outer, last = _findings(step)
+    *outer, last = _findings_by_variable(step)
+    # The last variable's findings are the titles of the columns.
     rows = [[*[""] * len(outer), *last]]
     for row, given in enumerate(product(*outer)):
         rows.append([*given, *numbers[row * len(last) : (row + 1) * len(last)]])
@@ -104,7 +106,7 @@ def _value_grid(step: EliminationStep, indent: int) -> Grid:
     return Grid(rows, indent, narrow_rows)
 
 
-def _findings(step: EliminationStep) -> list[list[str]]:
+def _findings_by_variable(step: EliminationStep) -> list[list[str]]:
     return [[f"{name}={state}" for state in states] for name, states in step.scope.items()]
 
 

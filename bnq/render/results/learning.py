@@ -26,58 +26,63 @@ _MEASURES = {
 
 
 def arrow_blocks(network: Network) -> Blocks:
-    """With a target the directions were chosen and not found, so none is called settled."""
-    variables, fitted = network.variables, network.fitted
-    open_arrows = set(fitted.open_arrows) if fitted and not fitted.target else None
-    arrows = [
-        (a, b, place) for b in range(len(variables)) for place, a in enumerate(variables[b].parents)
-    ]
-    cut = [v.name for v in variables if v.scale and not v.gives_number]
-    formulas = [v.name for v in variables if v.gives_number]
-    title = f"Learnt {counted(len(variables), 'variable')} and {counted(len(arrows), 'arrow')}"
-    kinds = (("regressions", formulas), ("cut into ranges", cut))
-    yield heading(title, *[f"{kind}: {listing(names)}" for kind, names in kinds if names])
-    if any(v.notes.learnt.worth for v in variables):
+    """A summary of a learnt network: its arrows or, if that was measured, each feature's worth."""
+    variables = network.variables
+    arrows = sum(len(variable.parents) for variable in variables)
+    names_by_kind = {
+        "regressions": [v.name for v in variables if v.gives_number],
+        "cut into ranges": [v.name for v in variables if v.scale and not v.gives_number],
+    }
+    yield heading(
+        f"Learnt {counted(len(variables), 'variable')} and {counted(arrows, 'arrow')}",
+        *[f"{kind}: {listing(names)}" for kind, names in names_by_kind.items() if names],
+    )
+    if any(variable.notes.learnt.worth for variable in variables):
         yield from worth_blocks(network)
         return
-    has_shares = any(v.notes.learnt.found_again for v in variables)
-    columns = [
-        Column("From", "name"),
-        Column("To", "name"),
-        *[Column("Direction")] * (open_arrows is not None),
-    ]
-    columns += [
-        Column("Found again", "number"),
-        Column("This way", "number"),
-    ] * has_shares
-    rows = []
-    for parent, child, place in arrows[:_MOST_ARROWS]:
-        way = []
-        if open_arrows is not None:
-            way = ["open" if (parent, variables[child].name) in open_arrows else "settled"]
-        shares = [
-            f"{share:.0%}"
-            for both_shares in variables[child].notes.learnt.found_again[place : place + 1]
-            for share in both_shares
-        ]
-        rows.append([parent, variables[child].name, *way, *shares])
-    if rows:
-        yield GAP
-        yield TableBlock(columns, rows)
-    lines = [f"`bnq show` lists the other {len(arrows) - len(rows):,}."] * (len(arrows) > len(rows))
-    if open_arrows:
-        lines.append(
-            f"The cases cannot settle the direction of {counted(len(open_arrows), 'arrow')}."
-        )
-    lines += ["A learnt arrow is not a cause."] * bool(arrows)
     yield GAP
-    for line in lines or [""]:
-        yield Note(line, "faint")
+    if not arrows:
+        yield GAP
+        return
+    # With a target the directions were chosen for prediction, so none is called open or settled.
+    fitted = network.fitted
+    open_arrows = set(fitted.open_arrows) if fitted and not fitted.target else None
+    yield _arrow_table(network, open_arrows)
+    yield GAP
+    if arrows > _MOST_ARROWS:
+        yield Note(f"`bnq show` lists the other {arrows - _MOST_ARROWS:,}.", "faint")
+    if open_arrows:
+        unsettled = counted(len(open_arrows), "arrow")
+        yield Note(f"The cases cannot settle the direction of {unsettled}.", "faint")
+    yield Note("A learnt arrow is not a cause.", "faint")
+
+
+def _arrow_table(network: Network, open_arrows: set[tuple[str, str]] | None) -> TableBlock:
+    """The first arrows, each with the shares of any bootstrap resamples that gave it again."""
+    has_bootstrap = any(variable.notes.learnt.found_again for variable in network.variables)
+    columns = [Column("From", "name"), Column("To", "name")]
+    if open_arrows is not None:
+        columns.append(Column("Direction"))
+    if has_bootstrap:
+        columns += [Column("Found again", "number"), Column("This way", "number")]
+    rows = []
+    for child in network.variables:
+        shares = dict(zip(child.parents, child.notes.learnt.found_again))
+        for parent in child.parents:
+            row = [parent, child.name]
+            if open_arrows is not None:
+                row.append("open" if (parent, child.name) in open_arrows else "settled")
+            row += [f"{share:.0%}" for share in shares.get(parent, ())]
+            rows.append(row + [""] * (len(columns) - len(row)))
+    return TableBlock(columns, rows[:_MOST_ARROWS])
 
 
 def worth_blocks(network: Network) -> Blocks:
+    """How much a classifier's held-out log loss would rise without each feature."""
     worths = [
-        (v.name, worth[0], worth[1]) for v in network.variables if (worth := v.notes.learnt.worth)
+        (variable.name, worth[0], worth[1])
+        for variable in network.variables
+        if (worth := variable.notes.learnt.worth)
     ]
     worths.sort(key=lambda feature: -feature[1])
     rows = [[name, f"{worth:z.4f}", f"± {spread:.4f}"] for name, worth, spread in worths]
@@ -95,7 +100,7 @@ def worth_blocks(network: Network) -> Blocks:
         yield Note(f"The network's YAML has the other {len(rows) - _MOST_ARROWS:,}.", "faint")
 
 
-def _measure(name: str, value: float | None) -> str:
+def _measure_text(name: str, value: float | None) -> str:
     if value is None:
         return "none"
     if name not in ("rmse", "mae"):
@@ -104,59 +109,38 @@ def _measure(name: str, value: float | None) -> str:
 
 
 def validation_blocks(result: Validation, source: str = "") -> Blocks:
-    how = f"{result.folds}-fold cross-validation" if result.folds else ""
-    yield heading(f"Predicting {result.target} in {result.rows:,.0f} cases", how, source)
+    """The measures beside their baselines and, for states, the confusion and the calibration."""
+    method = f"{result.folds}-fold cross-validation" if result.folds else ""
+    yield heading(f"Predicting {result.target} in {result.rows:,.0f} cases", method, source)
     yield GAP
-    rows = [
-        [_MEASURES[name], _measure(name, getattr(result, name)), ""] for name in result.measures()
-    ]
-    for row, name in zip(rows, result.measures()):
-        if name in result.baseline:
-            row[2] = _measure(name, result.baseline[name])
-    yield TableBlock(
-        [
-            Column("Measure", "name"),
-            Column("Network", "number"),
-            Column("Without evidence", "number"),
-        ],
-        rows,
-    )
+    rows = []
+    for name in result.measures():
+        baseline = _measure_text(name, result.baseline[name]) if name in result.baseline else ""
+        rows.append([_MEASURES[name], _measure_text(name, getattr(result, name)), baseline])
+    numbers = [Column("Network", "number"), Column("Without evidence", "number")]
+    yield TableBlock([Column("Measure", "name"), *numbers], rows)
     if result.confusion is None:
         return
+    counts: Counter[tuple[str, str]] = Counter()
+    for true, row in result.confusion.items():
+        for best, count in row.items():
+            counts[true, best] = round(count)
+    states = dict.fromkeys([*result.confusion, *[best for _, best in counts]])
     yield GAP
-    pairs = Counter(
-        {
-            (true, best): round(n)
-            for true, row in result.confusion.items()
-            for best, n in row.items()
-        }
-    )
-    yield from confusion_blocks(
-        list(dict.fromkeys([*result.confusion, *[best for _, best in pairs]])), pairs
-    )
+    yield from confusion_blocks(list(states), counts)
     yield GAP
-    judged = (
-        f"P({result.target}={result.calibrated})"
-        if result.calibrated
-        else "the best state's probability"
-    )
-    yield heading(f"Calibration of {judged}", "each pair of bars should be equally long")
-    bars: list[list[Cell]] = []
+    yield from _calibration_blocks(result)
+
+
+def _calibration_blocks(result: Validation) -> Blocks:
+    subject = "the best state's probability"
+    if result.calibrated:
+        subject = f"P({result.target}={result.calibrated})"
+    yield heading(f"Calibration of {subject}", "each pair of bars should be equally long")
+    rows: list[list[Cell]] = []
     for low, high, count, predicted, observed in result.calibration:
-        bars.append(
-            [
-                f"{low:g} to {high:g}",
-                f"{count:,.0f}",
-                "predicted",
-                f"{predicted:.3f}",
-                Bar(predicted),
-            ]
-        )
-        bars.append(["", "", "observed", f"{observed:.3f}", Bar(observed)])
-    numbers = [
-        Column("Cases", "number"),
-        Column(""),
-        Column("Share", "number"),
-        Column("", "bar"),
-    ]
-    yield TableBlock([Column("Probability"), *numbers], bars)
+        band = f"{low:g} to {high:g}"
+        rows.append([band, f"{count:,.0f}", "predicted", f"{predicted:.3f}", Bar(predicted)])
+        rows.append(["", "", "observed", f"{observed:.3f}", Bar(observed)])
+    columns = [Column("Probability"), Column("Cases", "number"), Column("")]
+    yield TableBlock([*columns, Column("Share", "number"), Column("", "bar")], rows)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from math import isclose
 from typing import TYPE_CHECKING
 
 from bnq.errors import listing
@@ -24,41 +25,42 @@ if TYPE_CHECKING:
     from bnq.analysis.sensitivity.named import Named
 
 _MOST_TURNS = 40
+_ROUNDING = 1e-12  # A relative change of the answer that is this small gets no bar.
 
 
-def named_blocks(result: Sensitivity, shown: Callable[[float], str]) -> Blocks:
-    """`shown` spells an answer."""
+def named_blocks(result: Sensitivity, answer_text: Callable[[float], str]) -> Blocks:
+    """Each parameter's derivative, the tornado, and the turns. `answer_text` spells an answer."""
     named = result.named
     rows: list[list[Cell]] = [
-        [name, _number(entry.value), _slope(entry)] for name, entry in named.items()
+        [name, _number_text(effect.value), _slope_text(effect)] for name, effect in named.items()
     ]
     numbers = [Column("Value", "number"), Column("Derivative", "wrapped number")]
     yield TableBlock([Column("Parameter", "name"), *numbers], rows)
-    if any(entry.derivative is None for entry in named.values()):
+    if any(effect.derivative is None for effect in named.values()):
         yield Note(
             "A parameter has no derivative if it must be whole, or if the answer has a corner or "
             "a jump there. A whole one shows the change in the answer for a step of 1.",
             "faint",
         )
     yield GAP
-    if any(entry.range for entry in named.values()):
-        yield from _tornado_blocks(result, shown)
+    if any(effect.range for effect in named.values()):
+        yield from _tornado_blocks(result, answer_text)
     else:
         yield Note("For a tornado, give parameters a low and a high, or add --spread 2x.", "faint")
-    if any(entry.searched for entry in named.values()):
+    if any(effect.searched for effect in named.values()):
         yield GAP
         yield from _turn_blocks(result)
 
 
-def _slope(entry: Named) -> str:
-    if entry.derivative is not None:
-        text = f"{entry.derivative:+.6g}" if entry.derivative else "0"
-        if entry.stderr:
-            text = f"{entry.derivative:+.4g}"
-        return with_error(text, entry.stderr or entry.error)
+def _slope_text(effect: Named) -> str:
+    if effect.derivative is not None:
+        text = f"{effect.derivative:+.6g}" if effect.derivative else "0"
+        if effect.stderr:
+            text = f"{effect.derivative:+.4g}"
+        return with_error(text, effect.stderr or effect.error)
     steps = [
-        ("one less", entry.one_less, entry.one_less_stderr),
-        ("one more", entry.one_more, entry.one_more_stderr),
+        ("one less", effect.one_less, effect.one_less_stderr),
+        ("one more", effect.one_more, effect.one_more_stderr),
     ]
     texts = [
         f"{label} {with_error(f'{change:+.4g}', stderr)}"
@@ -68,23 +70,31 @@ def _slope(entry: Named) -> str:
     return ", ".join(texts) or "none"
 
 
-def _tornado_blocks(result: Sensitivity, shown: Callable[[float], str]) -> Blocks:
-    ranged = {name: entry for name, entry in result.named.items() if entry.range}
-    moves = {
-        name: [0, *[end - result.p for end in (entry.low, entry.high) if end is not None]]
-        for name, entry in ranged.items()
-    }
-    most = max(abs(move) for pair in moves.values() for move in pair) or 1
+def _tornado_blocks(result: Sensitivity, answer_text: Callable[[float], str]) -> Blocks:
+    """The answer at each end of each parameter's range, with a bar for how far it moves."""
+    with_range = {name: effect for name, effect in result.named.items() if effect.range}
+    changes = {name: _changes_at_ends(effect, result.p) for name, effect in with_range.items()}
+    widest = max(max(fall, rise) for fall, rise in changes.values()) or 1
     rows: list[list[Cell]] = []
-    for name, entry in ranged.items():
-        ends = ["none" if end is None else shown(end) for end in (entry.low, entry.high)]
-        chart = CentredBar(-min(moves[name]) / most, max(moves[name]) / most)
-        rows.append([name, " to ".join(map(_number, entry.range or ())), *ends, chart])
-        if entry.low_stderr or entry.high_stderr:  # on a line of their own, to save width
-            rows.append(["", "", error_text(entry.low_stderr), error_text(entry.high_stderr), ""])
+    for name, effect in with_range.items():
+        answers = ["none" if end is None else answer_text(end) for end in (effect.low, effect.high)]
+        fall, rise = changes[name]
+        chart = CentredBar(fall / widest, rise / widest)
+        rows.append([name, " to ".join(map(_number_text, effect.range or ())), *answers, chart])
+        if effect.low_stderr or effect.high_stderr:  # Errors get their own line, to save width.
+            rows.append(["", "", error_text(effect.low_stderr), error_text(effect.high_stderr), ""])
     numbers = [Column("Range", "wrapped number"), Column("At low", "number")]
     numbers += [Column("At high", "number"), Column("    lowers raises", "chart")]
     yield TableBlock([Column("Parameter", "name"), *numbers], rows)
+
+
+def _changes_at_ends(effect: Named, answer: float) -> tuple[float, float]:
+    """The farthest that the answer falls, and rises, at the ends of a parameter's range."""
+    changes = [0.0]
+    for end in (effect.low, effect.high):
+        if end is not None and not isclose(end, answer, rel_tol=_ROUNDING):
+            changes.append(end - answer)
+    return -min(changes), max(changes)
 
 
 def _turn_blocks(result: Sensitivity) -> Blocks:
@@ -92,13 +102,13 @@ def _turn_blocks(result: Sensitivity) -> Blocks:
     rows = [
         [
             name,
-            with_error(_number(turn.at), turn.stderr),
+            with_error(_number_text(turn.at), turn.stderr),
             turn.decision + (f" if {findings_text(turn.given)}" if turn.given else ""),
             turn.below,
             turn.above,
         ]
-        for name, entry in result.named.items()
-        for turn in entry.turns or ()
+        for name, effect in result.named.items()
+        for turn in effect.turns or ()
     ]
     if rows:
         columns = [Column("Parameter", "name"), Column("At", "number")]
@@ -108,12 +118,12 @@ def _turn_blocks(result: Sensitivity) -> Blocks:
     if len(rows) > _MOST_TURNS:
         yield Note(f"... and {len(rows) - _MOST_TURNS:,} more, which --json lists", "faint")
     if steady := [
-        f"{name} from {' to '.join(map(_number, entry.searched))}"
-        for name, entry in result.named.items()
-        if entry.searched and not entry.turns
+        f"{name} from {' to '.join(map(_number_text, effect.searched))}"
+        for name, effect in result.named.items()
+        if effect.searched and not effect.turns
     ]:
         yield Note(f"No turn was found for {listing(steady)}.")
 
 
-def _number(value: float) -> str:
+def _number_text(value: float) -> str:
     return amount(value, 6)

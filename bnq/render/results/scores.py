@@ -14,9 +14,10 @@ _MOST_MISTAKES = 10
 
 
 def accuracy_blocks(tally: Accuracy) -> Blocks:
+    noun = "row" if tally.rows == 1 else "rows"
     yield heading(
         f"{tally.variable}: accuracy {tally.accuracy:.4f}, log loss {tally.log_loss:.4f}",
-        f"over the {_cases(tally.rows)} row{'s' * (tally.rows != 1)} with a known {tally.variable}",
+        f"over the {_count_text(tally.rows)} {noun} with a known {tally.variable}",
     )
     seen = {state for pair in tally.confusion for state in pair}
     yield from confusion_blocks([state for state in tally.states if state in seen], tally.confusion)
@@ -25,7 +26,7 @@ def accuracy_blocks(tally: Accuracy) -> Blocks:
 def confusion_blocks(states: list[str], confusion: Counter[tuple[str, str]]) -> Blocks:
     """The confusion table or, where that is too wide, the commonest mistakes."""
     mistakes = [
-        [true, best, _cases(count)]
+        [true, best, _count_text(count)]
         for (true, best), count in confusion.most_common()
         if true != best
     ]
@@ -38,12 +39,12 @@ def confusion_blocks(states: list[str], confusion: Counter[tuple[str, str]]) -> 
         ]
         narrow.append(TableBlock(columns, mistakes[:_MOST_MISTAKES]))
     if states:
-        digits = max(map(len, map(_cases, confusion.values())), default=1)
+        digits = max(map(len, map(_count_text, confusion.values())), default=1)
         counts = [Column(state, "number", allowance=digits) for state in states]
-        rows = [[true, *[_cases(confusion[true, best]) for best in states]] for true in states]
+        rows = [[true, *[_count_text(confusion[true, best]) for best in states]] for true in states]
         yield TableBlock([Column("true \\ best", "name"), *counts], rows, narrow)
 
 
-def _cases(count: float) -> str:
-    """Weights can make a count fractional."""
+def _count_text(count: float) -> str:
+    """A number of cases, which can be fractional if the rows have weights."""
     return f"{count:,.0f}" if count >= 100 else f"{count:.3g}"

@@ -11,7 +11,7 @@ from bnq.errors import counted, listing
 from bnq.model.scales import Scale
 from bnq.render.blocks import GAP, Blocks, Column, Labelled, Note, TableBlock, heading
 from bnq.render.numbers import probability
-from bnq.render.results.prose import amount, given_text, large_count
+from bnq.render.results.prose import amount, given_text, large_count, one_line
 
 if TYPE_CHECKING:
     from bnq.analysis.d_separation import Junction, Separation
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 _FEW_VARIABLES = 12
 _MANY_VARIABLES = 100
 _FEW_ENTRIES = 400
+_FEW_PAYOFFS = 50  # A utility with a formula or conditions is also shown as a table up to this.
 _MOST_NAMES = 8
 _NO_STATES = "(a number)"
 
@@ -32,77 +33,96 @@ def overview_blocks(structure: Structure, source: str = "", blankets: bool = Fal
     network = structure.network
     yield heading(network.name or "Network", part_counts(structure), source)
     if network.description:
-        yield Note(" ".join(network.description.split()))
+        yield Note(one_line(network.description))
     yield GAP
     is_long = len(network.variables) > _MANY_VARIABLES and network.is_directed
     if is_long and not blankets:
         yield from _parent_blocks(structure)
     else:
         yield from _family_blocks(structure, blankets)
-    joint = large_count(structure.log10_joint_entries)
-    if structure.joint_parameters is not None:
-        joint = f"{structure.joint_parameters:,}"
-    free = counted(structure.parameters, "free parameter")
-    rest = " for all steps" if structure.duration else f", where the full joint table has {joint}"
-    if not structure.duration and not all(variable.states for variable in network.variables):
-        rest = ", beside the formulas"  # No joint table can hold a number without states.
     yield GAP
-    yield Note(f"{free}{rest}.")
-    network = structure.tables
-    entries = sum(table.size for table in network.graph.tables)
-    entries += sum(
-        payoffs.size for utility in network.utilities for _, payoffs in utility.payoffs()
-    )
-    if len(network.variables) > _FEW_VARIABLES or entries > _FEW_ENTRIES or network.potentials:
+    yield Note(_parameter_sentence(structure))
+    if not _has_few_numbers(structure.tables):
         yield Note("Name a variable after the network to see all about it.", "faint")
         return
-    for variable in structure.network.variables:
+    for variable in network.variables:
         yield from _number_blocks(structure, variable.name)
+    for utility in structure.tables.utilities:
+        yield from utility_blocks(structure.tables, utility)
+
+
+def _parameter_sentence(structure: Structure) -> str:
+    """The number of free parameters, beside that of the full joint table if there is one."""
+    free = counted(structure.parameters, "free parameter")
+    if structure.duration:
+        return f"{free} for all steps."
+    if not all(variable.states for variable in structure.network.variables):
+        return f"{free}, beside the formulas."  # No joint table can hold a number without states.
+    if structure.joint_parameters is None:
+        joint = large_count(structure.log10_joint_entries)
+    else:
+        joint = f"{structure.joint_parameters:,}"
+    return f"{free}, where the full joint table has {joint}."
+
+
+def _has_few_numbers(network: Network) -> bool:
+    if len(network.variables) > _FEW_VARIABLES or network.potentials:
+        return False
+    entries = sum(table.size for table in network.graph.tables)
     for utility in network.utilities:
-        yield from utility_blocks(network, utility)
+        entries += sum(payoffs.size for _, payoffs in utility.payoffs())
+    return entries <= _FEW_ENTRIES
 
 
 def detail_blocks(structure: Structure, source: str = "") -> Blocks:
-    """All about each of some variables."""
+    """All about each of some variables, with the factors and the utilities that it is in."""
     network = structure.tables
+    named_utilities = {utility.name for utility in structure.utilities}
     for position, (name, family) in enumerate(structure.variables.items()):
         variable = structure.network[name]
         if position:
             yield GAP
-        about = " ".join(variable.description.split())
-        yield heading(name, variable.label, about, "" if position else source)
+        description = one_line(variable.description)
+        yield heading(name, variable.label, description, "" if position else source)
         yield GAP
-        lines = [("States", family.states), ("Markov blanket", family.markov_blanket)]
-        if network.is_directed:
-            above = "Knows" if variable.is_decision else "Parents"
-            lines[1:1] = [(above, family.parents), ("Children", family.children)]
-            lines.append(("Free parameters", [f"{family.parameters:,}"]))
-        scale = variable.scale or Scale()
-        if not variable.states:
-            lines[0] = "States", ["none, since it is a number"]
-        elif scale.size and scale.names() != variable.states:
-            lines.insert(1, ("Ranges" if scale.ranges else "Values", list(scale.names())))
-        lines[1:1] = [
-            column
-            for column in (("Means", [*map(scale.spelt, scale.means)]), ("Unit", [scale.unit]))
-            if any(column[1])
-        ]
-        if scale.is_whole:
-            lines.insert(1, ("Numbers", ["whole"]))
-        if variable.distribution and (bounds := variable.distribution.bounds):
-            lines.insert(1, ("Bounds", [" to ".join(map(scale.spelt, bounds))]))
-        yield Labelled([(label, ", ".join(names) or "none") for label, names in lines])
-        yield from _number_blocks(structure, variable.name)
+        facts = _variable_facts(variable, family, network.is_directed)
+        yield Labelled([(label, ", ".join(texts) or "none") for label, texts in facts.items()])
+        yield from _number_blocks(structure, name)
         for number, (names, values) in enumerate(network.potentials or ()):
             if name in names:
                 yield from value_blocks(network, f"Factor {number}", names, values)
         for utility in network.utilities:
-            if name in utility.parents and utility.name not in [
-                u.name for u in structure.utilities
-            ]:
+            if name in utility.parents and utility.name not in named_utilities:
                 yield from utility_blocks(network, utility)
     for utility in structure.utilities:
         yield from utility_blocks(network, utility)
+
+
+def _variable_facts(
+    variable: Variable, family: Relatives, is_directed: bool
+) -> dict[str, Sequence[str]]:
+    """The labelled lists that stand above a variable's table."""
+    scale = variable.scale or Scale()
+    facts: dict[str, Sequence[str]] = {"States": family.states or ["none, since it is a number"]}
+    if variable.distribution and (bounds := variable.distribution.bounds):
+        facts["Bounds"] = [" to ".join(map(scale.spelt, bounds))]
+    if scale.is_whole:
+        facts["Numbers"] = ["whole"]
+    if scale.means:
+        facts["Means"] = list(map(scale.spelt, scale.means))
+    if scale.unit:
+        facts["Unit"] = [scale.unit]
+    if variable.states and scale.size and scale.names() != variable.states:
+        facts["Ranges" if scale.ranges else "Values"] = scale.names()
+    if is_directed:
+        facts["Knows" if variable.is_decision else "Parents"] = family.parents
+        facts["Children"] = family.children
+    facts["Markov blanket"] = family.markov_blanket
+    if is_directed:
+        facts["Free parameters"] = [f"{family.parameters:,}"]
+    if variable.notes.source:
+        facts["Source"] = [one_line(variable.notes.source)]
+    return facts
 
 
 def separation_blocks(result: Separation, source: str = "") -> Blocks:
@@ -115,19 +135,21 @@ def separation_blocks(result: Separation, source: str = "") -> Blocks:
         return
     symbols = [{"->": "→", "<-": "←", "--": "—"}[arrow] for arrow in result.arrows]
     yield Labelled(
-        [("Open path", _path(result.path, symbols))],
-        ascii_lines=[("Open path", _path(result.path, result.arrows))],
+        [("Open path", _path_text(result.path, symbols))],
+        ascii_lines=[("Open path", _path_text(result.path, result.arrows))],
     )
     if result.junctions:
         yield GAP
-        rows = [[j.variable, j.role, _why_open(j)] for j in result.junctions]
+        rows = [
+            [junction.variable, junction.role, _why_open(junction)] for junction in result.junctions
+        ]
         yield TableBlock(
             [Column("Variable", "name"), Column("Role"), Column("Open since")],
             rows,
         )
 
 
-def _path(names: Sequence[str], arrows: Sequence[str]) -> str:
+def _path_text(names: Sequence[str], arrows: Sequence[str]) -> str:
     return " ".join([part for pair in zip(names, [*arrows, ""]) for part in pair])
 
 
@@ -140,35 +162,43 @@ def _why_open(junction: Junction) -> str:
 
 
 def part_counts(structure: Structure) -> str:
+    """A network's size in words, such as "4 variables, 1 decision, 5 arrows"."""
     network = structure.network
     decisions, utilities = len(network.decisions), len(network.utilities)
     counts = [counted(len(network.variables) - decisions, "variable")]
-    counts += [counted(decisions, "decision")] * bool(decisions)
-    counts += [f"{utilities:,} utilit{'y' if utilities == 1 else 'ies'}"] * bool(utilities)
+    if decisions:
+        counts.append(counted(decisions, "decision"))
+    if utilities:
+        counts.append("1 utility" if utilities == 1 else f"{utilities:,} utilities")
     if network.potentials is not None:
         return ", ".join([*counts, counted(len(network.potentials), "factor")])
-    arrows = sum(len(variable.parents) for variable in network.variables)
-    arrows += sum(len(utility.parents) for utility in network.utilities)
-    return ", ".join(filter(None, [*counts, counted(arrows, "arrow"), structure.duration]))
+    counts.append(counted(sum(len(part.parents) for part in network.parts), "arrow"))
+    if structure.duration:
+        counts.append(structure.duration)
+    return ", ".join(counts)
 
 
 def _family_blocks(structure: Structure, blankets: bool) -> Blocks:
-    def row(name: str, family: Relatives) -> list[str]:
-        lists = (family.states or [_NO_STATES], family.parents, family.markov_blanket)
-        free = "decision" if family.kind == "decision" else f"{family.parameters:,}"
-        name += " (static)" if name in structure.static else ""
-        return [name, *[listing(names, _MOST_NAMES) for names in lists], free]
-
-    columns = [
-        Column("Variable", "name"),
-        *map(Column, ("States", "Parents", "Markov blanket")),
-    ]
-    columns.append(Column("Parameters", "number"))
-    rows = [row(name, family) for name, family in structure.variables.items()]
-    kept = [0, 1, 2, 3, 4] if blankets else [0, 1, 2, 4]
-    if not structure.network.is_directed:
-        kept = [0, 1, 3]  # With no arrows, the blankets are all the structure that there is.
-    yield TableBlock([columns[k] for k in kept], [[cells[k] for k in kept] for cells in rows])
+    """A line for each variable, with its states and its relatives."""
+    columns = [Column("Variable", "name"), Column("States")]
+    if structure.network.is_directed:
+        columns.append(Column("Parents"))
+        if blankets:
+            columns.append(Column("Markov blanket"))
+        columns.append(Column("Parameters", "number"))
+    else:  # With no arrows, the blankets are all the structure that there is.
+        columns.append(Column("Markov blanket"))
+    rows = []
+    for name, family in structure.variables.items():
+        cells = {
+            "Variable": f"{name} (static)" if name in structure.static else name,
+            "States": listing(family.states or [_NO_STATES], _MOST_NAMES),
+            "Parents": listing(family.parents, _MOST_NAMES),
+            "Markov blanket": listing(family.markov_blanket, _MOST_NAMES),
+            "Parameters": "decision" if family.kind == "decision" else f"{family.parameters:,}",
+        }
+        rows.append([cells[column.title] for column in columns])
+    yield TableBlock(columns, rows)
 
 
 def _parent_blocks(structure: Structure) -> Blocks:
@@ -184,6 +214,7 @@ def _parent_blocks(structure: Structure) -> Blocks:
 
 
 def _number_blocks(structure: Structure, name: str) -> Blocks:
+    """A variable's distribution, after those that it has in the first steps over time."""
     for version in (*structure.starts.get(name, ()), name):
         yield from distribution_blocks(structure.tables, structure.tables[version])
 
@@ -191,16 +222,15 @@ def _number_blocks(structure: Structure, name: str) -> Blocks:
 def distribution_blocks(
     network: Network, variable: Variable, most_rows: int | None = None
 ) -> Blocks:
-    """`most_rows` cuts a plain table short."""
+    """A variable's table, its written rows, or its formula. `most_rows` cuts a table short."""
     name, states, parents = variable.name, variable.states, variable.parents
     if (distribution := variable.distribution) is None:
         return
     cases: Iterable[Sequence[str]] = product(*[network[parent].states for parent in parents])
     if (table := distribution.table) is not None:
         title = f"P({name} | {', '.join(parents)})" if parents else f"P({name})"
-        yield from _row_blocks(
-            title, parents, cases, states, table.reshape(-1, len(states))[:most_rows].tolist()
-        )
+        rows = table.reshape(-1, len(states))[:most_rows].tolist()
+        yield from _row_blocks(title, parents, cases, states, rows)
     elif groups := distribution.written_rows(parents):
         cases = [
             [", ".join(map("=".join, zip(group.parents, case))) or group.label]
@@ -237,10 +267,11 @@ def _row_blocks(
 
 
 def utility_blocks(network: Network, utility: Utility) -> Blocks:
+    """A utility's formula, and its payoffs as a table or by their conditions."""
     title, rule = f"Utility {utility.name}", utility.rule
     if rule and rule.text:
         title += f" = {rule.text}"
-    if utility.values is not None and (not rule or utility.values.size <= _FEW_ENTRIES // 8):
+    if utility.values is not None and (not rule or utility.values.size <= _FEW_PAYOFFS):
         yield from value_blocks(network, title, utility.parents, utility.values)
         return
     yield GAP
@@ -251,6 +282,7 @@ def utility_blocks(network: Network, utility: Utility) -> Blocks:
 
 
 def value_blocks(network: Network, title: str, names: Sequence[str], values: Floats) -> Blocks:
+    """A table of payoffs or a factor, with a row for each case of the named variables."""
     yield GAP
     yield heading(title)
     labels = product(*[network[name].states for name in names])

@@ -11,7 +11,7 @@ from bnq.methods import METHODS
 from bnq.query.answers import Explanation
 from bnq.query.notation import Term
 from bnq.render.blocks import GAP, Blocks, Column, Note, TableBlock, heading
-from bnq.render.numbers import probability
+from bnq.render.numbers import LARGEST_LOG, probability
 from bnq.render.results.prose import given_text
 from bnq.sampling.trace import SamplingStep, Trace
 
@@ -30,7 +30,7 @@ def trace_blocks(trace: Explanation) -> Blocks:
     if trace.skipped:
         yield Note(f"Not needed, so never drawn: {listing(trace.skipped)}.")
     if trace.start:
-        start = listing(_findings(trace.start))
+        start = listing(_finding_texts(trace.start))
         yield Note(f"After {trace.burn_in:,} sweeps the first chain was at {start}.")
     yield GAP
     yield from _step_blocks(trace)
@@ -41,31 +41,31 @@ def trace_blocks(trace: Explanation) -> Blocks:
 
 
 def _step_blocks(trace: Trace) -> Blocks:
-    columns = [
-        Column("Step"),
-        Column("What happened"),
-        Column("Probability", "number"),
-    ]
-    rows = []
-    log_weight, weighs = 0.0, METHODS[trace.method].is_forward and trace.log_weight is not None
+    """A row for each step. A forward sampler with weights also shows the weight so far."""
+    columns = [Column("Step"), Column("What happened"), Column("Probability", "number")]
+    shows_weight = METHODS[trace.method].is_forward and trace.log_weight is not None
+    if shows_weight:
+        columns.append(Column("Weight", "number"))
+    rows, log_weight = [], 0.0
     for step in trace.steps:
         chance = step.factor if step.p is None else step.p
         log_weight += log(step.factor or 1)
-        rows.append([_action(step), _term(step), "" if chance is None else probability(chance)])
-        if weighs:
-            rows[-1].append("" if step.factor is None else _number(log_weight))
-    yield TableBlock(columns + [Column("Weight", "number")] * weighs, rows)
+        row = [_action_text(step), _event_text(step), "" if chance is None else probability(chance)]
+        if shows_weight:
+            row.append("" if step.factor is None else _exponential_text(log_weight))
+        rows.append(row)
+    yield TableBlock(columns, rows)
 
 
-def _action(step: SamplingStep) -> str:
+def _action_text(step: SamplingStep) -> str:
     return "drawn, agrees" if step.action == "checked" else step.action
 
 
-def _term(step: SamplingStep) -> str:
+def _event_text(step: SamplingStep) -> str:
     """The step's states, and all that the number beside them is conditioned on."""
-    states = ", ".join(_findings(step.states))
+    states = ", ".join(_finding_texts(step.states))
     label = f"do({states})" if step.action == "set" else states
-    conditions = [listing(_findings(step.given), _MOST_GIVEN)] if step.given else []
+    conditions = [listing(_finding_texts(step.given), _MOST_GIVEN)] if step.given else []
     if step.action == "drawn" and len(step.findings) > _MOST_GIVEN:
         conditions.append(f"the {len(step.findings):,} findings")
     elif step.action == "drawn":
@@ -79,23 +79,26 @@ def _term(step: SamplingStep) -> str:
     return label
 
 
-def _findings(states: dict[str, str]) -> list[str]:
+def _finding_texts(states: dict[str, str]) -> list[str]:
     return [str(Term(name, "=", (state,))) for name, state in states.items()]
 
 
 def _weight_sentence(trace: Trace, log_weight: float) -> str:
+    weight = _exponential_text(log_weight)
     if trace.log_joint is None or trace.log_chance is None:
-        return f"The sample counts with weight {_number(log_weight)}."
+        return f"The sample counts with weight {weight}."
+    joint, chance = _exponential_text(trace.log_joint), _exponential_text(trace.log_chance)
     return (
-        f"Its weight is P(sample, evidence) / q(sample) = {_number(trace.log_joint)} / "
-        f"{_number(trace.log_chance)} = {_number(log_weight)}, over the variables drawn from q."
+        f"Its weight is P(sample, evidence) / q(sample) = {joint} / {chance} = {weight}, "
+        "over the variables drawn from q."
     )
 
 
-def _number(logarithm: float) -> str:
+def _exponential_text(logarithm: float) -> str:
+    """The number that has this logarithm, even if no float can hold it."""
     if logarithm <= 0:
         return probability(exp(logarithm), logarithm)
-    return f"{exp(logarithm):.4g}" if logarithm < 700 else f"exp({logarithm:.6g})"
+    return f"{exp(logarithm):.4g}" if logarithm < LARGEST_LOG else f"exp({logarithm:.6g})"
 
 
 def hand_sample_blocks(result: HandSamples, source: str = "") -> Blocks:
@@ -106,9 +109,9 @@ def hand_sample_blocks(result: HandSamples, source: str = "") -> Blocks:
     for count, sample in enumerate(result.samples, 1):
         verdict = "" if sample.is_kept else "rejected, since it disagrees with the evidence"
         if sample.log_weight is not None:
-            verdict = f"weight {_number(sample.log_weight)}"
+            verdict = f"weight {_exponential_text(sample.log_weight)}"
         yield GAP
-        yield heading(f"Sample {count:,}: {listing(_findings(sample.states))}", verdict)
+        yield heading(f"Sample {count:,}: {listing(_finding_texts(sample.states))}", verdict)
         columns = [
             Column("Variable", "name"),
             Column("Given"),
@@ -119,7 +122,7 @@ def hand_sample_blocks(result: HandSamples, source: str = "") -> Blocks:
 
 
 def _hand_row(step: HandStep) -> list[str]:
-    given, row = listing(_findings(step.given), _MOST_GIVEN), step.probabilities
+    given, row = listing(_finding_texts(step.given), _MOST_GIVEN), step.probabilities
     if step.action == "set":
         return [step.variable, "", "set from outside", "", step.state]
     if step.number is None:

@@ -30,7 +30,7 @@ from bnq.render.blocks import (
 )
 from bnq.render.numbers import probability
 from bnq.render.pictures.drawing import MOST_READABLE, inline_svg
-from bnq.render.results import advice, answers, learning, structure, what_if
+from bnq.render.results import advice, answers, learning, reasons, structure
 from bnq.render.results.prose import amount, given_text
 from bnq.render.review.variables import part_blocks
 
@@ -159,7 +159,7 @@ def _query_blocks(question: ReportedQuery) -> Blocks:
         return
     yield from answers.answer_blocks(question.answer)
     parts = {
-        "Why": _result_blocks(question.why, what_if.reason_blocks),
+        "Why": _result_blocks(question.why, reasons.reason_blocks),
         "Sensitivity": _result_blocks(question.sensitivity, advice.sensitivity_blocks),
     }
     if not isinstance(question.why, LeftOut) and not question.why.findings:

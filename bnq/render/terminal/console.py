@@ -33,13 +33,16 @@ from bnq.text import printable
 _BAR_WIDTH = 20
 _EIGHTHS = " ▏▎▍▌▋▊▉"
 _LEVELS, _ASCII_LEVELS = " ▁▂▃▄▅▆▇█", " .:-=+*#@"
-_LONG_TABLE = 150
+_LONG_TABLE = 150  # rows, beyond which rich is too slow
+_COLUMN_GAP = 2
+_NARROWEST_COLUMN = 8  # A column that is folded any narrower cannot be read.
+_NARROWEST_TEXT = 10  # beside a label
 _COLUMN_STYLES = {"name": "bold", "bar": "cyan", "chart": "cyan"}
 _TEXT_STYLES = {"plain": "", "strong": "bold", "faint": "dim", "command": "cyan"}
 
 
 class _Console(Console):
-    """It never reads markup or emoji codes into the text that it is given."""
+    """A console that shows text as it is, and never reads markup or emoji codes into it."""
 
     def __init__(self, **settings: Any) -> None:
         super().__init__(
@@ -69,7 +72,7 @@ def screen_of(stream: IO[str]) -> Screen:
 
 
 def wrapped_message(lines: list[str], label_length: int, colour: str) -> None:
-    """An error or a note. Indented lines quote the user's text, and are not wrapped."""
+    """Print an error or a note. Indented lines quote the user's text, and are not wrapped."""
     for number, line in enumerate(lines):
         text = Text(line)
         if number == 0:
@@ -104,51 +107,56 @@ def _print_table(console: Console, table: TableBlock) -> None:
     columns, is_ascii = table.columns, console.options.ascii_only
     titles = [printable(column.title) for column in columns]
     cells = [[_cell_text(cell, is_ascii) for cell in row] for row in table.rows]
-    widths = _widths([titles, *cells])
-    room = console.width - 2 * (len(columns) - 1)
-    spare = room - sum(widths)
-    allowed = sum(max(width, column.allowance) for width, column in zip(widths, columns))
-    if table.narrow is not None and allowed > room:
+    widths = _column_widths([titles, *cells])
+    gaps = _COLUMN_GAP * (len(columns) - 1)
+    table_width = sum(widths) + gaps
+    is_too_wide = table_width > console.width
+    can_fold = _NARROWEST_COLUMN * len(columns) <= console.width
+    allowances = [max(width, column.allowance) for width, column in zip(widths, columns)]
+    if table.narrow is not None and sum(allowances) + gaps > console.width:
         _print(console, table.narrow)
-    elif columns[-1].kind == "bar" and spare < 0:
+    elif is_too_wide and columns[-1].kind == "bar":
         _print_table(console, TableBlock(columns[:-1], [row[:-1] for row in table.rows]))
-    elif len(cells) > _LONG_TABLE or (spare < 0 and 8 * len(columns) > console.width):
-        # The table is too long for rich to lay out quickly, or has too many columns to fold.
-        lines = _aligned([titles, *cells], widths, columns)
+    elif len(cells) > _LONG_TABLE or (is_too_wide and not can_fold):
+        lines = _aligned_lines([titles, *cells], widths, columns)
         rule = "-" if is_ascii else "─"
-        lines.insert(1, rule * min(console.width - spare, console.width))
+        lines.insert(1, rule * min(table_width, console.width))
         console.file.write("\n".join(lines) + "\n")
     else:
-        folded = RichTable(
-            box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0)
+        console.print(_folding_table(columns, titles, cells))
+
+
+def _folding_table(
+    columns: Sequence[Column], titles: list[str], cells: list[list[str]]
+) -> RichTable:
+    table = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    for title, column in zip(titles, columns):
+        table.add_column(
+            Text(title),
+            style=_COLUMN_STYLES.get(column.kind, ""),
+            justify="right" if column.kind.endswith("number") else "left",
+            no_wrap=column.kind in ("number", "chart"),
+            overflow="fold",
         )
-        for title, column in zip(titles, columns):
-            folded.add_column(
-                Text(title),
-                style=_COLUMN_STYLES.get(column.kind, ""),
-                justify="right" if column.kind.endswith("number") else "left",
-                no_wrap=column.kind in ("number", "chart"),
-                overflow="fold",
-            )
-        for row in cells:
-            folded.add_row(*map(Text, row))
-        console.print(folded)
+    for row in cells:
+        table.add_row(*map(Text, row))
+    return table
 
 
 def _print_labelled(console: Console, block: Labelled) -> None:
     lines = block.ascii_lines if console.options.ascii_only and block.ascii_lines else block.lines
-    indent = max([len(label) for label, _ in lines], default=0) + 2
+    indent = max([len(label) for label, _ in lines], default=0) + _COLUMN_GAP
     for label, text in lines:
         styled = Text(printable(text), _TEXT_STYLES[block.style])
-        for part in styled.wrap(console, max(console.width - indent, 10)):
+        for part in styled.wrap(console, max(console.width - indent, _NARROWEST_TEXT)):
             part.rstrip()
             console.print(Text.assemble((label.ljust(indent), "dim"), part), soft_wrap=True)
-            label = ""
+            label = ""  # Only the first line of a wrapped text has the label.
 
 
 def _print_grid(console: Console, grid: Grid) -> None:
     cells = [list(map(printable, row)) for row in grid.rows]
-    lines = _aligned(cells, _widths(cells), [Column("")] * len(cells[0]))
+    lines = _aligned_lines(cells, _column_widths(cells), [Column("")] * len(cells[0]))
     if grid.narrow_rows and grid.indent + max(map(len, lines)) > console.width:
         _print_grid(console, Grid(grid.narrow_rows, grid.indent))
         return
@@ -156,11 +164,14 @@ def _print_grid(console: Console, grid: Grid) -> None:
         console.print(" " * grid.indent + line, soft_wrap=True)
 
 
-def _widths(rows: list[list[str]]) -> list[int]:
+def _column_widths(rows: list[list[str]]) -> list[int]:
     return [max(map(cell_len, column)) for column in zip(*rows)]
 
 
-def _aligned(rows: list[list[str]], widths: list[int], columns: Sequence[Column]) -> list[str]:
+def _aligned_lines(
+    rows: list[list[str]], widths: list[int], columns: Sequence[Column]
+) -> list[str]:
+    """The rows as padded lines. A wide character, as in Chinese, takes the room of two."""
     padded = []
     for column, width, cells in zip(columns, widths, zip(*rows)):
         justify = str.rjust if column.kind.endswith("number") else str.ljust
@@ -181,7 +192,9 @@ def _cell_text(cell: Cell, is_ascii: bool) -> str:
             full, line = "#|" if is_ascii else "█│"
             half = _BAR_WIDTH // 2
             # A dot shows a share that is above 0, but too small for a whole character.
-            left, right = [full * round(s * half) or ("." if s > 0 else "") for s in cell]
+            left, right = [
+                (full * round(share * half) or ".") if share > 0 else "" for share in cell
+            ]
             return f"{left:>{half}}{line}{right}"
         case Sparkline(shares):
             levels = _ASCII_LEVELS if is_ascii else _LEVELS

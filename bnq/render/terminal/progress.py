@@ -12,7 +12,7 @@ _QUIET_SECONDS = 0.7
 
 
 class ProgressBar:
-    """Follows one task at a time, and goes away when that is done."""
+    """Shows the progress of one task at a time, and goes away when that task is done."""
 
     def __init__(self) -> None:
         self._task: str | None = None
@@ -29,7 +29,7 @@ class ProgressBar:
             self.clear()
         self._task = task
         if self._display is None and time.monotonic() - self._started > _QUIET_SECONDS:
-            self._display = _start(task, total)
+            self._display = _started_display(task, total)
         if self._display is not None:
             self._display.update(self._display.task_ids[0], completed=done, total=total)
 
@@ -39,17 +39,20 @@ class ProgressBar:
         self._task = self._display = None
 
 
-def _start(task: str, total: float | None) -> Progress:
+def _started_display(task: str, total: float | None) -> Progress:
     from rich import progress
 
     from bnq.render.terminal.console import ERRORS
 
-    counted = progress.TextColumn("{task.completed:,.0f}")
-    timed = (progress.TaskProgressColumn(), progress.TimeRemainingColumn(), "left")
+    measures: list[str | progress.ProgressColumn]
+    if total is None:
+        measures = [progress.TextColumn("{task.completed:,.0f}")]
+    else:
+        measures = [progress.TaskProgressColumn(), progress.TimeRemainingColumn(), "left"]
     display = progress.Progress(
         progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(),
-        *((counted,) if total is None else timed),
+        *measures,
         console=ERRORS,
         transient=True,
         redirect_stdout=False,
