@@ -23,9 +23,9 @@ if TYPE_CHECKING:
     from bnq.analysis.sensitivity.entries import Sensitivity
     from bnq.analysis.structure import Structure
     from bnq.analysis.why.reasons import Reasons
-    from bnq.api.checking import check
+    from bnq.api.checking.expectations import Verdict
+    from bnq.api.checking.files import check
     from bnq.api.engine import Engine
-    from bnq.api.expecting import Verdict
     from bnq.api.fitting import fit
     from bnq.api.learning import learn
     from bnq.api.review.diff import Diff, diff
@@ -149,8 +149,8 @@ _HOMES = {
     "api.time": "dsep show",
     "api.validating": "Validation validate",
     "data.dataset": "Dataset",
-    "api.expecting": "Verdict",
-    "api.checking": "check",
+    "api.checking.expectations": "Verdict",
+    "api.checking.files": "check",
     "formats": "Problem dumps examples load load_evidence load_structure loads save",
     "formats.bundled": "Example",
     "formats.documents.editing": "from_dict",

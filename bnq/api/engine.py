@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from bnq.analysis.sensitivity.entries import Sensitivity
     from bnq.analysis.uncertainty.sources import Sources
     from bnq.analysis.why.reasons import Reasons
-    from bnq.api.expecting import Verdict
+    from bnq.api.checking.expectations import Verdict
     from bnq.query.notation import Term
     from bnq.sampling.by_hand import HandSamples
     from bnq.sampling.stream import SampleStream
@@ -508,7 +508,7 @@ class Engine:
 
     def expectations(self) -> list[Verdict]:
         """Whether each condition that the network's file lists under `expect` holds."""
-        from bnq.api.expecting import verdict_on
+        from bnq.api.checking.expectations import verdict_on
 
         ask = partial(self.query, interval=False)
         return [verdict_on(expected, ask) for expected in self.network.expectations]

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from bnq.analysis.decisions.strategy import Strategy
     from bnq.analysis.sensitivity.entries import Sensitivity
     from bnq.analysis.why.reasons import Reasons
-    from bnq.api.expecting import Verdict
+    from bnq.api.checking.expectations import Verdict
     from bnq.api.validating import Validation
 
 Result = TypeVar("Result")

@@ -28,9 +28,9 @@ def check(network: str, **options: Any) -> None:
     \b
       bnq check sprinkler
     """
-    from bnq.api import checking
+    from bnq.api.checking.files import checked
 
-    model, problems = checking.checked(network, options["encoding"], shared.parameter_settings())
+    model, problems = checked(network, options["encoding"], shared.parameter_settings())
     verdicts = (
         open_inputs(model, options).engine.expectations() if model and model.expectations else []
     )
