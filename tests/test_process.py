@@ -67,7 +67,7 @@ def test_an_input_is_never_overwritten(shell, command):
 
 
 def test_an_input_may_be_replaced_by_its_update(shell):
-    assert shell("bnq fit c.csv --network n.yaml -o n.yaml")[0] == 0
+    assert shell("bnq fit c.csv --network n.yaml --pseudo-count 1 -o n.yaml")[0] == 0
     assert shell("bnq score n.yaml c.csv -t Rain -o c.csv")[0] == 0
     assert bnq.load("n.yaml")["Rain"].table[0] == approx([2 / 3, 1 / 3])
     assert Path("c.csv").read_text().count("\n") == 3

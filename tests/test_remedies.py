@@ -40,7 +40,8 @@ REMEDIES = sorted(
 
 def spelt_for(command, monkeypatch, remedy, given=None):
     context = click.Context(command)
-    context.params = given or {}
+    names = {flag.lstrip("-"): option.name for option in command.params for flag in option.opts}
+    context.params = {names.get(name, name): value for name, value in (given or {}).items()}
     for name in context.params:
         context.set_parameter_source(name, click.core.ParameterSource.COMMANDLINE)
     monkeypatch.setattr(messages, "_running", context)

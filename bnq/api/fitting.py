@@ -95,23 +95,24 @@ def fit(
         prior = None if is_default else Prior(pseudo_count or 0, prior_weight or 0)
         if network is None:
             data = as_dataset(cases, encoding, budget, [naive_bayes])
-            model = None
+            model, settled = None, []
             tallies, columns = tally_classifier(data, str(naive_bayes), tally, budget)
             structure = tallies.parameters.network
         else:
             model, cases, columns = structure_for(network, cases, encoding, unknown, budget)
             structure = model
-            written = keep = _with_parameters_kept(model, keep)
+            # `keep` itself stays as it was given, because remedies look at the caller's arguments.
+            written = settled = _with_parameters_kept(model, keep)
             if any(map(is_regression, model.variables)):
                 cases = as_dataset(cases, encoding, budget, model)
-            if numeric_children := regressions_to_learn(model, cases, keep):
+            if numeric_children := regressions_to_learn(model, cases, settled):
                 from bnq.api.regressing import Regressions
 
                 regressions = Regressions(
                     model,
                     numeric_children,
                     cases,
-                    nodes_named(model, keep),
+                    nodes_named(model, settled),
                     {"by": by, "step": step, "every": every},
                     unknown,
                     prior,
@@ -119,13 +120,13 @@ def fit(
                     seed,
                     budget,
                 )
-                model, keep = regressions.remainder, regressions.settled
+                model, settled = regressions.remainder, regressions.settled
             elif not any(variable.row_groups() for variable in model.variables):
                 raise QueryError(
                     "This network has no table to learn, and formulas stay as they are. Give a "
                     "variable `states` or `ranges` and no formula."
                 )
-            fixed = nodes_named(model, keep)
+            fixed = nodes_named(model, settled)
             uses_own_tables = bool(fixed) or prior_weight is not None
             if pseudo_count is None and _fits_as_classifier(model, uses_own_tables, by or step):
                 from bnq.learning.classifier.refitting import refitted
@@ -144,7 +145,7 @@ def fit(
         tally.report()
         budget.report("Reading", 1, 1)
         model = model or tallies.parameters.network
-        kept = time.tables_of(model, nodes_named(model, keep))
+        kept = time.tables_of(model, nodes_named(model, settled))
         hidden = [v for node, v in enumerate(model.variables) if node not in tallies.seen]
         if names := listing(v.name for v in hidden if not v.gives_number):
             note(f"No case has a value for {names}, so any numbers learnt there are indirect.")

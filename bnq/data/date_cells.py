@@ -54,7 +54,10 @@ class DateReader:
                     microseconds: Floats = np.asarray(times.cast(pa.float64(), safe=False))
                     return microseconds / MICROSECONDS_PER_DAY
         used = np.flatnonzero(np.bincount(picks, minlength=len(values) + 1)[:-1])
-        texts = dict(zip(used.tolist(), values.take(used).cast(pa.string()).to_pylist()))
+        try:
+            texts = dict(zip(used.tolist(), values.take(used).cast(pa.string()).to_pylist()))
+        except pa.ArrowInvalid:  # Bytes that are not text are no dates.
+            return np.full(len(values), np.nan)
         dates = {n: date for n, text in texts.items() if text and (date := read_date(text))}
 
         def refusal(value: int, cause: str) -> CellError:

@@ -124,7 +124,7 @@ def recorded(network: Network, provenance: Provenance, survey: Survey) -> Networ
         instances.setdefault(first, []).append(node)
     for first, nodes in instances.items():
         names = [variables[node].name for node in nodes]
-        variables[first] = survey.with_ends(_with_checksum(variables[first], first), names)
+        variables[first] = survey.with_ends(_with_checksum(variables[first]), names)
         for node in nodes[1:]:
             statistics = variables[first].notes.learnt.statistics
             variables[node] = variables[node].with_statistics(statistics)
@@ -132,10 +132,12 @@ def recorded(network: Network, provenance: Provenance, survey: Survey) -> Networ
     return with_provenance(with_parts(network, variables, network.utilities), provenance)
 
 
-def _with_checksum(variable: Variable, node: int) -> Variable:
+def _with_checksum(variable: Variable) -> Variable:
     statistics = variable.notes.learnt.statistics
     # A variable that was kept as it was keeps its checksum, and so still shows any earlier edit.
     if statistics is None or statistics.checksum.size:
         return variable
-    stamped = statistics._replace(checksum=checksum(variable), serial=np.array([float(node)]))
+    # The serial comes from the name, so that the order of the columns does not change the file.
+    serial = np.array([float(crc32(variable.name.encode(errors="replace")) % 1_000_000)])
+    stamped = statistics._replace(checksum=checksum(variable), serial=serial)
     return variable.with_statistics(stamped)

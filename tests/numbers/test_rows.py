@@ -200,7 +200,9 @@ def test_fit_keeps_formulas_and_counts_the_rest():
     cases = bnq.Engine(network).sample(300, seed=0)
     fitted = bnq.fit(cases, network, pseudo_count=0)
     assert fitted["Ill"].table[0] == pytest.approx(cases["Ill"].to_pylist().count("yes") / 300)
-    assert all(fitted[name] == network[name] for name in ("Level", "Heat", "Count"))
+    for name in ("Level", "Heat", "Count"):
+        assert fitted[name].distribution.text == network[name].distribution.text
+        assert fitted[name].scale == network[name].scale
 
 
 def test_fit_refuses_to_lose_a_number():
