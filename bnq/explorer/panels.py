@@ -14,7 +14,7 @@ from bnq.explorer.lines import histogram_lines, value_line
 from bnq.model.variables import Variable
 from bnq.query.answers import Answer
 from bnq.render.blocks import Block, Heading, Note, TableBlock
-from bnq.render.results import advice, answers, structure, what_if
+from bnq.render.results import advice, answers, reasons, scenarios, structure
 from bnq.text import quote_variable
 
 _MEAN = "its mean"
@@ -63,7 +63,7 @@ class Panel:
         else:
             try:
                 both = {"pinned": answer(self._pinned), "now": current}
-                self.blocks += what_if.scenario_blocks(text, both, source)
+                self.blocks += scenarios.scenario_blocks(text, both, source)
             except BnqError as error:
                 self.blocks += answers.answer_blocks(current, source)
                 self.blocks.append(Note(f"The pinned findings give no answer. {error.cause}"))
@@ -81,7 +81,7 @@ class Panel:
         self.aims, self.aim = list(queries), self.aim if self.aim in queries else usual_aim
         text = queries[self.aim]
         result = beliefs.engine.why(text, self._findings)._replace(query=text)
-        blocks = what_if.reason_blocks(result, _held_strategy(beliefs))
+        blocks = reasons.reason_blocks(result, _held_strategy(beliefs))
         if result.findings:
             self.blocks += blocks
         else:  # The command's advice is about its notation, so the page gives its own.
