@@ -26,7 +26,7 @@ from bnq.temporal.template import name_at
 from bnq.text import quote_variable
 
 if TYPE_CHECKING:
-    from bnq.api.expecting import Verdict
+    from bnq.api.checking.expectations import Verdict
 
 USUAL_STEPS = 10
 _MOST_BELIEFS = 16  # that are kept, each for other findings

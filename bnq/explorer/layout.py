@@ -37,7 +37,7 @@ class _Style(NamedTuple):
 
 
 # Cards that do not fit are panned over, so folding them gains little. The overview is seen whole.
-_CARDS = _Style(gap=24, rank_gap=38, folded_clarity=0.4, most_flowed=12)
+_CARDS = _Style(gap=24, rank_gap=38, folded_clarity=0.25, most_flowed=12)
 _NAMES = _Style(gap=10, rank_gap=22, folded_clarity=0.85, most_flowed=48)
 
 

@@ -38,7 +38,7 @@ class Version:
 
 
 class Source:
-    """`parameters` are those of `--set`, and `settings` has the steps and the budgets."""
+    """`parameters` override those in the file, and `settings` has the steps and the budgets."""
 
     def __init__(
         self,
@@ -71,7 +71,7 @@ class Source:
     def _read_again(self) -> Reading:
         try:
             return self._read(self._path, self.parameters)
-        except QueryError:  # The file has lost a parameter that `--set` gave. The others hold.
+        except QueryError:  # The file has lost a parameter that was overridden. The others hold.
             network, problems = self._read(self._path, {})
             if network is None:
                 return None, problems
