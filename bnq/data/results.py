@@ -72,9 +72,8 @@ class Results:
             position for position, name in enumerate(case_schema.names) if name not in stale
         ]
         if len(self._kept) < len(case_schema):
-            note(
-                f"Replacing the columns {listing(name for name in case_schema.names if name in stale)}."
-            )
+            replaced = [name for name in case_schema.names if name in stale]
+            note(f"Replacing the columns {listing(replaced)}.")
         if unused := [title for title in unused if title not in stale]:
             note(f"Not used as evidence, since no variable has the name: {listing(unused)}.")
         self.schema = pa.schema(
