@@ -11,6 +11,7 @@ import pytest
 from pytest import approx
 
 import bnq
+from bnq.analysis.sensitivity.named import Named
 
 NORMAL = NormalDist()
 PUMPS = """
@@ -212,3 +213,9 @@ def test_without_parameters_it_says_how_to_name_one(query):
 def test_the_time_budget_holds():
     with pytest.raises(bnq.BudgetError, match="budget"):
         bnq.Engine(bnq.load("cooling"), timeout=1e-6).sensitivity("P(Overheat=yes)")
+
+
+def test_a_tornado_draws_no_bar_for_rounding():
+    effects = {"k": Named(2.0, 0.0, range=(1.0, 3.0), low=0.1 + 0.2, high=0.3)}
+    text = str(bnq.Sensitivity("P(A=a)", 0.3, [], named=effects))
+    assert text.splitlines()[-1].split() == ["k", "1", "to", "3", "0.3000", "0.3000", "│"]

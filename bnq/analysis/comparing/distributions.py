@@ -27,40 +27,53 @@ _MOST_PARENTS = 40
 
 
 class Difference(NamedTuple):
-    """`entry` is the one that differs most. A `remark` says what no entry can."""
+    """The `entry` that differs most, and a `remark` on any difference that no entry shows."""
 
     entry: LargestChange | None = None
     remark: str = ""
 
 
 class _LabelledRow(NamedTuple):
+    """One row of a gate, with the normal form of the condition that labels it."""
+
     condition: NormalForm
     values: Floats
     label: str
 
 
 class Comparer:
+    """Compares the distributions and the payoffs of an old network with those of a new one."""
+
     def __init__(self, old: Network, new: Network) -> None:
         self._old, self._new, self._tables = old, new, TablePairs(old, new)
         self._old_forms = NormalForms(lambda name: old[name].states)
         self._new_forms = NormalForms(lambda name: new[name].states)
 
     def variables(self, old: Variable, new: Variable) -> Difference:
-        """Both must have a distribution."""
+        """How the distributions of two variables differ. Both must have one."""
         assert old.distribution and new.distribution
         first, second = old.distribution, new.distribution
         if self._are_same_formulas(first, second):
             return Difference()
-        old_table, new_table = _table(self._old, old, new), _table(self._new, new, old)
+        old_table, new_table = (
+            _table_to_compare(self._old, old, new),
+            _table_to_compare(self._new, new, old),
+        )
         entry = None
         if old_table and new_table:
             entry = self._tables.probabilities(old.name, old_table, new_table)
-        has_edges = first.is_by_name and second.is_by_name and {*first.edges} != {*second.edges}
-        is_settled = entry is not None and _is_table(first) and _is_table(second) and not has_edges
+        cuts_differ = first.is_by_name and second.is_by_name and {*first.edges} != {*second.edges}
+        # Tables that rest on different thresholds can agree, and yet mean different things.
+        is_settled = (
+            entry is not None
+            and _is_all_in_its_table(first)
+            and _is_all_in_its_table(second)
+            and not cuts_differ
+        )
         if first.gives_number or second.gives_number:
             if is_settled and entry and entry.is_same:
                 return Difference(entry)
-            return Difference(entry, _rewritten(first, second))
+            return Difference(entry, _rewritten_remark(first, second))
         if is_settled:
             return Difference(entry)
         if first.kind == second.kind and (by_rows := self._by_written_rows(old, new)):
@@ -76,6 +89,7 @@ class Comparer:
         return Difference(entry, remark)
 
     def utilities(self, old: Utility, new: Utility) -> Difference:
+        """How the payoffs of two utilities differ."""
         first, second, entry = old.rule, new.rule, None
         if first and second and self._are_same_formulas(first, second):
             return Difference()
@@ -98,7 +112,7 @@ class Comparer:
                 for a, b in rows
             ]
             return Difference(_largest(entries))
-        return Difference(entry, _rewritten(first, second))
+        return Difference(entry, _rewritten_remark(first, second))
 
     def _are_same_formulas(self, old: Distribution, new: Distribution) -> bool:
         if old.formula is None or new.formula is None:
@@ -108,7 +122,7 @@ class Comparer:
         )
 
     def _by_written_rows(self, old: Variable, new: Variable) -> LargestChange | None:
-        """None unless each row of one is for the same cases as a row of the other."""
+        """The largest change in a written row, or None unless the rows match one for one."""
         assert old.distribution and new.distribution
         if old.distribution.row_conditions:
             entries = [
@@ -122,7 +136,9 @@ class Comparer:
             {(group.kind, frozenset(group.parents)): group for group in variable.row_groups()}
             for variable in (old, new)
         )
-        if old_groups.keys() != new_groups.keys() or _by_strength(old) != _by_strength(new):
+        if old_groups.keys() != new_groups.keys() or _states_by_strength(
+            old
+        ) != _states_by_strength(new):
             return None
         entries = [
             self._tables.probabilities(
@@ -140,13 +156,17 @@ class Comparer:
         self, old: Distribution, new: Distribution
     ) -> list[tuple[_LabelledRow, _LabelledRow]]:
         """The rows of two gates, or none if their conditions differ."""
-        old_rows, new_rows = _rows(old, self._old_forms), _rows(new, self._new_forms)
+        old_rows, new_rows = (
+            _labelled_rows(old, self._old_forms),
+            _labelled_rows(new, self._new_forms),
+        )
         pairs = list(zip(old_rows, new_rows))
         is_paired = all(a.condition.matches(b.condition) for a, b in pairs)
         return pairs if is_paired and len(old_rows) == len(new_rows) else []
 
 
-def _rows(gate: Distribution, forms: NormalForms) -> list[_LabelledRow]:
+def _labelled_rows(gate: Distribution, forms: NormalForms) -> list[_LabelledRow]:
+    """A gate's rows, sorted by their conditions. That of `else` is spelt out."""
     listed = tuple([condition for condition in gate.row_conditions if condition is not None])
     otherwise = Expression("not", (Expression("or", listed),))
     rows = [
@@ -159,25 +179,29 @@ def _rows(gate: Distribution, forms: NormalForms) -> list[_LabelledRow]:
 
 
 def _largest(entries: Sequence[LargestChange | None]) -> LargestChange | None:
+    """The largest real change, or None if any of the rows could not be compared."""
     known = [entry for entry in entries if entry]
     if not known or len(known) < len(entries):
         return None
     return max(known, key=lambda entry: (not entry.is_same, entry.size))
 
 
-def _by_strength(variable: Variable) -> tuple[str, ...]:
+def _states_by_strength(variable: Variable) -> tuple[str, ...]:
     """Its states, from the one that no cause needs to bring about."""
     assert variable.distribution
     return variable.states[:: -1 if variable.distribution.implied(0) is None else 1]
 
 
-def _is_table(distribution: Distribution) -> bool:
+def _is_all_in_its_table(distribution: Distribution) -> bool:
     """Whether its table says all that there is to say of it."""
     hides_number = distribution.gives_number and not distribution.state_gives_value
     return distribution.has_links and not distribution.spread and not hides_number
 
 
-def _table(network: Network, variable: Variable, counterpart: Variable) -> Potential | None:
+def _table_to_compare(
+    network: Network, variable: Variable, counterpart: Variable
+) -> Potential | None:
+    """The variable's table, if it has one or if one can be worked out at a modest size."""
     distribution = variable.distribution
     if not (distribution and distribution.has_links and variable.states):
         return None
@@ -189,7 +213,7 @@ def _table(network: Network, variable: Variable, counterpart: Variable) -> Poten
     return Potential(variable.parents, distribution.as_table(sizes))
 
 
-def _rewritten(old: Distribution | None, new: Distribution | None) -> str:
+def _rewritten_remark(old: Distribution | None, new: Distribution | None) -> str:
     before, after = (rule.text or f"a {rule.title}" if rule else "a table" for rule in (old, new))
     if before == after:
         return f"It is {after} with other cases."

@@ -11,7 +11,7 @@ from bnq.model.scales import Scale, scale_of, whole_ends
 from bnq.model.variables import Variable
 
 
-class Pairs(NamedTuple):
+class StatePairs(NamedTuple):
     """The old and the new states that can hold at once, with a name for each pair."""
 
     old: Integers
@@ -20,21 +20,22 @@ class Pairs(NamedTuple):
 
 
 def is_recut(old: Variable, new: Variable) -> bool:
-    """Whether both have ranges, and the names of those do not say which belong together."""
+    """Whether both have ranges, and they were cut anew so that their names do not match."""
     has_ranges = all(variable.scale and variable.scale.ranges for variable in (old, new))
     return has_ranges and set(old.states) != set(new.states)
 
 
-def paired_states(old: Variable, new: Variable) -> Pairs:
+def paired_states(old: Variable, new: Variable) -> StatePairs:
+    """The ranges that overlap, if they were cut anew, and otherwise the states that match."""
     if is_recut(old, new):
         assert old.scale and new.scale
-        return _overlaps(old.scale, new.scale)
-    pairs = np.array(_matches(old, new), int).reshape(-1, 2)
-    return Pairs(pairs[:, 0], pairs[:, 1], [old.states[state] for state in pairs[:, 0]])
+        return _overlapping_ranges(old.scale, new.scale)
+    pairs = np.array(_matching_states(old, new), int).reshape(-1, 2)
+    return StatePairs(pairs[:, 0], pairs[:, 1], [old.states[state] for state in pairs[:, 0]])
 
 
-def _matches(old: Variable, new: Variable) -> list[tuple[int, int]]:
-    """The states 1 and 1.0 are the same value."""
+def _matching_states(old: Variable, new: Variable) -> list[tuple[int, int]]:
+    """The places of the states with the same name or, failing that, value: 1 matches 1.0."""
     old_scale, new_scale = scale_of(old), scale_of(new)
     keys: tuple[tuple[object, ...], ...] = old.states, new.states
     if set(old.states) != set(new.states) and old_scale and new_scale:
@@ -45,8 +46,11 @@ def _matches(old: Variable, new: Variable) -> list[tuple[int, int]]:
     return [(place, places[key]) for place, key in enumerate(keys[0]) if key in places]
 
 
-def _stretches(scale: Scale) -> tuple[Floats, Floats]:
-    """The first number of each range, and the first one after it."""
+def _half_open_ends(scale: Scale) -> tuple[Floats, Floats]:
+    """The first number of each range, and the first one after it.
+
+    A point and the last range hold their upper edge, so they end at the next float.
+    """
     low, high = scale.ends()
     if scale.is_whole:
         return whole_ends(low, high)
@@ -58,15 +62,15 @@ def _stretches(scale: Scale) -> tuple[Floats, Floats]:
     )
 
 
-def _overlaps(old: Scale, new: Scale) -> Pairs:
-    (old_low, old_high), (new_low, new_high) = _stretches(old), _stretches(new)
+def _overlapping_ranges(old: Scale, new: Scale) -> StatePairs:
+    (old_low, old_high), (new_low, new_high) = _half_open_ends(old), _half_open_ends(new)
     first, second = np.nonzero(
         np.maximum.outer(old_low, new_low) < np.minimum.outer(old_high, new_high)
     )
     lows = np.maximum(old.ends()[0][first], new.ends()[0][second])
     highs = np.minimum(old.ends()[1][first], new.ends()[1][second])
     names = [old._replace(ranges=ends).names()[0] for ends in zip(lows.tolist(), highs.tolist())]
-    return Pairs(first, second, names)
+    return StatePairs(first, second, names)
 
 
 def on_common_states(
@@ -78,7 +82,7 @@ def on_common_states(
     events are the old ranges, without any whose new probability the rows do not settle.
     """
     if is_recut(old, new):
-        shares = _shares(old, new)
+        shares = _old_given_new(old, new)
         kept = np.flatnonzero(np.isfinite(shares).all(0))
         return old_rows[..., kept], new_rows @ shares[:, kept], [old.states[s] for s in kept]
     old_places, new_places, _ = paired_states(old, new)
@@ -91,10 +95,10 @@ def on_common_states(
     return old_common, new_common, names
 
 
-def _shares(old: Variable, new: Variable) -> Floats:
+def _old_given_new(old: Variable, new: Variable) -> Floats:
     """P(old range | new range). It is NaN where that rests on a spread that is not known."""
     assert old.scale and new.scale
-    (low, high), (new_low, new_high) = _stretches(old.scale), _stretches(new.scale)
+    (low, high), (new_low, new_high) = _half_open_ends(old.scale), _half_open_ends(new.scale)
     new_low, new_high = new_low[:, None], new_high[:, None]
     shares = np.full((len(new_low), len(low)), np.nan)
     if not new.gives_number:  # A formula's value is not spread as a table's is.

@@ -15,6 +15,7 @@ from bnq.model.network import Network
 from bnq.model.variables import Potential
 
 _MOST_ENTRIES = 1 << 24  # of a table over the parents of both
+_ROUNDING = 1e-9
 
 
 class LargestChange(NamedTuple):
@@ -31,7 +32,10 @@ class LargestChange(NamedTuple):
 
 
 class TablePairs:
-    """Each method gives None if the tables share no case, or have too many to go through."""
+    """Compares a table of the old network with one of the new, over the parents of both.
+
+    Each method gives None if the tables share no case, or have too many to go through.
+    """
 
     def __init__(self, old: Network, new: Network) -> None:
         self._old, self._new = old, new
@@ -46,28 +50,30 @@ class TablePairs:
             return None
         old_rows, new_rows, cases = aligned
         is_same = are_same_probabilities(old_rows, new_rows)
-        place = _worst(old_rows, new_rows)
-        given = ", ".join([names[at] for names, at in zip(cases, place)]) or label
-        where = f"P({name}={states[place[-1]]}{f' | {given}' if given else ''})"
+        place = _place_of_largest_change(old_rows, new_rows)
+        event, given = f"{name}={states[place[-1]]}", _case_text(cases, place) or label
+        where = f"P({event} | {given})" if given else f"P({event})"
         return LargestChange(where, float(old_rows[place]), float(new_rows[place]), is_same)
 
     def values(self, old: Potential, new: Potential) -> LargestChange | None:
-        """For payoffs and factors, which have an axis for each of their variables."""
-        if not (
-            aligned := self._aligned(*[p._replace(values=p.values[..., None]) for p in (old, new)])
-        ):
+        """Compare payoffs or factors, which have an axis for each of their variables."""
+        old, new = (table._replace(values=table.values[..., None]) for table in (old, new))
+        if not (aligned := self._aligned(old, new)):
             return None
         old_values, new_values, cases = aligned
         differs = old_values != new_values
         is_same = are_same_numbers(old_values[differs], new_values[differs])
-        place = _worst(old_values, new_values)
-        where = ", ".join([names[at] for names, at in zip(cases, place)])
+        place = _place_of_largest_change(old_values, new_values)
+        where = _case_text(cases, place)
         return LargestChange(where, float(old_values[place]), float(new_values[place]), is_same)
 
     def _aligned(
         self, old: Potential, new: Potential
     ) -> tuple[Floats, Floats, list[list[str]]] | None:
-        """With the same axes, and a finding for each place on each axis but the last."""
+        """Both tables with the same axes, and the findings that label each axis but the last.
+
+        A table is repeated along the axis of a parent that only the other one has.
+        """
         parents = list(dict.fromkeys([*old.variables, *new.variables]))
         old_places, new_places, cases = {}, {}, []
         for parent in parents:
@@ -92,8 +98,12 @@ class TablePairs:
         return old_table, new_table, cases
 
 
-def _worst(old: Floats, new: Floats) -> tuple[int, ...]:
-    """Of differences that are equal but for rounding, as in a row of two states, the first."""
+def _case_text(findings_by_axis: list[list[str]], place: tuple[int, ...]) -> str:
+    return ", ".join([findings[index] for findings, index in zip(findings_by_axis, place)])
+
+
+def _place_of_largest_change(old: Floats, new: Floats) -> tuple[int, ...]:
+    """Where the tables differ most. A tie, as in a row of two states, goes to the first entry."""
     differences = abs(old - new)
-    first = np.argmax(differences >= differences.max() * (1 - 1e-9))
+    first = np.argmax(differences >= differences.max() * (1 - _ROUNDING))
     return tuple(map(int, np.unravel_index(first, differences.shape)))

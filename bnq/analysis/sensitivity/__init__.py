@@ -1,1 +1,1 @@
-"""How a probability depends on each of a network's numbers."""
+"""How an answer depends on each of a network's numbers and named parameters."""

@@ -1,4 +1,7 @@
-"""One question about a network, asked again with a parameter at other values."""
+"""One question about a network, asked again with a parameter at other values.
+
+`named.vary` decides which values to try, and this module builds and asks the network for each.
+"""
 
 from __future__ import annotations
 
@@ -27,8 +30,8 @@ _SEED_STRIDE = 1 << 20  # between replicates; the parts of a query take the seed
 _KEPT_NETWORKS = 6  # enough for the steps of one simulated derivative
 
 
-class Asked(Protocol):
-    """What is needed of an `Engine`."""
+class QueryEngine(Protocol):
+    """What is needed here of an `Engine`, which lies in a higher layer."""
 
     network: Network
     budget: Budget
@@ -53,12 +56,16 @@ class Asking(NamedTuple):
 
 
 def sensitivity_of(
-    engine: Asked,
-    engine_with: Callable[[Mapping[str, float]], Asked],
+    engine: QueryEngine,
+    engine_with: Callable[[Mapping[str, float]], QueryEngine],
     by_entries: Callable[[Mapping[str, list[Any]]], Sensitivity],
     asking: Asking,
 ) -> Sensitivity:
-    """`by_entries` varies the tables' entries, and is told which of them come from parameters."""
+    """Vary the network's parameters and, for an exact probability, its tables' entries.
+
+    `engine_with` gives an engine with some parameters at other values. `by_entries` varies the
+    entries, and is told which of them come from parameters.
+    """
     network, (_, factor) = engine.network, read_spread(asking.spread)
     if asking.query is None and not network.utilities:
         raise QueryError(
@@ -83,41 +90,56 @@ def sensitivity_of(
 
 
 class _Repeater:
+    """Answers one question at the parameters' own values, and then at any other of one of them."""
+
     def __init__(
-        self, engine: Asked, engine_with: Callable[[Mapping[str, float]], Asked], asking: Asking
+        self,
+        engine: QueryEngine,
+        engine_with: Callable[[Mapping[str, float]], QueryEngine],
+        asking: Asking,
     ) -> None:
         self._engine, self._asking = engine, asking
         self._engine_at = lru_cache(_KEPT_NETWORKS)(lambda name, value: engine_with({name: value}))
         self._compared: set[str] = set()
-        # By variable, a mask for each group of its rows.
+        # For each variable and each group of its rows, this marks the entries that parameters set.
         self.named_entries: dict[str, list[Any]] = {}
-        self.result, self._network = self._asked(engine, asking.n, asking.seed)
+        self.result, self._network = self._answer(engine, asking.n, asking.seed)
 
     def study(self) -> Study:
         engine, result = self._engine, self.result
         count = len(engine.network.parameters)
-        decides = self._quietly(lambda: self._rules(engine)) if engine.network.utilities else None
+        rules = None
+        if engine.network.utilities:
+            rules = self._unless_refused(lambda: self._rules(engine))
         return Study(
-            StudiedValue(result.p, result.stderr, result.sampling),
-            result.kind == "probability",
-            self._outcome_at,
-            self._replicate_at,
-            self._rules_at if decides else None,
-            lambda done: engine.budget.report("Varying", done, count),
+            outcome=StudiedValue(result.p, result.stderr, result.sampling),
+            is_chance=result.kind == "probability",
+            outcome_at=self._outcome_at,
+            replicate_at=self._replicate_at,
+            rules_at=self._rules_at if rules else None,
+            report=lambda done: engine.budget.report("Varying", done, count),
         )
 
-    def _asked(self, engine: Asked, n: int | None, seed: int | None) -> tuple[Sensitivity, Network]:
+    def _answer(
+        self, engine: QueryEngine, n: int | None, seed: int | None
+    ) -> tuple[Sensitivity, Network]:
         """The answer, and the plain network that it came from."""
-        query, evidence = self._asking[:2]
+        query, evidence = self._asking.query, self._asking.evidence
         if query is None:
             strategy = engine.decide(evidence, n=n, seed=seed)
             title = "Expected utility of the best strategy"
             if strategy.given:
                 title += f" given {', '.join(strategy.given)}"
-            result = Sensitivity(title, strategy.expected_utility, [], strategy.assumes)
-            return result._replace(
-                kind="strategy", stderr=strategy.stderr, sampling=strategy.sampling
-            ), engine.network
+            result = Sensitivity(
+                title,
+                strategy.expected_utility,
+                parameters=[],
+                assumes=strategy.assumes,
+                kind="strategy",
+                stderr=strategy.stderr,
+                sampling=strategy.sampling,
+            )
+            return result, engine.network
         answer = engine.query(query, evidence, n=n, seed=seed, interval=False)
         if isinstance(answer, Arithmetic) and answer.value is not None:
             value, stderr = answer.value, answer.stderr
@@ -128,14 +150,21 @@ class _Repeater:
                 f"Sensitivity is for one number, and {answer.query[:200]} is not one. Ask as in "
                 "P(X=x), E(X) or Q(0.95, X)."
             )
-        return Sensitivity(answer.query, value, [], answer.assumes)._replace(
-            kind=answer.kind, stderr=stderr if answer.sampling else None, sampling=answer.sampling
-        ), answer.network
+        result = Sensitivity(
+            answer.query,
+            value,
+            parameters=[],
+            assumes=answer.assumes,
+            kind=answer.kind,
+            stderr=stderr if answer.sampling else None,
+            sampling=answer.sampling,
+        )
+        return result, answer.network
 
     def _outcome(
         self, name: str, value: float, n: int | None, seed: int | None
     ) -> StudiedValue | None:
-        asked = self._quietly(lambda: self._asked(self._engine_at(name, value), n, seed))
+        asked = self._unless_refused(lambda: self._answer(self._engine_at(name, value), n, seed))
         if asked is None:
             return None
         result, network = asked
@@ -147,20 +176,23 @@ class _Repeater:
         return self._outcome(name, value, self._asking.n, self._asking.seed)
 
     def _replicate_at(self, name: str, value: float, replicate: int) -> StudiedValue | None:
-        """A fixed number of samples keeps the runs at different values in step."""
+        """A short run with the replicate's seed.
+
+        Its number of samples is fixed, so that it draws the same random numbers at every value.
+        """
         usual = self.result.sampling.samples // 4 if self.result.sampling else 1
         seed = (self._asking.seed or 0) + _SEED_STRIDE * (replicate + 1)
         return self._outcome(name, value, self._asking.n or usual, seed)
 
-    def _rules(self, engine: Asked) -> Rules:
+    def _rules(self, engine: QueryEngine) -> Rules:
         asking = self._asking
         return reached_rules(engine.decide(asking.evidence, n=asking.n, seed=asking.seed))
 
     def _rules_at(self, name: str, value: float) -> Rules | None:
-        return self._quietly(lambda: self._rules(self._engine_at(name, value)))
+        return self._unless_refused(lambda: self._rules(self._engine_at(name, value)))
 
     def _mark_entries(self, name: str, network: Network) -> None:
-        """An entry comes from a parameter if it differs once the parameter does."""
+        """Mark the entries that differ in `network`, which has another value for this parameter."""
         for old, new in zip(self._network.variables, network.variables):
             before, after = ([group.rows for group in v.row_groups()] for v in (old, new))
             masks = self.named_entries.setdefault(
@@ -172,8 +204,11 @@ class _Repeater:
         self._compared.add(name)
 
     @staticmethod
-    def _quietly(work: Callable[[], Result]) -> Result | None:
-        """None if the model has no answer there. Its notes were given when it was first asked."""
+    def _unless_refused(work: Callable[[], Result]) -> Result | None:
+        """The result, or None if the model has no answer at this value.
+
+        Notes are dropped, since they were given when the question was first asked.
+        """
         check_time()
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", BnqWarning)

@@ -32,11 +32,13 @@ class Derivatives(NamedTuple):
 
 
 def derivatives(solver: Solver, query: Query, of_evidence: bool = False) -> Derivatives:
+    """A query's probability and its derivatives, and with `of_evidence` those of ln P(evidence)."""
     event = event_factors(solver.network, query.event)
     return event_derivatives(solver, query.evidence, event, of_evidence)
 
 
 def event_factors(network: Network, event: list[Term]) -> list[Factor]:
+    """The event as factors, which are 1 where it holds and 0 where it does not."""
     asked = resolve(network, event)
     return asked.with_axes(asked.observed, network.graph.sizes).likelihoods
 
@@ -48,9 +50,13 @@ def event_derivatives(
     of_evidence: bool = False,
     is_possible: bool = False,
 ) -> Derivatives:
-    """The `event` has weights from 0 to 1. Findings are checked unless known to be possible."""
+    """The derivatives for an `event` whose factors have weights from 0 to 1.
+
+    Impossible findings are an error. `is_possible` says that they have been checked already.
+    """
     evidence, graph = solver.settled(findings), solver.network.graph
     event = [factor.given(evidence.observed) for factor in event]
+    # A part of the event whose variables are all observed is a constant factor of the answer.
     settled = prod(float(factor.table) for factor in event if not factor.scope)
     event = [factor for factor in event if factor.scope]
     targets = [node for factor in event for node in factor.scope]
@@ -63,40 +69,48 @@ def event_derivatives(
         return Derivatives(settled, {}, {})
     nodes = [relevant[place] for place in reached if relevant[place] < len(graph.scopes)]
     factors = [factors[place] for place in reached]
+    # Factors of ones stand in for the event, so that both sums have the same shape and plan.
     ones = [Factor(scope, np.ones(weights.shape), 0.0) for scope, weights, _ in event]
     problem = product_of(factors + ones, graph.sizes)
-    fall, whole = gradients(problem, solver.budget, len(problem.tables))
-    if whole.is_zero():
+    by_denominator, denominator = gradients(problem, solver.budget, len(problem.tables))
+    if denominator.is_zero():
         raise solver.impossible(findings)
-    # Near 1 the derivatives are small differences of large terms, unlike those of the opposite.
-    opposite = len(event) == 1 and np.vdot(np.exp(fall[-1]), event[0].table) > 0.5
-    if opposite:
+    # Near 1 the derivatives are small differences of large terms, so the complement's are taken.
+    uses_complement = len(event) == 1 and np.vdot(np.exp(by_denominator[-1]), event[0].table) > 0.5
+    if uses_complement:
         event = [Factor(event[0].scope, 1 - event[0].table)]
     problem = problem.with_factors(factors + event)
-    rise, part = gradients(problem, solver.budget, len(nodes))
-    log_p = part.log_number() - whole.log_number()
-    slopes = _difference(
-        joined(rise) + (part.log_unit() - whole.log_number()), joined(fall[: len(nodes)]) + log_p
+    by_numerator, numerator = gradients(problem, solver.budget, len(nodes))
+    log_p = numerator.log_number() - denominator.log_number()
+    # By the quotient rule, d(N / D) = dN / D - p * dD / D. Both terms are held as logarithms.
+    slopes = _difference_of_exponentials(
+        joined(by_numerator) + (numerator.log_unit() - denominator.log_number()),
+        joined(by_denominator[: len(nodes)]) + log_p,
     )
 
-    def placed(parts: Iterable[Floats]) -> dict[int, Floats]:
+    def in_whole_tables(slices: Iterable[Floats]) -> dict[int, Floats]:
+        """Each table's derivatives, with 0 for the entries that the evidence rules out."""
         by_node = {node: np.zeros(graph.tables[node].shape) for node in nodes}
-        for node, its in zip(nodes, parts):
-            by_node[node][index_of(graph.scopes[node], evidence.observed)] = its
+        for node, table_slice in zip(nodes, slices):
+            by_node[node][index_of(graph.scopes[node], evidence.observed)] = table_slice
         return by_node
 
     p = exp(min(log_p, 0))
-    return Derivatives(
-        settled * (1 - p if opposite else p),
-        placed(parted(slopes * (-settled if opposite else settled), rise)),
-        placed(np.exp(np.minimum(its, _LARGEST_LOG)) for its in fall) if of_evidence else {},
-    )
+    if uses_complement:
+        p, slopes = 1 - p, -slopes
+    evidence_slopes = {}
+    if of_evidence:
+        evidence_slopes = in_whole_tables(
+            np.exp(np.minimum(logs, _LARGEST_LOG)) for logs in by_denominator
+        )
+    event_slopes = in_whole_tables(parted(slopes * settled, by_numerator))
+    return Derivatives(settled * p, event_slopes, evidence_slopes)
 
 
-def _difference(rise: Floats, fall: Floats) -> Floats:
-    """e**rise - e**fall, which is 0 where they differ only by rounding."""
-    scale = np.maximum(np.maximum(rise, fall), -2 * _LARGEST_LOG)
-    difference = np.exp(rise - scale) - np.exp(fall - scale)
+def _difference_of_exponentials(first: Floats, second: Floats) -> Floats:
+    """e**first - e**second, which is 0 where they differ only by rounding."""
+    scale = np.maximum(np.maximum(first, second), -2 * _LARGEST_LOG)
+    difference = np.exp(first - scale) - np.exp(second - scale)
     difference[abs(difference) < ROUNDING] = 0
     slopes: Floats = difference * np.exp(np.minimum(scale, _LARGEST_LOG))
     return slopes

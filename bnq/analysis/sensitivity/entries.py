@@ -1,4 +1,8 @@
-"""The table entries that move a probability most, as the rest of each row changes in proportion."""
+"""The table entries that move a probability most: one-way sensitivity analysis.
+
+As an entry changes, the rest of its row changes in proportion, so that the row still sums to 1.
+This is known as proportional co-variation.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate, product
@@ -21,9 +25,9 @@ from bnq.query.answers import Sampling
 from bnq.query.assumptions import assumed, beyond_tables, with_assumptions
 from bnq.query.reading import Query, require_one_number, require_one_world
 
-_BYTES_PER_PARAMETER = 1000
-_IMPOSSIBLE = 1e-11  # a smaller share is lost in rounding
-_ALWAYS_LISTED = 10_000  # take less memory than the interpreter does
+_BYTES_PER_ENTRY = 1000
+_IMPOSSIBLE = 1e-11  # A smaller share of P(evidence) is lost in rounding.
+_ALWAYS_LISTED = 10_000  # So many entries take less memory than the interpreter does.
 _VALUE_NAMES = {"probability": "p", "expectation": "mean", "strategy": "expected_utility"}
 HOW_TO_NAME = (
     "To vary a number, name it at the top of the YAML file, as in `parameters:` with `rate: 0.3` "
@@ -32,6 +36,8 @@ HOW_TO_NAME = (
 
 
 class EntryDerivative(NamedTuple):
+    """One entry of a table, and the answer's derivative by it."""
+
     variable: str
     state: str
     parents: dict[str, str]
@@ -42,14 +48,17 @@ class EntryDerivative(NamedTuple):
 
 @presented
 class Sensitivity(NamedTuple):
+    """How an answer depends on a network's numbers. `Engine.sensitivity` makes one.
+
+    `named` is about the file's named parameters, and `parameters` about the tables' entries.
+    """
+
     query: str
     p: float  # the answer, of whatever kind
-    parameters: list[
-        EntryDerivative
-    ]  # the largest derivative first, or with a spread the widest move
+    parameters: list[EntryDerivative]  # by falling derivative or, with a spread, by falling move
     assumes: Sequence[str] = ()
     spread: float | None = None
-    bounds: Sequence[tuple[float, float]] = ()  # for each parameter, the lowest and highest answer
+    bounds: Sequence[tuple[float, float]] = ()  # for each entry, the lowest and highest answer
     not_varied: Sequence[str] = ()  # the variables whose formulas or thresholds also bear on it
     named: Mapping[str, Named] = {}  # by parameter, the one that moves the answer most first
     factor: float | None = None  # a spread such as 3x
@@ -93,7 +102,7 @@ class _WrittenTable(NamedTuple):
 
 
 def read_spread(spread: float | str | None) -> tuple[float | None, float | None]:
-    """An amount such as 0.05, or else a factor such as "3x"."""
+    """A spread as an amount such as 0.05 and a factor such as "3x", of which at most one is set."""
     if spread is None:
         return None, None
     text = str(spread).strip().lower()
@@ -121,7 +130,8 @@ def sensitivity(
 ) -> Sensitivity:
     """The derivative by each entry, or by the `top` largest that are not zero.
 
-    A shortened list leaves out the `named_entries`, for which their parameters speak.
+    A shortened list leaves out the `named_entries`, since their parameters are listed instead.
+    A `brief` one also leaves out the entries that would tell a reader nothing new.
     """
     network = solver.network
     require_direction(network, "Sensitivity analysis")
@@ -138,17 +148,17 @@ def sensitivity(
     assumes += query.assumes
     p, by_node, of_evidence = derivatives(solver, query, bool(spread or factor))
     nodes = range(len(network.variables)) if top is None else by_node
-    tables = _tables(network, nodes, by_node)
+    tables = _written_tables(network, nodes, by_node)
     if not tables:
         return Sensitivity(query.text, p, [], assumes, spread, (), not_varied, factor=factor)
-    values, slopes = _in_proportion(tables)
+    values, slopes = _covaried_slopes(tables)
     sizes, bounds = abs(slopes), np.empty((2, 0))
     if spread or factor:
-        growth = _in_proportion(_tables(network, nodes, of_evidence))[1]
-        bounds = _bounds(p, slopes, growth, _moves(values, spread, factor))
+        growth = _covaried_slopes(_written_tables(network, nodes, of_evidence))[1]
+        bounds = _answer_bounds(p, slopes, growth, _entry_moves(values, spread, factor))
         sizes = bounds[1] - bounds[0]
     if named_entries and (brief or top):
-        masks = [_is_named(network, table, named_entries) for table in tables]
+        masks = [_comes_from_parameter(network, table, named_entries) for table in tables]
         sizes[np.concatenate(masks, axis=None)] = 0
     if brief:
         masks = [_is_worth_showing(network, table, bool(factor)) for table in tables]
@@ -156,18 +166,18 @@ def sensitivity(
         # With nothing else to show, an empty list would say that no entry matters.
         if named_entries or sizes[is_shown].any():
             sizes[~is_shown] = 0
-    chosen = _largest(sizes, top or (len(sizes) if brief else None))
+    chosen = _largest_positions(sizes, top or (len(sizes) if brief else None))
     solver.budget.require_memory(
-        _BYTES_PER_PARAMETER * max(len(chosen) - _ALWAYS_LISTED, 0),
+        _BYTES_PER_ENTRY * max(len(chosen) - _ALWAYS_LISTED, 0),
         f"A list of {len(chosen):,} entries",
         "Use {top}.",
     )
-    parameters = _named(network, tables, chosen, slopes, values)
+    parameters = _labelled_entries(network, tables, chosen, slopes, values)
     pairs = list(zip(*bounds[:, chosen].tolist())) if spread or factor else []
     return Sensitivity(query.text, p, parameters, assumes, spread, pairs, not_varied, factor=factor)
 
 
-def _moves(values: Floats, spread: float | None, factor: float | None) -> Floats:
+def _entry_moves(values: Floats, spread: float | None, factor: float | None) -> Floats:
     """How far each entry goes down and up.
 
     A factor acts on the lesser of p and 1 - p, so that 0.999 moves no more than 0.001 does.
@@ -180,7 +190,7 @@ def _moves(values: Floats, spread: float | None, factor: float | None) -> Floats
     return np.asarray(np.clip(moves, -values, 1 - values))
 
 
-def _is_named(
+def _comes_from_parameter(
     network: Network, table: _WrittenTable, named_entries: Mapping[str, list[Any]]
 ) -> Any:
     masks = named_entries.get(network.variables[table.node].name)
@@ -214,40 +224,50 @@ def _formulas_that_count(network: Network, query: Query) -> list[str]:
     return names
 
 
-def _bounds(p: float, slopes: Floats, growth: Floats, moves: Floats) -> Floats:
-    """The answer is a ratio of two linear functions of an entry (Castillo and others, 1997).
+def _answer_bounds(p: float, slopes: Floats, growth: Floats, moves: Floats) -> Floats:
+    """The lowest and the highest answer as each entry makes its `moves`.
 
-    So it is monotonic, and follows from its slope and from that of ln P(evidence).
+    The answer is a ratio of two linear functions of an entry (Castillo and others, 1997). So it is
+    monotonic, and follows from its slope and from `growth`, which is the slope of ln P(evidence).
     """
-    left = 1 + moves * growth  # of P(evidence); if all of it can go, the answer is constant
-    ends = p + moves * slopes / np.where(left > _IMPOSSIBLE, left, np.inf)
+    evidence_ratio = 1 + moves * growth
+    # If a move can make the evidence impossible, the answer does not depend on that entry.
+    ends = p + moves * slopes / np.where(evidence_ratio > _IMPOSSIBLE, evidence_ratio, np.inf)
     return np.sort(ends.clip(0, 1), 0)
 
 
 def _is_worth_showing(network: Network, table: _WrittenTable, prefers_rare: bool) -> Any:
-    """Neither the 0s and 1s of a gate, nor one of two states, which mirrors the other."""
+    """A mask without the 0s and 1s of logic, and without one of two states that mirror each other.
+
+    Of two states the rarer is kept if it is preferred, and otherwise the first or the active one.
+    """
     rows = table.values.reshape(-1, table.values.shape[-1])
-    is_certain = rows.max(1, keepdims=True) == 1
-    is_logic = is_certain if table.kind != "table" else is_certain.all() and bool(table.parents)
-    is_shown = np.ones(rows.shape, bool) & ~np.asarray(is_logic)
+    is_shown = np.ones(rows.shape, bool)
+    is_certain = rows.max(1) == 1
+    if table.kind != "table":
+        is_shown[is_certain] = False
+    elif table.parents and is_certain.all():
+        is_shown[:] = False
     if rows.shape[1] == 2 and prefers_rare:
         is_shown[np.arange(len(rows)), 1 - rows.argmin(1)] = False
     elif rows.shape[1] == 2:
-        own = network.variables[table.node].distribution
-        is_shown[:, 0 if own and own.implied(0) is not None else 1] = False  # an effect's absence
+        distribution = network.variables[table.node].distribution
+        starts_with_absence = distribution is not None and distribution.implied(0) is not None
+        is_shown[:, 0 if starts_with_absence else 1] = False
     return is_shown
 
 
-def _tables(
+def _written_tables(
     network: Network, nodes: Iterable[int], by_node: dict[int, Floats]
 ) -> list[_WrittenTable]:
-    """Those of one width stand together, so that their rows can be worked on as one array."""
+    """The nodes' rows with their derivatives, sorted by width so that like rows form one array."""
     return sorted(_each_table(network, nodes, by_node), key=lambda table: table.values.shape[-1])
 
 
 def _each_table(
     network: Network, nodes: Iterable[int], by_node: dict[int, Floats]
 ) -> Iterator[_WrittenTable]:
+    """Carry the derivatives by the engine's tables back to the rows that the user wrote."""
     variables, graph = network.variables, network.graph
     # A hidden node's table may matter even where the variable's own does not.
     for node in sorted({*nodes, *graph.hidden}.intersection(range(len(variables)))):
@@ -262,19 +282,21 @@ def _each_table(
                 yield _WrittenTable(node, block.parents, kind, block.rows, slopes, group)
 
 
-def _in_proportion(tables: list[_WrittenTable]) -> tuple[Floats, Floats]:
+def _covaried_slopes(tables: list[_WrittenTable]) -> tuple[Floats, Floats]:
     """All entries end to end, and each one's derivative as the rest of its row makes way."""
     values = np.concatenate([table.values for table in tables], axis=None)
     slopes = np.concatenate([table.slopes for table in tables], axis=None)
-    ends = dict(
-        zip([t.values.shape[-1] for t in tables], accumulate([t.values.size for t in tables]))
-    )
-    for start, (width, end) in zip([0, *ends.values()], ends.items()):
-        rows, own = (flat[start:end].reshape(-1, width) for flat in (values, slopes))
-        rest = own[:, ::-1] if width == 2 else _mean_of_the_rest(own, rows)
-        change = own - rest
-        change[abs(change) <= ROUNDING * abs(own)] = 0
-        own[...] = change
+    # The tables are sorted by width, so each width ends where its last table does.
+    widths = [table.values.shape[-1] for table in tables]
+    end_by_width = dict(zip(widths, accumulate([table.values.size for table in tables])))
+    start = 0
+    for width, end in end_by_width.items():
+        rows, row_slopes = (flat[start:end].reshape(-1, width) for flat in (values, slopes))
+        rest = row_slopes[:, ::-1] if width == 2 else _mean_of_the_rest(row_slopes, rows)
+        net_slopes = row_slopes - rest
+        net_slopes[abs(net_slopes) <= ROUNDING * abs(row_slopes)] = 0
+        row_slopes[...] = net_slopes
+        start = end
     return values, slopes
 
 
@@ -296,7 +318,7 @@ def _mean_of_the_rest(slopes: Floats, rows: Floats) -> Floats:
     return means
 
 
-def _largest(sizes: Floats, top: int | None) -> Integers:
+def _largest_positions(sizes: Floats, top: int | None) -> Integers:
     """Positions by falling size. Equal sizes keep their order."""
     if top is None:
         return np.argsort(-sizes, kind="stable")
@@ -305,32 +327,40 @@ def _largest(sizes: Floats, top: int | None) -> Integers:
     return chosen[np.argsort(-sizes[chosen], kind="stable")[:top]]
 
 
-def _named(
+def _labelled_entries(
     network: Network, tables: list[_WrittenTable], chosen: Integers, slopes: Floats, values: Floats
 ) -> list[EntryDerivative]:
-    """The chosen entries. Those of one row share their `parents`."""
+    """The entries at the `chosen` positions, with the names of their variables and states."""
     starts = np.array([0, *accumulate([table.values.size for table in tables])])
-    numbers = starts.searchsorted(chosen, "right") - 1
+    table_numbers = starts.searchsorted(chosen, "right") - 1
     widths = np.array([table.values.shape[-1] for table in tables])
-    rows, states = np.divmod(chosen - starts[numbers], widths[numbers])
-    counts = np.bincount(numbers).tolist()
-    labels = {
-        number: (variable.name, variable.states, _rows(network, table, count), table.kind)
-        for number, (table, count) in enumerate(zip(tables, counts))
-        if count
-        for variable in [network.variables[table.node]]
-    }
-    columns = (column.tolist() for column in (rows, states, slopes[chosen], values[chosen]))
-    return [
-        tuple.__new__(EntryDerivative, (name, names[state], parents(row), slope, value, kind))
-        for (name, names, parents, kind), row, state, slope, value in zip(
-            map(labels.__getitem__, numbers.tolist()), *columns
+    rows, states = np.divmod(chosen - starts[table_numbers], widths[table_numbers])
+    labels = {}
+    for number, count in enumerate(np.bincount(table_numbers).tolist()):
+        if count:
+            table = tables[number]
+            variable, parents_in = (
+                network.variables[table.node],
+                _row_labeller(network, table, count),
+            )
+            labels[number] = variable.name, variable.states, parents_in, table.kind
+    columns = table_numbers, rows, states, slopes[chosen], values[chosen]
+    entries = []
+    for number, row, state, slope, value in zip(*[column.tolist() for column in columns]):
+        name, state_names, parents_in, kind = labels[number]
+        entries.append(
+            EntryDerivative(name, state_names[state], parents_in(row), slope, value, kind)
         )
-    ]
+    return entries
 
 
-def _rows(network: Network, table: _WrittenTable, wanted: int) -> Callable[[int], dict[str, str]]:
-    """From a row's number to its parents' states; all at once if all entries are wanted."""
+def _row_labeller(
+    network: Network, table: _WrittenTable, wanted: int
+) -> Callable[[int], dict[str, str]]:
+    """A function from a row's number to its parents' states.
+
+    If all the table's entries are `wanted`, all rows are labelled at once, which is faster.
+    """
     parents, states = table.parents, [network[parent].states for parent in table.parents]
     if wanted == table.values.size:
         return [dict(zip(parents, row)) for row in product(*states)].__getitem__

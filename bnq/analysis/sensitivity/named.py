@@ -19,6 +19,8 @@ from bnq.model.provenance.document import Parameter
 from bnq.query.answers import Sampling
 
 _VALUES_TO_A_SIDE = 4  # at which a diagram is solved before any bisection
+_NUDGE = 1e-4  # of a whole parameter's size, to see whether a fraction is valid there
+_ERROR_WORTH_SHOWING = 1e-6  # of a derivative
 
 
 class StudiedValue(NamedTuple):
@@ -72,35 +74,45 @@ class Study(NamedTuple):
 
 
 class _SimulatedError(Exception):
-    """An answer that is exact at a parameter's own value is not so beside it."""
+    """An answer that is exact at a parameter's own value has to be simulated beside it."""
 
 
 def vary(
     study: Study, parameters: Mapping[str, Parameter], factor: float | None, top: int | None
 ) -> dict[str, Named]:
-    """Those with a range come first, by how far the answer swings; then by value × derivative."""
-    varied = {name: _Varied(study, name, parameter) for name, parameter in parameters.items()}
+    """What each parameter does to the answer, for the `top` ones that do most.
+
+    Those with a range come first, by how far the answer swings over it. The rest follow by value
+    times derivative. A `factor` gives a range to each parameter that has none.
+    """
+    varied = {
+        name: _ParameterStudy(study, name, parameter) for name, parameter in parameters.items()
+    }
     results = {name: parameter.at_ends(factor) for name, parameter in varied.items()}
 
-    def size(name: str) -> tuple[float, float]:
+    def importance(name: str) -> tuple[float, float]:
         named, answer = results[name], study.outcome.value
         answers = [answer, *[end for end in (named.low, named.high) if end is not None]]
         slope = named.derivative or named.one_more or named.one_less or 0
         return max(answers) - min(answers), abs(slope * (named.value or 1))
 
     # A range settles a parameter's place, so one that falls below the top needs no more work.
-    swinging = sorted([name for name in results if size(name)[0]], key=size, reverse=True)
+    swinging = sorted(
+        [name for name in results if importance(name)[0]], key=importance, reverse=True
+    )
     wanted = swinging[:top]
     if len(wanted) != top:
         wanted += [name for name in results if name not in swinging]
     for done, name in enumerate(wanted):
         study.report(done)
         results[name] = varied[name].with_slope(results[name])
-    chosen = sorted(wanted, key=size, reverse=True)[:top]
+    chosen = sorted(wanted, key=importance, reverse=True)[:top]
     return {name: varied[name].with_turns(results[name]) for name in chosen}
 
 
-class _Varied:
+class _ParameterStudy:
+    """Fills in what one parameter does, in three stages. It remembers each answer that it gets."""
+
     def __init__(self, study: Study, name: str, parameter: Parameter) -> None:
         self._study, self._name, self._parameter = study, name, parameter
         self._value = parameter.value
@@ -111,13 +123,15 @@ class _Varied:
         return study.outcome if value == self._value else study.outcome_at(self._name, value)
 
     def _must_be_whole(self) -> bool:
-        return self._value % 1 == 0 and not any(
-            self._outcome_at(self._value + side * min(abs(self._value or 1) * 1e-4, 0.25))
-            for side in (1, -1)
-        )
+        """Whether the model has no answer just beside a whole value, as for a number of trials."""
+        if self._value % 1:
+            return False
+        nudge = min(abs(self._value or 1) * _NUDGE, 0.25)
+        return not (self._outcome_at(self._value + nudge) or self._outcome_at(self._value - nudge))
 
     def at_ends(self, factor: float | None) -> Named:
-        value, low, high, _ = self._parameter[:4]
+        """The answer at each end of the parameter's range, or of the one that `factor` gives."""
+        value, low, high = self._value, self._parameter.low, self._parameter.high
         if low is None or high is None:
             if not (factor and value):
                 return Named(value)
@@ -139,11 +153,12 @@ class _Varied:
         return named
 
     def with_slope(self, named: Named) -> Named:
+        """Add the derivative or, if a whole value has none, the change for a step of 1."""
         if not self._must_be_whole():
             try:
                 slope = exact_slope(self._exact_answer, self._value)
                 if slope:
-                    is_rough = slope.value and slope.relative_error > 1e-6
+                    is_rough = slope.value and slope.relative_error > _ERROR_WORTH_SHOWING
                     error = slope.error if is_rough else None
                     return named._replace(derivative=slope.value, error=error)
             except _SimulatedError:
@@ -174,13 +189,19 @@ class _Varied:
         return simulated_slope(estimate, self._value, grain)
 
     def _difference(self, step: int) -> tuple[float | None, float | None]:
+        """The change in the answer for this step of the parameter, and a bound on its error."""
         here, there = self._study.outcome, self._outcome_at(self._value + step)
         if there is None:
             return None, None
         # The two runs share their seed, and a sum bounds the error however they err together.
-        return there.value - here.value, (there.stderr or 0) + (here.stderr or 0) or None
+        error = (there.stderr or 0) + (here.stderr or 0)
+        return there.value - here.value, error or None
 
     def with_turns(self, named: Named) -> Named:
+        """Add the values at which the best strategy changes.
+
+        The search covers the parameter's range. Without one it runs from 0 to ten times the value.
+        """
         if self._study.rules_at is None:
             return named
         value, is_whole = self._value, self._must_be_whole()

@@ -16,11 +16,15 @@ if TYPE_CHECKING:
 
 MOST_TURNS = 5  # to each side, nearest first
 _TIE = 1e-12  # options whose ratio is this near to 1 are equally good
+_LEAST_GAIN = 1e-300  # It keeps a standard error finite, as JSON needs.
 _EXACT_WIDTH, _ROUGH_WIDTH = 1e-8, 1e-3  # of a gap that is narrow enough, as shares of the first
 
 
 class Turn(NamedTuple):
-    """One rule's choice to each side of a value. A whole parameter has `above` from `at` on."""
+    """A value of a parameter at which one rule's choice changes from `below` to `above`.
+
+    A whole parameter has the choice `above` from `at` on.
+    """
 
     at: float
     decision: str
@@ -34,16 +38,19 @@ class Turn(NamedTuple):
 
 
 class _BestChoice(NamedTuple):
+    """One rule's choice, with each option's expected utility and its standard error."""
+
     choice: str
     options: dict[str, float]
     errors: dict[str, float]
 
 
-_Key = tuple[str, tuple[tuple[str, str], ...]]  # a decision, and what it knows
-Rules = dict[_Key, _BestChoice]
+_Situation = tuple[str, tuple[tuple[str, str], ...]]  # a decision, and what it knows
+Rules = dict[_Situation, _BestChoice]
 
 
 def reached_rules(strategy: Strategy) -> Rules:
+    """The best choice in each situation that the strategy reaches."""
     return {
         (decision, tuple(rule.given.items())): _BestChoice(
             rule.choice, rule.options, errors.options if errors else {}
@@ -55,7 +62,10 @@ def reached_rules(strategy: Strategy) -> Rules:
 
 
 class TurnSearch:
-    """`rules_at` gives None for a value that is not valid, and should remember its results."""
+    """Finds the turns of one parameter by bisection.
+
+    `rules_at` gives None for a value that is not valid, and should remember its results.
+    """
 
     def __init__(self, rules_at: Callable[[float], Rules | None], is_whole: bool) -> None:
         self._rules_at, self._is_whole = rules_at, is_whole
@@ -75,6 +85,7 @@ class TurnSearch:
         return turns, reached
 
     def _last_valid(self, near: float, far: float) -> float:
+        """`far` if the model is valid there, and otherwise the nearest value to it that is."""
         if self._rules_at(far) is not None:
             return far
         width = abs(far - near)
@@ -83,11 +94,13 @@ class TurnSearch:
         return near
 
     def _middle(self, near: float, far: float, narrowest: float) -> float | None:
+        """The value halfway between, or None if the gap is narrow enough already."""
         middle = (near + far) // 2 if self._is_whole else (near + far) / 2
         return None if middle in (near, far) or abs(far - near) <= narrowest else middle
 
     def _gaps(self, near: float, far: float, width: float) -> Iterator[tuple[float, float]]:
-        if not (changed := self._changed(near, far)):
+        """The narrow gaps across which some choice changes, from `near` to `far`."""
+        if not (changed := self._changed_rules(near, far)):
             return
         is_simulated = any(any(rule.errors.values()) for _, rule, _ in changed)
         narrowest = _ROUGH_WIDTH * width
@@ -105,31 +118,40 @@ class TurnSearch:
         if not is_parted:  # The options have come too near a tie to be told apart.
             yield near, far
 
-    def _changed(self, first: float, second: float) -> list[tuple[_Key, _BestChoice, _BestChoice]]:
+    def _changed_rules(
+        self, first: float, second: float
+    ) -> list[tuple[_Situation, _BestChoice, _BestChoice]]:
+        """Each situation whose choice differs between two values, with its rule at both."""
         before, after = self._rules_at(first) or {}, self._rules_at(second) or {}
         return [
-            (key, rule, after[key])
-            for key, rule in before.items()
-            if key in after and (_prefers(rule, after[key]) or _prefers(after[key], rule))
+            (situation, rule, after[situation])
+            for situation, rule in before.items()
+            if situation in after
+            and (_prefers(rule, after[situation]) or _prefers(after[situation], rule))
         ]
 
     def _turns(self, low: float, high: float, width: float) -> Iterator[Turn]:
-        for key, below, above in self._changed(low, high):
-            at, stderr = high if self._is_whole else float(f"{(low + high) / 2:.8g}"), None
-            choices = below.choice, above.choice
+        for situation, below, above in self._changed_rules(low, high):
+            at = high if self._is_whole else float(f"{(low + high) / 2:.8g}")
+            choices, stderr = (below.choice, above.choice), None
             if error := hypot(*[below.errors.get(choice, 0) for choice in choices]):
-                stderr = hypot(error / self._pace(key, choices, at, width), (high - low) / 2)
-            yield Turn(at, key[0], dict(key[1]), *choices, stderr)
+                gain = self._gain_per_unit(situation, choices, at, width)
+                stderr = hypot(error / gain, (high - low) / 2)
+            decision, known = situation
+            yield Turn(at, decision, dict(known), *choices, stderr)
 
-    def _pace(self, key: _Key, choices: tuple[str, str], at: float, width: float) -> float:
+    def _gain_per_unit(
+        self, situation: _Situation, choices: tuple[str, str], at: float, width: float
+    ) -> float:
         """How fast one option gains on the other, which turns their error into that of `at`."""
-        step, leads = 1 if self._is_whole else width / 2, {}
+        step = 1 if self._is_whole else width / 2
+        leads = {}  # At each value, this is how far the first option is ahead of the second.
         for value in (at - step, at, at + step):
-            if rule := (self._rules_at(value) or {}).get(key):
+            if rule := (self._rules_at(value) or {}).get(situation):
                 leads[value] = rule.options[choices[0]] - rule.options[choices[1]]
         ends = min(leads, default=at), max(leads, default=at)
         gain = abs(leads[ends[1]] - leads[ends[0]]) if leads else 0
-        return gain / (ends[1] - ends[0]) if gain else 1e-300
+        return gain / (ends[1] - ends[0]) if gain else _LEAST_GAIN
 
 
 def _prefers(rule: _BestChoice, other: _BestChoice) -> bool:
