@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import repeat, zip_longest
 from typing import TYPE_CHECKING, Any, ParamSpec
 
-from bnq.query.notation import Term
 from bnq.text import quote, quote_variable
 
 if TYPE_CHECKING:
@@ -319,4 +318,6 @@ def _name_list(names: Iterable[str]) -> str:
 
 def findings_text(states: Mapping[str, str]) -> str:
     """Some variables' states in the notation of queries, as in `A=a, B=b`."""
+    from bnq.query.notation import Term  # It loads NumPy, which the help text must not wait for.
+
     return ", ".join([str(Term(name, "=", (state,))) for name, state in states.items()])

@@ -222,3 +222,13 @@ def test_the_command(bnq_cli, tmp_path):
     for sides in (["old.yaml", "asia"], ["asia", "old.yaml"]):
         assert "would overwrite" in bnq_cli("diff", *sides, "--json", "-o", "old.yaml").stderr
     assert (tmp_path / "old.yaml").read_text() == RAIN
+
+
+def test_an_arrow_that_was_turned_round_is_named():
+    def pair(cause, effect):
+        root = bnq.Variable(cause, ["y", "n"], (), [0.5, 0.5])
+        return bnq.Network([root, bnq.Variable(effect, ["y", "n"], [cause], [[1, 0], [0, 1]])])
+
+    result = bnq.diff(pair("A", "B"), pair("B", "A"))
+    assert [remark.text for remark in result.remarks] == ["Turned round: A -> B."]
+    assert not result.same and not result.beliefs.moves

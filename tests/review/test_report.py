@@ -49,6 +49,39 @@ def test_instances_with_other_numbers_are_shown_apart():
     assert "P(PumpC.Motor)" in page and "P(PumpB.Motor)" not in page
 
 
+def test_numbers_are_shown_as_they_were_written():
+    motor = {"states": ["fail", "ok"], "p": ["1 - exp(-wear * rate)", "rest"]}
+    network = bnq.from_dict(
+        {
+            "parameters": {"rate": 0.01},
+            "templates": {"pump": {"inputs": ["wear"], "variables": {"Motor": motor}}},
+            "instances": {"Left": {"template": "pump", "with": {"wear": 2}}},
+            "variables": {"Loss": {"formula": "lognormal(9, 50 * rate)"}, "Age": {"formula": "3"}},
+        }
+    )
+    page = text_of(bnq.report(network))
+    assert "p: [1 - exp(-wear * rate), rest]" in page and "lognormal(9, 50 * rate)" in page
+    assert page.count("Written as") == 2
+
+
+def test_a_feature_is_shown_only_where_it_had_cases():
+    rng = np.random.default_rng(0)
+    years = rng.uniform(1, 40, 500).round(1)
+    network = bnq.learn({"Years": years, "Pay": 2 * years + rng.normal(size=500)}, "Pay")
+    (feature,) = bnq.report(network).features.features
+    assert len(feature.answers) >= 3
+    for value, (mean,) in feature.answers.items():
+        assert 1 <= float(value) <= 40 and mean == pytest.approx(2 * float(value), abs=0.5)
+
+
+def test_a_crowded_picture_loses_its_bars_unless_there_are_findings():
+    states, table = list("abcdefghij"), np.full((10, 10), 0.1)
+    chain = [bnq.Variable(f"X{n + 1}", states, [f"X{n}"], table) for n in range(12)]
+    network = bnq.Network([bnq.Variable("X0", states, (), table[0]), *chain])
+    assert "10.0%" not in text_of(bnq.report(network))
+    assert "10.0%" in text_of(bnq.report(network, evidence="X0=a"))
+
+
 def test_a_failed_expectation_is_said_at_the_top():
     page = text_of(bnq.report(bnq.load("cooling").with_parameters(motor=0.3)))
     assert page.index("Expectations that fail: 1 of 3") < page.index("Structure")

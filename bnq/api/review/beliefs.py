@@ -14,11 +14,11 @@ from bnq.query.answers import Marginals
 from bnq.temporal.template import step_of
 
 _ROUNDING = 1e-9
-_CLEAR = 3  # standard errors, beyond which an estimated move is not put down to chance
+CLEAR_ERRORS = 3  # standard errors, beyond which an estimated move is not put down to chance
 
 
 class Move(NamedTuple):
-    """A belief in both networks. A standard error is 0 where the number is exact."""
+    """One belief as the two networks have it. A standard error is 0 where the number is exact."""
 
     variable: str
     query: str
@@ -36,32 +36,40 @@ class Move(NamedTuple):
     def is_clear(self) -> bool:
         """Whether it is too large to come from rounding, or from a simulation's chance."""
         rounding = _ROUNDING * max(abs(self.old), abs(self.new))
-        return self.size > rounding + _CLEAR * hypot(self.old_stderr, self.new_stderr)
+        return self.size > rounding + CLEAR_ERRORS * hypot(self.old_stderr, self.new_stderr)
 
 
 def moves_between(old: Marginals, new: Marginals) -> list[Move]:
-    """Each variable's probability that moves most, by size. Then numbers, by their move in sds."""
-    probabilities, numbers = [], []
+    """For each variable the probability that moves most, and then the means and quantiles.
+
+    Probabilities are sorted by how far they move, and numbers by that in standard deviations.
+    """
+    probabilities, scaled_numbers = [], []
     old_moments, new_moments = old.moments, new.moments
     for name in [name for name in old.marginals if name in new.marginals]:
         moves = [move for move in _probability_moves(name, old, new) if move.is_clear]
         if moves:
+            # Two states move equally far but for rounding, and the first of them is listed.
             largest = max(move.size for move in moves) * (1 - _ROUNDING)
             probabilities.append(next(move for move in moves if move.size >= largest))
         if (old.network[name].scale or Scale()).has_dates:
-            continue  # Its ranges say more than a count of days would.
-        spread = max(moments.get(name, (0, 0))[1] for moments in (old_moments, new_moments))
-        numbers += [
-            (move.size / (spread or move.size), move)
+            continue  # A date's ranges say more than a count of days would.
+        sd = max(moments.get(name, (0, 0))[1] for moments in (old_moments, new_moments))
+        scaled_numbers += [
+            (move.size / (sd or move.size), move)
             for move in _number_moves(name, old, new, old_moments, new_moments)
             if move.is_clear
         ]
     probabilities.sort(key=lambda move: -move.size)
-    return probabilities + [move for _, move in sorted(numbers, key=lambda pair: -pair[0])]
+    scaled_numbers.sort(key=lambda pair: -pair[0])
+    return probabilities + [move for _, move in scaled_numbers]
 
 
 def one_step_each(moves: list[Move]) -> list[Move]:
-    """Over time, a variable's first probability and first number stand for all its steps."""
+    """For a network over time: each variable's largest move of each kind, of all its steps.
+
+    The moves must be in the order that `moves_between` gives.
+    """
     firsts: dict[tuple[str, bool], Move] = {}
     for move in moves:
         firsts.setdefault((step_of(move.variable)[0], move.is_probability), move)
@@ -72,7 +80,8 @@ def _probability_moves(name: str, old: Marginals, new: Marginals) -> Iterator[Mo
     variables = old.network[name], new.network[name]
     if not all(variable.states for variable in variables):
         return
-    # The second row holds the errors. Where ranges are joined, the sum of theirs is a bound.
+    # The first row holds the probabilities, and the second their standard errors. Where ranges are
+    # joined, their errors are added up, which bounds the error of the sum.
     rows = [
         np.array(
             [
@@ -83,8 +92,10 @@ def _probability_moves(name: str, old: Marginals, new: Marginals) -> Iterator[Mo
         for answer, variable in zip((old, new), variables)
     ]
     old_rows, new_rows, states = on_common_states(*variables, rows[0], rows[1])
-    for state, before, after in zip(states, old_rows.T.tolist(), new_rows.T.tolist()):
-        yield Move(name, f"P({name}={state})", before[0], after[0], before[1], after[1])
+    for state, (old_p, old_error), (new_p, new_error) in zip(
+        states, old_rows.T.tolist(), new_rows.T.tolist()
+    ):
+        yield Move(name, f"P({name}={state})", old_p, new_p, old_error, new_error)
 
 
 def _number_moves(
@@ -114,4 +125,5 @@ def _number_moves(
             for level, value in before.quantiles.items()
             if level in after.quantiles
         ]
-        yield from sorted(quantiles, key=lambda move: (move.is_clear, move.size))[-1:]
+        if quantiles:
+            yield max(reversed(quantiles), key=lambda move: (move.is_clear, move.size))

@@ -21,16 +21,19 @@ from bnq.temporal.network import template_of
 from bnq.temporal.template import first_usual_step, version_at
 
 _MOST_LISTED = 6
+_DIGITS_OF_A_FLOAT = 17
 
 
 class Remark(NamedTuple):
-    """`about` is one word, such as "states", "parents", "ranges" or "probabilities"."""
+    """A sentence on one difference. `about` is a word such as "states" or "probabilities"."""
 
     about: str
     text: str
 
 
 class Change(NamedTuple):
+    """All that differs in one variable or utility that both networks have."""
+
     variable: str  # or a utility
     largest: float | None  # the largest change of a probability, if any could be compared
     remarks: list[Remark]
@@ -40,16 +43,20 @@ class Change(NamedTuple):
 
 
 class Changes:
-    """Over time, each variable's usual step is compared, and then each of its first steps."""
+    """Finds the differences between two networks, part by part.
+
+    Over time, each variable's usual step is compared, and then each of its first steps.
+    """
 
     def __init__(self, old: Network, new: Network) -> None:
         self._old, self._new = old, new
         self._comparer = Comparer(template_of(old), template_of(new))
         self._old_knowledge, self._new_knowledge = _knowledge(old), _knowledge(new)
         self._old_starts, self._new_starts = time.starts_of(old), time.starts_of(new)
-        self.rounding = 0.0  # the largest difference of a probability that was put down to that
+        self.rounding = 0.0  # the largest difference of a probability that was taken as rounding
 
     def of_part(self, old: Variable | Utility, new: Variable | Utility) -> Change | None:
+        """What differs between two parts of the same name, or None if they mean the same."""
         if _kind(old) != _kind(new):
             remark = Remark("kind", f"It was a {_kind(old)}, and is now a {_kind(new)}.")
             return Change(old.name, None, [remark])
@@ -74,7 +81,7 @@ class Changes:
                 ]
             remarks += version_remarks
             if entry and isinstance(old, Variable):
-                sizes.append(0.0 if entry.is_same else _short(entry.size))
+                sizes.append(0.0 if entry.is_same else _without_float_noise(entry.size))
                 self.rounding = max(self.rounding, entry.size if entry.is_same else 0)
         return Change(old.name, max(sizes, default=None), remarks) if remarks else None
 
@@ -91,6 +98,7 @@ class Changes:
             yield step, (before, after)
 
     def _of_version(self, old: Any, new: Any) -> tuple[list[Remark], LargestChange | None]:
+        """The remarks on two distributions or payoffs, and the entry that differs most."""
         remarks = list(_set_remarks("parents", "has the parent", old.parents, new.parents))
         if isinstance(old, Utility):
             entry, remark = self._comparer.utilities(old, new)
@@ -103,21 +111,23 @@ class Changes:
             remarks.append(Remark("formula", remark))
         if entry and not entry.is_same and isinstance(old, Utility):
             payoff = f"The payoff for {entry.where}" if entry.where else "The payoff"
-            remarks.append(Remark("payoffs", f"{payoff} {_moved(entry.old, entry.new)}."))
+            remarks.append(Remark("payoffs", f"{payoff} {_went_from(entry.old, entry.new)}."))
         elif entry and not entry.is_same:
             remarks.append(
-                Remark("probabilities", f"{entry.where} {_moved(entry.old, entry.new)}.")
+                Remark("probabilities", f"{entry.where} {_went_from(entry.old, entry.new)}.")
             )
         return remarks, entry
 
     def of_whole(self) -> Iterator[Remark]:
-        """What belongs to no one variable."""
+        """The differences that belong to no one variable."""
         old, new = self._old, self._new
         if (before := time.duration(old)) != (after := time.duration(new)):
             yield Remark("time", f"The network was {before}, and is now {after}.")
         if old.is_directed != new.is_directed:
             kinds = ["directed" if n.is_directed else "a Markov network" for n in (old, new)]
             yield Remark("kind", f"The network was {kinds[0]}, and is now {kinds[1]}.")
+        if turned := _turned_arrows(old, new):
+            yield Remark("arrows", f"Turned round: {listing(turned, _MOST_LISTED)}.")
         old_factors, new_factors = _factors(old), _factors(new)
         for scope in old_factors | new_factors:
             title = f"The factor over {listing(scope)}"
@@ -126,27 +136,40 @@ class Changes:
                 continue
             entry = TablePairs(old, new).values(old_factors[scope], new_factors[scope])
             if entry and not entry.is_same:
-                moved = _moved(entry.old, entry.new)
+                moved = _went_from(entry.old, entry.new)
                 yield Remark("factors", f"{title}, scaled to sum to 1, {moved} for {entry.where}.")
 
 
+def _turned_arrows(old: Network, new: Network) -> list[str]:
+    """The arrows that point the other way in the new network, as they were in the old one."""
+    new_arrows = {(parent, child.name) for child in new.variables for parent in child.parents}
+    return [
+        f"{parent} -> {child.name}"
+        for child in old.variables
+        for parent in child.parents
+        if (child.name, parent) in new_arrows
+    ]
+
+
 def parameter_remarks(old: Network, new: Network) -> tuple[list[Remark], bool]:
-    """And whether any is a change of meaning. To give a number a name is none."""
-    remarks, has_changed = [], False
-    for name, parameter in {**old.parameters, **new.parameters}.items():
-        if name not in old.parameters or name not in new.parameters:
-            side = "old" if name in old.parameters else "new"
-            text = f"Only the {side} network has the parameter {name}, of {parameter.value:.6g}."
-            remarks.append(Remark("parameters", text))
-            continue
+    """The remarks on the parameters, and whether any of them is a change of meaning.
+
+    A parameter that only one network has is no such change, since it only names a number.
+    """
+    changes = []
+    for name in [name for name in old.parameters if name in new.parameters]:
         for field in ("value", "low", "high"):
             before, after = (getattr(network.parameters[name], field) for network in (old, new))
             if before == after or (None not in (before, after) and is_same_number(before, after)):
                 continue
             subject = "The parameter" if field == "value" else f"The `{field}` of the parameter"
-            remarks.append(Remark("parameters", f"{subject} {name} {_moved(before, after)}."))
-            has_changed = True
-    return remarks, has_changed
+            changes.append(Remark("parameters", f"{subject} {name} {_went_from(before, after)}."))
+    unshared = []
+    for side, network, other in (("old", old, new), ("new", new, old)):
+        if names := [name for name in network.parameters if name not in other.parameters]:
+            text = f"Only the {side} network {_with_names('has the parameter', names)}."
+            unshared.append(Remark("parameters", text))
+    return changes + unshared, bool(changes)
 
 
 def _kind(part: Variable | Utility) -> str:
@@ -155,25 +178,26 @@ def _kind(part: Variable | Utility) -> str:
     return "decision" if part.is_decision else "chance variable"
 
 
-def _short(number: float) -> float:
-    """Without the last digits, which come from subtracting floats."""
+def _without_float_noise(number: float) -> float:
+    """The number without its last digits, which come from subtracting floats."""
     return float(f"{number:.12g}")
 
 
-def _moved(old: float | None, new: float | None) -> str:
-    """With enough digits to tell the two apart."""
-    for digits in range(4, 18):
+def _went_from(old: float | None, new: float | None) -> str:
+    """The end of a sentence, with enough digits to tell the two numbers apart."""
+    for digits in range(4, _DIGITS_OF_A_FLOAT + 1):
         before, after = (
             "none" if number is None else spelt(float(f"{number:.{digits}g}"))
             for number in (old, new)
         )
-        is_whole = all(abs(number or 0) < 10**digits for number in (old, new))
-        if before != after and is_whole:
+        keeps_whole_part = all(abs(number or 0) < 10**digits for number in (old, new))
+        if before != after and keeps_whole_part:
             break
     return f"went from {before} to {after}"
 
 
 def _set_remarks(about: str, verb: str, old: Iterable[str], new: Iterable[str]) -> Iterator[Remark]:
+    """A remark on the names that were gained, and one on those that were lost."""
     old, new = dict.fromkeys(old), dict.fromkeys(new)
     if gained := [name for name in new if name not in old]:
         yield Remark(about, f"It now {_with_names(verb, gained)}.")
@@ -187,6 +211,7 @@ def _with_names(verb: str, names: Sequence[str]) -> str:
 
 
 def _domain_remarks(old: Variable, new: Variable) -> Iterator[Remark]:
+    """The differences in a variable's states, and in the numbers that they stand for."""
     before, after = scale_of(old) or Scale(), scale_of(new) or Scale()
     if not is_recut(old, new) or not _is_named_by_ranges(old) or not _is_named_by_ranges(new):
         verb = "has the option" if old.is_decision else "has the state"
@@ -198,7 +223,7 @@ def _domain_remarks(old: Variable, new: Variable) -> Iterator[Remark]:
         text = f"Its states stood for {meant}, and now stand for {_numbers_meant(after)}."
         yield Remark("ranges", text)
     elif not are_same_numbers(sorted(before.ranges), sorted(after.ranges)):
-        yield Remark("ranges", _recut(before, after))
+        yield Remark("ranges", _recut_text(before, after))
     elif before.size:
         yield from _number_remarks(old, new, before, after)
 
@@ -213,12 +238,12 @@ def _numbers_meant(scale: Scale) -> str:
     return "values" if scale.values else "no numbers"
 
 
-def _recut(old: Scale, new: Scale) -> str:
-    gone = sorted(set(old.ranges) - set(new.ranges))
-    come = sorted(set(new.ranges) - set(old.ranges))
+def _recut_text(old: Scale, new: Scale) -> str:
+    lost_edges = sorted(set(old.ranges) - set(new.ranges))
+    new_edges = sorted(set(new.ranges) - set(old.ranges))
     clauses = [
         f"{words} cut at {listing(map(old.spelt, edges), _MOST_LISTED)}"
-        for words, edges in (("now", come), ("no longer", gone))
+        for words, edges in (("now", new_edges), ("no longer", lost_edges))
         if edges
     ]
     sentences = [f"It is {', and '.join(clauses)}."] if clauses else []
@@ -228,7 +253,7 @@ def _recut(old: Scale, new: Scale) -> str:
 
 
 def _number_remarks(old: Variable, new: Variable, before: Scale, after: Scale) -> Iterator[Remark]:
-    """For scales of one kind, with the same edges if they have any."""
+    """The states' values or means that differ, for scales of one kind and with the same edges."""
     pairs = list(zip(*paired_states(old, new)))
     (old_low, old_high), (new_low, new_high) = before.ends(), after.ends()
     moved = [
@@ -241,14 +266,21 @@ def _number_remarks(old: Variable, new: Variable, before: Scale, after: Scale) -
     elif bool(before.means) != bool(after.means):
         yield Remark("means", f"Its ranges {'now' if after.means else 'no longer'} have means.")
     elif before.means:
-        means = [(name, before.means[a], after.means[b]) for a, b, name in pairs]
-        if means := [mean for mean in means if not is_same_number(*mean[1:])]:
-            name, *numbers = max(means, key=lambda mean: abs(mean[2] - mean[1]))
-            others = f", and {counted(len(means) - 1, 'other')} moved less" if means[1:] else ""
-            yield Remark("means", f"The mean within {name} {_moved(*numbers)}{others}.")
+        means = {
+            name: (before.means[a], after.means[b])
+            for a, b, name in pairs
+            if not is_same_number(before.means[a], after.means[b])
+        }
+        if means:
+            name = max(means, key=lambda name: abs(means[name][1] - means[name][0]))
+            text = f"The mean within {name} {_went_from(*means[name])}"
+            if len(means) > 1:
+                text += f", and {counted(len(means) - 1, 'other')} moved less"
+            yield Remark("means", f"{text}.")
 
 
 def _limit_remarks(old: Variable, new: Variable) -> Iterator[Remark]:
+    """The differences in what becomes of a formula's value beyond its bounds or its ranges."""
     assert old.distribution and new.distribution
     bounds = old.distribution.bounds or (), new.distribution.bounds or ()
     if not are_same_numbers(*bounds):
@@ -276,7 +308,7 @@ def _knowledge(network: Network) -> dict[str, Sequence[str]]:
 
 
 def _factors(network: Network) -> dict[tuple[str, ...], Potential]:
-    """The product of the factors over each set of variables. Its scale means nothing."""
+    """The product of the factors over each set of variables. Each is scaled to sum to 1."""
     factors: dict[tuple[str, ...], Potential] = {}
     for names, values in network.potentials or ():
         scope, table = tuple(sorted(names)), values.transpose(np.argsort(names))

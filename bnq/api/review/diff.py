@@ -20,11 +20,14 @@ from bnq.runtime.budget import Progress, make_budget
 
 if TYPE_CHECKING:
     from bnq.api.review.rows import RowChanges
+    from bnq.data.dataset import Dataset
 
 _SIDES = ("old", "new")
 
 
 class MovedBeliefs(NamedTuple):
+    """The beliefs that differ between the networks, given some findings."""
+
     given: Sequence[str] = ()
     moves: Sequence[Move] = ()
     exact: bool = True
@@ -33,6 +36,8 @@ class MovedBeliefs(NamedTuple):
 
 @presented
 class Diff(NamedTuple):
+    """What differs in meaning between two networks. `bnq.diff` makes one."""
+
     same: bool
     added: list[str]  # variables and utilities
     removed: list[str]
@@ -87,36 +92,52 @@ def diff(
     target = target_for_cases(new if new.fitted else old, cases is not None, target)
     old_names, new_names = respellings(old, new), respellings(new, old)
     old, new = respelt(old, old_names), respelt(new, new_names)
-    result = _of_parts(old, new)
+    result = _compare_parts(old, new)
     if pairs := [f"{spelling} as {name}" for spelling, name in (old_names | new_names).items()]:
         result.remarks.append(Remark("names", f"Read as the same names: {listing(pairs, 3)}."))
     engines = [Engine(time.with_an_end(network), **budget._asdict()) for network in (old, new)]
     with each_note_once():
         if evidence or not result.same:
-            result = result._replace(beliefs=_beliefs(engines, evidence, result.same))
+            result = result._replace(beliefs=_moved_beliefs(engines, evidence, result.same))
         if target is not None:
-            from bnq.api.review.rows import Scored, row_changes
             from bnq.data.dataset import as_dataset
             from bnq.data.opening import on_sheet
 
-            data, sides = as_dataset(on_sheet(cases, sheet), encoding, budget, [*old, *new]), []
-            for side, engine in zip(_SIDES, engines):
-                try:
-                    stream = engine.score_stream(
-                        data, target, evidence, allow_absent=allow_absent, unknown=unknown
-                    )
-                    table = stream.to_table()
-                except BnqError as error:
-                    error.cause = f"In the {side} network: {error.cause}"
-                    raise
-                variable = engine.network.nodes.meant_by(target)
-                assert variable is not None
-                sides.append(Scored(variable, table, stream.is_exact))
-            result = result._replace(cases=row_changes(*sides))
+            data = as_dataset(on_sheet(cases, sheet), encoding, budget, [*old, *new])
+            changes = _changed_rows(engines, data, target, evidence, allow_absent, unknown)
+            result = result._replace(cases=changes)
     return result
 
 
-def _of_parts(old: Network, new: Network) -> Diff:
+def _changed_rows(
+    engines: Sequence[Engine],
+    data: Dataset,
+    target: str,
+    evidence: Given,
+    allow_absent: bool,
+    unknown: str,
+) -> RowChanges:
+    """Score the cases in both networks, and compare the answers."""
+    from bnq.api.review.rows import Scored, row_changes
+
+    scored = []
+    for side, engine in zip(_SIDES, engines):
+        try:
+            stream = engine.score_stream(
+                data, target, evidence, allow_absent=allow_absent, unknown=unknown
+            )
+            table = stream.to_table()
+        except BnqError as error:
+            error.cause = f"In the {side} network: {error.cause}"
+            raise
+        variable = engine.network.nodes.meant_by(target)
+        assert variable is not None
+        scored.append(Scored(variable, table, stream.is_exact))
+    return row_changes(*scored)
+
+
+def _compare_parts(old: Network, new: Network) -> Diff:
+    """The differences between the networks themselves, as yet without beliefs or cases."""
     old_parts, new_parts = ({part.name: part for part in network.parts} for network in (old, new))
     added = [name for name in new_parts if name not in old_parts]
     removed = [name for name in old_parts if name not in new_parts]
@@ -126,7 +147,8 @@ def _of_parts(old: Network, new: Network) -> Diff:
         for name, part in new_parts.items()
         if name in old_parts and (change := changes.of_part(old_parts[name], part))
     ]
-    changed.sort(key=lambda change: -2 if change.largest is None else -change.largest)
+    # A change that no probability measures, such as that of a formula, comes first.
+    changed.sort(key=lambda change: (change.largest is not None, -(change.largest or 0)))
     of_whole = list(changes.of_whole())
     of_parameters, have_parameters_changed = parameter_remarks(old, new)
     same = not (added or removed or changed or of_whole or have_parameters_changed)
@@ -134,31 +156,33 @@ def _of_parts(old: Network, new: Network) -> Diff:
     return Diff(same, added, removed, changed, remarks, changes.rounding, MovedBeliefs())
 
 
-def _beliefs(engines: Sequence[Engine], evidence: Given, is_same: bool) -> MovedBeliefs:
-    """Findings that fit neither network are a mistake. If they fit just one, that is news."""
-    given: list[str] = []
-    answers: list[Marginals] = []
+def _moved_beliefs(engines: Sequence[Engine], evidence: Given, is_same: bool) -> MovedBeliefs:
+    """Findings that fit neither network are an error. If they fit just one, the result says so."""
+    findings: list[str] = []
     failures: dict[str, BnqError] = {}
     for side, engine in zip(_SIDES, engines):
         try:
-            given = list(map(str, engine.findings(evidence))) if evidence else []
+            findings = list(map(str, engine.findings(evidence))) if evidence else []
         except (QueryError, ImpossibleEvidenceError) as error:
             failures[side] = error
     if len(failures) == len(engines):
         raise failures["new"]
     if is_same:
-        return MovedBeliefs(given)
-    for side, engine in zip(_SIDES, [] if failures else engines):
-        try:
-            answer = engine.beliefs(evidence)
-        except BnqError as error:
-            failures[side] = error
-            break
-        assert isinstance(answer, Marginals)
-        answers.append(answer)
-    for side, failure in failures.items():
-        return MovedBeliefs(given, left_out=f"In the {side} network: {failure.cause}")
+        return MovedBeliefs(findings)
+    answers: list[Marginals] = []
+    if not failures:
+        for side, engine in zip(_SIDES, engines):
+            try:
+                answer = engine.beliefs(evidence)
+            except BnqError as error:
+                failures[side] = error
+                break
+            assert isinstance(answer, Marginals)
+            answers.append(answer)
+    if failures:
+        side, failure = failures.popitem()
+        return MovedBeliefs(findings, left_out=f"In the {side} network: {failure.cause}")
     moves = moves_between(*answers)
     if not time.is_plain(engines[1].network):
         moves = one_step_each(moves)
-    return MovedBeliefs(given, moves, all(answer.exact for answer in answers))
+    return MovedBeliefs(findings, moves, all(answer.exact for answer in answers))

@@ -14,14 +14,15 @@ from bnq.model.network import Network, required
 NetworkOrPath = Network | str | os.PathLike[str]
 
 
-def opened(network: NetworkOrPath, encoding: str | None, user: str) -> Network:
+def opened(network: NetworkOrPath, encoding: str | None, caller: str) -> Network:
+    """The network, loaded if it is a path. An error names the function that is the `caller`."""
     if isinstance(network, str | os.PathLike):
         return load(network, encoding=encoding)
-    return required(network, user)
+    return required(network, caller)
 
 
 def target_for_cases(network: Network, has_cases: bool, target: str | None) -> str | None:
-    """A network that was learnt to predict a column needs no `target` with its cases."""
+    """The variable to predict in the cases, by default the one that the network was learnt for."""
     if not has_cases:
         if target is not None:
             raise QueryError("A target is predicted for some cases.", "Add {cases}.")
@@ -34,7 +35,10 @@ def target_for_cases(network: Network, has_cases: bool, target: str | None) -> s
 
 @contextmanager
 def each_note_once() -> Iterator[list[BnqWarning]]:
-    """Several questions can give the same note. The list holds them all once the block ends."""
+    """Hold back the notes of a block, since several questions can give the same one.
+
+    When the block ends, each distinct note is issued, and is added to the list that was yielded.
+    """
     notes: list[BnqWarning] = []
     try:
         with warnings.catch_warnings(record=True) as caught:

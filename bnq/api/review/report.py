@@ -36,12 +36,14 @@ _MOST_ENTRIES = 10  # in the sensitivity of one query
 
 
 class LeftOut(NamedTuple):
-    """In place of a result that does not apply, or is past the budget."""
+    """Stands in for a result that does not apply, or that is past the budget."""
 
     reason: str
 
 
 class ReportedQuery(NamedTuple):
+    """One query with its answer, the push of each finding, and its sensitivity."""
+
     query: str
     answer: Answer | LeftOut
     why: Reasons | LeftOut
@@ -49,6 +51,8 @@ class ReportedQuery(NamedTuple):
 
 
 class Judgement(NamedTuple):
+    """The validation of the network on a table of cases."""
+
     cases: str  # their name
     validation: Validation
     are_fitted_cases: bool | None  # None if the network does not say which those were
@@ -56,7 +60,7 @@ class Judgement(NamedTuple):
 
 @presented
 class Report(NamedTuple):
-    """A part that the network has no use for is None."""
+    """All the parts of a report. `bnq.report` makes one. A part that does not apply is None."""
 
     network: Network
     given: list[str]
@@ -73,6 +77,7 @@ class Report(NamedTuple):
         return str(ATTACHED.notebook().as_page(self))
 
     def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the page of `to_html` to a file."""
         page = self.to_html()
         with atomic_write(path) as file:
             file.write(page.encode())
@@ -109,7 +114,7 @@ def report(
         target = target_for_cases(network, cases is not None, target)
         given = list(map(str, engine.findings(evidence))) if evidence else []
         queries = [queries] if isinstance(queries, str) else queries
-        questions = [_question(engine, query, evidence) for query in queries]
+        questions = [_reported_query(engine, query, evidence) for query in queries]
         judgement = None
         if target is not None:
             data = as_dataset(on_sheet(cases, sheet), encoding, budget, network)
@@ -129,6 +134,7 @@ def report(
 
 
 def _within_budget(work: Callable[[], Result]) -> Result | LeftOut:
+    """The result, unless it is too costly or too uncertain to be given."""
     try:
         return work()
     except (BudgetError, UnreliableError) as error:
@@ -136,6 +142,7 @@ def _within_budget(work: Callable[[], Result]) -> Result | LeftOut:
 
 
 def _if_it_applies(work: Callable[[], Result]) -> Result | LeftOut:
+    """The result, unless it is refused for any reason but impossible findings."""
     try:
         return work()
     except ImpossibleEvidenceError:
@@ -144,7 +151,7 @@ def _if_it_applies(work: Callable[[], Result]) -> Result | LeftOut:
         return LeftOut(error.cause)
 
 
-def _question(engine: Engine, query: str, evidence: Given) -> ReportedQuery:
+def _reported_query(engine: Engine, query: str, evidence: Given) -> ReportedQuery:
     """A mistake in the query is raised, since a page without its answer would hide that."""
     answer = _within_budget(partial(engine.query, query, evidence))
     if isinstance(answer, LeftOut):
@@ -167,20 +174,24 @@ def _judgement(
     network: Network, data: Dataset, target: str, allow_absent: bool, unknown: str, budget: Budget
 ) -> Judgement:
     from bnq.api.validating import validate
-    from bnq.learning.provenance import Survey
 
     validation = validate(
         data, target, network, allow_absent=allow_absent, unknown=unknown, **budget._asdict()
     )
+    return Judgement(data.name, validation, _are_fitted_cases(network, data, budget))
+
+
+def _are_fitted_cases(network: Network, data: Dataset, budget: Budget) -> bool | None:
+    """Whether the network was fitted to this very table, or None if that cannot be told."""
+    from bnq.learning.provenance import Survey
+
     if not (network.fitted and network.fitted.rows):
-        return Judgement(data.name, validation, None)
+        return None
     source, survey = data.as_source(), Survey()
     columns = ColumnMap(network, source, UnknownCells("missing"), keeps_numbers=True)
-    names = [network.variables[node].name for node in columns.nodes]
     for (cells, _, numbers), _ in source.batches(columns.findings, budget):
-        by_name = {network.variables[node].name: line for node, line in numbers.items()}
-        survey.add(cells.shape[1], dict(zip(names, cells)), by_name)
+        survey.add_findings(network, columns.nodes, cells, numbers)
     if survey.digest == network.fitted.digest:
-        return Judgement(data.name, validation, True)
-    # The same cases in another order have another digest.
-    return Judgement(data.name, validation, None if survey.rows == network.fitted.rows else False)
+        return True
+    # The same cases have another digest in another order, or as `learn` reads them.
+    return None if survey.rows == network.fitted.rows else False

@@ -9,16 +9,21 @@ import numpy as np
 import pyarrow as pa
 
 from bnq.analysis.comparing.states import is_recut, on_common_states, paired_states
+from bnq.api.review.beliefs import CLEAR_ERRORS
 from bnq.data.results import posterior_title
 from bnq.errors import QueryError
 from bnq.model.factors import Floats
 from bnq.model.variables import Variable
 
-_CLEAR = 3  # standard errors, beyond which an estimated move is not put down to chance
+_TIE = 1e-12  # Probabilities that are this close are equally good.
+_ROUNDING = 1e-9  # of a mean, relative to its size
 
 
 class RowChange(NamedTuple):
-    """A best state with its probability, or a mean. It is None for a row that cannot happen."""
+    """One row's old and new answer: a best state with its probability, or a mean.
+
+    An answer is None if the row is impossible in that network.
+    """
 
     row: int  # counted from 1
     old: str | float | None
@@ -28,6 +33,8 @@ class RowChange(NamedTuple):
 
 
 class RowChanges(NamedTuple):
+    """The rows whose answer for the target changes, and how far the answers of all rows move."""
+
     target: str
     rows: int
     answer: str  # "best" or "mean"
@@ -56,7 +63,10 @@ class Scored(NamedTuple):
 
 
 def row_changes(old: Scored, new: Scored) -> RowChanges:
-    """Ranges that were cut differently have no best one in common, so their means are compared."""
+    """The rows whose best state changes or, for a number, whose mean does.
+
+    Means are compared too if the target's ranges were cut anew, since no best range is then shared.
+    """
     name = old.target.name
     has_states = bool(old.target.states and new.target.states)
     has_means = all(f"mean({name})" in side.table.column_names for side in (old, new))
@@ -77,11 +87,12 @@ def row_changes(old: Scored, new: Scored) -> RowChanges:
 
 
 def _changed_bests(old: Scored, new: Scored) -> tuple[list[RowChange], Floats]:
+    """The rows whose best state changes, and the largest change of a probability in each row."""
     before, after = old.posteriors(), new.posteriors()
     old_rows, new_rows, _ = on_common_states(old.target, new.target, before, after)
     old_places, new_places, _ = paired_states(old.target, new.target)
     # A tie that the order of the states breaks the other way is no change.
-    is_old_best, is_new_best = (p >= p.max(1, keepdims=True) - 1e-12 for p in (before, after))
+    is_old_best, is_new_best = (p >= p.max(1, keepdims=True) - _TIE for p in (before, after))
     is_kept = (is_old_best[:, old_places] & is_new_best[:, new_places]).any(1)
     is_kept |= np.isnan(before[:, 0]) & np.isnan(after[:, 0])
 
@@ -99,6 +110,7 @@ def _changed_bests(old: Scored, new: Scored) -> tuple[list[RowChange], Floats]:
 
 
 def _changed_means(old: Scored, new: Scored) -> tuple[list[RowChange], Floats]:
+    """The rows whose mean moves by more than rounding and chance, and the move in each row."""
     name = old.target.name
     before, after = old.numbers(f"mean({name})"), new.numbers(f"mean({name})")
     variance = sum(
@@ -106,13 +118,14 @@ def _changed_means(old: Scored, new: Scored) -> tuple[list[RowChange], Floats]:
         for side in (old, new)
         if f"stderr({name})" in side.table.column_names
     )
-    is_kept = np.isclose(before, after, 1e-9, _CLEAR * np.sqrt(variance), equal_nan=True)
+    chance = CLEAR_ERRORS * np.sqrt(variance)
+    is_kept = np.isclose(before, after, rtol=_ROUNDING, atol=chance, equal_nan=True)
     changed = [
-        RowChange(row + 1, _known(before[row]), _known(after[row]))
+        RowChange(row + 1, _none_for_nan(before[row]), _none_for_nan(after[row]))
         for row in np.flatnonzero(~is_kept).tolist()
     ]
     return changed, abs(after - before)
 
 
-def _known(number: float) -> float | None:
+def _none_for_nan(number: float) -> float | None:
     return None if np.isnan(number) else float(number)

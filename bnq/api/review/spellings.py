@@ -15,6 +15,7 @@ def respellings(network: Network, other: Network) -> dict[str, str]:
     if not all(time.is_plain(side) and side.is_directed for side in (network, other)):
         return {}
     names, other_names = ({part.name for part in side.parts} for side in (network, other))
+    # A format that holds only identifiers writes an underscore for any other character.
     plain = {name: re.sub(r"\W", "_", name, flags=re.ASCII) for name in other_names - names}
     uses, unmatched = Counter(plain.values()), names - other_names
     return {
@@ -25,6 +26,7 @@ def respellings(network: Network, other: Network) -> dict[str, str]:
 
 
 def respelt(network: Network, names: Mapping[str, str]) -> Network:
+    """The network with its parts renamed by `names`, which maps old names to new ones."""
     if not names:
         return network
 

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from bnq.analysis.sensitivity.named import Named
 
 _MOST_TURNS = 40
-_ROUNDING = 1e-12  # A relative change of the answer that is this small gets no bar.
+_ROUNDING = 1e-12  # A relative change of the answer that is this small is only rounding.
 
 
 def named_blocks(result: Sensitivity, answer_text: Callable[[float], str]) -> Blocks:
@@ -54,16 +54,16 @@ def named_blocks(result: Sensitivity, answer_text: Callable[[float], str]) -> Bl
 
 def _slope_text(effect: Named) -> str:
     if effect.derivative is not None:
-        text = f"{effect.derivative:+.6g}" if effect.derivative else "0"
-        if effect.stderr:
-            text = f"{effect.derivative:+.4g}"
-        return with_error(text, effect.stderr or effect.error)
+        error = effect.stderr or effect.error
+        if error and error < _ROUNDING * abs(effect.derivative):
+            error = None  # The parameter only shifts the answer, so every replicate agrees.
+        return with_error(_signed_text(effect.derivative, 4 if effect.stderr else 6), error)
     steps = [
         ("one less", effect.one_less, effect.one_less_stderr),
         ("one more", effect.one_more, effect.one_more_stderr),
     ]
     texts = [
-        f"{label} {with_error(f'{change:+.4g}', stderr)}"
+        f"{label} {with_error(_signed_text(change, 4), stderr)}"
         for label, change, stderr in steps
         if change is not None
     ]
@@ -123,6 +123,10 @@ def _turn_blocks(result: Sensitivity) -> Blocks:
         if effect.searched and not effect.turns
     ]:
         yield Note(f"No turn was found for {listing(steady)}.")
+
+
+def _signed_text(value: float, digits: int) -> str:
+    return f"+{amount(value, digits)}" if value > 0 else amount(value, digits)
 
 
 def _number_text(value: float) -> str:

@@ -55,9 +55,11 @@ def _parameter_sentence(structure: Structure) -> str:
     """The number of free parameters, beside that of the full joint table if there is one."""
     free = counted(structure.parameters, "free parameter")
     if structure.duration:
-        return f"{free} for all steps."
+        free += " for all steps"
     if not all(variable.states for variable in structure.network.variables):
         return f"{free}, beside the formulas."  # No joint table can hold a number without states.
+    if structure.duration:
+        return f"{free}."
     if structure.joint_parameters is None:
         joint = large_count(structure.log10_joint_entries)
     else:

@@ -20,8 +20,10 @@ _FLOAT_ROUNDING = 1e-12
 
 
 def diff_blocks(result: Diff, source: str = "") -> Blocks:
+    """The verdict, what changed, the beliefs that move, and the cases whose answer changes."""
     sizes = len(result.added), len(result.removed), len(result.changed)
-    counts = [f"{n:,} {word}" for n, word in zip(sizes, ("added", "removed", "changed")) if n]
+    verbs = "added", "removed", "changed"
+    counts = [f"{size:,} {verb}" for size, verb in zip(sizes, verbs) if size]
     title = "The networks mean the same" if result.same else "The networks differ"
     yield heading(title, ", ".join(counts), source)
     lists = ("Added", result.added), ("Removed", result.removed)
@@ -31,7 +33,7 @@ def diff_blocks(result: Diff, source: str = "") -> Blocks:
     if result.remarks:
         yield GAP
         yield from (Note(remark.text) for remark in result.remarks[:_MOST_CHANGES])
-        yield from _rest(len(result.remarks) - _MOST_CHANGES)
+        yield from _rest_note(len(result.remarks) - _MOST_CHANGES)
     if result.changed:
         yield GAP
         yield from _change_blocks(result)
@@ -46,7 +48,8 @@ def diff_blocks(result: Diff, source: str = "") -> Blocks:
         yield from _row_blocks(result.cases)
 
 
-def _rest(count: int) -> Blocks:
+def _rest_note(count: int) -> Blocks:
+    """A note on the `count` items that a list leaves out, if there are any."""
     if count > 0:
         yield Note(f"JSON has the other {count:,}.", "faint")
 
@@ -56,15 +59,8 @@ def _change_blocks(result: Diff) -> Blocks:
     for name, largest, (first, *others) in result.changed[:_MOST_CHANGES]:
         rows.append([name, "" if largest is None else probability(min(largest, 1)), first.text])
         rows += [["", "", remark.text] for remark in others]
-    yield TableBlock(
-        [
-            Column("Changed", "name"),
-            Column("Largest", "number"),
-            Column("How"),
-        ],
-        rows,
-    )
-    yield from _rest(len(result.changed) - _MOST_CHANGES)
+    yield TableBlock([Column("Changed", "name"), Column("Largest", "number"), Column("How")], rows)
+    yield from _rest_note(len(result.changed) - _MOST_CHANGES)
 
 
 def _belief_blocks(beliefs: MovedBeliefs) -> Blocks:
@@ -88,13 +84,12 @@ def _move_blocks(title: str, moves: Sequence[Move]) -> Blocks:
         digits = 6 if shown(move.old) == shown(move.new) else 4
         old = with_error(shown(move.old, digits=digits), move.old_stderr)
         new = with_error(shown(move.new, digits=digits), move.new_stderr)
-        rows.append(
-            [move.query, old, new, f"{'+' if move.new > move.old else '-'}{shown(move.size)}"]
-        )
+        sign = "+" if move.new > move.old else "-"
+        rows.append([move.query, old, new, sign + shown(move.size)])
     numbers = [Column(name, "number") for name in ("Old", "New", "Change")]
     yield GAP
     yield TableBlock([Column(title, "name"), *numbers], rows)
-    yield from _rest(len(moves) - _MOST_MOVES)
+    yield from _rest_note(len(moves) - _MOST_MOVES)
 
 
 def _row_blocks(cases: RowChanges) -> Blocks:
@@ -121,7 +116,7 @@ def _row_blocks(cases: RowChanges) -> Blocks:
     ]
     yield GAP
     yield TableBlock([Column("Row", "number"), Column("Old"), Column("New")], rows)
-    yield from _rest(len(cases.changed) - _MOST_ROWS)
+    yield from _rest_note(len(cases.changed) - _MOST_ROWS)
 
 
 def diff_sheet(result: Diff) -> TableBlock:
@@ -134,7 +129,9 @@ def diff_sheet(result: Diff) -> TableBlock:
         for name, largest, remarks in result.changed
         for about, text in remarks
     ]
-    rows += [["belief", m.variable, m.query, m.size, *m[2:6]] for m in result.beliefs.moves]
+    for move in result.beliefs.moves:
+        numbers = move.size, move.old, move.new, move.old_stderr, move.new_stderr
+        rows.append(["belief", move.variable, move.query, *numbers])
     if cases := result.cases:
         rows += [["row", cases.target, str(c.row), None, c.old, c.new] for c in cases.changed]
     titles = "about", "variable", "detail", "largest", "old", "new", "old_stderr", "new_stderr"

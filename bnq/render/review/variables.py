@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from math import prod
 
 from bnq.api import time
@@ -11,7 +11,9 @@ from bnq.model.network import Network
 from bnq.model.scales import Scale
 from bnq.model.variables import Utility, Variable
 from bnq.render.blocks import GAP, Blocks, Heading, Labelled, Note, Subheading, TableBlock, heading
+from bnq.render.results.prose import one_line
 from bnq.render.results.structure import distribution_blocks, utility_blocks, value_blocks
+from bnq.render.review.written import written_definitions
 from bnq.temporal.network import template_of
 
 Part = Variable | Utility
@@ -20,41 +22,51 @@ _FIRST_ROWS = 10  # of any other
 _STATES_ACROSS = 6
 _MOST_VARIANTS = 4  # of a template's variable, whose instances give it different numbers
 _MOST_NAMES = 24
+_LONGEST_SUBHEADING = 80  # A longer formula is set as a paragraph.
 
 
 def part_blocks(network: Network) -> Blocks:
-    """The instances of a template's variable share one entry."""
-    tables, starts = template_of(network), time.starts_of(network)
+    """An entry for each variable and utility. All instances of a template's variable share one."""
+    definitions = written_definitions(network)
     groups: dict[tuple[str, str], list[Part]] = {}
     for part in network.parts:
         key = ("template", part.notes.template) if part.notes.template else ("part", part.name)
         groups.setdefault(key, []).append(part)
+    tables, starts = template_of(network), time.starts_of(network)
     for (_, title), parts in groups.items():
-        first = parts[0]
         yield GAP
-        yield heading(title, first.label, " ".join(first.description.split()))
-        yield Labelled(_facts(network, parts))
-        variants: dict[Hashable, list[Part]] = {}
-        for part in parts:
-            versions = (*starts[part.name], part) if parts[1:] else ()
-            variants.setdefault(tuple(map(_numbers_of, versions)), []).append(part)
-        for shown, *alike in list(variants.values())[:_MOST_VARIANTS]:
-            for step, start in enumerate(starts[shown.name]):
-                yield Subheading(f"At step {step}:")
-                yield from _number_blocks(tables, start)
-            if starts[shown.name]:
-                yield Subheading("At later steps:")
-            yield from _number_blocks(tables, shown)
-            if alike and (isinstance(shown, Utility) or shown.distribution):
-                others = listing([part.name for part in alike], _MOST_NAMES)
-                yield Note(f"The same holds for {others}.", "faint")
-        if rest := [p.name for alike in list(variants.values())[_MOST_VARIANTS:] for p in alike]:
-            yield Note(f"Not shown, with other numbers: {listing(rest, _MOST_NAMES)}.", "faint")
+        yield heading(title, parts[0].label, one_line(parts[0].description))
+        yield Labelled(_facts(network, parts, definitions.get(title, "")))
+        yield from _variant_blocks(tables, parts, starts)
     for number, (names, values) in enumerate(network.potentials or ()):
         yield from _for_paper(value_blocks(network, f"Factor {number}", names, values), None)
 
 
-def _facts(network: Network, parts: Sequence[Part]) -> list[tuple[str, str]]:
+def _variant_blocks(
+    tables: Network, parts: Sequence[Part], starts: Mapping[str, Sequence[Part]]
+) -> Blocks:
+    """The numbers of some instances. Those with the same numbers are one variant, shown once."""
+    by_numbers: dict[Hashable, list[Part]] = {}
+    for part in parts:
+        versions = (*starts[part.name], part) if len(parts) > 1 else ()
+        by_numbers.setdefault(tuple(map(_numbers_of, versions)), []).append(part)
+    variants = list(by_numbers.values())
+    for shown, *alike in variants[:_MOST_VARIANTS]:
+        for step, start in enumerate(starts[shown.name]):
+            yield Subheading(f"At step {step}:")
+            yield from _number_blocks(tables, start)
+        if starts[shown.name]:
+            yield Subheading("At later steps:")
+        yield from _number_blocks(tables, shown)
+        if alike and (isinstance(shown, Utility) or shown.distribution):
+            others = listing([part.name for part in alike], _MOST_NAMES)
+            yield Note(f"The same holds for {others}.", "faint")
+    if rest := [part.name for variant in variants[_MOST_VARIANTS:] for part in variant]:
+        yield Note(f"Not shown, with other numbers: {listing(rest, _MOST_NAMES)}.", "faint")
+
+
+def _facts(network: Network, parts: Sequence[Part], definition: str) -> list[tuple[str, str]]:
+    """The labelled lines above an entry's numbers."""
     first, facts = parts[0], {}
     if first.notes.template:
         facts["Instances"] = listing([part.name for part in parts], _MOST_NAMES)
@@ -72,9 +84,8 @@ def _facts(network: Network, parts: Sequence[Part]) -> list[tuple[str, str]]:
             facts["Bounds"] = " to ".join(map(scale.spelt, bounds))
     if not time.is_plain(network):
         facts["Comes"] = time.occurrence(first)
-    if first.notes.has_parameters:
-        facts["Numbers"] = "worked out from parameters"
-    facts["Source"] = " ".join(first.notes.source.split())
+    facts["Written as"] = definition
+    facts["Source"] = one_line(first.notes.source)
     return [(label, text) for label, text in facts.items() if text]
 
 
@@ -99,15 +110,18 @@ def _number_blocks(tables: Network, part: Part) -> Blocks:
 
 
 def _for_paper(blocks: Blocks, all_rows: int | None) -> Blocks:
-    """A wide table goes on below itself, and a huge one is cut. It may be cut from `all_rows`."""
+    """The blocks of `show`, fitted to a page. `all_rows` counts a table that was cut already."""
     for block in blocks:
-        if isinstance(block, Heading):
+        if isinstance(block, Heading) and len(block.title) > _LONGEST_SUBHEADING:
+            yield Note(block.title)
+        elif isinstance(block, Heading):
             yield Subheading(*block)
         elif isinstance(block, TableBlock):
             yield from _table_blocks(block, all_rows or len(block.rows))
 
 
 def _table_blocks(table: TableBlock, all_rows: int) -> Blocks:
+    """A wide table goes on below itself, with its labels repeated. A huge one is cut."""
     labels = [place for place, column in enumerate(table.columns) if column.kind != "number"]
     numbers = list(range(len(labels), len(table.columns)))
     entries = all_rows * len(numbers)
