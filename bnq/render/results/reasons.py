@@ -17,7 +17,7 @@ from bnq.render.results.prose import (
 )
 
 if TYPE_CHECKING:
-    from bnq.analysis.reasons import Reasons
+    from bnq.analysis.why.reasons import Reasons
 
 _LEAST_CONFLICT = 0.1  # A smaller log ratio is not worth a sentence.
 
