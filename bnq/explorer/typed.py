@@ -14,6 +14,7 @@ from bnq.query.parser import NotationError
 from bnq.text import quote_variable
 
 _QUERY = re.compile(r"(?<!\w)(pr?|e|q|mpe|map)\s*\(", re.IGNORECASE)
+_NAME_AT_STEP = re.compile(r"[^@,=|]+@(?P<step>\d{1,9})\b")
 _MOST_HEADINGS = 200  # in one text
 
 
@@ -38,11 +39,20 @@ def _with_names(board: Board, text: str, step: int, parse: Callable[[str], objec
             parse(text)
             break
         except NotationError as error:
+            _require_shown_step(board, text[error.position :])
             renamed = _renamed_at(board, text, error.position, step)
             if renamed == text:
                 raise
             text = renamed
     return text
+
+
+def _require_shown_step(board: Board, rest: str) -> None:
+    """The `rest` of the text starts where the parser stopped."""
+    match = _NAME_AT_STEP.match(rest)
+    if board.steps and match and int(match["step"]) >= board.steps:
+        cause = f"There is no step {match['step']}: the explorer has steps 0 to {board.steps - 1}."
+        raise QueryError(cause, "Raise {steps}.")
 
 
 def _renamed_at(board: Board, text: str, position: int, step: int) -> str:
@@ -52,7 +62,9 @@ def _renamed_at(board: Board, text: str, position: int, step: int) -> str:
         for part in board.network.parts
         for title in {label_of(part), board.headings[part.name]}
         if title.casefold() in text.casefold() and not board.engine.network.nodes.meant_by(title)
-        for match in re.finditer(rf"""(?i)(?<!\w)(["']?){re.escape(title)}(@\d+)?\1(?!\w)""", text)
+        for match in re.finditer(
+            rf"""(?i)(?<!\w)(["']?){re.escape(title)}(@\d+)?\1(?![\w@])""", text
+        )
         if match.start() <= position < match.end()
     ]
     if not matches:

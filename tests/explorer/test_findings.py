@@ -102,6 +102,12 @@ def test_the_box_knows_the_headings_of_the_cards(tmp_path):
     assert "label of left, right" in api.answer("edit", {"text": "Pump=ok"})["error"]
 
 
+def test_a_name_without_a_step_means_the_shown_one_and_a_late_step_is_refused():
+    api = api_for("wear")
+    assert api.answer("edit", {"text": "Wear=worn", "step": 4})["findings"] == ["Wear@4=worn"]
+    assert "steps 0 to 29. Raise `steps`" in api.answer("edit", {"text": "Wear@30=worn"})["error"]
+
+
 def test_what_was_set_is_not_taken_for_an_observation():
     api, view = api_for("asia"), {"findings": ["do(smoke=yes)"], "tab": "why", "subject": "lung"}
     assert api.answer("bars", view)["status"] == ["Exact"]

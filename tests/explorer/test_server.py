@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import bnq
+from bnq.api.time import is_plain
 from bnq.explorer.panels import PAGES
 from bnq.runtime.budget import Deadline, check_time
 from tests.explorer.helpers import api_for, explorer
@@ -83,7 +84,7 @@ def test_without_the_extra(bnq_cli, monkeypatch):
 
 @pytest.mark.parametrize("name", [example.name for example in bnq.examples()])
 def test_every_page_of_every_example_and_its_command(name, bnq_cli):
-    api = api_for(name)
+    api = api_for(name, steps=None if is_plain(bnq.load(name)) else 3)
     drawing = api.answer("drawing", {})
     cards = drawing["cards"]
     chance_cards = [card for card in cards if card["kind"] == "chance"]
