@@ -175,9 +175,14 @@ def _from_cases(
         if goal is None:
             learner = search(constraints)
         elif not bins and _can_regress(columns, goal, constraints):
-            from bnq.learning.numbers.target import Regressor
+            from bnq.learning.numbers.target import Regressor, gaps_telling_of, with_gap_features
 
-            learner = Regressor(columns, goal, weights, constraints, search, settings.seed)
+            gaps = gaps_telling_of(columns, goal, weights)
+            named_gaps = [(names[feature], companion.name) for feature, companion in gaps.items()]
+            provenance = provenance._replace(gaps=tuple(named_gaps))
+            columns += gaps.values()  # The search sees these too.
+            extended = with_gap_features(constraints, list(gaps))
+            learner = Regressor(columns, goal, weights, extended, search, settings.seed)
         else:
             from bnq.learning.classifier.cases import cut_for_target
             from bnq.learning.classifier.network import Classifier

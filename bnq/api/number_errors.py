@@ -12,6 +12,7 @@ from bnq.analysis.scoring import about_row
 from bnq.api.refitting import codes_of
 from bnq.data.cells import ColumnMap, UnknownCells
 from bnq.data.dataset import Dataset
+from bnq.data.features import require_features
 from bnq.data.number_cells import NumberCoder
 from bnq.data.results import has_moments
 from bnq.errors import listing, note
@@ -85,6 +86,7 @@ def forecasts_of(
     usual: Floats | None,
     usual_weights: Floats | None,
     chances: Floats | None = None,
+    allow_absent: bool = True,
 ) -> Forecasts:
     """The baseline knows only the `usual` numbers, or else these cases' own.
 
@@ -98,7 +100,7 @@ def forecasts_of(
     hair = _HAIR * np.nanmax(abs(truth)) + 1e-300
     rules = [v for v in solver.network.variables if v.table is None and variable.name in v.parents]
     if chances is None or variable.gives_number or rules:
-        means, below, above = _from_numbers(solver, node, cases, truth, hair, unknown)
+        means, below, above = _from_numbers(solver, node, cases, truth, hair, unknown, allow_absent)
     else:
         means, below, above = _from_chances(scale, chances.T, truth, hair)
     if usual is None:
@@ -132,13 +134,22 @@ def _from_chances(scale: Scale, chances: Floats, truth: Floats, hair: float) -> 
 
 
 def _from_numbers(
-    solver: Solver, node: int, cases: Dataset, truth: Floats, hair: float, unknown: str
+    solver: Solver,
+    node: int,
+    cases: Dataset,
+    truth: Floats,
+    hair: float,
+    unknown: str,
+    allow_absent: bool,
 ) -> list[Floats]:
     """As `_from_chances`, where a formula gives the target or depends on it."""
     from bnq.numeric.rows import Findings, RowAnswers, RowError, RowGoal
 
     network, source, tally = solver.network, cases.as_source(), UnknownCells(unknown)
     columns = ColumnMap(network, source, tally, keeps_numbers=True)
+    if not allow_absent:
+        way_out = "take the absent ones as unknown with {allow_absent}"
+        require_features(network, columns.nodes, columns.unused, source.name, way_out)
     name = network.variables[node].name
     value, results = Expression("variable", (), name), np.full((3, len(truth)), np.nan)
     start, is_exact = 0, True

@@ -308,7 +308,8 @@ def _predicted(
     weights = np.ones(len(cases)) if weights is None else weights
     numbers: Forecasts | None = None
     if not variable.states:
-        numbers = forecasts_of(solver, node, cases, weights, unknown, *_usual(training, variable))
+        usual = _usual(training, variable)
+        numbers = forecasts_of(solver, node, cases, weights, unknown, *usual, None, allow_absent)
         return _Predictions((), np.empty(0, int), np.empty((0, 0)), np.empty(0), weights, numbers)
     scores = ScoreStream(
         solver,

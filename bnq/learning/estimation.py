@@ -10,7 +10,7 @@ from numpy.random import Generator
 
 from bnq.errors import FileError, counted, listing, note
 from bnq.learning.counting import Tallies
-from bnq.learning.em import Climb, Expects, Point
+from bnq.learning.em import TOLERANCE, Climb, Expects, Point
 from bnq.learning.tables.information import with_missing_information
 from bnq.learning.tables.priors import Prior, TablePriors
 from bnq.model.factors import Floats, Integers
@@ -23,7 +23,8 @@ _LEEWAY = 1e-6  # lets a 0 be wrong, to find the ones that have to be
 _MOST_NAMED = 4  # variables that get a line in a note
 # Where only chance sets hidden states apart, many starts get a few steps, and the best get more.
 _STARTS, _FIRST_STEPS, _FINALISTS, _SECOND_STEPS = 16, 8, 3, 12
-_STEPS_BETWEEN_PRIORS = (3, 4)  # after each, the smooth models are fitted to the expected counts
+_STEPS_BEFORE_PRIORS, _MOST_PRIORS = 2, 40
+_SETTLED_PRIOR = 0.05  # squared standard errors, by which a new smooth model moves a table
 _UNSETTLED = 0.02  # so far from a maximum, the likelihood's curvature gives no interval
 
 
@@ -39,10 +40,10 @@ class _Ascent:
         self.climb, self.point = climb, point
         self.passes, self._iterations = 1, iterations
 
-    def advanced(self, steps: int, budget: Budget) -> Self:
-        """Itself, after so many more steps, or fewer if it settles."""
+    def advanced(self, steps: int, budget: Budget, tolerated: float = 0.0) -> Self:
+        """Itself, after so many more steps, or fewer once its distance is `tolerated`."""
         points = islice(self.climb.steps(self.point), min(steps, self._iterations - self.passes))
-        while self.climb.distance(self.point) and (point := next(points, None)):
+        while self.climb.distance(self.point) > tolerated and (point := next(points, None)):
             budget.report("EM iterations", self.passes, None)
             self.point, self.passes = point, self.passes + 1
         return self
@@ -139,25 +140,45 @@ class TableEstimator:
             best = max((a.advanced(_SECOND_STEPS, budget) for a in finalists), key=_height)
             self._passes = _STARTS * min(_FIRST_STEPS, iterations)
 
-        def expected_counts() -> Floats:
-            counts: Floats = np.maximum(best.point.counts - self._priors.counts, 0)
-            return counts
-
-        for steps in _STEPS_BETWEEN_PRIORS if self._priors.is_smooth else ():
-            best.advanced(steps, budget)
-            self._priors.refit(expected_counts(), self._is_zero)
-            best.point = best.climb.with_sure(best.point, self._counts + self._priors.counts)
-        best.advanced(iterations, budget)
+        if self._priors.is_smooth:
+            self._settle_priors(best, budget)
+        # A smooth prior rests on the path that EM took, so further digits would mean nothing.
+        tolerated = TOLERANCE if self._priors.is_smooth and not has_hidden else 0.0
+        best.advanced(iterations, budget, tolerated)
         budget.report("EM iterations", 1, 1)
         self._passes += best.passes
-        if distance := best.climb.distance(best.point):
+        if (distance := best.climb.distance(best.point)) > tolerated:
             note(
                 f"EM stopped after {counted(iterations, 'iteration')}, while a probability could "
                 f"still be off by {distance:.2g}."
                 + (" So answers will have no interval." if distance >= _UNSETTLED else ""),
                 "Raise {iterations} to let it settle.",
             )
-        return expected_counts(), distance
+        return self._expected_counts(best), distance
+
+    def _expected_counts(self, run: _Ascent) -> Floats:
+        """Without the prior's counts."""
+        counts: Floats = np.maximum(run.point.counts - self._priors.counts, 0)
+        return counts
+
+    def _settle_priors(self, run: _Ascent, budget: Budget) -> None:
+        """Fit the smooth models to the expected counts, between steps of EM, until they stay put.
+
+        They start from the cases that show a whole family, which many gaps can make very few.
+        """
+        parameters = self._parameters
+        run.advanced(_STEPS_BEFORE_PRIORS, budget)
+        for _ in range(_MOST_PRIORS):
+            run.advanced(1, budget)
+            self._priors.refit(self._expected_counts(run), self._is_zero)
+            before = run.point
+            run.point = run.climb.with_sure(before, self._counts + self._priors.counts)
+            old, new = (parameters.normalised(p.counts, True) for p in (before, run.point))
+            cases = parameters.spread(parameters.row_sums(self._expected_counts(run)))
+            # For each table, this is the squared length of its move, in standard errors.
+            squares = parameters.row_sums(cases * (new - old) ** 2 / (new + old + 1e-300) * 2)
+            if parameters.per_variable(squares).max() < _SETTLED_PRIOR:
+                break
 
     def _ascent(self, expect: Expects, iterations: int, rng: Generator) -> _Ascent:
         parameters, start = self._parameters, self._starting_point(rng)

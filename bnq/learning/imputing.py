@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from bnq.analysis.uncertainty.tables.smoothing import smooth_model
+from bnq.analysis.uncertainty.tables.roots import Smooth
+from bnq.analysis.uncertainty.tables.smoothing import SmoothModel, smooth_model
 from bnq.data.weights import case_counts
 from bnq.learning.structure.scores import Sample
 from bnq.model.factors import Floats, Integers
@@ -55,7 +56,7 @@ class Imputer:
         def drawn(node: int, counts: Floats) -> Floats:
             if node not in priors:
                 model = smooth_model(counts, [is_ordered[member] for member in families[node]])
-                priors[node] = model.strength * model.means.reshape(counts.shape)
+                priors[node] = model.strength * _drawn_means(model, counts.shape, self._rng)
             return self._rng.gamma(counts + priors[node]) + 1e-300
 
         for _ in range(count):
@@ -106,6 +107,16 @@ def _with_gaps_apart(sample: Sample) -> Sample:
     return Sample(
         sample.codes.repeat(copies, 1), sample.sizes, (sample.weights / copies).repeat(copies)
     )
+
+
+def _drawn_means(model: SmoothModel, shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
+    """The means of a smooth model whose coefficients are drawn from their posterior."""
+    if model.design is None:
+        return model.means.reshape(shape)
+    root = Smooth(shape, model.design, model.means, np.ones(1), model.roots)
+    shifts = root.shifts(rng.standard_normal(root.size)).reshape(model.means.shape)
+    means = model.means * np.exp(shifts / np.maximum(model.means, 1e-300))
+    return np.reshape(means / means.sum(1, keepdims=True), shape)
 
 
 def _overall_shares(counts: Floats) -> Floats:

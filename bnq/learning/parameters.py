@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from bnq.analysis.uncertainty.numbers import fitted_numbers
+from bnq.model.distributions.regressions import is_regression, is_unfitted
 from bnq.model.factors import Floats
 from bnq.model.network import Network, with_rows
 from bnq.model.normalising import joined, parted
@@ -147,6 +149,8 @@ def first_instances(network: Network) -> list[int]:
         # An input or a parameter can give one instance other rows than the next.
         domains = [network[name].domain for name in (*variable.parents, variable.name)]
         rows = [group.rows.tobytes() for group in variable.row_groups()]
+        if is_regression(variable) and not is_unfitted(variable):
+            return variable.notes.template, fitted_numbers(variable).tobytes()
         return (variable.notes.template, *domains, *rows) if rows else variable.name
 
     return [

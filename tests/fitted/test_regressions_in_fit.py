@@ -331,3 +331,40 @@ def test_a_common_value_is_split_off_everywhere(written, rng, child, more):
     )
     point = network["X"].states.index("0")
     assert network["X"].table[point] == pytest.approx(np.mean(x == 0), abs=0.01)
+
+
+INSTANCES = """\
+templates: {pump: {variables: {X: {}, Y: {parents: [X]}}}}
+instances: {A: {template: pump}, B: {template: pump}}
+"""
+
+
+def two_pumps(rng, tmp_path):
+    x = rng.normal(size=(2, 300))
+    y = [[1], [3]] * x + rng.normal(size=x.shape)
+    (tmp_path / "pumps.yaml").write_text(INSTANCES)
+    return x, y, {"A.X": x[0], "B.X": x[1], "A.Y": y[0], "B.Y": y[1]}
+
+
+def test_the_instances_of_a_template_share_one_regression(rng, tmp_path):
+    x, y, cases = two_pumps(rng, tmp_path)
+    network = bnq.loads(bnq.dumps(bnq.fit(cases, tmp_path / "pumps.yaml")))
+    pooled = np.polyval(np.polyfit(x.ravel(), y.ravel(), 1), 1)
+    assert mean(network, "E(A.Y | A.X=1)") == pytest.approx(pooled, abs=0.01)
+    difference = bnq.Engine(network).query("E(A.Y | A.X=1) - E(B.Y | B.X=1)")
+    assert difference.data_interval == pytest.approx([0, 0], abs=1e-6)
+
+
+def test_instances_with_gaps_are_refused(rng, tmp_path):
+    _, _, cases = two_pumps(rng, tmp_path)
+    with pytest.raises(bnq.FileError, match=r"instances of pump\.Y share one regression"):
+        bnq.fit(cases | {"A.X": holed(rng, cases["A.X"], 0.1)}, tmp_path / "pumps.yaml")
+
+
+def test_a_chance_allows_for_a_shape_that_no_noise_has(written, rng):
+    x = rng.normal(size=20_000)
+    y = 0.2 * x + rng.uniform(-1, 1, len(x))
+    engine = bnq.Engine(bnq.fit({"X": x, "Y": y}, written("X: {}, Y: {parents: [X]}")))
+    answer, share = engine.query("P(Y<0.5)"), (y < 0.5).mean()
+    assert abs(answer.p - share) > 0.03
+    assert answer.data_interval[0] < share < answer.data_interval[1]

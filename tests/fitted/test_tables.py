@@ -94,6 +94,16 @@ def test_a_case_with_a_gap_is_not_counted_as_seen(command):
     assert error_of(answer) == pytest.approx(seen.std() / np.sqrt(len(seen)), rel=tolerance)
 
 
+@pytest.mark.parametrize("command", ["fit", "learn"])
+def test_many_gaps_leave_an_effect_within_its_errors(command):
+    """Few cases show the whole family, so the smooth model must be learnt from the others too."""
+    truth, answers = confounded(), []
+    for seed in range(12):
+        cases = cases_from(truth, 1500, seed, 0.4)
+        answers.append(bnq.Engine(made_by(command, cases, truth)).query(EFFECT))
+    assert np.sqrt(np.mean([(answer.value / error_of(answer)) ** 2 for answer in answers])) < 1.4
+
+
 @pytest.mark.parametrize("items", [2, 40])
 def test_a_hidden_variable_leaves_what_is_seen_as_sure_as_it_is(items):
     rng = np.random.default_rng(0)

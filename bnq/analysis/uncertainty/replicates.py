@@ -33,19 +33,20 @@ class Replicates:
     """
 
     def __init__(self, sources: Iterable[ErrorSource]) -> None:
-        groups: list[dict[str, int]] = [{}, {}, {}]
-        total = 0
-        for name, numbers, (own, shared), is_formula in {s.name: s for s in sources}.values():
-            total += len(numbers)
-            if own:
-                groups[1 if is_formula else 0][name] = own.size
-            if shared:
-                groups[2][SHARED] = shared.size
-        if total * _FOR_TABLES > _MOST_NUMBERS:
+        by_name = {source.name: source for source in sources}
+        # The length of z for each table, for each formula, and for the errors that all share.
+        of_tables, of_formulas, of_shared = dict[str, int](), dict[str, int](), dict[str, int]()
+        for name, source in by_name.items():
+            if separate := source.covariance.own:
+                (of_formulas if source.is_formula else of_tables)[name] = separate.size
+            if shared := source.covariance.shared:
+                of_shared[SHARED] = shared.size
+        if sum(len(source.numbers) for source in by_name.values()) * _FOR_TABLES > _MOST_NUMBERS:
             raise NoIntervalError("it rests on too many fitted numbers")
         rng, lengths = np.random.default_rng(0), [1.0]
         self._directions: dict[str, tuple[slice, Floats]] = {}
-        for sizes, most in zip(groups, (_FOR_TABLES, _FOR_FORMULAS, _FOR_FORMULAS)):
+        groups = (of_tables, _FOR_TABLES), (of_formulas, _FOR_FORMULAS), (of_shared, _FOR_FORMULAS)
+        for sizes, most in groups:
             if sizes:
                 directions = _directions(sum(sizes.values()), most, rng)
                 rows = slice(len(lengths), len(lengths) + len(directions))
@@ -54,6 +55,10 @@ class Replicates:
                 lengths += [sqrt(len(directions))] * len(directions)
         # With these lengths each replicate is about as far from the network as the truth is.
         self._lengths, self.count = np.array(lengths), len(lengths)
+        self._widening = np.ones(self.count)  # of the slope along each replicate
+        if of_tables:
+            rows, _ = self._directions[next(iter(of_tables))]
+            self._widening[rows] = sqrt(max(source.overdispersion for source in by_name.values()))
 
     def numbers(self, variable: Variable, source: ErrorSource, step: float) -> Floats:
         """The variable's fitted numbers, with a row for each replicate."""
@@ -72,7 +77,7 @@ class Replicates:
     def influences(self, answers: Floats, step: float) -> Floats:
         """From some numbers' values in each replicate, in the last axis, to their slopes."""
         slopes: Floats = (answers - answers[..., :1]) / (step * self._lengths)
-        return slopes
+        return slopes * self._widening
 
     def projected(self, influences: Mapping[str, Floats], count: int) -> Floats:
         """The slopes along each replicate, of `count` numbers whose derivatives by z are known."""

@@ -68,7 +68,21 @@ class Responses:
                 with ONE_BLAS_THREAD:
                     self.slopes, self.variances = self._simulated()
         if self._query.kind == "quantile":
+            level = self._query.level
+            self.variances += self._shape_errors() ** 2 * level * (1 - level)
             self._from_chance_to_quantile()
+        elif answer.holds_chances:
+            self.variances += self._shape_errors() ** 2 * abs(self._values * (1 - self._values))
+
+    def _shape_errors(self) -> Floats:
+        """For each number of the answer, the largest `shape_error` of the variables it is about."""
+        variables = self._solver.network.variables
+        by_name = {variables[node].name: s.shape_error for node, s in self._sources.items()}
+        errors = []
+        for formula, cuts in self._goals:
+            error = max((by_name.get(name, 0.0) for name in formula.names()), default=0.0)
+            errors += [error] * (1 if cuts is None else len(cuts) + 1)
+        return np.array(errors)[self._wanted()]
 
     def _program(self, step: float, to_simulate: bool) -> Program:
         variables = self._solver.network.variables

@@ -30,6 +30,8 @@ class ErrorSource(NamedTuple):
     numbers: Floats
     covariance: Covariance
     is_formula: bool
+    overdispersion: float  # These two are as in `FitStatistics`.
+    shape_error: float
 
 
 class Sources:
@@ -87,7 +89,12 @@ def _source(variable: Variable) -> ErrorSource | None:
         if abs(checksum(variable) - statistics.checksum).max() < _ROUNDING:
             covariance = covariance_of(variable, statistics)
             source = ErrorSource(
-                variable.name, fitted_numbers(variable), covariance, variable.gives_number
+                name=variable.name,
+                numbers=fitted_numbers(variable),
+                covariance=covariance,
+                is_formula=variable.gives_number,
+                overdispersion=float(statistics.overdispersion.max(initial=1)),
+                shape_error=float(statistics.shape_error.max(initial=0)),
             )
             return source if covariance.own or covariance.shared else None
     except ValueError:  # Its states or its parents are not those that it was fitted with.

@@ -23,12 +23,12 @@ _FALSE_ALARMS = 0.01  # the chance that a table whose gaps say nothing gets any 
 def telling_gaps(
     columns: Sequence[CaseColumn], goal: int, weights: Floats | None
 ) -> dict[int, CaseColumn]:
-    """The companion of each feature that needs one. The target must have no empty cell."""
+    """The companion of each feature that needs one. The target must have states or ranges."""
     target, names = columns[goal], [column.name for column in columns]
-    gapped = [node for node, column in enumerate(columns) if (column.codes == column.size).any()]
+    gapped = [node for node, column in enumerate(columns) if node != goal and column.is_empty.any()]
     companions = {}
     for node in gapped:
-        is_empty = (columns[node].codes == columns[node].size).view(np.uint8)
+        is_empty = columns[node].is_empty.view(np.uint8)
         if _p_value(is_empty, target, weights) < _FALSE_ALARMS / len(gapped):
             names.append(unused_name(f"{names[node]}_empty", names))
             companions[node] = CaseColumn(names[-1], GAP_STATES, is_empty)
@@ -56,7 +56,8 @@ def with_companions(constraints: Constraints, features: Sequence[int]) -> Constr
 
 def _p_value(is_empty: Integers, target: CaseColumn, weights: Floats | None) -> float:
     """Of the G-test that the target is independent of the gap."""
-    counts = Sample(np.stack([is_empty, target.codes]), [2, target.size], weights).counts([0, 1])
+    sample = Sample(np.stack([is_empty, target.codes]), [2, target.size + 1], weights)
+    counts = sample.counts([0, 1])[:, :-1]  # The last column counts the cases without a target.
     expected = np.outer(counts.sum(1), counts.sum(0) / counts.sum())
     statistic = 2 * (xlogy(counts, counts) - xlogy(counts, expected)).sum()
     return float(chdtrc(max(target.size - 1, 1), max(statistic, 0)))

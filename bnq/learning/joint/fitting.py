@@ -7,7 +7,7 @@ others owe it nothing, so they are left to be learnt as in any network.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from math import inf, log
 from typing import NamedTuple
 
@@ -103,9 +103,12 @@ class JointFit:
                 _require_rows(family)
         if any((line.is_seen & line.is_lost).any() for line in self._taken):
             self.log_likelihood = None
-        for family in alone:
-            self._fit_alone(family)
-            self._record(family, None)
+        for instances in _instances_together([*alone, *tied]):
+            if len(instances) > 1:
+                self._fit_instances(instances, tied)
+            elif instances[0] not in tied:
+                self._fit_alone(instances[0])
+                self._record(instances[0], None)
         if tied:
             members = {member.line for family in tied for member in family.members}
             self._fit_together(tied, {n: slots for n, slots in unknown.items() if n in members})
@@ -141,6 +144,28 @@ class JointFit:
         if len(weights):
             family.adapt(values, weights)
         self._add_to_likelihood(family)
+
+    def _fit_instances(self, instances: list[FamilyModel], tied: Collection[FamilyModel]) -> None:
+        """Fit one regression to the rows of all the instances of a template."""
+        families = [family for family in instances if isinstance(family, RegressionFamily)]
+        first, shared_name = families[0], families[0].variable.notes.template
+        if incomplete := listing(family.variable.name for family in families if family in tied):
+            raise FileError(
+                f"The instances of {shared_name} share one regression, which can be learnt only "
+                f"from whole cases. Some values are missing or hidden for {incomplete}.",
+                f"Give those in every case, or give {shared_name} `ranges`, or write the instances "
+                "out as separate variables.",
+            )
+        by_member = zip(*[family.values(family.positions) for family in families])
+        values = [np.concatenate(lines) for lines in by_member]
+        positions = np.concatenate([family.positions for family in families])
+        first.adapt(values, self._cases.weights[positions])
+        first.model.note_outliers(shared_name)
+        for family in families:
+            rows = first.model.rows._replace(parents=family.parents(values))
+            family.model = first.model._replace(rows=rows)
+            self._add_to_likelihood(family)
+            self.regressions[family.variable.name] = _variable_of(family)
 
     def _add_to_likelihood(self, family: FamilyModel) -> None:
         values = family.values(family.positions)
@@ -180,6 +205,7 @@ class JointFit:
     def _record(self, family: FamilyModel, shared: Floats | None) -> None:
         name = family.variable.name
         if isinstance(family, RegressionFamily):
+            family.model.note_outliers(name)
             self.regressions[name] = _variable_of(family, shared)
         elif isinstance(family, TableFamily) and len(family.parameters):
             self.counts[name] = family.counts
@@ -225,6 +251,8 @@ class JointFit:
         start.is_straight = True
         start.adapt(values := start.values(rows), weights[rows])
         self._add_to_likelihood(start)
+        if not is_pooled:  # Pooled rows are those of the later steps, which have their own note.
+            start.model.note_outliers(start.variable.name)
         variable = _variable_of(start)
         if is_pooled:  # Neighbouring steps say much the same, so they are worth fewer cases.
             residuals = values[-1] - start.model.moments()[0]
@@ -281,6 +309,22 @@ class JointFit:
             )
 
 
+def _instances_together(families: Sequence[FamilyModel]) -> list[list[FamilyModel]]:
+    """The families in groups. Only regressions from the same template share a group."""
+    groups: dict[Hashable, list[FamilyModel]] = {}
+    for family in families:
+        key: Hashable = family
+        if isinstance(family, RegressionFamily) and family.variable.notes.template:
+            # An input can give one instance other kinds of parent than the next.
+            kinds = [
+                (lag, () if line.is_numeric else line.variable.states)
+                for _, line, lag in family.members
+            ]
+            key = (family.variable.notes.template, *kinds)
+        groups.setdefault(key, []).append(family)
+    return list(groups.values())
+
+
 def _require_rows(family: RegressionFamily) -> None:
     if (rows := len(family.positions)) < _FEWEST_ROWS:
         has_lags = any(member.lag for member in family.members)
@@ -293,8 +337,6 @@ def _require_rows(family: RegressionFamily) -> None:
 def _variable_of(family: RegressionFamily, shared: Floats | None = None) -> Variable:
     """The variable as it was written, with the formula and the statistics that were learnt."""
     learnt = family.model.variable(family.variable.name, family.variable.scale)
-    if family.variable.name == family.child.variable.name:
-        family.model.note_outliers(family.variable.name)
     statistics = learnt.notes.learnt.statistics
     assert statistics is not None
     if shared is not None:

@@ -61,7 +61,7 @@ class Fillings:
     ) -> None:
         self._columns, self._variables = columns, variables
         self._weights = np.ones(len(cells_of(columns[0]))) if weights is None else weights
-        self._is_empty = [_is_empty(column) for column in columns]
+        self._is_empty = [column.is_empty for column in columns]
         gapped = int(np.any(self._is_empty, 0).sum())
         self._count = int(np.clip(_ADDED_ROWS // max(gapped, 1), _FEWEST_FILLINGS, _MOST_FILLINGS))
         self._seed, self._draws = seed, dict[int, Floats]()
@@ -103,22 +103,27 @@ class Fillings:
             for node, drawn in states.items():
                 drawn.append(imputer.sample.codes[node, self._is_empty[node]])
         for node, drawn in states.items():
-            donors = np.flatnonzero(~self._is_empty[node])
-            donors = donors[codes[node][donors].argsort(kind="stable")]
-            below = np.append(0, (self._weights[donors] + 1e-9).cumsum())
-            edges = below[codes[node][donors].searchsorted(np.arange(sizes[node] + 1))]
-            wanted = np.array(drawn, np.intp)
-            levels = rng.uniform(edges[wanted], edges[wanted + 1])
-            chosen = donors[below[1:-1].searchsorted(levels, "right")]
-            self._draws[node] = cells_of(columns[node])[chosen]
+            known = np.flatnonzero(~self._is_empty[node])
+            donors = random_donors(codes[node][known], self._weights[known], np.array(drawn), rng)
+            self._draws[node] = cells_of(columns[node])[known[donors]]
+
+
+def random_donors(
+    states: Integers, weights: Floats, wanted: Integers, rng: np.random.Generator
+) -> Integers:
+    """For each wanted state, a random row that is in it, as in hot-deck imputation.
+
+    A state that no row has gets a row from a neighbouring state.
+    """
+    rows = states.argsort(kind="stable")
+    below = np.append(0, (weights[rows] + 1e-9).cumsum())
+    lows = below[states[rows].searchsorted(wanted, "left")]
+    highs = below[states[rows].searchsorted(wanted, "right")]
+    return rows[below[1:-1].searchsorted(rng.uniform(lows, highs), "right")]
 
 
 def cells_of(column: CaseColumn) -> Floats:
     return column.codes if column.numbers is None else column.numbers
-
-
-def _is_empty(column: CaseColumn) -> Integers:
-    return column.codes == column.size if column.numbers is None else np.isnan(column.numbers)
 
 
 def _dense_codes(column: CaseColumn, variable: Variable) -> Integers:
@@ -126,9 +131,8 @@ def _dense_codes(column: CaseColumn, variable: Variable) -> Integers:
     codes = column.codes.astype(int)
     if column.numbers is not None and variable.scale:
         codes = variable.scale.states_of(column.numbers)
-    return np.unique(np.where(_is_empty(column), len(variable.states), codes), return_inverse=True)[
-        1
-    ]
+    codes = np.where(column.is_empty, len(variable.states), codes)
+    return np.unique(codes, return_inverse=True)[1]
 
 
 def fitted_with_gaps(

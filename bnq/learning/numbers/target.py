@@ -11,14 +11,17 @@ from typing import Any
 
 import numpy as np
 
+from bnq.learning.classifier.gaps import telling_gaps, with_companions
 from bnq.learning.classifier.splitting import stratified_folds
 from bnq.learning.numbers.children import with_regressions
 from bnq.learning.numbers.filling import Filled, Fillings, fitted_with_gaps, variable_of
+from bnq.learning.numbers.misfit import overdispersion
 from bnq.learning.regression import Parent, Regression, regression
 from bnq.learning.structure.bootstrap import resamples
 from bnq.learning.structure.constraints import Constraints
 from bnq.learning.structure.scores import members
 from bnq.learning.variables.columns import CaseColumn
+from bnq.learning.variables.cutting import cut
 from bnq.model.factors import Floats
 from bnq.model.graph import ancestors, children_of
 from bnq.model.scales import scale_of
@@ -26,6 +29,7 @@ from bnq.model.variables import Variable
 from bnq.runtime.budget import Budget, Deadline, current_deadline
 
 _SEARCH_SHARE = 0.5  # of the time that is left
+_RANGES_FOR_GAPS = 4  # of the target, in the test of whether a gap tells of it
 
 
 def predictors_of(goal: int, constraints: Constraints) -> list[int]:
@@ -33,6 +37,29 @@ def predictors_of(goal: int, constraints: Constraints) -> list[int]:
     below = ancestors(children_of(list(map(members, constraints.required))), [goal])
     allowed = members(constraints.allowed[goal]) if constraints.most_parents else []
     return [node for node in allowed if node not in below]
+
+
+def gaps_telling_of(
+    columns: Sequence[CaseColumn], goal: int, weights: Floats | None
+) -> dict[int, CaseColumn]:
+    """For each feature whose empty cells tell of the target, a column that says where they are."""
+    if not any(column.is_empty.any() for column in columns):
+        return {}
+    ranges = list(columns)
+    ranges[goal] = cut(columns[goal], _RANGES_FOR_GAPS, weights)
+    return telling_gaps(ranges, goal, weights)
+
+
+def with_gap_features(constraints: Constraints, features: Sequence[int]) -> Constraints:
+    """With a further node for the gaps of each of these features.
+
+    No case shows a feature's value where it is empty, so the two can have no arrow between them.
+    """
+    extended = with_companions(constraints, features)
+    for companion, feature in enumerate(features, len(constraints.allowed)):
+        extended.allowed[companion] &= ~(1 << feature)
+        extended.allowed[feature] &= ~(1 << companion)
+    return extended
 
 
 class Regressor:
@@ -75,6 +102,10 @@ class Regressor:
         has_children = any(target.name in variable.parents for variable in tables)
         scale = target.scale if has_children else None
         learnt = variable_of(self._model, self._cases, target.name, scale)
+        statistics = learnt.notes.learnt.statistics
+        if statistics and (factor := overdispersion(self._model, tables, self._seed)) > 1:
+            rounded = np.array([float(f"{factor:.3g}")])
+            learnt = learnt.with_statistics(statistics._replace(overdispersion=rounded))
         used = {nodes[place] for place in self._model.used()} | required
         variables = with_regressions(tables, self._columns, self._weights, self._seed, self._below)
         variables[self._goal] = learnt._replace(

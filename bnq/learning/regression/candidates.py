@@ -17,6 +17,7 @@ _MOST_STATES = 400  # of one parent that get a term; rarer ones share the rest's
 _FEWEST_BEYOND = 8  # cases on either side of a bend
 _FAR_FROM_ZERO = 50  # standard deviations, beyond which a number is written as a difference
 _REACH, _PRODUCT_REACH = 0.6, 0.1  # of a parent's span: the most that a term goes on beyond it
+_HEADROOM, _DEPTH = 0.4, 5  # how far the logarithm of a mean may go above and below the cases
 
 
 def plain_terms(rows: CompleteCases, skipped: Collection[int], is_shrunk: bool) -> list[Term]:
@@ -83,15 +84,23 @@ def _centred(factor: ParentFeature, rows: CompleteCases) -> ParentFeature:
     return factor._replace(origin=roundest(*(np.exp(ends) if factor.is_logarithm else ends)))
 
 
-def tamed(curve: Curve, rows: CompleteCases, wild: Collection[int] = ()) -> Curve:
-    """So that only a straight line goes on far beyond the cases, and not for `wild` parents."""
+def tamed(
+    curve: Curve, rows: CompleteCases, is_prediction: bool, wild: Collection[int] = ()
+) -> Curve:
+    """The curve with limits, so that only a straight line goes on far beyond the cases.
+
+    The `wild` parents have outliers, so their straight lines are limited too. An exponential mean
+    that is made for prediction stops at the largest case, since one row with large parents would
+    otherwise err by more than all the others together.
+    """
     bent = {f.parent for term in curve.terms if not is_plain(term) for f in term if f.state is None}
     curve = curve._replace(terms=held(curve.terms, {*bent, *wild}, rows))
     if curve.link != EXP or all(f.state is not None for term in curve.terms for f in term):
         return curve
     means = curve.means(rows).clip(1e-200)
     top = log(max(rows.child.max(), means.max()))
-    return curve._replace(limits=(float(ceil(log(means.min()) - 5)), round(top + 0.4, 1)))
+    ceiling = ceil(100 * top) / 100 if is_prediction else round(top + _HEADROOM, 1)
+    return curve._replace(limits=(float(ceil(log(means.min()) - _DEPTH)), ceiling))
 
 
 def held(terms: Sequence[Term], places: Collection[int], rows: CompleteCases) -> tuple[Term, ...]:

@@ -59,19 +59,19 @@ def chosen_part(
     if is_normal:
         mean = rivals[0].curve
         part = FittedPart(mean, NORMAL, constant_spread(NORMAL, some, mean.means(some)))
-        return _tamed(part, rows, wild).fitted(rows)
+        return _tamed(part, rows, aim, wild).fitted(rows)
     trials = [_with_noise(rival.curve, some, rows, aim, is_amount) for rival in rivals]
     best = max(range(len(trials)), key=lambda n: trials[n].merit - _handicap(trials[n].part, some))
     part, widening = trials[best].part, rivals[best].widening
     if widening is None or some is not rows:
         widening = _widening(part, some, rows, aim)
-    return _tamed(part._replace(widening=widening), rows, wild).fitted(rows)
+    return _tamed(part._replace(widening=widening), rows, aim, wild).fitted(rows)
 
 
 def chosen_chance(rows: CompleteCases, aim: Aim, wild: Collection[int]) -> FittedPart:
     """For a child of zeros and ones."""
     mean = min([c for c, _ in _rivals(_sample(rows), [LOGISTIC], aim)], key=lambda c: len(c.terms))
-    return _tamed(FittedPart(mean, Noise("bernoulli"), None), rows, wild).fitted(rows)
+    return _tamed(FittedPart(mean, Noise("bernoulli"), None), rows, aim, wild).fitted(rows)
 
 
 def _rivals(rows: CompleteCases, links: list[Link], aim: Aim) -> list[Contender]:
@@ -179,9 +179,9 @@ def _uneven_spread(part: FittedPart, rows: CompleteCases, means: Floats, aim: Ai
     return part.spread.with_terms(terms, 1.0, rows) if terms else None
 
 
-def _tamed(part: FittedPart, rows: CompleteCases, wild: Collection[int]) -> FittedPart:
+def _tamed(part: FittedPart, rows: CompleteCases, aim: Aim, wild: Collection[int]) -> FittedPart:
     spread = part.spread
     if spread:
         numeric = {f.parent for term in spread.terms for f in term if f.state is None}
         spread = spread._replace(terms=held(spread.terms, numeric, rows))
-    return part._replace(mean=tamed(part.mean, rows, wild), spread=spread)
+    return part._replace(mean=tamed(part.mean, rows, aim.is_prediction, wild), spread=spread)

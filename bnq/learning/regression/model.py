@@ -35,6 +35,8 @@ from bnq.runtime.native import ONE_BLAS_THREAD
 _FEWEST_ROWS = 3  # of a branch; with fewer, it borrows one case's worth of the others
 _OFTEN_ZERO, _FEWEST_AMOUNTS = 0.02, 20  # a share of the cases, and a number of them
 _LEAST_WEIGHT = 1e-12  # so that a branch that EM has emptied still has a mean
+_LEVELS = np.linspace(0.05, 0.95, 10)  # of the quantiles at which a shape is judged
+_REPRESENTATIVE_ROWS = 2000
 
 
 def regression(
@@ -297,7 +299,33 @@ class Regression(NamedTuple):
         scale = scale._replace(is_whole=scale.is_whole and self.is_count)
         states = scale.names() if scale.size else ()
         variable = Variable(name, states, list(known), scale=scale, distribution=Formula(parsed))
-        return variable.with_statistics(FitStatistics(covariance_root=root.astype(np.float32)))
+        statistics = FitStatistics(covariance_root=root.astype(np.float32))
+        if shape_error := self._shape_error():
+            statistics = statistics._replace(shape_error=np.array([float(f"{shape_error:.2g}")]))
+        return variable.with_statistics(statistics)
+
+    def _shape_error(self) -> float:
+        """How far the shares below some thresholds miss those of the cases, beyond chance.
+
+        No family of noise has just the shape of real cases, and more cases do not mend that. The
+        result is the root of the Anderson-Darling distance, less what chance would give.
+        """
+        weights = self.weights * self.is_usual
+        shares = weights / weights.sum()
+        thresholds = np.quantile(self.child, _LEVELS, weights=shares, method="inverted_cdf")
+        observed = np.array([shares @ (self.child < threshold) for threshold in thresholds])
+        if not (is_judged := observed > 0).any():
+            return 0.0
+        rows = self.rows._replace(weights=weights)
+        if len(weights) > _REPRESENTATIVE_ROWS:  # Rows at even steps of the mean stand for all.
+            order = self.moments()[0].argsort()
+            steps = (np.arange(_REPRESENTATIVE_ROWS) + 0.5) / _REPRESENTATIVE_ROWS
+            rows = rows.take(order[shares[order].cumsum().searchsorted(steps)])
+            rows = rows._replace(weights=np.ones(_REPRESENTATIVE_ROWS))
+        expected = self._replace(rows=rows).shares_below(thresholds[is_judged])
+        observed = observed[is_judged]
+        distance = np.mean((expected - observed) ** 2 / (observed * (1 - observed)))
+        return float(np.sqrt(max(distance - 1 / weights.sum(), 0)))
 
     def note_outliers(self, name: str) -> None:
         """Say which values the fit of this child has left out, if any."""

@@ -24,7 +24,7 @@ from bnq.runtime.budget import current_deadline
 _BARS, _MANY_PARENTS = (0.4, 4.0), 20
 _FEWEST_CASES, _FEW_CASES = 10, 200
 _LEFT_OUT = 1500  # cases, after which no further fold is tried
-_CAUTION = 0.5  # standard errors
+_CAUTION = 1.5  # standard errors
 _CLOSE = 0.02  # of the least squared error; within that, only a clear difference decides
 
 
@@ -50,7 +50,9 @@ def contenders(rows: CompleteCases, links: Sequence[Link], aim: Aim) -> list[Con
     for is_left_out in _folds(rows):
         training, left_out = rows.take(~is_left_out), rows.take(is_left_out)
         trials = [c for way in aims for c in _prunings(selected(training, *way), training)]
-        means[:, is_left_out] = [tamed(curve, training).means(left_out) for curve in trials]
+        means[:, is_left_out] = [
+            tamed(curve, training, is_prediction=True).means(left_out) for curve in trials
+        ]
     if not (is_judged := ~np.isnan(means[0])).any():
         return [Contender(curves[0], None)]
     judged, errors = rows.take(is_judged), (rows.child - means)[:, is_judged]

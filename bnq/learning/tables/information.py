@@ -18,7 +18,7 @@ import numpy as np
 from numpy.random import Generator
 
 from bnq.analysis.uncertainty.roots import Root
-from bnq.analysis.uncertainty.tables import SHARED_DRAWS, covariance_of_rows
+from bnq.analysis.uncertainty.tables import SHARED_DRAWS, curvature_root
 from bnq.analysis.uncertainty.tables.roots import BlockDiagonalRoot
 from bnq.learning.em import Expects
 from bnq.learning.tables.statistics import with_replicates
@@ -39,7 +39,7 @@ class Effort(NamedTuple):
     def draws_and_depth(self) -> tuple[int, int]:
         """For Lanczos's method. The less that gaps add, the more roughly may it be known."""
         share = self.inferred_share
-        draws, depth = max(ceil(16 * share**2), 4), 2 + int(2.5 * share)
+        draws, depth = max(ceil(16 * share**4), 4), 2 + int(2.5 * share)
         if share < 0.99:
             return draws, depth
         products = 2 * self.passes  # A hidden variable leaves some directions all but unknown.
@@ -69,7 +69,7 @@ def with_missing_information(
         return variables
     spans = [parameters.spans[node][1] for node, _ in records]
     entries = np.concatenate([np.arange(span.start, span.stop) for span in spans])
-    roots: list[Any] = [covariance_of_rows(variables[node], record).own for node, record in records]
+    roots = [curvature_root(variables[node], record) for node, record in records]
     is_free = parameters.spread(is_inferred) & (numbers > _NEGLIGIBLE)
     inverses = np.divide(1, numbers, np.zeros(len(numbers)), where=is_free)[entries]
 

@@ -59,6 +59,11 @@ class CaseColumn(NamedTuple):
     def size(self) -> int:
         return len(self.states)
 
+    @property
+    def is_empty(self) -> Integers:
+        """For each row, whether its cell is empty."""
+        return self.codes == self.size if self.numbers is None else np.isnan(self.numbers)
+
     def counts(self, weights: Floats | None) -> Floats:
         return table_of_counts(self.codes, weights, [self.size])
 

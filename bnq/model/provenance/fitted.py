@@ -57,6 +57,10 @@ class FitStatistics(NamedTuple):
     groups: Floats = NONE  # of each state of each parent, and then of the variable's own
     state_counts: Floats = NONE  # the cases by which its own states share their groups
     inflation: Floats = NONE  # of the variance by gaps, in a table too large for `replicates`
+    # A numeric target's factor on the variance that it gets from the tables of unknown features.
+    overdispersion: Floats = NONE
+    # A number m such that a regression's shape makes a chance p err with variance m² p (1 - p).
+    shape_error: Floats = NONE
     # A matrix R with a column for each fitted number, such that their own covariance is R'R.
     covariance_root: Floats = NONE
     # The same for the shared covariance. Row k belongs to the same random draw in every variable.

@@ -39,7 +39,18 @@ def covariance_of_rows(variable: Variable, statistics: FitStatistics) -> Covaria
     return Covariance(own, shared)
 
 
-def _own_root(table: Floats, statistics: FitStatistics) -> Root:
+def curvature_root(variable: Variable, statistics: FitStatistics) -> Root:
+    """The root of the inverse curvature, by which the rows respond to a change in their counts.
+
+    A Dirichlet's variance divides by one case more than that. With few cases to a row, it would
+    understate the share of the information that gaps take away.
+    """
+    rows = fitted_numbers(variable).reshape(-1, len(variable.states))
+    table = rows if variable.table is None else variable.table
+    return _own_root(table, statistics, added_cases=0)
+
+
+def _own_root(table: Floats, statistics: FitStatistics, added_cases: int = 1) -> Root:
     counts, rows = statistics.counts.reshape(table.shape), table.reshape(-1, table.shape[-1])
     strength, *spread = statistics.smoothing.ravel().tolist() or [0.0]
     (inflation,) = statistics.inflation.ravel().tolist() or [1.0]
@@ -50,7 +61,7 @@ def _own_root(table: Floats, statistics: FitStatistics) -> Root:
     if statistics.unsupported_rows.size:  # The cases say nothing of how good those numbers are.
         is_unsupported = np.isin(np.arange(len(rows)), statistics.unsupported_rows)
         cases[is_unsupported], pulls[is_unsupported] = 0, 0
-    root: Root = Dirichlet(rows, np.sqrt(rows * (inflation / (cases + 1))))
+    root: Root = Dirichlet(rows, np.sqrt(rows * (inflation / np.maximum(cases + added_cases, 1))))
     if not spread or pulls.max() < _SLIGHT_PULL:
         return root
     model = restored_model(counts, statistics, table > 0)
