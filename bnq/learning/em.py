@@ -131,6 +131,8 @@ class Climb:
 
     def with_sure(self, point: Point, sure: Floats) -> Point:
         """Go on with other sure counts. This gives the same point as they see it."""
+        self._history.clear()  # The remembered curvature is that of the old objective.
+        self._reach = 1.0
         change = sure * self._is_free - self._sure
         self._sure, counts = self._sure + change, np.maximum(point.counts + change, 0)
         size = self._parameters.spread(self._parameters.row_sums(counts))
