@@ -141,7 +141,7 @@ class Responses:
         places = np.arange(len(self._values))
         if self._query.kind != "marginals":
             return places
-        from bnq.analysis.row_scores import cells_of
+        from bnq.analysis.scoring.numbers import cells_of
 
         variables, start = self._solver.network.variables, 0
         for node, (_, cuts) in zip(self._query.targets, self._goals):
@@ -167,7 +167,7 @@ class Responses:
 
 
 def _goals(quantities: Quantities, answer: Answer) -> Iterator[RowGoal]:
-    from bnq.analysis.row_scores import states_goal_of
+    from bnq.analysis.scoring.numbers import states_goal_of
 
     query, network = quantities.query, quantities.query.network
     variables = [network.variables[node] for node in query.targets if not query.formula]
