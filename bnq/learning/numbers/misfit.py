@@ -76,8 +76,8 @@ def _forward_samples(
         if node in needed:
             table = tables[node].table
             assert table is not None
-            running_totals = table.cumsum(-1)[(*[states[p] for p in parents[node]], slice(-1))]
-            states[node] = (running_totals < rng.random((count, 1))).sum(1)
+            running_totals = table.cumsum(-1)[tuple([states[parent] for parent in parents[node]])]
+            states[node] = (running_totals[..., :-1] < rng.random((count, 1))).sum(1)
     return states
 
 
@@ -97,7 +97,7 @@ def _moments_by_state(
     values: Floats, states: Integers, weights: Floats, size: int
 ) -> tuple[Floats, Floats, Floats]:
     """The total weight of each state, and the mean and the variance of its values."""
-    totals = np.bincount(states, weights, size) + 1e-300
+    totals = np.bincount(states, weights, size).astype(float) + 1e-300
     means = np.bincount(states, weights * values, size) / totals
     variances = np.bincount(states, weights * (values - means[states]) ** 2, size) / totals
     return totals, means, variances
