@@ -134,7 +134,7 @@ class Kalman:
     def filter(self, most_steps: Py_ssize_t) -> bool:
         """Goes forward, and says whether any steps are left."""
         step: Py_ssize_t
-        stop = min(self.filtered + max(most_steps, 1), self.choices.shape[0])
+        stop = self.filtered + min(max(most_steps, 1), self.choices.shape[0] - self.filtered)
         with cython.nogil:
             for step in range(self.filtered, stop):
                 if step == self.bounds[self.sequence]:

@@ -19,7 +19,7 @@ from bnq.runtime.budget import check_time
 from bnq.temporal.step import Counts, TimeSlice
 
 _WORK_AT_ONCE = 1 << 24  # steps times entries of the transition, between two looks at the clock
-_SCORES_AT_ONCE = 1 << 16  # steps times states, which then stay in the cache
+_SCORES_AT_ONCE = 1 << 15  # steps times states, which then stay in the cache
 
 
 class StateBeliefs(NamedTuple):
