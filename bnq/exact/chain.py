@@ -16,6 +16,7 @@ from bnq.runtime.budget import Budget
 
 _MOST_DENSE = 600  # states; a wider transition stays a product of its tables
 _MOST_FUSED = 1 << 12  # entries of a table that stands for several
+_MOST_FUSED_TO_MAXIMISE = 1 << 6  # A maximum has no BLAS to make a large table cheap.
 _WIDEST_PLAIN = 512.0  # natural logarithms; a power of two, so that bands are cut exactly
 _MOST_BANDS, _MOST_BANDED = 32, 1 << 18  # bands, and entries in all of them
 
@@ -119,12 +120,12 @@ class _Transition:
         plain, groups = hidden_groups(self.product, set(shape.keep))
         sums = [Factor(group.shape.keep, total(group, self._budget).logs()) for group in groups]
         logs = [Factor(shape.scopes[factor], log(tables[factor])) for factor in plain]
-        return self._fuse(sums + logs)
+        return self._fuse(sums + logs, _MOST_FUSED_TO_MAXIMISE)
 
     @cached_property
     def log_fused(self) -> FactorProduct:
         logs = list(map(Factor, self.product.shape.scopes, map(log, self.product.tables)))
-        return product_of(self._fuse(logs), self._sizes, self._keep, are_logs=True)
+        return product_of(self._fuse(logs, _MOST_FUSED), self._sizes, self._keep, are_logs=True)
 
     @cached_property
     def fused(self) -> FactorProduct:
@@ -132,13 +133,13 @@ class _Transition:
         factors = list(map(Factor, shape.scopes, map(np.exp, tables)))
         return product_of(factors, self._sizes, self._keep)
 
-    def _fuse(self, log_factors: list[Factor]) -> list[Factor]:
+    def _fuse(self, log_factors: list[Factor], most_entries: int) -> list[Factor]:
         """Small neighbours joined into one, since a step takes some time for each factor."""
         fused = log_factors[:1]
         for factor in log_factors[1:]:
             scope = tuple(sorted({*fused[-1].scope, *factor.scope}))
             shape = [self._sizes[node] for node in scope]
-            if prod(shape) <= _MOST_FUSED:
+            if prod(shape) <= most_entries:
                 states = dict(zip(scope, np.indices(shape, sparse=True)))
                 logs = added_at([fused[-1], factor], states, shape)
                 if _span(logs) < _WIDEST_PLAIN:

@@ -112,9 +112,10 @@ def maxima(problem: FactorProduct, budget: Budget, among: Collection[int]) -> Fl
     """
     keep, summed = problem.shape.keep, _summed_to(problem, {*among, *problem.shape.keep}, budget)
     logs = summed.tables if summed.spans is None else list(map(log, summed.tables))
-    job = ExactJob(
-        FactorProduct(Shape(summed.shape.scopes, summed.shape.sizes, keep), logs, None), UP, budget
-    )
+    shape = problem.shape  # It keeps its plan, which a chain uses again at every step.
+    if summed is not problem:
+        shape = Shape(summed.shape.scopes, summed.shape.sizes, keep)
+    job = ExactJob(FactorProduct(shape, logs, None), UP, budget)
     parts = (part for _, part in job.run(Contraction.maxima))
     return reduce(np.maximum, parts) + problem.log_constant()
 

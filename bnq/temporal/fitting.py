@@ -149,7 +149,7 @@ def _readings(network: TemporalNetwork, log: Log, stretch: Stretch) -> _Emission
             is_formula = all(version.gives_number for version in time_slice.versions(name))
             if name in readings.apart and not (is_formula or network[name].is_decision):
                 raise NotExactError(name)
-        weighed = readings.weighed(memory.known(stretch, np.arange(len(stretch.firsts))))
+        likelihoods = readings.likelihoods(memory.known(stretch, np.arange(len(stretch.firsts))))
     except NotExactError as error:
         raise BudgetError(
             f"Tables over time are fitted only to states and to readings of them, and here "
@@ -160,7 +160,7 @@ def _readings(network: TemporalNetwork, log: Log, stretch: Stretch) -> _Emission
     lines = [line for line, node in enumerate(log.columns) if node not in apart]
     stretch = stretch._replace(
         cells=stretch.cells[lines],
-        readings=[(part.group.scope, part.log_likelihoods) for part in weighed],
+        readings=[(part.group.scope, part.log_likelihoods) for part in likelihoods],
     )
     return _Emissions([log.columns[line] for line in lines], stretch, apart, tuple(readings.scope))
 

@@ -29,22 +29,35 @@ from bnq.temporal.timestamps.durations import duration_of
 
 
 class LogRows(NamedTuple):
+    """Some consecutive rows of a log, as they were read and as numbers."""
+
     batch: pa.RecordBatch
     cells: Integers  # a line for each of the log's `columns`
     numbers: Floats  # a line for each of its `numbered` columns, with NaN where there is none
     sequences: Integers  # numbered as they first appear
     steps: Integers | Floats | None  # as they are written, or their times if the log has a clock
-    lines: Integers | None
-    before: int  # rows
+    lines: Integers | None  # where each row stands in a text file
+    before: int  # how many rows came before these
 
     def part(self, start: int, end: int) -> LogRows:
-        steps, lines = (None if its is None else its[start:end] for its in (self.steps, self.lines))
-        cells, sequences = self.cells[:, start:end], self.sequences[start:end]
-        batch, numbers = self.batch[start:end], self.numbers[:, start:end]
-        return LogRows(batch, cells, numbers, sequences, steps, lines, self.before + start)
+        return LogRows(
+            batch=self.batch[start:end],
+            cells=self.cells[:, start:end],
+            numbers=self.numbers[:, start:end],
+            sequences=self.sequences[start:end],
+            steps=None if self.steps is None else self.steps[start:end],
+            lines=None if self.lines is None else self.lines[start:end],
+            before=self.before + start,
+        )
 
 
 class Log:
+    """Reads a table as `LogRows`, and arranges those into the steps of its sequences.
+
+    `by` and `step` are the positions of the columns that name each row's sequence and its step.
+    `columns` has the node of each line of cells, and `empty` the code of an empty cell there.
+    """
+
     def __init__(
         self,
         network: TemporalNetwork,
@@ -63,7 +76,7 @@ class Log:
         was fitted to such a log supplies both.
         """
         self._fitted = network.fitted or Provenance()
-        given, self._given_numbers = evidence.observed, evidence.numbers
+        observed, self._fixed_numbers = evidence.observed, evidence.numbers
         known = Names(
             [
                 *network.nodes.names.names,
@@ -75,7 +88,7 @@ class Log:
         self.source = open_source(
             cases, lambda title: known.find(title) is not None, encoding, is_live=True
         )
-        self._network, self._budget, self._given = network, budget, given
+        self._network, self._budget, self._fixed_states = network, budget, observed
         self.by, self.step = self._position(by, SEQUENCE), self._position(step, STEP)
         if self.step is None and self._fitted.step:
             self.step = Names(self.source.schema.names).find(self._fitted.step)
@@ -85,33 +98,35 @@ class Log:
         self._lines = [
             n
             for n, node in enumerate(self._map.nodes)
-            if not network.variables[node].timing.terminal and node not in given
+            if not network.variables[node].timing.terminal and node not in observed
         ]
-        self.columns = [self._map.nodes[line] for line in self._lines] + list(given)
-        self.cycles = {}  # by the line of each that the times are to fill in
+        self.columns = [self._map.nodes[line] for line in self._lines] + list(observed)
+        self.cycles = {}  # the hour and the weekday, by their lines, if the times fill them in
         for node, variable in enumerate(network.variables):
             cycle = CYCLES.get(variable.name)
-            is_cycle = cycle and cycle.states == variable.states and node not in self.columns
-            if cycle and is_cycle and self.step is not None:
+            lacks_column = node not in self.columns
+            if cycle and cycle.states == variable.states and lacks_column and self.step is not None:
                 self.cycles[len(self.columns)] = cycle
                 self.columns.append(node)
         self.numbered = [node for node in self.columns if takes_numbers(network.variables[node])]
         titles = self.source.schema.names
-        own = [titles[at] for at in (self.by, self.step) if at is not None]
-        self.others = [title for title in self._map.others if title not in own]
-        self.unused = [title for title in self._map.unused if title not in own]
-        title_of = {node: titles[at] for node, at in zip(self._map.nodes, self._map.positions)}
-        self._overridden = [title for node, title in title_of.items() if node in given]
+        ordering = [titles[position] for position in (self.by, self.step) if position is not None]
+        self.others = [title for title in self._map.others if title not in ordering]
+        self.unused = [title for title in self._map.unused if title not in ordering]
+        title_of = {
+            node: titles[position] for node, position in zip(self._map.nodes, self._map.positions)
+        }
+        self._overridden = [title for node, title in title_of.items() if node in observed]
         self._terminal = [title for node, title in title_of.items() if node not in self.columns]
         self.empty = np.array(
             [len(network.variables[node].states) or 1 for node in self.columns], int
         )
         self.names: list[Any] = [] if self.by is not None else [None]  # a cell for each sequence
         self.reached = np.full(len(self.names), -1)  # each sequence's latest step
-        self._numbers: dict[str, int] = {}
+        self._sequence_numbers: dict[str, int] = {}
 
     def note_ignored_variables(self) -> None:
-        """The columns that are named after a variable, and still are not read."""
+        """Tells of the columns that are named after a variable, and still are not read."""
         if titles := listing(self._overridden):
             note(f"Not used, since the evidence given for every step overrides it: {titles}.")
         if titles := listing(self._terminal):
@@ -138,9 +153,8 @@ class Log:
                 last_line = int(lines[-1])
                 if isinstance(part.data, bytes):
                     last_line = part.line + line_ends(part.data.rstrip(b" \t\r\n,;|"))
-            rows = LogRows(
-                batch, cells, numbers, np.zeros(batch.num_rows, int), None, lines, before
-            )
+            sequences = _one_sequence(batch.num_rows)
+            rows = LogRows(batch, cells, numbers, sequences, None, lines, before)
             if self.by is not None:
                 rows = rows._replace(sequences=self._sequences(rows, self.by))
             if self.step is not None:
@@ -161,6 +175,7 @@ class Log:
         self._budget.report("Reading", 1, 1)
 
     def place(self, rows: LogRows, row: int) -> str:
+        """Where a row stands, for a message."""
         return place(
             self.source.name, rows.before + row, None if rows.lines is None else rows.lines[row]
         )
@@ -168,67 +183,92 @@ class Log:
     def arranged(
         self, rows: LogRows, step_bytes: float
     ) -> tuple[Stretch, Integers | slice, Integers]:
-        """The steps up to these rows, by sequence; each row's place there; and the sequences."""
-        ids, count = rows.sequences, len(rows.sequences)
-        order: Any = (
-            slice(None)
-            if self.by is None or (ids[1:] >= ids[:-1]).all()
-            else np.argsort(ids, kind="stable")
-        )
-        if self.clock and self.may_sort and rows.steps is not None:
-            order = np.lexsort((rows.steps, ids))
-        ids = ids[order]
-        firsts = np.flatnonzero(np.diff(ids, prepend=-1))
+        """The steps up to these rows, with each sequence's together and with the gaps filled in.
+
+        Also returns the place of each row among those steps, and the number of each sequence. Where
+        the rows already stand in that order, a slice takes the place of an array of indices.
+        """
+        count = len(rows.sequences)
+        order = self._order(rows)
+        firsts = np.zeros(1, int)
+        sequences = rows.sequences[:1].copy()
+        if self.by is not None:
+            in_order = rows.sequences[order]
+            firsts = np.append(0, np.flatnonzero(in_order[1:] != in_order[:-1]) + 1)
+            sequences = in_order[firsts]
         self.reached = np.append(self.reached, np.full(len(self.names) - len(self.reached), -1))
-        sequences, places, cells = ids[firsts], np.arange(count), rows.cells[:, order]
-        reached, numbers = self.reached[sequences], rows.numbers[:, order]
+        reached = self.reached[sequences]
+        cells, numbers = rows.cells[:, order], rows.numbers[:, order]
+        places: Integers | slice = slice(None)
         if rows.steps is not None:
-            advances = self._advances(rows, places[order], firsts, sequences, step_bytes)
+            advances = self._advances(rows, np.arange(count)[order], firsts, sequences, step_bytes)
             if advances.max() > 1:
                 self._require_room(advances.sum(dtype=float), step_bytes, count)
-                places = advances.cumsum() - 1
-                firsts, cells = (
-                    places[firsts] + 1 - advances[firsts],
-                    self.unobserved().repeat(places[-1] + 1, 1),
-                )
-                numbers = self.unobserved_numbers().repeat(cells.shape[1], 1)
-                cells[:, places], numbers[:, places] = rows.cells[:, order], rows.numbers[:, order]
-            if self.cycles and self.clock and self.clock.every.unit:
-                # A step in a gap is counted back from the row that ends the gap.
-                steps_back = places.repeat(advances) - np.arange(cells.shape[1])
-                times = rows.steps[order].repeat(advances) - steps_back * self.clock.every.length
-                for line, cycle in self.cycles.items():
-                    cells[line] = cycle.states_at(times, self.clock.every)
+                places = ends = advances.cumsum() - 1
+                firsts = ends[firsts] + 1 - advances[firsts]
+                cells = _with_gaps(cells, ends, self.unobserved())
+                numbers = _with_gaps(numbers, ends, self.unobserved_numbers())
+            self._fill_in_cycles(cells, rows.steps[order], advances)
         lengths = np.diff(firsts, append=cells.shape[1])
         self._require_room(lengths.max(), step_bytes, count)
         self.reached[sequences] += lengths
-        steps = np.arange(cells.shape[1]) + (reached + 1 - firsts).repeat(lengths)
+        steps = np.arange(reached[0] + 1, reached[0] + 1 + cells.shape[1])
+        if len(firsts) > 1:
+            steps += (reached + 1 - steps[firsts]).repeat(lengths)
         if not isinstance(order, slice):
-            places[order] = places.copy()
-        is_plain = isinstance(order, slice) and cells.shape[1] == count
-        stretch = Stretch(cells, steps, firsts, numbers=numbers)
-        return stretch, slice(None) if is_plain else places, sequences
+            places_in_order = np.arange(cells.shape[1])[places]
+            places = np.empty(count, int)
+            places[order] = places_in_order
+        return Stretch(cells, steps, firsts, numbers=numbers), places, sequences
+
+    def _order(self, rows: LogRows) -> Integers | slice:
+        """Sorts the rows by their sequence, and by their time where that is allowed."""
+        sequences = rows.sequences
+        if self.clock and self.may_sort and rows.steps is not None:
+            return np.lexsort((rows.steps, sequences))
+        if self.by is None or (sequences[1:] >= sequences[:-1]).all():
+            return slice(None)
+        return np.argsort(sequences, kind="stable")
+
+    def _fill_in_cycles(
+        self, cells: Integers, row_times: Integers | Floats, advances: Integers
+    ) -> None:
+        """The time of a step in a gap is counted back from the row that ends the gap."""
+        if self.cycles and self.clock and self.clock.every.unit:
+            steps_back = (advances.cumsum() - 1).repeat(advances) - np.arange(cells.shape[1])
+            times = row_times.repeat(advances) - steps_back * self.clock.every.length
+            for line, cycle in self.cycles.items():
+                cells[line] = cycle.states_at(times, self.clock.every)
 
     def unobserved(self) -> Integers:
         """The cells of a step that has no row."""
-        states = [self._given.get(node, size) for node, size in zip(self.columns, self.empty)]
+        states = [
+            self._fixed_states.get(node, size) for node, size in zip(self.columns, self.empty)
+        ]
         return np.array(states, np.min_scalar_type(max(self.empty, default=0)))[:, None]
 
     def unobserved_numbers(self) -> Floats:
-        return np.array([self._given_numbers.get(node, np.nan) for node in self.numbered])[:, None]
+        return np.array([self._fixed_numbers.get(node, np.nan) for node in self.numbered])[:, None]
 
     def whole(self, parts: Sequence[LogRows]) -> LogRows:
-        def joined(name: str) -> Any:
-            arrays = [getattr(rows, name) for rows in parts]
-            return (
-                None
-                if arrays[0] is None
-                else np.concatenate([a for a in arrays if a is not None], -1)
-            )
+        """The `parts` as one. It has only the first part's batch."""
 
+        def joined(field: str) -> Any:
+            arrays = [getattr(rows, field) for rows in parts]
+            if arrays[0] is None:
+                return None
+            return np.concatenate([array for array in arrays if array is not None], -1)
+
+        cells = joined("cells")
         return LogRows(
-            parts[0].batch, *map(joined, ("cells", "numbers", "sequences", "steps", "lines")), 0
-        )  # type: ignore[call-arg]
+            batch=parts[0].batch,
+            cells=cells,
+            numbers=joined("numbers"),
+            sequences=_one_sequence(cells.shape[1]) if self.by is None else joined("sequences"),
+            steps=joined("steps"),
+            lines=joined("lines"),
+            before=0,
+        )
 
     def require_decisions(self, needed: Container[int], stretch: Stretch) -> None:
         """A decision has no probabilities, so each step must say which was made."""
@@ -259,28 +299,30 @@ class Log:
             advances = np.diff(written, prepend=0)
             advances[firsts] = written[firsts] - reached
         if advances.min() < 1:
-            at = int(np.where(advances < 1, order, len(order)).argmin())
-            where = self.place(rows, order[at])
+            row = int(np.where(advances < 1, order, len(order)).argmin())
+            where = self.place(rows, order[row])
             if clock:
-                cause, remedy = clock.fault(written[at], gaps[at], self.by is not None)
+                cause, remedy = clock.fault(written[row], gaps[row], self.by is not None)
                 raise FileError(f"{where}: {cause}", remedy)
             raise FileError(
-                f"{where}: The step {written[at]} does not come after the one before it.",
+                f"{where}: The step {written[row]} does not come after the one before it.",
                 "Sort the rows, or name the column that tells sequences apart with {by}."
                 if self.by is None
                 else "Sort each sequence's rows, and give each of its steps once.",
             )
-        if clock and advances[at := int(advances.argmax())] > len(order):
+        row = int(advances.argmax())
+        if clock and advances[row] > len(order):
             self._budget.require_memory(
                 advances.sum(dtype=float) * step_bytes,
-                f"{self.place(rows, order[at])}: The gap of {advances[at]:,} steps from "
-                f"{clock.spelt(written[at] - gaps[at])} to {clock.spelt(written[at])}",
+                f"{self.place(rows, order[row])}: The gap of {advances[row]:,} steps from "
+                f"{clock.spelt(written[row] - gaps[row])} to {clock.spelt(written[row])}",
                 "Check those times and {every}, or raise {memory}, or give the rows after the gap "
                 "a sequence of their own.",
             )
         return advances
 
     def _clock(self, every: object) -> Clock | None:
+        """None, unless the column of steps is known to hold times."""
         if self.step is None:
             if every is not None:
                 raise QueryError(
@@ -294,6 +336,7 @@ class Log:
         return None if every is None else Clock(field, duration_of(every))
 
     def _steps(self, rows: LogRows, position: int) -> Integers | Floats:
+        """Each row's step or time. Timestamps in the first rows give the log a clock."""
         column, field = rows.batch.column(position), rows.batch.schema.field(position)
         if not self.clock:
             steps = numbers_in(column)
@@ -311,29 +354,26 @@ class Log:
         return self.clock.read(column, rows.sequences)
 
     def _require_room(self, steps: float, step_bytes: float, rows: int) -> None:
-        what = f"Holding {steps:,.0f} steps at once" + ", gaps included," * bool(steps > rows)
-        remedy = "Raise {memory}, or only filter."
+        what, remedy = f"Holding {steps:,.0f} steps at once", "Raise {memory}, or only filter."
         if steps > rows:
+            what += ", gaps included,"
             remedy = "Raise {memory}, or " + (
                 "check {every}." if self.clock else "count the steps from 0."
             )
-        self._budget.require_memory(
-            steps * step_bytes,
-            what,
-            remedy,
-        )
+        self._budget.require_memory(steps * step_bytes, what, remedy)
 
     def _position(self, name: str | None, usual: str) -> int | None:
+        """The column that the user named, which must exist, or else the `usual` one if it does."""
         titles = self.source.schema.names
-        if (
-            found := Names(titles).find(usual if name is None else str(name))
-        ) is None and name is not None:
+        position = Names(titles).find(usual if name is None else str(name))
+        if position is None and name is not None:
             raise FileError(
                 f"{self.source.name} has no column {name!r}. {suggestion(str(name), titles)}"
             )
-        return found
+        return position
 
     def _coded(self, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, Integers, Floats]:
+        """The batch, with the states and the numbers of its cells."""
         cells, sets, by_node = self._map.findings(batch)
         for (node, _), has_set in sets.items():
             title = batch.schema.names[self._map.positions[self._map.nodes.index(node)]]
@@ -341,13 +381,14 @@ class Log:
             raise CellError(int(has_set.argmax()), title, f"{cause} Write one state, or NA.")
         cells, numbers = cells[self._lines], self.unobserved_numbers().repeat(batch.num_rows, 1)
         for line, node in zip(numbers, self.numbered):
-            if node not in self._given:
+            if node not in self._fixed_states:
                 line[:] = by_node[node]
         if len(cells) < len(self.columns):
             cells = np.vstack([cells, self.unobserved()[len(cells) :].repeat(batch.num_rows, 1)])
         return batch, cells, numbers
 
     def _sequences(self, rows: LogRows, position: int) -> Integers:
+        """The number of each row's sequence. A new name gets the next number."""
         column, title = rows.batch.column(position), rows.batch.schema.names[position]
         try:
             texts, _, picks = distinct(column, title)
@@ -358,20 +399,22 @@ class Log:
             ) from None
         changes = np.append(0, np.flatnonzero(picks[1:] != picks[:-1]) + 1)
         firsts = changes[np.sort(np.unique(picks[changes], return_index=True)[1])]
-        used, known = picks[firsts], self._numbers
+        used, known = picks[firsts], self._sequence_numbers
         names = [(texts[pick] or "").strip() for pick in used.tolist()]
         if "" in names:
             where = self.place(rows, firsts[names.index("")])
             raise FileError(f"{where}: {title} is empty. Name this row's sequence.")
         numbers = np.zeros(len(texts), int)
         numbers[used] = [known.setdefault(name, len(known)) for name in names]
-        found, places = np.unique(numbers[used], return_index=True)
-        self.names += column.take(firsts[places[found >= len(self.names)]]).to_pylist()
+        present, places = np.unique(numbers[used], return_index=True)
+        is_new = present >= len(self.names)
+        self.names += column.take(firsts[places[is_new]]).to_pylist()
         return numbers.take(picks)
 
     def _refuse_empty_lines(
         self, part: UnparsedPart, lines: Integers, last_line: int | None
     ) -> None:
+        """Where each row is one step, skipping an empty line would shift all the later ones."""
         empty = (lines[1:][np.diff(lines) > 1] - 1).tolist()
         if empty and isinstance(part.data, bytes):
             # In a text file, a row may also span lines because a quoted cell does.
@@ -385,3 +428,15 @@ class Log:
                 "Write NA for a step with nothing observed, or remove it. Or number the steps, and "
                 "give {step}.",
             )
+
+
+def _one_sequence(rows: int) -> Integers:
+    """The sequence number 0 for each row, in a view that takes no memory."""
+    return np.broadcast_to(np.zeros(1, int), rows)
+
+
+def _with_gaps(lines: Any, places: Integers, filler: Any) -> Any:
+    """Spreads the columns out to their `places`, with the `filler` column between them."""
+    spread = filler.repeat(places[-1] + 1, 1)
+    spread[:, places] = lines
+    return spread

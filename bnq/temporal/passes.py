@@ -15,14 +15,16 @@ from bnq.model.factors import Floats, Integers, Scope, row_numbers
 from bnq.temporal.recursions import Dense, Factored
 from bnq.temporal.step import Counts, TimeSlice
 
-_FEW_KINDS = 1024
+# Where so few rows are possible, working out an emission for each beats finding those that occur.
+_FEW_KINDS = 1 << 10
+_FEW_EMISSIONS = 1 << 14  # kinds times states
 
 
 class Stretch(NamedTuple):
     """Whole steps, with no gaps. Each sequence goes on from its belief, or starts afresh."""
 
-    cells: Integers
-    steps: Integers
+    cells: Integers  # a line for each of the log's `columns`
+    steps: Integers  # the number of each step within its sequence
     firsts: Integers  # where each sequence starts
     beliefs: Floats | None = None  # logarithms, in a column for each
     numbers: Floats = np.empty((0, 0))  # a line for each of the log's `numbered` columns
@@ -30,7 +32,7 @@ class Stretch(NamedTuple):
     ahead: int = 0  # at most so many of each sequence's last steps are a forecast
 
     def part(self, start: int, end: int) -> Stretch:
-        """Some of the sequences."""
+        """The sequences from `start` up to `end`."""
         first, last = np.append(self.firsts, len(self.steps))[[start, end]]
         beliefs = None if self.beliefs is None else self.beliefs[:, start:end]
         return Stretch(
@@ -51,27 +53,36 @@ class Stretch(NamedTuple):
     def lasts(self) -> Integers:
         return np.append(self.firsts[1:] - 1, len(self.steps) - 1)
 
+    @property
+    def lengths(self) -> Integers:
+        return np.diff(self.firsts, append=len(self.steps))
+
 
 class Answers(NamedTuple):
+    """What filtering or smoothing gives."""
+
     posteriors: list[Floats]  # for each target, by state and step
-    logs: Floats  # of each step's chance, given the earlier ones
+    log_evidence: Floats  # of each step's chance, given the earlier ones
     beliefs: Floats  # at each sequence's end
 
 
 def beliefs(
     step: TimeSlice, stretch: Stretch, targets: Sequence[int | Scope], smooth: bool
 ) -> Answers:
-    """A target is a node, or some members of the state together."""
+    """Filters, or smooths. A target is a node, or some members of the state together."""
     model = _HiddenMarkovModel(step, stretch)
     joint, logs, ends = model.recursions.beliefs(bool(targets), smooth and bool(targets))
     return Answers([model.marginal(joint, node) for node in targets], model.unrounded(logs), ends)
 
 
 def expected_counts(step: TimeSlice, stretch: Stretch, weights: Floats) -> tuple[Counts, Floats]:
-    """For sequences that start at step 0, with a weight for each; and their log-likelihoods."""
+    """The E-step of Baum-Welch: the expected counts, and each sequence's log-likelihood.
+
+    The sequences start at step 0, and each has a weight.
+    """
     model = _HiddenMarkovModel(step, stretch)
     (joint, logs, _), counts = model.recursions.expected(weights)
-    joint *= weights.repeat(stretch.lasts + 1 - stretch.firsts)
+    joint *= weights.repeat(stretch.lengths)
     kinds = model.kinds.astype(np.intp)
     shares = np.array([np.bincount(kinds, line, model.cells.shape[1]) for line in joint], float)
     counts.append(step.emission_counts(model.cells, shares))
@@ -92,6 +103,7 @@ def best_path(step: TimeSlice, stretch: Stretch, targets: Scope) -> list[Integer
     path = model.recursions.best_path()
     members = [path] if len(step.shape) < 2 else np.unravel_index(path, step.shape)
     states = dict(zip(step.members, members))
+    # A target outside the state links no steps, so the state and the row settle its best value.
     if others := tuple([node for node in targets if node not in step.members]):
         choices = step.emissions(model.cells, True, others).argmax(1)[path, model.kinds]
         sizes = [len(step.network.variables[node].states) for node in others]
@@ -107,16 +119,10 @@ class _HiddenMarkovModel:
 
     def __init__(self, step: TimeSlice, stretch: Stretch, is_max: bool = False) -> None:
         self._step, self._stretch = step, stretch
-        sizes = [len(step.network.variables[node].states) + 1 for node in step.columns]
-        if prod(sizes) * step.size <= 16 * _FEW_KINDS and prod(sizes) <= _FEW_KINDS:
-            self.cells = np.indices(sizes).reshape(len(sizes), prod(sizes))
-            kinds = row_numbers(dict(enumerate(stretch.cells)), tuple(range(len(sizes))), sizes)
-            self.kinds = np.broadcast_to(kinds, len(stretch.steps))
-        elif sizes:
-            self.cells, self.kinds = distinct_rows(stretch.cells)
-        else:
-            self.cells, self.kinds = stretch.cells[:, :1], np.zeros(len(stretch.steps), np.uint8)
-        self._empty_kinds = np.flatnonzero((self.cells == np.array(sizes)[:, None] - 1).all(0))
+        # An empty cell has the code after the last state.
+        empty_codes = [len(step.network.variables[node].states) for node in step.columns]
+        self.cells, self.kinds = _kinds_of_rows(stretch, empty_codes, step.size)
+        self._empty_kinds = np.flatnonzero((self.cells == np.array(empty_codes)[:, None]).all(0))
         self._logs = step.emissions(self.cells, is_max)[:, 0]
         logs, emitted = self._logs, self.kinds
         if stretch.readings:
@@ -142,7 +148,7 @@ class _HiddenMarkovModel:
         return logs.reshape(self._step.size, -1)
 
     def unrounded(self, log_evidence: Floats) -> Floats:
-        """In place: no chance is above 1, and that of an empty row is exactly 1."""
+        """Undoes rounding in place: no chance is above 1, and an empty row's is exactly 1."""
         if self._stretch.readings:  # A density may be above 1.
             return log_evidence
         for kind in self._empty_kinds.tolist():
@@ -151,21 +157,35 @@ class _HiddenMarkovModel:
         return np.minimum(log_evidence, 0, out=log_evidence)
 
     def marginal(self, joint: Floats, node: int | Scope) -> Floats:
-        step = self._step
+        """The posterior of a node or of some members at each step, from that of the state."""
+        step, count = self._step, joint.shape[1]
         if isinstance(node, tuple):
             others = tuple([axis for axis, member in enumerate(step.members) if member not in node])
-            return np.asarray(
-                joint.reshape(*step.shape, -1).sum(others).reshape(-1, joint.shape[1])
-            )
+            return np.asarray(joint.reshape(*step.shape, -1).sum(others).reshape(-1, count))
         if node in step.members:
             axis = step.members.index(node)
-            table = joint.reshape(prod(step.shape[:axis]), step.shape[axis], -1, joint.shape[1])
+            table = joint.reshape(prod(step.shape[:axis]), step.shape[axis], -1, count)
             return joint if len(step.members) == 1 else np.minimum(table.sum((0, 2)), 1)
+        # Any other node is independent of the other steps, given the state and the row.
         with np.errstate(invalid="ignore"):
-            given = np.nan_to_num(
-                np.exp(step.emissions(self.cells, also=(node,)) - self._logs[:, None])
-            )
-        by_state = given.swapaxes(0, 1)
-        return np.minimum(
-            [np.einsum("kn,kn->n", joint, chances.take(self.kinds, 1)) for chances in by_state], 1
-        )
+            logs = step.emissions(self.cells, also=(node,)) - self._logs[:, None]
+        conditionals = np.nan_to_num(np.exp(logs)).swapaxes(0, 1)
+        posterior = [
+            np.einsum("kn,kn->n", joint, chances.take(self.kinds, 1)) for chances in conditionals
+        ]
+        return np.minimum(posterior, 1)
+
+
+def _kinds_of_rows(
+    stretch: Stretch, empty_codes: list[int], states: int
+) -> tuple[Integers, Integers]:
+    """The cells of each kind of row, as columns, and the kind of each step."""
+    sizes = [code + 1 for code in empty_codes]
+    possible = prod(sizes)
+    if possible <= _FEW_KINDS and possible * states <= _FEW_EMISSIONS:
+        kinds = row_numbers(dict(enumerate(stretch.cells)), tuple(range(len(sizes))), sizes)
+        cells = np.indices(sizes).reshape(len(sizes), possible)
+        return cells, np.broadcast_to(kinds, len(stretch.steps))
+    if not sizes:
+        return stretch.cells[:, :1], np.zeros(len(stretch.steps), np.uint8)
+    return distinct_rows(stretch.cells)

@@ -1,4 +1,4 @@
-"""The recursions over time, for the two forms that a transition can have.
+"""Forward-backward and Viterbi's algorithm, for the two forms that a transition can have.
 
 A `Dense` one is a matrix, and compiled loops take the whole log through it. A `Factored` one has
 too many states for that. Each of its steps is a query to the exact engine, in logarithms, for all
@@ -23,12 +23,16 @@ _SCORES_AT_ONCE = 1 << 15  # steps times states, which then stay in the cache
 
 
 class StateBeliefs(NamedTuple):
+    """What forward-backward gives, over the joint states that link two steps."""
+
     joint: Floats  # the posteriors, by state and step; they may be left out if they are not kept
     log_evidence: Floats  # of each step, given the earlier ones
     log_ends: Floats  # the last belief, by state and sequence
 
 
 class Dense:
+    """Runs the compiled loops in pieces, and looks at the clock between them."""
+
     def __init__(self, step: TimeSlice, sequences: Sequences) -> None:
         self._step, self._sequences = step, sequences
         self._matrices = step.chain.log_matrices
@@ -65,7 +69,7 @@ class Dense:
 
 
 class Factored:
-    """Its arrays are by step and state. It answers as `Dense` does."""
+    """Answers as `Dense` does, with one query for each step. Its arrays are by step and state."""
 
     def __init__(self, step: TimeSlice, sequences: Sequences) -> None:
         self._step, self._chain, self._sequences = step, step.chain, sequences
@@ -138,7 +142,7 @@ class Factored:
     def _beliefs(
         self, logs: Floats, log_chances: Floats, log_backward: Floats | None
     ) -> StateBeliefs:
-        """The filtered `logs` are overwritten."""
+        """Turns the filtered `logs` into posteriors, in place."""
         log_ends = logs[self._firsts + self._lengths - 1].T
         if log_backward is not None:
             logs += log_backward
@@ -155,14 +159,15 @@ class Factored:
         """Steps that can be done together, with the vectors before them as columns."""
         vectors[self._firsts] = self._sequences.log_openings
         for position in range(self._lengths.max()):
-            for phase, steps in self._at(position):
+            for phase, steps in self._steps_at(position):
                 yield phase, steps, vectors[steps - 1 if position else steps].T
 
     def _backward_order(self) -> Iterator[tuple[int, Integers]]:
+        """Steps that can be done together, from the last ones to the second ones."""
         for position in range(self._lengths.max() - 1, 0, -1):
-            yield from self._at(position)
+            yield from self._steps_at(position)
 
-    def _at(self, position: int) -> Iterator[tuple[int, Integers]]:
+    def _steps_at(self, position: int) -> Iterator[tuple[int, Integers]]:
         """The steps that lie so far into their sequences, by phase."""
         check_time()
         steps = self._firsts[self._lengths > position] + position
@@ -172,5 +177,5 @@ class Factored:
 
 
 def _log_ratios(logs: Floats, divisors: Floats) -> Floats:
-    """Where a divisor is zero, so is the ratio."""
+    """Divides numbers that are held as logarithms. Where a divisor is zero, so is the ratio."""
     return np.asarray(logs - np.where(divisors > -inf, divisors, inf))

@@ -179,4 +179,4 @@ class _AlongChain:
         posteriors = [
             by_scope[scope][order.argsort()] for (scope, _), order in zip(readings, orders)
         ]
-        return posteriors, answers.logs
+        return posteriors, answers.log_evidence

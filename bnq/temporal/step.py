@@ -26,7 +26,10 @@ Counts = dict[int, Floats]  # for factors of the template's graph
 
 
 class TimeSlice:
-    """Nodes are those of the template. After them come the earlier state's, and one for a batch."""
+    """The opening, transitions and emissions of one step. The state is that of its `members`.
+
+    Nodes are those of the template. After them come the earlier state's, and one for a batch.
+    """
 
     def __init__(
         self,
@@ -43,73 +46,82 @@ class TimeSlice:
         the `touched` nodes, which all join the state.
         """
         self.network, self.columns, self.budget = network, list(columns), budget
-        template, variables = network.template, network.variables
-        self._graph = graph = template.graph
+        variables = network.variables
+        self._graph = graph = network.template.graph
         self._apart = apart
-        bases = [network.nodes.number(lag_of(template.variables[n].name)[0]) for n in touched]
-        wanted = [*wanted, *bases]
-        parents = [
-            [
-                network.nodes.number(lag_of(p)[0])
-                for version in (v, *v.timing.start)
-                for p in version.parents
-                if not v.is_decision and node not in apart
-            ]
-            for node, v in enumerate(variables)
+        needed = [*columns, *wanted, *map(self._variable_of, touched)]
+        parents = [self._parents_of(node) for node in range(len(variables))]
+        self.used = sorted(ancestors(parents, needed))
+        statics = [node for node in self.used if variables[node].timing.static]
+        stepped = [node for node in self.used if not variables[node].timing.static]
+        # A variable has a start if it has an earlier parent, and then it is part of the transition.
+        moving = [node for node in self.used if variables[node].timing.start and node not in apart]
+        moving_parents = [
+            network.template.nodes.number(parent)
+            for node in moving
+            for version in (variables[node], *variables[node].timing.start)
+            for parent in version.parents
         ]
-        self.used = used = sorted(ancestors(parents, [*columns, *wanted]))
-        moving = [node for node in used if variables[node].timing.start and node not in apart]
-        stepped = [n for n in used if not variables[n].timing.static]
-        named = [
-            template.nodes.number(p)
-            for n in moving
-            for version in (variables[n], *variables[n].timing.start)
-            for p in version.parents
-        ]
-        # Each earlier self, with the member of the state before that it is.
-        self._origin: dict[int, int] = {}
-        for name, deepest in [lag_of(template.variables[node].name) for node in (*named, *touched)]:
-            for lag in range(1, deepest + 1):
-                self._origin[template.nodes.number(lagged(name, lag))] = template.nodes.number(
-                    lagged(name, lag - 1)
-                )
-        linked = {*columns, *wanted, *[parent for node in stepped for parent in parents[node]]}
-        self._statics = [node for node in used if variables[node].timing.static and node in linked]
-        members = {
-            *moving,
-            *touched,
-            *self._statics,
-            *self._origin.values(),
-            *[n for n in named if n not in self._origin],
-        }
+        self._origin = self._origins([*moving_parents, *touched])
+        linked = {*needed, *[parent for node in stepped for parent in parents[node]]}
+        self._statics = [node for node in statics if node in linked]
+        same_step = [node for node in moving_parents if node not in self._origin]
+        members = {*moving, *same_step, *touched, *self._statics, *self._origin.values()}
         self.members: Scope = tuple(sorted(members))
         self.shape = [graph.sizes[node] for node in self.members]
         self.size = prod(self.shape)
-        belief = (
-            f"The joint belief over {listing(template.variables[n].name for n in self.members)}"
-        )
+        self._require_room()
+        self._before = tuple(range(len(graph.sizes), len(graph.sizes) + len(self.members)))
+        self._batch, self._sizes = len(graph.sizes) + len(self.members), graph.sizes + self.shape
+        self._fixed = self._links([node for node in stepped if node not in moving])
+        self._opening = self._links(statics)
+        # A phase starts at each step at which some table changes.
+        usual_from = [first_usual_step(variables[node]) for node in moving]
+        most_starts = max([len(variables[node].timing.start) for node in moving], default=0)
+        self.phases = sorted({*range(most_starts + 1), *usual_from})
+        self._moving = [self._transition(moving, step) for step in self.phases]
+        transitions = [list(links.values()) for links in self._moving]
+        self.chain = Chain(transitions, self._before, self.members, self._sizes, budget)
+
+    def _variable_of(self, template_node: int) -> int:
+        """The node of `X`, for that of `X` or of `X@t-2`."""
+        name = self.network.template.variables[template_node].name
+        return self.network.nodes.number(lag_of(name)[0])
+
+    def _parents_of(self, node: int) -> list[int]:
+        """The variables that its tables depend on, at any lag and in any phase."""
+        variable = self.network.variables[node]
+        if variable.is_decision or node in self._apart:
+            return []
+        return [
+            self.network.nodes.number(lag_of(parent)[0])
+            for version in (variable, *variable.timing.start)
+            for parent in version.parents
+        ]
+
+    def _origins(self, nodes: list[int]) -> dict[int, int]:
+        """Maps each earlier self to what it was one step before, as `X@t-2` to `X@t-1`."""
+        template, origins = self.network.template, {}
+        for node in nodes:
+            name, deepest = lag_of(template.variables[node].name)
+            selves = [template.nodes.number(lagged(name, lag)) for lag in range(deepest + 1)]
+            origins.update(zip(selves[1:], selves))
+        return origins
+
+    def _require_room(self) -> None:
+        names = listing(self.network.template.variables[node].name for node in self.members)
+        belief = f"The joint belief over {names}"
         if len(self.members) > _MOST_MEMBERS:
             raise BudgetError(
                 f"{belief} is too large: it spans {len(self.members):,} variables, and the most is "
                 f"{_MOST_MEMBERS}. Shorten the lags, or let fewer variables link one step to the "
                 "next. For a short log, `bnq query` can unroll the steps instead."
             )
-        budget.require_memory(
+        self.budget.require_memory(
             8 * _COPIES * self.size,
             belief,
             "Raise {memory}, or let fewer variables link one step to the next.",
         )
-        self._before = tuple(range(len(graph.sizes), len(graph.sizes) + len(self.members)))
-        self._batch, self._sizes = len(graph.sizes) + len(self.members), graph.sizes + self.shape
-        self._fixed = self._links([n for n in stepped if n not in moving])
-        self._opening = self._links([n for n in used if variables[n].timing.static])
-        # The steps at which some table changes, and the tables from each of them on.
-        ends = [first_usual_step(variables[n]) for n in moving]
-        starts = max([len(variables[n].timing.start) for n in moving], default=0)
-        self.phases = sorted({*range(starts + 1), *ends})
-        self._moving = [self._transition(moving, step) for step in self.phases]
-        transitions = [list(links.values()) for links in self._moving]
-        self.chain = Chain(transitions, self._before, self.members, self._sizes, budget)
 
     def phases_at(self, steps: Integers) -> Integers:
         return np.searchsorted(self.phases, steps, "right") - 1
@@ -159,7 +171,7 @@ class TimeSlice:
         return self._counts(self._opening, [end], 1, shares.sum())
 
     def _links(self, nodes: Iterable[int]) -> dict[int, Factor]:
-        """A decision has no table: it is given."""
+        """The factors of these variables, by their links. A decision is given, and has none."""
         variables = self.network.template.variables
         chance = [n for n in nodes if not variables[n].is_decision and n not in self._apart]
         return {
@@ -167,21 +179,19 @@ class TimeSlice:
         }
 
     def _transition(self, moving: list[int], step: int) -> dict[int, Factor]:
+        """The factors that lead into this `step`. Those with negative keys only copy a member."""
         before = dict(zip(self.members, self._before))
-        names = {node: before[origin] for node, origin in self._origin.items()}
+        renamed = {node: before[origin] for node, origin in self._origin.items()}
         owners = []
         for node in moving:
-            variable = self.network.variables[node]
-            version = version_at(variable, step)
-            owners.append(
-                node
-                if version is None
-                else self.network.template.nodes.number(start_name(variable.name, version))
-            )
-            names[owners[-1]] = node
+            variable, owner = self.network.variables[node], node
+            if (version := version_at(variable, step)) is not None:
+                owner = self.network.template.nodes.number(start_name(variable.name, version))
+            owners.append(owner)
+            renamed[owner] = node
         factors = {
-            n: f._replace(scope=tuple([names.get(m, m) for m in f.scope]))
-            for n, f in self._links(owners).items()
+            link: factor._replace(scope=tuple([renamed.get(node, node) for node in factor.scope]))
+            for link, factor in self._links(owners).items()
         }
         for node in self.members:
             if node in self._origin or node in self._statics:  # handed on as it is
@@ -196,15 +206,13 @@ class TimeSlice:
         ]
 
     def _findings(self, cells: Integers) -> list[Factor]:
-        return [
-            Factor(
-                (node, self._batch),
-                1.0 * ((line == np.arange(size)[:, None]) | (line == size)),
-                0.0,
-            )
-            for node, line in zip(self.columns, cells)
-            for size in [self._graph.sizes[node]]
-        ]
+        """A factor for each column, by state and row. An empty cell allows every state."""
+        factors = []
+        for node, line in zip(self.columns, cells):
+            size = self._graph.sizes[node]
+            is_allowed = (line == np.arange(size)[:, None]) | (line == size)
+            factors.append(Factor((node, self._batch), is_allowed.astype(float), 0.0))
+        return factors
 
     def _table(self, factors: list[Factor], keep: Scope, rows: int, is_max: bool = False) -> Floats:
         """The product's logarithms, which are the same along a node that no factor has."""
@@ -220,6 +228,7 @@ class TimeSlice:
     def _counts(
         self, links: dict[int, Factor], ends: list[Factor], rows: int, weight: float
     ) -> Counts:
+        """An entry's expected count is the entry times the total's derivative by it."""
         factors = [Factor(f.scope, log(f.table)) for f in links.values()]
         problem = product_of(factors + ends, [*self._sizes, rows], (), are_logs=True)
         slopes, whole = gradients(problem, self.budget, len(links), True)

@@ -19,14 +19,16 @@ from bnq.methods import Settings
 from bnq.model.factors import Floats, Integers, Scope
 from bnq.runtime.budget import Budget, Deadline
 from bnq.temporal.filters.answers import Filter, StepError, Tracked
-from bnq.temporal.filters.tables import ENTRIES, TableFilter
+from bnq.temporal.filters.tables import STEP_OVERHEAD, TableFilter, steps_at_once
 from bnq.temporal.log import Log, LogRows
 from bnq.temporal.network import TemporalNetwork
 from bnq.temporal.passes import Stretch
 from bnq.temporal.template import first_usual_step
+from bnq.temporal.timestamps.clock import Clock
 from bnq.temporal.timestamps.durations import duration_of
 
 _COPIES = 5  # of a long sequence's beliefs
+_ROWS_FACTOR = 4  # Many sequences can be shared among threads, so more rows are taken at once.
 _IMPOSSIBLE = (
     "This row cannot happen after the earlier ones. Correct it, or give the network a small chance "
     "of it."
@@ -63,21 +65,14 @@ class TrackStream:
                     f"{variable.name} is no chance variable of a step. Use `bnq query` or `bnq "
                     "decide`."
                 )
-        # A path is over states, so a number that is not seen is integrated out.
-        every = [
-            node
-            for node, v in enumerate(network.variables)
-            if not (v.timing.terminal or v.is_decision)
-            and (not v.gives_number or v.state_gives_value or (node in targets and v.states))
-        ]
-        on_path = tuple(dict.fromkeys([*every, *targets])) if path else None
+        on_path = _path_variables(network, targets) if path else None
         self._filter: Filter
         self._used: Sequence[int]
         self._has_numbers = settings.exact is False or any(v.scale for v in network.variables)
         if self._has_numbers:
             from bnq.temporal.filters.choosing import choose
 
-            sample, is_ahead = self._sample(network)
+            sample, is_ahead = self._first_steps(network)
             choice = choose(
                 network, log, sample, is_ahead, targets, budget, smooth, on_path, settings
             )
@@ -112,10 +107,11 @@ class TrackStream:
             yield batch
         self._unknown.report()
 
-    def _sample(self, network: TemporalNetwork) -> tuple[Stretch, Integers]:
+    def _first_steps(self, network: TemporalNetwork) -> tuple[Stretch, Integers]:
         """The first rows, or all if all are needed, with steps like those that will follow them.
 
-        With them comes whether each step is a forecast.
+        They show `choose` which findings there will be. With them comes whether each step is a
+        forecast.
         """
         log = self._log
         parts = list(islice(self._unread, 1 if self._is_filtering else None))
@@ -150,23 +146,25 @@ class TrackStream:
         log = self._log
         if not self._is_filtering:
             parts = list(self._unread)
-            if parts := parts + self._future(parts):
-                yield from self._answered(
+            if parts := parts + self._forecast_rows(parts):
+                yield from self._answer_batches(
                     log.whole(parts), [rows.batch for rows in parts], self._ahead
                 )
             return
-        most = max(ENTRIES // (self._filter.size + 6), 1) * (1 if log.by is None else 4)
-        for rows, ahead in self._rows_then_future():
+        most = steps_at_once(self._filter.size)
+        if log.by is not None:
+            most *= _ROWS_FACTOR
+        for rows, ahead in self._rows_then_forecast():
             for start in range(0, rows.batch.num_rows, most):
                 part = rows.part(start, start + most)
-                yield from self._answered(part, [part.batch], ahead)
+                yield from self._answer_batches(part, [part.batch], ahead)
 
-    def _rows_then_future(self) -> Iterator[tuple[LogRows, int]]:
+    def _rows_then_forecast(self) -> Iterator[tuple[LogRows, int]]:
         """The future is known only once the last row has been answered."""
         yield from ((rows, 0) for rows in self._unread)
-        yield from ((rows, self._ahead) for rows in self._future([]))
+        yield from ((rows, self._ahead) for rows in self._forecast_rows([]))
 
-    def _future(self, unread: list[LogRows]) -> list[LogRows]:
+    def _forecast_rows(self, unread: list[LogRows]) -> list[LogRows]:
         """Empty rows after each sequence's last. The `unread` rows have not been arranged yet."""
         log, ahead = self._log, self._ahead
         if not (count := ahead * len(log.names)):
@@ -174,58 +172,38 @@ class TrackStream:
         self._budget.require_memory(
             count * 8 * len(self.schema), f"A forecast of {count:,} rows", "Lower {ahead}."
         )
-        sequences, steps = np.arange(len(log.names)).repeat(ahead), None
+        sequences = np.arange(len(log.names)).repeat(ahead)
+        steps: Integers | Floats | None = None
         columns = [pa.nulls(count, field.type) for field in log.source.schema]
         if log.by is not None:
             columns[log.by] = _typed(pa.array(log.names), columns[log.by].type).take(sequences)
         if log.step is not None and log.clock:
-            from bnq.temporal.timestamps.later import later_cells
-
-            clock = log.clock
-            steps = np.add.outer(clock.latest, clock.every.length * np.arange(1, ahead + 1)).ravel()
-            cells = later_cells(clock, ahead)
-            try:
-                columns[log.step] = _typed(cells, clock.field.type)
-            except pa.ArrowException:
-                raise QueryError(
-                    f"The column {clock.field.name}, of type {clock.field.type}, cannot hold the "
-                    "times of this forecast. Convert it to text."
-                ) from None
+            steps, columns[log.step] = _later_times(log.clock, ahead)
         elif log.step is not None:
-            reached = np.append(log.reached, np.full(len(log.names) - len(log.reached), -1))
-            for rows in unread:
-                np.maximum.at(reached, rows.sequences, rows.steps)  # type: ignore[arg-type]
-            steps = np.add.outer(reached, np.arange(1, ahead + 1)).ravel()
-            try:
-                columns[log.step] = _typed(pa.array(steps), columns[log.step].type)
-            except pa.ArrowException:
-                field = log.source.schema[log.step]
-                raise QueryError(
-                    f"The column {field.name}, of type {field.type}, cannot hold the step "
-                    f"{steps.max()}. Convert it to 64-bit integers."
-                ) from None
-        cells = log.unobserved().repeat(count, 1)
-        return [
-            LogRows(
-                pa.RecordBatch.from_arrays(columns, schema=log.source.schema),
-                cells,
-                log.unobserved_numbers().repeat(count, 1),
-                sequences,
-                steps,
-                None,
-                0,
-            )
-        ]
+            steps, columns[log.step] = _later_steps(log, log.step, unread, ahead)
+        future = LogRows(
+            batch=pa.RecordBatch.from_arrays(columns, schema=log.source.schema),
+            cells=log.unobserved().repeat(count, 1),
+            numbers=log.unobserved_numbers().repeat(count, 1),
+            sequences=sequences,
+            steps=steps,
+            lines=None,
+            before=0,
+        )
+        return [future]
 
-    def _answered(
+    def _answer_batches(
         self, rows: LogRows, batches: list[pa.RecordBatch], ahead: int
     ) -> Iterator[pa.RecordBatch]:
+        """The `batches` with their answers. A filter also gives the rows before one that fails."""
         log, failure = self._log, None
-        stretch, places, sequences = log.arranged(rows, 8 * (_COPIES * self._filter.size + 6))
+        stretch, places, sequences = log.arranged(
+            rows, 8 * (_COPIES * self._filter.size + STEP_OVERHEAD)
+        )
         log.require_decisions(self._used, stretch)
         count = len(rows.sequences)
         try:
-            tracked: Tracked | None = self._followed(stretch._replace(ahead=ahead), sequences)
+            tracked: Tracked | None = self._follow(stretch._replace(ahead=ahead), sequences)
         except StepError as error:
             # A step in a gap is blamed on the row that ends the gap.
             row_steps = np.arange(len(stretch.steps))[places]
@@ -237,7 +215,8 @@ class TrackStream:
                 count, failure = int(logs.argmin()), ImpossibleEvidenceError(_IMPOSSIBLE)
             start = 0
             for batch in batches if self._is_filtering or not failure else ():
-                part = slice(start, start := min(start + batch.num_rows, count))
+                part = slice(start, min(start + batch.num_rows, count))
+                start = part.stop
                 steps = part if isinstance(places, slice) else places[part]
                 numbers = dict(zip(log.numbered, rows.numbers[:, part]))
                 yield self._batch(batch[: part.stop - part.start], numbers, tracked, steps)
@@ -268,12 +247,57 @@ class TrackStream:
             unusual=unusual_cells(network, numbers, len(rows)) if network.fitted else None,
         )
 
-    def _followed(self, stretch: Stretch, sequences: Integers) -> Tracked:
+    def _follow(self, stretch: Stretch, sequences: Integers) -> Tracked:
         if not self._has_numbers:
             return self._filter.follow(stretch, sequences)
         from bnq.temporal.filters.choosing import followed
 
         return followed(self._filter, stretch, sequences)
+
+
+def _path_variables(network: TemporalNetwork, targets: Scope) -> Scope:
+    """A path is over states, so a formula's number is integrated out unless its range is wanted."""
+    nodes = []
+    for node, variable in enumerate(network.variables):
+        if variable.timing.terminal or variable.is_decision:
+            continue
+        is_discrete = not variable.gives_number or variable.state_gives_value
+        if is_discrete or (node in targets and variable.states):
+            nodes.append(node)
+    return tuple(dict.fromkeys([*nodes, *targets]))
+
+
+def _later_times(clock: Clock, ahead: int) -> tuple[Floats, pa.Array]:
+    """The times of a forecast, as numbers and as cells."""
+    from bnq.temporal.timestamps.later import later_cells
+
+    times = np.add.outer(clock.latest, clock.every.length * np.arange(1, ahead + 1)).ravel()
+    cells = later_cells(clock, ahead)
+    try:
+        return times, _typed(cells, clock.field.type)
+    except pa.ArrowException:
+        raise QueryError(
+            f"The column {clock.field.name}, of type {clock.field.type}, cannot hold the "
+            "times of this forecast. Convert it to text."
+        ) from None
+
+
+def _later_steps(
+    log: Log, position: int, unread: list[LogRows], ahead: int
+) -> tuple[Integers, pa.Array]:
+    """The steps of a forecast, as numbers and as cells for the column at `position`."""
+    reached = np.append(log.reached, np.full(len(log.names) - len(log.reached), -1))
+    for rows in unread:
+        np.maximum.at(reached, rows.sequences, rows.steps)  # type: ignore[arg-type]
+    steps = np.add.outer(reached, np.arange(1, ahead + 1)).ravel()
+    field = log.source.schema[position]
+    try:
+        return steps, _typed(pa.array(steps), field.type)
+    except pa.ArrowException:
+        raise QueryError(
+            f"The column {field.name}, of type {field.type}, cannot hold the step "
+            f"{steps.max()}. Convert it to 64-bit integers."
+        ) from None
 
 
 def _require_fitted_length(network: TemporalNetwork, log: Log) -> None:
@@ -296,6 +320,7 @@ def _require_fitted_length(network: TemporalNetwork, log: Log) -> None:
 
 
 def _typed(values: pa.Array, kind: pa.DataType) -> pa.Array:
+    """Casts to a column's type, also where Arrow has no direct cast."""
     if pa.types.is_dictionary(kind):
         return _typed(values, kind.value_type).dictionary_encode().cast(kind)
     if isinstance(kind, pa.JsonType):

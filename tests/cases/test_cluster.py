@@ -49,7 +49,6 @@ def test_resamples_give_what_threads_give(address):
 
 
 def test_sequences_give_what_threads_give(address, monkeypatch):
-    monkeypatch.setattr("bnq.temporal.tracking.ENTRIES", 1000)
     monkeypatch.setattr("bnq.temporal.filters.tables.ENTRIES", 1000)
     umbrella = bnq.load("umbrella")
     logs = bnq.Engine(umbrella).sample(50, steps=9, seed=1).drop_columns("Rain")

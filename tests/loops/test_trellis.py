@@ -1,5 +1,6 @@
 """The recursions over time, held to a list of every path."""
 
+import sys
 from itertools import pairwise, product
 from math import inf
 
@@ -79,6 +80,51 @@ def test_beliefs_and_expected_transitions(seed):
             ends = [np.logaddexp.reduce(logs[paths[:, -1] == s]) - total for s in range(size)]
             assert np.asarray(filtering.log_ends)[sequence] == approx(ends, 1e-9, abs=1e-9)
     assert smoothing.transitions().mT == approx(transitions)
+
+
+def in_logarithms(matrix, sequences):
+    """The textbook recursions: log evidence, filtered and smoothed beliefs, and transitions."""
+    add = np.logaddexp.reduce
+    emissions = sequences.log_emissions[sequences.kinds]
+    forward, backward, evidence = [sequences.log_openings[0]], [np.zeros(sequences.size)], []
+    for emission in emissions:
+        logs = add(matrix + forward[-1], 1) + emission
+        evidence.append(add(logs))
+        forward.append(logs - evidence[-1])
+    transitions = np.zeros(matrix.shape)
+    for step in reversed(range(len(emissions))):
+        onward = matrix + (emissions[step] + backward[0] - evidence[step])[:, None]
+        transitions += np.exp(onward + forward[step])
+        backward.insert(0, add(onward, 0))
+    smoothed = np.add(forward[1:], backward[1:])
+    return evidence, np.exp(forward[1:]).T, np.exp(smoothed).T, transitions
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_beliefs_that_fade_for_many_steps_and_then_come_back(seed):
+    rng = np.random.default_rng(seed)
+    size, pace, piece = rng.choice([2, 3, 6]), rng.choice([5, 20, 60]), rng.choice([1, 7, 999])
+    matrix = random_logs(rng, (size, size), rng.choice([0, -300, -900]))
+    matrix[np.triu_indices(size, 1 - size if seed % 4 == 0 else 1)] = -inf  # no way back
+    np.fill_diagonal(matrix, np.log(rng.random(size)))
+    matrix -= np.logaddexp.reduce(matrix, 0)
+    kinds = rng.integers(4, size=5).repeat(rng.integers(10, 50, 5))
+    sequences = one_sequence(-pace * rng.random((4, size)), kinds)
+    evidence, filtered, smoothed, transitions = in_logarithms(matrix, sequences)
+    filtering = finished(ForwardBackward(matrix[None], sequences, True, False), piece)
+    smoothing = finished(ForwardBackward(matrix[None], sequences, True, True, [1]), piece)
+    assert np.asarray(filtering.log_evidence) == approx(evidence, 1e-9)
+    assert np.asarray(filtering.posteriors) == approx(filtered, 1e-8, abs=1e-290)
+    assert np.asarray(smoothing.posteriors) == approx(smoothed, 1e-8, abs=1e-150)
+    assert smoothing.transitions()[0] == approx(transitions)
+    at_once = finished(ForwardBackward(matrix[None], sequences, True, True), sys.maxsize)
+    assert np.array_equal(at_once.posteriors, smoothing.posteriors)
+
+
+def test_the_largest_piece_does_not_overflow():
+    loop = ForwardBackward(np.zeros((1, 1, 1)), one_sequence(np.zeros((1, 1)), [0] * 3), True, True)
+    assert loop.filter(1)
+    assert np.asarray(finished(loop, sys.maxsize).posteriors).tolist() == [[1, 1, 1]]
 
 
 def best_path(matrices, sequences, piece):

@@ -125,7 +125,6 @@ def test_pieces_sequences_and_gaps_change_nothing(rng):
         patch.setattr("bnq.exact.chain._MOST_DENSE", rng.choice([0, 600]))
         patch.setattr("bnq.temporal.recursions._WORK_AT_ONCE", rng.choice([1, 1 << 24]))
         entries = rng.choice([50, 1 << 20])
-        patch.setattr("bnq.temporal.tracking.ENTRIES", entries)
         patch.setattr("bnq.temporal.filters.tables.ENTRIES", entries)
         together = Engine(network).track(kept, ["S", "B"], **options).to_pandas()
     for _, own in together.groupby("_sequence"):

@@ -123,7 +123,7 @@ def readings_of(
     """Raises `NotExactError` if a number that these steps leave hidden is beyond them."""
     names = [time_slice.network.variables[node].name for node in targets]
     readings = Readings(time_slice, memory.numbered, names)
-    readings.weighed(known)
+    readings.likelihoods(known)
     return readings
 
 

@@ -59,8 +59,8 @@ class Readings:
         self._by_range = [name for name in numbered if name not in self.apart]
         self.spread: set[str] = set()  # the variables whose place within a range was drawn
 
-    def weighed(self, known: Known) -> list[ReadingLikelihoods]:
-        return [self._weighed(group, known) for group in self.groups]
+    def likelihoods(self, known: Known) -> list[ReadingLikelihoods]:
+        return [self._likelihoods_of(group, known) for group in self.groups]
 
     def log_densities(self, known: Known, cells: dict[str, Integers]) -> Floats:
         """What each step's numbers add to its evidence, where a table gives only their range."""
@@ -133,7 +133,7 @@ class Readings:
             raise NotExactError(names[0])
         return Group(names, scope, [name for name in targets if self._slice.is_number(name)])
 
-    def _weighed(self, group: Group, known: Known) -> ReadingLikelihoods:
+    def _likelihoods_of(self, group: Group, known: Known) -> ReadingLikelihoods:
         shape = [self._template.graph.sizes[node] for node in group.scope]
         states = np.indices(shape, float).reshape(len(shape), size := prod(shape))
         logs = np.empty((size, len(known.phases)))

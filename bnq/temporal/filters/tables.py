@@ -25,11 +25,18 @@ if TYPE_CHECKING:
     from bnq.temporal.filters.readings import ReadingLikelihoods, Readings
 
 ENTRIES = 1 << 21  # steps times states, in one piece of work
+STEP_OVERHEAD = 6  # how many numbers a step needs beside its belief
 _WORKING_COPIES = 20  # of one belief, at the peak of answering a single row
 _SLOW_SIZE = 1 << 20  # joint states, from which one row takes a noticeable time
 
 
+def steps_at_once(states: int) -> int:
+    return max(ENTRIES // (states + STEP_OVERHEAD), 1)
+
+
 class _FilteringJob(NamedTuple):
+    """What each worker needs to know, beside its own sequences."""
+
     step: TimeSlice
     targets: Scope  # those that have states
     scopes: list[Scope]  # whose joint posteriors are needed
@@ -38,6 +45,8 @@ class _FilteringJob(NamedTuple):
 
 
 class TableFilter:
+    """The forward-backward algorithm and Viterbi's, over the joint states that link two steps."""
+
     def __init__(
         self,
         network: TemporalNetwork,
@@ -48,7 +57,7 @@ class TableFilter:
         path: Scope | None,
         numbers: tuple[Readings, RecentFindings] | None = None,
     ) -> None:
-        """A `path` is over these variables."""
+        """With a `path`, it finds the jointly most probable states of those variables."""
         self._network, self._log, self._budget = network, log, budget
         self._targets, self._numbers = targets, numbers
         groups = numbers[0].groups if numbers else []
@@ -57,11 +66,13 @@ class TableFilter:
         self._lines = [line for line, node in enumerate(log.columns) if node not in apart]
         columns = [log.columns[line] for line in self._lines]
         with_states = tuple([node for node in targets if network.variables[node].states])
-        whole = None if path is None else TimeSlice(network, columns, path, budget, apart, touched)
+        for_path = (
+            None if path is None else TimeSlice(network, columns, path, budget, apart, touched)
+        )
         step = TimeSlice(network, columns, with_states, budget, apart, touched)
         scopes = [group.scope for group in groups if group.targets]
-        self._job = _FilteringJob(step, with_states, scopes, smooth, whole)
-        self.used, self.size = (whole or step).used, (whole or step).size
+        self._job = _FilteringJob(step, with_states, scopes, smooth, for_path)
+        self.used, self.size = (for_path or step).used, (for_path or step).size
         belief = f"A belief over the {self.size:,} joint states that link two steps"
         budget.require_memory(
             8 * _WORKING_COPIES * self.size, belief, "Raise {memory}, or shorten the lags."
@@ -74,43 +85,46 @@ class TableFilter:
         self._beliefs = np.empty((step.size, 0))
 
     def follow(self, stretch: Stretch, sequences: Integers) -> Tracked:
-        job, known, weighed, log_densities = self._job, None, [], None
+        job, known, likelihoods, log_densities = self._job, None, [], None
         if self._numbers:
             readings, memory = self._numbers
             known = memory.known(stretch, sequences)
             names = [self._network.variables[node].name for node in self._log.columns]
-            weighed = readings.weighed(known)
+            likelihoods = readings.likelihoods(known)
             log_densities = readings.log_densities(known, dict(zip(names, stretch.cells)))
             stretch = stretch._replace(
                 cells=stretch.cells[self._lines],
-                readings=[(part.group.scope, part.log_likelihoods) for part in weighed],
+                readings=[(part.group.scope, part.log_likelihoods) for part in likelihoods],
             )
         if is_filtering := not (job.smooth or job.path):
-            if (new := len(self._log.names) - self._beliefs.shape[1]) > 0:
-                more = job.step.opening()[:, None].repeat(max(new, self._beliefs.shape[1]), 1)
-                self._beliefs = np.hstack([self._beliefs, more])
+            if (missing := len(self._log.names) - self._beliefs.shape[1]) > 0:
+                # Doubling the room keeps a stream of new sequences from copying it each time.
+                added = max(missing, self._beliefs.shape[1])
+                openings = job.step.opening()[:, None].repeat(added, 1)
+                self._beliefs = np.hstack([self._beliefs, openings])
             stretch = stretch._replace(beliefs=self._beliefs[:, sequences])
         ends, logs, *lines = self._passes(stretch)
         if is_filtering:
             self._beliefs[:, sequences] = ends
         if known:
             logs = np.where(known.is_empty() & (logs > -inf), 0, logs + log_densities)
-        for part in weighed if logs.min() == -inf else ():
-            if part.has_outweighed[step := int(logs.argmin())]:
+        if likelihoods and logs.min() == -inf:
+            step = int(logs.argmin())
+            if any(part.has_outweighed[step] for part in likelihoods):
                 error = BudgetError(
                     "Some states give this reading for certain, and the earlier rows rule them "
                     "out. The exact filter cannot then turn to its density in the other states.",
                     "Correct the row, or use {method:simulation}.",
                 )
                 raise StepError(step, error)
-        return Tracked(logs, self._posteriors(lines, weighed, known))
+        return Tracked(logs, self._posteriors(lines, likelihoods, known))
 
     def _passes(self, stretch: Stretch) -> list[Any]:
         """The last beliefs, the log evidence, each target's best states, and the posteriors.
 
         A path needs nothing from the beliefs, so the two are worked out side by side.
         """
-        pieces = stretch.pieces(max(ENTRIES // (self.size + 6), 1))
+        pieces = stretch.pieces(steps_at_once(self.size))
         tasks = [_beliefs, _path] if self._job.path else [_beliefs]
         blocks = ((task, stretch.part(p.start, p.stop)) for p in pieces for task in tasks)
         results: list[list[Any]] = []
@@ -123,7 +137,7 @@ class TableFilter:
         return [ends, logs, *map(first_best, posteriors[: len(self._job.targets)]), *posteriors]
 
     def _posteriors(
-        self, lines: list[Any], weighed: list[ReadingLikelihoods], known: Known | None
+        self, lines: list[Any], likelihoods: list[ReadingLikelihoods], known: Known | None
     ) -> list[Posterior]:
         """The `lines` hold the best states, then any chances of the targets and of the scopes."""
         count = len(self._job.targets)
@@ -131,7 +145,7 @@ class TableFilter:
         chances = dict(zip(self._job.targets, lines[count:]))
         moments = {
             name: mixture_moments(joint, means, variances)
-            for part, joint in zip([p for p in weighed if p.group.targets], lines[2 * count :])
+            for part, joint in zip([p for p in likelihoods if p.group.targets], lines[2 * count :])
             for name, (means, variances) in zip(part.group.targets, part.moments)
         }
         posteriors = []
@@ -170,4 +184,5 @@ def _path(job: _FilteringJob, stretch: Stretch) -> list[Integers]:
 
 
 def _joined(pieces: list[list[Any]]) -> list[Any]:
+    """Joins the pieces' first arrays along the steps, then their second ones, and so on."""
     return [np.concatenate(arrays, -1) if arrays[1:] else arrays[0] for arrays in zip(*pieces)]
