@@ -118,8 +118,9 @@ def _pieces(style: _Style, batch: pa.RecordBatch) -> Iterator[Any]:
     picks: Any = None
     count = 1
     for before, column in zip(style.before, batch.columns):
-        is_coded = pa.types.is_dictionary(column.type)
-        size = len(column.dictionary) + bool(column.null_count) if is_coded else most + 1
+        size = most + 1  # A column that is no dictionary counts as too varied to fuse.
+        if pa.types.is_dictionary(column.type):
+            size = len(column.dictionary) + (1 if column.null_count else 0)
         if fused and count * size > most:
             yield _combinations(tuple(fused)).take(picks)
             fused, count = [], 1

@@ -71,9 +71,9 @@ SAME_AS_CLEAN = {
 
 @pytest.mark.parametrize("name", SAME_AS_CLEAN)
 def test_a_file_as_people_save_it_scores_like_a_clean_one(score, name):
-    found, clean = score(SAME_AS_CLEAN[name]), score(CLEAN)
-    assert found["id"].to_pylist() == ["007", "1.10", "x y"]
-    assert found.columns[3:] == clean.columns[3:]
+    scored, clean = score(SAME_AS_CLEAN[name]), score(CLEAN)
+    assert scored["id"].to_pylist() == ["007", "1.10", "x y"]
+    assert scored.columns[3:] == clean.columns[3:]
 
 
 def test_parquet_and_other_encodings(score):

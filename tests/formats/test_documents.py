@@ -339,10 +339,10 @@ def test_data_and_json_keep_what_the_author_wrote():
         network = bnq.loads(text)
         data = network.to_dict()
         assert json.loads(bnq.dumps(network, "json")) == data
-        for again in (bnq.from_dict(data), bnq.loads(bnq.dumps(network, "json"))):
-            assert again == network == bnq.loads(bnq.dumps(again))
-            assert again.to_dict() == data
-            assert len(again.expectations) == 1
+        for reread in (bnq.from_dict(data), bnq.loads(bnq.dumps(network, "json"))):
+            assert reread == network == bnq.loads(bnq.dumps(reread))
+            assert reread.to_dict() == data
+            assert len(reread.expectations) == 1
     assert data["parameters"] == {"rate": 0.1}
 
 

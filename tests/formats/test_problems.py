@@ -71,8 +71,8 @@ def test_a_fault_has_its_line_and_cause(name, old, new, line, cause):
 def test_check_finds_every_problem_in_one_run(tmp_path):
     changes = ("0.2, 0.5", "0.2, 0.495"), ("0.35", "x"), ("0.3, 0.7", "0.3"), ("0.9, 0.1", "0.9, 9")
     (tmp_path / "net").write_text(sample("plain.yaml", *changes, ("Soil=sand", "Soil=snad")))
-    found = [(problem.line, problem.is_warning) for problem in bnq.check(tmp_path / "net")]
-    assert found == [(5, True), (9, False), (15, False), (17, False), (19, False)]
+    problems = [(problem.line, problem.is_warning) for problem in bnq.check(tmp_path / "net")]
+    assert problems == [(5, True), (9, False), (15, False), (17, False), (19, False)]
 
 
 def many_parents(count):

@@ -24,6 +24,15 @@ from bnq.temporal.template import base_of
 # Each key that gives a distribution, with the further keys that go only with it.
 _DISTRIBUTION_KEYS = {"p": (), "noisy_max": ("absent",), "formula": ("outside", "bounds")}
 _NOTE_KEYS = {"label", "description", "source", "position"}
+_KEYS_WITH_NUMBERS = {
+    *_DISTRIBUTION_KEYS,
+    "values",
+    "ranges",
+    "means",
+    "bounds",
+    "start",
+    "position",
+}
 
 
 def from_dict(data: Mapping[str, Any]) -> Network:
@@ -265,7 +274,7 @@ def _with_spelling(edited: Network, name: str, keys: dict[str, Tree]) -> Network
     spelt = {
         key: value
         for key, value in keys.items()
-        if key in ("p", "noisy_max", "formula", "values", "ranges", "means", "bounds", "start")
+        if key in _KEYS_WITH_NUMBERS
         and not {"rest", "/", *edited.parameters}.isdisjoint(re.findall(r"\w+|/", str(value)))
     }
     if not (spelt and edited.document):

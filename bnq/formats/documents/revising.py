@@ -272,9 +272,9 @@ class _Reviser:
         scope = self._scope
         heads = {"self": scope.prefix[:-1], "": scope.prefix, **scope.inputs}
         spellings: Sequence[str] = [
-            head + full_name[len(meant) :]
-            for head, meant in heads.items()
-            if full_name.startswith(meant)
+            head + full_name[len(full_head) :]
+            for head, full_head in heads.items()
+            if full_name.startswith(full_head)
         ]
         spellings = [name for name in (*spellings, full_name) if scope.full_name(name) == full_name]
         used = [name for name in spellings if name in str(self._entry)]
