@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bnq.analysis.accuracy import Accuracy, Bin, auc, calibration
-from bnq.analysis.scoring import ScoreStream
+from bnq.analysis.scoring.accuracy import Accuracy, Bin, auc, calibration
+from bnq.analysis.scoring.stream import ScoreStream
 from bnq.api.learning import learn
 from bnq.api.number_errors import (
     NUMBER_MEASURES,
@@ -308,7 +308,8 @@ def _predicted(
     weights = np.ones(len(cases)) if weights is None else weights
     numbers: Forecasts | None = None
     if not variable.states:
-        numbers = forecasts_of(solver, node, cases, weights, unknown, *_usual(training, variable))
+        usual = _usual(training, variable)
+        numbers = forecasts_of(solver, node, cases, weights, unknown, *usual, None, allow_absent)
         return _Predictions((), np.empty(0, int), np.empty((0, 0)), np.empty(0), weights, numbers)
     scores = ScoreStream(
         solver,
