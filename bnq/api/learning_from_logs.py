@@ -50,7 +50,7 @@ _BYTES_PER_CELL = 48  # of the lagged columns, with the copies that the search m
 
 
 class LogOptions(NamedTuple):
-    """As for `learn`."""
+    """The options of `learn` that say how a log is laid out, and how far back to look."""
 
     by: str | None
     step: str | None
@@ -83,9 +83,9 @@ def learn_from_log(
     )
     target = None if options.target is None else find(options.target)
     with Deadline(_SEARCH_SHARE * current_deadline().remaining()):
-        learnt = _searched(windows, constraints, target, options, budget)
+        learnt = _search_arrows(windows, constraints, target, options, budget)
     by_name = {
-        column.name: _blank(column, variable, node in windows.static, columns)
+        column.name: _unfitted_variable(column, variable, node in windows.static, columns)
         for node, (column, variable) in enumerate(zip(columns, learnt))
     }
     variables = [by_name[column.name] for column in in_order]
@@ -110,7 +110,7 @@ def learn_from_log(
 def _without_dates(
     columns: list[CaseColumn], data: Dataset, options: LogOptions, target: str | None
 ) -> list[CaseColumn]:
-    """Later rows would lie outside all the dates that were learnt, and soon outside the months."""
+    """Drops dates and their parts, since later rows would lie outside all that was learnt."""
     has_times = options.every is not None and duration_of(options.every).unit
     parts = _PARTS_OF_DATES - {str(target).casefold()} if has_times else set()
     dates = [c.name for c in columns if c.has_dates or c.name.casefold() in parts]
@@ -125,7 +125,7 @@ def _without_dates(
 
 
 def _as_read(data: Dataset, columns: Sequence[CaseColumn], options: LogOptions) -> Dataset:
-    """With the cells as `learn` understood them, so that `fit` takes and says nothing else."""
+    """The cells as `learn` understood them, so that `fit` neither rereads nor warns of them."""
     cells = {
         title: data.table[position]
         for position, title in enumerate(data.columns)
@@ -152,14 +152,15 @@ def _cut(column: CaseColumn, bins: int | None, rows: int) -> CaseColumn:
 def _windows(
     data: Dataset, columns: list[CaseColumn], options: LogOptions, budget: Budget
 ) -> tuple[Windows, list[CaseColumn]]:
-    """Also the columns that the times add."""
+    """The lagged columns, and the hour and weekday if the log's times show them."""
     budget.require_memory(
         _BYTES_PER_CELL * float(len(data)) * len(columns) * (options.lags + 1),
         f"Learning from {len(data):,} steps, each beside {options.lags:,} before it,",
         "Raise {memory}, or lower {lags}.",
     )
+    # A `Log` needs a network, though here it only has to arrange the rows.
     first = columns[0]
-    network = time.over_time(Network([first.variable((), _even(first))], steps=1))
+    network = time.over_time(Network([first.variable((), _uniform(first))], steps=1))
     unknown = UnknownCells("missing")
     log = Log(network, data, options.by, options.step, None, unknown, budget, every=options.every)
     whole = whole_log(network, log)
@@ -182,7 +183,7 @@ def _windows(
     return windows._replace(cycles=tuple([cycle.name for cycle in cycles])), cycles
 
 
-def _searched(
+def _search_arrows(
     windows: Windows,
     constraints: Constraints,
     target: int | None,
@@ -201,20 +202,20 @@ def _searched(
         )
     ranges = [column._replace(numbers=None) for column in windows.columns]
     search = ArrowSearch(ranges, windows.weights, 1, True, options.search, constraints)
-    variables, is_whole = search.variables(budget)
+    variables, is_finished = search.variables(budget)
     if options.bootstrap:
         variables = search.resampled(variables, options.bootstrap, budget)
     if measured:
         names = windows.names
         start = [list(map(names.index, variable.parents)) for variable in variables]
-        parents, is_whole = LagSelection(windows, constraints, target, options.search.seed).parents(
-            start, budget
-        )
+        parents, is_finished = LagSelection(
+            windows, constraints, target, options.search.seed
+        ).parents(start, budget)
         variables = [
-            variable._replace(parents=tuple([names[parent] for parent in above]))
-            for variable, above in zip(variables, parents)
+            variable._replace(parents=tuple([names[parent] for parent in chosen]))
+            for variable, chosen in zip(variables, parents)
         ]
-    if not is_whole:
+    if not is_finished:
         note(
             f"The time budget of {format_seconds(budget.seconds)} cut the search short. These are "
             "the best arrows so far.",
@@ -223,10 +224,10 @@ def _searched(
     return list(variables[: windows.current])
 
 
-def _blank(
+def _unfitted_variable(
     column: CaseColumn, learnt: Variable, is_static: bool, columns: Sequence[CaseColumn]
 ) -> Variable:
-    """With the parents that were learnt, and numbers that are still to be fitted."""
+    """The variable with the parents that were learnt, and with numbers still to be fitted."""
     sizes = {other.name: other.size for other in columns}
 
     def with_parents(parents: Sequence[str], **timing: Any) -> Variable:
@@ -245,7 +246,7 @@ def _blank(
     return variable.with_learnt(variable.notes.learnt._replace(found_again=found_again))
 
 
-def _even(column: CaseColumn) -> Floats:
+def _uniform(column: CaseColumn) -> Floats:
     return np.full(column.size, 1 / column.size)
 
 

@@ -31,10 +31,11 @@ _STEPS_TO_COMPARE = 5  # of a network that has no end
 
 
 def with_steps(network: Network, steps: int | None) -> Network:
+    """The network with this end, which only a network over time can have."""
     if steps is None:
         return network
     if not isinstance(network, TemporalNetwork):
-        network.unrolled(steps)  # says why not
+        network.unrolled(steps)  # This raises the error that a plain network has no steps.
     return network.replace(steps=steps)
 
 
@@ -62,6 +63,7 @@ def is_plain(network: Network) -> bool:
 
 
 def duration(network: Network) -> str:
+    """Words that can follow "The network is"."""
     if not isinstance(network, TemporalNetwork):
         return "not over time"
     return f"over {counted(network.steps, 'step')}" if network.steps else "over time, without end"
@@ -80,7 +82,7 @@ def starts_of(network: Network) -> dict[str, Sequence[Variable | Utility]]:
 
 
 def comparable(old: Network, new: Network, steps: int | None) -> tuple[Network, Network]:
-    """With these `steps`. A network over time is unrolled if the other one is unrolled already."""
+    """Both with these `steps`. One over time is unrolled if the other is unrolled already."""
 
     def matched(network: Network, other: Network) -> Network:
         if not isinstance(network, TemporalNetwork):
@@ -131,6 +133,7 @@ def samples_of(
     n: int,
     seed: int | None,
 ) -> SampleStream:
+    """The kind of stream that suits the network: with or without steps, and numbers."""
     from bnq.sampling.stream import SampleStream, needs_numbers
 
     has_numbers = needs_numbers(solver.network, evidence)
@@ -164,6 +167,7 @@ def cases_to_score(
 
 
 def over_time(network: Network) -> TemporalNetwork:
+    """The network itself, which must be one over time."""
     if not isinstance(network, TemporalNetwork):
         raise QueryError(
             "This network is not over time. Give it a parent such as X@t-1, or use `bnq score`."
@@ -194,7 +198,7 @@ def tallies_for(
     kept: Sequence[int],
     every: object = None,
 ) -> Tallies:
-    """Over time the tallies are for the network's template."""
+    """What the cases say of the tables. Over time, those are the tables of the template."""
     if is_plain(network) and not by and not step and every is None:
         from bnq.learning.tallying import tally_cases
 
@@ -235,4 +239,5 @@ def tables_of(network: Network, nodes: Iterable[int]) -> list[int]:
 
 
 def with_fitted(network: Network, fitted: Network) -> Network:
+    """The result of a fit. Over time, what was `fitted` is only the template."""
     return network.with_template(fitted) if isinstance(network, TemporalNetwork) else fitted

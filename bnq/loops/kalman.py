@@ -28,6 +28,8 @@ _LOG_ROOT_TAU = cython.declare(double, log(2 * np.pi) / 2)
 _NEGLIGIBLE = cython.declare(double, 1e-13)  # of a spread before conditioning; less is rounding
 _SAME_READING = cython.declare(double, 1e-9)  # relative, for a reading that earlier ones settle
 _SAME_ROW = cython.declare(double, 1e-14)  # relative, for a root or covariance that has settled
+_LEAST_LENGTH = cython.declare(double, 1e-150)  # relative; the square of less would underflow
+_LEAST_TERMS = cython.declare(double, 1e-3)  # so that a reading of 0 may have some rounding too
 _TINY = cython.declare(double, 1e-300)
 
 
@@ -64,15 +66,15 @@ class Kalman:
     log_constant: double  # of the readings' density
     is_steady: bint  # whether it left the root, or on the way back the covariance, as it was
     spreads: double[::1]  # of each row before the reflections
-    row_sizes: double[::1]
-    reflector: double[::1]
-    fixed: double[::1]
-    fixed_sizes: double[::1]
-    moved: double[::1]
-    variance: double[::1]
+    row_sizes: double[::1]  # the sum of the magnitudes in each row of the root
+    reflector: double[::1]  # Householder's vector
+    fixed: double[::1]  # the values of the normal numbers that the readings fix
+    fixed_sizes: double[::1]  # of the terms behind each, which bound its rounding
+    moved: double[::1]  # the next mean or shift, while the last is still needed
+    variance: double[::1]  # of each member
     # What the smoother needs of each distinct update, and of each step.
     update_count: Py_ssize_t
-    update_at: Py_ssize_t[::1]
+    update_at: Py_ssize_t[::1]  # by step
     roots: double[:, :, ::1]
     back_next: double[:, :, ::1]  # the u before, by the next u
     back_rest: double[:, :, ::1]  # the covariance of what is left of it
@@ -185,6 +187,7 @@ class Kalman:
     @cython.nogil
     @cython.exceptval(check=False)
     def _open(self) -> cython.void:
+        """Starts a sequence from its own mean and root."""
         self.is_steady = False
         for i in range(self.size):
             self.mean[i] = self.ends[self.sequence, i]
@@ -195,6 +198,7 @@ class Kalman:
     @cython.nogil
     @cython.exceptval(check=False)
     def _close(self) -> cython.void:
+        """Notes the mean and the root with which the sequence ends."""
         for i in range(self.size):
             self.ends[self.sequence, i] = self.mean[i]
             for k in range(self.size):
@@ -205,7 +209,10 @@ class Kalman:
     @cython.nogil
     @cython.exceptval(check=False)
     def _fill_rows(self, choice: Py_ssize_t) -> cython.void:
-        """The root is lower triangular. Columns of zeros give each row one to end in."""
+        """Writes the step's matrix times the root, which is lower triangular, into `rows`.
+
+        Columns of zeros are added if need be, so that each row has a pivot.
+        """
         size, height, width = self.size, self.shapes[choice, 0], self.shapes[choice, 1]
         self.errors, self.columns = height - size, max(width, height)
         for i in range(size):
@@ -233,7 +240,10 @@ class Kalman:
     @cython.nogil
     @cython.exceptval(check=False)
     def _triangulate(self) -> cython.void:
-        """An error that has no spread left fixes no number, and is only checked."""
+        """An LQ factorisation of `rows`.
+
+        An error that has no spread left fixes no number, and is only checked.
+        """
         self.fixed_count, self.log_constant = 0, 0.0
         for error in range(self.errors):
             self.is_noisy[error] = self._reflect(error, self.fixed_count, _NEGLIGIBLE)
@@ -241,7 +251,7 @@ class Kalman:
                 self.log_constant -= log(self.rows[error, self.fixed_count]) + _LOG_ROOT_TAU
                 self.fixed_count += 1
         for i in range(self.size):
-            self._reflect(self.errors + i, self.fixed_count + i, 1e-150)
+            self._reflect(self.errors + i, self.fixed_count + i, _LEAST_LENGTH)
 
     @cython.cfunc
     @cython.nogil
@@ -285,6 +295,7 @@ class Kalman:
     @cython.nogil
     @cython.exceptval(check=False)
     def _take_root(self) -> cython.void:
+        """Reads the new root off the reflected rows, and notes whether it has changed."""
         self.is_steady = True
         for i in range(self.size):
             row = self.errors + i
@@ -307,6 +318,7 @@ class Kalman:
     @cython.nogil
     @cython.exceptval(check=False)
     def _keep_update(self) -> cython.void:
+        """Stores what the smoother will need of the current update."""
         update, top, rest = self.update_count, self.errors + self.size, self.fixed_count + self.size
         for i in range(self.size):
             for k in range(self.size):
@@ -323,6 +335,7 @@ class Kalman:
     @cython.nogil
     @cython.exceptval(check=False)
     def _move_mean(self, step: Py_ssize_t, choice: Py_ssize_t) -> cython.void:
+        """Predicts the mean, corrects it by the readings, and writes the step's answers."""
         size, width, start = self.size, self.shapes[choice, 1], self.entry_starts[choice]
         self.log_evidence[step] = self._fix_numbers(step, start, width)
         for i in range(size):
@@ -350,7 +363,7 @@ class Kalman:
         log_density: double = self.log_constant
         for error in range(self.errors):
             miss: double = self.error_constants[step, error]
-            terms_size: double = fabs(miss) + 1e-3  # Rounding is in proportion to this.
+            terms_size: double = fabs(miss) + _LEAST_TERMS  # Rounding is in proportion to this.
             for k in range(self.size):
                 term = self.entries[start + error * width + k] * self.mean[k]
                 miss += term
@@ -392,6 +405,7 @@ class Kalman:
     @cython.nogil
     @cython.exceptval(check=False)
     def _shift_back(self, step: Py_ssize_t) -> cython.void:
+        """Takes the smoothed mean of u from this step to the one before it."""
         update = self.update_at[step]
         for i in range(self.size):
             total: double = self.back_fixed[step, i]
@@ -405,6 +419,7 @@ class Kalman:
     @cython.nogil
     @cython.exceptval(check=False)
     def _covariance_back(self, update: Py_ssize_t) -> cython.void:
+        """Takes the smoothed covariance of u back a step, and notes whether it has changed."""
         total: double
         for i in range(self.size):
             for j in range(self.size):
@@ -430,6 +445,7 @@ class Kalman:
     @cython.nogil
     @cython.exceptval(check=False)
     def _smoothed_variance(self, update: Py_ssize_t) -> cython.void:
+        """The diagonal of the root times the covariance of u times the root's transpose."""
         for i in range(self.size):
             variance: double = 0.0
             for j in range(i + 1):

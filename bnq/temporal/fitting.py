@@ -1,9 +1,13 @@
-"""Fitting a network over time: every step of every sequence counts toward the same tables."""
+"""Fitting a network over time: every step of every sequence counts toward the same tables.
+
+Where every parent is seen the steps are only counted. Otherwise the tallies carry the E-step of
+Baum-Welch, which is EM by the forward-backward algorithm.
+"""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from math import inf, prod
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -24,13 +28,16 @@ from bnq.temporal.log import Log, LogRows
 from bnq.temporal.network import TemporalNetwork
 from bnq.temporal.passes import Stretch, expected_counts, summed
 from bnq.temporal.step import Counts, TimeSlice
-from bnq.temporal.template import base_of, first_usual_step, lag_of, start_name
+from bnq.temporal.template import base_of, lag_of, steps_served
 
 _ENTRIES = 1 << 20  # steps times states, in one piece of work
+_BYTES_PER_STATE = 64  # at each step, for all the arrays of an E-step
 _WIDEST_LEARNT = 256  # joint states that link two steps, for EM to be quick
 
 
 class WholeLog(NamedTuple):
+    """All the rows of a log, and the steps into which they were arranged."""
+
     rows: LogRows
     stretch: Stretch
     step_of_row: Integers | slice
@@ -47,20 +54,21 @@ def whole_log(network: TemporalNetwork, log: Log) -> WholeLog:
     weights, titles = np.ones(len(stretch.firsts)), log.source.schema.names
     if column := Weights.in_columns([title if title in log.others else "" for title in titles]):
         cells = pa.Table.from_batches([piece.batch for piece in parts]).select([column.position])
-        each = weights_of(Dataset(cells))
-        weights = weights if each is None else each[first_rows]
+        if (row_weights := weights_of(Dataset(cells))) is not None:
+            weights = row_weights[first_rows]
     return WholeLog(rows, stretch, step_of_row, first_rows, weights)
 
 
 def tallied(network: TemporalNetwork, log: Log, budget: Budget) -> Tallies:
-    """Over the network's template."""
+    """What the log says of the tables of the network's template."""
     rows, stretch, step_of_row, first_rows, weights = whole_log(network, log)
     log.note_ignored_variables()
     if log.unused:
         note(f"Not used, since no variable of a step has the name: {listing(log.unused)}.")
     template, survey = network.template, Survey()
     survey.add_findings(network, log.columns, rows.cells, dict(zip(log.numbered, rows.numbers)))
-    numbers = _readings(network, log, stretch) if any(v.scale for v in network.variables) else None
+    has_numbers = any(variable.scale for variable in network.variables)
+    readings = _readings(network, log, stretch) if has_numbers else None
     parameters = Parameters(template)
     is_lag = [bool(lag_of(variable.name)[1]) for variable in template.variables]
     parameters.is_structural |= np.take(is_lag, parameters.owners)
@@ -80,12 +88,9 @@ def tallied(network: TemporalNetwork, log: Log, budget: Budget) -> Tallies:
         parameters,
         {node: (cell, place_of_step(step)) for node, (step, cell) in contradictions.items()},
     )
-    seen = [
-        node for node, line, size in zip(log.columns, stretch.cells, log.empty) if line.min() < size
-    ]
-    whole = {
-        node for node, line, size in zip(log.columns, stretch.cells, log.empty) if line.max() < size
-    }
+    columns = list(zip(log.columns, stretch.cells, log.empty))
+    seen = [node for node, line, empty in columns if line.min() < empty]
+    always_seen = {node for node, line, empty in columns if line.max() < empty}
     parents = {
         network.nodes.number(base_of(p))
         for v in template.variables
@@ -93,21 +98,12 @@ def tallied(network: TemporalNetwork, log: Log, budget: Budget) -> Tallies:
         for p in v.parents
     }
     log.require_decisions(parents, stretch)
-    is_counted = parents <= whole or (parents <= set(seen) and _is_learnt_and_wide(network))
+    is_counted = parents <= always_seen or (parents <= set(seen) and _is_learnt_and_wide(network))
     if is_counted and not template.graph.hidden:
         return Tallies(parameters, seen, direct, direct, None, places, place_of_sequence, survey)
-    return Tallies(
-        parameters,
-        seen,
-        0 * direct,
-        direct,
-        _TemporalEStep(
-            network, parameters, *(numbers or _Emissions(log.columns, stretch)), weights, budget
-        ),
-        places,
-        place_of_sequence,
-        survey,
-    )
+    emissions = readings or _Emissions(log.columns, stretch)
+    e_step = _TemporalEStep(network, parameters, *emissions, weights, budget)
+    return Tallies(parameters, seen, 0 * direct, direct, e_step, places, place_of_sequence, survey)
 
 
 def _is_learnt_and_wide(network: TemporalNetwork) -> bool:
@@ -168,30 +164,27 @@ def _readings(network: TemporalNetwork, log: Log, stretch: Stretch) -> _Emission
 def _direct_counts(
     network: TemporalNetwork, columns: list[int], stretch: Stretch, weights: Floats
 ) -> tuple[Counts, dict[int, Contradiction]]:
-    """From the steps that have a whole family. Also the first to contradict each table."""
-    template, lengths = network.template, stretch.lasts + 1 - stretch.firsts
-    known, lines, each = dict(zip(columns, stretch.cells)), {}, weights.repeat(lengths)
+    """Counts the steps that have a whole family. Also finds the first to contradict each table."""
+    template, lengths = network.template, stretch.lengths
+    cells, lines, step_weights = dict(zip(columns, stretch.cells)), {}, weights.repeat(lengths)
     for node, variable in enumerate(template.variables):
         base, lag = network.nodes.number(base_of(variable.name)), lag_of(variable.name)[1]
-        if base in known:
-            line = known[base]
-            if variable.timing.static:
+        if base in cells:
+            line = cells[base]
+            if variable.timing.static:  # An empty cell has the highest code, so a state beats it.
                 line = np.minimum.reduceat(line, stretch.firsts).repeat(lengths)
             lines[node] = np.roll(line, lag)
+    if not lines:
+        return {}, {}
     serving: defaultdict[tuple[int, float], list[int]] = defaultdict(list)  # by the steps served
-    for node, variable in enumerate(network.variables):
-        later = first_usual_step(variable)
-        serving[(0, 1) if variable.timing.static else (later, inf)] += [node] * (
-            not variable.timing.terminal
-        )
-        for step in range(len(variable.timing.start)):
-            end = later if step + 1 == len(variable.timing.start) else step + 1
-            serving[step, end].append(template.nodes.number(start_name(variable.name, step)))
+    for variable in network.variables:
+        for name, start, stop in steps_served(variable):
+            serving[start, stop].append(template.nodes.number(name))
     counts: Counts = {}
     contradictions = {}
-    for (start, stop), nodes in serving.items() if lines else ():
+    for (start, stop), nodes in serving.items():
         rows = np.flatnonzero((stretch.steps >= start) & (stretch.steps < stop))
-        cases = list(lines), np.array([line[rows] for line in lines.values()]), each[rows]
+        cases = list(lines), np.array([line[rows] for line in lines.values()]), step_weights[rows]
         tables = family_counts(template.graph, *cases)
         counts |= {node: tables[node] for node in nodes if node in tables}
         for node, (row, cell) in first_contradictions(template.graph, *cases).items():
@@ -201,6 +194,8 @@ def _direct_counts(
 
 
 class _TemporalEStep(NamedTuple):
+    """Maps the parameters to their expected counts and to each sequence's log-likelihood."""
+
     network: TemporalNetwork
     parameters: Parameters
     columns: list[int]
@@ -220,9 +215,9 @@ class _TemporalEStep(NamedTuple):
             self.apart,
             self.touched,
         )
-        longest = (self.stretch.lasts - self.stretch.firsts).max() + 1
+        longest = self.stretch.lengths.max()
         self.budget.require_memory(
-            64 * step.size * float(longest),
+            _BYTES_PER_STATE * step.size * float(longest),
             f"EM on a sequence of {longest:,} steps",
             "Raise {memory}.",
         )
@@ -231,7 +226,7 @@ class _TemporalEStep(NamedTuple):
             (self.stretch.part(piece.start, piece.stop), self.weights[piece.start : piece.stop])
             for piece in pieces
         )
-        counts, logs = zip(*map_blocks(_counted, step, blocks, self.budget))
+        counts, logs = zip(*map_blocks(_expected_counts_of, step, blocks, self.budget))
         # A sequence without weight contradicts nothing, even if it cannot happen.
         weighted_logs = np.where(self.weights > 0, np.concatenate(logs), 0)
         return self.parameters.counts_in(template, summed(counts)), weighted_logs
@@ -240,5 +235,5 @@ class _TemporalEStep(NamedTuple):
         return self._replace(weights=np.isin(np.arange(len(self.weights)), rows).astype(float))
 
 
-def _counted(step: TimeSlice, block: tuple[Stretch, Floats]) -> tuple[Counts, Floats]:
+def _expected_counts_of(step: TimeSlice, block: tuple[Stretch, Floats]) -> tuple[Counts, Floats]:
     return expected_counts(step, *block)

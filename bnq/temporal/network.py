@@ -25,17 +25,17 @@ from bnq.temporal import template as forms
 
 
 class _NodesOverTime(Nodes):
+    """Looks up names that may carry a step or a lag."""
+
     def meant_by(self, typed: str) -> Variable | None:
         """`Rain@3` is known too, so that a question can be parsed before anything is unrolled."""
         name, step = forms.step_of(typed)
         variable = super().meant_by(name)
         if variable is None or step is None:
             return variable
-        return (
-            None
-            if forms.comes_once(variable)
-            else variable._replace(name=f"{variable.name}@{step}")
-        )
+        if forms.comes_once(variable):
+            return None
+        return variable._replace(name=f"{variable.name}@{step}")
 
     def utility_meant_by(self, typed: str) -> str | None:
         name, step = forms.step_of(typed)
@@ -54,7 +54,10 @@ class _NodesOverTime(Nodes):
 
 
 class TemporalNetwork(Network):
-    """One step, and how it depends on the steps before. Its variables are in the compact form."""
+    """A dynamic Bayesian network: one step, and how it depends on the steps before.
+
+    Its variables are in the compact form, with parents such as `Rain@t-1`.
+    """
 
     steps: int | None  # how far it goes, unless a question names a later step
     ENDLESS = (

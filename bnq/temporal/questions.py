@@ -19,7 +19,10 @@ def steps_for_question(
     names: Iterable[str],
     needs_end: bool,
 ) -> int:
-    """A question about all variables `needs_end`, and so does a query such as P(*)."""
+    """How many steps to unroll.
+
+    A question about all variables `needs_end`, and so does a query such as P(*).
+    """
     names = [*names, *names_in(network, evidence)]
     if query is not None:
         head, left, right, _ = parse_query(network, query)
@@ -39,14 +42,14 @@ def steps_for_question(
     return max(named, network.steps or 1)
 
 
-def names_in(network: TemporalNetwork, given: Given | Term) -> Iterator[str]:
+def names_in(network: TemporalNetwork, findings: Given | Term) -> Iterator[str]:
     """The variables that findings, or lists of names, speak of."""
-    if isinstance(given, Term):
-        yield from given.condition.names() if given.condition else [given.variable]
-    elif isinstance(given, str):
-        yield from names_in(network, terms_in(network, given))
-    elif isinstance(given, Mapping):
-        yield from map(str, given)
-    elif isinstance(given, list | tuple | set | frozenset):
-        for part in given:
+    if isinstance(findings, Term):
+        yield from findings.condition.names() if findings.condition else [findings.variable]
+    elif isinstance(findings, str):
+        yield from names_in(network, terms_in(network, findings))
+    elif isinstance(findings, Mapping):
+        yield from map(str, findings)
+    elif isinstance(findings, list | tuple | set | frozenset):
+        for part in findings:
             yield from names_in(network, part)

@@ -23,25 +23,24 @@ from bnq.temporal.template import (
     first_usual_step,
     lag_of,
     reach,
-    start_name,
+    steps_served,
     with_starts,
 )
 
 _LONGEST_BRIDGED = 12  # steps; the two ends of a longer gap say little of each other
-_MOST_STARTS = 4
+_MOST_STARTS = 4  # versions of a regression, for the steps that lack some of its lags
+_BYTES_PER_STATE = 64.0  # at each step, for all the arrays of an E-step
 STEPS_PER_MEMBER = 5  # of a family: with fewer whole steps, a regression is not worth fitting
 
 
 def cases_over_time(
     network: TemporalNetwork, log: Log, regressions: Collection[str], budget: Budget
 ) -> tuple[TemporalNetwork, JointCases]:
-    """Also the network with a start for each of the `regressions` that needs one."""
+    """The network with a start for each of the `regressions` that needs one, and its cases."""
     whole = whole_log(network, log)
-    stretch, lengths = whole.stretch, whole.stretch.lasts + 1 - whole.stretch.firsts
-    states, numbers = (
-        dict(zip(log.columns, stretch.cells)),
-        dict(zip(log.numbered, stretch.numbers)),
-    )
+    stretch, lengths = whole.stretch, whole.stretch.lengths
+    states = dict(zip(log.columns, stretch.cells))
+    numbers = dict(zip(log.numbered, stretch.numbers))
     lines, positions = {}, np.arange(len(stretch.steps))
     for node, variable in enumerate(network.variables):
         cells, values, slots = states.get(node), numbers.get(node), positions
@@ -114,18 +113,12 @@ def _with_starts(variable: Variable, hidden: Collection[str]) -> Variable:
 
 
 def _served(network: TemporalNetwork, steps: Integers) -> dict[str, Integers]:
-    served = {}
-    for variable in network.variables:
-        usual, starts = first_usual_step(variable), len(variable.timing.start)
-        if not variable.timing.terminal:
-            is_served = steps == 0 if variable.timing.static else steps >= usual
-            served[variable.name] = np.flatnonzero(is_served)
-        for step in range(starts):
-            end = usual if step + 1 == starts else step + 1
-            served[start_name(variable.name, step)] = np.flatnonzero(
-                (steps >= step) & (steps < end)
-            )
-    return served
+    """The positions of the steps at which each version of a variable holds."""
+    return {
+        name: np.flatnonzero((steps >= start) & (steps < stop))
+        for variable in network.variables
+        for name, start, stop in steps_served(variable)
+    }
 
 
 class _AlongChain:
@@ -155,18 +148,20 @@ class _AlongChain:
         chain = Network(variables, steps=1)
         assert isinstance(chain, TemporalNetwork)
         self._template = chain.template
-        self._step = TimeSlice(
-            chain, [], (), budget, (), list(map(chain.template.nodes.number, names))
-        )
+        touched = list(map(chain.template.nodes.number, names))
+        self._step = TimeSlice(chain, columns=[], wanted=(), budget=budget, touched=touched)
         self._stretch = Stretch(stretch.cells[:0], stretch.steps, stretch.firsts)
         budget.require_memory(
-            64.0 * self._step.size * len(stretch.steps),
+            _BYTES_PER_STATE * self._step.size * len(stretch.steps),
             f"EM on {len(stretch.steps):,} steps",
             "Raise {memory}.",
         )
 
     def __call__(self, likelihoods: Sequence[Likelihood]) -> tuple[list[Floats], Floats]:
-        """A `TimeSlice` wants the members of a scope in rising order."""
+        """The smoothed posterior over each likelihood's variables, and each step's log evidence.
+
+        A `TimeSlice` wants the members of a scope in rising order, so the rows are reordered.
+        """
         readings, orders = [], []
         for names, logs in likelihoods:
             nodes = np.array(list(map(self._template.nodes.number, names)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -30,22 +31,26 @@ class SequenceStream(SampleStream):
         seed: int | None,
     ) -> None:
         super().__init__(solver, evidence, method, n, seed)
-        unrolled, drawn, self._done = solver.network, set(self._nodes), 0
+        unrolled, drawn = solver.network, set(self._nodes)
         self.steps = compact.steps_named(unrolled) or 1
-        names = [[name_at(v, step) for step in range(self.steps)] for v in compact.variables]
-        columns = [
-            (v, list(map(unrolled.nodes.number, step_names)))
-            for v, step_names in zip(compact.variables, names)
-        ]
-        self._variables = [variable for variable, nodes in columns if drawn.issuperset(nodes)]
-        self._courses = [nodes for _, nodes in columns if drawn.issuperset(nodes)]
+        self._variables, self._courses = [], []
+        for variable in compact.variables:
+            nodes = [unrolled.nodes.number(name_at(variable, step)) for step in range(self.steps)]
+            if drawn.issuperset(nodes):
+                self._variables.append(variable)
+                self._courses.append(nodes)
+
+    def batches(self, summarise: bool = False) -> Iterator[pa.RecordBatch]:
+        self._next_sequence = 0
+        yield from super().batches(summarise)
 
     @cached_property
     def schema(self) -> pa.Schema:
         return pa.schema([("_sequence", pa.int64()), ("_step", pa.int64()), *self._fields])
 
     def _columns(self, batch: SampleBlock) -> list[Any]:
-        first, self._done = self._done, (self._done + batch.size) % self.n
+        first = self._next_sequence
+        self._next_sequence += batch.size
         numbers = (
             np.arange(first, first + batch.size).repeat(self.steps),
             np.tile(np.arange(self.steps), batch.size),

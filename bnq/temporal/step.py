@@ -101,7 +101,7 @@ class TimeSlice:
 
     def _origins(self, nodes: list[int]) -> dict[int, int]:
         """Maps each earlier self to what it was one step before, as `X@t-2` to `X@t-1`."""
-        template, origins = self.network.template, {}
+        template, origins = self.network.template, dict[int, int]()
         for node in nodes:
             name, deepest = lag_of(template.variables[node].name)
             selves = [template.nodes.number(lagged(name, lag)) for lag in range(deepest + 1)]

@@ -14,11 +14,12 @@ def structure_over_time(network: TemporalNetwork, variables: Listed) -> Structur
         has_end = any(part.timing.terminal for part in network.parts)
         steps = network.steps if has_end else max(named_steps, network.steps or 0)
         return structure_of(network.unrolled(steps), variables)
+    # In this step every variable has its usual parents, and all its children have been unrolled.
     now = max(max(reach(part), len(part.timing.start)) for part in network.parts)
     unrolled = structure_of(network.unrolled(2 * now + 1))
     template = structure_of(network.template, variables)
 
-    def relative(names: list[str], is_once: bool) -> list[str]:
+    def marked_by_lag(names: list[str], is_once: bool) -> list[str]:
         marked = [
             name if step is None or is_once else f"{name}@t{step - now:+}".removesuffix("@t+0")
             for name, step in map(step_of, names)
@@ -36,8 +37,8 @@ def structure_over_time(network: TemporalNetwork, variables: Listed) -> Structur
         families[name] = Relatives(
             family.states,
             list(network[name].parents),
-            relative(family.children, is_once),
-            relative(family.markov_blanket, is_once),
+            marked_by_lag(family.children, is_once),
+            marked_by_lag(family.markov_blanket, is_once),
             family.kind,
             parameters[name],
         )

@@ -10,6 +10,7 @@ from __future__ import annotations
 import re
 from collections.abc import Container, Iterator, Sequence
 from itertools import count, takewhile
+from math import inf
 from typing import Any, TypeVar
 
 import numpy as np
@@ -22,12 +23,14 @@ from bnq.model.variables import NO_TIMING, Notes, Utility, Variable
 Part = TypeVar("Part", Variable, Utility)
 MOST_LAG, MOST_UNROLLED = 10_000, 2_000_000  # steps; variables in all
 _AT_STEP = re.compile(r"(.+)@([0-9]{1,12})\s*", re.DOTALL)
+# Its groups are the name, and either the lag or the number of the start.
 _MARKED = re.compile(r"(.+)@(?:t-([1-9][0-9]{0,8})|start([0-9]{0,9}))", re.DOTALL)
 
 
 def lag_of(name: str) -> tuple[str, int]:
-    found = "@" in name and _MARKED.fullmatch(name)
-    return (found[1], int(found[2])) if found and found[2] else (name, 0)
+    """The two halves of a name such as `Rain@t-2`, or the whole name and 0."""
+    match = "@" in name and _MARKED.fullmatch(name)
+    return (match[1], int(match[2])) if match and match[2] else (name, 0)
 
 
 def lagged(name: str, lag: int) -> str:
@@ -35,11 +38,14 @@ def lagged(name: str, lag: int) -> str:
 
 
 def start_name(name: str, step: int) -> str:
+    """What the template calls the version of a variable that holds at an early step."""
     return f"{name}@start{step or ''}"
 
 
 def base_of(name: str) -> str:
-    return found[1] if "@" in name and (found := _MARKED.fullmatch(name)) else name
+    """`Rain`, for `Rain@t-1` or `Rain@start`."""
+    match = "@" in name and _MARKED.fullmatch(name)
+    return match[1] if match else name
 
 
 def step_of(name: str) -> tuple[str, int | None]:
@@ -66,6 +72,17 @@ def first_usual_step(part: Variable | Utility) -> int:
     return max(len(part.timing.start), reach(part))
 
 
+def steps_served(variable: Variable) -> Iterator[tuple[str, int, float]]:
+    """Each version's name in the template, its first step, and the step after its last."""
+    usual, starts = first_usual_step(variable), len(variable.timing.start)
+    if variable.timing.static:
+        yield variable.name, 0, 1
+    elif not variable.timing.terminal:
+        yield variable.name, usual, inf
+    for step in range(starts):
+        yield start_name(variable.name, step), step, usual if step + 1 == starts else step + 1
+
+
 def has_time(parts: Sequence[Variable | Utility]) -> bool:
     """A declared name wins, so a variable may be called `Wind@t-1` in a plain network."""
     marked = {parent for part in parts for parent in part.parents if "@t-" in str(parent)}
@@ -84,15 +101,19 @@ def template(
 ) -> tuple[list[Variable], list[Utility]]:
     """The variables keep their places. Then come their starts, and then their earlier selves."""
 
-    def flat(parts: Sequence[Part]) -> list[Part]:
+    def beside_starts(parts: Sequence[Part]) -> list[Part]:
         starts = [
-            _as_start(part, its)._replace(name=start_name(part.name, step), timing=NO_TIMING)
+            _as_start(part, start)._replace(name=start_name(part.name, step), timing=NO_TIMING)
             for part in parts
-            for step, its in enumerate(_starts(part))
+            for step, start in enumerate(_starts(part))
         ]
         return [with_starts(part, ()) for part in parts] + starts
 
-    flattened, payoffs, deepest = flat(variables), flat(utilities), dict[str, int]()
+    flattened, payoffs, deepest = (
+        beside_starts(variables),
+        beside_starts(utilities),
+        dict[str, int](),
+    )
     everything: list[Variable | Utility] = [*flattened, *payoffs]
     for name, lag in [lag_of(parent) for part in everything for parent in part.parents]:
         deepest[name] = max(deepest.get(name, 0), min(lag, MOST_LAG))
@@ -135,12 +156,12 @@ def with_earlier_numbers(variables: list[Variable]) -> list[Variable]:
 
 
 def compact(parts: Sequence[Part]) -> tuple[Part, ...]:
-    """From a template's variables, or from its utilities."""
+    """Folds a template's variables, or its utilities, back into the compact form."""
     named = {part.name: part for part in parts}
 
     def starts(name: str) -> tuple[Part, ...]:
-        found = takewhile(bool, (named.get(start_name(name, step)) for step in count()))
-        return tuple([its._replace(name=name) for its in found if its])
+        versions = takewhile(bool, (named.get(start_name(name, step)) for step in count()))
+        return tuple([version._replace(name=name) for version in versions if version])
 
     return tuple([with_starts(p, starts(p.name)) for p in parts if base_of(p.name) == p.name])
 
@@ -153,7 +174,8 @@ def check_template(check: Check) -> None:
     """Find what time forbids, and any cycle."""
     variables = check.variables
     decisions = [node for node, variable in enumerate(variables) if variable.is_decision]
-    decisions.sort(key=lambda n: variables[n].timing.terminal - variables[n].timing.static)
+    # Static decisions come first, and terminal ones last.
+    decisions.sort(key=lambda n: (variables[n].timing.terminal, not variables[n].timing.static))
     check.cycles(decisions=decisions)
     if check.faults or check.potentials is not None:
         check.faults = check.faults or [Fault("A Markov network has no steps. Remove them.")]
@@ -198,19 +220,18 @@ def _faults_over_time(
                 name,
                 "has no earlier parent at the first step. Give its rows for then under `start`.",
             )
-        for parent in part.parents:
-            above = named.get(parent)
-            if above and (
-                (version.timing.static and not above.timing.static)
-                or (above.timing.terminal and not version.timing.terminal)
+        for parent in filter(named.__contains__, part.parents):
+            timing, parent_timing = version.timing, named[parent].timing
+            if (timing.static and not parent_timing.static) or (
+                parent_timing.terminal and not timing.terminal
             ):
                 yield name, f"comes before {parent}, so it cannot depend on it. Remove that arrow."
 
 
 def unrolled(parts: Sequence[Part], steps: int, once: Container[str]) -> list[Part]:
-    """Compact parts, in the order of time. The variables in `once` keep their names."""
+    """A copy of each part for each step, in the order of time. Those in `once` keep their names."""
 
-    def at(part: Part, step: int, name: str) -> Part:
+    def copy_at(part: Part, step: int, name: str) -> Part:
         version = version_at(part, step)
         at_step: Part = part if version is None else part.timing.start[version]
         names = {
@@ -234,20 +255,20 @@ def unrolled(parts: Sequence[Part], steps: int, once: Container[str]) -> list[Pa
         )
 
     stepped: list[Part] = [part for part in parts if not comes_once(part)]
-    unrolled_parts = [at(part, 0, part.name) for part in parts if part.timing.static]
+    unrolled_parts = [copy_at(part, 0, part.name) for part in parts if part.timing.static]
     for step in range(steps):
-        unrolled_parts += [at(part, step, f"{part.name}@{step}") for part in stepped]
+        unrolled_parts += [copy_at(part, step, f"{part.name}@{step}") for part in stepped]
     return unrolled_parts + [
-        at(part, steps - 1, part.name) for part in parts if part.timing.terminal
+        copy_at(part, steps - 1, part.name) for part in parts if part.timing.terminal
     ]
 
 
 def _starts(part: Variable | Utility) -> Sequence[Any]:
+    """A user may give several versions, or one version or bare table, or nothing."""
     start = part.timing.start
-    is_several = isinstance(start, tuple | list) and all(
-        isinstance(its, Variable | Utility) for its in start
-    )
-    return start if is_several else () if start is None else [start]
+    if isinstance(start, tuple | list) and all(isinstance(v, Variable | Utility) for v in start):
+        return start
+    return () if start is None else [start]
 
 
 def _as_start(part: Part, start: Any) -> Part:

@@ -250,9 +250,9 @@ class TrackStream:
     def _follow(self, stretch: Stretch, sequences: Integers) -> Tracked:
         if not self._has_numbers:
             return self._filter.follow(stretch, sequences)
-        from bnq.temporal.filters.choosing import followed
+        from bnq.temporal.filters.choosing import follow_or_refuse
 
-        return followed(self._filter, stretch, sequences)
+        return follow_or_refuse(self._filter, stretch, sequences)
 
 
 def _path_variables(network: TemporalNetwork, targets: Scope) -> Scope:

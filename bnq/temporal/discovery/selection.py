@@ -31,10 +31,14 @@ _MOST_ROWS = 50_000
 _MOST_ENTRIES = 100_000  # of a table
 _MOST_STATES = 50  # of a regression's parent
 _LEAST_GAIN = 0.001  # for each row, which is 0.2% of a variance; a long log makes anything count
+_LEAST_IMPROVEMENT = 1e-3  # in the score, for an arrow to be turned
+_RIDGE = 1e-10  # for each row; it lets a regression have columns that repeat each other
 _LEAST_VARIANCE = 1e-8  # as a share of a column's own; what is left below that is rounding
 
 
 class LagSelection:
+    """Stepwise selection of each variable's parents. A set of columns is held as bits."""
+
     def __init__(
         self, windows: Windows, constraints: Constraints, target: int | None, seed: int
     ) -> None:
@@ -67,7 +71,7 @@ class LagSelection:
     def parents(
         self, start: Sequence[Sequence[int]], budget: Budget
     ) -> tuple[list[list[int]], bool]:
-        """For each variable of the step. Also whether the deadline let the search finish."""
+        """The parents of each variable of the step, and whether the search finished in time."""
         current = self._windows.current
         order = self._first_order(start)
         families, is_improved = self._families(order), True
@@ -76,10 +80,10 @@ class LagSelection:
             for child in range(current):
                 budget.report("Judging numbers", child, current)
                 for parent in [p for p in members(families[child][1]) if p < current]:
-                    for moved in self._turned(order, parent, child):
-                        other = self._families(moved)
-                        if sum(s for s, _ in other) > sum(s for s, _ in families) + 1e-3:
-                            order, families, is_improved = moved, other, True
+                    for moved in self._orders_with_arrow_turned(order, parent, child):
+                        rivals = self._families(moved)
+                        if _total_score(rivals) > _total_score(families) + _LEAST_IMPROVEMENT:
+                            order, families, is_improved = moved, rivals, True
                             break
         return [members(parents) for _, parents in families], current_deadline().remaining() > 0
 
@@ -100,7 +104,9 @@ class LagSelection:
         orders = map(topological_order, (both, one_way, arrows))
         return next(order for order in orders if len(order) == len(nodes))
 
-    def _turned(self, order: list[int], parent: int, child: int) -> list[list[int]]:
+    def _orders_with_arrow_turned(
+        self, order: list[int], parent: int, child: int
+    ) -> list[list[int]]:
         """The orders in which one of the two has moved just past the other."""
         first, last = order.index(parent), order.index(child)
         if first > last or current_deadline().remaining() <= 0:
@@ -120,17 +126,18 @@ class LagSelection:
         ]
 
     def _families(self, order: Sequence[int]) -> list[tuple[float, int]]:
+        """Each variable's score and parents, among the past and those before it in the `order`."""
         current, families = self._windows.current, {}
         earlier = sum(1 << node for node in range(current, len(self._sizes)))
         for node in order:
             key = node, earlier & self._constraints.allowed[node]
             if key not in self._known_families:
-                self._known_families[key] = self._best(*key)
+                self._known_families[key] = self._best_family(*key)
             families[node] = self._known_families[key]
             earlier |= 1 << node
         return [families[node] for node in range(current)]
 
-    def _best(self, child: int, candidates: int) -> tuple[float, int]:
+    def _best_family(self, child: int, candidates: int) -> tuple[float, int]:
         """The gain in score over having only the required parents, and the parents as bits."""
         required, _, most = self._constraints
         score, parents, dropped = 0.0, required[child], 0
@@ -142,15 +149,17 @@ class LagSelection:
             if not choices:
                 return score, parents
             node = max(choices, key=gains.__getitem__)
-            score, parents = score + gains[node], parents ^ 1 << node
-            dropped |= 1 << node & ~parents
+            score += gains[node]
+            if parents & (1 << node):
+                dropped |= 1 << node  # It may not come back, so the search must end.
+            parents ^= 1 << node
 
     def _gains(self, child: int, parents: int) -> dict[int, float]:
         """What the score gains if each parent is dropped, or each other column is added."""
         if (child, parents) not in self._known_gains:
-            above = members(parents)
+            chosen = members(parents)
             weights = self._weights * np.logical_and.reduce(
-                [self._is_seen[n] for n in (child, *above)]
+                [self._is_seen[n] for n in (child, *chosen)]
             )
             others = members(self._constraints.allowed[child] & ~parents)
             # A parent that is mostly empty would leave the others too few rows to be judged on.
@@ -158,13 +167,14 @@ class LagSelection:
             usable = [n for n in others if 2 * cases[self._empty_rows[n]].sum() <= cases.sum()]
             is_number = self._windows.columns[child].numbers is not None
             judge = self._regression_gains if is_number else self._table_gains
-            gains = judge(child, above, usable, weights)
+            gains = judge(child, chosen, usable, weights)
             self._known_gains[child, parents] = dict.fromkeys(others, -inf) | gains
         return self._known_gains[child, parents]
 
     def _regression_gains(
         self, child: int, parents: list[int], others: list[int], weights: Floats
     ) -> dict[int, float]:
+        """As `_gains`, by the BIC of a linear regression, which a Gram matrix gives."""
         lines = [0, *[line for node in parents for line in self._lines[node]], *self._lines[child]]
         family, size = self._design[lines], len(lines)
         weighted = family * weights
@@ -172,13 +182,15 @@ class LagSelection:
         gram = products[:, lines]
 
         def gain(gram: Floats, places: list[int]) -> float:
-            """Of the lines at these `places`, given the others."""
+            """What the predictors at these `places` add to the score, given the others."""
             rows = gram[0, 0]
             if not places or rows < STEPS_PER_MEMBER * len(gram):
                 return -1.0
             predictors = [place for place in range(len(gram)) if place != size - 1]
             fewer = [place for place in predictors if place not in places]
-            ratio = _variance(gram, size - 1, fewer) / _variance(gram, size - 1, predictors)
+            ratio = _residual_variance(gram, size - 1, fewer) / _residual_variance(
+                gram, size - 1, predictors
+            )
             least = 0 if child == self._target else _LEAST_GAIN * rows
             return float(rows / 2 * log(ratio) - max(len(places) * log(rows) / 2, least))
 
@@ -194,6 +206,8 @@ class LagSelection:
     def _table_gains(
         self, child: int, parents: list[int], others: list[int], weights: Floats
     ) -> dict[int, float]:
+        """As `_gains`, by the BIC of a table."""
+
         def gain(node: int, given: list[int]) -> float:
             nodes = [*given, node, child]
             sizes = [self._sizes[n] for n in nodes]
@@ -210,8 +224,12 @@ class LagSelection:
         return gains | {node: gain(node, parents) for node in others}
 
 
+def _total_score(families: list[tuple[float, int]]) -> float:
+    return sum(score for score, _ in families)
+
+
 def _standardised(numbers: Floats) -> Floats:
-    """With NaN for a wild value, which would otherwise decide every regression that it is in."""
+    """Z-scores, with NaN for an outlier, which would decide every regression that it is in."""
     seen = numbers[~np.isnan(numbers)]
     if not len(seen):
         return numbers
@@ -220,11 +238,11 @@ def _standardised(numbers: Floats) -> Floats:
     return np.asarray((numbers - np.nanmean(numbers)) / (np.nanstd(numbers) or 1))
 
 
-def _variance(gram: Floats, child: int, predictors: list[int]) -> float:
-    """Of the residuals. The first line of the Gram matrix is that of the constant."""
-    rows, pulls = gram[0, 0], gram[predictors, child]
-    square = gram[np.ix_(predictors, predictors)] + 1e-10 * rows * np.eye(len(predictors))
-    explained = pulls @ np.linalg.solve(square, pulls)
+def _residual_variance(gram: Floats, child: int, predictors: list[int]) -> float:
+    """The residuals' variance. The first line of the Gram matrix is that of the constant."""
+    rows, covariances = gram[0, 0], gram[predictors, child]
+    square = gram[np.ix_(predictors, predictors)] + _RIDGE * rows * np.eye(len(predictors))
+    explained = covariances @ np.linalg.solve(square, covariances)
     return max(float((gram[child, child] - explained) / rows), _LEAST_VARIANCE)
 
 

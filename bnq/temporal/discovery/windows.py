@@ -38,11 +38,12 @@ def windows_of(
     lags: int,
 ) -> Windows:
     """The arrays have an entry for each row. A row counts if the step before it has a row too."""
+    # The sequences lie so far apart on this line that no lag reaches from one into another.
     places = sequences * (steps.max() + 1 + lags) + steps
     order = places.argsort()
 
     def earlier_rows(lag: int) -> Integers:
-        """-1 where that step has no row."""
+        """For each row, the one that lies `lag` steps before it, or -1."""
         rows = order[places[order].searchsorted(places - lag)]
         return np.where(places[rows] == places - lag, rows, -1)
 
@@ -64,6 +65,7 @@ def windows_of(
 
 
 def _is_static(column: CaseColumn, sequences: Integers) -> bool:
+    """Whether it is seen repeatedly, and never with two values in one sequence."""
     is_seen = column.codes < column.size
     values = (column.codes if column.numbers is None else column.numbers)[is_seen]
     sequences, one_value = sequences[is_seen], np.zeros(sequences.max() + 1)
@@ -80,7 +82,10 @@ def constraints_over_time(
     tiers: Iterable[str | Sequence[str]],
     most_parents: int | None,
 ) -> Constraints:
-    """The user's, and that no arrow leads into the past. To forbid A is to forbid its past too."""
+    """The user's constraints, and that no arrow leads into the past.
+
+    To forbid an arrow from A is to forbid those from its earlier selves too.
+    """
     names = windows.names
 
     def find(typed: str) -> int:
@@ -111,7 +116,7 @@ def constraints_over_time(
             allowed[node] = 0
         if name in windows.cycles:
             allowed[node], required[node] = 0, 1 << names.index(lagged(name, 1))
-        allowed[node] = allowed[node] & ~earlier_cycles | required[node]
+        allowed[node] = (allowed[node] & ~earlier_cycles) | required[node]
     return Constraints(required, allowed, most)
 
 
@@ -120,6 +125,8 @@ def with_target_first(constraints: Constraints, target: int, current: int) -> Co
     required, allowed, most = constraints
     allowed = list(allowed)
     for other in range(current):
-        if allowed[other] >> target & 1 and not required[target] >> other & 1:
+        may_be_child = allowed[other] & (1 << target)
+        must_be_parent = required[target] & (1 << other)
+        if may_be_child and not must_be_parent:
             allowed[target] &= ~(1 << other)
     return Constraints(required, allowed, most)

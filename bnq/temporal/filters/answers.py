@@ -10,7 +10,7 @@ from bnq.temporal.passes import Stretch
 
 
 class Posterior(NamedTuple):
-    """Of one target. The last axis of each array is the step."""
+    """The posterior of one target. The last axis of each array is the step."""
 
     chances: Floats | None = None
     best: Integers | None = None
@@ -23,12 +23,16 @@ class Posterior(NamedTuple):
 
 
 class Tracked(NamedTuple):
+    """The answers for a stretch of steps."""
+
     log_evidence: Floats  # of each step, given the earlier ones
     posteriors: list[Posterior]
     log_evidence_error: Floats | None = None
 
 
 class Filter(Protocol):
+    """A way to follow a log: by tables, by Kalman's filter or by particles."""
+
     @property
     def size(self) -> int:
         """About how many numbers it holds for each step."""
@@ -38,7 +42,10 @@ class Filter(Protocol):
 
 
 class StepError(Exception):
-    """A step of a stretch has no answer. The `error` lacks only the place in the log."""
+    """A step of a stretch has no answer.
+
+    The `error` lacks only the place in the log. `before` holds the earlier steps' answers.
+    """
 
     def __init__(self, step: int, error: BnqError, before: Tracked | None = None) -> None:
         self.step, self.error, self.before = step, error, before

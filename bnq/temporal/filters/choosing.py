@@ -31,6 +31,8 @@ _EXACT_MODELS = (
 
 
 class Choice(NamedTuple):
+    """The filter that was chosen, and what the user is told of it."""
+
     filter: Filter
     method: str  # as a heading names it
     is_exact: bool
@@ -41,7 +43,7 @@ class Choice(NamedTuple):
 def choose(
     network: TemporalNetwork,
     log: Log,
-    sample: Stretch,
+    first_steps: Stretch,
     is_ahead: Integers,
     targets: Scope,
     budget: Budget,
@@ -49,26 +51,28 @@ def choose(
     path: Scope | None,
     settings: Settings,
 ) -> Choice:
-    """The `sample` has the log's first steps, and shows which findings there will be."""
-    for variable in network.template.nodes.bounded:
+    """The `first_steps` has the log's first steps, and shows which findings there will be."""
+    if network.template.nodes.bounded:
+        variable = network.template.nodes.bounded[0]
         raise BudgetError(
             f"The `bounds` of {variable.name} discard whole sequences, so each step would depend "
             "on those to come.",
             "Write `outside: dropped` in their place, or ask about a few steps with `bnq query`.",
         )
     time_slice = Slice(network, [*log.columns, *targets, *(path or ())])
-    log.require_decisions(time_slice.nodes, sample)
-    known = RecentFindings(time_slice, log).known(sample, np.arange(len(sample.firsts)))
+    log.require_decisions(time_slice.nodes, first_steps)
+    known = RecentFindings(time_slice, log).known(first_steps, np.arange(len(first_steps.firsts)))
     known = known._replace(is_ahead=is_ahead).examples()
     memory, culprit = RecentFindings(time_slice, log), ""
     with explained():
         if settings.exact is not False:
             try:
-                readings = readings_of(time_slice, memory, known, targets)
+                readings = _readings_of(time_slice, memory, known, targets)
             except NotExactError as error:
                 culprit = error.args[0]
             else:
-                _require_states(network, targets if path and not smooth else ())
+                if path and not smooth:
+                    _require_states(network, targets)
                 tables = TableFilter(
                     network, log, targets, budget, smooth, path, (readings, memory)
                 )
@@ -104,7 +108,7 @@ def choose(
     )
 
 
-def followed(chosen: Filter, stretch: Stretch, sequences: Integers) -> Tracked:
+def follow_or_refuse(chosen: Filter, stretch: Stretch, sequences: Integers) -> Tracked:
     """Later rows may lack a number that the first ones, by which the filter was chosen, all had."""
     try:
         with explained():
@@ -117,7 +121,7 @@ def followed(chosen: Filter, stretch: Stretch, sequences: Integers) -> Tracked:
         ) from None
 
 
-def readings_of(
+def _readings_of(
     time_slice: Slice, memory: RecentFindings, known: Known, targets: Scope
 ) -> Readings:
     """Raises `NotExactError` if a number that these steps leave hidden is beyond them."""
@@ -128,6 +132,7 @@ def readings_of(
 
 
 def _spread_in_tables(time_slice: Slice, readings: Readings) -> list[str]:
+    """The variables whose value some table takes to be spread within its range."""
     return [
         lag_of(parent)[0]
         for name in set(time_slice.names) - readings.apart
@@ -146,6 +151,7 @@ def _require_states(network: TemporalNetwork, targets: Scope) -> None:
 
 
 def _require_simulation(culprit: str, uses_later_rows: bool, settings: Settings) -> None:
+    """Refuses, unless particles may and can give what was asked for."""
     reason = f"{culprit or 'This model'} cannot be followed exactly: {_EXACT_MODELS}."
     if settings.exact:
         raise BudgetError(reason, "Drop {method}, to have it simulated with an error bar.")

@@ -22,7 +22,10 @@ _WORK_AT_ONCE = 1 << 24  # about the products between two looks at the clock
 
 
 class KalmanFilter:
-    """The state's *members* are the numbers that pass to the next step, and the targets."""
+    """Kalman's filter and smoother.
+
+    The state's *members* are the numbers that pass to the next step, and the targets.
+    """
 
     def __init__(
         self, time_slice: Slice, memory: RecentFindings, targets: Scope, smooth: bool
@@ -39,6 +42,7 @@ class KalmanFilter:
         self._beliefs: dict[int, tuple[Floats, Floats]] = {}  # each sequence's mean and root
 
     def require_linear(self, known: Known) -> None:
+        """Raises `NotExactError` unless all these steps are linear and Gaussian."""
         linear_steps(self._slice, self._members, known, self._needs_only_moments)
 
     def follow(self, stretch: Stretch, sequences: Integers) -> Tracked:
@@ -76,9 +80,10 @@ class KalmanFilter:
         return Tracked(np.where(known.is_empty(), 0, logs), posteriors)
 
     def _posterior(self, variable: Variable, mean: Floats, sd: Floats) -> Posterior:
+        """The moments of a normal number, with the chances of its ranges if it has any."""
         scale, posterior = variable.scale, Posterior()
         if not self._slice.is_number(variable.name):  # Its state is known, and is held as the mean.
-            chances = 1.0 * (np.arange(len(variable.states))[:, None] == np.round(mean))
+            chances = (np.arange(len(variable.states))[:, None] == np.round(mean)).astype(float)
             posterior = Posterior(chances, first_best(chances))
             if scale and has_moments(variable):
                 mean, sd = scale.column_moments(chances)
@@ -90,6 +95,7 @@ class KalmanFilter:
                 edges = (np.concatenate([[-inf], cuts, [inf]])[:, None] - mean) / sd
             low, high = edges[:-1], edges[1:]
             chances = np.empty(low.shape)
+            # A range above the mean is measured from the upper tail, which keeps its digits.
             chances[states] = np.where(low > 0, ndtr(-low) - ndtr(-high), ndtr(high) - ndtr(low))
             posterior = Posterior(chances, first_best(chances))
         return posterior._replace(mean=mean, sd=sd) if has_moments(variable) else posterior

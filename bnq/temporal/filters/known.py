@@ -46,13 +46,13 @@ class Known(NamedTuple):
             yield phase, {line: kind for line, kind in zip(lines, pattern) if kind}, steps
 
     def part(self, start: int, end: int) -> Known:
-        return self._at(slice(start, end))
+        return self._only_steps(slice(start, end))
 
     def examples(self) -> Known:
         """One step for each phase and pattern."""
-        return self._at(np.array([steps[0] for _, _, steps in self.patterns(self.lines)]))
+        return self._only_steps(np.array([steps[0] for _, _, steps in self.patterns(self.lines)]))
 
-    def _at(self, steps: Integers | slice) -> Known:
+    def _only_steps(self, steps: Integers | slice) -> Known:
         return Known(
             self.lines,
             self.kinds[:, steps],
@@ -70,6 +70,7 @@ class Known(NamedTuple):
         return numbers
 
     def is_empty(self) -> Integers:
+        """For each step, whether its own row has no finding."""
         of_columns = [position for position, line in enumerate(self.lines) if not line.is_carried]
         return np.asarray((self.kinds[of_columns] == MISSING).all(0))
 
@@ -78,7 +79,7 @@ class RecentFindings:
     """Keeps the last findings of each sequence, for its next steps to look back to."""
 
     def __init__(self, time_slice: Slice, log: Log) -> None:
-        self._slice, self._sizes, self._numbered = time_slice, log.empty, log.numbered
+        self._slice, self._empty_codes, self._numbered = time_slice, log.empty, log.numbered
         self._nodes = log.columns
         self.numbered = [time_slice.network.variables[node].name for node in log.numbered]
         self.lines = [LogColumn(time_slice.network.variables[n].name, False) for n in log.columns]
@@ -89,39 +90,46 @@ class RecentFindings:
             if source in self.lines:
                 self._sources.append(self.lines.index(source))
                 self.lines.append(LogColumn(name, True))
-        self._last = np.zeros((2, len(self._sources), 0))  # kinds and values, by line and sequence
+        self._latest_findings = np.zeros(
+            (2, len(self._sources), 0)
+        )  # kinds and values, by line and sequence
 
     def known(self, stretch: Stretch, sequences: Integers) -> Known:
+        """The findings of these steps. Each sequence goes on from where the last call left it."""
         count, columns = len(stretch.steps), len(self._nodes)
         kinds = np.zeros((len(self.lines), count), np.uint8)
         values = np.zeros(kinds.shape)
-        kinds[:columns] = np.where(stretch.cells < self._sizes[:, None], STATE, MISSING)
+        kinds[:columns] = np.where(stretch.cells < self._empty_codes[:, None], STATE, MISSING)
         values[:columns] = stretch.cells
         for node, numbers in zip(self._numbered, stretch.numbers):
             line, is_number = self._nodes.index(node), ~np.isnan(numbers)
             kinds[line, is_number], values[line, is_number] = NUMBER, numbers[is_number]
-        if (new := sequences.max() + 1 - self._last.shape[2]) > 0:
-            self._last = np.pad(self._last, [(0, 0), (0, 0), (0, new)])
+        if (unmet := sequences.max() + 1 - self._latest_findings.shape[2]) > 0:
+            self._latest_findings = np.pad(self._latest_findings, [(0, 0), (0, 0), (0, unmet)])
         for position, source in enumerate(self._sources):
             line, latest = columns + position, np.array([kinds[source], values[source]])
-            earlier = self._last[:, position, sequences]
+            earlier = self._latest_findings[:, position, sequences]
             if self.lines[line].name in self._slice.statics:
                 latest = _sharpest_so_far(latest, earlier, stretch)
-            self._last[:, position, sequences] = latest[:, stretch.lasts]
+            self._latest_findings[:, position, sequences] = latest[:, stretch.lasts]
             latest = np.roll(latest, 1, 1)
             latest[:, stretch.firsts] = earlier
             kinds[line], values[line] = latest
         phases = np.array(self._slice.phases)
         phases = phases[phases.searchsorted(stretch.steps, "right") - 1]
-        lasts = stretch.lasts.repeat(stretch.lasts + 1 - stretch.firsts)
-        return Known(self.lines, kinds, values, phases, lasts - np.arange(count) < stretch.ahead)
+        lasts = stretch.lasts.repeat(stretch.lengths)
+        is_ahead = lasts - np.arange(count) < stretch.ahead
+        return Known(self.lines, kinds, values, phases, is_ahead)
 
 
 def _sharpest_so_far(findings: Floats, earlier: Floats, stretch: Stretch) -> Floats:
-    """At each step, the sharpest finding so far on a static variable."""
+    """At each step, the sharpest finding so far on a static variable: a number beats a state.
+
+    `findings` has a line of kinds and a line of values, and so has `earlier`, by sequence.
+    """
     firsts, steps = stretch.firsts, np.arange(findings.shape[1])
     findings[:, firsts] = np.where(earlier[0] > findings[0, firsts], earlier, findings[:, firsts])
-    starts = firsts.repeat(stretch.lasts + 1 - firsts)
+    starts = firsts.repeat(stretch.lengths)
     sharpest = starts
     for kind in (STATE, NUMBER):
         latest = np.maximum.accumulate(np.where(findings[0] == kind, steps, -1))

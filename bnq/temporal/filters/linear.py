@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from math import inf
+from math import ceil, inf
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ from bnq.temporal.filters.slices import NUMBER, Slice, SliceWriter
 from bnq.temporal.template import lag_of
 
 _AT_ONCE = 1 << 21  # entries of all the steps' matrices
+_CASES_PER_STEP = 64  # discrete cases that an exact run may hold
 _MOST_FORECAST_CASES = 1 << 14
 
 
@@ -44,35 +45,36 @@ def linear_steps(
     count, size = len(known.phases), len(members)
     most_errors = sum(not line.is_carried for line in known.lines)
     steps = LinearSteps(
-        [],
-        np.empty(count, np.intp),
-        np.zeros((count, most_errors)),
-        np.zeros((count, size)),
-        np.empty(count),
+        matrices=[],
+        choices=np.empty(count, np.intp),
+        errors=np.zeros((count, most_errors)),
+        states=np.zeros((count, size)),
+        log_weights=np.empty(count),
     )
     for phase, pattern, rows in known.patterns(known.lines):
-        program, owner = _program(time_slice, members, phase, pattern)
+        program, culprit = _program(time_slice, members, phase, pattern)
         errors, width = len(program.outputs) - 2 * size, program.random_terms
         if errors > most_errors:
             steps = steps._replace(errors=np.pad(steps.errors, [(0, 0), (0, errors - most_errors)]))
             most_errors = errors
         values = known.values[[known.lines.index(line) for line in pattern]]
         entries = (errors + size + 1) * (width + 1)
-        for part in np.array_split(rows, min(-(-len(rows) * entries // _AT_ONCE), len(rows))):
+        parts = min(ceil(len(rows) * entries / _AT_ONCE), len(rows))
+        for part in np.array_split(rows, parts):
             try:
                 cases = BranchCases(
                     program,
                     [*values[:, part], np.zeros(len(part))],
-                    len(part) * 64 + _MOST_FORECAST_CASES,
+                    len(part) * _CASES_PER_STEP + _MOST_FORECAST_CASES,
                 )
             except FormulaError:  # The particle filter will tell how likely that is, and where.
-                raise NotExactError(owner) from None
+                raise NotExactError(culprit) from None
             if only_moments and known.is_ahead[part[0]] and not errors:
-                constants, matrices = _with_same_moments(cases, size, width, owner)
+                constants, matrices = _with_same_moments(cases, size, width, culprit)
             else:
-                constants, matrices = _as_matrices(cases, size, width, owner)
+                constants, matrices = _as_matrices(cases, size, width, culprit)
             if not (np.isfinite(constants).all() and np.isfinite(matrices).all()):
-                raise NotExactError(owner)
+                raise NotExactError(culprit)
             steps.errors[part, :errors], steps.states[part] = np.hsplit(constants, [errors])
             steps.log_weights[part] = np.nan_to_num(cases.log_evidence, nan=-inf, neginf=-inf)
             distinct, choices = matrices[:1], np.zeros(len(part), int)
@@ -84,14 +86,14 @@ def linear_steps(
     return steps
 
 
-def _as_matrices(cases: BranchCases, size: int, width: int, owner: str) -> tuple[Floats, Floats]:
-    """Each group's constants and multiples of normal numbers. An impossible group has zeros.
+def _as_matrices(cases: BranchCases, size: int, width: int, culprit: str) -> tuple[Floats, Floats]:
+    """Each step's constants and multiples of normal numbers. An impossible step has zeros.
 
-    Where all the groups have the same multiples, there is only one matrix.
+    A step is one group of the `cases`. If all have the same multiples, there is only one matrix.
     """
     is_split = np.bincount(cases.groups).max(initial=0) > 1
     if is_split or any(form.trimmed().terms for form in cases.outputs):
-        raise NotExactError(owner)
+        raise NotExactError(culprit)
     constants, matrices = _by_case(cases, size, width)
     if np.array_equal(cases.groups, np.arange(cases.group_count)):
         return constants, compact(matrices)
@@ -103,6 +105,7 @@ def _as_matrices(cases: BranchCases, size: int, width: int, owner: str) -> tuple
 
 
 def _by_case(cases: BranchCases, size: int, width: int) -> tuple[Floats, Floats]:
+    """Each case's constants and multiples of normal numbers, for the errors and the state."""
     forms = cases.outputs[:-size]
     constants = np.empty((len(cases.groups), len(forms)))
     normals = [compact(form.normals) for form in forms if form.normals is not None]
@@ -115,7 +118,7 @@ def _by_case(cases: BranchCases, size: int, width: int) -> tuple[Floats, Floats]
 
 
 def _with_same_moments(
-    cases: BranchCases, size: int, width: int, owner: str
+    cases: BranchCases, size: int, width: int, culprit: str
 ) -> tuple[Floats, Floats]:
     """Normal noise with the mean and the covariance of all that a step adds to the state.
 
@@ -126,7 +129,7 @@ def _with_same_moments(
     slopes[cases.groups] = matrices[..., :size]
     is_cut = any(form.trimmed().terms for form in cases.outputs[-size:])
     if is_cut or (slopes[cases.groups] != matrices[..., :size]).any():
-        raise NotExactError(owner)
+        raise NotExactError(culprit)
     covariances = matrices[..., size:] @ matrices[..., size:].mT
     for number, source in cases.sources.items():
         multiples = np.zeros(constants.shape)
@@ -141,7 +144,7 @@ def _with_same_moments(
     covariances += gaps[:, :, None] * gaps[:, None]
     np.add.at(totals, cases.groups, cases.weights[:, None, None] * covariances)
     if not np.isfinite(totals).all():
-        raise NotExactError(owner)
+        raise NotExactError(culprit)
     variances, axes = np.linalg.eigh(totals)
     return means, np.concatenate([slopes, axes * np.sqrt(variances.clip(0))[:, None]], 2)
 
@@ -172,8 +175,9 @@ class _LinearWriter(SliceWriter):
 def _program(
     time_slice: Slice, members: Sequence[str], phase: int, pattern: Pattern
 ) -> tuple[Program, str]:
-    """Its outputs are the errors, the state and the state before. With it comes the variable to
-    blame if it turns out not to be linear and Gaussian.
+    """One step's program, and the variable to blame if it is not linear and Gaussian.
+
+    Its outputs are the errors, the state and the state before.
     """
     writer, carried = _LinearWriter(time_slice, phase), time_slice.carried(phase)
     zero, one = writer.number(0), writer.number(1)

@@ -19,6 +19,7 @@ from bnq.errors import BnqError, QueryError, UnreliableError
 from bnq.model.factors import Floats, Integers, Scope, first_best
 from bnq.model.factors import log as log_table
 from bnq.model.programs.instructions import MOST_UNDEFINED
+from bnq.model.variables import Variable
 from bnq.runtime.budget import Budget, check_time
 from bnq.runtime.executor import map_blocks
 from bnq.sampling.continuous.running import ATOM, ProgramRun, Runner
@@ -47,6 +48,8 @@ class _Cloud(NamedTuple):
 
 
 class _Model(NamedTuple):
+    """What each worker needs to know, beside its own sequence."""
+
     time_slice: Slice
     targets: list[str]
     carried: list[tuple[str, int]]  # each with its kind
@@ -54,6 +57,8 @@ class _Model(NamedTuple):
 
 
 class ParticleFilter:
+    """Keeps a cloud of particles for each sequence. A sequence has a random stream of its own."""
+
     def __init__(
         self,
         time_slice: Slice,
@@ -65,16 +70,13 @@ class ParticleFilter:
     ) -> None:
         self._memory, self._budget, self.seed = memory, budget, seed
         self._targets = [time_slice.network.variables[node] for node in targets]
-        count = -(-(n or DEFAULT_PARTICLES) // REPLICATES)
-        self.particles = count * REPLICATES
+        width = ((n or DEFAULT_PARTICLES) + REPLICATES - 1) // REPLICATES
+        self.particles = width * REPLICATES
         names = [variable.name for variable in self._targets]
-        self._model = _Model(time_slice, names, _carried(time_slice, memory, names), count)
-        self.size = sum(2 * len(variable.states) + 3 for variable in self._targets)
-        self.spread = [
-            lag_of(name)[0]
-            for name in _program(self._model, time_slice.phases[-1], {})[1].spread
-            if name not in names
-        ]
+        self._model = _Model(time_slice, names, _carried_kinds(time_slice, memory, names), width)
+        self.size = sum(map(_summary_size, self._targets))
+        _, writer = _program(self._model, time_slice.phases[-1], {})
+        self.spread = [lag_of(name)[0] for name in writer.spread if name not in names]
         self._clouds: dict[int, _Cloud] = {}
 
     def follow(self, stretch: Stretch, sequences: Integers) -> Tracked:
@@ -95,7 +97,7 @@ class ParticleFilter:
         )
         tables, failures = [], []
         for position, (table, cloud, failure) in enumerate(
-            map_blocks(_followed, model, blocks, self._budget)
+            map_blocks(_follow_sequence, model, blocks, self._budget)
         ):
             self._clouds[int(sequences[position])] = cloud
             tables.append(table)
@@ -109,14 +111,13 @@ class ParticleFilter:
         return tracked
 
     def _tracked(self, table: Floats, known: Known) -> Tracked:
-        """From the lines that `_summary` gives."""
+        """Unpacks a table that has the numbers of `_summary` in a column for each step."""
         posteriors, start = [], 2
         for variable in self._targets:
             size, posterior = len(variable.states), Posterior()
-            chances, errors, moments = np.split(
-                table[start : start + 2 * size + 3], [size, 2 * size]
-            )
-            start += 2 * size + 3
+            end = start + _summary_size(variable)
+            chances, errors, moments = np.split(table[start:end], [size, 2 * size])
+            start = end
             if size:
                 posterior = Posterior(chances, first_best(chances), errors=errors)
             if has_moments(variable):
@@ -134,19 +135,21 @@ class _ParticleWriter(SliceWriter):
         is_possible = table > 0
         if table[is_possible].min() >= _RARE:
             return super().pick(table, *parents)
-        proposal = (1 - _EVEN_SHARE) * table + _EVEN_SHARE * is_possible / is_possible.sum(
-            -1, keepdims=True
-        )
+        even = _EVEN_SHARE * is_possible / is_possible.sum(-1, keepdims=True)
+        proposal = (1 - _EVEN_SHARE) * table + even
         state = super().pick(proposal, *parents)
         ratios = np.divide(table, proposal, np.zeros(table.shape), where=is_possible)
         self.weigh(self.lookup(log_table(ratios), *parents, state))
         return state
 
 
-def _carried(
+def _carried_kinds(
     time_slice: Slice, memory: RecentFindings, targets: list[str]
 ) -> list[tuple[str, int]]:
-    """A range with a table is carried as a state, unless something uses the number within it."""
+    """What a particle takes to the next step, each as a `STATE` or as a `NUMBER`.
+
+    A range with a table is carried as a state, unless something uses the number within it.
+    """
     by_number = {*targets, *memory.numbered}
     for name in time_slice.names:
         for version in time_slice.versions(name):
@@ -161,13 +164,13 @@ def _carried(
 
 
 def _program(model: _Model, phase: int, pattern: Pattern) -> tuple[Runner, SliceWriter]:
-    """Its outputs are what is carried on, and then each target's state and value."""
+    """One step, whose outputs are what is carried on and then each target's state and value."""
     time_slice = model.time_slice
     writer = _ParticleWriter(time_slice, phase, is_simulated=True)
     for position, (name, kind) in enumerate(model.carried if phase else ()):
         writer.give(name, kind, writer.input(position))
     findings = enumerate(pattern.items(), len(model.carried))
-    writer.observe({line.name: (kind, writer.input(at)) for at, (line, kind) in findings})
+    writer.observe({line.name: (kind, writer.input(number)) for number, (line, kind) in findings})
     outputs = []
     for name, kind in model.carried:
         origin = time_slice.origin(name)
@@ -183,7 +186,7 @@ def _program(model: _Model, phase: int, pattern: Pattern) -> tuple[Runner, Slice
     return Runner(writer.program(outputs)), writer
 
 
-def _followed(
+def _follow_sequence(
     model: _Model, block: tuple[Known, Any]
 ) -> tuple[Floats, _Cloud, tuple[int, BnqError] | None]:
     """A row of numbers for each step of one sequence, up to the first step that fails."""
@@ -192,12 +195,13 @@ def _followed(
         even = np.full((REPLICATES, model.width), -log(model.width))
         cloud = _Cloud([np.zeros(1)] * len(model.carried), even, np.random.default_rng(cloud))
     programs: list[Any] = [None] * len(known.phases)
-    for phase, pattern, steps in known.patterns(ln for ln in known.lines if not ln.is_carried):
-        program = _program(model, phase, pattern)[0], [known.lines.index(ln) for ln in pattern]
+    columns = [line for line in known.lines if not line.is_carried]
+    for phase, pattern, steps in known.patterns(columns):
+        program = _program(model, phase, pattern)[0], list(map(known.lines.index, pattern))
         for step in steps:
             programs[step] = program
     variables = map(model.time_slice.network.__getitem__, model.targets)
-    table = np.zeros((len(programs), 2 + sum(2 * len(v.states) + 3 for v in variables)))
+    table = np.zeros((len(programs), 2 + sum(map(_summary_size, variables))))
     for step, (runner, lines) in enumerate(programs):
         check_time()
         z = cloud.rng.standard_normal((runner.dimensions, cloud.log_weights.size))
@@ -213,6 +217,7 @@ def _followed(
 
 
 def _reweighted(log_weights: Floats, run: ProgramRun) -> Floats:
+    """The log weights times the row's likelihoods. It refuses if a replicate has none left."""
     logs = run.log_likelihoods + log_weights.ravel()
     if np.ndim(run.atoms):  # A reading that some particles give for certain outweighs any density.
         most = np.max(run.atoms, where=logs > -inf, initial=0)
@@ -230,6 +235,11 @@ def _reweighted(log_weights: Floats, run: ProgramRun) -> Floats:
             "Correct it, or give the model wider noise, or raise {n}.",
         )
     return logs
+
+
+def _summary_size(target: Variable) -> int:
+    """Each state has a chance and an error, and then come the mean, the sd and the mean's error."""
+    return 2 * len(target.states) + 3
 
 
 def _summary(model: _Model, outputs: list[Floats], log_weights: Floats) -> list[float]:
@@ -292,7 +302,7 @@ def _require_variety(name: str, sd: float, error: float) -> None:
 
 
 def _require_light_tail(name: str, distances: Floats) -> None:
-    """By Hill's estimate of the tail's power."""
+    """Refuses a mean if Hill's estimate of the tail's power shows that it may not settle."""
     size = min(_TAIL_SIZE, len(distances) // 16)
     threshold, *largest = np.partition(distances, -size - 1)[-size - 1 :].tolist()
     if threshold > 0 and np.log(np.divide(largest, threshold)).mean() > _HEAVIEST_TAIL:

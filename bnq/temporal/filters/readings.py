@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from math import inf, prod
+from math import ceil, inf, prod
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +32,8 @@ _UNLISTED = "A formula has a number that is none of its values."
 
 
 class Group(NamedTuple):
+    """Variables that share a number, with the discrete variables that they touch."""
+
     names: list[str]
     scope: Scope  # nodes of the template, in rising order
     targets: list[str]  # those of the names whose means are wanted
@@ -47,6 +49,8 @@ class ReadingLikelihoods(NamedTuple):
 
 
 class Readings:
+    """Splits a slice into the `groups` of variables that are `apart`, and a discrete rest."""
+
     def __init__(
         self, time_slice: Slice, numbered: Collection[str], targets: Collection[str]
     ) -> None:
@@ -87,7 +91,7 @@ class Readings:
         return bool(scale and scale.values) and any(v.nature != "smooth" for v in versions)
 
     def _set_apart(self, shown: set[str]) -> set[str]:
-        """The number of each `shown` variable is seen or asked for."""
+        """The variables that no table can stand for, if the `shown` numbers are seen or wanted."""
         time_slice, apart = self._slice, set[str]()
         spreads: dict[str, set[str]] = {}  # the parents whose place within a range each one uses
         for name in time_slice.names:
@@ -111,6 +115,7 @@ class Readings:
         return _reached(links, apart)
 
     def _connected(self) -> Iterator[list[str]]:
+        """The variables that are apart, in sets between which only states pass."""
         links: dict[str, set[str]] = {name: set() for name in self._slice.names}
         for name in self.apart:
             for parent in self.apart.intersection(self._slice.parents(name)):
@@ -135,7 +140,8 @@ class Readings:
 
     def _likelihoods_of(self, group: Group, known: Known) -> ReadingLikelihoods:
         shape = [self._template.graph.sizes[node] for node in group.scope]
-        states = np.indices(shape, float).reshape(len(shape), size := prod(shape))
+        size = prod(shape)
+        states = np.indices(shape, float).reshape(len(shape), size)
         logs = np.empty((size, len(known.phases)))
         has_outweighed = np.empty(len(known.phases), bool)
         moments = np.empty((len(group.targets), 2, *logs.shape))
@@ -145,7 +151,7 @@ class Readings:
         for phase, pattern, steps in known.patterns(lines):
             program = self._program(group, phase, pattern)
             values = known.values[[known.lines.index(line) for line in pattern]]
-            for part in np.array_split(steps, -(-len(steps) * size // _AT_ONCE)):
+            for part in np.array_split(steps, ceil(len(steps) * size / _AT_ONCE)):
                 inputs = [*states.repeat(len(part), 1), *np.tile(values[:, part], size)]
                 try:
                     cases = BranchCases(program, inputs or [np.zeros(len(part))])
@@ -187,13 +193,14 @@ class Readings:
             if name in states:
                 writer.require_state(name, states[name])
         outputs = [writer.value(name) for name in group.targets]
-        for name in writer.spread.keys() & carried:
-            raise NotExactError(lag_of(name)[0])
+        if hidden_links := writer.spread.keys() & carried:
+            raise NotExactError(lag_of(min(hidden_links))[0])
         self.spread.update(writer.spread)
         return writer.program(outputs)
 
 
 def _check_listed(writer: SliceWriter, name: str) -> None:
+    """Makes the run fail if the formula gives a number that is not the value of its state."""
     scale = scale_of(writer.variable(name))
     assert scale is not None
     is_listed = writer.apply(
@@ -203,6 +210,7 @@ def _check_listed(writer: SliceWriter, name: str) -> None:
 
 
 def _reached(links: dict[str, set[str]], starts: Collection[str]) -> set[str]:
+    """The `starts`, and all that the links lead to from there."""
     names = list(links)
     numbers = {name: number for number, name in enumerate(names)}
     neighbours: Sequence[list[int]] = [[numbers[other] for other in links[name]] for name in names]

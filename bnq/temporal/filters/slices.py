@@ -20,8 +20,9 @@ MISSING, STATE, NUMBER = range(3)  # how much is known of a variable at a step
 
 
 class Slice:
+    """The `needed` variables of one step and their ancestors, in each phase."""
+
     def __init__(self, network: TemporalNetwork, needed: Iterable[int]) -> None:
-        """It has only the `needed` variables and their ancestors."""
         self.network, variables = network, network.variables
         parents = [
             [network.nodes.number(lag_of(name)[0]) for name in self.parents(variable.name)]
@@ -48,11 +49,12 @@ class Slice:
         return [self.network.template[n] for n in (name, *[start_name(name, s) for s in starts])]
 
     def parents(self, name: str) -> list[str]:
-        """In any phase. What a decision knows has no bearing on it, since it is given."""
+        """Its parents in any phase. A decision is given, so what it knows does not count."""
         versions = [] if self.network[name].is_decision else self.versions(name)
         return list(dict.fromkeys(parent for version in versions for parent in version.parents))
 
     def variable(self, phase: int, name: str) -> Variable:
+        """The version of a variable that holds in this phase."""
         usual = self.network.template[name]
         version = None if name in self.origins else version_at(self.network[name], phase)
         if version is None:
@@ -61,9 +63,11 @@ class Slice:
         return start._replace(name=name, domain=usual.domain)
 
     def carried(self, phase: int) -> list[str]:
+        """What a step in this phase takes from the one before it."""
         return [*self.origins, *self.statics] if phase else []
 
     def origin(self, carried: str) -> str:
+        """What a carried value was called one step before."""
         return self.origins.get(carried, carried)
 
     def has_formula(self, name: str) -> bool:
@@ -79,33 +83,41 @@ class Slice:
 
 
 class SliceWriter(Observer):
+    """Writes the program of one phase, for one pattern of findings."""
+
     def __init__(self, time_slice: Slice, phase: int, is_simulated: bool = False) -> None:
         super().__init__(partial(time_slice.variable, phase), is_simulated=is_simulated)
         self._slice, self._carried = time_slice, set(time_slice.carried(phase))
 
     def give(self, name: str, kind: int, register: int) -> None:
-        """A state or a number that is taken as it is, with no weight."""
+        """Sets a state or a number, which is taken as it is and brings no weight."""
         if kind == NUMBER:
             self.give_number(name, register)
         else:
             self.give_state(name, register)
 
     def observe(self, findings: Mapping[str, tuple[int, int]]) -> None:
-        """Weigh each variable's kind of finding and its register."""
+        """Weighs the findings. Each is a kind, and the register that holds its state or number."""
         findings = {name: self._sharpened(name, *finding) for name, finding in findings.items()}
         for name, (kind, register) in findings.items():
             is_range = kind == STATE and self.variable(name).gives_number
             if name not in self._carried and not is_range:
                 self.give(name, kind, register)
-        for name in sorted(findings, key=lambda name: self._turn(name, findings[name][0])):
+        for name in sorted(
+            findings, key=lambda name: self._weighing_order(name, findings[name][0])
+        ):
             (kind, register), variable, self.owner = findings[name], self.variable(name), name
             if name in self._carried and kind == NUMBER:
                 inputs = self.number(1), self.number(0), register, self.value(name)
                 self.emit("equal", *inputs, detail=self.complaint(name))
             elif name in self._carried or (kind == STATE and variable.gives_number):
                 self.require_state(name, register)
-            elif not variable.is_decision:
-                (self.weigh_number if kind == NUMBER else self.weigh_state)(name)
+            elif variable.is_decision:
+                continue
+            elif kind == NUMBER:
+                self.weigh_number(name)
+            else:
+                self.weigh_state(name)
         self.owner = ""
 
     def require_state(self, name: str, state: int) -> None:
@@ -116,7 +128,7 @@ class SliceWriter(Observer):
         return self.value(name) if self._slice.is_number(name) else self.state(name)
 
     def _sharpened(self, name: str, kind: int, register: int) -> tuple[int, int]:
-        """A state of a formula that counts is its number."""
+        """For a formula with a few listed values, a finding of a state gives the number itself."""
         variable = self.variable(name)
         if kind == STATE and variable.gives_number and variable.nature == "discrete":
             scale = scale_of(variable)
@@ -124,8 +136,11 @@ class SliceWriter(Observer):
                 return NUMBER, self.lookup(scale.values, register)
         return kind, register
 
-    def _turn(self, name: str, kind: int) -> int:
-        """A formula without noise comes first, while its parents are free to be solved for."""
+    def _weighing_order(self, name: str, kind: int) -> int:
+        """When to weigh a finding.
+
+        A formula without noise comes first, while its parents are still free to be solved for.
+        """
         distribution = self.variable(name).distribution
         if kind == NUMBER and distribution and distribution.formula:
             return 1 if distribution.formula.is_random else 0

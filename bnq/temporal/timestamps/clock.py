@@ -23,6 +23,9 @@ from bnq.temporal.timestamps.durations import DAY, Duration, spelt_gap, usual_ga
 _JITTER = 0.25  # of a step: by so much may a gap miss a whole number of steps
 _JITTER_OF_GAP = 0.05  # After a long gap, a logger may well start again at any moment.
 _FEWEST_ROWS = 10  # that show what gap is usual
+_SAME_PACE = 0.1  # of a step: by so much may the usual gap differ from it without a note
+_HOUR = 3600.0
+_CLOCKS_CHANGE_BEFORE = 4 * _HOUR  # in the morning
 
 
 class Clock:
@@ -43,15 +46,15 @@ class Clock:
             times = seconds_in(column, self.field.name, self._dates)
         else:
             times = numbers_in(column)
-        for row in np.flatnonzero(~np.isfinite(times))[:1]:
-            raise self._no_time(column, int(row))
+        if not (is_time := np.isfinite(times)).all():
+            raise self._no_time(column, int(is_time.argmin()))
         if not self.latest_cells:
             self._note_another_pace(times, sequences)
-        new = max(int(sequences.max()) + 1 - len(self.latest), 0)
-        self.earliest = np.append(self.earliest, np.full(new, np.inf))
-        self.latest = np.append(self.latest, np.full(new, -np.inf))
-        self._arranged = np.append(self._arranged, np.zeros(new))
-        self.latest_cells += [None] * new
+        unmet = max(int(sequences.max()) + 1 - len(self.latest), 0)
+        self.earliest = np.append(self.earliest, np.full(unmet, np.inf))
+        self.latest = np.append(self.latest, np.full(unmet, -np.inf))
+        self._arranged = np.append(self._arranged, np.zeros(unmet))
+        self.latest_cells += [None] * unmet
         np.minimum.at(self.earliest, sequences, times)
         np.maximum.at(self.latest, sequences, times)
         rows = np.flatnonzero(times == self.latest[sequences])
@@ -80,7 +83,8 @@ class Clock:
         this, before = self.spelt(time), self.spelt(time - gap)
         by = "" if has_sequences else ", or name the column that tells sequences apart with {by}"
         clocks = ""
-        if self.every.unit and -3600 <= gap <= 0 and time % DAY < 4 * 3600 > self.every.length:
+        is_small_hours = max(time % DAY, self.every.length) < _CLOCKS_CHANGE_BEFORE
+        if self.every.unit and -_HOUR <= gap <= 0 and is_small_hours:
             clocks = " If the clocks went back, write the times with their offsets, or in UTC."
         if gap < 0:
             return (
@@ -119,10 +123,11 @@ class Clock:
         return CellError(row, title, f"{str(cell)[:60]!r} is no timestamp. {WRITE_ISO}")
 
     def _note_another_pace(self, times: Floats, sequences: Integers) -> None:
+        """Rows that are usually several steps apart suggest that the step's length is a slip."""
         gap = usual_gap(times, sequences) if len(times) >= _FEWEST_ROWS else None
         if gap and gap > (1 - _JITTER) * self.every.length:
             steps = gap / self.every.length
-            if abs(steps - 1) > 0.1:
+            if abs(steps - 1) > _SAME_PACE:
                 usual = spelt_gap(gap, bool(self.every.unit))
                 note(
                     f"The rows are usually {usual} apart, and a step is {self.every}.",

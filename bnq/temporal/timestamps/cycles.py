@@ -18,6 +18,8 @@ _FEWEST_TURNS = 3  # of a cycle, for its course to be told from a trend
 
 
 class Cycle(NamedTuple):
+    """States that follow each other by the clock, and then start again."""
+
     states: tuple[str, ...]
     seconds: float  # that each state lasts
     state_at_epoch: int
@@ -27,6 +29,7 @@ class Cycle(NamedTuple):
         return ((times // self.seconds + self.state_at_epoch) % len(self.states)).astype(np.uint8)
 
     def shows_in(self, times: Floats, every: Duration) -> bool:
+        """Whether the steps are short enough, and the log is long enough, to learn its course."""
         period = self.seconds * len(self.states)
         return bool(
             every.unit and every.length <= period / 2 and np.ptp(times) >= _FEWEST_TURNS * period

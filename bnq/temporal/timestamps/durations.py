@@ -58,6 +58,7 @@ class Duration(NamedTuple):
 
 
 def duration_of(every: object) -> Duration:
+    """Reads a text such as 15min, a bare number or a `timedelta`."""
     text = f"{every.total_seconds():f}s" if isinstance(every, timedelta) else str(every).strip()
     match = _DURATION.fullmatch(text)
     if match and match[2] in ("m", "M", "MS"):
