@@ -115,7 +115,7 @@ def _origins_of(left: Simplified, before: Shape, places: Integers) -> Origins:
     labels, all_states = before.flat.labels, left.states.tolist()
     is_merged = left.stand_ins != np.arange(len(labels))
     (changed,) = (is_merged | (left.sizes < np.maximum(before.flat.sizes, 2))).nonzero()
-    columns = labels, labels[left.stand_ins], left.firsts, left.sizes
+    columns = labels, labels[left.stand_ins], left.state_starts, left.sizes
     origins = Origins(before, {}, {}, places)
     for node, stand_in, first, size in zip(*[column[changed].tolist() for column in columns]):
         origins.stand_in[node] = stand_in if size > 1 else None

@@ -17,7 +17,7 @@ import numpy as np
 from bnq.exact.kernel.semirings import MAX_SPAN
 from bnq.exact.planning.orders import greedy_order
 from bnq.exact.planning.plan import UP, UP_AND_DOWN, Plan
-from bnq.loops.passes import Passes, Revision
+from bnq.loops.passes import Passes, IncrementalPass
 from bnq.model.factor_graph import FactorGraph
 from bnq.model.factors import Floats, States
 from bnq.runtime.budget import Budget
@@ -31,7 +31,7 @@ class StandingTree:
         arena, spans = np.empty(2 * plan.layout.arena), np.zeros(4 * plan.leaf_count)
         passes = Passes(plan.layout, plan.flat.sizes, arena, spans, False, False)
         passes.load(entries, len(plan.flat.starts) - 2, 1.0)
-        self._revision, self._lock = Revision(passes), Lock()
+        self._revision, self._lock = IncrementalPass(passes), Lock()
 
     def posterior(self, observed: States) -> list[float] | None:
         """None if the findings are impossible."""

@@ -59,6 +59,7 @@ class Annealer:
         self.costly = np.empty(len(widths), np.intp)
 
     def cost(self) -> float:
+        """The cost of all the steps of the present tree."""
         total: double = 0.0
         with cython.nogil:
             for array in range(self.leaf_count, self.counts.shape[0]):
@@ -87,7 +88,7 @@ class Annealer:
                         depth += 1
         return np.asarray(tree)
 
-    def shake(self, temperature: double, moves: Py_ssize_t, negligible: double) -> None:
+    def try_moves(self, temperature: double, moves: Py_ssize_t, negligible: double) -> None:
         """Try about this many moves, on the steps whose cost is not negligible."""
         count: Py_ssize_t = 0
         with cython.nogil:
@@ -109,7 +110,8 @@ class Annealer:
     @cython.nogil
     @cython.exceptval(check=False)
     def _try_move(self, top: Py_ssize_t, temperature: double, negligible: double) -> cython.void:
-        # The two highest bits choose the move, and the rest decide on it.
+        """Rearrange the two steps under `top` at random, if the Metropolis rule accepts that."""
+        # Of 31 random bits, the two highest choose the move, and the rest accept or reject it.
         self.random = (self.random * 1103515245 + 12345) & 0x7FFFFFFF
         side, inner_side = self.random >> 30, (self.random >> 29) & 1
         middle, z = self.children[top, side], self.children[top, 1 - side]
@@ -160,6 +162,7 @@ class Annealer:
     @cython.nogil
     @cython.exceptval(check=False)
     def _write_scope(self, array: Py_ssize_t, x: Py_ssize_t, z: Py_ssize_t) -> cython.void:
+        """Give `array` the nodes of x and z that the latest move leaves it."""
         width: Py_ssize_t = 0
         for axis in range(self.widths[x]):
             node = self.scopes[x, axis]

@@ -51,7 +51,8 @@ class Evaluation:
         self.roots, self.nodes, self.least = roots, nodes, least
         # Eight values fill a cache line if they start at one.
         room = np.empty(16 * nodes + 8)
-        self.values = room[-room.ctypes.data % 64 // 8 :][: 16 * nodes].reshape(-1, 8)
+        first_aligned = -room.ctypes.data % 64 // 8
+        self.values = room[first_aligned : first_aligned + 16 * nodes].reshape(-1, 8)
         self.slopes = np.zeros(len(entries))
 
     def run(self, starts: Any, wanted: Any, weights: Any = None) -> Any:
@@ -70,7 +71,7 @@ class Evaluation:
         if len(starts) != len(lengths) or (has_weights and len(weights) != count):
             raise ValueError("These rows do not fit the circuit.")
         _require_within(starts.max(1, initial=0) + lengths, len(self.entries) + 1)
-        # The last eight are filled up with rows of no weight.
+        # Rows of no weight fill up the last group of eight.
         padding = -starts.shape[1] % 8
         row_starts: Py_ssize_t[:, ::1] = np.pad(starts, [(0, 0), (0, padding)])
         seeds: double[::1] = np.pad(weights if has_weights else np.ones(count), (0, padding))
@@ -93,6 +94,7 @@ class Evaluation:
     @cython.nogil
     @cython.exceptval(check=False)
     def _look_up(self, starts: Py_ssize_t[:, ::1], first: Py_ssize_t) -> cython.void:
+        """Copy the inputs of the eight rows from `first` on."""
         row: Py_ssize_t
         for table in range(starts.shape[0]):
             low, high = self.input_bounds[table], self.input_bounds[table + 1]
@@ -117,6 +119,7 @@ class Evaluation:
     @cython.nogil
     @cython.exceptval(check=False)
     def _down(self, weights: double[::1], first: Py_ssize_t) -> cython.void:
+        """Reverse-mode derivatives of the weighted log-likelihoods of these eight rows."""
         term: Py_ssize_t
         nodes = self.nodes
         self._clear(nodes, 2 * nodes)
@@ -124,8 +127,9 @@ class Evaluation:
             likelihood: double = 0.0
             for root in range(self.roots.shape[0]):
                 likelihood += self.values[self.roots[root], row]
-            for root in range(self.roots.shape[0] if likelihood >= self.least else 0):
-                self.values[nodes + self.roots[root], row] = weights[first + row] / likelihood
+            if likelihood >= self.least:
+                for root in range(self.roots.shape[0]):
+                    self.values[nodes + self.roots[root], row] = weights[first + row] / likelihood
         for term in range(self.terms.shape[0] - 1, -1, -1):
             total, left, right = self.terms[term, 0], self.terms[term, 1], self.terms[term, 2]
             self._add_product(nodes + left, nodes + total, right)
@@ -135,6 +139,7 @@ class Evaluation:
     @cython.nogil
     @cython.exceptval(check=False)
     def _gather_slopes(self, starts: Py_ssize_t[:, ::1], first: Py_ssize_t) -> cython.void:
+        """Add the derivatives by the inputs to those by the entries that they were copied from."""
         for table in range(starts.shape[0]):
             low, high = self.input_bounds[table], self.input_bounds[table + 1]
             for row in range(8):

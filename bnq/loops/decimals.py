@@ -19,6 +19,8 @@ _POWERS_OF_TEN = cython.declare(double[::1], np.array([float(10**n) for n in ran
 @cython.final
 @cython.cclass
 class _DecimalReader:
+    """One pass over a text. A *hard* number is one that a single division cannot round."""
+
     text: cython.const[cython.uchar][::1]  # type: ignore[valid-type]
     position: Py_ssize_t
     values: double[::1]

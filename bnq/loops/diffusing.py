@@ -35,10 +35,10 @@ class Diffusion:
     tables: Py_ssize_t[::1]
     next_axes: Py_ssize_t[::1]  # the next one of the same node, or -1
     state_starts: Py_ssize_t[::1]  # where `states` has its state in each of the table's logs
-    best_starts: Py_ssize_t[::1]  # where `bests` has its best log for each state
+    marginal_starts: Py_ssize_t[::1]  # where `max_marginals` has its best log for each state
     first_axes: Py_ssize_t[::1]  # for each node
     states: cython.int[::1]
-    bests: double[::1]
+    max_marginals: double[::1]
     pooled: double[::1]
 
     def __init__(self, scopes: Any, places: Any, firsts: Any, logs: Any) -> None:
@@ -54,38 +54,45 @@ class Diffusion:
             raise ValueError("The entries do not match the tables.")
         self.tables = np.arange(len(widths), dtype=np.intp).repeat(widths)
         self.state_starts = np.append(0, counts.repeat(widths).cumsum())
-        self.best_starts = np.append(0, scopes.sizes[scopes.nodes].cumsum())
+        self.marginal_starts = np.append(0, scopes.sizes[scopes.nodes].cumsum())
         self.next_axes = np.empty(len(self.nodes), np.intp)
         self.first_axes = np.full(len(self.sizes), -1, np.intp)
         self.states = np.empty(self.state_starts[len(self.tables)], np.intc)
-        self.bests, self.pooled = np.empty((2, self.best_starts[len(self.nodes)]))
-        self._index(places)
+        self.max_marginals, self.pooled = np.empty((2, self.marginal_starts[len(self.nodes)]))
+        self._index_states(places)
 
-    def sweep(self, is_backward: bint, behind: double) -> None:
-        """A table whose other nodes are all behind gets this share, where the others get 1."""
+    def sweep(self, is_backward: bint, share_behind: double) -> None:
+        """Visit each node once, and even out its tables' max-marginals.
+
+        A table gets a share of 1 if the sweep will come to it again, and otherwise `share_behind`.
+        """
         count: Py_ssize_t = len(self.sizes)
         with cython.nogil:
             for position in range(count):
-                self._level(count - 1 - position if is_backward else position, is_backward, behind)
+                self._equalise(
+                    count - 1 - position if is_backward else position, is_backward, share_behind
+                )
 
-    def _index(self, places: Py_ssize_t[::1]) -> None:
+    def _index_states(self, places: Py_ssize_t[::1]) -> None:
+        """Link the axes of each node, and record each entry's state along each axis."""
         offset: Py_ssize_t = 0
         with cython.nogil:
             for table in range(self.firsts.shape[0] - 1):
                 first, stride = self.firsts[table], cython.cast(Py_ssize_t, 1)
                 for axis in range(self.starts[table + 1] - 1, self.starts[table] - 1, -1):
-                    node, at = self.nodes[axis], self.state_starts[axis] - first
+                    node, state_shift = self.nodes[axis], self.state_starts[axis] - first
                     self.next_axes[axis], self.first_axes[node] = self.first_axes[node], axis
                     for entry in range(first, self.firsts[table + 1]):
                         place = max(places[entry] - offset, 0)
-                        self.states[at + entry] = place // stride % self.sizes[node]
+                        self.states[state_shift + entry] = place // stride % self.sizes[node]
                     stride *= self.sizes[node]
                 offset += stride
 
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
-    def _level(self, node: Py_ssize_t, is_backward: bint, behind: double) -> cython.void:
+    def _equalise(self, node: Py_ssize_t, is_backward: bint, share_behind: double) -> cython.void:
+        """Pool the max-marginals of a node's tables, and give each table its share of the sum."""
         size, axis = self.sizes[node], self.first_axes[node]
         if axis < 0 or self.next_axes[axis] < 0:
             return
@@ -93,20 +100,22 @@ class Diffusion:
             self.pooled[state] = 0.0
         shares: double = 0.0
         while axis >= 0:
-            self._find_bests(axis, size)
+            self._find_max_marginals(axis, size)
             for state in range(size):
-                self.pooled[state] += self.bests[self.best_starts[axis] + state]
-            shares += 1.0 if self._leads_on(axis, is_backward) else behind
+                self.pooled[state] += self.max_marginals[self.marginal_starts[axis] + state]
+            shares += 1.0 if self._leads_on(axis, is_backward) else share_behind
             axis = self.next_axes[axis]
         axis = self.first_axes[node]
         while axis >= 0:
-            best, table = self.best_starts[axis], self.tables[axis]
-            share = (1.0 if self._leads_on(axis, is_backward) else behind) / shares
+            marginal, table = self.marginal_starts[axis], self.tables[axis]
+            share = (1.0 if self._leads_on(axis, is_backward) else share_behind) / shares
             for state in range(size):
-                self.bests[best + state] = share * self.pooled[state] - self.bests[best + state]
-            at = self.state_starts[axis] - self.firsts[table]
+                self.max_marginals[marginal + state] = (
+                    share * self.pooled[state] - self.max_marginals[marginal + state]
+                )
+            state_shift = self.state_starts[axis] - self.firsts[table]
             for entry in range(self.firsts[table], self.firsts[table + 1]):
-                self.logs[entry] += self.bests[best + self.states[at + entry]]
+                self.logs[entry] += self.max_marginals[marginal + self.states[state_shift + entry]]
             axis = self.next_axes[axis]
 
     @cython.cfunc
@@ -125,17 +134,19 @@ class Diffusion:
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
-    def _find_bests(self, axis: Py_ssize_t, size: Py_ssize_t) -> cython.void:
+    def _find_max_marginals(self, axis: Py_ssize_t, size: Py_ssize_t) -> cython.void:
         """For each state, how far its best entry lies below the table's best."""
-        best, table = self.best_starts[axis], self.tables[axis]
+        marginal, table = self.marginal_starts[axis], self.tables[axis]
         for state in range(size):
-            self.bests[best + state] = _LOG_ZERO
-        at = self.state_starts[axis] - self.firsts[table]
+            self.max_marginals[marginal + state] = _LOG_ZERO
+        state_shift = self.state_starts[axis] - self.firsts[table]
         for entry in range(self.firsts[table], self.firsts[table + 1]):
-            slot = best + self.states[at + entry]
-            self.bests[slot] = max(self.bests[slot], self.logs[entry])
+            slot = marginal + self.states[state_shift + entry]
+            self.max_marginals[slot] = max(self.max_marginals[slot], self.logs[entry])
         top: double = _LOG_ZERO
         for state in range(size):
-            top = max(top, self.bests[best + state])
+            top = max(top, self.max_marginals[marginal + state])
         for state in range(size):
-            self.bests[best + state] = max(self.bests[best + state] - top, -_LONGEST_MOVE)
+            self.max_marginals[marginal + state] = max(
+                self.max_marginals[marginal + state] - top, -_LONGEST_MOVE
+            )

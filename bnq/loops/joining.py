@@ -68,6 +68,8 @@ def steps_for(
 @cython.final
 @cython.cclass
 class _Joiner:
+    """Builds the `Steps` one join at a time. It `is_full` if their scopes outgrow `axes`."""
+
     arrays: Any  # the outputs, as NumPy holds them
     sizes: Py_ssize_t[::1]
     starts: Py_ssize_t[::1]
@@ -78,21 +80,21 @@ class _Joiner:
     terms: double[::1]
     is_large: cython.uchar[::1]
     # For each node:
-    holders: Py_ssize_t[::1]
+    holders: Py_ssize_t[::1]  # how many scopes that are not yet joined hold it
     in_left: Py_ssize_t[::1]  # the latest result whose left operand held it
     in_right: Py_ssize_t[::1]
-    ranks: Py_ssize_t[::1]
+    ranks: Py_ssize_t[::1]  # its place in the order
     # A bucket is a linked list of the arrays whose earliest node has the same rank.
-    firsts: Py_ssize_t[::1]
-    lasts: Py_ssize_t[::1]
-    following: Py_ssize_t[::1]
+    bucket_firsts: Py_ssize_t[::1]
+    bucket_lasts: Py_ssize_t[::1]
+    next_in_bucket: Py_ssize_t[::1]
     leaf_count: Py_ssize_t
     count: Py_ssize_t
     large_steps: Py_ssize_t
     products: double
     entries: double
     room: double
-    taken: double
+    reserved: double
     most_entries: double
     is_hopeless: bint
     is_full: bint
@@ -104,7 +106,7 @@ class _Joiner:
         tables: Py_ssize_t = len(starts) - 2
         work: Py_ssize_t[:, ::1] = np.zeros((7, 2 * (tables + len(self.sizes) + 1)), np.intp)
         self.holders, self.in_left, self.in_right, self.ranks = work[0], work[1], work[2], work[3]
-        self.firsts, self.lasts, self.following = work[4], work[5], work[6]
+        self.bucket_firsts, self.bucket_lasts, self.next_in_bucket = work[4], work[5], work[6]
         for axis in range(nodes.shape[0]):
             self.holders[nodes[axis]] += 1
         leaves: Py_ssize_t = tables
@@ -124,12 +126,13 @@ class _Joiner:
         self.starts, self.nodes, self.counts, self.places = arrays[:4]
         self.tree, self.terms, self.is_large = arrays[4:]
         self.count = self.large_steps = 0
-        self.products = self.entries = self.taken = 0.0
+        self.products = self.entries = self.reserved = 0.0
         self.is_hopeless = self.is_full = False
         with cython.nogil:
             self._add_leaves(starts, nodes)
 
     def steps(self) -> Any:
+        """Lay out the arrays that were reserved in the arena, and give the result."""
         arena: Py_ssize_t = 0
         largest: Py_ssize_t = 0
         for array in range(self.count):
@@ -160,23 +163,25 @@ class _Joiner:
     def follow_tree(self, tree: Py_ssize_t[:, ::1]) -> None:
         if tree.shape[0] != self.leaf_count - 1 or tree.shape[1] != 2:
             raise ValueError("The tree does not have a step for each leaf but one.")
+        is_used: Py_ssize_t[::1] = self.next_in_bucket  # A tree needs no buckets.
         for step in range(tree.shape[0]):
             for side in range(2):
                 array = tree[step, side]
-                if not 0 <= array < self.leaf_count + step or self.following[array]:
+                if not 0 <= array < self.leaf_count + step or is_used[array]:
                     raise ValueError("The tree uses an array twice, or before it is made.")
-                self.following[array] = 1
+                is_used[array] = True
         with cython.nogil:
             for step in range(tree.shape[0]):
                 if not self._join(tree[step, 0], tree[step, 1]):
                     break
 
     def follow_order(self, order: Py_ssize_t[::1]) -> None:
+        """Bucket elimination (Dechter, 1999). One last bucket joins all that is left."""
         last: Py_ssize_t = len(order)
         if last > len(self.sizes):
             raise ValueError("The order holds too many nodes.")
         self.ranks[:] = last
-        self.firsts[:] = -1
+        self.bucket_firsts[:] = -1
         for rank in range(last):
             if not 0 <= order[rank] < self.sizes.shape[0]:
                 raise ValueError("The order holds a node that no scope does.")
@@ -185,7 +190,7 @@ class _Joiner:
             for leaf in range(self.leaf_count):
                 self._put_in_bucket(leaf, -1, last)
             for rank in range(last + 1):
-                if self.firsts[rank] >= 0:
+                if self.bucket_firsts[rank] >= 0:
                     joined = self._join_bucket(rank)
                     if joined < 0:
                         break
@@ -212,7 +217,7 @@ class _Joiner:
     @cython.nogil
     @cython.exceptval(check=False)
     def _add_array(self, end: Py_ssize_t) -> cython.void:
-        """Its nodes have been written up to `end`."""
+        """Add an array whose scope has been written into `nodes`, up to `end`."""
         entries: double = 1.0
         for axis in range(self.starts[self.count], end):
             entries = min(entries * self.sizes[self.nodes[axis]], _COUNTLESS)
@@ -224,16 +229,17 @@ class _Joiner:
     @cython.nogil
     @cython.exceptval(check=False)
     def _put_in_bucket(self, array: Py_ssize_t, after: Py_ssize_t, last: Py_ssize_t) -> cython.void:
+        """Append an array to the bucket of its earliest node whose rank is above `after`."""
         rank = last
         for axis in range(self.starts[array], self.starts[array + 1]):
             if after < self.ranks[self.nodes[axis]] < rank:
                 rank = self.ranks[self.nodes[axis]]
-        self.following[array] = -1
-        if self.firsts[rank] < 0:
-            self.firsts[rank] = array
+        self.next_in_bucket[array] = -1
+        if self.bucket_firsts[rank] < 0:
+            self.bucket_firsts[rank] = array
         else:
-            self.following[self.lasts[rank]] = array
-        self.lasts[rank] = array
+            self.next_in_bucket[self.bucket_lasts[rank]] = array
+        self.bucket_lasts[rank] = array
 
     @cython.cfunc
     @cython.nogil
@@ -244,7 +250,7 @@ class _Joiner:
         width: Py_ssize_t = 0
         while width >= 0:
             wider: Py_ssize_t = -1
-            array = self.firsts[rank]
+            array = self.bucket_firsts[rank]
             while array >= 0:
                 axes = self.starts[array + 1] - self.starts[array]
                 if axes == width and joined < 0:
@@ -255,7 +261,7 @@ class _Joiner:
                     joined = self.count - 1
                 elif axes > width and (wider < 0 or axes < wider):
                     wider = axes
-                array = self.following[array]
+                array = self.next_in_bucket[array]
             width = wider
         return joined
 
@@ -263,7 +269,7 @@ class _Joiner:
     @cython.nogil
     @cython.exceptval(check=False)
     def _join(self, left: Py_ssize_t, right: Py_ssize_t) -> bint:
-        """Add a step. Its result has the shared nodes, then the left's own, then the right's."""
+        """Add a step, and say whether to go on. Its result has the shared nodes first."""
         result, end = self.count, self.starts[self.count]
         left_start, left_end = self.starts[left], self.starts[left + 1]
         right_start, right_end = self.starts[right], self.starts[right + 1]
@@ -293,13 +299,13 @@ class _Joiner:
         self._add_array(end)
         step = result - self.leaf_count
         self.tree[step, 0], self.tree[step, 1], self.terms[step] = left, right, terms
-        self._charge(step, left, right, result)
+        self._count_step(step, left, right, result)
         return not self.is_hopeless
 
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
-    def _charge(
+    def _count_step(
         self, step: Py_ssize_t, left: Py_ssize_t, right: Py_ssize_t, result: Py_ssize_t
     ) -> cython.void:
         """Count the step's work, and mark its arrays for the arena if it is small."""
@@ -311,7 +317,7 @@ class _Joiner:
         self.is_hopeless = width > _WIDEST or entries > self.most_entries
         # The last of the room is saved for the smallest steps, which gain most from the loop.
         self.is_large[step] = (
-            entries > min(_MOST_SMALL_ENTRIES, (self.room - self.taken) / 16)
+            entries > min(_MOST_SMALL_ENTRIES, (self.room - self.reserved) / 16)
             or products > _PRODUCTS_PER_CALL + _PRODUCTS_PER_ENTRY * entries
         )
         if self.is_large[step]:
@@ -327,4 +333,4 @@ class _Joiner:
     def _reserve(self, array: Py_ssize_t) -> cython.void:
         if not self.places[array]:
             self.places[array] = 1
-            self.taken += self.counts[array]
+            self.reserved += self.counts[array]

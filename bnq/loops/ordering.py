@@ -21,9 +21,11 @@ HOPELESS_WIDTH = 100
 SECONDS_PER_LOOK_UP = 12e-9 if cython.compiled else 3e-6
 
 _WIDEST = cython.declare(Py_ssize_t, HOPELESS_WIDTH)
-_PER_DOUBLING = cython.declare(double, 1024.0)  # whole weights add up without rounding
-_PIECE = cython.declare(Py_ssize_t, 1 << 21)  # look-ups between two pauses
-_NEVER = cython.declare(double, 1e300)  # the score of a node that is kept, or gone
+_WEIGHT_PER_BIT = cython.declare(double, 1024.0)  # whole weights add up without rounding
+_LOOK_UPS_PER_CALL = cython.declare(Py_ssize_t, 1 << 21)  # then the caller can look at the clock
+_NEVER = cython.declare(double, 1e300)  # the score of a node that is kept, or eliminated
+_MOST_BITS = cython.declare(double, 800.0)  # keeps the size of a hopeless table within a float
+_FILL_EMPHASIS = cython.declare(double, 20.0)  # how much more the fill counts than the table's size
 
 
 class Order(NamedTuple):
@@ -49,27 +51,27 @@ class GreedyOrdering:
     most_entries: double
     # For each node:
     weights: Py_ssize_t[::1]
-    around: Py_ssize_t[::1]  # the weight of its neighbours
+    neighbour_weights: Py_ssize_t[::1]  # the sum of its neighbours' weights
     degrees: Py_ssize_t[::1]
     fills: Py_ssize_t[::1]
     is_kept: Py_ssize_t[::1]
-    is_gone: Py_ssize_t[::1]
-    heads: Py_ssize_t[::1]  # its first link, or 0
+    is_eliminated: Py_ssize_t[::1]
+    first_links: Py_ssize_t[::1]  # its first link, or 0
     scores: double[::1]
-    # Links are listed from both ends, and are also in a hash table of the pairs.
-    targets: Py_ssize_t[::1]
-    following: Py_ssize_t[::1]
+    # Each link is in the linked lists of both its ends, and in the hash table `pairs`.
+    link_ends: Py_ssize_t[::1]
+    next_links: Py_ssize_t[::1]
     pairs: Py_ssize_t[::1]
     link_count: Py_ssize_t
     # A knock-out tournament: node n starts at place `count + n`, and the lowest score wins at 1.
     winners: Py_ssize_t[::1]
-    near: Py_ssize_t[::1]
+    neighbours: Py_ssize_t[::1]
     order: Py_ssize_t[::1]
     tables_linked: Py_ssize_t
     eliminated: Py_ssize_t
     look_ups: Py_ssize_t
     entries: double
-    is_started: bint
+    has_tournament: bint
     is_full: bint
 
     def __init__(
@@ -86,19 +88,24 @@ class GreedyOrdering:
         self.count, self.by_fill, self.noise = len(sizes), by_fill, noise
         self.random, self.most_entries = seed & 0x7FFFFFFF, most_entries
         work: Py_ssize_t[:, ::1] = np.zeros((10, 2 * self.count + 2), np.intp)
-        self.weights, self.around, self.degrees, self.fills = work[0], work[1], work[2], work[3]
-        self.is_kept, self.is_gone, self.heads = work[4], work[5], work[6]
-        self.winners, self.near, self.order = work[7], work[8], work[9]
+        self.weights, self.neighbour_weights, self.degrees, self.fills = (
+            work[0],
+            work[1],
+            work[2],
+            work[3],
+        )
+        self.is_kept, self.is_eliminated, self.first_links = work[4], work[5], work[6]
+        self.winners, self.neighbours, self.order = work[7], work[8], work[9]
         slots: Py_ssize_t = 16
         while slots < 2 * room:
             slots *= 2
         links: Py_ssize_t[:, ::1] = np.zeros((3, slots), np.intp)
-        self.targets, self.following, self.pairs = links[0], links[1], links[2]
+        self.link_ends, self.next_links, self.pairs = links[0], links[1], links[2]
         self.scores = np.empty(self.count)
-        self.link_count, self.entries, self.is_started, self.is_full = 1, 0.0, False, False
+        self.link_count, self.entries, self.has_tournament, self.is_full = 1, 0.0, False, False
         self.tables_linked = self.eliminated = self.look_ups = 0
         for node in range(self.count):
-            self.weights[node] = cython.cast(Py_ssize_t, _PER_DOUBLING * log2(sizes[node]))
+            self.weights[node] = cython.cast(Py_ssize_t, _WEIGHT_PER_BIT * log2(sizes[node]))
         for axis in range(self.starts[self.starts.shape[0] - 2], self.nodes.shape[0]):
             self.is_kept[self.nodes[axis]] = True
 
@@ -114,7 +121,7 @@ class GreedyOrdering:
             return None
         length: Py_ssize_t = self.eliminated
         for node in range(self.count):
-            if not (self.is_gone[node] or self.is_kept[node]):
+            if not (self.is_eliminated[node] or self.is_kept[node]):
                 self.order[length] = node
                 length += 1
         nodes = np.empty(length, np.intp)
@@ -127,7 +134,8 @@ class GreedyOrdering:
     @cython.nogil
     @cython.exceptval(check=False)
     def _advance(self) -> bint:
-        end = self.look_ups + _PIECE
+        """Link the nodes of each table, and then eliminate. Gives True once it has finished."""
+        end = self.look_ups + _LOOK_UPS_PER_CALL
         while self.tables_linked < self.starts.shape[0] - 2:
             first, last = self.starts[self.tables_linked], self.starts[self.tables_linked + 1]
             if last - first > 2 * _WIDEST:
@@ -138,13 +146,14 @@ class GreedyOrdering:
             self.tables_linked += 1
             if self.is_full or self.look_ups > end:
                 return self.is_full
-        if not self.is_started:
+        if not self.has_tournament:
             self._start_tournament()
         while self.count and not self.is_full:
             node = self.winners[1]
             if self.scores[node] == _NEVER or self.degrees[node] > _WIDEST:
                 break
-            self.entries += exp2(min((self.around[node] + self.weights[node]) / _PER_DOUBLING, 800))
+            bits = (self.neighbour_weights[node] + self.weights[node]) / _WEIGHT_PER_BIT
+            self.entries += exp2(min(bits, _MOST_BITS))
             if self.entries > self.most_entries:
                 break
             self._eliminate(node)
@@ -156,47 +165,52 @@ class GreedyOrdering:
     @cython.nogil
     @cython.exceptval(check=False)
     def _eliminate(self, node: Py_ssize_t) -> cython.void:
+        """Put the node next in the order, and link its neighbours to each other."""
         degree: Py_ssize_t = 0
-        link = self.heads[node]
+        link = self.first_links[node]
         while link:
-            if not self.is_gone[self.targets[link]]:
-                self.near[degree] = self.targets[link]
+            if not self.is_eliminated[self.link_ends[link]]:
+                self.neighbours[degree] = self.link_ends[link]
                 degree += 1
-            link = self.following[link]
-        self.is_gone[node] = True
+            link = self.next_links[link]
+        self.is_eliminated[node] = True
         self.order[self.eliminated] = node
         self.eliminated += 1
         self._rescore(node)
         for first in range(degree):
-            neighbour = self.near[first]
-            self.around[neighbour] -= self.weights[node]
+            neighbour = self.neighbours[first]
+            self.neighbour_weights[neighbour] -= self.weights[node]
             self.degrees[neighbour] -= 1
             if self.by_fill:
-                unlinked = self.around[neighbour]
+                unlinked = self.neighbour_weights[neighbour]
                 for second in range(degree):
-                    if second != first and self.pairs[self._slot(neighbour, self.near[second])]:
-                        unlinked -= self.weights[self.near[second]]
+                    if (
+                        second != first
+                        and self.pairs[self._slot(neighbour, self.neighbours[second])]
+                    ):
+                        unlinked -= self.weights[self.neighbours[second]]
                 self.fills[neighbour] -= self.weights[node] * unlinked
         for first in range(degree):
             for second in range(first):
-                self._link(self.near[first], self.near[second])
+                self._link(self.neighbours[first], self.neighbours[second])
         for first in range(degree):
-            self._rescore(self.near[first])
+            self._rescore(self.neighbours[first])
 
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
     def _link(self, a: Py_ssize_t, b: Py_ssize_t) -> cython.void:
+        """Link two nodes unless they are linked already, and update the fills that this changes."""
         slot = self._slot(a, b)
         if self.pairs[slot]:
             return
-        if self.link_count + 2 > self.targets.shape[0]:
+        if self.link_count + 2 > self.link_ends.shape[0]:
             self.is_full = True
             return
         if self.by_fill:
             common = self._close_triangles(a, b)
-            self.fills[a] += self.weights[b] * (self.around[a] - common)
-            self.fills[b] += self.weights[a] * (self.around[b] - common)
+            self.fills[a] += self.weights[b] * (self.neighbour_weights[a] - common)
+            self.fills[b] += self.weights[a] * (self.neighbour_weights[b] - common)
         self.pairs[slot] = self._key(a, b)
         self._add_neighbour(a, b)
         self._add_neighbour(b, a)
@@ -205,11 +219,11 @@ class GreedyOrdering:
     @cython.nogil
     @cython.exceptval(check=False)
     def _add_neighbour(self, node: Py_ssize_t, neighbour: Py_ssize_t) -> cython.void:
-        self.targets[self.link_count] = neighbour
-        self.following[self.link_count] = self.heads[node]
-        self.heads[node] = self.link_count
+        self.link_ends[self.link_count] = neighbour
+        self.next_links[self.link_count] = self.first_links[node]
+        self.first_links[node] = self.link_count
         self.link_count += 1
-        self.around[node] += self.weights[neighbour]
+        self.neighbour_weights[node] += self.weights[neighbour]
         self.degrees[node] += 1
 
     @cython.cfunc
@@ -221,21 +235,21 @@ class GreedyOrdering:
             a, b = b, a
         common: Py_ssize_t = 0
         previous: Py_ssize_t = 0
-        link = self.heads[a]
+        link = self.first_links[a]
         while link:
-            neighbour = self.targets[link]
-            if not self.is_gone[neighbour]:
+            neighbour = self.link_ends[link]
+            if not self.is_eliminated[neighbour]:
                 previous = link
                 if self.pairs[self._slot(neighbour, b)]:
                     common += self.weights[neighbour]
                     self.fills[neighbour] -= self.weights[a] * self.weights[b]
-                    if self.is_started:
+                    if self.has_tournament:
                         self._rescore(neighbour)
-            elif previous:  # A link to a node that is gone is dropped when it is next met.
-                self.following[previous] = self.following[link]
+            elif previous:  # A link to an eliminated node is dropped when it is next met.
+                self.next_links[previous] = self.next_links[link]
             else:
-                self.heads[a] = self.following[link]
-            link = self.following[link]
+                self.first_links[a] = self.next_links[link]
+            link = self.next_links[link]
         return common
 
     @cython.cfunc
@@ -260,11 +274,13 @@ class GreedyOrdering:
     @cython.nogil
     @cython.exceptval(check=False)
     def _score(self, node: Py_ssize_t) -> double:
-        if self.is_gone[node] or self.is_kept[node]:
+        if self.is_eliminated[node] or self.is_kept[node]:
             return _NEVER
-        score: double = self.around[node]
+        score: double = self.neighbour_weights[node]
         if self.by_fill:
-            score += self.weights[node] + 20.0 * self.fills[node] / (self.weights[node] + 1)
+            weight = self.weights[node]
+            score += weight + _FILL_EMPHASIS * self.fills[node] / (weight + 1)
+            # This is the linear congruential generator of the C standard.
             self.random = (self.random * 1103515245 + 12345) & 0x7FFFFFFF
             score *= 1 + self.noise * self.random / 2147483648.0
         return score
@@ -273,22 +289,23 @@ class GreedyOrdering:
     @cython.nogil
     @cython.exceptval(check=False)
     def _start_tournament(self) -> cython.void:
-        self.is_started = True
+        self.has_tournament = True
         for node in range(self.count):
             self.scores[node] = self._score(node)
             self.winners[self.count + node] = node
         for place in range(self.count - 1, 0, -1):
-            self._play(place)
+            self._play_match(place)
 
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
     def _rescore(self, node: Py_ssize_t) -> cython.void:
+        """Update a node's score, and replay its matches for as long as their winners can change."""
         self.scores[node] = self._score(node)
         place = (self.count + node) >> 1
         while place:
             before = self.winners[place]
-            self._play(place)
+            self._play_match(place)
             if self.winners[place] == before and before != node:
                 break
             place >>= 1
@@ -296,7 +313,7 @@ class GreedyOrdering:
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
-    def _play(self, place: Py_ssize_t) -> cython.void:
+    def _play_match(self, place: Py_ssize_t) -> cython.void:
         """Of two equal scores, the lower node wins."""
         a, b = self.winners[2 * place], self.winners[2 * place + 1]
         low, high = min(a, b), max(a, b)

@@ -22,14 +22,19 @@ OUT_OF_RANGE = -1  # what a pass returns if plain floats cannot hold one array's
 
 _MAX_SPAN = cython.declare(double, MAX_SPAN)
 _LOG_ZERO = cython.declare(double, -np.inf)
-_PIECE = cython.declare(double, 4e6)  # products
+_PRODUCTS_PER_CALL = cython.declare(double, 4e6)  # then the caller can look at the clock
+_PRODUCTS_PER_SET_UP = cython.declare(double, 50.0)  # starting a step takes as long as these
+_NEGLIGIBLE_LOG = cython.declare(double, 50.0)  # a term this far below the largest changes no digit
 _LANES = cython.declare(Py_ssize_t, 512)  # entries of a result that are worked on side by side
 
 
 @cython.final
 @cython.cclass
 class Passes:
-    """`spans` has room for each array's span, and then for that of each derivative."""
+    """Sum-product or max-sum on one tree, with reverse-mode derivatives and a traceback.
+
+    `spans` has room for each array's span, and then for that of each derivative.
+    """
 
     power = cython.declare(Py_ssize_t, visibility="readonly")  # of two, taken out by rescaling
     is_logarithmic: bint
@@ -71,7 +76,10 @@ class Passes:
         self.x_offsets, self.y_offsets = offsets[0], offsets[1]
 
     def load(self, entries: double[::1], tables: Py_ssize_t, one: double) -> int:
-        """Copy the leaves into the arena, and give their entries there. Ones follow the tables."""
+        """Copy the leaves that belong in the arena, and give the place where they end there.
+
+        The first leaves are the `tables`, whose `entries` follow each other. The others hold `one`.
+        """
         self._require_tables(len(entries), tables)
         source: Py_ssize_t = 0
         end: Py_ssize_t = 0
@@ -104,7 +112,7 @@ class Passes:
         self._require_steps(step, stop)
         work: double = 0.0
         with cython.nogil:
-            while step < stop and not self.is_large[step] and work < _PIECE:
+            while step < stop and not self.is_large[step] and work < _PRODUCTS_PER_CALL:
                 if not self._step_up(step):
                     step = -1
                     break
@@ -115,13 +123,14 @@ class Passes:
     def down(self, start: Py_ssize_t, stop: Py_ssize_t, tables: Py_ssize_t, marginals: bint) -> int:
         """Find derivatives from the step before `stop` down. Gives the new stop, or OUT_OF_RANGE.
 
-        Of the leaves, the first `tables` get one. Each is known up to a positive factor of its own.
+        Of the leaves, only the first `tables` get a derivative. Each is known only up to a positive
+        factor.
         """
         self._require_steps(start, stop)
         self._require_derivatives()
         work: double = 0.0
         with cython.nogil:
-            while stop > start and not self.is_large[stop - 1] and work < _PIECE:
+            while stop > start and not self.is_large[stop - 1] and work < _PRODUCTS_PER_CALL:
                 stop -= 1
                 if not self._step_down(stop, tables, marginals):
                     stop = -1
@@ -150,12 +159,12 @@ class Passes:
                 if place:
                     self._normalise(place, place + self.sizes[node])
         return {
-            int(labels[node]): self._listed(self.marginal_places[node], self.sizes[node])
+            int(labels[node]): self._arena_list(self.marginal_places[node], self.sizes[node])
             for node in range(count)
             if self.marginal_places[node]
         }
 
-    def _listed(self, first: Py_ssize_t, count: Py_ssize_t) -> Any:
+    def _arena_list(self, first: Py_ssize_t, count: Py_ssize_t) -> Any:
         return [float(self.arena[entry]) for entry in range(first, first + count)]
 
     def _require_steps(self, start: Py_ssize_t, stop: Py_ssize_t) -> None:
@@ -183,12 +192,13 @@ class Passes:
     @cython.nogil
     @cython.exceptval(check=False)
     def _work(self, step: Py_ssize_t) -> double:
-        return 50 + self.terms[step] * self.counts[self.leaf_count + step]
+        return _PRODUCTS_PER_SET_UP + self.terms[step] * self.counts[self.leaf_count + step]
 
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
     def _step_up(self, step: Py_ssize_t) -> bint:
+        """Work out a step's result. Gives False if plain floats cannot hold it."""
         left, right, result = self.tree[step, 0], self.tree[step, 1], self.leaf_count + step
         if not self.is_logarithmic:
             growth = log2(self.terms[step])
@@ -205,31 +215,32 @@ class Passes:
     @cython.nogil
     @cython.exceptval(check=False)
     def _step_down(self, step: Py_ssize_t, tables: Py_ssize_t, marginals: bint) -> bint:
+        """Work out the derivatives by a step's operands. Gives False if they are out of range."""
         left, right, result = self.tree[step, 0], self.tree[step, 1], self.leaf_count + step
         arrays = self.counts.shape[0]
         # Every product below has one factor from each of the three arrays at most.
-        above, growth = arrays + result, log2(self.terms[step] * self.counts[result])
+        result_span, growth = arrays + result, log2(self.terms[step] * self.counts[result])
         if not self.is_logarithmic:
-            if self.spans[above] + self.spans[left] + self.spans[right] + growth > _MAX_SPAN:
-                self._rescale(result, self.derivatives, above)
+            if self.spans[result_span] + self.spans[left] + self.spans[right] + growth > _MAX_SPAN:
+                self._rescale(result, self.derivatives, result_span)
                 self._rescale(left, 0, left)
                 self._rescale(right, 0, right)
-            if self.spans[above] + self.spans[left] + self.spans[right] + growth > _MAX_SPAN:
+            if self.spans[result_span] + self.spans[left] + self.spans[right] + growth > _MAX_SPAN:
                 return False
-        # The marginals of what the step sums are read off its smaller operand.
-        witness: Py_ssize_t = -1
+        # The marginals of the nodes that the step sums out are read off its smaller operand.
+        smaller: Py_ssize_t = -1
         shared_axes = self._width(left) + self._width(right) - self._width(result)
         if marginals and shared_axes:
-            witness = left if self.counts[left] < self.counts[right] else right
+            smaller = left if self.counts[left] < self.counts[right] else right
         for side in range(2):
             operand, other = self.tree[step, side], self.tree[step, 1 - side]
-            if operand >= self.leaf_count or operand < tables or operand == witness:
+            if operand >= self.leaf_count or operand < tables or operand == smaller:
                 first, end = self.starts[operand], self.starts[operand + 1]
                 place = self.derivatives + self.places[operand]
                 self._contract(place, first, end, result, self.derivatives, other)
-                self.spans[arrays + operand] = self.spans[above] + self.spans[other] + growth
-        if witness >= 0:
-            self._read_marginals(witness, result)
+                self.spans[arrays + operand] = self.spans[result_span] + self.spans[other] + growth
+        if smaller >= 0:
+            self._read_marginals(smaller, result)
         return True
 
     @cython.cfunc
@@ -242,6 +253,7 @@ class Passes:
     @cython.nogil
     @cython.exceptval(check=False)
     def _read_marginals(self, operand: Py_ssize_t, result: Py_ssize_t) -> cython.void:
+        """An operand times its derivative is a joint posterior. Sum it to each node that goes."""
         for axis in range(self.starts[operand], self.starts[operand + 1]):
             node = self.nodes[axis]
             is_summed: bint = True
@@ -273,7 +285,7 @@ class Passes:
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
-    def _rescale(self, array: Py_ssize_t, shift: Py_ssize_t, span: Py_ssize_t) -> Py_ssize_t:
+    def _rescale(self, array: Py_ssize_t, shift: Py_ssize_t, span_index: Py_ssize_t) -> Py_ssize_t:
         """Centre an array, or its derivative, on 1. Gives the power of two that was taken out."""
         first = self.places[array] + shift
         low: double = -_LOG_ZERO
@@ -283,10 +295,10 @@ class Passes:
             high = max(high, value)
             low = min(low, value if value > 0 else low)
         if high == 0:
-            self.spans[span] = 0.0
+            self.spans[span_index] = 0.0
             return 0
-        self.spans[span] = (log2(high) - log2(low)) / 2 + 1
-        if self.spans[span] > _MAX_SPAN:
+        self.spans[span_index] = (log2(high) - log2(low)) / 2 + 1
+        if self.spans[span_index] > _MAX_SPAN:
             return 0
         power = cython.cast(cython.int, floor((log2(high) + log2(low)) / 2 + 0.5))
         # One factor alone could lie outside the range of a float.
@@ -299,6 +311,7 @@ class Passes:
     @cython.nogil
     @cython.exceptval(check=False)
     def _set_strides(self, x: Py_ssize_t, y: Py_ssize_t) -> cython.void:
+        """Record each node's stride in both arrays. All other strides are 0 between steps."""
         stride: Py_ssize_t = 1
         for axis in range(self.starts[x + 1] - 1, self.starts[x] - 1, -1):
             self.x_strides[self.nodes[axis]] = stride
@@ -445,7 +458,7 @@ class Passes:
             total: double = 0.0
             for term in range(first, end):
                 value = self.arena[x + self.x_offsets[term]] + self.arena[y + self.y_offsets[term]]
-                if value > top - 50:  # A smaller term changes no digit.
+                if value > top - _NEGLIGIBLE_LOG:
                     total += exp(value - top)
             self.arena[place + lane] = top + log(total)
 
@@ -478,11 +491,12 @@ class Passes:
 
 @cython.final
 @cython.cclass
-class Revision:
+class IncrementalPass:
     """Runs a tree of small steps again for each set of findings, but only where they reach.
 
     It takes over loaded `Passes` of plain numbers, whose products must all lie within range. The
-    arena's first half keeps the run without findings, and what they change moves to the second.
+    first half of the arena keeps the run without findings. An array that the findings change is
+    given a place in the second half.
     """
 
     passes: Passes
@@ -494,7 +508,7 @@ class Revision:
         passes._require_derivatives()
         arrays: Py_ssize_t = len(passes.counts)
         if passes.is_logarithmic or arrays == 1 or passes.up(0, len(passes.terms)) != arrays // 2:
-            raise ValueError("Only a short run of small steps can be revised.")
+            raise ValueError("Only a short run of small steps can be run again.")
         work: Py_ssize_t[:, ::1] = np.zeros((4, max(arrays, len(passes.sizes))), np.intp)
         self.passes, self.parents, self.holders, self.states = passes, work[0], work[1], work[2]
         work[3, :arrays] = passes.places
@@ -523,18 +537,19 @@ class Revision:
         root: Py_ssize_t = len(passes.counts) - 1
         total: double = 0.0
         with cython.nogil:
-            self._revise()
+            self._rerun_changed_steps()
             first, end = passes.places[root], passes.places[root] + passes._count(root)
             for entry in range(first, end):
                 total += passes.arena[entry]
-        return (
-            [float(passes.arena[entry] / total) for entry in range(first, end)] if total else None
-        )
+        if total == 0:
+            return None
+        return [float(passes.arena[entry] / total) for entry in range(first, end)]
 
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
-    def _revise(self) -> cython.void:
+    def _rerun_changed_steps(self) -> cython.void:
+        """Forget the last findings, enter the new ones, and rerun the steps that they reach."""
         half, root = self.passes.derivatives, self.passes.counts.shape[0] - 1
         for array in range(root + 1):
             if self.passes.places[array] >= half:

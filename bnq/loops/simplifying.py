@@ -1,8 +1,8 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False, infer_types=True
 """Shrinking a product by what its zeros say, without changing any answer.
 
-States that no non-zero entry supports are removed, nodes that determine each other become one,
-and a table loses each axis along which it is constant.
+States that no non-zero entry supports are removed (generalised arc consistency), nodes that
+determine each other become one, and a table loses each axis along which it is constant.
 
 No entry is moved until the end. Each node has a *stand-in*, at first itself, and a list of its own
 states: one for each state that the stand-in has left. A table's *view* lists where the entries lie
@@ -17,7 +17,7 @@ import cython
 import numpy as np
 from cython import Py_ssize_t, bint, double
 
-_PIECE = cython.declare(Py_ssize_t, 1 << 21)  # entries viewed between two pauses
+_ENTRIES_PER_CALL = cython.declare(Py_ssize_t, 1 << 21)  # then the caller can look at the clock
 
 
 class Simplified(NamedTuple):
@@ -30,7 +30,7 @@ class Simplified(NamedTuple):
     # For each node:
     stand_ins: Any
     sizes: Any  # how many states it has left
-    firsts: Any  # where the list of those states starts
+    state_starts: Any  # where the list of those states starts
     states: Any
 
 
@@ -47,8 +47,9 @@ class Simplifier:
     # For each node:
     stand_ins: Py_ssize_t[::1]
     next_members: Py_ssize_t[::1]  # the next node with the same stand-in, or -1
+    member_counts: Py_ssize_t[::1]  # how many other nodes it stands in for
     sizes: Py_ssize_t[::1]
-    firsts: Py_ssize_t[::1]
+    state_starts: Py_ssize_t[::1]
     is_kept: Py_ssize_t[::1]
     first_axes: Py_ssize_t[::1]  # the first of its places in `nodes`, or -1
     holders: Py_ssize_t[::1]  # how many tables have an axis for it in the end
@@ -78,9 +79,9 @@ class Simplifier:
         self.entries, self.first_with_zeros = entries, first_with_zeros
         count, tables = len(self.old_sizes), len(self.starts) - 2
         self.stand_ins, self.sizes = np.arange(count, dtype=np.intp), scopes.sizes.copy()
-        self.firsts = np.cumsum(scopes.sizes) - scopes.sizes
+        self.state_starts = np.cumsum(scopes.sizes) - scopes.sizes
         self.next_members, self.first_axes = np.full((2, count), -1, np.intp)
-        self.is_kept, self.holders, self.axes = np.zeros((3, count), np.intp)
+        self.is_kept, self.holders, self.axes, self.member_counts = np.zeros((4, count), np.intp)
         self.states, self.chosen, self.spare = np.empty((3, scopes.sizes.sum()), np.intp)
         self.next_axes, self.tables, self.strides = np.empty((3, len(self.nodes)), np.intp)
         self.offsets, self.is_waiting, self.queue = np.zeros((3, tables + 1), np.intp)
@@ -94,10 +95,11 @@ class Simplifier:
     @cython.nogil
     @cython.exceptval(check=False)
     def _index_tables(self) -> bint:
+        """Fill in the lists and the queue, and say whether the entries match the scopes."""
         tables = self.starts.shape[0] - 2
         for node in range(self.sizes.shape[0]):
             for state in range(self.sizes[node]):
-                self.states[self.firsts[node] + state] = state
+                self.states[self.state_starts[node] + state] = state
         for axis in range(self.starts[tables], self.starts[tables + 1]):
             self.is_kept[self.nodes[axis]] = True
         for table in range(tables):
@@ -116,7 +118,7 @@ class Simplifier:
     def advance(self) -> bool:
         """Do a piece of the work, and say whether any is left."""
         with cython.nogil:
-            self._use_zeros()
+            self._propagate_zeros()
         return bool(self.waiting and not self.is_zero)
 
     def result(self, varied: Py_ssize_t) -> Any:
@@ -136,7 +138,7 @@ class Simplifier:
                 for axis in range(self.width):
                     self.holders[self.axes[axis]] += 1
             for table in range(tables):
-                self._look_at(table)
+                self._write_view(table)
                 if table >= varied:
                     self._drop_constant_axes()
                 for axis in range(self.width):
@@ -153,31 +155,32 @@ class Simplifier:
             np.asarray(self.view)[: self.view_start],
             np.asarray(self.stand_ins),
             np.asarray(self.sizes),
-            np.asarray(self.firsts),
+            np.asarray(self.state_starts),
             np.asarray(self.states),
         )
 
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
-    def _use_zeros(self) -> cython.void:
+    def _propagate_zeros(self) -> cython.void:
+        """Take tables from the queue, and remove the states or merge the nodes that they allow."""
         work: Py_ssize_t = 0
-        while self.waiting and work < _PIECE:
+        while self.waiting and work < _ENTRIES_PER_CALL:
             table = self.queue[self.head]
             self.head = (self.head + 1) % self.queue.shape[0]
             self.waiting -= 1
             self.is_waiting[table] = False
-            self._look_at(table)
+            self._write_view(table)
             work += 20 + self.view_size
-            possible: Py_ssize_t = 0
+            non_zeros: Py_ssize_t = 0
             for entry in range(self.view_size):
-                possible += 1 if self.entries[self.view[entry]] != 0 else 0
-            if not possible:
+                non_zeros += 1 if self.entries[self.view[entry]] != 0 else 0
+            if not non_zeros:
                 self.is_zero = True
                 return
             # A change puts the table back in the queue, with all others that it bears on.
-            if possible < self.view_size and not self._remove_states():
-                self._merge_a_pair(possible)
+            if non_zeros < self.view_size and not self._remove_states():
+                self._merge_a_pair(non_zeros)
 
     @cython.cfunc
     @cython.nogil
@@ -192,6 +195,7 @@ class Simplifier:
     @cython.nogil
     @cython.exceptval(check=False)
     def _find_axes(self, table: Py_ssize_t) -> cython.void:
+        """List in `axes` the stand-ins of the table's nodes that have more than one state."""
         self.width = 0
         for axis in range(self.starts[table], self.starts[table + 1]):
             stand_in = self.stand_ins[self.nodes[axis]]
@@ -205,13 +209,15 @@ class Simplifier:
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
-    def _look_at(self, table: Py_ssize_t) -> cython.void:
+    def _write_view(self, table: Py_ssize_t) -> cython.void:
         """Write the table's view: its first entry, and then copies that move along each axis."""
         self._find_axes(table)
         first, end, start = self.starts[table], self.starts[table + 1], self.view_start
         self.view[start] = self.offsets[table]
         for axis in range(first, end):
-            self.view[start] += self.strides[axis] * self.states[self.firsts[self.nodes[axis]]]
+            self.view[start] += (
+                self.strides[axis] * self.states[self.state_starts[self.nodes[axis]]]
+            )
         size: Py_ssize_t = 1
         for position in range(self.width - 1, -1, -1):
             stand_in = self.axes[position]
@@ -219,8 +225,10 @@ class Simplifier:
                 shift: Py_ssize_t = 0
                 for axis in range(first, end):
                     if self.stand_ins[self.nodes[axis]] == stand_in:
-                        at = self.firsts[self.nodes[axis]]
-                        shift += self.strides[axis] * (self.states[at + state] - self.states[at])
+                        first_state = self.state_starts[self.nodes[axis]]
+                        shift += self.strides[axis] * (
+                            self.states[first_state + state] - self.states[first_state]
+                        )
                 for entry in range(start, start + size):
                     self.view[entry + state * size] = self.view[entry] + shift
             size *= self.sizes[stand_in]
@@ -251,6 +259,7 @@ class Simplifier:
     @cython.nogil
     @cython.exceptval(check=False)
     def _is_supported(self, first: Py_ssize_t, run: Py_ssize_t, period: Py_ssize_t) -> bint:
+        """Whether the view has a non-zero entry in these runs, which lie a period apart."""
         while first < self.view_size:
             for entry in range(first, first + run):
                 if self.entries[self.view[entry]] != 0:
@@ -266,7 +275,7 @@ class Simplifier:
         self.sizes[stand_in] = size
         member = stand_in
         while member >= 0:
-            first = self.firsts[member]
+            first = self.state_starts[member]
             for state in range(size):
                 self.spare[state] = self.states[first + self.chosen[state]]
             for state in range(size):
@@ -280,7 +289,8 @@ class Simplifier:
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
-    def _merge_a_pair(self, possible: Py_ssize_t) -> cython.void:
+    def _merge_a_pair(self, non_zeros: Py_ssize_t) -> cython.void:
+        """Merge the first two axes of the view whose states determine each other, if any do."""
         stride = self.view_size
         for position in range(self.width):
             node = self.axes[position]
@@ -290,14 +300,24 @@ class Simplifier:
             for later in range(position + 1, self.width):
                 other = self.axes[later]
                 other_stride //= self.sizes[other]
-                if (
-                    self.sizes[other] == size
-                    and possible * size <= self.view_size
-                    and not self.is_kept[other]
-                    and self._find_matching(size, stride, other_stride)
-                ):
-                    self._merge(other, node)
+                if self.sizes[other] != size or non_zeros * size > self.view_size:
+                    continue
+                if self._should_stand_in(node, other):
+                    if self._find_matching(size, stride, other_stride):
+                        self._merge(other, node)
+                        return
+                elif not self.is_kept[node] and self._find_matching(size, other_stride, stride):
+                    self._merge(node, other)
                     return
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _should_stand_in(self, node: Py_ssize_t, other: Py_ssize_t) -> bint:
+        """A kept node must stay. Otherwise the larger group does, so that few nodes move."""
+        if self.is_kept[other]:
+            return False
+        return self.is_kept[node] or self.member_counts[node] >= self.member_counts[other]
 
     @cython.cfunc
     @cython.nogil
@@ -320,7 +340,9 @@ class Simplifier:
     @cython.nogil
     @cython.exceptval(check=False)
     def _merge(self, node: Py_ssize_t, into: Py_ssize_t) -> cython.void:
+        """Let `into` stand in for a node, whose matching states have been `chosen`."""
         self._restrict(node, self.sizes[node])
+        self.member_counts[into] += self.member_counts[node] + 1
         last = member = node
         while member >= 0:
             self.stand_ins[member] = into
@@ -331,7 +353,7 @@ class Simplifier:
     @cython.nogil
     @cython.exceptval(check=False)
     def _drop_constant_axes(self) -> cython.void:
-        """A node keeps its last table, so that it is still summed over."""
+        """Drop the view's constant axes. A node stays in one table, so it is still summed over."""
         stride, width = self.view_size, self.width
         self.width = 0
         for position in range(width):
@@ -352,6 +374,7 @@ class Simplifier:
     @cython.nogil
     @cython.exceptval(check=False)
     def _is_constant(self, size: Py_ssize_t, stride: Py_ssize_t) -> bint:
+        """Whether the view's entries stay the same along the axis of this size and stride."""
         first = self.view_start
         while first < self.view_start + self.view_size:
             for entry in range(first + stride, first + size * stride):

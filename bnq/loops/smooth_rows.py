@@ -1,10 +1,11 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False, infer_types=True
 """Fitting the smooth model of one table's counts, which `uncertainty.tables.smoothing` describes.
 
-A row is broken like a stick. *Split* k asks whether the state is k, given that it is no earlier
-one, and is a logistic regression. A *block* is a vector of coefficients: first an intercept for
-each split that the block serves, and then the effects of each *term*, which is a parent or a pair
-of parents. There is a block for each split, or one for them all.
+It is a continuation-ratio (stick-breaking) logit with a Gaussian prior, fitted by Newton's method.
+*Split* k asks whether the state is k, given that it is no earlier one, and is a logistic
+regression. A *block* is a vector of coefficients: first an intercept for each split that the block
+serves, and then the effects of each *term*, which is a parent or a pair of parents. There is a
+block for each split, or one for them all.
 """
 
 import cython
@@ -15,11 +16,16 @@ from cython.cimports.libc.math import exp, fabs, lgamma, log, sqrt
 _INTERCEPT_PRECISION = cython.declare(double, 0.16)  # around the log-odds of all rows together
 _MOST_CASES = cython.declare(double, 1e9)  # in a row; with more, `lgamma` has too few digits left
 _LONGEST_STEP = cython.declare(double, 1.5)
+_MOST_NEWTON_STEPS = cython.declare(cython.Py_ssize_t, 25)
+_ROUGH_TOLERANCE = cython.declare(double, 0.3)  # in log-odds, while the strengths are chosen
+_FINE_TOLERANCE = cython.declare(double, 0.02)
+_SETTLED_CHANGE = cython.declare(double, 0.3)  # in the logarithms of the strength and the variance
+_MOST_LOG_ODDS = cython.declare(double, 25.0)
 _WEAKEST = cython.declare(double, 1.0 / 9)  # of the strengths that are tried, each thrice the last
-_TRIALS = cython.declare(cython.Py_ssize_t, 11)
+_STRENGTHS_TRIED = cython.declare(cython.Py_ssize_t, 11)
 _ROUNDS = cython.declare(cython.Py_ssize_t, 5)
 _LEAST_SPREAD = cython.declare(double, 0.4)  # lets one real effect stand among many idle ones
-_DOUBT = cython.declare(double, 4)  # as if so many effects of size 1 had been seen before
+_PRIOR_EFFECTS = cython.declare(double, 4)  # as if so many effects of size 1 had been seen before
 
 
 @cython.final
@@ -39,7 +45,7 @@ class MultinomialLogit:
     penalty: cython.const[double][:, ::1]  # type: ignore[valid-type]
     intercepts: cython.Py_ssize_t
     size: cython.Py_ssize_t  # of a block
-    used: cython.Py_ssize_t  # how many rows have cases
+    used_rows: cython.Py_ssize_t  # how many rows have cases
     places: cython.longlong[:, ::1]  # of each such row: its number, and then its effects' places
     trials: double[:, ::1]  # its cases that reach each split that is free, and last all its cases
     centres: double[::1]  # the log-odds of each split, over all rows
@@ -80,10 +86,10 @@ class MultinomialLogit:
         self.trials, self.means = np.empty((rows, width)), np.empty((rows, width))
         self.centres, self.coefficients = np.empty(width), np.zeros((blocks, self.size))
         self.hessian = np.empty((self.size, self.size))
-        self.scratch = np.zeros((2, max(self.size, width, _TRIALS)))
+        self.scratch = np.zeros((2, max(self.size, width, _STRENGTHS_TRIED)))
         self.roots = np.zeros((blocks, self.size, self.size))
         self.strength, self.spread = 4.0, 1.0
-        self._gather()
+        self._count_trials()
 
     def choose(self, strongest: double) -> None:
         """Set `strength`, up to `strongest`, and `spread`, in turn with the coefficients."""
@@ -92,21 +98,22 @@ class MultinomialLogit:
             for _ in range(_ROUNDS):
                 strength: double = self.strength
                 spread: double = self.spread
-                self._fit(0.3)
-                for row in range(self.used):
+                self._fit(_ROUGH_TOLERANCE)
+                for row in range(self.used_rows):
                     self._predict(row)
                 self.strength = min(self._likely_strength(self._update_spread()), strongest)
-                if fabs(log(self.strength / strength)) + 2 * fabs(log(self.spread / spread)) < 0.3:
+                change: double = fabs(log(self.strength / strength))
+                if change + 2 * fabs(log(self.spread / spread)) < _SETTLED_CHANGE:
                     break
 
     def fitted_means(self) -> object:
         """The model's probabilities for every row, at the present strength and spread."""
         row: cython.Py_ssize_t
         with cython.nogil:
-            self._fit(0.02)
+            self._fit(_FINE_TOLERANCE)
             for row in range(self.counts.shape[0]):
-                self._locate(row, self.used)
-                self._predict(self.used)
+                self._locate_effects(row, self.used_rows)
+                self._predict(self.used_rows)
         return np.asarray(self.means)
 
     def covariance_roots(self) -> object:
@@ -115,26 +122,26 @@ class MultinomialLogit:
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
-    def _gather(self) -> cython.void:
+    def _count_trials(self) -> cython.void:
         """List the rows that have cases, and count the trials of each split."""
         width: cython.Py_ssize_t = self.counts.shape[1]
-        self.used = 0
+        self.used_rows = 0
         for row in range(self.counts.shape[0]):
             later: double = 0
             has_later: cython.bint = False
             for split in range(width - 1, -1, -1):
-                self.trials[self.used, split] = 0
+                self.trials[self.used_rows, split] = 0
                 if self.allowed[row, split]:
                     if has_later:
-                        self.trials[self.used, split] = later + self.counts[row, split]
+                        self.trials[self.used_rows, split] = later + self.counts[row, split]
                         self.scratch[0, split] += self.counts[row, split]
                         self.scratch[1, split] += later
                     later += self.counts[row, split]
                     has_later = True
             if later > 0:
-                self.trials[self.used, width - 1] = later
-                self._locate(row, self.used)
-                self.used += 1
+                self.trials[self.used_rows, width - 1] = later
+                self._locate_effects(row, self.used_rows)
+                self.used_rows += 1
         for split in range(width - 1):
             stopped: double = self.scratch[0, split] + 1.0 / width
             passed: double = self.scratch[1, split] + (width - 1.0 - split) / width
@@ -143,7 +150,8 @@ class MultinomialLogit:
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
-    def _locate(self, row: cython.Py_ssize_t, line: cython.Py_ssize_t) -> cython.void:
+    def _locate_effects(self, row: cython.Py_ssize_t, line: cython.Py_ssize_t) -> cython.void:
+        """Write in this line of `places` the row's number, and where each of its effects lies."""
         self.places[line, 0] = row
         for term in range(self.terms.shape[0]):
             major: cython.longlong = row // self.terms[term, 1] % self.terms[term, 2]
@@ -154,17 +162,18 @@ class MultinomialLogit:
     @cython.nogil
     @cython.exceptval(check=False)
     def _chance(self, line: cython.Py_ssize_t, split: cython.Py_ssize_t) -> double:
-        """Of stopping at this split. It is never quite 0 or 1."""
+        """The probability of stopping at this split. It is never quite 0 or 1."""
         block: cython.Py_ssize_t = split if self.intercepts == 1 else 0
         log_odds: double = self.centres[split] + self.coefficients[block, split - block]
         for term in range(1, self.places.shape[1]):
             log_odds += self.coefficients[block, self.places[line, term]]
-        return 1 / (1 + exp(-max(min(log_odds, 25.0), -25.0)))
+        return 1 / (1 + exp(-max(min(log_odds, _MOST_LOG_ODDS), -_MOST_LOG_ODDS)))
 
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
     def _predict(self, line: cython.Py_ssize_t) -> cython.void:
+        """Set the `means` of the row in this line of `places`, split by split."""
         row: cython.Py_ssize_t = self.places[line, 0]
         last: cython.Py_ssize_t = self.counts.shape[1] - 1
         while last > 0 and not self.allowed[row, last]:
@@ -183,10 +192,10 @@ class MultinomialLogit:
     def _fit(self, tolerance: double) -> cython.void:
         """Newton's method, until a step is shorter than `tolerance`."""
         for block in range(self.coefficients.shape[0]):
-            for _ in range(25):
+            for _ in range(_MOST_NEWTON_STEPS):
                 self._differentiate(block)
                 self._invert(block)
-                if self._step(block) < tolerance:
+                if self._newton_step(block) < tolerance:
                     break
 
     @cython.cfunc
@@ -209,7 +218,7 @@ class MultinomialLogit:
                 self.scratch[0, place - 1] -= link * self.coefficients[block, place]
         total: double = 1e-300
         discounted: double = 1e-300
-        for line in range(self.used):
+        for line in range(self.used_rows):
             cases: double = self.trials[line, self.counts.shape[1] - 1]
             discount: double = _discount(cases, self.strength)
             total += cases
@@ -220,18 +229,20 @@ class MultinomialLogit:
                     chance: double = self._chance(line, block + intercept)
                     stopped: double = self.counts[self.places[line, 0], block + intercept]
                     slope: double = discount * (stopped - trials * chance)
-                    self._add(line, intercept, slope, discount * trials * chance * (1 - chance))
+                    self._add_to_derivatives(
+                        line, intercept, slope, discount * trials * chance * (1 - chance)
+                    )
         self._add_one_case(block, max(discounted / total, 0.25))
 
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
     def _add_one_case(self, block: cython.Py_ssize_t, discount: double) -> cython.void:
-        """It is shared equally by the states, so that a few cases cannot make the model certain."""
+        """Add one case, shared by the states, so that a few cannot make the model certain."""
         width: double = self.counts.shape[1]
         for intercept in range(self.intercepts):
             log_odds: double = self.centres[block + intercept] + self.coefficients[block, intercept]
-            chance: double = 1 / (1 + exp(-max(log_odds, -25.0)))
+            chance: double = 1 / (1 + exp(-max(log_odds, -_MOST_LOG_ODDS)))
             trials: double = discount * (width - block - intercept) / width
             self.scratch[0, intercept] += discount / width - trials * chance
             self.hessian[intercept, intercept] += trials * chance * (1 - chance)
@@ -239,17 +250,21 @@ class MultinomialLogit:
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
-    def _add(
-        self, line: cython.Py_ssize_t, intercept: cython.Py_ssize_t, slope: double, curve: double
+    def _add_to_derivatives(
+        self,
+        line: cython.Py_ssize_t,
+        intercept: cython.Py_ssize_t,
+        slope: double,
+        curvature: double,
     ) -> cython.void:
         self.scratch[0, intercept] += slope
-        self.hessian[intercept, intercept] += curve
+        self.hessian[intercept, intercept] += curvature
         for term in range(1, self.places.shape[1]):
             place: cython.Py_ssize_t = self.places[line, term]
             self.scratch[0, place] += slope
-            self.hessian[place, intercept] += curve
+            self.hessian[place, intercept] += curvature
             for earlier in range(1, term + 1):
-                self.hessian[place, self.places[line, earlier]] += curve
+                self.hessian[place, self.places[line, earlier]] += curvature
 
     @cython.cfunc
     @cython.nogil
@@ -275,7 +290,7 @@ class MultinomialLogit:
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
-    def _step(self, block: cython.Py_ssize_t) -> double:
+    def _newton_step(self, block: cython.Py_ssize_t) -> double:
         """Move the coefficients, and give the longest move that Newton's method asked for."""
         for row in range(self.size):
             self.scratch[1, row] = 0
@@ -297,7 +312,7 @@ class MultinomialLogit:
     @cython.exceptval(check=False)
     def _update_spread(self) -> double:
         """MacKay's update (1992). It gives the number of coefficients that the cases determine."""
-        squares: double = _DOUBT
+        squares: double = _PRIOR_EFFECTS
         effects: double = 0
         intercepts: double = 0
         for block in range(self.coefficients.shape[0]):
@@ -320,7 +335,7 @@ class MultinomialLogit:
                 squares += effect * (diagonal * effect + links * before)
                 undetermined: double = diagonal * variance + links * covariance
                 effects += 1 - undetermined / (self.spread * self.spread)
-        self.spread = max(sqrt(squares / (effects + _DOUBT)), _LEAST_SPREAD)
+        self.spread = max(sqrt(squares / (effects + _PRIOR_EFFECTS)), _LEAST_SPREAD)
         return effects + intercepts
 
     @cython.cfunc
@@ -336,7 +351,7 @@ class MultinomialLogit:
         best: double = -1e300
         total: double = 0
         straying: double = 0
-        for _ in range(_TRIALS):
+        for _ in range(_STRENGTHS_TRIED):
             log_weight: double = 1.5 * log(strength) - 2 * log(strength + 1)
             log_weight += self._log_evidence(strength, determined)
             if log_weight < best - 6:
@@ -357,7 +372,7 @@ class MultinomialLogit:
         width: cython.Py_ssize_t = self.counts.shape[1]
         total: double = 0
         information: double = 1e-9
-        for line in range(self.used):
+        for line in range(self.used_rows):
             row: cython.Py_ssize_t = self.places[line, 0]
             cases: double = self.trials[line, width - 1]
             information += cases * _discount(cases, strength)

@@ -41,7 +41,7 @@ def test_annealing_knows_its_cost_and_lowers_it(seed):
     flat, steps = steps_in_node_order(sizes, scopes, (5,))
     annealer = Annealer(steps, flat.sizes, 3.0, 1.0, seed)
     before = annealer.cost()
-    annealer.shake(0.2, 2000, 0.0)
+    annealer.try_moves(0.2, 2000, 0.0)
     annealed = steps_for(flat, None, annealer.tree(), 1e9, np.inf)
     entries, products = costs_from_scratch(annealed, sizes, [5])
     assert 3 * entries + products == annealer.cost() < before / 2

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from bnq.loops.passes import OUT_OF_RANGE, Passes, Revision
+from bnq.loops.passes import OUT_OF_RANGE, Passes, IncrementalPass
 from bnq.model.factors import log, measure
 from tests.loops.products import NODES, joined, random_product, steps_in_node_order, summed_to
 
@@ -53,16 +53,21 @@ def test_the_best_states(seed):
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_a_revision_forgets_earlier_findings(seed):
+def test_an_incremental_pass_forgets_earlier_findings(seed):
     sizes, scopes, tables = random_product(seed, zeros=0.1)
-    revision, rng = Revision(loaded(sizes, scopes, tables, (0,))[0]), np.random.default_rng(seed)
+    incremental, rng = (
+        IncrementalPass(loaded(sizes, scopes, tables, (0,))[0]),
+        np.random.default_rng(seed),
+    )
     for _ in range(6):
         observed = {n: int(rng.integers(sizes[n])) for n in range(NODES) if rng.random() < 0.3}
         findings = [np.eye(sizes[node])[state] for node, state in observed.items()]
         joint = summed_to([0], sizes, scopes + list(zip(observed)), tables + findings)
-        assert revision.shares(observed) == (approx(joint / joint.sum()) if joint.any() else None)
+        assert incremental.shares(observed) == (
+            approx(joint / joint.sum()) if joint.any() else None
+        )
     with pytest.raises(ValueError, match="no such"):
-        revision.shares({0: 3})
+        incremental.shares({0: 3})
 
 
 def test_entries_too_far_apart_are_reported_and_not_rounded_to_zero():

@@ -43,6 +43,17 @@ def test_the_sum_is_that_of_the_whole_network(seed, is_proportional):
     assert sums == approx(wanted)
 
 
+@pytest.mark.parametrize("last_state", [0, 1, 2])
+def test_findings_that_are_cut_off_are_summed_only_if_they_may_be_impossible(last_state):
+    """Node 0 stands alone. The others copy node 1, which is seldom in state 1 and never in 2."""
+    scopes = [(0,), (1,), *[(node - 1, node) for node in range(2, NODES)]]
+    tables = [np.full(3, 1 / 3), np.array([0.99, 0.01, 0]), *[np.eye(3)] * (NODES - 2)]
+    selection = flat_tables([3] * NODES, scopes, tables).select(
+        (), {NODES - 1: last_state}, (), [0], True
+    )
+    assert len(selection.scopes.labels) == (NODES - 1 if last_state == 2 else 1)
+
+
 def test_indices_are_checked():
     sizes, scopes, tables = random_network(np.random.default_rng(0))
     for observed, keep in [({NODES: 0}, ()), ({0: 3}, ()), ({0: -1}, ()), ({0: 0}, (0,))]:
@@ -50,6 +61,8 @@ def test_indices_are_checked():
             flat_tables(sizes, scopes, tables).select((), observed, (), keep)
     with pytest.raises(ValueError, match="do not match"):
         flat_tables(sizes, scopes, [*tables[:-1], np.ones(1)])
+    with pytest.raises(ValueError, match="do not match"):
+        flat_tables([2] * NODES, [((n + 1) % NODES, n) for n in range(NODES)], [np.eye(2)] * NODES)
     for scope in [(0, 0), (-1,), (NODES,)]:
         with pytest.raises(ValueError, match="node"):
             flat_scopes([scope], sizes, ())

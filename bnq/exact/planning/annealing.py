@@ -26,7 +26,9 @@ def annealed(plan: Plan, model: CostModel, seed: int, seconds: float) -> Plan:
     for stage in range(stages):
         check_time()
         temperature = hottest * (_COLDEST / hottest) ** ((stage + 1) / stages)
-        tree.shake(temperature, moves // stages, max(cost * _NEGLIGIBLE_SHARE, _NEGLIGIBLE_SECONDS))
+        tree.try_moves(
+            temperature, moves // stages, max(cost * _NEGLIGIBLE_SHARE, _NEGLIGIBLE_SECONDS)
+        )
         if (cost := tree.cost()) < least:
             least, best = cost, tree.tree()
     return plan if best is None else plan.rebuilt(tree=best)

@@ -10,14 +10,17 @@ from bnq.model.factors import Scope
 from bnq.runtime.budget import Budget, format_bytes, format_seconds
 
 # Simplifying and planning again take about this long, so less arithmetic repays neither.
-_LIGHT_SECONDS, _LIGHT_SECONDS_PER_LEAF = 100e-6, 1.5e-6
+_LIGHT_SECONDS, _LIGHT_SECONDS_PER_LEAF, _LIGHT_SECONDS_PER_ENTRY = 100e-6, 1.5e-6, 6e-9
 
 
 def is_light(shape: Shape, costs: CostModel, budget: Budget, runs: float = 1) -> bool:
     """Whether the first greedy plan is as good as any for this many runs."""
     plan = shape.quick_plan
     price = _LIGHT_SECONDS + _LIGHT_SECONDS_PER_LEAF * plan.leaf_count
-    return plan.arithmetic_seconds(costs) * runs < price and plan.fits(costs, budget.memory)
+    seconds = plan.arithmetic_seconds(costs) * runs
+    if seconds >= price:  # Counting the entries takes a moment, so a tiny problem is spared it.
+        price += _LIGHT_SECONDS_PER_ENTRY * plan.layout.counts[: plan.leaf_count].sum()
+    return seconds < price and plan.fits(costs, budget.memory)
 
 
 def best_plan(shape: Shape, costs: CostModel, budget: Budget, runs: float = 1) -> Plan:
