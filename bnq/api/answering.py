@@ -29,14 +29,15 @@ class Request(NamedTuple):
 
 
 def answer(solver: Solver, query: Query, request: Request) -> Answer:
-    network, subject = query.network, None
+    """Answer from the tables where they are exact for this query, and otherwise from numbers."""
+    network, untabulated = query.network, None
     if network.nodes.has_numbers or query.formula or not network.nodes.extension.is_tabulated:
-        subject = beyond_tables(network, query.asked(), query.evidence)
-    if subject or query.kind == "quantile" or request.method == "simulation":
+        untabulated = beyond_tables(network, query.asked(), query.evidence)
+    if untabulated or query.kind == "quantile" or request.method == "simulation":
         from bnq.numeric.answering import answer_with_numbers
 
         if request.explain or request.order is not None:
-            raise BeyondTablesError(subject or "the question", "Drop {explain} and {order}.")
+            raise BeyondTablesError(untabulated or "the question", "Drop {explain} and {order}.")
         return answer_with_numbers(solver, query, settings_of(request, query), request.top)
     if query.formula and query.conditions:
         from bnq.numeric.answering import for_each_condition
@@ -52,11 +53,12 @@ def answer(solver: Solver, query: Query, request: Request) -> Answer:
 
 
 def settings_of(request: Request, query: Query | None = None) -> Settings:
-    """Any sampler that is asked for is stood in for by the simulation, which takes numbers."""
+    """The checked options of an estimate. Of the method, they keep only whether it is exact."""
     method, n, seed, precision = request[:4]
-    most = inf if query is None or query.formula else 1
-    if precision is not None and not (isinstance(precision, Real) and 0 < precision < most):
-        allowed = "between 0 and 1" if most == 1 else "above 0"
+    is_probability = query is not None and not query.formula
+    limit = 1 if is_probability else inf
+    if precision is not None and not (isinstance(precision, Real) and 0 < precision < limit):
+        allowed = "between 0 and 1" if is_probability else "above 0"
         raise QueryError(
             f"The precision is a standard error {allowed}, such as 0.001, not {precision!r}."
         )

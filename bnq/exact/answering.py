@@ -31,17 +31,20 @@ _BYTES_PER_CELL = 60
 def answer_exactly(
     method: ExactMethod, query: Query, top: int = 1, log_offset: float = 0.0
 ) -> Answer:
-    """`log_offset` is what findings outside the tables add to an assignment's logarithm."""
+    """Answer any kind of query, or raise the error for impossible evidence.
+
+    `log_offset` is what findings outside the tables add to an assignment's logarithm.
+    """
     answer: Answer | None
     if query.kind == "marginals":
-        answer = _marginals(method, query)
+        answer = _all_marginals(method, query) if query.everything else _posterior(method, query)
     elif query.kind == "assignments":
         answer = _assignments(method, query, top, log_offset)
     elif query.kind == "expectation":
         from bnq.exact.expectation import mean_and_sd
 
-        found = mean_and_sd(method, query)
-        answer = found and Expectation(query, method.method, mean=found[0], sd=found[1])
+        moments = mean_and_sd(method, query)
+        answer = moments and Expectation(query, method.method, mean=moments[0], sd=moments[1])
     else:
         answer = _ratio(method, query)
     if answer is None:
@@ -58,7 +61,7 @@ def table_rows(network: Network, nodes: Scope, budget: Budget) -> Iterator[dict[
 
 
 def _require_room(budget: Budget, rows: int, columns: int) -> None:
-    rows = min(rows, 10**300)
+    rows = min(rows, 10**300)  # The message needs it as a float.
     budget.require_memory(
         rows * (_BYTES_PER_ROW + _BYTES_PER_CELL * columns),
         f"An answer of {rows:,} rows" if rows < 1e12 else f"An answer of {rows:.1e} rows",
@@ -67,20 +70,24 @@ def _require_room(budget: Budget, rows: int, columns: int) -> None:
     )
 
 
-def _marginals(method: ExactMethod, query: Query) -> Marginals | None:
-    variables, log_evidence = method.network.variables, None
-    if query.everything:
-        found, total = method.marginals(query.targets, query.evidence)
-        if total.is_zero():
-            return None
-        log_evidence = total.log_number() + query.evidence.log_density(method.network)
-    else:
-        posterior = method.posterior(query.targets[0], query.evidence)
-        if posterior is None:
-            return None
-        found = {query.targets[0]: posterior}
+def _posterior(method: ExactMethod, query: Query) -> Marginals | None:
+    (target,) = query.targets
+    posterior = method.posterior(target, query.evidence)
+    if posterior is None:
+        return None
+    variable = method.network.variables[target]
+    named = {variable.name: dict(zip(variable.states, posterior))}
+    return Marginals(query, method.method, marginals=named)
+
+
+def _all_marginals(method: ExactMethod, query: Query) -> Marginals | None:
+    posteriors, total = method.marginals(query.targets, query.evidence)
+    if total.is_zero():
+        return None
+    log_evidence = total.log_number() + query.evidence.log_density(method.network)
+    variables = method.network.variables
     named = {
-        variables[node].name: dict(zip(variables[node].states, found[node]))
+        variables[node].name: dict(zip(variables[node].states, posteriors[node]))
         for node in query.targets
     }
     return Marginals(query, method.method, marginals=named, log_evidence=log_evidence)
@@ -91,19 +98,20 @@ def _ratio(method: ExactMethod, query: Query) -> Probability | JointTable | None
     network, evidence, nodes = method.network, query.evidence, query.conditions + query.targets
     assignments = table_rows(network, nodes, method.budget)
     if query.event:
-        bottom = method.joint(query.conditions, evidence)
-        top = method.joint(nodes, resolve(network, evidence.terms + query.event))
-        bottom = bottom._replace(values=bottom.values[(..., *[None] * len(query.targets))])
+        denominator = method.joint(query.conditions, evidence)
+        numerator = method.joint(nodes, resolve(network, evidence.terms + query.event))
+        target_axes = [None] * len(query.targets)
+        denominator = denominator._replace(values=denominator.values[(..., *target_axes)])
     else:
-        top = method.joint(nodes, evidence)
-        bottom = top.total(tuple(range(len(query.conditions), len(nodes))))
-    if bottom.is_zero():
+        numerator = method.joint(nodes, evidence)
+        denominator = numerator.total(tuple(range(len(query.conditions), len(nodes))))
+    if denominator.is_zero():
         return None
-    shares = top.over(bottom).clip(max=1).ravel().tolist()
+    probabilities = numerator.over(denominator).clip(max=1).ravel().tolist()
     if query.kind == "probability":
-        log_p = min(top.log_number() - bottom.log_number(), 0.0)
-        return Probability(query, method.method, p=shares[0], log_p=log_p)
-    rows = [Row(row, None if isnan(p) else p) for row, p in zip(assignments, shares)]
+        log_p = min(numerator.log_number() - denominator.log_number(), 0.0)
+        return Probability(query, method.method, p=probabilities[0], log_p=log_p)
+    rows = [Row(row, None if isnan(p) else p) for row, p in zip(assignments, probabilities)]
     return JointTable(query, method.method, rows=rows, conditions=len(query.conditions))
 
 
@@ -112,6 +120,7 @@ def _assignments(
 ) -> Assignments | None:
     variables, sizes = method.network.variables, method.network.graph.sizes
     if top > 1:
+        # A hundred variables have more assignments than memory holds, so the rest need not count.
         count = prod(sizes[node] for node in query.targets[:100])
         _require_room(method.budget, min(top, count), len(query.targets))
     best_assignments = method.best(query.targets, query.evidence, top)

@@ -17,18 +17,19 @@ from bnq.runtime.budget import Budget
 _MOST_DENSE = 600  # states; a wider transition stays a product of its tables
 _MOST_FUSED = 1 << 12  # entries of a table that stands for several
 _WIDEST_PLAIN = 512.0  # natural logarithms; a power of two, so that bands are cut exactly
-_MOST_BANDS, _MOST_BANDED = 32, 1 << 18  # bands, and entries in all of them
+_MOST_BANDS = 32
+_MOST_BANDED = 1 << 18  # entries in all the bands together
 
 # A shape keeps its plans, and a pass asks for the same few shapes at every step.
-_shape = lru_cache(32)(Shape)
+_cached_shape = lru_cache(32)(Shape)
 
 
 class Chain:
     """Each *phase* has its own transition, from the state of `before` to that of `after`.
 
     Any other node of a transition is summed out. A chain that `is_dense` gives its transitions as
-    matrices. Any other takes vectors through them. These hold logarithms, and stand side by side
-    as columns, along one more node, whose number follows those that have `sizes`.
+    matrices. Any other chain multiplies vectors of logarithms by them. Those stand side by side as
+    the columns of an array, whose last axis is one more node, numbered `batch`.
     """
 
     def __init__(
@@ -49,7 +50,7 @@ class Chain:
 
     @cached_property
     def log_matrices(self) -> Floats:
-        """By phase, state and the state before."""
+        """The logarithms of the transitions, by phase, state and the state before."""
         logs = [total(transition.product, self.budget).logs() for transition in self._transitions]
         return np.reshape(logs, (len(logs), prod(self.shape), -1))
 
@@ -62,32 +63,41 @@ class Chain:
         transition, tops = self._transitions[phase], logs.max(0)
         tops[tops == -inf] = 0
         logs = logs - tops
-        if _span(logs) < _WIDEST_PLAIN:
-            return np.asarray(self._moved(transition.fused, np.exp(logs), is_backward) + tops)
+        if _log_range(logs) < _WIDEST_PLAIN:
+            return np.asarray(
+                self._log_products(transition.fused, np.exp(logs), is_backward) + tops
+            )
         band_tops = np.ceil(logs / _WIDEST_PLAIN) * _WIDEST_PLAIN
         bands = np.unique(band_tops[logs > -inf])[:, None]
         if len(bands) > min(_MOST_BANDS, _MOST_BANDED / logs.size):
-            return np.asarray(self._moved(transition.log_fused, logs, is_backward) + tops)
-        within = np.exp(logs - np.where(logs > -inf, band_tops, 0))
-        columns = np.where(band_tops[:, None] == bands, within[:, None], 0.0)
-        moved = self._moved(transition.fused, columns, is_backward) + bands
+            return np.asarray(self._log_products(transition.log_fused, logs, is_backward) + tops)
+        relative = np.exp(logs - np.where(logs > -inf, band_tops, 0))
+        columns = np.where(band_tops[:, None] == bands, relative[:, None], 0.0)
+        moved = self._log_products(transition.fused, columns, is_backward) + bands
         return np.asarray(np.logaddexp.reduce(moved, 1) + tops)
 
-    def _moved(self, links: FactorProduct, vectors: Floats, is_backward: bool) -> Floats:
-        """The logarithms of the products. The vectors are logarithms if the links are."""
+    def _log_products(
+        self, transition: FactorProduct, vectors: Floats, is_backward: bool
+    ) -> Floats:
+        """The vectors times the transition, in logarithms. Both are plain, or both logarithms."""
         source, goal = (self.after, self.before) if is_backward else (self.before, self.after)
-        start = self.as_factor(source, vectors)
-        scopes, sizes = (start.scope, *links.shape.scopes), (*self.sizes, start.table.shape[-1])
-        spans = None if links.spans is None else [*measure([vectors])[0], *links.spans]
-        shape = _shape(scopes, sizes, (*goal, self.batch))
-        products = total(FactorProduct(shape, [start.table, *links.tables], spans), self.budget)
+        incoming = self.as_factor(source, vectors)
+        scopes, sizes = (
+            (incoming.scope, *transition.shape.scopes),
+            (*self.sizes, incoming.table.shape[-1]),
+        )
+        spans = None if transition.spans is None else [*measure([vectors])[0], *transition.spans]
+        shape = _cached_shape(scopes, sizes, (*goal, self.batch))
+        products = total(
+            FactorProduct(shape, [incoming.table, *transition.tables], spans), self.budget
+        )
         return np.asarray(products.logs().reshape(vectors.shape))
 
     def move_best(self, phase: int, logs: Floats) -> Floats:
-        """Each column forward through the transition, by the best way into each state."""
+        """Viterbi's step: each column goes forward by the best way into each state."""
         factors = [self.as_factor(self.before, logs), *self._transitions[phase].log_families]
         scopes, sizes = tuple([f.scope for f in factors]), (*self.sizes, logs.shape[1])
-        shape = _shape(scopes, sizes, (*self.after, self.batch))
+        shape = _cached_shape(scopes, sizes, (*self.after, self.batch))
         problem = FactorProduct(shape, [factor.table for factor in factors], None)
         return maxima(problem, self.budget, self.before).reshape(logs.shape)
 
@@ -100,6 +110,7 @@ class Chain:
         return added_at(families, index, shape).reshape(-1, len(states))
 
     def as_factor(self, scope: Scope, vectors: Floats) -> Factor:
+        """Columns over the joint states of `scope`, as a factor with an axis for each node."""
         return Factor((*scope, self.batch), vectors.reshape(*self.shape, -1))
 
 
@@ -123,17 +134,19 @@ class _Transition:
 
     @cached_property
     def log_fused(self) -> FactorProduct:
+        """The product in logarithms, with its small factors joined."""
         logs = list(map(Factor, self.product.shape.scopes, map(log, self.product.tables)))
         return product_of(self._fuse(logs), self._sizes, self._keep, are_logs=True)
 
     @cached_property
     def fused(self) -> FactorProduct:
+        """The same factors as plain numbers."""
         shape, tables, *_ = self.log_fused
         factors = list(map(Factor, shape.scopes, map(np.exp, tables)))
         return product_of(factors, self._sizes, self._keep)
 
     def _fuse(self, log_factors: list[Factor]) -> list[Factor]:
-        """Small neighbours joined into one, since a step takes some time for each factor."""
+        """Join small neighbouring factors, since a step takes some time for each factor."""
         fused = log_factors[:1]
         for factor in log_factors[1:]:
             scope = tuple(sorted({*fused[-1].scope, *factor.scope}))
@@ -141,13 +154,13 @@ class _Transition:
             if prod(shape) <= _MOST_FUSED:
                 states = dict(zip(scope, np.indices(shape, sparse=True)))
                 logs = added_at([fused[-1], factor], states, shape)
-                if _span(logs) < _WIDEST_PLAIN:
+                if _log_range(logs) < _WIDEST_PLAIN:
                     fused[-1] = Factor(scope, logs)
                     continue
             fused.append(factor)
         return fused
 
 
-def _span(logs: Floats) -> float:
-    """How far below 0 they reach, other than for a zero."""
+def _log_range(logs: Floats) -> float:
+    """How far the lowest finite logarithm lies below 0."""
     return -float(logs.min(initial=0, where=logs > -inf))

@@ -17,17 +17,22 @@ def impossible(
     """The error for evidence that is known to have probability zero."""
 
     def conflicts(terms: list[Term]) -> bool:
-        # What is not proved in time counts as possible, so its findings stay in the set.
+        # A conflict that is not proved in time does not count, so more findings get named.
         return current_deadline().remaining() > 0 and is_ruled_out(resolve(network, terms))
 
     # An intervention can make findings possible again, so all stay in force during the search.
-    forced: list[Term] = []
-    seen: list[Term] = []
+    interventions: list[Term] = []
+    observations: list[Term] = []
     for term in evidence.terms:
-        (forced if resolve(network, [term]).forced else seen).append(term)
-    needed = [] if conflicts(forced) else _fewest(forced, seen, conflicts)
+        if resolve(network, [term]).forced:
+            interventions.append(term)
+        else:
+            observations.append(term)
+    needed = (
+        [] if conflicts(interventions) else _quickxplain(interventions, observations, conflicts)
+    )
     if not conflicts(needed):
-        needed += _fewest(needed, forced, conflicts)
+        needed += _quickxplain(needed, interventions, conflicts)
     names = [str(term) for term in needed]
     if not names:
         return ImpossibleEvidenceError("Every assignment has weight zero. Check the factors.")
@@ -39,14 +44,16 @@ def impossible(
     )
 
 
-def _fewest(
-    kept: list[Term], candidates: list[Term], conflicts: Callable[[list[Term]], bool]
+def _quickxplain(
+    background: list[Term], candidates: list[Term], conflicts: Callable[[list[Term]], bool]
 ) -> list[Term]:
-    """A minimal part of `candidates` that conflicts with `kept` (Junker's QuickXplain)."""
+    """A minimal part of `candidates` that conflicts with the background (Junker, 2004)."""
     if len(candidates) <= 1:
         return candidates
     front, back = candidates[: len(candidates) // 2], candidates[len(candidates) // 2 :]
-    from_back = [] if conflicts(kept + front) else _fewest(kept + front, back, conflicts)
-    if from_back and conflicts(kept + from_back):
+    from_back = (
+        [] if conflicts(background + front) else _quickxplain(background + front, back, conflicts)
+    )
+    if from_back and conflicts(background + from_back):
         return from_back
-    return _fewest(kept + from_back, front, conflicts) + from_back
+    return _quickxplain(background + from_back, front, conflicts) + from_back

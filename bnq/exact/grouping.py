@@ -28,7 +28,8 @@ from bnq.runtime.budget import Budget, check_time, format_seconds
 
 _SETUP_SECONDS_PER_TABLE = 30e-6
 _TRIAL_SECONDS = 0.5
-_SAMPLE, _SIDE_BY_SIDE = 200, 127
+_SAMPLE = 200  # sinks, of which the costliest stand for all in a trial
+_SIDE_BY_SIDE = 127  # sinks in one pass
 _LEAST_REMAINDER = 1e-4  # the other state's chance is a difference, and a smaller one lacks digits
 
 
@@ -41,37 +42,52 @@ def side_by_side(
 ) -> Posteriors:
     """The posteriors of two-state sinks of which one state settles all their hidden nodes.
 
-    The links of such a state tie no causes together. So one more axis carries many sinks through
-    the evidence's own tree, and its first place carries none.
+    A noisy-OR that is off is such a sink: its probability is a product with one factor for each
+    cause, which ties no causes together. So one more axis carries many sinks through the tree of
+    the evidence. The first place along that axis carries none, and gives P(evidence).
     """
-    graph, found = network.graph, Posteriors()
-    sinks = [
-        (node, state)
-        for node in _sinks(graph, targets, evidence)
-        if node in graph.hidden and graph.sizes[node] == 2
-        for state in (0, 1)
-        if (own := network.variables[node].distribution) and own.implied(state) == state
-    ]
+    graph, posteriors = network.graph, Posteriors()
+    sinks: list[tuple[int, int]] = []
+    for node in _sinks(graph, targets, evidence):
+        if node in graph.hidden and graph.sizes[node] == 2:
+            distribution = network.variables[node].distribution
+            sinks += [(node, s) for s in (0, 1) if distribution and distribution.implied(s) == s]
+    axis = len(graph.sizes)
     for start in range(0, len(sinks), _SIDE_BY_SIDE):
         check_time()
-        part, axis = sinks[start : start + _SIDE_BY_SIDE], len(graph.sizes)
-        columns, logs = dict[Scope, Floats](), np.zeros(len(part) + 1)
-        for place, (node, state) in enumerate(part, 1):
-            known = ChainMap[int, int](dict.fromkeys(graph.links(node), state), evidence.observed)
-            for scope, table, _ in [graph.factor(link).given(known) for link in graph.links(node)]:
-                if not scope:
-                    logs[place] += log(table)
-                    continue
-                if scope not in columns:
-                    columns[scope] = np.ones((*table.shape, len(logs)))
-                columns[scope][..., place] = table
-        factors = factors_for(node for scope in columns for node in scope)
-        factors += [Factor((*scope, axis), table) for scope, table in columns.items()]
+        group = sinks[start : start + _SIDE_BY_SIDE]
+        tables, logs = _stacked_links(graph, group, evidence)
+        factors = factors_for(node for scope in tables for node in scope)
+        factors += [Factor((*scope, axis), table) for scope, table in tables.items()]
         logs += total(product_of(factors, [*graph.sizes, len(logs)], (axis,)), budget).logs()
-        for (node, state), share in zip(part, logs[1:] - logs[0] if logs[0] > -inf else ()):
-            if share < -_LEAST_REMAINDER:
-                found[node] = [exp(share), -expm1(share)][:: -1 if state else 1]
-    return found
+        if logs[0] == -inf:
+            continue
+        for (node, state), log_p in zip(group, logs[1:] - logs[0]):
+            if log_p < -_LEAST_REMAINDER:
+                p, remainder = exp(log_p), -expm1(log_p)
+                posteriors[node] = [remainder, p] if state else [p, remainder]
+    return posteriors
+
+
+def _stacked_links(
+    graph: FactorGraph, sinks: list[tuple[int, int]], evidence: Evidence
+) -> tuple[dict[Scope, Floats], Floats]:
+    """The sinks' links at their states, by scope, and the logarithms of those that are constant.
+
+    Both have a last axis with one place for no sink, and then one for each sink.
+    """
+    tables, log_constants = dict[Scope, Floats](), np.zeros(len(sinks) + 1)
+    for place, (node, state) in enumerate(sinks, 1):
+        known = ChainMap[int, int](dict.fromkeys(graph.links(node), state), evidence.observed)
+        for link in graph.links(node):
+            scope, table, _ = graph.factor(link).given(known)
+            if not scope:
+                log_constants[place] += log(table)
+                continue
+            if scope not in tables:
+                tables[scope] = np.ones((*table.shape, len(log_constants)))
+            tables[scope][..., place] = table
+    return tables, log_constants
 
 
 def _sinks(graph: FactorGraph, targets: Scope, evidence: Evidence) -> Scope:
@@ -89,31 +105,41 @@ def cheaper_apart(
     problem_for: Callable[[Scope], FactorProduct],
     budget: Budget,
 ) -> list[Scope]:
-    """Groups of targets whose problems cover the others and cost less than one for all; or none."""
-    sinks = _sinks(graph, targets, evidence)
-    cut = ancestors(graph.parents, evidence.nodes(), evidence.forced) | evidence.forced
-    sample = sinks[:: 1 + len(sinks) // _SAMPLE]
-    costliest = sorted(sample, key=lambda sink: -len(ancestors(graph.parents, [sink], cut)))
+    """Groups of sinks that cost less apart than one problem for all the targets; or no groups.
 
-    def seconds(group: Scope, most: float) -> float:
-        problem, trial = problem_for(group), budget._replace(timeout=most)
+    Every other target lies above a sink or a finding, so the groups' problems give its marginal
+    too.
+    """
+    sinks = _sinks(graph, targets, evidence)
+    above_evidence = ancestors(graph.parents, evidence.nodes(), evidence.forced) | evidence.forced
+    sample = sinks[:: 1 + len(sinks) // _SAMPLE]
+    costliest = sorted(
+        sample, key=lambda sink: -len(ancestors(graph.parents, [sink], above_evidence))
+    )
+
+    def seconds(group: Scope, timeout: float) -> float:
+        problem, trial = problem_for(group), budget._replace(timeout=timeout)
         is_simple = is_light(problem.shape, UP_AND_DOWN, trial)
         shape = problem.shape if is_simple else simplified(problem)[0].shape
-        run = best_plan(shape, UP_AND_DOWN, trial).seconds(UP_AND_DOWN)
-        return run + _SETUP_SECONDS_PER_TABLE * len(problem.tables)
+        run_seconds = best_plan(shape, UP_AND_DOWN, trial).seconds(UP_AND_DOWN)
+        return run_seconds + _SETUP_SECONDS_PER_TABLE * len(problem.tables)
 
-    size, apart = 0, inf
-    while (larger := max(1, 2 * size)) < len(sample):
-        total = ceil(len(sinks) / larger) * seconds(tuple(costliest[:larger]), _TRIAL_SECONDS)
-        if total >= apart:
+    # The groups are doubled for as long as that lowers the time for all of them.
+    group_size, seconds_apart = 0, inf
+    while (larger := max(1, 2 * group_size)) < len(sample):
+        estimate = ceil(len(sinks) / larger) * seconds(tuple(costliest[:larger]), _TRIAL_SECONDS)
+        if estimate >= seconds_apart:
             break
-        size, apart = larger, total
-    if not size or 2 * apart > seconds(targets, max(_TRIAL_SECONDS, min(apart, budget.seconds))):
+        group_size, seconds_apart = larger, estimate
+    if not group_size:
         return []
-    if apart > budget.seconds:
+    seconds_together = seconds(targets, max(_TRIAL_SECONDS, min(seconds_apart, budget.seconds)))
+    if 2 * seconds_apart > seconds_together:
+        return []
+    if seconds_apart > budget.seconds:
         raise BudgetError(
-            f"The best exact plan found for every marginal needs about {format_seconds(apart)}, "
-            f"and the budget is {format_seconds(budget.seconds)}.",
+            "The best exact plan found for every marginal needs about "
+            f"{format_seconds(seconds_apart)}, and the budget is {format_seconds(budget.seconds)}.",
             "Ask about single variables, raise {timeout}, or estimate with {method:guided}.",
         )
-    return [sinks[start : start + size] for start in range(0, len(sinks), size)]
+    return [sinks[start : start + group_size] for start in range(0, len(sinks), group_size)]

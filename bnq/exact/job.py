@@ -21,7 +21,7 @@ Result = TypeVar("Result")
 
 
 class ExactJob:
-    """`problem` is what runs in the end, and `origins` the way back from it if one is needed."""
+    """`problem` is the one that runs. If it was simplified, `origins` maps its results back."""
 
     def __init__(
         self,
@@ -57,7 +57,7 @@ class ExactJob:
         if self.is_sliced:
             return self._run_slices(task, contraction)
         try:
-            return [({}, task(contraction._replace(after_large_step=self._watcher())))]
+            return [({}, task(contraction._replace(after_large_step=self._progress_watcher())))]
         finally:
             self._budget.report("Eliminating", 1, 1)
 
@@ -67,23 +67,25 @@ class ExactJob:
         from bnq.runtime.executor import map_blocks
 
         budget, fixed = self._budget, self._fixed
-        at_once = max(1, min(budget.threads, budget.memory // (1 + self._plan.memory(self._costs))))
+        slices_that_fit = budget.memory // (1 + self._plan.memory(self._costs))
+        at_once = max(1, min(budget.threads, slices_that_fit))
         scopes, sizes = self.problem.shape.scopes, self.problem.shape.sizes
         shared = task, whole._replace(threads=budget.threads // at_once), scopes, sizes
-        every = (dict(zip(fixed, states)) for states in product(*map(range, fixed.values())))
-        results = map_blocks(_run_slice, shared, enumerate(every), budget._replace(jobs=at_once))
+        slices = (dict(zip(fixed, states)) for states in product(*map(range, fixed.values())))
+        results = map_blocks(_run_slice, shared, enumerate(slices), budget._replace(jobs=at_once))
         budget.report("Eliminating", 0, self.slices)
         for done, result in enumerate(results, 1):
             budget.report("Eliminating", done, self.slices)
             yield result
 
-    def _watcher(self) -> Callable[[int], None]:
+    def _progress_watcher(self) -> Callable[[int], None]:
         """Reports progress after each large step, and stops a run that outlasts its prediction."""
         plan, done = self._plan, 0.0
         layout = plan.layout
         entries = layout.counts[layout.tree].sum(1) + layout.counts[plan.leaf_count :]
         entries[layout.is_large == 0] = 0
         whole = float(entries.sum() * (2 if self._costs is UP_AND_DOWN else 1))
+        # All stretches but the last are run again on the way down.
         whole += float(entries[: plan.stretches[-1].start].sum())
 
         def after(step: int) -> None:

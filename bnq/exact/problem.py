@@ -51,6 +51,7 @@ def tables_of(entries: Floats, scopes: Iterable[Scope], sizes: Sequence[int]) ->
 
 
 def entries_of(tables: Sequence[Floats]) -> Floats:
+    """The entries of all the tables in one array, which is the inverse of `tables_of`."""
     if type(tables) is JoinedTables:
         return tables.entries
     return np.concatenate(tables, axis=None, dtype=float) if tables else np.empty(0)
@@ -61,12 +62,12 @@ class FactorProduct(NamedTuple):
 
     shape: Shape
     tables: Sequence[Floats]
-    spans: Any  # a list or an array
+    spans: Any  # a list or an array, with a bound for each table as `factors.measure` gives it
     mantissa: float = 1.0
     power: int = 0
 
     def with_factors(self, factors: Sequence[Factor]) -> FactorProduct:
-        """Other numbers over the same scopes, for which the plans found so far still hold."""
+        """The product of other tables over the same scopes, which shares this one's plans."""
         return FactorProduct(self.shape, [factor.table for factor in factors], spans_of(factors))
 
     def contraction(self, plan: Plan, threads: int | None) -> Contraction:
@@ -99,6 +100,7 @@ def product_of(
 
 
 def spans_of(factors: Sequence[Factor]) -> list[float]:
+    """Each factor's span, measured now if it is not yet known."""
     measured = iter(measure([factor.table for factor in factors if factor.span is None])[0])
     return [next(measured) if factor.span is None else factor.span for factor in factors]
 

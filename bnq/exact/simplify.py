@@ -27,26 +27,26 @@ class Origins(NamedTuple):
 
     def assignment(self, chosen: States) -> States:
         return chosen | {
-            node: self.states[node][0 if other is None else chosen[other]]
-            for node, other in self.stand_in.items()
+            node: self.states[node][0 if stand_in is None else chosen[stand_in]]
+            for node, stand_in in self.stand_in.items()
         }
 
     def marginals(self, posteriors: dict[int, list[float]]) -> dict[int, list[float]]:
         restored = posteriors.copy()
-        for node, other in self.stand_in.items():
+        for node, stand_in in self.stand_in.items():
             restored[node] = posterior = [0.0] * self.shape.sizes[node]
-            for state, p in zip(self.states[node], [1.0] if other is None else posteriors[other]):
+            for state, p in zip(
+                self.states[node], [1.0] if stand_in is None else posteriors[stand_in]
+            ):
                 posterior[state] = p
         return restored
 
     def samples(self, drawn: Samples, count: int) -> Samples:
-        sizes, first = self.shape.sizes, np.zeros(count, np.uint8)
-        return drawn | {
-            node: np.array(self.states[node], index_type(sizes[node]))[
-                first if other is None else drawn[other]
-            ]
-            for node, other in self.stand_in.items()
-        }
+        restored, only_state = drawn.copy(), np.zeros(count, np.uint8)
+        for node, stand_in in self.stand_in.items():
+            states = np.array(self.states[node], index_type(self.shape.sizes[node]))
+            restored[node] = states[only_state if stand_in is None else drawn[stand_in]]
+        return restored
 
     def gradients(self, logs: Floats, entry_count: int) -> Floats:
         """Derivatives by the first entries as they were, with 0 for each that was ruled out."""
@@ -55,6 +55,7 @@ class Origins(NamedTuple):
         return restored
 
     def table(self, result: Scaled) -> Scaled:
+        """A table over the kept nodes, with 0 at each state that was removed."""
         keep, sizes = self.shape.keep, self.shape.sizes
         values = np.full([sizes[node] for node in keep], -np.inf if result.logarithmic else 0.0)
         states = [self.states.get(node, range(sizes[node])) for node in keep]
@@ -76,46 +77,49 @@ def simplified(
     simplifier = Simplifier(shape.flat, entries, 0 if zeros_stay else varied)
     while simplifier.advance():
         check_time()
-    left = simplifier.result(varied)
-    if left is None or problem.mantissa == 0:
+    remains = simplifier.result(varied)
+    if remains is None or problem.mantissa == 0:
         return FactorProduct(Shape([], shape.sizes, shape.keep), [], [], 0.0), None
-    if len(left.places) == len(entries):
+    if len(remains.places) == len(entries):
         return problem, None
     # A table without an axis joins the constant.
-    is_table = np.diff(left.starts) > 0
+    is_table = np.diff(remains.starts) > 0
     is_table[:varied] = True
-    constants = left.offsets[:-1][~is_table]
-    mantissa, power = wide_product([problem.mantissa, *entries[left.places[constants]].tolist()])
-    places = np.delete(left.places, constants) if len(constants) else left.places
-    smaller = _shape_of(left, is_table, shape)
+    constants = remains.offsets[:-1][~is_table]
+    mantissa, power = wide_product([problem.mantissa, *entries[remains.places[constants]].tolist()])
+    places = np.delete(remains.places, constants) if len(constants) else remains.places
+    smaller = _shape_of(remains, is_table, shape)
     tables, spans = JoinedTables(entries[places], smaller), np.asarray(problem.spans)[is_table]
-    origins = _origins_of(left, shape, places)
+    origins = _origins_of(remains, shape, places)
     return FactorProduct(smaller, tables, spans, mantissa, power + problem.power), origins
 
 
-def _shape_of(left: Simplified, is_table: Integers, before: Shape) -> Shape:
+def _shape_of(remains: Simplified, is_table: Integers, before: Shape) -> Shape:
+    """The shape of the tables that remain, with their nodes numbered without gaps again."""
     flat, sizes = before.flat, list(before.sizes)
     kept = flat.nodes[flat.starts[-2] :]
-    kept = kept[left.sizes[kept] > 1]
-    nodes = np.concatenate([left.nodes, kept])
+    kept = kept[remains.sizes[kept] > 1]
+    nodes = np.concatenate([remains.nodes, kept])
     is_used = np.bincount(nodes, minlength=len(flat.sizes)) > 0
-    starts = np.append(left.starts[:-1][is_table], [len(left.nodes), len(nodes)])
+    starts = np.append(remains.starts[:-1][is_table], [len(remains.nodes), len(nodes)])
     numbers = is_used.cumsum() - 1
-    scopes = Scopes(starts, numbers[nodes], left.sizes[is_used], flat.labels[is_used])
+    scopes = Scopes(starts, numbers[nodes], remains.sizes[is_used], flat.labels[is_used])
     for node, size in zip(scopes.labels.tolist(), scopes.sizes.tolist()):
         sizes[node] = size
     shape = Shape(scopes, sizes, tuple(flat.labels[kept].tolist()))
     # Other evidence often leaves the same shape, whose plans are then still good.
-    earlier: Shape = before.found.get("simplified", shape)
-    before.found["simplified"] = shape = earlier if earlier.key() == shape.key() else shape
+    earlier = before.latest_simplified
+    if earlier is not None and earlier.key() == shape.key():
+        return earlier
+    before.latest_simplified = shape
     return shape
 
 
-def _origins_of(left: Simplified, before: Shape, places: Integers) -> Origins:
-    labels, all_states = before.flat.labels, left.states.tolist()
-    is_merged = left.stand_ins != np.arange(len(labels))
-    (changed,) = (is_merged | (left.sizes < np.maximum(before.flat.sizes, 2))).nonzero()
-    columns = labels, labels[left.stand_ins], left.state_starts, left.sizes
+def _origins_of(remains: Simplified, before: Shape, places: Integers) -> Origins:
+    labels, all_states = before.flat.labels, remains.states.tolist()
+    is_merged = remains.stand_ins != np.arange(len(labels))
+    (changed,) = (is_merged | (remains.sizes < np.maximum(before.flat.sizes, 2))).nonzero()
+    columns = labels, labels[remains.stand_ins], remains.state_starts, remains.sizes
     origins = Origins(before, {}, {}, places)
     for node, stand_in, first, size in zip(*[column[changed].tolist() for column in columns]):
         origins.stand_in[node] = stand_in if size > 1 else None

@@ -11,7 +11,7 @@ import numpy as np
 
 from bnq.errors import BudgetError, ImpossibleEvidenceError
 from bnq.exact.conflict import impossible
-from bnq.exact.inference import best, gradients, marginals, rough_seconds, total, widest_tie
+from bnq.exact.inference import best, gradients, largest_sum_table, marginals, rough_seconds, total
 from bnq.exact.kernel.contraction import Posteriors
 from bnq.exact.kernel.semirings import Scaled
 from bnq.exact.planning.shape import Shape
@@ -32,6 +32,8 @@ _SECONDS_WORTH_SPLITTING = 2.0
 
 
 class ExactMethod(Protocol):
+    """What `answer_exactly` needs of a method. `Solver` describes each of these."""
+
     method: str
     network: Network
     budget: Budget
@@ -51,6 +53,7 @@ class Solver:
         self.network = network
         self.budget = budget
         room = 2 + _MOST_KEPT_STEPS // max(len(network.graph.scopes), 1)
+        # `kept(key, make)` remembers plans, and whatever a sampler works out from the network.
         self.kept = Recent(min(room, _MOST_KEPT)).get
         self._trees: dict[int, StandingTree | None] = {}
         sizes = network.graph.sizes
@@ -64,7 +67,8 @@ class Solver:
         """The solver for this network or for an extension of it."""
         if network is self.network:
             return self
-        # An extension is equal to its network. The solver that is kept holds it, and so its id.
+        # An extension compares equal to its network, so the key is its id. No other object can
+        # take that id while the solver, which holds the extension, is kept.
         return self.kept(id(network), lambda: Solver(network, self.budget))
 
     def problem(self, targets: Scope, evidence: Evidence) -> FactorProduct:
@@ -72,7 +76,7 @@ class Solver:
         return self._select(targets, self.settled(evidence), ())
 
     def relevant(self, targets: Iterable[int], evidence: Evidence) -> list[int]:
-        """The factors left when what is below no target and no finding has summed to 1."""
+        """The numbers of the factors that remain once the barren nodes are pruned."""
         graph = self.network.graph
         factors: Iterable[int] = range(len(graph.scopes))
         if self.network.is_directed:
@@ -83,8 +87,10 @@ class Solver:
     def factors(self, numbers: Iterable[int], evidence: Evidence) -> list[Factor]:
         """Factors that are numbered as by `relevant`, with the observed states filled in."""
         graph, count = self.network.graph, len(self.network.graph.scopes)
-        found = [graph.factor(f) if f < count else evidence.likelihoods[f - count] for f in numbers]
-        return [factor.given(evidence.observed) for factor in found]
+        factors = [
+            graph.factor(f) if f < count else evidence.likelihoods[f - count] for f in numbers
+        ]
+        return [factor.given(evidence.observed) for factor in factors]
 
     def joint(self, targets: Scope, evidence: Evidence) -> Scaled:
         """P(targets, evidence), with an axis for each target."""
@@ -105,9 +111,9 @@ class Solver:
         if target in settled.observed:
             if not self.is_possible(evidence):
                 return None
-            return self._certainty(target, settled.observed[target])
-        is_plain = evidence.observed and not (evidence.likelihoods or evidence.forced)
-        if is_plain and (tree := self._standing_tree(target)):
+            return self._point_mass(target, settled.observed[target])
+        has_only_states = evidence.observed and not (evidence.likelihoods or evidence.forced)
+        if has_only_states and (tree := self._standing_tree(target)):
             return tree.posterior(settled.observed)
         return total(self._select((), settled, (target,), True), self.budget).shares()
 
@@ -116,34 +122,38 @@ class Solver:
         evidence = self.settled(evidence)
         problem = self._select(targets, evidence, ())
         if self._is_wide(problem):
-            found, total = self._marginals_in_parts(targets, evidence)
+            posteriors, total = self._marginals_in_parts(targets, evidence)
         else:
-            found, total = marginals(problem, self.budget)
+            posteriors, total = marginals(problem, self.budget)
         for node, state in evidence.observed.items():
-            found[node] = self._certainty(node, state)
-        return found, total
+            posteriors[node] = self._point_mass(node, state)
+        return posteriors, total
 
     def best(self, targets: Scope, evidence: Evidence, top: int) -> list[tuple[float, States]]:
         """The targets' `top` best assignments, each with ln P(assignment, evidence)."""
         known = self.settled(evidence).observed
         problem = self.problem(targets, evidence)
 
-        def maximised() -> set[int]:
-            # Maximising what the targets settle can untie them, or tie in many more nodes.
-            fewest, most = {*targets, *evidence.observed}, self._fixed_by(targets, evidence)
-            return min(most, fewest, key=partial(widest_tie, problem)) if most > fewest else most
+        def nodes_to_maximise() -> set[int]:
+            # A node that the targets determine may be summed or maximised, with the same result.
+            # Either choice can lead to far smaller tables than the other.
+            asked = {*targets, *evidence.observed}
+            determined = self._determined_by(targets, evidence)
+            if determined == asked:
+                return asked
+            return min(determined, asked, key=partial(largest_sum_table, problem))
 
-        is_every_node = len({*targets, *known}) == len(self.network.graph.sizes)
-        among = (
-            None if is_every_node else self.kept(("best", targets, _pattern(evidence)), maximised)
-        )
-        found = best(problem, self.budget, top, among)
-        return [(value, known | states) for value, states in found]
+        maximised = None
+        if len({*targets, *known}) < len(self.network.graph.sizes):
+            maximised = self.kept(("best", targets, _pattern(evidence)), nodes_to_maximise)
+        ranked = best(problem, self.budget, top, maximised)
+        return [(value, known | states) for value, states in ranked]
 
     def expected_counts(self, evidence: Evidence) -> tuple[dict[int, Floats], Scaled]:
         """The posterior of each entry of each table that bears on the evidence; and P(evidence)."""
         graph, evidence = self.network.graph, self.settled(evidence)
-        factors = self.factors(numbers := self.relevant((), evidence), evidence)
+        numbers = self.relevant((), evidence)
+        factors = self.factors(numbers, evidence)
         slopes, whole = gradients(product_of(factors, graph.sizes), self.budget, len(factors), True)
         counts = {f: np.zeros(graph.tables[f].shape) for f in numbers if f < len(graph.scopes)}
         for (number, table), factor, logs in zip(counts.items(), factors, slopes):
@@ -171,39 +181,46 @@ class Solver:
         if evidence.terms and not self.is_possible(evidence):
             raise self.impossible(evidence)
 
-    def _fixed_by(self, targets: Scope, evidence: Evidence) -> set[int]:
-        """The targets, and the nodes that they leave no choice: to sum one is to maximise it."""
+    def _determined_by(self, targets: Scope, evidence: Evidence) -> set[int]:
+        """The targets, the findings, and the nodes whose states follow from theirs."""
         graph, fixed = self.network.graph, {*targets, *evidence.observed}
-        has_steps = len(graph.sizes) > len(self.network.variables)  # as gates and formulas do
-        if self.network.is_directed and has_steps:
+        has_hidden_nodes = len(graph.sizes) > len(
+            self.network.variables
+        )  # as gates and formulas do
+        if self.network.is_directed and has_hidden_nodes:
             for node in topological_order(graph.parents):
-                is_open = node not in fixed and graph.has_zero[node]
-                if is_open and fixed.issuperset(graph.parents[node]) and graph.is_certain(node):
+                is_candidate = node not in fixed and graph.has_zero[node]
+                if (
+                    is_candidate
+                    and fixed.issuperset(graph.parents[node])
+                    and graph.is_certain(node)
+                ):
                     fixed.add(node)
         return fixed
 
     def _marginals_in_parts(self, targets: Scope, evidence: Evidence) -> tuple[Posteriors, Scaled]:
+        """The marginals from several small problems, as `grouping` describes."""
         from bnq.exact.grouping import cheaper_apart, side_by_side
 
         def factors_for(nodes: Iterable[int]) -> list[Factor]:
             return self.factors(self.relevant(nodes, evidence), evidence)
 
-        found = side_by_side(self.network, targets, evidence, factors_for, self.budget)
-        rest = tuple([node for node in targets if node not in found])
+        posteriors = side_by_side(self.network, targets, evidence, factors_for, self.budget)
+        rest = tuple([node for node in targets if node not in posteriors])
         problem_for = partial(self.problem, evidence=evidence)
         problem, groups = problem_for(rest), list[Scope]()
         if self._is_wide(problem):
             groups = cheaper_apart(self.network.graph, rest, evidence, problem_for, self.budget)
         if not groups:
             part, total = marginals(problem, self.budget)
-            return found | part, total
+            return posteriors | part, total
         quiet = self.budget._replace(progress=None)
         for done, group in enumerate(groups, 1):
             check_time()
             part, total = marginals(problem_for(group), quiet)
-            found |= part
+            posteriors |= part
             self.budget.report("Eliminating for groups of leaves", done, len(groups))
-        return found, total
+        return posteriors, total
 
     def _is_wide(self, problem: FactorProduct) -> bool:
         return self.network.is_directed and rough_seconds(problem) >= _SECONDS_WORTH_SPLITTING
@@ -215,7 +232,7 @@ class Solver:
             self._trees[target] = tree
         return self._trees[target]
 
-    def _certainty(self, node: int, state: int) -> list[float]:
+    def _point_mass(self, node: int, state: int) -> list[float]:
         posterior = [0.0] * self.network.graph.sizes[node]
         posterior[state] = 1.0
         return posterior
@@ -223,7 +240,7 @@ class Solver:
     def _select(
         self, targets: Scope, evidence: Evidence, keep: Scope, is_proportional: bool = False
     ) -> FactorProduct:
-        """For settled evidence. `Tables.select` says which tables count."""
+        """The product for `settled` evidence. `FlatTables.select` says which tables count."""
         graph = self.network.graph
         tables = graph.flat
         if evidence.likelihoods:
@@ -238,9 +255,9 @@ class Solver:
         return FactorProduct(shape, JoinedTables(entries, shape), spans, mantissa, power)
 
     def settled(self, evidence: Evidence) -> Evidence:
-        """With what is plainly certain observed too, so that none of it takes up an axis.
+        """The evidence with what is plainly certain observed too, so that it takes no axis.
 
-        That is each one-state variable, and the hidden nodes that a finding leaves no choice.
+        That is each one-state variable, and the hidden nodes whose states follow from a finding.
         """
         graph = self.network.graph
         if not self._certain and not graph.hidden:
@@ -255,5 +272,5 @@ class Solver:
 
 def _pattern(evidence: Evidence) -> Hashable:
     """All of the evidence that a plan depends on."""
-    likelihoods = evidence.likelihoods and tuple([factor.scope for factor in evidence.likelihoods])
-    return frozenset(evidence.observed), likelihoods or (), evidence.forced
+    likelihoods = tuple([factor.scope for factor in evidence.likelihoods])
+    return frozenset(evidence.observed), likelihoods, evidence.forced

@@ -17,7 +17,7 @@ import numpy as np
 from bnq.exact.kernel.semirings import MAX_SPAN
 from bnq.exact.planning.orders import greedy_order
 from bnq.exact.planning.plan import UP, UP_AND_DOWN, Plan
-from bnq.loops.passes import Passes, IncrementalPass
+from bnq.loops.passes import IncrementalPass, Passes
 from bnq.model.factor_graph import FactorGraph
 from bnq.model.factors import Floats, States
 from bnq.runtime.budget import Budget
@@ -27,16 +27,20 @@ _MOST_ENTRIES = 40_000  # that the whole tree reads and writes
 
 
 class StandingTree:
+    """The tree for one target. Its arena serves one question at a time."""
+
     def __init__(self, plan: Plan, entries: Floats) -> None:
         arena, spans = np.empty(2 * plan.layout.arena), np.zeros(4 * plan.leaf_count)
-        passes = Passes(plan.layout, plan.flat.sizes, arena, spans, False, False)
+        passes = Passes(
+            plan.layout, plan.flat.sizes, arena, spans, is_logarithmic=False, is_max=False
+        )
         passes.load(entries, len(plan.flat.starts) - 2, 1.0)
-        self._revision, self._lock = IncrementalPass(passes), Lock()
+        self._pass, self._lock = IncrementalPass(passes), Lock()
 
     def posterior(self, observed: States) -> list[float] | None:
-        """None if the findings are impossible."""
+        """The target's posterior, or None if the findings are impossible."""
         with self._lock:
-            posterior: list[float] | None = self._revision.shares(observed)
+            posterior: list[float] | None = self._pass.shares(observed)
         return posterior
 
 
@@ -50,14 +54,15 @@ def is_small(graph: FactorGraph) -> bool:
 
 
 def standing_tree(graph: FactorGraph, target: int, budget: Budget) -> StandingTree | None:
-    """For a small graph. None if its tree proves too costly."""
+    """The tree of a graph that `is_small`, or None if it proves too costly."""
     scopes, entries, *_ = graph.flat.select(range(len(graph.sizes)), {}, (), (target,))
     order = greedy_order(scopes, by_fill=True, most_entries=_MOST_ENTRIES)
-    if order.entries > _MOST_ENTRIES or len(scopes.starts) - 2 < len(graph.scopes):
+    has_constants = len(scopes.starts) - 2 < len(graph.scopes)  # The tree would not hold them.
+    if order.entries > _MOST_ENTRIES or has_constants:
         return None
     plan = Plan(scopes, graph.sizes, (target,), None, order.nodes)
     is_cheap = plan.entries <= _MOST_ENTRIES and not plan.layout.large_steps
     is_in_budget = plan.fits(UP_AND_DOWN, budget.memory) and plan.seconds(UP) <= budget.seconds
-    return (
-        StandingTree(plan, entries) if plan.leaf_count > 1 and is_cheap and is_in_budget else None
-    )
+    if plan.leaf_count > 1 and is_cheap and is_in_budget:
+        return StandingTree(plan, entries)
+    return None

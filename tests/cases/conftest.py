@@ -11,7 +11,7 @@ from bnq.exact.batch import scheduling as rowmodel
 def every_layout(request, monkeypatch):
     """Small networks would be one table. This makes them take the paths of large ones, too."""
     if request.param == "queries":
-        monkeypatch.setattr(rowmodel, "_QUERY", -1)
+        monkeypatch.setattr(rowmodel, "_QUERY_SECONDS", -1)
     elif request.param != "chosen":
         monkeypatch.setattr(layout, "_LARGEST_TABLE", 8)
         monkeypatch.setattr(items, "_MOST_KINDS", 10)

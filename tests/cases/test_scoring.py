@@ -262,7 +262,7 @@ def test_a_circuit_changes_nothing(rng):
         patch.setattr(scheduling, "_BUILDING_STEP", -1)
         patch.setattr(scheduling, "_CIRCUIT_ODDS", np.inf)
         # The less likely rows are then left to the other way.
-        patch.setattr(circuit, "_LEAST", rng.choice([1e-150, 0.1]))
+        patch.setattr(circuit, "_LEAST_LIKELIHOOD", rng.choice([1e-150, 0.1]))
         scored = bnq.Engine(network).score(cases, targets, findings)
     for name in [name for name in expected.column_names if name[0] in "Pl"]:
         assert scored[name].to_pylist() == pytest.approx(expected[name].to_pylist(), abs=1e-12)

@@ -63,9 +63,9 @@ HEAVY = (planner, "_LIGHT_SECONDS", -1)
 # For each path: a function that only it calls, and the settings that force small problems onto it.
 PATHS = {
     "standing": ((standing.StandingTree, "posterior"), [(standing, "_MOST_NODES", 100)]),
-    "compiled": ((arena.ArenaRun, "climb"), []),
-    "matmul": ((passes, "_arranged"), [with_room(0)]),
-    "mixed": ((passes, "_arranged"), [with_room(300)]),
+    "compiled": ((arena.ArenaRun, "run_steps"), []),
+    "matmul": ((passes, "_transposed"), [with_room(0)]),
+    "mixed": ((passes, "_transposed"), [with_room(300)]),
     "checkpoints": (
         (slicing, "with_checkpoints"),
         [
@@ -79,7 +79,7 @@ PATHS = {
         [(solver, "_SECONDS_WORTH_SPLITTING", 0), (grouping, "_SETUP_SECONDS_PER_TABLE", -1)],
     ),
     "bounded": (
-        (diffusion.Diffused, "within"),
+        (diffusion.DiffusionBound, "pruned"),
         [
             HEAVY,
             (diffusion, "_SECONDS_PER_ENTRY", 1e-15),
@@ -319,6 +319,6 @@ def test_map_is_not_tied_to_variables_that_are_certain_anyway():
     certain = [v.with_table(np.array([1.0, 0])) for v in chain.variables[:80]]
     engine = Engine(chain.replace(variables=[*certain, *chain.variables[80:]]))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(inference, "_searched", lambda *_: None)
+        patch.setattr(inference, "_by_branch_and_bound", lambda *_: None)
         (best,) = engine.query("MAP(V159 | V0=s0 or V1=s0)").assignments
     assert best.p == approx(max(engine.query("P(V159)").marginals["V159"].values()))

@@ -44,7 +44,7 @@ def test_slices_fit_and_repeat_little_work():
     whole = best_plan(shape_of(grid(10, size=3)), UP, Budget())
     slices = sliced_to_fit(whole, UP, Budget(memory=whole.memory(UP) // 8))
     assert slices.fixed and slices.plan.memory(UP) <= whole.memory(UP) // 8
-    assert slices.number * slices.plan.entries < 10 * whole.entries
+    assert slices.slice_count * slices.plan.entries < 10 * whole.entries
 
 
 @pytest.mark.filterwarnings("ignore::bnq.BnqWarning")

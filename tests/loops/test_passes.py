@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from bnq.loops.passes import OUT_OF_RANGE, Passes, IncrementalPass
+from bnq.loops.passes import OUT_OF_RANGE, IncrementalPass, Passes
 from bnq.model.factors import log, measure
 from tests.loops.products import NODES, joined, random_product, steps_in_node_order, summed_to
 

@@ -26,7 +26,8 @@ def test_the_joint_table_can_be_restored(seed):
         parts = unflattened(left.starts, left.nodes, left.sizes, joined(tables)[left.places])
         own_sizes = np.where(left.stand_ins == np.arange(NODES), left.sizes, 1)
         for states, value in np.ndenumerate(summed_to(range(NODES), own_sizes, *parts)):
-            restored[tuple(left.states[left.state_starts + np.array(states)[left.stand_ins]])] = value
+            places = left.state_starts + np.array(states)[left.stand_ins]
+            restored[tuple(left.states[places])] = value
     assert restored == approx(wanted)
 
 

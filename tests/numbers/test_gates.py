@@ -92,7 +92,7 @@ def test_branch_and_bound_finds_the_best_assignments(rng):
     logs = oracle.log_marginal(network, oracle.log_joint(network), names)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(inference, "_WORTH_SEARCHING", 1)
-        patch.setattr("bnq.exact.maximising.branching._CHEAP", rng.choice([1, 12]))
+        patch.setattr("bnq.exact.maximising.branching._CHEAP_ENTRIES", rng.choice([1, 12]))
         patch.setattr("bnq.exact.maximising.branching._BEAM", 1)
         found = Engine(network).query(f"MAP({', '.join(names)})", top=3).assignments
     assert [its.log_joint for its in found] == approx(

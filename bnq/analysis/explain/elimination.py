@@ -113,7 +113,7 @@ class _Schedule:
                 logs = np.full(shape, -np.inf)
                 for states in np.ndindex(*shape):
                     problem = self.problem(step, dict(zip(step.scope, states)))
-                    for value, _ in best(problem, self._budget, among=self.maximised):
+                    for value, _ in best(problem, self._budget, maximised=self.maximised):
                         logs[states] = value
             else:
                 logs = total(self.problem(step), self._budget).logs()
@@ -241,7 +241,7 @@ class _RecordedEnumeration(Enumeration):
             textbook.goal(shown, evidence.terms), shown, operation="product", inputs=tables
         )
         if prod(self.network.graph.sizes[node] for node in shown) <= MOST_VALUES:
-            whole.logs = [Factor(shown, self._summed(logs, nodes, shown))]
+            whole.logs = [Factor(shown, self._log_marginal(logs, nodes, shown))]
         self.eliminations.append(
             Elimination(
                 textbook.goal(targets, evidence.terms),

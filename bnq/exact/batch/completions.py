@@ -22,7 +22,8 @@ _MOST_KINDS = 7000
 class _Kinds:
     """The completions of one row, for every pattern of empty cells among a few variables.
 
-    Bit j of a pattern says whether variable j is empty.
+    Bit j of a pattern says whether variable j is empty. A *kind* is a pattern with one of its
+    completions, and the kinds are numbered pattern after pattern.
     """
 
     def __init__(self, sizes: Scope) -> None:
@@ -36,7 +37,7 @@ class _Kinds:
         for position in reversed(range(len(sizes))):
             rest, self.states[position] = np.divmod(rest, self._radices[position, self._patterns])
 
-    def among(self, positions: Scope) -> tuple[Integers, Integers]:
+    def projected(self, positions: Scope) -> tuple[Integers, Integers]:
         """Over just some variables: each completion's place, and each pattern's number of them."""
         places = np.zeros(len(self._patterns), np.intp)
         for position in positions:
@@ -45,7 +46,7 @@ class _Kinds:
 
 
 _kinds = lru_cache(256)(_Kinds)
-_among = lru_cache(2048)(_Kinds.among)
+_projected = lru_cache(2048)(_Kinds.projected)
 
 
 class _Level(NamedTuple):
@@ -54,9 +55,9 @@ class _Level(NamedTuple):
     variables: Scope
     kinds: _Kinds
     pattern: Integers  # of each earlier completion
-    earlier_rows: Integers | None
+    earlier_rows: Integers | None  # None at the first level, whose earlier completions are the rows
     parent: Integers  # for each new completion, the earlier one
-    kind: Integers
+    kind: Integers  # of each new completion
 
 
 class Completions:
@@ -68,7 +69,7 @@ class Completions:
         for group in _groups(sizes):
             pattern = is_empty(variables[group][-1]).astype(np.uint16)
             for node in variables[group][-2::-1]:
-                pattern += pattern
+                pattern += pattern  # This shifts the bits up by one.
                 pattern |= is_empty(node)
             self._groups.append((variables[group], _kinds(sizes[group]), pattern.astype(np.intp)))
         self._counts, *more = (_pick(kinds.counts, pattern) for _, kinds, pattern in self._groups)
@@ -87,19 +88,21 @@ class Completions:
         """Each completion's row."""
         return _rows(self._levels[-1])
 
-    def among(self, fewer: Completions) -> Integers:
+    def positions_in(self, subset: Completions) -> Integers:
         """Each completion's position among those of a subset of the variables."""
         index: Any = None
         for level in self._levels:
-            positions = [i for i, node in enumerate(level.variables) if node in fewer.variables]
-            places, counts = _among(level.kinds, tuple(positions))
+            positions = [i for i, node in enumerate(level.variables) if node in subset.variables]
+            places, counts = _projected(level.kinds, tuple(positions))
             if index is not None:
                 index *= _pick(counts, level.pattern)
             if level is self._levels[-1]:
                 rows = level.earlier_rows
-                index = fewer.starts if rows is None else index + _pick(fewer.starts, rows)
-            own = _pick(places, level.kind)
-            index = own if index is None else np.add(own, _pick(index, level.parent), out=own)
+                index = subset.starts if rows is None else index + _pick(subset.starts, rows)
+            within_level = _pick(places, level.kind)
+            if index is not None:
+                within_level += _pick(index, level.parent)
+            index = within_level
         return index  # type: ignore[no-any-return]
 
     def in_table(self, firsts: Integers, strides: Mapping[int, int]) -> Integers:
@@ -108,7 +111,7 @@ class Completions:
         for level in self._levels:
             index = _pick(index, level.parent)
             states = zip(level.variables, level.kinds.states)
-            steps = [strides[node] * its for node, its in states if node in strides]
+            steps = [strides[node] * node_states for node, node_states in states if node in strides]
             if steps:
                 index += _pick(sum(steps[1:], steps[0]), level.kind)
         return index
@@ -139,7 +142,7 @@ def _pick(values: Integers, index: Integers) -> Integers:
 
 
 def _groups(sizes: Scope) -> list[slice]:
-    """Runs of variables whose kinds can all be listed. The last, which costs most, is fullest."""
+    """Runs of variables whose kinds can all be listed. The last run, the costliest, is fullest."""
     bounds, kinds = [len(sizes)], 1
     for position in reversed(range(len(sizes))):
         kinds *= sizes[position] + 1

@@ -12,7 +12,7 @@ from bnq.exact.batch.row_plan import ROWS, RowPlan
 from bnq.exact.kernel.passes import NumpyRun
 from bnq.exact.kernel.semirings import LOG_MAX, SUM, Scaled, Semiring
 from bnq.exact.kernel.tiles import contract
-from bnq.exact.planning.plan import Contraction
+from bnq.exact.planning.plan import PlanStep
 from bnq.exact.problem import spans_of
 from bnq.model.factors import Factor, Floats, Integers, Scope, log
 from bnq.runtime.recent import Recent
@@ -20,7 +20,7 @@ from bnq.runtime.recent import Recent
 Axes = Sequence[int]
 
 _COMPLETIONS_KEPT = 8
-_SMALL_STEP, _SMALL_LOG_STEP = 8192, 2048
+_SMALL_STEP, _SMALL_LOG_STEP = 8192, 2048  # multiplications, which are too few for tiles
 _PLAIN_PRODUCT = 512  # multiplications for each completion, above which BLAS wins
 
 
@@ -37,6 +37,7 @@ class SharedTables:
             np.array(table.transpose(list(map(scope.index, axes))), order="C")
             for (scope, table, _), axes in zip(factors, plan.scopes)
         ]
+        # A cell allows its own state or, with its last value, all states.
         for size in map(plan.sizes.__getitem__, plan.coded):
             self.leaves.append(np.hstack([np.eye(size), np.ones((size, 1))]))
         for axes in plan.scopes[len(self.leaves) : plan.leaf_count]:
@@ -108,7 +109,7 @@ class RowRun(NumpyRun):
             place = np.where(is_empty, place * self.plan.sizes[member] + state, place)
         return self._completions(self.plan.members[axis]).starts[rows] + place
 
-    def _maximises(self, step: Contraction) -> bool:
+    def _maximises(self, step: PlanStep) -> bool:
         return not self.plan.outline.maximised.isdisjoint(step.summed)
 
     def _contract(
@@ -119,44 +120,45 @@ class RowRun(NumpyRun):
         b_scope: Axes,
         scope: Axes,
     ) -> Floats:
-        is_upward, result = self._is_upward, self.result
+        is_upward, result = self._is_upward, self.current_result
         if is_upward and result in self._shared:
             return self._shared[result]
         plan, semiring = self.plan, self.semiring
         if is_upward and self._maximises(plan.steps[result - plan.leaf_count]):
             semiring = LOG_MAX
         scopes = (a_scope, b_scope, scope)
-        if all(not axes or axes[-1] >= 0 for axes in scopes):
+        if all(not axes or axes[-1] >= 0 for axes in scopes):  # No array depends on the rows.
             table = np.array(product(a, a_scope, b, b_scope, scope, semiring), order="C")
             table.flags.writeable = not is_upward  # so that no run rescales it in place
             return self._shared.setdefault(result, table) if is_upward else table
-        (a_dense, a_rest), (b_dense, b_rest), (dense, rest) = map(plan.parted, scopes)
-        sparse = plan.sparse_among(a_rest + b_rest + rest)
+        (a_dense, a_rest), (b_dense, b_rest), (dense, rest) = map(plan.split_axes, scopes)
+        sparse = plan.sparse_nodes_of(a_rest + b_rest + rest)
         completions = self._completions(sparse) if sparse else None
         if completions is not None and is_upward:
             self._reserve(completions.count * plan.completion_bytes[result])
-        a, a_axes = self._spread(a, a_dense, a_rest, completions)
-        b, b_axes = self._spread(b, b_dense, b_rest, completions)
+        a, a_axes = self._by_completion(a, a_dense, a_rest, completions)
+        b, b_axes = self._by_completion(b, b_dense, b_rest, completions)
         sums = product(a, a_axes, b, b_axes, (*dense, ROWS) if rest else dense, semiring)
-        index = self._index(rest, completions)
-        return sums if index is None else _add_up(sums, index, self._shape(rest), semiring)
+        index = self._completion_index(rest, completions)
+        return sums if index is None else _add_up(sums, index, self._sparse_shape(rest), semiring)
 
     def _reserve(self, size: float) -> None:
+        """Check that a step's bytes fit. About half are its result, which may have to stay."""
         if size > self._room:
             raise TooManyCompletionsError
         if self._keeps_results:
             self._room -= size / 2
 
-    def _spread(
+    def _by_completion(
         self, values: Floats, dense: Scope, rest: Scope, completions: Completions | None
     ) -> tuple[Floats, Scope]:
         """An array with the step's completions along its last axis, unless all share it."""
-        index = self._index(rest, completions)
+        index = self._completion_index(rest, completions)
         if index is not None:
             values = values.reshape(*values.shape[: len(dense)], -1).take(index, -1, mode="wrap")
         return values, (*dense, ROWS) if rest else dense
 
-    def _index(self, rest: Scope, completions: Completions | None) -> Integers | None:
+    def _completion_index(self, rest: Scope, completions: Completions | None) -> Integers | None:
         """Where each completion lies in these axes, flattened; None if that takes no moving."""
         if not rest:
             return None
@@ -165,30 +167,33 @@ class RowRun(NumpyRun):
         members = self.plan.members[rest[0]]
         if completions is None or members == completions.variables:
             return None
-        return completions.among(self._completions(members)) if members else completions.rows
+        return completions.positions_in(self._completions(members)) if members else completions.rows
 
     def _table_index(self, axes: Scope, completions: Completions | None) -> Integers:
+        """Where each completion, or each row if there are none, lies in these axes of a table."""
         sizes, sparse = self.plan.axis_sizes, self.plan.sparse
         size = stride = prod([sizes[axis] for axis in axes])
         firsts = np.zeros(self._rows, np.min_scalar_type(size))
         strides = {}
         for axis in axes:
             firsts *= sizes[axis]
-            firsts += (
-                self._cell(axis) * ~self._is_empty(axis) if axis in sparse else self._cell(axis)
-            )
+            if axis in sparse:  # An empty cell's first completion has state 0.
+                firsts += self._cell(axis) * ~self._is_empty(axis)
+            else:
+                firsts += self._cell(axis)
             stride = strides[axis] = stride // sizes[axis]
         if completions is None:
             return firsts.astype(np.intp)
         return completions.in_table(firsts.astype(np.intp), strides)
 
-    def _shape(self, rest: Scope) -> list[int]:
+    def _sparse_shape(self, rest: Scope) -> list[int]:
         if rest[0] >= 0:
             return [self.plan.axis_sizes[axis] for axis in rest]
         members = self.plan.members[rest[0]]
         return [int(self._completions(members).count) if members else self._rows]
 
     def _cell(self, axis: int) -> Integers:
+        """Each row's cell for a variable's axis, or for the axis of that variable's cell."""
         return self._cells[axis % len(self.plan.sizes)]
 
     def _is_empty(self, node: int) -> Integers:
@@ -217,7 +222,9 @@ def product(
         return semiring.times(a, b)  # type: ignore[no-any-return]
     if semiring is SUM and (is_small or work <= _PLAIN_PRODUCT * sizes.get(ROWS, 0)):
         label = list(sizes).index
-        a_labels, b_labels, labels = (list(map(label, its)) for its in (a_axes, b_axes, axes))
+        a_labels, b_labels, labels = (
+            list(map(label, array_axes)) for array_axes in (a_axes, b_axes, axes)
+        )
         operands: list[Any] = [a, a_labels, b, b_labels, labels]
         return np.einsum(*operands)  # type: ignore[no-any-return]
     if work <= _SMALL_LOG_STEP:

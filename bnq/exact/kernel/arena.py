@@ -35,6 +35,7 @@ class ArenaRun(Traversal):
         after_large_step: Callable[[int], None] | None = None,
     ) -> None:
         layout, sizes, is_logarithmic = plan.layout, plan.flat.sizes, semiring.logarithmic
+        # A pass down needs room for each array's derivative, and for the marginals.
         arena = np.empty(2 * layout.arena + sizes.sum() if goes_down else layout.arena)
         all_spans = np.zeros(4 * plan.leaf_count)
         if is_logarithmic:
@@ -47,7 +48,7 @@ class ArenaRun(Traversal):
         takes_logs = is_logarithmic and spans is not None
         if takes_logs:
             arena[:loaded] = log(arena[:loaded])
-        values = _Arrays(plan, arena)
+        values = _ArenaArrays(plan, arena)
         if layout.large_steps or plan.leaf_count == 1:
             for leaf, place in _leaves_outside(plan, plan.leaf_count):
                 shape = values.shape(leaf)
@@ -56,9 +57,10 @@ class ArenaRun(Traversal):
         self._arena = arena
         super().__init__(plan, values, all_spans, semiring, threads, after_large_step)
 
-    def climb(self, steps: range, kept_below: int) -> None:
+    def run_steps(self, steps: range, kept_below: int) -> None:
+        """Let the loop run the small steps, and do each large one that it stops at."""
         number, stop, loop = steps.start, steps.stop, self.loop
-        self.power -= loop.power
+        loop_power_before = loop.power
         while (number := loop.up(number, stop)) < stop:
             if number == OUT_OF_RANGE:
                 raise OutOfRangeError
@@ -66,7 +68,7 @@ class ArenaRun(Traversal):
             if self.plan.layout.is_large[number]:
                 self._step_up(number, kept_below)
                 number += 1
-        self.power += loop.power
+        self.power += loop.power - loop_power_before
 
     def marginals(self) -> Posteriors:
         """After `up`: the posterior of each node that is summed out."""
@@ -89,15 +91,15 @@ class ArenaRun(Traversal):
         return slopes
 
     def _down(self, tables: int, for_marginals: bool) -> Posteriors:
-        """Gives the posteriors that the large steps find."""
+        """Find the derivatives, stretch by stretch. Gives the posteriors that large steps find."""
         plan, posteriors = self.plan, Posteriors()
         is_large = plan.layout.is_large
-        self.derivatives = _Arrays(plan, self._arena[plan.layout.arena :])
+        self.derivatives = _ArenaArrays(plan, self._arena[plan.layout.arena :])
         self._start_down(None)
         for stretch in reversed(plan.stretches):
-            if stretch is not plan.stretches[-1]:
+            if stretch is not plan.stretches[-1]:  # Its large results were not kept.
                 for number in filter(is_large.__getitem__, stretch):
-                    self._step_up(number, self.last + 1)
+                    self._step_up(number, self.root + 1)
             start, stop = stretch.start, stretch.stop
             while (stop := self.loop.down(start, stop, tables, for_marginals)) != start:
                 if stop == OUT_OF_RANGE:
@@ -115,19 +117,19 @@ class ArenaRun(Traversal):
         return posteriors
 
     def _step_down_to_marginals(self, number: int) -> Posteriors:
-        """The posteriors of what a large step sums are read off its smaller operand."""
+        """Go down a large step, and read its summed nodes' posteriors off its smaller operand."""
         plan, posteriors = self.plan, Posteriors()
-        left, right, summed, _ = plan.step(number)
-        witness = min(left, right, key=plan.layout.counts.__getitem__)
-        self._step_down(number, (witness,) if summed else ())
+        left, right, summed = plan.step(number)
+        smaller = min(left, right, key=plan.layout.counts.__getitem__)
+        self._step_down(number, (smaller,) if summed else ())
         if not summed:
             return posteriors
-        scope, plus = plan.scopes[witness], self.semiring.plus
+        scope, plus = plan.scopes[smaller], self.semiring.plus
         joint = self._contract(
-            self.values[witness], scope, self.derivatives[witness], scope, summed
+            self.values[smaller], scope, self.derivatives[smaller], scope, summed
         )
-        if witness < plan.leaf_count:
-            self.derivatives[witness] = None
+        if smaller < plan.leaf_count:
+            self.derivatives[smaller] = None
         for node in summed:
             weights = plus.reduce(joint.reshape(len(joint), -1), 1)
             posteriors[node] = shares(weights, self.semiring.logarithmic)
@@ -135,7 +137,7 @@ class ArenaRun(Traversal):
         return posteriors
 
 
-class _Arrays(dict[int, Floats]):
+class _ArenaArrays(dict[int, Floats]):
     """Arrays by their numbers. One that has a place in the arena is kept there."""
 
     __slots__ = "_arena", "_plan"
@@ -167,7 +169,7 @@ class _Arrays(dict[int, Floats]):
 
 
 def _leaves_outside(plan: Plan, count: int) -> Iterator[tuple[int, slice]]:
-    """Those of the first leaves that are not in the arena, and where they lie among all entries."""
+    """Each of the first leaves that is not in the arena, with its place among all entries."""
     counts = plan.layout.counts[:count]
     ends = counts.cumsum()
     for leaf in (plan.layout.places[:count] < 0).nonzero()[0].tolist():

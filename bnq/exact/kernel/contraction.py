@@ -24,10 +24,12 @@ __all__ = ["Contraction", "Posteriors"]
 
 Result = TypeVar("Result")
 
-_SMALLEST_SAFE_LOG = -350.0
+_SMALLEST_SAFE_LOG = -350.0  # a smaller sum of plain products may have lost terms to underflow
 
 
 class Contraction(NamedTuple):
+    """One slice of a problem, or all of it. `inference` describes each way to run it."""
+
     plan: Plan
     entries: Floats  # of all the tables, one after the other
     spans: Floats | None  # None if the entries are logarithms
@@ -57,7 +59,7 @@ class Contraction(NamedTuple):
     def gradients(self, count: int) -> tuple[Floats, Scaled]:
         """The logarithms of the derivatives by the first tables' entries, and the total.
 
-        They are over the total, unless that is 0.
+        The derivatives are divided by the total, unless that is 0.
         """
         sizes = self.plan.layout.counts[:count].astype(np.intp)
         ends = sizes.cumsum()
@@ -66,10 +68,12 @@ class Contraction(NamedTuple):
         def job(run: ArenaRun) -> tuple[Floats, Scaled]:
             total = _total_before_descent(run)
             if total.is_zero() and not total.logarithmic:
-                raise OutOfRangeError  # the total is what gives a plain derivative its scale
+                # Plain derivatives take their scale from the total, so these need logarithms.
+                raise OutOfRangeError
             slopes = run.gradients(count, len(entries))
             if total.logarithmic:
                 return slopes - total.log_unit(), total
+            # Each table times its derivative must sum to 1, which settles the unknown factor.
             logs, sums = log(slopes), log(np.add.reduceat(slopes * entries, starts))
             if sums.min() < _SMALLEST_SAFE_LOG:
                 sums = np.logaddexp.reduceat(logs + log(entries), starts)
@@ -89,11 +93,13 @@ class Contraction(NamedTuple):
         return ArenaRun(plan, entries, spans, semiring, goes_down, threads, after_large_step)
 
     def _guarded(self, job: Callable[[ArenaRun], Result], goes_down: bool = False) -> Result:
+        """Run the job in plain floats if they can hold its numbers, and otherwise in logarithms."""
         if self.spans is None:
             return job(self._start(LOG_SUM, goes_down))
         return without_underflow(lambda semiring: job(self._start(semiring, goes_down)))
 
 
 def _total_before_descent(run: ArenaRun) -> Scaled:
+    """Go up, keeping every result. The total is copied, since the way down reuses arrays."""
     values, power, logarithmic = run.up(keep_results=True)
     return Scaled(values.copy(), power, logarithmic)

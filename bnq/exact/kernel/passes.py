@@ -44,30 +44,31 @@ class Traversal:
         self.plan, self.values, self.spans, self.semiring = plan, values, spans, semiring
         self.threads = threads
         self.after_large_step = after_large_step
-        self.power = 0
-        self.result = 0  # the array that the latest step up was for
-        self.last = 2 * plan.leaf_count - 2  # the root
+        self.power = 0  # of two, taken out by rescaling
+        self.current_result = 0  # the array that the latest step up was for
+        self.root = 2 * plan.leaf_count - 2
 
     def up(self, keep_results: bool = False) -> Scaled:
         """The product of all tables, summed over every variable but the plan's `keep`."""
         plan = self.plan
         for stretch in plan.stretches:
-            self.climb(stretch, plan.kept_below(stretch, keep_results))
-        if self.spans[self.last] > MAX_SPAN:
-            self._rescale(self.last)
-        root = self.values[self.last]
+            self.run_steps(stretch, plan.kept_below(stretch, keep_results))
+        if self.spans[self.root] > MAX_SPAN:
+            self._rescale(self.root)
+        table = self.values[self.root]
         if len(plan.keep) > 1:
-            root = root.transpose(list(map(plan.scopes[-1].index, plan.keep)))
-        return Scaled(root, self.power, self.semiring.logarithmic)
+            table = table.transpose(list(map(plan.scopes[-1].index, plan.keep)))
+        return Scaled(table, self.power, self.semiring.logarithmic)
 
-    def climb(self, steps: range, kept_below: int) -> None:
+    def run_steps(self, steps: range, kept_below: int) -> None:
         for number in steps:
             self._step_up(number, kept_below)
 
     def _step_up(self, number: int, kept_below: int) -> None:
+        """Work out a step's result, and free those of its operands that are not `kept_below`."""
         plan, values, spans, scopes = self.plan, self.values, self.spans, self.plan.scopes
         left, right = plan.tree[number]
-        self.result = result = plan.leaf_count + number
+        self.current_result = result = plan.leaf_count + number
         growth = log2(plan.layout.terms[number])
         span = spans[left] + spans[right] + growth
         if span > MAX_SPAN:
@@ -81,48 +82,53 @@ class Traversal:
         for operand in (left, right):
             if operand >= kept_below:
                 values[operand] = None
-        self._after(number)
+        self._report_step(number)
 
     def _start_down(self, seed: Floats | None) -> None:
+        """Set the derivative by the root to `seed`, or else to ones."""
         plan, semiring = self.plan, self.semiring
         span = -inf if semiring.logarithmic else 0.0
         if seed is None:
-            seed = np.full(self.values[self.last].shape, float(semiring.times.identity))
+            seed = np.full(self.values[self.root].shape, float(semiring.times.identity))
         else:
             seed = seed.transpose(list(map(plan.keep.index, plan.scopes[-1])))
             if not semiring.logarithmic:
                 seed, _, span = rescaled(seed)
-        self.derivatives[self.last], self.spans[2 * self.last + 1] = seed, span
+        self.derivatives[self.root], self.spans[2 * self.root + 1] = seed, span
 
     def _step_down(self, number: int, leaves: Container[int]) -> None:
         """Reverse-mode derivatives, for the operands that are results or are among `leaves`."""
         plan, values, spans, scopes = self.plan, self.values, self.spans, self.plan.scopes
         (left, right), result = plan.tree[number], plan.leaf_count + number
-        above, span = self.derivatives[result], spans[self.last + 1 + result]
+        derivative, span = self.derivatives[result], spans[self.root + 1 + result]
         values[result] = self.derivatives[result] = None
         # Every product below has one factor from each of the three arrays at most.
         growth = log2(plan.layout.terms[number] * plan.layout.counts[result])
         if span + spans[left] + spans[right] + growth > MAX_SPAN:
-            above, _, span = rescaled(above)
+            derivative, _, span = rescaled(derivative)
             if span + self._rescale(left) + self._rescale(right) + growth > MAX_SPAN:
                 raise OutOfRangeError
         smaller, larger = sorted((left, right), key=plan.layout.counts.__getitem__)
         for side, other in ((smaller, larger), (larger, smaller)):
             if side >= plan.leaf_count or side in leaves:
                 # By then the larger operand has been used for the last time.
-                self._spare = values[side] if side == larger >= plan.leaf_count else None
+                is_spent = side == larger and side >= plan.leaf_count
+                self._spare = values[side] if is_spent else None
                 self.derivatives[side] = self._contract(
-                    above, scopes[result], values[other], scopes[other], scopes[side]
+                    derivative, scopes[result], values[other], scopes[other], scopes[side]
                 )
-                spans[self.last + 1 + side] = span + spans[other] + growth
+                spans[self.root + 1 + side] = span + spans[other] + growth
         self._spare = None
-        self._after(number)
+        self._report_step(number)
 
     def _rescale(self, array: int) -> float:
+        """Centre an array on 1 if that is worth doing, and give its span."""
         # Measuring a large array is slow, and a narrow span has little to give.
         if self.spans[array] > MAX_SPAN / 16:
-            is_ours = array >= self.plan.leaf_count and self.values[array].flags.writeable
-            self.values[array], power, self.spans[array] = rescaled(self.values[array], is_ours)
+            may_overwrite = array >= self.plan.leaf_count and self.values[array].flags.writeable
+            self.values[array], power, self.spans[array] = rescaled(
+                self.values[array], may_overwrite
+            )
             self.power += power
         return float(self.spans[array])
 
@@ -141,26 +147,26 @@ class Traversal:
         columns = [node for node in scope if node not in a_scope]
         summed = [node for node in a_scope if node not in scope]
         count, height, width = (prod([size[n] for n in part]) for part in (batch, rows, columns))
-        if a.size + b.size + count * height * width > LARGEST_UNTILED or (
-            count > LARGE_BATCH and a.size * width < TINY_MATRICES * count
-        ):
+        is_huge = a.size + b.size + count * height * width > LARGEST_UNTILED
+        has_many_tiny_matrices = count > LARGE_BATCH and a.size * width < TINY_MATRICES * count
+        if is_huge or has_many_tiny_matrices:
             from bnq.exact.kernel.tiles import contract
 
             return contract(a, a_scope, b, b_scope, scope, self.semiring, self.threads, self._spare)
         product = self.semiring.matmul(
-            _arranged(a, a_scope, batch + rows + summed).reshape(count, height, -1),
-            _arranged(b, b_scope, batch + summed + columns).reshape(count, -1, width),
+            _transposed(a, a_scope, batch + rows + summed).reshape(count, height, -1),
+            _transposed(b, b_scope, batch + summed + columns).reshape(count, -1, width),
         )
         axes = batch + rows + columns
-        return _arranged(product.reshape([size[node] for node in axes]), axes, scope)
+        return _transposed(product.reshape([size[node] for node in axes]), axes, scope)
 
-    def _after(self, number: int) -> None:
+    def _report_step(self, number: int) -> None:
         if self.after_large_step is not None:
             self.after_large_step(number)
 
 
 class NumpyRun(Traversal):
-    """With each step in NumPy, so that a subclass can give its arrays further axes.
+    """A traversal with every step in NumPy, so that a subclass can give its arrays further axes.
 
     Without `spans`, the tables are logarithms already.
     """
@@ -175,7 +181,8 @@ class NumpyRun(Traversal):
         if semiring.logarithmic and spans is not None:
             tables, spans = list(map(log, tables)), None
         all_spans = [-inf] * (4 * len(tables))
-        all_spans[: len(spans or ())] = spans or ()
+        if spans is not None:
+            all_spans[: len(spans)] = spans
         super().__init__(plan, [*tables, *[None] * (len(tables) - 1)], all_spans, semiring)
 
     def gradients(self, leaves: Container[int], seed: Floats | None = None) -> dict[int, Floats]:
@@ -193,5 +200,5 @@ class NumpyRun(Traversal):
         return {leaf: slopes for leaf, slopes in self.derivatives.items() if slopes is not None}
 
 
-def _arranged(values: Floats, axes: Sequence[int], order: Iterable[int]) -> Floats:
+def _transposed(values: Floats, axes: Sequence[int], order: Iterable[int]) -> Floats:
     return values.transpose(list(map(axes.index, order)))

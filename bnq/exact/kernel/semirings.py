@@ -22,9 +22,9 @@ Result = TypeVar("Result")
 MAX_SPAN = passes.MAX_SPAN
 TINY_MATRICES = 256  # multiplications, below which `matmul` is slow for a batch
 LN2 = math.log(2)
-_SMALL_PRODUCT = 2048
-_CHUNK = 1 << 16
-_SAFE_SUM = 1e-280
+_SMALL_PRODUCT = 2048  # terms, which are quickest to write out all at once
+_CHUNK = 1 << 16  # entries of a temporary array
+_SAFE_SUM = 1e-280  # a smaller sum of exponentials may have lost terms to underflow
 _NEGLIGIBLE_LOG = -700.0  # `exp` is slow where it underflows
 
 
@@ -33,6 +33,8 @@ class OutOfRangeError(ArithmeticError):
 
 
 class Semiring(NamedTuple):
+    """How the entries of tables are multiplied and added."""
+
     logarithmic: bool
     times: np.ufunc
     plus: np.ufunc
@@ -47,7 +49,7 @@ def rescaled(values: Floats, in_place: bool = False) -> tuple[Floats, int, float
         return values, 0, 0.0
     # Positive floats sort as their bits do, and subtracting 1 sends zeros to the far end.
     bits, one = entries.view(np.uint64), np.uint64(1)
-    least = min((bits[at : at + _CHUNK] - one).min() for at in range(0, len(bits), _CHUNK))
+    least = min((bits[start : start + _CHUNK] - one).min() for start in range(0, len(bits), _CHUNK))
     bottom, top = math.log2((least + one).view(np.float64)), math.log2(high)
     if top - bottom > 2 * MAX_SPAN - 2:
         raise OutOfRangeError
@@ -57,7 +59,7 @@ def rescaled(values: Floats, in_place: bool = False) -> tuple[Floats, int, float
 
 
 def _max_matmul(left: Floats, right: Floats, out: Floats | None = None) -> Floats:
-    """NumPy is quick only along a long innermost axis, so the longest one is put there."""
+    """The max-plus product. NumPy is quick only along a long last axis, so one is put there."""
     batch, rows, inner = left.shape
     columns = right.shape[2]
     if inner == 1:
@@ -85,6 +87,7 @@ def _all_terms_at_once(plus: Any, left: Floats, right: Floats, out: Floats | Non
 
 
 def _max_by_terms(left: Floats, right: Floats, out: Floats) -> Floats:
+    """The max-plus product, as a running maximum over the inner axis."""
     np.add(left[..., :1], right[:, :1], out)
     term = np.empty_like(out)
     for k in range(1, left.shape[2]):
@@ -93,6 +96,7 @@ def _max_by_terms(left: Floats, right: Floats, out: Floats) -> Floats:
 
 
 def _log_matmul(left: Floats, right: Floats, out: Floats | None = None) -> Floats:
+    """The product of matrices of logarithms, by shifting them and calling plain `matmul`."""
     inner, columns = right.shape[-2:]
     if inner == 1:
         return np.add(left, right, out)
@@ -109,13 +113,15 @@ def _log_matmul(left: Floats, right: Floats, out: Floats | None = None) -> Float
         for part in np.array_split(places, 1 + len(places) * inner // _CHUNK):
             *batch, row, column = part.T
             terms = left[(*batch, row)] + right.swapaxes(-1, -2)[(*batch, column)]
-            top = (terms := np.ascontiguousarray(terms.T)).max(0)
+            terms = np.ascontiguousarray(terms.T)
+            top = terms.max(0)
             rest = np.exp(np.maximum(terms - top, _NEGLIGIBLE_LOG)).sum(0)
             total[(*batch, row, column)] = top + np.log(rest)
     return total
 
 
 def _finite_max(values: Floats, axis: int | Scope | None) -> Floats:
+    """The maxima along an axis, with 0 in place of minus infinity, so they can be subtracted."""
     top = values.max(axis, keepdims=True)
     return np.where(top > -np.inf, top, 0)
 
@@ -171,10 +177,10 @@ class Scaled(NamedTuple):
         with np.errstate(all="ignore"):
             if self.logarithmic or divisor.logarithmic:
                 return np.exp(self.logs() - divisor.logs())
-            top, top_power = np.frexp(self.values)
-            bottom, bottom_power = np.frexp(divisor.values)
-            power = top_power - bottom_power + (self.power - divisor.power)
-            quotient: Floats = np.ldexp(top / bottom, power)
+            numerator, numerator_power = np.frexp(self.values)
+            denominator, denominator_power = np.frexp(divisor.values)
+            power = numerator_power - denominator_power + (self.power - divisor.power)
+            quotient: Floats = np.ldexp(numerator / denominator, power)
             return quotient
 
     def plus(self, other: Scaled) -> Scaled:

@@ -16,10 +16,10 @@ from bnq.model.factors import Floats, Integers
 from bnq.runtime.budget import Budget
 from bnq.runtime.executor import map_blocks
 
-TILE = 1 << 17
-_LONG_LANES = 64
-_LONG_PRODUCT = 512
-_THREADED_WORK = 1 << 20
+TILE = 1 << 17  # entries
+_LONG_LANES = 64  # a batch of this length may be made the innermost axis
+_LONG_PRODUCT = 512  # matrices with all their sides longer than this get larger tiles
+_THREADED_WORK = 1 << 20  # entries read and written
 _SHARES = 8  # fixed, so that the rounding of a split sum does not depend on the threads
 
 
@@ -44,23 +44,30 @@ class _Tiles:
         # where that is allowed, and the gather moves the longest runs.
         depth = [operand.stride[group[-1]] if group else inf for group in groups]
         *outer, inner = sorted(range(3), key=depth.__getitem__, reverse=True)
-        order = [0, 1, 2] if in_order else [0, *outer] if inner == 0 else [*outer, inner]
+        if in_order:
+            order = [0, 1, 2]
+        elif inner == 0:  # The batch cannot be innermost.
+            order = [0, *outer]
+        else:
+            order = [*outer, inner]
         self.axes = list(map(order.index, range(3)))
         self.shape = [_count(groups[group], operand.size) for group in order]
         nodes = [node for group in order for node in groups[group]]
-        self.run = 1
+        self.run = 1  # how many entries of a tile lie side by side in the operand
         while nodes and operand.stride[nodes[-1]] == self.run:
             self.run *= operand.size[nodes.pop()]
         self.runs = operand.flat.reshape(-1, self.run)
         self.index = _offsets(nodes, operand.size, operand.stride, self.run) if nodes else None
 
-    def at(self, offset: int) -> Floats:
+    def tile_at(self, offset: int) -> Floats:
         runs = self.runs[offset // self.run :]
         tile: Floats = runs[0] if self.index is None else runs.take(self.index, 0, mode="wrap")
         return tile.reshape(self.shape).transpose(self.axes)
 
 
 class _TiledContraction(NamedTuple):
+    """A tile starts, in each operand, at one of `result_starts` plus one of `sum_starts`."""
+
     semiring: Semiring
     small: _Tiles
     large: _Tiles
@@ -92,7 +99,7 @@ def contract(
     summed = [node for node in large.size if node not in scope]
     rows = [node for node in small.size if node not in large.size]
     columns = [node for node in large.size if node not in small.size]
-    outer, outer_summed = _cut(batch, rows, summed, columns, small, large)
+    outer, outer_summed = _split_off_outer_nodes(batch, rows, summed, columns, small, large)
 
     lanes, height, depth, width = (_count(group, size) for group in (batch, rows, summed, columns))
     in_lanes = lanes >= _LONG_LANES and (
@@ -105,8 +112,8 @@ def contract(
         semiring,
         _Tiles(small, layouts[0], in_lanes),
         _Tiles(large, layouts[1], in_lanes or semiring.logarithmic),
-        _starts(outer, size, small, large),
-        _starts(outer_summed, size, small, large),
+        _tile_starts(outer, size, small, large),
+        _tile_starts(outer_summed, size, small, large),
         in_lanes,
     )
     threaded = a.size + b.size + _count(scope, size) > _THREADED_WORK
@@ -117,7 +124,7 @@ def contract(
     return result.reshape([size[node] for node in layout]).transpose(list(map(layout.index, scope)))
 
 
-def _cut(
+def _split_off_outer_nodes(
     batch: list[int],
     rows: list[int],
     summed: list[int],
@@ -125,7 +132,11 @@ def _cut(
     small: _Operand,
     large: _Operand,
 ) -> tuple[list[int], list[int]]:
-    """Move outermost variables out of the four groups until every tile fits, and return them."""
+    """Move the outermost nodes out of the four groups, until every tile fits the cache.
+
+    Gives those of the result, and those that are summed. Each joint state of them is one product of
+    tiles.
+    """
     size = large.size | small.size
     outer: list[int] = []
     outer_summed: list[int] = []
@@ -148,14 +159,19 @@ def _cut(
             or large.stride[batch[0]] > large.stride.get(group[0], 0)
         ):
             group = batch
-        if tile * tile // size[group[0]] < aim * aim // 3:  # further from the aim than now
+        # Stop if this cut would leave the tile much further below the aim than it is above it.
+        if tile * tile // size[group[0]] < aim * aim // 3:
             return outer, outer_summed
-        (outer_summed if group is summed else outer).append(group.pop(0))
+        if group is summed:
+            outer_summed.append(group.pop(0))
+        else:
+            outer.append(group.pop(0))
 
 
 def _run(
     job: _TiledContraction, tile_shape: list[int], threads: int | None, spare: Floats | None
 ) -> Floats:
+    """Share the result's tiles among the threads or, if they are few, the terms of their sums."""
     budget = Budget(jobs=threads)
     tiles, terms = len(job.result_starts), len(job.sum_starts)
     if tiles >= _SHARES or terms == 1:
@@ -166,20 +182,20 @@ def _run(
         parts = _split(terms, _SHARES)
         result = np.empty([len(parts), tiles, *tile_shape])
         shares = [(partial, range(tiles), part) for partial, part in zip(result, parts)]
-    for _ in map_blocks(_fill, job, shares, budget):
+    for _ in map_blocks(_fill_tiles, job, shares, budget):
         pass
     return result if result.ndim == 4 else job.semiring.plus.reduce(result)
 
 
-def _fill(job: _TiledContraction, share: tuple[Floats, range, range]) -> None:
+def _fill_tiles(job: _TiledContraction, share: tuple[Floats, range, range]) -> None:
     result, tiles, terms = share
     term = np.empty_like(result[0]) if len(terms) > 1 else result[0]
     for tile in tiles:
         small_start, large_start = job.result_starts[tile]
         for position in terms:
             small_step, large_step = job.sum_starts[position]
-            left = job.small.at(small_start + small_step)
-            right = job.large.at(large_start + large_step)
+            left = job.small.tile_at(small_start + small_step)
+            right = job.large.tile_at(large_start + large_step)
             if position == terms.start:
                 _multiply(job, left, right, result[tile])
             else:
@@ -208,7 +224,7 @@ def _split(count: int, parts: int) -> list[range]:
     return [range(count * part // parts, count * (part + 1) // parts) for part in range(parts)]
 
 
-def _starts(
+def _tile_starts(
     nodes: list[int], size: dict[int, int], small: _Operand, large: _Operand
 ) -> list[tuple[int, int]]:
     return list(zip(*(_offsets(nodes, size, side.stride).tolist() for side in (small, large))))
@@ -218,13 +234,11 @@ def _offsets(
     nodes: list[int], size: dict[int, int], stride: dict[int, int], unit: int = 1
 ) -> Integers:
     """Where each joint state of `nodes` lies in flat memory, the last node fastest."""
-    if len(nodes) > 3 or _count(nodes, size) > 256:
-        middle = len(nodes) // 2
-        if middle:
-            front, back = (
-                _offsets(part, size, stride, unit) for part in (nodes[:middle], nodes[middle:])
-            )
-            return (front[:, None] + back).ravel()
+    middle = len(nodes) // 2
+    if middle and (len(nodes) > 3 or _count(nodes, size) > 256):  # too many for a Python loop
+        front = _offsets(nodes[:middle], size, stride, unit)
+        back = _offsets(nodes[middle:], size, stride, unit)
+        return (front[:, None] + back).ravel()
     offsets = [0]
     for node in nodes:
         step = stride.get(node, 0) // unit

@@ -1,4 +1,4 @@
-"""Assignments read off a tree from the root down: the best ones, or random ones."""
+"""Assignments read off a tree from the root down: by Viterbi traceback, or by backward sampling."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from operator import attrgetter
 import numpy as np
 
 from bnq.exact.kernel.arena import ArenaRun
-from bnq.exact.planning.plan import Contraction
+from bnq.exact.planning.plan import PlanStep
 from bnq.model.factors import Floats, Samples, States, index_of, index_type
 from bnq.runtime.budget import check_time
 
@@ -23,20 +23,22 @@ def best_assignments(run: ArenaRun, top: int) -> list[tuple[float, States]]:
     Going down the tree, each step chooses states for the variables that it removed, and the
     upward results say exactly what any other choice would lose. So each next best assignment
     follows an earlier one to some step, takes the next best choice there, and is greedy below.
+    This is Lawler's partitioning, as Nilsson (1998) applied it to junction trees.
     """
     best = float(run.up(keep_results=True).values)
     if top == 1:
         return [(best, _best_states(run))] if best > -inf else []
     steps = [step for step in reversed(run.plan.steps) if step.summed]
-    found: list[tuple[float, States]] = []
+    assignments: list[tuple[float, States]] = []
     serial = count()
-    # Minus the value; a tie-breaker; the assignment followed; the step; the rank chosen there.
+    # A candidate holds minus its value, a tie-breaker, the earlier assignment that it follows,
+    # the step at which it departs from that, and the rank of its choice there.
     heap: list[tuple[float, int, States, int, int]] = [(-best, next(serial), {}, 0, 0)]
-    while heap and len(found) < top and heap[0][0] < inf:
-        if found:
+    while heap and len(assignments) < top and heap[0][0] < inf:
+        if assignments:
             check_time()
-        loss, _, followed, start, rank = heappop(heap)
-        states = {node: followed[node] for step in steps[:start] for node in step.summed}
+        minus_value, _, earlier_states, start, rank = heappop(heap)
+        states = {node: earlier_states[node] for step in steps[:start] for node in step.summed}
         for position in range(start, len(steps)):
             step = steps[position]
             scores = _scores(run, step, states)
@@ -44,18 +46,18 @@ def best_assignments(run: ArenaRun, top: int) -> list[tuple[float, States]]:
             choice = int(ranked[rank])
             if rank + 1 < len(ranked):
                 regret = float(scores[choice] - scores[ranked[rank + 1]])
-                heappush(heap, (loss + regret, next(serial), states, position, rank + 1))
+                heappush(heap, (minus_value + regret, next(serial), states, position, rank + 1))
             rank = 0
             for node in reversed(step.summed):
                 choice, states[node] = divmod(choice, run.plan.sizes[node])
-        found.append((-loss, states))
+        assignments.append((-minus_value, states))
         if len(heap) > 4 * top:
             heap = sorted(heap)[:top]
-    return found
+    return assignments
 
 
 def _best_states(run: ArenaRun) -> States:
-    """The loop chooses at the small steps, and hands each large one back."""
+    """The single best assignment. The loop chooses at small steps, and NumPy at large ones."""
     plan = run.plan
     labels, stop = plan.flat.labels, plan.leaf_count - 1
     states = np.zeros(len(labels), np.intp)
@@ -63,14 +65,15 @@ def _best_states(run: ArenaRun) -> States:
         stop -= 1
         step = plan.step(stop)
         if step.summed:
-            above = plan.scopes[plan.leaf_count + stop]
-            scores = _scores(run, step, dict(zip(above, states[labels.searchsorted(above)])))
+            result_scope = plan.scopes[plan.leaf_count + stop]
+            chosen = dict(zip(result_scope, states[labels.searchsorted(result_scope)]))
+            scores = _scores(run, step, chosen)
             shape = [plan.sizes[node] for node in step.summed]
             states[labels.searchsorted(step.summed)] = np.unravel_index(scores.argmax(), shape)
     return dict(zip(labels.tolist(), states.tolist()))
 
 
-def _scores(run: ArenaRun, step: Contraction, states: States) -> Floats:
+def _scores(run: ArenaRun, step: PlanStep, states: States) -> Floats:
     """The value of each joint state of the step's removed variables, given all choices above."""
     scopes, values = run.plan.scopes, run.values
     left = values[step.left][index_of(scopes[step.left], states)]
@@ -88,7 +91,8 @@ def drawn_assignments(run: ArenaRun, count: int, rng: np.random.Generator) -> Sa
         return {}
     plan, samples = run.plan, Samples()
 
-    def columns(side: int, summed: list[int], rows: slice) -> Floats:
+    def operand_weights(side: int, summed: list[int], rows: slice) -> Floats:
+        """An operand's entries for each sample, by the joint state of the summed nodes."""
         scope = plan.scopes[side]
         known = [node for node in scope if node not in summed]
         table = run.values[side].transpose(list(map(scope.index, known + summed)))
@@ -98,15 +102,16 @@ def drawn_assignments(run: ArenaRun, count: int, rng: np.random.Generator) -> Sa
     for step in filter(attrgetter("summed"), reversed(plan.steps)):
         check_time()
         shape = [plan.sizes[node] for node in step.summed]
-        choices, points = np.empty(count, np.intp), rng.random((count, 1))
-        for start in range(0, count, stride := 1 + _WEIGHTS_AT_ONCE // prod(shape)):
+        choices, uniforms = np.empty(count, np.intp), rng.random((count, 1))
+        stride = 1 + _WEIGHTS_AT_ONCE // prod(shape)
+        for start in range(0, count, stride):
             rows = slice(start, start + stride)
-            sides = (columns(side, step.summed, rows) for side in (step.left, step.right))
+            sides = (operand_weights(side, step.summed, rows) for side in (step.left, step.right))
             weights = run.semiring.times(*sides)
             if run.semiring.logarithmic:
                 weights = np.exp(weights - weights.max(1, keepdims=True))
-            ends = weights.cumsum(1)
-            choices[rows] = (ends[:, :-1] <= points[rows] * ends[:, -1:]).sum(1)
+            cumulative = weights.cumsum(1)
+            choices[rows] = (cumulative[:, :-1] <= uniforms[rows] * cumulative[:, -1:]).sum(1)
         for node, states in zip(step.summed, np.unravel_index(choices, shape)):
             samples[node] = states.astype(index_type(plan.sizes[node]))
     return samples

@@ -1,7 +1,8 @@
 """Ruling out table entries that no good assignment can use.
 
 Max-sum diffusion, in `loops/diffusing.py`, makes the tables' maxima add up to a tight upper bound.
-An assignment with an entry that lies some way below its table's maximum lies that far below it.
+An assignment with an entry that lies some way below its table's maximum lies at least that far
+below the bound.
 """
 
 from __future__ import annotations
@@ -22,10 +23,12 @@ Ranked = list[tuple[float, States]]
 _SECONDS_PER_ENTRY = 6e-9  # of a round, for each entry that is not 0
 _SHARE_OF_PLAN = 0.05  # of the first plan's time, which a search would cut several times over
 _FIRST_ROUNDS, _MOST_ROUNDS = 15, 2000
-_SHARE_BEHIND = 0.01
+_SHARE_BEHIND = 0.01  # for a table that a sweep will not come to again
 _EVEN_ROUNDS = 4  # at the end, so that each table shows what its poor entries lose
-_FIRST_GAP, _MOST_GAPS = 0.05, 4
-_LEAST_PROGRESS = 1e-3  # of the bound
+_FIRST_GAP = 0.05  # the natural logarithms below the bound that the first try lets in
+_GAP_GROWTH, _MOST_GAPS = 6, 4
+_LEAST_PROGRESS = 1e-3  # by which the bound must fall for more rounds to be tried
+_BYTES_PER_ENTRY = 100
 _WORTH_TRYING = 10  # times the cost of finding the bound
 
 
@@ -34,26 +37,28 @@ def best_within_bounds(
 ) -> Ranked:
     """The `top` assignments, if ruling out poor entries leaves a cheap problem; or else none."""
     entries = entries_of(problem.tables)
-    per_round = np.count_nonzero(entries) * _SECONDS_PER_ENTRY
-    whole = problem.shape.quick_plan.arithmetic_seconds(UP_AND_TRACEBACK)
-    allowed, rounds = _SHARE_OF_PLAN * min(whole, budget.seconds), _FIRST_ROUNDS
-    if 2 * rounds * per_round > allowed or 100 * len(entries) > budget.memory:
+    seconds_per_round = np.count_nonzero(entries) * _SECONDS_PER_ENTRY
+    plan_seconds = problem.shape.quick_plan.arithmetic_seconds(UP_AND_TRACEBACK)
+    allowed, rounds = _SHARE_OF_PLAN * min(plan_seconds, budget.seconds), _FIRST_ROUNDS
+    if 2 * rounds * seconds_per_round > allowed or _BYTES_PER_ENTRY * len(entries) > budget.memory:
         return []
-    if not (per_round and problem.mantissa and (diffused := Diffused(problem)).is_possible):
+    if not seconds_per_round or problem.mantissa == 0:
         return []
-    while rounds <= _MOST_ROUNDS and rounds * per_round <= allowed:
-        progress = diffused.tighten(rounds)
-        seconds = min(whole / 20, _WORTH_TRYING * rounds * per_round)
-        if (
-            ranked := _widening(diffused, budget, top, best, seconds)
-        ) or progress < _LEAST_PROGRESS:
+    diffusion = DiffusionBound(problem)
+    if not diffusion.is_possible:
+        return []
+    while rounds <= _MOST_ROUNDS and rounds * seconds_per_round <= allowed:
+        progress = diffusion.tighten(rounds)
+        seconds = min(plan_seconds / 20, _WORTH_TRYING * rounds * seconds_per_round)
+        ranked = _best_by_widening(diffusion, budget, top, best, seconds)
+        if ranked or progress < _LEAST_PROGRESS:
             return ranked
         rounds *= 2
     return []
 
 
-def _widening(
-    diffused: Diffused,
+def _best_by_widening(
+    diffusion: DiffusionBound,
     budget: Budget,
     top: int,
     best: Callable[[FactorProduct], Ranked],
@@ -62,19 +67,22 @@ def _widening(
     """Let in more entries until the best assignments are proved, or would cost over `seconds`."""
     gap = _FIRST_GAP
     for _ in range(_MOST_GAPS):
-        left, origins = simplified(diffused.within(gap))
-        plan, costs = left.shape.quick_plan, UP_AND_TRACEBACK
+        smaller, origins = simplified(diffusion.pruned(gap))
+        plan, costs = smaller.shape.quick_plan, UP_AND_TRACEBACK
         if plan.arithmetic_seconds(costs) >= seconds or not plan.fits(costs, budget.memory):
             break
-        ranked = best(left)
-        if len(ranked) == top and diffused.bound - ranked[-1][0] <= gap:
+        ranked = best(smaller)
+        if len(ranked) == top and diffusion.bound - ranked[-1][0] <= gap:
             return [(v, origins.assignment(states) if origins else states) for v, states in ranked]
-        gap = diffused.bound - ranked[-1][0] + 1e-6 if len(ranked) == top else 6 * gap
+        if len(ranked) == top:  # A gap that just holds these assignments holds any better ones.
+            gap = diffusion.bound - ranked[-1][0] + 1e-6
+        else:
+            gap *= _GAP_GROWTH
     return []
 
 
-class Diffused:
-    """For a problem of plain numbers. It `is_possible` unless a table is all zeros."""
+class DiffusionBound:
+    """An upper bound on a product of plain numbers. It `is_possible` unless a table is all 0."""
 
     def __init__(self, problem: FactorProduct) -> None:
         self._problem, self._entries = problem, entries_of(problem.tables)
@@ -87,20 +95,19 @@ class Diffused:
             self._diffusion = Diffusion(problem.shape.flat, self._places, self._firsts, self._logs)
 
     def tighten(self, rounds: int) -> float:
-        """Gives how far the bound fell."""
+        """Run some more sweeps, and give how far the bound fell."""
         for number in range(rounds):
             check_time()
-            self._diffusion.sweep(
-                number % 2, _SHARE_BEHIND if number < rounds - _EVEN_ROUNDS else 1
-            )
+            share_behind = _SHARE_BEHIND if number < rounds - _EVEN_ROUNDS else 1
+            self._diffusion.sweep(is_backward=number % 2 == 1, share_behind=share_behind)
         tops = np.maximum.reduceat(self._logs, self._firsts[:-1])
         self._shortfalls = tops.repeat(np.diff(self._firsts)) - self._logs
         self._rounding = 1e-9 * float(1 + abs(tops).sum())
         before, self.bound = self.bound, float(tops.sum()) + self._problem.log_constant()
         return before - self.bound
 
-    def within(self, gap: float) -> FactorProduct:
-        """Without some entries, whose assignments all lie more than `gap` below the bound."""
+    def pruned(self, gap: float) -> FactorProduct:
+        """The problem with 0 for entries whose assignments all lie over `gap` below the bound."""
         entries = self._entries.copy()
         entries[self._places[self._shortfalls > gap + self._rounding]] = 0
         return self._problem._replace(tables=JoinedTables(entries, self._problem.shape))

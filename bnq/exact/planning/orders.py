@@ -1,10 +1,9 @@
-"""Elimination orders: a greedy one, and two that follow the lie of a long or flat network."""
+"""Elimination orders: greedy ones, the file's own order, and a breadth-first sweep."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from math import inf
-from typing import cast
 
 from bnq.loops.ordering import GreedyOrdering, Order
 from bnq.loops.selecting import Scopes, flat_scopes
@@ -35,14 +34,16 @@ def greedy_order(
     seed: int = 0,
     most_entries: float = inf,
 ) -> Order:
-    """By the smallest table or by min-fill, as `loops/ordering.py` describes."""
-    links, order = 2 * len(scopes.nodes), None
-    while order is None:
-        elimination = GreedyOrdering(scopes, links, by_fill, noise, seed, most_entries)
+    """An order by the smallest table or by min-fill, as `loops/ordering.py` describes."""
+    room_for_links = 2 * len(scopes.nodes)
+    while True:
+        elimination = GreedyOrdering(scopes, room_for_links, by_fill, noise, seed, most_entries)
         while elimination.advance():
             check_time()
-        links, order = 4 * links, elimination.result()
-    return cast(Order, order)
+        order: Order | None = elimination.result()
+        if order is not None:
+            return order
+        room_for_links *= 4
 
 
 def smallest_first(scopes: Sequence[Sequence[int]], sizes: Sequence[int], keep: Scope) -> list[int]:
@@ -58,15 +59,15 @@ def as_numbered(scopes: Iterable[Sequence[int]], keep: Scope) -> list[int]:
     This follows a file's own order through time slices or rows, and moves through all chains of
     hidden nodes together, one parent at a time.
     """
-    last: dict[int, int] = {}
+    last_table: dict[int, int] = {}
     # A table over one variable ties it to nothing, so it must not keep that variable waiting.
     for scope in sorted(filter(None, scopes), key=lambda scope: (len(scope) > 1, min(scope))):
-        last |= dict.fromkeys(scope, min(scope))
-    return sorted(last.keys() - keep, key=lambda node: (last[node], -node))
+        last_table |= dict.fromkeys(scope, min(scope))
+    return sorted(last_table.keys() - keep, key=lambda node: (last_table[node], -node))
 
 
 def sweep(scopes: Iterable[Sequence[int]], keep: Scope) -> list[int]:
-    """From one far end of the graph to the other. On grids this beats every greedy order."""
+    """Reverse Cuthill-McKee order, from a far end of the graph. On grids it beats greedy ones."""
     neighbours = _neighbours_of(scopes)
     reached: dict[int, None] = {}
     for node in neighbours:

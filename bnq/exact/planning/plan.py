@@ -12,7 +12,7 @@ from bnq.loops.ordering import HOPELESS_WIDTH
 from bnq.loops.selecting import Scopes, flat_scopes, listed_scopes
 from bnq.model.factors import Integers, Scope
 
-__all__ = ["HOPELESS_WIDTH", "Contraction", "CostModel", "Plan", "Tree"]
+__all__ = ["HOPELESS_WIDTH", "CostModel", "Plan", "PlanStep", "Tree"]
 
 # The two arrays that each step joins. Leaves are numbered first, then each step's result.
 Tree = list[tuple[int, int]]
@@ -37,11 +37,12 @@ UP_AND_TRACEBACK = CostModel(0.2e-6, 1.0e-9, 0.5e-9, True)
 UP_AND_SAMPLE = CostModel(40e-6, 2.0e-9, 0.06e-9, True)
 
 
-class Contraction(NamedTuple):
+class PlanStep(NamedTuple):
+    """The two arrays that a step multiplies, and the nodes that it sums out."""
+
     left: int
     right: int
     summed: list[int]  # in the order of the left operand's axes
-    is_large: bool
 
 
 class Plan:
@@ -81,13 +82,13 @@ class Plan:
         return list(zip(*self.layout.tree.T.tolist()))
 
     @cached_property
-    def steps(self) -> list[Contraction]:
+    def steps(self) -> list[PlanStep]:
         return list(map(self.step, range(self.leaf_count - 1)))
 
-    def step(self, number: int) -> Contraction:
+    def step(self, number: int) -> PlanStep:
         (left, right), result = self.tree[number], self.scopes[self.leaf_count + number]
         summed = [node for node in self.scopes[left] if node not in result]
-        return Contraction(left, right, summed, bool(self.layout.is_large[number]))
+        return PlanStep(left, right, summed)
 
     def rebuilt(
         self,
@@ -115,6 +116,7 @@ class Plan:
     def fits(self, costs: CostModel, memory: int) -> bool:
         if self.is_hopeless:
             return False
+        # No run holds more than three floats for each entry, and that bound is quick to check.
         return 24 * self.entries <= memory or self.memory(costs) <= memory
 
     def arena_memory(self, costs: CostModel) -> int:
@@ -135,16 +137,27 @@ class Plan:
                 live += size[first + step]
                 peak = max(peak, live)
                 live -= sum([size[operand] for operand in self.tree[step] if operand >= kept])
-        for stretch in reversed(self.stretches) if costs is UP_AND_DOWN else ():
-            # A result's derivative takes its place. One that is made again stands beside it.
-            again = {first + step for step in stretch if stretch is not self.stretches[-1]}
-            live += sum(map(size.__getitem__, again))
-            for step in reversed(stretch):
-                left, right = self.tree[step]
-                peak = max(peak, live + size[left] + size[right])
-                again -= {left, right}
-                live -= size[first + step] * (1 + (first + step in again))
+        if costs is UP_AND_DOWN:
+            peak = max(peak, self._peak_going_down(size, live))
         return 8 * min(peak, _COUNTLESS) + self.arena_memory(costs)
+
+    def _peak_going_down(self, size: list[int], live: int) -> int:
+        """The most entries held on the way down, given those that the way up left `live`.
+
+        A result's derivative takes its place, but stands beside a result that is recomputed.
+        """
+        peak = 0
+        for stretch in reversed(self.stretches):
+            recomputed = set()
+            if stretch is not self.stretches[-1]:
+                recomputed = {self.leaf_count + step for step in stretch}
+            live += sum(size[result] for result in recomputed)
+            for step in reversed(stretch):
+                (left, right), result = self.tree[step], self.leaf_count + step
+                peak = max(peak, live + size[left] + size[right])
+                recomputed -= {left, right}
+                live -= 2 * size[result] if result in recomputed else size[result]
+        return peak
 
     def kept_below(self, stretch: range, keep_results: bool) -> int:
         """On the way up through a stretch, arrays numbered below this outlive their use."""

@@ -11,16 +11,17 @@ from bnq.runtime.budget import Budget, format_bytes, format_seconds
 
 # Simplifying and planning again take about this long, so less arithmetic repays neither.
 _LIGHT_SECONDS, _LIGHT_SECONDS_PER_LEAF, _LIGHT_SECONDS_PER_ENTRY = 100e-6, 1.5e-6, 6e-9
+_LONGEST_WAIT = 1e6  # seconds; nobody is advised to raise a budget for a slower plan
 
 
 def is_light(shape: Shape, costs: CostModel, budget: Budget, runs: float = 1) -> bool:
     """Whether the first greedy plan is as good as any for this many runs."""
     plan = shape.quick_plan
-    price = _LIGHT_SECONDS + _LIGHT_SECONDS_PER_LEAF * plan.leaf_count
+    overhead = _LIGHT_SECONDS + _LIGHT_SECONDS_PER_LEAF * plan.leaf_count
     seconds = plan.arithmetic_seconds(costs) * runs
-    if seconds >= price:  # Counting the entries takes a moment, so a tiny problem is spared it.
-        price += _LIGHT_SECONDS_PER_ENTRY * plan.layout.counts[: plan.leaf_count].sum()
-    return seconds < price and plan.fits(costs, budget.memory)
+    if seconds >= overhead:  # Counting the entries takes a moment, so a tiny problem is spared it.
+        overhead += _LIGHT_SECONDS_PER_ENTRY * plan.layout.counts[: plan.leaf_count].sum()
+    return seconds < overhead and plan.fits(costs, budget.memory)
 
 
 def best_plan(shape: Shape, costs: CostModel, budget: Budget, runs: float = 1) -> Plan:
@@ -31,10 +32,9 @@ def best_plan(shape: Shape, costs: CostModel, budget: Budget, runs: float = 1) -
 
     # A search always starts afresh, so that a plan does not depend on what was asked before.
     key = costs, runs, budget.memory, budget.seconds
-    if key not in shape.found:
-        shape.found[key] = PlanSearch(shape, costs).improve(budget, runs)
-    plan: Plan = shape.found[key]
-    return plan
+    if key not in shape.searched_plans:
+        shape.searched_plans[key] = PlanSearch(shape, costs).improve(budget, runs)
+    return shape.searched_plans[key]
 
 
 def best_order(
@@ -46,16 +46,17 @@ def best_order(
     shape, greedy = Shape(scopes, sizes, keep), smallest_first(scopes, sizes, keep)
     if is_light(shape, UP, Budget(), runs=4):
         return greedy
-    drawn = shape.flat.labels[PlanSearch(shape, UP).fresh_order(effort_seconds).nodes].tolist()
-    orders = greedy, drawn, as_numbered(scopes, keep), sweep(scopes, keep)
+    min_fill = shape.flat.labels[PlanSearch(shape, UP).fresh_order(effort_seconds).nodes].tolist()
+    orders = greedy, min_fill, as_numbered(scopes, keep), sweep(scopes, keep)
     return min(orders, key=lambda order: shape.plan_for(order).seconds(UP))
 
 
 def too_costly(plan: Plan, costs: CostModel, budget: Budget) -> BudgetError:
+    """The refusal of a plan, which names the budgets that would have to be raised."""
     seconds, memory = plan.seconds(costs), plan.memory(costs)
     over = [("{memory}", memory > budget.memory), ("{timeout}", seconds > budget.seconds)]
     remedies = ["Observe more variables or ask about fewer"]
-    if seconds < 1e6:
+    if seconds < _LONGEST_WAIT:
         remedies.append(f"raise {' and '.join(option for option, is_over in over if is_over)}")
     sliced = "Slices that fit would take too long. " if seconds <= budget.seconds else ""
     return BudgetError(

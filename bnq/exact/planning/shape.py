@@ -1,9 +1,10 @@
 """The scopes of a product: all that its plan depends on."""
 
-from collections.abc import Sequence
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
 from functools import cached_property
 from math import inf
-from typing import Any
 
 from bnq.exact.planning.orders import greedy_order
 from bnq.exact.planning.plan import Plan
@@ -27,7 +28,8 @@ class Shape:
         order: Sequence[int] | None = None,
     ) -> None:
         self.sizes, self.keep, self.order = sizes, keep, order
-        self.found: dict[Any, Any] = {}  # plans and simplified shapes
+        self.searched_plans: dict[Hashable, Plan] = {}
+        self.latest_simplified: Shape | None = None
         if isinstance(scopes, Scopes):
             self.flat = scopes
         else:
@@ -40,7 +42,7 @@ class Shape:
 
     @property
     def quick_plan(self) -> Plan:
-        """By the shape's own order, or else by always making the smallest table."""
+        """The plan that follows the shape's order, or else always makes the smallest table."""
         if self._quick_plan is None and self.order is None:
             order = greedy_order(self.flat).nodes
             self._quick_plan = Plan(self.flat, self.sizes, self.keep, None, order, _HOPELESS_STEP)
@@ -53,5 +55,5 @@ class Shape:
         return Plan(self.flat, self.sizes, self.keep, None, nodes, most_entries)
 
     def key(self) -> tuple[bytes, ...]:
-        """Equal for shapes that have the same plans."""
+        """A value that is equal for shapes that have the same plans."""
         return tuple([part.tobytes() for part in self.flat])

@@ -1,4 +1,4 @@
-"""Trading time for memory: fix a few variables, and run the plan once for each of their states."""
+"""Trading time for memory by cutset conditioning: fix a few variables, and run each joint state."""
 
 from collections import defaultdict
 from math import log, prod
@@ -11,8 +11,8 @@ from bnq.exact.planning.planner import too_costly
 from bnq.runtime.budget import Budget, check_time
 
 _HEADROOM = 0.92  # of the memory budget; the rest is for tiles and the interpreter
-_LEAST_SAVING = 0.02
-_AMPLE_MEMORY = 400 << 20
+_LEAST_SAVING = 0.02  # the share of the memory that fixing a variable must save
+_AMPLE_MEMORY = 400 << 20  # bytes
 _WORTH_REPEATING = 1.3  # times the work, to stay within ample memory
 _BYTES_PER_ARENA_ENTRY = 256  # of a tight budget, which leaves the arena a sixteenth of it
 
@@ -24,11 +24,11 @@ class Slices(NamedTuple):
     fixed: dict[int, int]
 
     @property
-    def number(self) -> int:
+    def slice_count(self) -> int:
         return prod(self.fixed.values())
 
     def seconds(self, costs: CostModel) -> float:
-        return self.number * self.plan.seconds(costs)
+        return self.slice_count * self.plan.seconds(costs)
 
 
 def sliced_to_fit(whole: Plan, costs: CostModel, budget: Budget) -> Slices:
@@ -55,7 +55,7 @@ def sliced_to_fit(whole: Plan, costs: CostModel, budget: Budget) -> Slices:
 
 
 def _thinner_if_cheap(slices: Slices, costs: CostModel, budget: Budget) -> Slices:
-    """Touching fresh memory can take as long as the arithmetic, and slices use the same again."""
+    """Slice further than the budget needs, since slices reuse memory that is slow to get fresh."""
     most_seconds = min(_WORTH_REPEATING * slices.seconds(costs), budget.seconds)
     while not slices.plan.fits(costs, _AMPLE_MEMORY):
         thinner = _thinner(slices, costs)
@@ -66,11 +66,13 @@ def _thinner_if_cheap(slices: Slices, costs: CostModel, budget: Budget) -> Slice
 
 
 def _thinner(slices: Slices, costs: CostModel) -> Slices | None:
-    """With one more variable fixed, if any is worth it."""
+    """The slices with one more variable fixed, or None if no variable is worth fixing."""
     if (node := _best_to_fix(slices.plan, costs)) is None:
         return None
     sizes = list(slices.plan.sizes)
-    fixed, sizes[node] = slices.fixed | {node: sizes[node]}, 1
+    fixed = slices.fixed | {node: sizes[node]}
+    sizes[node] = 1
+    # The tree was made for the old sizes, so a short search often improves it.
     effort = min(slices.seconds(costs) / 40, 0.2)
     return Slices(annealed(slices.plan.rebuilt(sizes=sizes), costs, len(fixed), effort), fixed)
 
@@ -79,7 +81,7 @@ def _best_to_fix(plan: Plan, costs: CostModel) -> int | None:
     """The variable that saves the most memory for the work that it repeats."""
     memory_share: defaultdict[int, float] = defaultdict(float)
     time_share: defaultdict[int, float] = defaultdict(float)
-    # Where results are freed as it goes, only the largest ones count.
+    # If a run frees its results as it goes, the largest ones matter most, so sizes are squared.
     weights = [float(size) ** (1 if costs.keeps_results else 2) for size in plan.result_sizes]
     all_weight, all_seconds = sum(weights), plan.seconds(costs)
     for result, step in enumerate(plan.steps, plan.leaf_count):
