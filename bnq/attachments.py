@@ -1,9 +1,9 @@
-"""What the lower layers offer their users, but cannot do without the layers above them.
+"""Slots through which a lower layer reaches a module of a layer above it.
 
-A result shows itself, a network can be edited or built over time, and advice names only the
-options of the function that was called. The package's top fills each
-slot with a function that loads the module for the job. So no import points upward, and nothing
-is loaded before it is needed.
+A result can show itself, a network can be edited or built over time, and advice names only the
+options of the function that was called. Each of these needs code from a higher layer. So
+`bnq/__init__.py` fills each slot with a function that loads the module for the job. No import then
+points upward, and nothing is loaded before it is needed.
 """
 
 from collections.abc import Callable

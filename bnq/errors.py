@@ -7,12 +7,15 @@ from types import FrameType
 
 from bnq.remedies import Spelling, as_argument, spelling_for_call, worded
 
+_LONGEST_COMPARED = 100  # characters of a misspelt name, since comparing long texts is slow
+
 
 class Message(Exception):
-    """A `cause`, and perhaps a `remedy` that names options, as in "Try {method:guided}.".
+    """The base of errors and warnings: a `cause`, and perhaps a `remedy`.
 
-    Each interface spells the options in its own way. A remedy holds no text of the user's.
-    Its alternatives are joined by ", or ", so that `bnq.remedies` can leave out the useless ones.
+    A remedy names options in braces, as in "Try {method:guided}.", and each interface spells them
+    in its own way. So a remedy must hold no text of the user's. Its alternatives are joined by ",
+    or ", so that `bnq.remedies` can leave out the useless ones.
     """
 
     def __init__(self, cause: str, remedy: str = "") -> None:
@@ -22,6 +25,7 @@ class Message(Exception):
     def __str__(self) -> str:
         if "{" not in self.remedy:
             return self.text(as_argument)
+        # The frames show which public function was called, and so which options it has.
         frames = []
         if trace := self.__traceback__:
             frames = _callers(trace.tb_frame)
@@ -30,12 +34,16 @@ class Message(Exception):
         return self.text(spelling_for_call(frames))
 
     def text(self, spell: Spelling) -> str:
+        """The cause and the remedy, with each option written as `spell` writes it."""
         remedy = worded(self.remedy, spell)
         return f"{self.cause} {remedy}" if remedy else self.cause
 
 
 class BnqError(Message):
-    """Base of bnq's errors. The message says where, why and what to do."""
+    """The base of all the errors that bnq raises. Its text says where, why and what to do.
+
+    `kind` names the kind of error as the JSON does, and `exit_code` is the command's exit status.
+    """
 
     kind = "usage"
     exit_code = 2
@@ -72,14 +80,14 @@ class BudgetError(BnqError):
 
 
 class BeyondTablesError(BudgetError):
-    """The work is done on tables, and those cannot hold a number that it needs."""
+    """The work can be done only on tables, and those cannot hold a number that it needs."""
 
     def __init__(self, subject: str, remedy: str = "") -> None:
         super().__init__(
             f"This is worked out from tables, and no table holds the numbers of {subject} exactly.",
             remedy or "Ask with `bnq query`, which can simulate them.",
         )
-        self.args = subject, remedy
+        self.args = subject, remedy  # Unpickling calls the class with these.
 
 
 class NoExactAnswerError(BudgetError):
@@ -107,7 +115,7 @@ class BnqWarning(Message, UserWarning):
 
 
 def _callers(frame: FrameType) -> list[FrameType]:
-    """From the outermost to this one."""
+    """The frames of the call stack, from the outermost to this one."""
     frames = [frame]
     while caller := frames[-1].f_back:
         frames.append(caller)
@@ -115,11 +123,13 @@ def _callers(frame: FrameType) -> list[FrameType]:
 
 
 def note(cause: str, remedy: str = "") -> None:
+    """Give a `BnqWarning`. The command prints it as a note."""
     warnings.warn(BnqWarning(cause, remedy), stacklevel=3)
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    """For example "1 row" or "1,200 rows"."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def listing(names: Iterable[str], most: int = 12) -> str:
@@ -130,10 +140,11 @@ def listing(names: Iterable[str], most: int = 12) -> str:
 
 
 def nearest(typed: str, names: Iterable[str]) -> str | None:
+    """The name that `typed` is most likely a misspelling of, if any is close."""
     from difflib import get_close_matches
 
     folded = {name.casefold(): name for name in names}
-    close = get_close_matches(typed.casefold()[:100], folded, n=1)
+    close = get_close_matches(typed.casefold()[:_LONGEST_COMPARED], folded, n=1)
     return folded[close[0]] if close else None
 
 

@@ -16,10 +16,15 @@ from bnq.errors import FileError
 Path = str | os.PathLike[str]
 
 READ_ERRORS = OSError, EOFError, ValueError, LookupError, zlib.error
-_unfinished: set[str] = set()
+_GZIP_START = b"\x1f\x8b"
+_ANY_WRITE_PERMISSION = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH
+_STDOUT, _STDERR = 1, 2
+
+_unfinished: set[str] = set()  # the temporary files that `atomic_write` is writing
 
 
 def source_name(path: Path) -> str:
+    """What an input is called in a message."""
     return "stdin" if os.fspath(path) == "-" else os.fspath(path)
 
 
@@ -32,7 +37,10 @@ def open_input(path: Path) -> Any:
 
 
 def unzipped(file: Any) -> Any:
-    return import_module("gzip").GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
+    """The stream's content if it is gzipped, and otherwise the stream itself."""
+    if file.peek(2)[:2] == _GZIP_START:
+        return import_module("gzip").GzipFile(fileobj=file)
+    return file
 
 
 def is_workbook(file: Any) -> bool:
@@ -55,6 +63,7 @@ def unreadable(name: str, error: Exception, encoding: str | None = None) -> File
 
 
 def decoded(data: bytes, name: str, encoding: str | None = None, first_line: int = 1) -> str:
+    """The bytes as text. They start at `first_line` of the file, whose line an error names."""
     try:
         return data.decode(encoding or "utf-8")
     except (UnicodeError, LookupError) as error:
@@ -63,7 +72,7 @@ def decoded(data: bytes, name: str, encoding: str | None = None, first_line: int
 
 
 def discard_unfinished() -> None:
-    """For a process that must end at once, with no time to leave `atomic_write`."""
+    """Delete the temporary files, for a process that has no time to leave `atomic_write`."""
     for draft in list(_unfinished):
         with suppress(OSError):
             os.unlink(draft)
@@ -72,32 +81,32 @@ def discard_unfinished() -> None:
 def is_same_file(one: Path | int, other: Path | int) -> bool:
     """Whether two paths or descriptors lead to one regular file."""
     try:
-        found = os.stat(one)
-        return stat.S_ISREG(found.st_mode) and os.path.samestat(found, os.stat(other))
+        status = os.stat(one)
+        return stat.S_ISREG(status.st_mode) and os.path.samestat(status, os.stat(other))
     except (OSError, ValueError):
         return False
 
 
 def _descriptor_named(path: Path) -> int | None:
-    """The open file that a path such as /dev/stdout stands for."""
-    if found := re.fullmatch(r"/(?:dev|proc/self)/fd/([0-9]{1,6})", os.path.abspath(path)):
-        return int(found[1])
-    return next((number for number in (1, 2) if is_same_file(path, number)), None)
+    """The descriptor of the open file that a path such as /dev/stdout stands for."""
+    if match := re.fullmatch(r"/(?:dev|proc/self)/fd/([0-9]{1,6})", os.path.abspath(path)):
+        return int(match[1])
+    return next((stream for stream in (_STDOUT, _STDERR) if is_same_file(path, stream)), None)
 
 
 @contextmanager
 def atomic_write(path: Path) -> Iterator[BinaryIO]:
     """A binary file that takes the place of `path` only if the block ends without an error."""
     try:
-        number = _descriptor_named(path)
-        if number is not None or (os.path.exists(path) and not os.path.isfile(path)):
+        descriptor = _descriptor_named(path)
+        if descriptor is not None or (os.path.exists(path) and not os.path.isfile(path)):
             # A pipe, a device or a file that the shell appends to must not be replaced.
-            with open(path if number is None else os.dup(number), "wb") as device:
+            with open(path if descriptor is None else os.dup(descriptor), "wb") as device:
                 yield device
             return
         target = os.path.realpath(path)
         if os.path.exists(target) and not (
-            os.stat(target).st_mode & 0o222 and os.access(target, os.W_OK)
+            os.stat(target).st_mode & _ANY_WRITE_PERMISSION and os.access(target, os.W_OK)
         ):
             raise PermissionError("it is write-protected")
         draft = os.path.join(os.path.dirname(target), f".bnq-{os.urandom(6).hex()}.tmp")

@@ -6,6 +6,8 @@ DEFAULT_SAMPLES = 10_000
 
 
 class Method(NamedTuple):
+    """A way to answer a query or to draw samples, and what the rest of bnq must know of it."""
+
     name: str
     title: str
     sampler: str = ""  # the module under `sampling.methods` that draws its samples, if any does
@@ -15,11 +17,14 @@ class Method(NamedTuple):
     is_weighted: bool = False
     rejects: bool = False  # it keeps only some of its samples
     remedy: str = "Use {method:guided}, or exact."  # for when its samples cannot be trusted
-    how: str = ""
+    how: str = ""  # a sentence or two for an explanation
 
 
 class Settings(NamedTuple):
-    """With `exact` True a simulation is refused, and with False it is used in any case."""
+    """What the user asked of a question about numbers. None leaves the choice to bnq.
+
+    With `exact` True a simulation is refused, and with False one is used in any case.
+    """
 
     exact: bool | None = None
     n: int | None = None
@@ -78,4 +83,5 @@ METHODS = {
         ),
     )
 }
+# The methods that can draw rows for `sample`.
 ROW_METHODS = [name for name, method in METHODS.items() if method.sampler]

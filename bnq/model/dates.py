@@ -24,6 +24,7 @@ _TIME = (
     r"(?:(?:t|,? )(?P<hour>\d\d?)(?P<rest>:\d\d(?::\d\d(?:[.,]\d+)?)?) ?(?P<half>[ap]m)?"
     r" ?(?:z|utc|gmt)?(?P<offset>[-+]\d\d(?::?\d\d)?)?)?"
 )
+# In turn: 2020-03-14, 14.03.2020, 14/03/20, 14 March 2020, March 14 2020, 2020-03, March 2020.
 _LAYOUTS = (
     rf"(?P<year>\d{{4}})(?P<mark>[-/.])(?P<month>\d\d?)(?P=mark){_DAY}{_TIME}",
     rf"(?P<first>\d\d?)(?P<mark>[-/]|\. ?)(?P<second>\d\d?)(?P=mark){_YEAR}{_TIME}",
@@ -84,7 +85,7 @@ def days_of(text: str) -> float | None:
 
 
 def spelt_date(days: float) -> str:
-    """As in ISO 8601, with no more of the time than it needs. Infinity stays a number."""
+    """The date as in ISO 8601, with no more of the time than it needs. Infinity stays a number."""
     with suppress(OverflowError):
         moment = datetime(1970, 1, 1) + timedelta(days=days)
         return moment.isoformat().removesuffix("T00:00:00")
@@ -92,12 +93,13 @@ def spelt_date(days: float) -> str:
 
 
 def rounded(days: float, seconds: float) -> float:
-    """To a multiple of so many seconds, and exactly the number that its text reads back as."""
+    """A date, rounded to a multiple of so many seconds. Its text reads back as just this number."""
     step = round(seconds * 1e6)
     return round(days * MICROSECONDS_PER_DAY / step) * step / MICROSECONDS_PER_DAY
 
 
 def _days(parts: dict[str, str], month: str, day: str) -> float | None:
+    """The number of the date that a layout matched, or None if the calendar has no such date."""
     if not month.isdigit():
         numbers = [n for n, name in enumerate(_MONTHS.split(), 1) if name.startswith(month)]
         month = str(numbers[0] if numbers else 0)

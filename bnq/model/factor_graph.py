@@ -14,20 +14,20 @@ from bnq.model.factors import Factor, Floats, Scope, measure
 from bnq.model.variables import Potential, Variable
 
 
-class _Parts(NamedTuple):
+class _FactorGraphFields(NamedTuple):
     sizes: list[int]
     parents: list[Scope]
     scopes: list[Scope]
     tables: list[Floats]
     spans: list[float]  # see `measure`
     has_zero: list[bool]
-    hidden: Mapping[int, range] = {}  # for each variable that has any
+    hidden: Mapping[int, range] = {}  # the hidden nodes of each variable that has any
     # Variables that no tables can hold. Each stands here as a node without parents or meaning.
     untabulated: frozenset[int] = frozenset()
     is_directed: bool = True
 
 
-class FactorGraph(_Parts):
+class FactorGraph(_FactorGraphFields):
     """Node i is the network's variable i. Any further nodes are its distributions' hidden ones.
 
     In a directed network factor i belongs to node i, and its scope is `(*parents[i], i)`. A
@@ -41,7 +41,7 @@ class FactorGraph(_Parts):
         return flat_tables(self, self.scopes, self.tables, self.spans, self.has_zero)
 
     def __getstate__(self) -> Any:
-        """A copy makes its own flat tables."""
+        """The flat tables are not pickled, since a copy can make its own."""
         return None
 
     def factor(self, number: int) -> Factor:
@@ -53,7 +53,7 @@ class FactorGraph(_Parts):
         return bool(np.count_nonzero(table) * table.shape[-1] == table.size)
 
     def extended(self, links: Sequence[Link]) -> FactorGraph:
-        """With a further node for each link."""
+        """A copy with a further node for each link."""
         tables = [table for _, table in links]
         scopes = [(*scope, node) for node, (scope, _) in enumerate(links, len(self.sizes))]
         spans, has_zero = measure(tables)
@@ -81,39 +81,47 @@ def flat_tables(
     spans: list[float],
     has_zero: list[bool],
 ) -> FlatTables:
-    """For the graph's own factors, and any that follow them."""
+    """Flat tables for these factors, which must start with the graph's own."""
     entries = np.concatenate([*tables, ()], axis=None)
     conditionals = len(graph.sizes) if graph.is_directed else 0
     return FlatTables(flat_scopes(scopes, graph.sizes, ()), entries, spans, has_zero, conditionals)
 
 
 def directed_graph(variables: Sequence[Variable], index: Mapping[str, int]) -> FactorGraph:
-    own: list[Link] = []
-    extra: list[Link] = []
-    hidden, untabulated = {}, []
+    """The graph of a Bayesian network, with the hidden nodes of its distributions at the end."""
+    variable_links: list[Link] = []
+    hidden_links: list[Link] = []
+    hidden: dict[int, range] = {}
+    untabulated = []
     for node, variable in enumerate(variables):
-        first, distribution = len(variables) + len(extra), variable.distribution
+        distribution = variable.distribution
         if distribution is None or not distribution.has_links:
             size = len(variable.states) or 1
-            own.append(((), np.full(size, 1 / size)))
-            untabulated += [node] if distribution else []
+            variable_links.append(((), np.full(size, 1 / size)))
+            if distribution is not None:
+                untabulated.append(node)
             continue
-        links = distribution.links(tuple([index[name] for name in variable.parents]), first)
-        own.append(links.pop())
+        first_hidden = len(variables) + len(hidden_links)
+        links = distribution.links(tuple([index[name] for name in variable.parents]), first_hidden)
+        variable_links.append(links.pop())
         if links:
-            hidden[node] = range(first, first + len(links))
-            extra += links
-    parents, tables = [scope for scope, _ in own + extra], [table for _, table in own + extra]
+            hidden[node] = range(first_hidden, first_hidden + len(links))
+            hidden_links += links
+    links = variable_links + hidden_links
+    parents = [scope for scope, _ in links]
+    tables = [table for _, table in links]
     scopes = [(*scope, node) for node, scope in enumerate(parents)]
     sizes = [table.shape[-1] for table in tables]
+    spans, has_zero = measure(tables)
     return FactorGraph(
-        sizes, parents, scopes, tables, *measure(tables), hidden, frozenset(untabulated)
+        sizes, parents, scopes, tables, spans, has_zero, hidden, frozenset(untabulated)
     )
 
 
 def markov_graph(
     variables: Sequence[Variable], potentials: Sequence[Potential], index: Mapping[str, int]
 ) -> FactorGraph:
+    """The graph of a Markov network. A variable that is in no potential gets a factor of ones."""
     sizes = [len(variable.states) for variable in variables]
     scopes = [tuple([index[name] for name in potential.variables]) for potential in potentials]
     tables = [potential.values for potential in potentials]

@@ -16,17 +16,18 @@ States = dict[int, int]  # a state for each of some nodes
 Samples = dict[int, Integers]  # each node's state in each sample
 
 _ALL = slice(None)
+_LONG_ROW = 64  # entries, from which `argmax` across the rows is slower than three other passes
 
 
 class Factor(NamedTuple):
-    """The samplers' tables hold logarithms, and all others plain numbers."""
+    """A table and the nodes of its axes. The samplers' tables hold logarithms, and no others do."""
 
     scope: Scope
     table: Floats
     span: float | None = None  # see `measure`; None until it is measured
 
     def given(self, observed: Mapping[int, int]) -> Factor:
-        """With the observed states filled in."""
+        """The part of the factor that agrees with the observed states, without their axes."""
         if observed.keys().isdisjoint(self.scope):
             return self
         free = tuple([node for node in self.scope if node not in observed])
@@ -83,6 +84,7 @@ def measure(tables: Sequence[Floats]) -> tuple[list[float], list[bool]]:
 
 
 def log(values: Floats) -> Floats:
+    """The natural logarithm, with minus infinity for 0 and no warning."""
     with np.errstate(divide="ignore"):
         return np.log(values)
 
@@ -130,8 +132,11 @@ def added_at(factors: Iterable[Factor], states: Samples, shape: Sequence[int]) -
 
 
 def first_best(table: Floats) -> Integers:
-    """As `argmax(0)`, which is slow across long rows."""
-    if table.shape[1] < 64:
+    """The first row that holds each column's maximum. It equals `argmax(0)`, but is quicker."""
+    if table.shape[1] < _LONG_ROW:
         return np.asarray(table.argmax(0))
-    later = np.arange(len(table), 0, -1).astype(np.min_scalar_type(len(table)))[:, None]
-    return np.asarray(len(table) - ((table == table.max(0)) * later).max(0).clip(1), np.intp)
+    rows = len(table)
+    rows_from_end = np.arange(rows, 0, -1).astype(np.min_scalar_type(rows))[:, None]
+    is_best = table == table.max(0)
+    # A column with NaN has no best row, and the clip then gives it the last one.
+    return np.asarray(rows - (is_best * rows_from_end).max(0).clip(1), np.intp)

@@ -10,16 +10,16 @@ Item = TypeVar("Item")
 
 def children_of(parents: Parents) -> list[list[int]]:
     children: list[list[int]] = [[] for _ in parents]
-    for node, its_parents in enumerate(parents):
-        for parent in its_parents:
+    for node, scope in enumerate(parents):
+        for parent in scope:
             children[parent].append(node)
     return children
 
 
 def topological_order(parents: Parents) -> list[int]:
-    """Parents before children. Nodes on or below a cycle are left out."""
+    """Parents before children, by Kahn's algorithm. Nodes on or below a cycle are left out."""
     children = children_of(parents)
-    waiting = [len(its_parents) for its_parents in parents]
+    waiting = [len(scope) for scope in parents]
     order = [node for node, count in enumerate(waiting) if not count]
     for node in order:
         for child in children[node]:
@@ -31,15 +31,15 @@ def topological_order(parents: Parents) -> list[int]:
 
 def ancestors(parents: Parents, nodes: Iterable[int], cut: Container[int] = ()) -> set[int]:
     """The nodes and all that lie above them, ignoring the arrows into `cut`."""
-    found = set(nodes)
-    queue = list(found)
+    reached = set(nodes)
+    queue = list(reached)
     for node in queue:
         if node not in cut:
             for parent in parents[node]:
-                if parent not in found:
-                    found.add(parent)
+                if parent not in reached:
+                    reached.add(parent)
                     queue.append(parent)
-    return found
+    return reached
 
 
 def holders_of(scopes: Iterable[Iterable[int]]) -> defaultdict[int, list[int]]:
@@ -64,15 +64,17 @@ def components(
     """Like `connected`, but with one set of positions for each separate part."""
     holders = holders_of(scopes)
     for start in nodes:
-        found: set[int] = set()
+        component: set[int] = set()
         queue = [start]
         for node in queue:
-            for position in () if node in blocked else holders.pop(node, ()):
-                if position not in found:
-                    found.add(position)
+            if node in blocked:
+                continue
+            for position in holders.pop(node, ()):
+                if position not in component:
+                    component.add(position)
                     queue += scopes[position]
-        if found:
-            yield found
+        if component:
+            yield component
 
 
 def eliminate_buckets(
@@ -86,17 +88,21 @@ def eliminate_buckets(
     Each item waits in the bucket of its earliest node. `eliminate` turns a node's bucket into
     items without that node.
     """
-    last = len(order)
-    rank = dict(zip(order, range(last))).get
-    buckets: list[list[Item]] = [[] for _ in range(last + 1)]
-    for position in range(last + 1):
-        for item in items:
-            first = last
+    left_over = len(order)  # the bucket of the items that have no node to eliminate
+    bucket_of = {node: position for position, node in enumerate(order)}.get
+    buckets: list[list[Item]] = [[] for _ in range(left_over + 1)]
+
+    def place(new_items: Iterable[Item]) -> None:
+        for item in new_items:
+            earliest = left_over
             for node in nodes_of(item):
-                if (its := rank(node, last)) < first:
-                    first = its
-            buckets[first].append(item)
-        if position < last:
-            items = buckets[position] and eliminate(order[position], buckets[position])
+                if (position := bucket_of(node, left_over)) < earliest:
+                    earliest = position
+            buckets[earliest].append(item)
+
+    place(items)
+    for position, node in enumerate(order):
+        if bucket := buckets[position]:
             buckets[position] = []
-    return buckets[last]
+            place(eliminate(node, bucket))
+    return buckets[left_over]

@@ -8,13 +8,13 @@ from typing import NamedTuple
 from bnq.errors import QueryError, listing
 from bnq.model.distributions import Family
 from bnq.model.factors import Floats
-from bnq.model.graph import ancestors, children_of
+from bnq.model.graph import Parents, ancestors, children_of
 from bnq.model.network import Network, with_parts
 from bnq.model.variables import Learnt, Variable
 
 
 def with_tables(network: Network, tables: Mapping[int, tuple[tuple[str, ...], Floats]]) -> Network:
-    """With other parents and a plain table for some variables, which may have been decisions."""
+    """A copy in which some variables, or decisions, have other parents and a plain table."""
     variables = list(network.variables)
     for node, (parents, table) in tables.items():
         plain = variables[node].with_table(table)
@@ -25,16 +25,22 @@ def with_tables(network: Network, tables: Mapping[int, tuple[tuple[str, ...], Fl
         known = (*network.variables[node].parents, network.variables[node].name)
         later: Iterable[int] = range(node + 1, len(variables))
         if network.ordered_by_arrows:
-            later = ancestors(
-                children_of([*map(network.nodes.parents_of, range(len(variables)))]), [node]
-            )
+            all_parents = [network.nodes.parents_of(each) for each in range(len(variables))]
+            later = _descendants(all_parents, [node])
         for other in [other for other in later if variables[other].is_decision]:
             parents = tuple(dict.fromkeys(variables[other].parents + known))
             variables[other] = variables[other]._replace(parents=parents)
     return with_parts(network, variables, network.utilities)
 
 
+def _descendants(parents: Parents, nodes: Iterable[int]) -> set[int]:
+    """The nodes and all that lie below them."""
+    return ancestors(children_of(parents), nodes)
+
+
 class Twin(NamedTuple):
+    """A network that holds both the actual world and a supposed one."""
+
     network: Network
     as_seen: dict[str, str]  # the name of each variable's copy
     assumes: list[str]
@@ -56,25 +62,28 @@ def twin(
     parents = [
         () if n in cut else network.nodes.parents_of(n) for n in range(len(network.variables))
     ]
-    copied = sorted(ancestors(children_of(parents), supposed) & ancestors(parents, seen))
+    copied = sorted(_descendants(parents, supposed) & ancestors(parents, seen))
+    # Only a variable that also bears on the question must share its noise with its copy.
     in_both = ancestors(parents, asked, supposed).difference(supposed)
-    builder = _Builder(network, copied)
+    builder = _TwinBuilder(network, copied)
     for node in copied:
         builder.copy(node, node in in_both)
-    clause = f"that each state of {listing(builder.several)} acts by a noise of its own"
-    whole = with_parts(network, builder.variables, network.utilities)
-    return Twin(whole, builder.as_seen, [clause] * bool(builder.several))
+    assumes = []
+    if causes := builder.separate_noise:
+        assumes.append(f"that each state of {listing(causes)} acts by a noise of its own")
+    return Twin(with_parts(network, builder.variables, network.utilities), builder.as_seen, assumes)
 
 
-class _Builder:
+class _TwinBuilder:
     def __init__(self, network: Network, copied: list[int]) -> None:
         self._network, self.variables = network, list(network.variables)
         self._taken = {part.name for part in network.parts}
         names = [network.variables[node].name for node in copied]
-        self.as_seen = {name: self._fresh(f"{name} (as seen)") for name in names}
-        self.several: dict[str, None] = {}  # causes with several states that act by chance
+        self.as_seen = {name: self._unused_name(f"{name} (as seen)") for name in names}
+        self.separate_noise: dict[str, None] = {}  # causes with several states that act by chance
 
     def copy(self, node: int, is_in_both: bool) -> None:
+        """Add the node's copy for the actual world, with any variables that the two must share."""
         variable, graph = self.variables[node], self._network.graph
         distribution = variable.distribution
         assert distribution is not None
@@ -87,7 +96,7 @@ class _Builder:
             self.variables.append(variable._replace(**copy._asdict()))
             return
         worlds = distribution.in_two_worlds(
-            variable.name, variable.parents, self.as_seen, self._fresh
+            variable.name, variable.parents, self.as_seen, self._unused_name
         )
         if worlds is None:
             raise QueryError(
@@ -99,9 +108,9 @@ class _Builder:
         for name, parents, shared in worlds.shared:
             self.variables.append(Variable(name, variable.states, parents, distribution=shared))
         self.variables.append(variable._replace(**worlds.actual._asdict()))
-        self.several |= dict.fromkeys(worlds.separate_noise)
+        self.separate_noise |= dict.fromkeys(worlds.separate_noise)
 
-    def _fresh(self, name: str) -> str:
+    def _unused_name(self, name: str) -> str:
         while name in self._taken:
             name += "'"
         self._taken.add(name)

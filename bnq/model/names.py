@@ -20,14 +20,19 @@ def plain(text: str) -> str:
 
 
 def is_no_value(text: str) -> bool:
+    """Whether a cell is empty, or holds one of the usual marks for a missing value."""
     return text.strip().casefold() in _NO_VALUE
 
 
 def readings(text: str) -> list[float]:
     """The numbers that a cell could mean: none, one, or two if it is like 1,500."""
     text = text.strip().replace("−", "-")
-    found = [float(text.replace(",", "."))] if _NUMBER.fullmatch(text) else []
-    return [*found, float(text.replace(",", ""))] if _THOUSANDS.fullmatch(text) else found
+    numbers = []
+    if _NUMBER.fullmatch(text):  # Any comma is a decimal comma.
+        numbers.append(float(text.replace(",", ".")))
+    if _THOUSANDS.fullmatch(text):
+        numbers.append(float(text.replace(",", "")))
+    return numbers
 
 
 class Names:
@@ -38,6 +43,7 @@ class Names:
         self._exact = {name: position for position, name in enumerate(names)}
 
     def find(self, typed: str) -> int | None:
+        """The position of the name that is meant, or None."""
         if typed in self._exact:
             return self._exact[typed]
         for text in (typed.strip(), plain(typed)):
@@ -46,17 +52,21 @@ class Names:
         return self._folded.get(plain(typed).casefold())
 
     def truth(self, typed: str) -> str | None:
-        """The state that a typed true or false stands for, if there is one."""
-        spellings = (typed, *_TRUTH[typed.lower()]) if typed.lower() in _TRUTH else ()
-        return next((self.names[s] for s in map(self.find, spellings) if s is not None), None)
+        """The state that a typed true or false stands for, such as `yes`, if there is one."""
+        if synonyms := _TRUTH.get(typed.lower()):
+            for spelling in (typed, *synonyms):
+                if (position := self.find(spelling)) is not None:
+                    return self.names[position]
+        return None
 
     def state(self, cell: str) -> int | None:
         """The state in a table's cell, the number of states if it is empty, or else None."""
         state = self.find(cell)
         if state is not None:
             # NA could be a missing value just as well as the state Na.
-            return None if cell.strip() == "NA" != self.names[state].strip() else state
-        if is_no_value(cell):
+            is_ambiguous = cell.strip() == "NA" and self.names[state].strip() != "NA"
+            return None if is_ambiguous else state
+        if is_no_value(cell):  # It is ambiguous if several states are spelt like it.
             return None if cell.strip().casefold() in self._folded else len(self.names)
         if index := re.fullmatch(r"\s*#([0-9]{1,9})\s*", cell):  # as in Netica's case files
             return int(index[1]) if int(index[1]) < len(self.names) else None
@@ -65,7 +75,7 @@ class Names:
 
     @cached_property
     def _folded(self) -> dict[str, int | None]:
-        """None where several names fold to the same."""
+        """Each name's position by its folded spelling, or None where several fold to the same."""
         index: dict[str, int | None] = {}
         for position, name in enumerate(self.names):
             folded = plain(name).casefold()
@@ -74,6 +84,7 @@ class Names:
 
     @cached_property
     def _numbers(self) -> dict[float, list[int]]:
+        """For each number, the states whose names spell it."""
         states: dict[float, list[int]] = {}
         for state, name in enumerate(self.names):
             # A float cannot tell long codes apart.

@@ -36,15 +36,30 @@ class Details(NamedTuple):
     document: Document | None = None
 
 
+_CONSTRUCTOR_ARGUMENTS = (
+    "variables",
+    "utilities",
+    "potentials",
+    *[name for name in Details._fields if name != "document"],
+)
+_MOST_FAULTS_SHOWN = 10
+
+
 @presented
 class Network:
     """A Bayesian network, an influence diagram or, with `potentials`, a Markov network.
 
-    It is valid once built, and never changes. Decisions are made in the order in which they
-    stand among `variables`, and nothing is forgotten. With `ordered_by_arrows`, as in other tools'
-    files, a decision instead remembers only the decisions from which a directed path leads to it.
+    Open one with `bnq.load`, or build one from `Variable`s and `Utility`s. It is checked as it is
+    built, and never changes: each method that edits it returns a new network. `network["Rain"]`
+    gives a variable, and iterating gives the variables' names.
+
+    Decisions are made in the order in which they stand among `variables`, and nothing is forgotten.
+    With `ordered_by_arrows`, as in other tools' files, a decision instead remembers only the
+    decisions from which a directed path leads to it.
 
     With `steps`, a parent such as `Rain@t-1` or a static variable, it is a network over time.
+    `left_out` lists what its file held that bnq does not keep, and `fitted` tells how `fit` or
+    `learn` made it.
     """
 
     name: str
@@ -52,7 +67,7 @@ class Network:
     variables: tuple[Variable, ...]
     utilities: tuple[Utility, ...]
     potentials: tuple[Potential, ...] | None
-    decisions: tuple[int, ...]
+    decisions: tuple[int, ...]  # their positions among the variables
     ordered_by_arrows: bool
     left_out: tuple[str, ...]  # what its file held that bnq does not keep
     fitted: Provenance | None  # how `fit` or `learn` made it
@@ -108,14 +123,17 @@ class Network:
             "fitted": fitted,
         }
         changes = {key: value for key, value in arguments.items() if value is not ...}
-        return _restored_with(Network(**self._arguments() | changes), document=self.document)
+        return _copy_with(Network(**self._arguments() | changes), document=self.document)
 
     def to_dict(self) -> dict[str, Any]:
         """The keys of the YAML format, as plain data that `bnq.from_dict` takes."""
         return dict(ATTACHED.keeping().to_dict(self))
 
     def with_variable(self, name: str, /, **keys: Any) -> Network:
-        """A new, checked network in which this variable has these YAML keys; None removes one."""
+        """A new, checked network in which this variable has these keys of the YAML format.
+
+        The variable is added if it is new. A key whose value is None is removed.
+        """
         edited: Network = ATTACHED.editing().with_variable(self, name, keys)
         return edited
 
@@ -146,6 +164,7 @@ class Network:
 
     @property
     def parameters(self) -> Mapping[str, Parameter]:
+        """The named numbers that its file lists under `parameters`, by name."""
         return self.document.parameters if self.document else {}
 
     @property
@@ -159,28 +178,33 @@ class Network:
 
     @property
     def parts(self) -> list[Variable | Utility]:
+        """Its variables, and then its utilities."""
         return [*self.variables, *self.utilities]
 
     @property
     def is_directed(self) -> bool:
+        """False for a Markov network, and True for any other."""
         return self.potentials is None
 
     @cached_property
     def graph(self) -> FactorGraph:
-        """Built on first use, since checking or converting a file has no need of it."""
+        """The numbered nodes and tables that inference works on.
+
+        It is built on first use, since checking or converting a file has no need of it.
+        """
         if self.potentials is None:
             return directed_graph(self.variables, self.nodes.index)
         return markov_graph(self.variables, self.potentials, self.nodes.index)
 
     def _arguments(self) -> dict[str, Any]:
-        names = ("variables", "utilities", "potentials", *Details._fields[:-1])
-        return {name: getattr(self, name) for name in names}
+        """The constructor's arguments that would build this network again."""
+        return {name: getattr(self, name) for name in _CONSTRUCTOR_ARGUMENTS}
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
         raise AttributeError("a Network cannot be changed; build a new one")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restored, (type(self), vars(self))
+        return _unchecked, (type(self), vars(self))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Network) and are_equal(
@@ -213,27 +237,28 @@ class Unfinished(Network):
     with_states: Callable[[Callable[[str], HasStates]], Network]
 
 
-def _restored(kind: type[Kind], attributes: dict[str, Any]) -> Kind:
+def _unchecked(kind: type[Kind], attributes: dict[str, Any]) -> Kind:
+    """A network with just these attributes. The constructor and its checks are bypassed."""
     network = object.__new__(kind)
     vars(network).update(attributes)
     return network
 
 
-def _restored_with(network: Kind, **changes: Any) -> Kind:
-    return _restored(type(network), vars(network) | changes)
+def _copy_with(network: Kind, **changes: Any) -> Kind:
+    return _unchecked(type(network), vars(network) | changes)
 
 
 def accepted(parts: Validated) -> Validated:
     """The parts, once their faults have been raised or given as warnings."""
     if errors := [fault.message for fault in parts.faults if not fault.is_warning]:
-        raise BnqError("\n".join(errors[:10]))
+        raise BnqError("\n".join(errors[:_MOST_FAULTS_SHOWN]))
     for fault in parts.faults:
         warnings.warn(fault.message, BnqWarning, stacklevel=3)
     return parts
 
 
 def assembled(kind: type[Kind], parts: Validated, details: Details, **more: Any) -> Kind:
-    """A network of parts that are known to be valid."""
+    """A network of parts that are known to be valid. `more` are attributes of a subclass."""
     variables, utilities, potentials, index, _ = parts
     decisions = tuple([node for node, v in enumerate(variables) if v.is_decision])
     attributes = details._asdict() | {
@@ -244,7 +269,7 @@ def assembled(kind: type[Kind], parts: Validated, details: Details, **more: Any)
         "ordered_by_arrows": details.ordered_by_arrows and len(decisions) > 1,
         "nodes": Nodes(variables, utilities, index),
     }
-    return _restored(kind, attributes | more)
+    return _unchecked(kind, attributes | more)
 
 
 def details_of(network: Network) -> Details:
@@ -265,62 +290,63 @@ def with_parts(
 
 
 def with_rows(network: Network, arrays: Iterator[Floats]) -> Network:
-    """With other probabilities for each group of rows of each variable. They are not checked."""
+    """A copy with the next of `arrays` for each group of rows of each variable, unchecked."""
     variables = [variable.with_rows(arrays) for variable in network.variables]
     return with_parts(network, variables, network.utilities)
 
 
 def with_extension(network: Network, links: Sequence[Link], extension: Extension) -> Network:
-    """With further nodes in its graph, one for each link."""
+    """A copy with further nodes in its graph, one for each link."""
     nodes = copy(network.nodes)
     nodes.extension = extension
     changes = {"graph": network.graph.extended(links), "nodes": nodes}
-    return _restored(Network, vars(network) | changes)
+    return _unchecked(Network, vars(network) | changes)
 
 
 def with_graph(network: Network, graph: FactorGraph) -> Network:
-    """With other tables for the engines, which keep the numbers of its nodes."""
-    return _restored(Network, vars(network) | {"graph": graph})
+    """A copy with other tables for the engines. The nodes must keep their numbers."""
+    return _unchecked(Network, vars(network) | {"graph": graph})
 
 
 def with_provenance(network: Kind, fitted: Provenance | None) -> Kind:
-    return _restored_with(network, fitted=fitted)
+    return _copy_with(network, fitted=fitted)
 
 
 def with_document(network: Kind, document: Document | None) -> Kind:
-    """The network is what this document gives."""
+    """A copy that remembers the document that it was read from, or that forgets any."""
     if document is None:
-        return _restored_with(network, document=None) if network.document else network
-    original = _restored_with(network, document=None)
-    return _restored_with(network, document=document._replace(original=original))
+        return _copy_with(network, document=None) if network.document else network
+    original = _copy_with(network, document=None)
+    return _copy_with(network, document=document._replace(original=original))
 
 
 def as_written(network: Network) -> Network:
-    """What its document gave, before any change."""
+    """The network that its document gave, before any change."""
     assert network.document is not None
     original: Network = network.document.original
-    return _restored_with(original, document=network.document)
+    return _copy_with(original, document=network.document)
 
 
 def is_as_written(network: Network) -> bool:
     """Whether it has a document, and nothing has been changed since that was read."""
-    parts = _parts_of(network.document.original) if network.document else ()
-    return bool(parts) and all(
-        old is new or old == new for old, new in zip(parts, _parts_of(network), strict=False)
-    )
+    if not network.document:
+        return False
+    pairs = zip(_definition_of(network.document.original), _definition_of(network), strict=False)
+    return all(old is new or old == new for old, new in pairs)
 
 
-def _parts_of(network: Network) -> tuple[Any, ...]:
+def _definition_of(network: Network) -> tuple[Any, ...]:
     return (type(network), *network._arguments().values())
 
 
 def causes_of(network: Network, node: int) -> Scope:
-    """The named nodes that a named node's probabilities depend on."""
+    """The named nodes that a named node's probabilities depend on, past any hidden ones."""
     graph = network.graph
     return network.nodes.parents_of(node) if node in graph.hidden else graph.parents[node]
 
 
 def required(network: Network, user: str) -> Network:
+    """The argument of the public function `user`, once it is known to be a finished network."""
     if not isinstance(network, Network):
         kind = type(network).__name__
         raise QueryError(f"{user} takes a Network, not {kind}. Open a file with bnq.load first.")

@@ -14,17 +14,17 @@ from bnq.model.variables import Utility, Variable
 
 
 class Extension(NamedTuple):
-    """Nodes that a question adds to the graph. That of a condition is 1 where it holds."""
+    """The nodes that a question adds to the graph. A condition's node is 1 where it holds."""
 
     nodes: Mapping[int, Variable] = {}  # only their names and states
-    conditions: Mapping[str, int] = {}
-    spread: tuple[str, ...] = ()  # the variables that they need a place within a range for
-    is_tabulated: bool = True  # if not, the nodes only stand for their conditions
-    edges: tuple[str, ...] = ()  # as for a `Distribution`
+    conditions: Mapping[str, int] = {}  # from a condition's text to its node
+    spread: tuple[str, ...] = ()  # see `Distribution.spread`
+    is_tabulated: bool = True  # if not, the nodes have no tables and only stand for the conditions
+    edges: tuple[str, ...] = ()  # see `Distribution.edges`
 
 
 class Nodes:
-    """Node i is the network's variable i."""
+    """Looks up a network's variables and states by name. Node i is the network's variable i."""
 
     extension = Extension()
 
@@ -39,13 +39,14 @@ class Nodes:
 
     @cached_property
     def has_numbers(self) -> bool:
+        """Whether any variable has a scale, a formula or a gate. If not, tables suffice."""
         return any(
             v.scale or (v.distribution and v.distribution.is_by_name) for v in self.variables
         )
 
     @cached_property
     def bounded(self) -> list[Variable]:
-        """Those whose bounds rule out whole cases, and so bear on every question."""
+        """The variables whose bounds rule out whole cases, and so bear on every question."""
         return [v for v in self.variables if v.distribution and v.distribution.bounds]
 
     def find(self, name: str) -> int | None:
@@ -66,6 +67,7 @@ class Nodes:
         return None if (node := self.find(typed)) is None else self.variables[node]
 
     def utility_meant_by(self, typed: str) -> str | None:
+        """The name of the utility that a name in a query stands for."""
         names = [utility.name for utility in self.utilities]
         return None if (position := Names(names).find(typed)) is None else names[position]
 
@@ -76,6 +78,7 @@ class Nodes:
         return variable
 
     def no_such_variable(self, name: str) -> str:
+        """The message for a name that is no variable's."""
         if self.find(f"{name}@0") is not None:
             return f"{name} changes over time. Name a step, as in {name}@0."
         if any(utility.name == name for utility in self.utilities):

@@ -19,12 +19,21 @@ from bnq.model.names import Names, readings
 if TYPE_CHECKING:
     from bnq.model.laws.law import Law
 
+_BELOW, _ABOVE = -1, 1  # the sides of an edge
+_VALUE_SLACK = 1000  # a result counts as one of the `values` within this many steps of `beside`
+_SMALLEST_FLOAT = 5e-324
+
 
 class Scale(NamedTuple):
-    """Either `ranges`, which are n + 1 edges, or n `values`. With neither, it is for any number.
+    """The numbers that a variable's states stand for.
 
-    A range holds its lower edge, the highest its upper edge too, and two equal edges are a point.
-    Within a range a table's value is spread as evenly as the `means` allow.
+    Give either `ranges`, which are the n + 1 edges of n states, or n `values`. A scale with neither
+    belongs to a formula that has no states. `unit` is shown beside the numbers, and `is_whole` says
+    that the ranges hold only whole numbers.
+
+    A range holds its lower edge, and the highest holds its upper edge too. Two equal edges make a
+    range of one point. Within a range, a table's value is spread evenly or, if `means` gives the
+    mean within each range, as evenly as that allows.
     """
 
     ranges: tuple[float, ...] = ()
@@ -35,18 +44,21 @@ class Scale(NamedTuple):
 
     @property
     def size(self) -> int:
+        """The number of states that it describes."""
         return len(self.ranges) - 1 if self.ranges else len(self.values)
 
     @property
     def has_dates(self) -> bool:
+        """Whether its numbers are dates, counted in days since 1970-01-01."""
         return self.unit == DATE_UNIT
 
     @property
     def is_learnt(self) -> bool:
-        """Ranges that were cut from cases are open at both ends, and hold those cases' means."""
+        """Whether its ranges were cut from cases. Those have means, and are open at both ends."""
         return bool(self.means) and (self.ranges[0], self.ranges[-1]) == (-inf, inf)
 
     def spelt(self, number: float) -> str:
+        """A number as the shortest text that reads back as it, or as a date on a scale of dates."""
         return spelt_date(number) if self.has_dates else spelt(number)
 
     def ends(self) -> tuple[Floats, Floats]:
@@ -58,7 +70,7 @@ class Scale(NamedTuple):
 
     @property
     def nature(self) -> Nature:
-        """Of a table's value."""
+        """The kind of value that a table gives on this scale. See `Variable.nature`."""
         if not self.ranges or self.is_whole:
             return "discrete"
         _, low, high, _ = self.spread()
@@ -66,7 +78,7 @@ class Scale(NamedTuple):
 
     @lru_cache(1024)  # noqa: B019
     def spread(self) -> tuple[Law, Floats, Floats, Floats]:
-        """The family of the spread within a range, and its three arguments for each range."""
+        """The family of the spread within a range, and each range's low end, high end and rate."""
         from bnq.model.laws.spreads import spread_arguments
 
         ends = whole_ends(*self.ends()) if self.is_whole else self.ends()
@@ -75,23 +87,29 @@ class Scale(NamedTuple):
     @property
     def lacks_spread(self) -> bool:
         """Whether some range ends in inf and has no mean, so that no number can be drawn in it."""
-        return bool(self.ranges) and bool(np.isnan(self.spread()[3]).any())
+        if not self.ranges:
+            return False
+        *_, rates = self.spread()
+        return bool(np.isnan(rates).any())
 
     def has_density(self) -> Any:
         """For each range, whether it has a spread and is more than a point."""
-        law, *arguments = self.spread()
-        least, most = law.support(*arguments)
-        return np.isfinite(arguments[2]) & (least < most)
+        law, low, high, rates = self.spread()
+        least, most = law.support(low, high, rates)
+        return np.isfinite(rates) & (least < most)
 
     def log_density(self, states: Any, numbers: Any) -> Any:
-        """Of each number within its range. It is 0 where a range is a point, or has no spread."""
+        """The log density of each number within its range, or 0 where that range has no density."""
         law, *columns = self.spread()
         with np.errstate(all="ignore"):
             log_density = law.log_density(numbers, *[column[states] for column in columns])
         return np.where(self.has_density()[states], log_density, 0.0)
 
     def moments(self, chances: Floats) -> tuple[float, float] | None:
-        """The mean and the standard deviation; None if a possible range has no spread."""
+        """The mean and the standard deviation, for these probabilities of the states.
+
+        It is None if a possible range has no spread.
+        """
         means, variances = self._state_moments()
         chances, means, variances = (array[chances > 0] for array in (chances, means, variances))
         if not np.isfinite(means + variances).all():
@@ -113,53 +131,60 @@ class Scale(NamedTuple):
             return law.moments(*arguments)
 
     def cells(self, with_outside: bool = False) -> tuple[Floats, Integers, Any]:
-        """Rising cuts, the nearest state in each stretch around them, and whether it holds that.
+        """Divide the number line into cells, so that any number can be given a state.
 
-        A cut lies a hair beside its edge, so that rounding does not move a value across.
+        Returns the rising cuts between the cells, each cell's nearest state, and whether that state
+        really holds the cell. With `with_outside`, the numbers that no state holds get cells of
+        their own. A cut lies a hair beside its edge, so that rounding does not move a value across.
         """
+        states, low, high = self._rising_states()
+        all_inside = np.ones(len(states), bool)
+        if not self.ranges:
+            middles = (low[:-1] + low[1:]) / 2
+            if not with_outside:
+                return middles, states, all_inside
+            # Each value has three cells: one below it, its own, and one above it.
+            around = [beside(low, side * _VALUE_SLACK) for side in (_BELOW, _ABOVE)]
+            cuts = np.sort(np.concatenate([*around, middles]))
+            return cuts, states.repeat(3), np.tile([False, True, False], len(states))
+        sides = np.where(low == high, _ABOVE, _BELOW)  # Only a point holds its upper edge.
+        cuts = np.maximum.accumulate(beside(high[:-1], sides[:-1]))
+        if not with_outside:
+            return cuts, states, all_inside
+        cuts = np.concatenate([beside(low[:1], _BELOW), cuts, beside(high[-1:], _ABOVE)])
+        return cuts, np.array([states[0], *states, states[-1]]), np.pad(all_inside, 1)
+
+    def _rising_states(self) -> tuple[Integers, Floats, Floats]:
+        """The states in the order of their numbers, and their two ends in that order."""
         low, high = self.ends()
         order = np.lexsort((high, low))
-        low, high = low[order], high[order]
-        if not self.ranges:
-            middles = np.append((low[:-1] + low[1:]) / 2, inf)
-            if not with_outside:
-                return middles[:-1], order, np.ones(len(order), bool)
-            cuts = np.c_[_beside(low, -1000), _beside(low, 1000), middles].ravel()[:-1]
-            return np.sort(cuts), order.repeat(3), np.tile([False, True, False], len(order))
-        cuts = np.maximum.accumulate(_beside(high[:-1], np.where(low == high, 1, -1)[:-1]))
-        if not with_outside:
-            return cuts, order, np.ones(len(order), bool)
-        cuts = np.concatenate([_beside(low[:1], -1), cuts, _beside(high[-1:], 1)])
-        return cuts, np.array([order[0], *order, order[-1]]), np.pad(np.ones(len(order), bool), 1)
+        return order, low[order], high[order]
 
     def states_of(self, numbers: Floats) -> Integers:
-        """The state that holds each number, or -1."""
-        low, high = self.ends()
-        order = np.lexsort((high, low))
-        low, high = low[order], high[order]
-        found = low.searchsorted(numbers, "right") - 1
-        found -= (found > 0) & (low[found - 1] == numbers)  # a point comes before the range above
-        is_inside = (found >= 0) & (numbers <= high[found]) & np.isfinite(numbers)
-        if len(set(self.values)) < len(self.values):  # a value that two states share tells neither
-            is_inside &= (
-                np.bincount(low.searchsorted(low, "right") - 1)[
-                    low.searchsorted(numbers, "right") - 1
-                ]
-                == 1
-            )
-        for edge, later_edge in zip(self.ranges, self.ranges[2:]):
-            if edge == later_edge:  # a point that two states share tells neither
+        """The state that holds each number, or -1 if none does, or if several do."""
+        order, low, high = self._rising_states()
+        last_below = low.searchsorted(numbers, "right") - 1
+        # A point comes before the range above it, which starts at the same number.
+        is_on_point = (last_below > 0) & (low[last_below - 1] == numbers)
+        places = last_below - is_on_point
+        is_inside = (places >= 0) & (numbers <= high[places]) & np.isfinite(numbers)
+        if len(set(self.values)) < len(self.values):
+            states_per_value = np.bincount(low.searchsorted(low, "right") - 1)
+            is_inside &= states_per_value[last_below] == 1
+        for edge, edge_after_next in zip(self.ranges, self.ranges[2:]):
+            if edge == edge_after_next:  # Two states are the same point.
                 is_inside &= numbers != edge
-        states: Integers = np.where(is_inside, order[found], -1)
+        states: Integers = np.where(is_inside, order[places], -1)
         return states
 
     def reordered(self, order: Sequence[int]) -> Scale:
-        """For its states in another order. Ranges can only be reversed."""
+        """The scale for its states in another order. Ranges can only be reversed."""
         step = 1 if order[0] < order[-1] else -1
         values = tuple([self.values[state] for state in order]) if self.values else ()
         return self._replace(ranges=self.ranges[::step], values=values, means=self.means[::step])
 
     def names(self) -> tuple[str, ...]:
+        """A name for each state, such as `0 to 10`."""
         spans = pairwise(self.ranges) if self.ranges else zip(self.values, self.values)
         text = spelt_date if self.has_dates else spelt
         return tuple([text(a) if a == b else f"{text(a)} to {text(b)}" for a, b in spans])
@@ -172,13 +197,14 @@ class Scale(NamedTuple):
         return f"Its values are {listing(map(self.spelt, self.values))}."
 
     def fault(self, states: int) -> str | None:
-        """What is wrong, after the variable's name."""
+        """What is wrong with it for so many states, as words that follow the variable's name."""
         if self.ranges and self.values:
             return "has both `ranges` and `values`. Keep one."
         if len(self.ranges) == 1 or self.size not in (0, states):
             wanted = f"{states + 1} edges" if self.ranges else f"{states} values"
             return f"has {counted(states, 'state')}. Give {wanted if states else 'two edges'}."
-        edges = self.ranges[:: -1 if self.ranges and self.ranges[0] > self.ranges[-1] else 1]
+        is_falling = self.ranges and self.ranges[0] > self.ranges[-1]
+        edges = self.ranges[::-1] if is_falling else self.ranges
         are_in_order = all(a <= b and a < inf and b > -inf for a, b in pairwise(edges))
         if not are_in_order:
             return "has `ranges` that are not in order. Sort the edges."
@@ -213,15 +239,16 @@ def mixture_moments(chances: Floats, means: Floats, variances: Floats) -> tuple[
     with np.errstate(invalid="ignore"):
         # The likeliest part's mean is taken out first, so that a certain value stays exact.
         means = np.broadcast_to(means, chances.shape)
-        usual = np.take_along_axis(means, chances.argmax(0)[None], 0)[0]
-        mean = usual + np.where(is_possible, chances * (means - usual), 0).sum(0)
+        likeliest_mean = np.take_along_axis(means, chances.argmax(0)[None], 0)[0]
+        mean = likeliest_mean + np.where(is_possible, chances * (means - likeliest_mean), 0).sum(0)
         spreads = np.where(is_possible, chances * (variances + (means - mean) ** 2), 0)
     return mean, np.sqrt(spreads.sum(0))
 
 
-def _beside(edges: Floats, side: Any) -> Floats:
+def beside(edges: Any, steps: Any) -> Floats:
+    """The edges, moved up by so many steps. A step is so small that a comparison ignores it."""
     with np.errstate(invalid="ignore"):
-        moved = edges + side * np.maximum(0.4 * ROUNDING * abs(edges), 5e-324)
+        moved: Floats = edges + steps * np.maximum(0.4 * ROUNDING * abs(edges), _SMALLEST_FLOAT)
     return np.where(np.isfinite(edges), moved, edges)
 
 
@@ -234,6 +261,7 @@ def whole_ends(low: Floats, high: Floats) -> tuple[Floats, Floats]:
 
 
 def spelt(number: float) -> str:
+    """The shortest text that reads back as this number, with no `.0` and no `-0`."""
     return repr(float(number) + 0.0).removesuffix(".0")
 
 
@@ -268,7 +296,7 @@ def find_state(variable: HasStates, typed: str) -> int | None:
     state = states.index(typed) if typed in states else Names(states).find(typed)
     if state is not None or not (scale and scale.size):
         return state
-    if len(numbers := _numbers(scale, typed)) == 1:
+    if len(numbers := _readings_on(scale, typed)) == 1:
         state = int(scale.states_of(np.array(numbers))[0])
         return None if state < 0 else state
     return Names(scale.names()).find(typed) if scale.ranges and " to " in typed else None
@@ -277,7 +305,7 @@ def find_state(variable: HasStates, typed: str) -> int | None:
 def number_in(variable: HasStates, typed: str) -> float | None:
     """The number that was typed for a numeric variable, unless the text names one of its states."""
     scale = variable.scale
-    if scale is None or typed in variable.states or len(numbers := _numbers(scale, typed)) != 1:
+    if scale is None or typed in variable.states or len(numbers := _readings_on(scale, typed)) != 1:
         return None
     is_numeric = scale.size or not variable.states
     return numbers[0] if is_numeric and Names(variable.states).find(typed) is None else None
@@ -290,24 +318,28 @@ def named_points(variable: HasStates) -> dict[str, float]:
     return {name: low for name, (low, high) in spans if low == high and name == scale.spelt(low)}
 
 
-def _numbers(scale: Scale, typed: str) -> list[float]:
-    """A bare number is no date: it could as well be a year, or a spreadsheet's count of days."""
+def _readings_on(scale: Scale, typed: str) -> list[float]:
+    """The numbers that a text could mean on this scale.
+
+    A bare number is no date: it could as well be a year, or a spreadsheet's count of days.
+    """
     if not scale.has_dates:
         return readings(typed)
     return [] if (days := days_of(typed)) is None else [days]
 
 
 def no_such_state(variable: HasStates, typed: str) -> str:
+    """The message for a text that is no state of the variable."""
     name, states, scale = variable.name, variable.states, variable.scale
     if scale and scale.has_dates and days_of(typed) is None:
         date = read_date(typed)
         cause = date.doubt(typed) if date else f"{name} holds dates, and {typed[:60]!r} is none."
         return f"{cause} {WRITE_ISO}"
-    if scale and not states and len(_numbers(scale, typed)) < 2:
+    if scale and not states and len(_readings_on(scale, typed)) < 2:
         return (
             f"{name} is a number and has no states. Give one number, or compare it, as in {name}>5."
         )
-    if scale and (scale.size or not states) and (numbers := _numbers(scale, typed)):
+    if scale and (scale.size or not states) and (numbers := _readings_on(scale, typed)):
         if len(numbers) > 1:
             return f"{typed.strip()} could be {listing(map(spelt, numbers))}. Write the one meant."
         return f"{name} has no one state for {typed.strip()}. {scale.extent()}"

@@ -26,6 +26,8 @@ _UNREAD = {
 
 
 class StateSet(NamedTuple):
+    """Some states of one variable, of which a cell says that one holds."""
+
     node: int
     states: tuple[int, ...]
 
@@ -40,7 +42,7 @@ def members(text: str) -> list[str]:
 
 
 def states_in(text: str, size: int, find: Callable[[str], int | None]) -> tuple[int, ...]:
-    """The states that `{a,b}`, `~{a,b}` or `[a,c]` allows. None are if the text is not that."""
+    """The states that `{a,b}`, `~{a,b}` or `[a,c]` allows, or none if the text is not like that."""
     text = text.strip()
     interval = _INTERVAL.fullmatch(text)
     names = [end.strip() for end in interval.groups()] if interval else members(text)
@@ -49,11 +51,13 @@ def states_in(text: str, size: int, find: Callable[[str], int | None]) -> tuple[
         return ()
     if interval:
         return tuple(range(states[0], states[1] + 1))
-    return tuple(sorted(set(range(size)) - set(states) if text[0] == "~" else set(states)))
+    if text.startswith("~"):
+        return tuple([state for state in range(size) if state not in states])
+    return tuple(sorted(set(states)))
 
 
 def unread_finding(text: str) -> str | None:
-    """Which of Netica's other uncertain findings this is."""
+    """What a cell is, if it is one of the uncertain findings of Netica that bnq does not read."""
     return next((kind for form, kind in _UNREAD.items() if re.fullmatch(form, text.strip())), None)
 
 
@@ -66,9 +70,8 @@ def with_witnesses(network: Network, sets: Iterable[StateSet]) -> tuple[Network,
     ]
     if not links:
         return network, []
-    return with_extension(network, links, network.nodes.extension), [
-        len(sizes) + n for n in range(len(links))
-    ]
+    witnesses = list(range(len(sizes), len(sizes) + len(links)))
+    return with_extension(network, links, network.nodes.extension), witnesses
 
 
 def with_witness_lines(cells: Integers, sets: SetRows) -> Integers:
@@ -78,7 +81,7 @@ def with_witness_lines(cells: Integers, sets: SetRows) -> Integers:
 
 
 def widened(cells: Integers, sets: Sequence[StateSet], all_sets: Sequence[StateSet]) -> Integers:
-    """From cells that end in the witnesses of `sets` to cells that end in those of `all_sets`."""
+    """Turn cells that end in the witnesses of `sets` into cells that end in those of `all_sets`."""
     first = len(cells) - len(sets)
     has_set = dict(zip(sets, cells[first:] == _TRUE))
     nowhere = np.zeros(cells.shape[1], bool)

@@ -87,12 +87,18 @@ class _ComparedByValue:
 
 
 class Variable(_ComparedByValue, _VariableFields):
-    """A chance variable or a decision.
+    """A chance variable or a decision. It never changes once it is made.
 
-    A chance variable has one distribution. That is a `table`, with an axis for each parent and a
-    last one for the variable's own states, or a `noisy_max`, or any other `distribution`. A
-    decision has none, and its `parents` are what is known when it is made. `start`, `static` and
-    `terminal` are for a network over time.
+    - `states` are the names of its states, and `parents` the names of its parents.
+    - `table` holds its probabilities, with an axis for each parent and a last one for its states.
+    - `noisy_max`, or any other `distribution`, may stand in place of the table.
+    - A decision has `is_decision` and no distribution. It is made knowing its parents.
+    - `scale` gives the numbers that its states stand for.
+    - `label`, `description` and `position` are for showing it, and change no answer.
+    - In a network over time, `start` is its table for the first step. A `static` variable has one
+      value for all steps, and a `terminal` one comes once, after the last step.
+
+    It is checked when a `Network` is built from it.
     """
 
     __slots__ = ()
@@ -119,9 +125,10 @@ class Variable(_ComparedByValue, _VariableFields):
             raise BnqError(
                 f"{name} has two distributions, such as a table and a noisy-MAX. Give one."
             )
-        scale = scale and scale._replace(
-            ranges=tuple(scale.ranges), values=tuple(scale.values), means=tuple(scale.means)
-        )
+        if scale is not None:  # A user may have given it lists, which could not be hashed.
+            scale = scale._replace(
+                ranges=tuple(scale.ranges), values=tuple(scale.values), means=tuple(scale.means)
+            )
         # A string of states stays one, so that validation can say that it is no list.
         domain = Domain(states if isinstance(states, str) else tuple(states), scale)  # type: ignore[arg-type]
         distribution = (noisy_max or distribution) if table is None else Table(table)
@@ -130,73 +137,93 @@ class Variable(_ComparedByValue, _VariableFields):
 
     @property
     def states(self) -> tuple[str, ...]:
+        """The names of its states. A formula without ranges may have none."""
         return self.domain.states
 
     @property
     def scale(self) -> Scale | None:
+        """The numbers that its states stand for, or None if they are only names."""
         return self.domain.scale
 
     @property
     def label(self) -> str:
+        """The name to show in place of its own, or "" if it has none."""
         return self.notes.label
 
     @property
     def description(self) -> str:
+        """What its author wrote about it."""
         return self.notes.description
 
     @property
     def table(self) -> Floats | None:
-        """Its probabilities, if they were given as one plain table."""
+        """Its probabilities if they were given as one plain table, and otherwise None."""
         return self.distribution.table if self.distribution else None
 
     @property
     def gives_number(self) -> bool:
-        """Whether its distribution gives a number, which its state only sums up."""
+        """Whether it is a formula. Its value is then a number, which its state only sums up."""
         return self.distribution is not None and self.distribution.gives_number
 
     @property
     def state_gives_value(self) -> bool:
+        """Whether its state tells all there is to know. A range, of many numbers, does not."""
         if self.distribution and self.distribution.gives_number:
             return self.distribution.state_gives_value
         return not (self.scale and self.scale.ranges)
 
     @property
     def nature(self) -> Nature:
+        """Its kind of value: "discrete", "smooth" (with a density), or "mixed" (with both)."""
         if self.distribution and self.distribution.gives_number:
             return self.distribution.nature
         return self.scale.nature if self.scale else "discrete"
 
     def number_meant(self, typed: str) -> float | None:
-        """The number in a condition `X=3`, unless that only names the range that holds it."""
-        if self.states and (self.state_gives_value and not self.gives_number):
-            return None
-        return number_in(self, typed) if not self.states or self.nature == "discrete" else None
+        """The number that `typed` stands for in a condition such as `X=3`.
+
+        It is None if the text names a state, or only picks the range that holds the number.
+        """
+        if self.states:
+            is_plain_table = self.state_gives_value and not self.gives_number
+            if is_plain_table or self.nature != "discrete":
+                return None
+        return number_in(self, typed)
 
     def row_groups(self) -> list[RowGroup]:
+        """The arrays of probabilities that make up its distribution. A table has just one."""
         return self.distribution.row_groups(self.parents) if self.distribution else []
 
     def with_rows(self, arrays: Iterator[Floats]) -> Variable:
-        """With the next of `arrays` in place of each of its groups of rows."""
+        """A copy with the next of `arrays` in place of each of its `row_groups`."""
         name, domain, parents, distribution, is_decision, notes, timing = self
         distribution = distribution and distribution.with_rows(arrays)
         # This runs for each variable of each file, where `_replace` would take thrice as long.
         return type(self)._make((name, domain, parents, distribution, is_decision, notes, timing))
 
     def with_table(self, table: Floats) -> Variable:
+        """A copy that has this table as its distribution."""
         return self._replace(distribution=Table(table))
 
     def with_learnt(self, learnt: Learnt) -> Variable:
+        """A copy with another record of what learning found out about it."""
         return self._replace(notes=self.notes._replace(learnt=learnt))
 
     def with_statistics(self, statistics: FitStatistics | None) -> Variable:
+        """A copy with another record of what the cases said of it."""
         return self.with_learnt(self.notes.learnt._replace(statistics=statistics))
 
     def with_states(self, states: tuple[str, ...]) -> Variable:
+        """A copy with other names for its states."""
         return self._replace(domain=Domain(states, self.scale))
 
 
 class Potential(NamedTuple):
-    """A plain factor of a Markov network, with an axis for each of its variables."""
+    """A factor of a Markov network.
+
+    `values` has an axis for each of the `variables`, which are names. Its numbers must not be
+    negative, and need not sum to 1.
+    """
 
     variables: tuple[str, ...]
     values: Floats
@@ -213,10 +240,14 @@ class _UtilityFields(NamedTuple):
 
 
 class Utility(_ComparedByValue, _UtilityFields):
-    """A payoff with an axis for each parent. A network's utilities add up.
+    """A payoff in an influence diagram. A network's utilities add up.
 
-    With a `rule`, `values` is worked out. A long sum has none, but `terms` that add up to it,
-    and one that no tables can hold has neither.
+    `values` has an axis for each of the `parents`, which are names of variables or decisions. The
+    other arguments are as for a `Variable`.
+
+    A utility that a file gives as a formula or by conditions has a `rule`, from which `values` is
+    worked out. A long sum has no `values`, but `terms` that add up to it. One that no tables can
+    hold has neither.
     """
 
     __slots__ = ()
@@ -240,11 +271,14 @@ class Utility(_ComparedByValue, _UtilityFields):
 
     @property
     def label(self) -> str:
+        """The name to show in place of its own, or "" if it has none."""
         return self.notes.label
 
     @property
     def description(self) -> str:
+        """What its author wrote about it."""
         return self.notes.description
 
     def payoffs(self) -> tuple[Potential, ...]:
+        """Tables that add up to this utility. There are none if no tables can hold it."""
         return self.terms if self.values is None else (Potential(self.parents, self.values),)

@@ -14,9 +14,9 @@ import numpy as np
 from bnq.errors import (
     BnqError,
     BudgetError,
-    ImpossibleEvidenceError,
     NoExactAnswerError,
     QueryError,
+    UnreliableError,
 )
 from bnq.exact import impossible
 from bnq.methods import Settings
@@ -122,15 +122,30 @@ def _each_exactly(
     return solutions
 
 
-def _impossible(question: Question) -> ImpossibleEvidenceError:
+def _impossible(question: Question) -> BnqError:
+    """The error for findings that have probability 0. It names a few that conflict."""
+
     def is_ruled_out(evidence: Evidence) -> bool:
         with suppress(NotExactError, BnqError), explained():
-            written = Question(question.solver, evidence, question.as_seen).written([], "", False)
-            return bool(BranchCases(written.program).log_evidence[0] == -inf)
+            fewer = Question(question.solver, evidence, question.as_seen)
+            program = fewer.written([], "", to_simulate=False).program
+            return bool(BranchCases(program).log_evidence[0] == -inf)
         return False
 
+    network, evidence = question.network, question.evidence
     with Deadline(_PROOF_SECONDS):
-        return impossible(question.network, question.evidence, is_ruled_out)
+        error = impossible(network, evidence, is_ruled_out)
+    # An equation is weighed by a density. Any other exact value of a continuous number has
+    # probability 0 even if it can occur, so nothing has been shown to be impossible.
+    equations = [term for term, _, _ in evidence.equations(network)]
+    for term in evidence.continuous_equalities(network):
+        if term not in equations and str(term) in error.conflict:
+            return UnreliableError(
+                f"{str(term)[:200]} asks a continuous number to take an exact value, which has "
+                "probability 0. Give it as one formula that equals a number, as in X - Y = 0, or "
+                "give a narrow interval, as in 4.9 < X < 5.1."
+            )
+    return error
 
 
 class _Simulator:

@@ -17,10 +17,11 @@ def parse_arithmetic(network: Network, text: str) -> Expression:
 
 
 class _ArithmeticParser(Parser):
+    """Reads a formula in which no variable may stand alone, but a query may stand as a call."""
+
     def __init__(self, network: Network, text: str) -> None:
-        super().__init__(
-            text, Vocabulary(lambda _: None, _outside_a_query, (), vocabulary(network).numbers)
-        )
+        parameters = vocabulary(network).numbers
+        super().__init__(text, Vocabulary(lambda _: None, _outside_a_query, numbers=parameters))
         self._network = network
 
     def call(self, typed: str, start: int) -> Expression:
@@ -28,10 +29,10 @@ class _ArithmeticParser(Parser):
             self.fail(f"Arithmetic on queries has no {typed}(). Put it inside a query.", start)
         if typed.lower() not in _HEADS:
             return super().call(typed, start)
-        inner = Parser(self.text, vocabulary(self._network))
-        inner.position = start
-        inner.sentence(with_utilities(self._network))
-        self.position = inner.position
+        query_parser = Parser(self.text, vocabulary(self._network))
+        query_parser.position = start
+        query_parser.sentence(with_utilities(self._network))
+        self.position = query_parser.position
         return Expression("variable", (), self.text[start : self.position], start)
 
 

@@ -1,4 +1,9 @@
-"""Whether a network's tables can answer a question, and what an answer then takes for granted."""
+"""Whether a network's tables can answer a question, and what an answer then takes for granted.
+
+A table knows only which range a number lies in. A rule that cuts through a range is tabulated with
+the *spread* within that range. That is exact as long as nothing else, neither another rule nor a
+finding, depends on where in the range the number lies.
+"""
 
 from __future__ import annotations
 
@@ -21,33 +26,33 @@ def beyond_tables(
         return "the question"
     if not network.nodes.has_numbers and not utilities:
         return None
-    for variable in network.nodes.bounded:
-        return variable.name
-    if equations := evidence.equations(network):
-        return str(equations[0][0])
+    if network.nodes.bounded:
+        return network.nodes.bounded[0].name
+    if equalities := evidence.continuous_equalities(network):
+        return str(equalities[0])
     for utility in utilities:
         if not utility.payoffs():
             return utility.name
-    above = _above(network, asked, evidence)
-    for node in sorted(above & network.graph.untabulated):
-        return network.variables[node].name
-    users = Counter(_spread(network, above, utilities))
+    relevant = _relevant_nodes(network, asked, evidence)
+    if untabulated := relevant & network.graph.untabulated:
+        return network.variables[min(untabulated)].name
+    spread_uses = Counter(_spread_uses(network, relevant, utilities))
     for node, number in evidence.numbers.items():
         variable = network.variables[node]
-        is_state = variable.scale is not None and number in variable.scale.values
-        is_by_state = is_state and variable.state_gives_value
-        if variable.name in users or (variable.gives_number and not is_by_state):
+        is_listed_value = variable.scale is not None and number in variable.scale.values
+        is_by_state = is_listed_value and variable.state_gives_value
+        if variable.name in spread_uses or (variable.gives_number and not is_by_state):
             return variable.name
         is_on_edge = variable.scale is not None and number in variable.scale.ranges
-        if is_on_edge and variable.name in _edges(network, above, utilities):
+        if is_on_edge and variable.name in _edge_sensitive(network, relevant, utilities):
             return variable.name
     # Each table that cuts a range draws its own place within it, but there is only one.
-    return next((name for name, count in users.items() if count > 1), None)
+    return next((name for name, count in spread_uses.items() if count > 1), None)
 
 
 def read_at_edges(network: Network, asked: Iterable[int], evidence: Evidence) -> set[str]:
     """The variables for which the tables of an answer are wrong at a number right on an edge."""
-    return _edges(network, _above(network, asked, evidence), ())
+    return _edge_sensitive(network, _relevant_nodes(network, asked, evidence), ())
 
 
 def assumed(
@@ -66,11 +71,11 @@ def spread_needed(
     network: Network, asked: Iterable[int], evidence: Evidence, utilities: Sequence[Utility] = ()
 ) -> list[str]:
     """The variables whose place within a range matters to an answer from tables."""
-    return _spread(network, _above(network, asked, evidence), utilities)
+    return _spread_uses(network, _relevant_nodes(network, asked, evidence), utilities)
 
 
 def spread_clauses(network: Network, names: Iterable[str]) -> list[str]:
-    """For variables whose place within a range matters."""
+    """Clauses that can follow "assumes", for variables whose place within a range matters."""
     scales = {name: network[name].scale for name in sorted(names)}
     even = [name for name, scale in scales.items() if scale and not scale.means]
     tilted = [name for name, scale in scales.items() if scale and scale.means]
@@ -84,30 +89,31 @@ def spread_clauses(network: Network, names: Iterable[str]) -> list[str]:
     ]
 
 
-def _above(network: Network, asked: Iterable[int], evidence: Evidence) -> set[int]:
-    """The nodes whose distributions count."""
+def _relevant_nodes(network: Network, asked: Iterable[int], evidence: Evidence) -> set[int]:
+    """The nodes whose distributions bear on the answer."""
     nodes = [*asked, *evidence.nodes()]
     return ancestors(network.graph.parents, nodes, evidence.forced) - evidence.forced
 
 
-def _spread(network: Network, above: set[int], utilities: Sequence[Utility]) -> list[str]:
+def _spread_uses(network: Network, relevant: set[int], utilities: Sequence[Utility]) -> list[str]:
     """A variable once for each rule that depends on its place within a range.
 
     Utilities only add up, so together they count once.
     """
-    rules = [network.variables[node].distribution for node in above if node < len(network)]
+    rules = [network.variables[node].distribution for node in relevant if node < len(network)]
     of_utilities = {name for utility in utilities if utility.rule for name in utility.rule.spread}
     of_rules = [name for rule in rules if rule for name in rule.spread]
     return [*of_rules, *of_utilities, *network.nodes.extension.spread]
 
 
-def _edges(network: Network, above: set[int], utilities: Sequence[Utility]) -> set[str]:
-    rules = [network.variables[node].distribution for node in above if node < len(network)]
+def _edge_sensitive(network: Network, relevant: set[int], utilities: Sequence[Utility]) -> set[str]:
+    """The variables that some rule compares with an edge of their ranges."""
+    rules = [network.variables[node].distribution for node in relevant if node < len(network)]
     rules += [utility.rule for utility in utilities]
     of_rules = [name for rule in rules if rule for name in rule.edges]
     return {*of_rules, *network.nodes.extension.edges}
 
 
 def with_assumptions(record: dict[str, Any]) -> dict[str, Any]:
-    """JSON has `assumes` only if something is assumed."""
+    """The JSON record without `assumes` if nothing is assumed."""
     return {key: value for key, value in record.items() if key != "assumes" or value}

@@ -11,10 +11,10 @@ import numpy as np
 
 from bnq.errors import QueryError
 from bnq.model.factors import Factor, Floats, indicator
-from bnq.model.formulas.expression import Expression, nature_of
+from bnq.model.formulas.expression import LOGIC, Expression, nature_of
 from bnq.model.names import Names
 from bnq.model.network import Network, require_direction
-from bnq.model.scales import find_state, named_points, number_in, spelt
+from bnq.model.scales import Scale, find_state, named_points, number_in, spelt
 from bnq.model.variables import Variable
 from bnq.query.notation import Term
 from bnq.query.parser import NotationError, Parser, Vocabulary
@@ -37,9 +37,11 @@ class Evidence(NamedTuple):
 
     @property
     def intervenes(self) -> bool:
+        """Whether it holds a do() or a had()."""
         return any(term.operator in INTERVENTIONS for term in self.terms)
 
     def nodes(self) -> list[int]:
+        """The nodes that are observed or have a likelihood."""
         return [*self.observed, *[node for factor in self.likelihoods for node in factor.scope]]
 
     def log_density(self, network: Network) -> float:
@@ -56,39 +58,72 @@ class Evidence(NamedTuple):
         for term in self.terms:
             if term.condition and term.condition.operation == "=":
                 formula, value = sorted(term.condition.arguments, key=lambda side: side.is_constant)
-                nature = nature_of(formula, lambda name: network[name].nature)
-                if value.is_constant and nature != "discrete":
+                if value.is_constant and _is_continuous(network, formula):
                     equations.append((term, formula, value.value))
         return equations
 
+    def continuous_equalities(self, network: Network) -> list[Term]:
+        """The conditions that ask anywhere for a continuous number to equal something exactly.
+
+        They include the `equations`, and such as `X = Y` and `X=1 or X=2`.
+        """
+        return [
+            term
+            for term in self.terms
+            if term.condition and _asks_for_equality(network, term.condition)
+        ]
+
     def times(self, *factors: Factor) -> Evidence:
+        """The same evidence with further likelihoods."""
         return self._replace(likelihoods=[*self.likelihoods, *factors])
 
     def with_axes(self, nodes: Iterable[int], sizes: Sequence[int]) -> Evidence:
-        """With what is observed of these nodes as likelihoods, so that they keep their axes."""
+        """The same, with what is observed of these nodes as likelihoods. They keep their axes."""
         observed = dict(self.observed)
         kept = [indicator(n, observed.pop(n), sizes[n]) for n in nodes if n in observed]
         return self._replace(observed=observed).times(*kept)
 
 
 _EMPTY_VALUES = ("nan", "NaN", "<NA>", "NaT")  # as floats, decimals and pandas print them
-_EXACT = ("=", "do", "had")
+_ONE_STATE_OPERATORS = ("=", "do", "had")
 INTERVENTIONS = ("do", "do~", "had")
 NO_EVIDENCE = Evidence({}, [], frozenset(), [])
 
 
+def _is_continuous(network: Network, formula: Expression) -> bool:
+    """Whether its values have a density, at least in part."""
+    return nature_of(formula, lambda name: network[name].nature) != "discrete"
+
+
+def _asks_for_equality(network: Network, condition: Expression, is_negated: bool = False) -> bool:
+    operation, arguments, value, _ = condition
+    if operation in LOGIC:
+        parts_negated = is_negated != (operation == "not")
+        return any(_asks_for_equality(network, part, parts_negated) for part in arguments)
+    if operation == "finding":
+        name, operator, _ = value
+        # A variable with ranges takes a number for the range that holds it.
+        is_number = not network[name].states and network[name].nature != "discrete"
+        return is_number and (operator == "!=") == is_negated
+    is_equality = operation == ("!=" if is_negated else "=")
+    return is_equality and any(_is_continuous(network, side) for side in arguments)
+
+
 def vocabulary(network: Network) -> Vocabulary:
+    """What the names in a question about this network stand for."""
     values = {name: parameter.value for name, parameter in network.parameters.items()}
     return Vocabulary(network.nodes.meant_by, network.nodes.no_such_variable, (), values)
 
 
 def given_terms(network: Network, given: Given) -> list[Term]:
+    """The terms of evidence in any of the forms that a user may give it in."""
     if given is None:
         return []
     if isinstance(given, (dict, Mapping)):
         terms = [_mapped_term(network, str(name), value) for name, value in given.items()]
         return [term for term in terms if term]
     if isinstance(given, str):
+        # A position would point into the wrong text once the terms have joined a query's own.
         return [term._replace(position=0) for term in Parser(given, vocabulary(network)).terms()]
     if isinstance(given, Term):
         return [given]
@@ -98,7 +133,10 @@ def given_terms(network: Network, given: Given) -> list[Term]:
 
 
 def _mapped_term(network: Network, name: str, value: object) -> Term | None:
-    """None for an empty value, as in a row of a data frame. The name must still be right."""
+    """The finding for one item of a mapping.
+
+    It is None for an empty value, as in a row of a data frame. The name must be right even so.
+    """
     if isinstance(value, str):
         return Term(name, "=", (value,))
     if isinstance(value, float) and isfinite(value) and not network.nodes.variable(name).states:
@@ -138,32 +176,40 @@ def resolve(network: Network, terms: Iterable[Term], text: str = "") -> Evidence
         except QueryError as error:
             raise located(error, term, text) from None
         variable = network.variables[node]
-        if number is None or (variable.scale and number in variable.scale.values):
-            names = tuple([variable.states[state] for state in states])
-        else:
-            assert variable.scale is not None
-            names = (variable.scale.spelt(number),)
         if number is not None and numbers.setdefault(node, number) != number:
             if term.operator != "=":
                 raise QueryError(f"{term.variable} can be set to only one number.")
+            # Two different numbers were seen, which makes the evidence impossible.
             likelihoods.append(Factor((node,), np.zeros(len(variable.states) or 1)))
-        if names != term.states or variable.name != term.variable:
-            term = term._replace(
-                variable=term.variable if term.about else variable.name, states=names
-            )
+        term = _respelt(term, variable, states, number)
         findings.append(term)
-        if term.operator == "do~":
+        if term.operator == "do~":  # The network's table already says it.
             continue
+        is_one_state = term.operator in _ONE_STATE_OPERATORS
         if term.operator in ("do", "had") or variable.is_decision:
             require_direction(network, "had()" if term.operator == "had" else "do()")
-            if term.operator not in _EXACT or forced.setdefault(node, states[0]) != states[0]:
+            if not is_one_state or forced.setdefault(node, states[0]) != states[0]:
                 raise QueryError(f"{term.variable} can be set to only one state, as in X=x.")
-        if term.operator not in _EXACT or observed.setdefault(node, states[0]) != states[0]:
+        # A second, different state for a node becomes a likelihood that rules the first one out.
+        if not is_one_state or observed.setdefault(node, states[0]) != states[0]:
             likelihoods.append(Factor((node,), _likelihood(term, states, len(variable.states))))
     return Evidence(observed, likelihoods, frozenset(forced), findings, numbers)
 
 
+def _respelt(term: Term, variable: Variable, states: list[int], number: float | None) -> Term:
+    """The term, with its names and its number spelt as the network spells them."""
+    scale = variable.scale
+    if number is not None and scale is not None and number not in scale.values:
+        names: tuple[str, ...] = (scale.spelt(number),)
+    else:
+        names = tuple([variable.states[state] for state in states])
+    if names == term.states and variable.name == term.variable:
+        return term
+    return term._replace(variable=term.variable if term.about else variable.name, states=names)
+
+
 def located(error: QueryError, term: Term, text: str) -> QueryError:
+    """The error with a caret under the term, if the term was read from `text`."""
     return NotationError(error.cause, text, term.position) if text and term.position else error
 
 
@@ -178,7 +224,7 @@ def _look_up(network: Network, term: Term) -> tuple[int, list[int], float | None
         raise QueryError(f"A finding needs a state, as in {example}.")
     if (
         variable.scale
-        and term.operator in _EXACT
+        and term.operator in _ONE_STATE_OPERATORS
         and (seen := _seen_number(variable, term.states[0]))
     ):
         return node, [seen[0]], seen[1]
@@ -189,19 +235,26 @@ def _look_up(network: Network, term: Term) -> tuple[int, list[int], float | None
 
 
 def _seen_number(variable: Variable, typed: str) -> tuple[int, float] | None:
-    """The state and the value, unless the text says no more than a state."""
+    """The state and the value that a finding gives, or None if it says no more than a state."""
     scale, number = variable.scale, number_in(variable, typed)
     assert scale is not None
     if number is None and typed in variable.states:
         number = named_points(variable).get(typed)
-    if not variable.gives_number:
-        if number is None or not scale.ranges or (state := find_state(variable, typed)) is None:
+    if variable.gives_number:
+        return _seen_result(variable, scale, typed, number)
+    if number is None or not scale.ranges or (state := find_state(variable, typed)) is None:
+        return None
+    if scale.is_whole and number % 1:
+        if scale.is_learnt:  # Its cases were whole, but a new one need not be.
             return None
-        if scale.is_whole and number % 1:
-            if scale.is_learnt:  # Its cases were whole, but a new one need not be.
-                return None
-            raise QueryError(f"{variable.name} is a whole number, and {typed} is not. Correct it.")
-        return state, number
+        raise QueryError(f"{variable.name} is a whole number, and {typed} is not. Correct it.")
+    return state, number
+
+
+def _seen_result(
+    variable: Variable, scale: Scale, typed: str, number: float | None
+) -> tuple[int, float] | None:
+    """The same for a formula, whose number counts as the nearest state if it lies in none."""
     if number is None:
         is_count = scale.values and variable.nature == "discrete"
         state = find_state(variable, typed) if is_count else None

@@ -23,7 +23,7 @@ def companions_of(network: Network) -> dict[str, str]:
 
 
 def implied_findings(network: Network, given: Sequence[Term], asked: Sequence[Term]) -> list[Term]:
-    """For the features that are `given`, unless some term speaks of the gap itself."""
+    """A finding of no gap for each feature that is `given`, unless a term speaks of the gap."""
     if not (companions := companions_of(network)):
         return []
     mentioned = {name for term in (*given, *asked) for name in _names(network, term)}
@@ -41,7 +41,10 @@ def _names(network: Network, term: Term) -> list[str]:
 
 
 def _needs_values(term: Term) -> bool:
-    """An intervention sees nothing, and `Pay>30 or Z=yes` can be known without Pay."""
+    """Whether the term could be known only by seeing each of its variables.
+
+    An intervention sees nothing, and `Pay>30 or Z=yes` can be known without Pay.
+    """
     if term.condition and len(term.condition.names()) > 1:
         return not any(part.operation in ("or", "not", "atleast") for part in term.condition.walk())
     return term.operator in ("", "=", "!=", "in", "holds")

@@ -17,6 +17,7 @@ def terms_in(network: Network, text: str) -> list[Term]:
 
 
 def nodes_named(network: Network, names: Listed) -> list[int]:
+    """The nodes of the variables that a user listed."""
     if isinstance(names, str):
         terms = terms_in(network, names)
     elif isinstance(names, list | tuple | set | frozenset):

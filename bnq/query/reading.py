@@ -1,4 +1,4 @@
-"""A query, resolved against a network."""
+"""From the text of a query, and any further evidence, to a `Query` in terms of nodes."""
 
 from __future__ import annotations
 
@@ -9,20 +9,21 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from bnq.errors import QueryError, listing
 from bnq.model.factors import Scope
 from bnq.model.formulas.expression import Expression
-from bnq.model.formulas.text import written
 from bnq.model.graph import ancestors, connected
 from bnq.model.network import Network
-from bnq.model.scales import HasStates, Scale, number_in
+from bnq.model.scales import HasStates, Scale
 from bnq.model.variables import Variable
 from bnq.query.evidence import Evidence, Given, given_terms, located, resolve, vocabulary
 from bnq.query.gaps import implied_findings
 from bnq.query.notation import Term
 from bnq.query.parser import Parser, Sentence, Vocabulary
+from bnq.query.typed_numbers import as_event, with_number_conditions, with_ranges_named
 
 if TYPE_CHECKING:
     from bnq.model.programs.tabulating import Summand
 
-_MOST_FORMS, _MOST_EXTENSIONS = 128, 16
+_MOST_FORMS, _MOST_EXTENSIONS = 128, 16  # that a reader keeps
+_KINDS = {"E": "expectation", "Q": "quantile", "MPE": "assignments", "MAP": "assignments"}
 
 
 class Query(NamedTuple):
@@ -43,15 +44,22 @@ class Query(NamedTuple):
     as_seen: Mapping[str, str] = {}  # in a counterfactual, the variables' copies
 
     def asked(self) -> list[int]:
+        """The nodes that the query asks about, as opposed to those of its evidence."""
         return [*self.targets, *self.conditions, *resolve(self.network, self.event).nodes()]
 
 
-_Form = tuple[str, Query]  # the text up to the findings of a mapping, and the query without them
+# A form is a query that awaits the findings of a mapping: its text up to them, and the rest of it.
+_Form = tuple[str, Query]
 _Finding = tuple[int, int, Term, str]  # the node, its state, the term and its spelling
 
 
 class QueryReader:
-    """Reads queries, and spares the parsing when only a mapping of states is new."""
+    """Reads the queries about one network.
+
+    A program often asks the same text with one mapping of states after another. Parsing would take
+    most of the time of a small query, so each text is kept as a form, and each finding as looked
+    up.
+    """
 
     def __init__(self, network: Network) -> None:
         self.network = network
@@ -59,46 +67,57 @@ class QueryReader:
         self._findings: dict[tuple[str, str], _Finding] = {}
 
     @cached_property
-    def _extension(self) -> Callable[..., tuple[Network, list[Summand]]]:
+    def _cached_extension(self) -> Callable[..., tuple[Network, list[Summand]]]:
         return lru_cache(_MOST_EXTENSIONS)(partial(_extension, self.network))
 
     def evidence(self, given: Given) -> tuple[Network, Evidence]:
-        terms = _by_number(self.network, given_terms(self.network, given))
+        """The findings alone, and the network with the changes that they need."""
+        terms = with_number_conditions(self.network, given_terms(self.network, given))
         terms = implied_findings(self.network, terms, ()) + terms
         require_one_world(terms)
         network, _ = self._randomised(terms)._extended(terms, None)
         return network, resolve(network, terms)
 
     def read(self, text: str, given: Given = None) -> Query:
-        is_mapped = type(given) is dict and given and type(text) is str
-        return (is_mapped and self._filled(text, given)) or self._parsed(text, given)  # type: ignore[arg-type]
+        """The query of this text, with the `given` findings added to its own."""
+        if type(given) is dict and given and type(text) is str:
+            return self._from_form(text, given) or self._parsed(text, given)
+        return self._parsed(text, given)
 
-    def _filled(self, text: str, given: dict[str, Any]) -> Query | None:
-        """None unless each finding is plainly one state of a variable of its own."""
-        observed, terms, spellings, findings = {}, [], [], self._findings
-        for pair in given.items():
-            if type(pair[1]) is not str or not (finding := findings.get(pair) or self._learn(pair)):
+    def _from_form(self, text: str, given: dict[str, Any]) -> Query | None:
+        """The query, or None unless each finding is plainly one state of a variable of its own."""
+        observed, terms, spellings = {}, [], []
+        known_findings = self._findings
+        for item in given.items():
+            if type(item[1]) is not str:
+                return None
+            if not (finding := known_findings.get(item) or self._new_finding(item)):
                 return None
             node, state, term, spelling = finding
             observed[node] = state
             terms.append(term)
             spellings.append(spelling)
-        if not (form := self._forms.get(text) or self._form(text, next(iter(given.items())))):
+        if not (form := self._forms.get(text) or self._new_form(text, next(iter(given.items())))):
             return None
         opening, query = form
         _, kind, targets, conditions, event, evidence, everything = query[:7]
         if evidence.terms:
             observed, terms = evidence.observed | observed, evidence.terms + terms
-        if len(observed) < len(terms):
+        if len(observed) < len(terms):  # Some variable has two findings.
             return None
         evidence = Evidence(observed, [], evidence.forced, terms)
         if everything:
             targets = unobserved(self.network, evidence)
         text = f"{opening}{', '.join(spellings)})"
+        # This is `query._replace(text=..., targets=..., evidence=...)`, which is slower.
         return Query._make((text, kind, targets, conditions, event, evidence, *query[6:]))
 
-    def _learn(self, pair: tuple[str, str]) -> _Finding | None:
-        """None for a number, which says more than a state, and for a name that is spelt loosely."""
+    def _new_finding(self, pair: tuple[str, str]) -> _Finding | None:
+        """Look up and keep a variable's name and a state.
+
+        The result is None for a number, which says more than a state, and for a name that is spelt
+        loosely.
+        """
         name, state = pair
         if (node := self.network.nodes.index.get(name)) is None:
             return None
@@ -111,8 +130,8 @@ class QueryReader:
         self._findings[pair] = finding = node, variable.states.index(state), term, str(term)
         return finding
 
-    def _form(self, text: str, pair: tuple[str, str]) -> _Form | None:
-        """The query as it is read with one more finding, which is then taken out again."""
+    def _new_form(self, text: str, pair: tuple[str, str]) -> _Form | None:
+        """Read the query with one more finding, take that out again, and keep the rest."""
         query = self._parsed(text, dict([pair]))
         observed, _, _, terms, numbers = query.evidence
         is_plain = query.network.variables is self.network.variables and not numbers
@@ -126,6 +145,7 @@ class QueryReader:
         return form
 
     def _randomised(self, terms: list[Term]) -> QueryReader:
+        """A reader for the network in which each do(X ~ {...}) has been carried out."""
         if all(term.operator != "do~" for term in terms):
             return self
         from bnq.query.what_if import randomised
@@ -133,180 +153,126 @@ class QueryReader:
         return QueryReader(randomised(self.network, terms))
 
     def _extended(self, terms: list[Term], mean_of: Term | None) -> tuple[Network, list[Summand]]:
+        """The network with a node for each condition, and the summands of `mean_of`."""
         conditions = [term for term in terms if term.operator == "holds"]
         if not conditions and not mean_of:
             return self.network, []
         placeless = [_without_positions(term) for term in conditions]
-        return self._extension(tuple(placeless), mean_of and _without_positions(mean_of))
+        return self._cached_extension(tuple(placeless), mean_of and _without_positions(mean_of))
 
     def _parsed(self, text: str, given: Given) -> Query:
         """Parse `text`, add the `given` findings to its own, and look up every name."""
-        head, left, right, level = parse_query(self.network, text)
-        if head == "MPE":
-            if left and (right or not all(term.operator for term in left)):
-                raise QueryError(
-                    "MPE takes only findings. For some variables, ask MAP(A, B | X=x)."
-                )
-            left, right = [Term("*", "*")], left or right
-        if not left:
-            raise QueryError(f"{text.strip()} asks about nothing. Name a variable before the bar.")
-
-        extra = given_terms(self.network, given)
-        extra = implied_findings(self.network, right + extra, left) + extra
-        is_respelt = False
+        sentence = parse_query(self.network, text)
+        head, level = sentence.head, sentence.level
+        left, right = _sides_of(sentence, text)
+        added = given_terms(self.network, given)
+        added = implied_findings(self.network, right + added, left) + added
+        needs_new_text = bool(added)
         if self.network.nodes.has_numbers:
-            right, extra = _by_number(self.network, right), _by_number(self.network, extra)
-            typed = left + right
-            right = [t if t.operator == "=" else _by_range(self.network, t) for t in right]
-            extra = [t if t.operator == "=" else _by_range(self.network, t) for t in extra]
+            right = with_number_conditions(self.network, right)
+            added = with_ranges_named(self.network, with_number_conditions(self.network, added))
+            as_typed = list(map(str, left + right))
+            right = with_ranges_named(self.network, right)
             if head == "P":
-                left = [_by_range(self.network, _as_event(self.network, term)) for term in left]
-            is_respelt = list(map(str, typed)) != list(map(str, left + right))
-        reader, twins = self._randomised(right + extra), None
-        if any(term.operator == "had" for term in right + extra):
+                left = [as_event(self.network, term) for term in left]
+            needs_new_text |= as_typed != list(map(str, left + right))
+
+        # Some terms change the network: do(X ~ {...}), then had(), and then the conditions.
+        reader, twins = self._randomised(right + added), None
+        if any(term.operator == "had" for term in right + added):
             from bnq.query import what_if
 
-            twins = what_if.counterfactual(reader.network, left, right + extra)
-            right, extra = (
-                [what_if.in_actual_world(twins, t) for t in its] for its in (right, extra)
-            )
+            twins = what_if.counterfactual(reader.network, left, right + added)
+            right = [what_if.in_actual_world(twins, term) for term in right]
+            added = [what_if.in_actual_world(twins, term) for term in added]
             reader = QueryReader(twins.network)
-        findings = [term for term in right if term.operator]
-        mean_of = left[0] if head in ("E", "Q") else None
-        asked = [] if mean_of else left
+        findings = [term for term in right if term.operator] + added
+        bare_names = [term for term in right if not term.operator]
+        formula_term = left[0] if head in ("E", "Q") else None
         network, summands = reader._extended(
-            asked + findings + extra, mean_of if head == "E" else None
+            findings if formula_term else left + findings, formula_term if head == "E" else None
         )
         if twins:
             what_if.require_whole_ranges(twins.as_seen, network.nodes.extension.spread)
-        evidence = resolve(network, findings + extra, text)
-        conditions = _nodes(network, right, text) if len(findings) < len(right) else ()
-        everything = len(left) == 1 and left[0].operator == "*"
-        if everything:
-            targets, event = unobserved(network, evidence, self.network), list[Term]()
-        elif mean_of:
-            targets, event = tuple(sorted({n for part in summands for n in part.scope})), []
-        else:
-            targets, event = _nodes(network, left, text), _event(network, left, text)
 
-        if conditions and (everything or head not in ("P", "E")):
-            resolve(network, right, text)  # says which finding lacks its state
-        if conditions and not mean_of and not set(targets).isdisjoint(conditions):
-            raise QueryError("A variable stands on both sides of the bar. Keep one of them.")
-        _require_states(network, conditions)
-        if not (mean_of or everything) and (len(targets) > 1 or conditions or event):
+        evidence = resolve(network, findings, text)
+        conditions = _bare_nodes(network, bare_names, text) if bare_names else ()
+        everything = len(left) == 1 and left[0].operator == "*"
+        event: list[Term] = []
+        if everything:
+            targets = unobserved(network, evidence, self.network)
+        elif formula_term:
+            targets = tuple(sorted({node for summand in summands for node in summand.scope}))
+        else:
+            targets, event = _bare_nodes(network, left, text), _event(network, left, text)
+
+        if conditions:
+            if everything or head not in ("P", "E"):
+                resolve(network, right, text)  # This fails, and says which name lacks a state.
+            if not formula_term and not set(targets).isdisjoint(conditions):
+                raise QueryError("A variable stands on both sides of the bar. Keep one of them.")
+            _require_states(network, conditions)
+        is_one_target = len(targets) == 1 and not event and not conditions
+        if not (formula_term or everything or is_one_target):
             _require_states(network, targets)
         if head != "P":
             if event:
                 raise QueryError("MAP takes variables before the bar, and findings after it.")
-            kind = {"E": "expectation", "Q": "quantile"}.get(head, "assignments")
-        elif everything or (len(targets) == 1 and not event and not conditions):
+            kind = _KINDS[head]
+        elif everything or is_one_target:
             kind = "marginals"
         else:
             kind = "table" if targets or conditions else "probability"
 
-        if extra or is_respelt:
-            known = ", ".join(
-                map(str, [term for term in right if not term.operator] + evidence.terms)
-            )
-            asked_text = ", ".join(map(str, [level, *left] if head == "Q" else left))
-            text = (
-                f"{head}({' | '.join(filter(None, [asked_text if head != 'MPE' else '', known]))})"
-            )
+        if needs_new_text:
+            text = _text_of(Sentence(head, left, bare_names + evidence.terms, level))
         query = Query(
             text.strip(), kind, targets, conditions, event, evidence, everything, network, summands
         )
-        if mean_of:
-            query = query._replace(formula=mean_of.condition, level=level)
+        if formula_term:
+            query = query._replace(formula=formula_term.condition, level=level)
         if twins:
             query = query._replace(assumes=twins.assumes, as_seen=twins.as_seen)
         if network.decisions:
-            require_decisions(
-                network, query.asked(), evidence, conditions, everything or kind == "assignments"
-            )
+            weigh_evidence = everything or kind == "assignments"
+            require_decisions(network, query.asked(), evidence, conditions, weigh_evidence)
         return query
 
 
-def _by_number(network: Network, findings: list[Term]) -> list[Term]:
-    """With a condition in place of each `X!=3` or `X in {1, 2}` that no set of states can say."""
-    return [
-        _as_condition(term)
-        if term.operator in ("!=", "in")
-        and _has_number(network, term)
-        and not _is_rough(network, term)
-        else term
-        for term in findings
-    ]
+def _sides_of(sentence: Sentence, text: str) -> tuple[list[Term], list[Term]]:
+    """What is asked and what is given. `MPE(X=x)` is read as `MAP(* | X=x)`."""
+    left, right = sentence.left, sentence.right
+    if sentence.head == "MPE":
+        if left and (right or not all(term.operator for term in left)):
+            raise QueryError("MPE takes only findings. For some variables, ask MAP(A, B | X=x).")
+        return [Term("*", "*")], left or right
+    if not left:
+        raise QueryError(f"{text.strip()} asks about nothing. Name a variable before the bar.")
+    return left, right
 
 
-def _is_rough(network: Network, term: Term) -> bool:
-    """Whether it has a fraction for a learnt whole number, so that it tells only ranges."""
-    variable = network[term.variable]
-    is_learnt = variable.scale and variable.scale.is_learnt and not variable.gives_number
-    return bool(is_learnt) and any((number_in(variable, t) or 0) % 1 for t in term.states)
-
-
-def _has_number(network: Network, term: Term) -> bool:
-    variable = network.nodes.meant_by(term.variable)
-    return variable is not None and any(variable.number_meant(t) is not None for t in term.states)
-
-
-def _as_condition(term: Term) -> Term:
-    return Term(str(term), "holds", (), (), term.position, Expression("finding", (), term[:3]))
-
-
-def _as_event(network: Network, term: Term) -> Term:
-    """Before the bar, a number is an event only if it can have a probability of its own."""
-    if term.operator not in ("=", "!=", "in"):
-        return term
-    variable = network[term.variable]
-    if not variable.states and variable.nature == "smooth":
-        raise QueryError(
-            f"{variable.name} is continuous, so no one number has a probability. Ask for an "
-            f"interval, as in P(4 < {Term(variable.name)} < 5)."
-        )
-    return _as_condition(term) if _has_number(network, term) else term
-
-
-def _by_range(network: Network, term: Term) -> Term:
-    """Where a number stands for the range that holds it, the heading must name that range."""
-    if term.condition:
-        condition = _condition_by_range(network, term.condition)
-        if condition == term.condition:
-            return term
-        return term._replace(variable=written(condition), condition=condition)
-    variable = network.nodes.meant_by(term.variable) if term.operator in ("=", "!=", "in") else None
-    if not (variable and variable.scale and variable.scale.ranges) or _has_number(network, term):
-        return term
-    node = network.nodes.number(variable.name)
-    states = [
-        typed
-        if number_in(variable, typed) is None
-        else variable.states[network.nodes.state(node, typed)]
-        for typed in term.states
-    ]
-    return term._replace(states=tuple(states))
-
-
-def _condition_by_range(network: Network, condition: Expression) -> Expression:
-    if condition.operation == "finding":
-        return condition._replace(value=_by_range(network, Term(*condition.value))[:3])
-    parts = [_condition_by_range(network, part) for part in condition.arguments]
-    return condition._replace(arguments=tuple(parts))
+def _text_of(sentence: Sentence) -> str:
+    asked = ", ".join(map(str, sentence.left))
+    known = ", ".join(map(str, sentence.right))
+    if sentence.head == "MPE":
+        return f"MPE({known})"
+    if sentence.head == "Q":
+        asked = f"{sentence.level}, {asked}"
+    return f"{sentence.head}({asked} | {known})" if known else f"{sentence.head}({asked})"
 
 
 def _require_states(network: Network, nodes: Scope) -> None:
-    for variable in [
-        network.variables[node] for node in nodes if not network.variables[node].states
-    ]:
-        raise QueryError(
-            f"{variable.name} is a number and has no states to list. Give it `ranges`, compare it "
-            f"as in {Term(variable.name)}>5, or ask about it alone."
-        )
+    for node in nodes:
+        variable = network.variables[node]
+        if not variable.states:
+            raise QueryError(
+                f"{variable.name} is a number and has no states to list. Give it `ranges`, compare "
+                f"it as in {Term(variable.name)}>5, or ask about it alone."
+            )
 
 
 def _without_positions(term: Term) -> Term:
-    """The same condition is then equal to itself wherever it stood in a query."""
+    """A copy that is equal to the same condition wherever that stood in a query."""
     return term._replace(position=0, condition=term.condition and term.condition.placeless())
 
 
@@ -319,6 +285,7 @@ def _extension(
 
 
 def every_posterior(network: Network, targets: Scope, evidence: Evidence) -> Query:
+    """The query `P(* | evidence)`, for these targets."""
     text = f"P(* | {evidence})" if evidence.terms else "P(*)"
     return Query(text, "marginals", targets, (), [], evidence, True, network)
 
@@ -330,6 +297,7 @@ def parse_query(network: Network, text: str) -> Sentence:
 
 
 def with_utilities(network: Network) -> Vocabulary:
+    """The vocabulary for the formula of E or Q, in which a utility's name stands for its payoff."""
     usual = vocabulary(network)
 
     def find(name: str) -> HasStates | None:
@@ -342,12 +310,13 @@ def with_utilities(network: Network) -> Vocabulary:
 
 
 def unobserved(network: Network, evidence: Evidence, original: Network | None = None) -> Scope:
-    """With the `original` of a twin network, the copies are left out."""
+    """The chance variables without a state. With a twin network's `original`, no copy counts."""
     known = {*evidence.observed, *network.decisions}
     return tuple([n for n in range(len((original or network).variables)) if n not in known])
 
 
 def require_one_world(terms: Iterable[Term]) -> None:
+    """Refuse had(), for a command that cannot work on a twin network."""
     if any(term.operator == "had" for term in terms):
         raise QueryError("had() works only in `bnq query` and `bnq why`. Here, use do().")
 
@@ -355,6 +324,7 @@ def require_one_world(terms: Iterable[Term]) -> None:
 def require_one_number(
     query: Query, purpose: str, kinds: Container[str] = ("probability",)
 ) -> None:
+    """Refuse the query for this `purpose`, unless it is one number of one of these `kinds`."""
     if query.kind not in kinds or query.conditions:
         nodes = () if query.formula else (*query.targets, *query.conditions)[:1]
         variable = query.network.variables[min(nodes, default=0)]
@@ -390,6 +360,7 @@ def require_decisions(
 
 
 def open_decisions(missing: Sequence[Variable]) -> QueryError:
+    """The error for a question that depends on these decisions, which it does not give."""
     example = Term(missing[0].name, "=", missing[0].states[:1])
     return QueryError(
         f"The answer depends on a decision: {listing(v.name for v in missing)}. "
@@ -397,7 +368,8 @@ def open_decisions(missing: Sequence[Variable]) -> QueryError:
     )
 
 
-def _nodes(network: Network, terms: list[Term], text: str) -> Scope:
+def _bare_nodes(network: Network, terms: list[Term], text: str) -> Scope:
+    """The nodes of the terms that are only a variable's name."""
     nodes: dict[int, None] = {}
     for term in terms:
         if not term.operator:
@@ -412,6 +384,7 @@ def _nodes(network: Network, terms: list[Term], text: str) -> Scope:
 
 
 def _event(network: Network, terms: list[Term], text: str) -> list[Term]:
+    """The findings among the terms before the bar, checked and spelt as the network does."""
     event = [term for term in terms if term.operator]
     if not event:
         return event

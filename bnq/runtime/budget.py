@@ -25,6 +25,8 @@ Progress = Callable[[str, float, float | None], None]
 
 
 class Budget(NamedTuple):
+    """What one call may spend, where its work runs, and whom it tells of its progress."""
+
     memory: int = DEFAULT_MEMORY  # bytes of working arrays
     timeout: float | None = None  # None: DEFAULT_TIMEOUT for a query, no limit for a stream
     jobs: int | None = None  # None: every core
@@ -33,10 +35,12 @@ class Budget(NamedTuple):
 
     @property
     def seconds(self) -> float:
+        """The time limit of a query."""
         return DEFAULT_TIMEOUT if self.timeout is None else self.timeout
 
     @property
     def threads(self) -> int:
+        """The number of threads to use: `jobs`, or else every core that this process may run on."""
         if self.jobs is not None:
             return self.jobs
         affinity = getattr(os, "sched_getaffinity", None)
@@ -47,6 +51,7 @@ class Budget(NamedTuple):
             self.progress(task, done, total)
 
     def require_memory(self, needed: float, what: str, remedy: str) -> None:
+        """Refuse the work that is called `what` if it needs more bytes than the budget has."""
         if needed > self.memory:
             raise BudgetError(
                 f"{what} needs {format_bytes(needed)} of memory, and the budget is "
@@ -75,6 +80,7 @@ def make_budget(
 
 
 def whole_number(name: str, value: Any, least: int = 1) -> int:
+    """The argument called `name` as an int. It must be whole, and at least `least`."""
     try:
         if int(value) == value and value >= least:
             return int(value)
@@ -93,6 +99,7 @@ class Deadline:
         self.seconds = math.inf if seconds is None else seconds
         self._start = time.monotonic() - spent
         outer = _DEADLINE.get()
+        # Nested deadlines share this list, so that cancelling one cancels them all.
         self._cancelled: list[bool] = outer._cancelled if outer else []
         if outer is not None and outer._start + outer.seconds < self._start + self.seconds:
             self.seconds, self._start = outer.seconds, outer._start
@@ -121,10 +128,11 @@ class Deadline:
         return -1 if self._cancelled else self.seconds - self.spent()
 
     def cancel(self) -> None:
-        """From any thread, end this deadline and all that it holds or is held by."""
+        """From any thread, end this deadline and all those that are nested with it."""
         self._cancelled.append(True)
 
     def check(self) -> None:
+        """Raise `BudgetError` if the time is up. A long job without compiled loops gets a note."""
         if self.remaining() < 0:
             raise self.error()
         if self.spent() > _LONG_JOB_SECONDS:
@@ -140,6 +148,7 @@ _DEADLINE: ContextVar[Deadline | None] = ContextVar("deadline", default=None)
 
 
 def current_deadline() -> Deadline:
+    """The deadline that this code runs under, or one that never falls."""
     return _DEADLINE.get() or Deadline(None)
 
 
@@ -149,11 +158,12 @@ def check_time() -> None:
 
 def parse_bytes(size: int | str) -> int:
     """A size such as "500MB", "4GiB" or "2g" (which is 2 GiB), in bytes."""
-    found = re.fullmatch(r"([0-9]{1,20}(?:\.[0-9]+)?) *(?:([kmgt])(i?b?)|b?)", str(size).lower())
-    if found:
-        base = 1000 if found[3] == "b" else 1024
-        count = int(float(found[1]) * base ** " kmgt".index(found[2] or " "))
-        if count > 0:
+    match = re.fullmatch(r"([0-9]{1,20}(?:\.[0-9]+)?) *(?:([kmgt])(i?b?)|b?)", str(size).lower())
+    if match:
+        amount, prefix, ending = match.groups()
+        base = 1000 if ending == "b" else 1024
+        power = "kmgt".index(prefix) + 1 if prefix else 0
+        if (count := int(float(amount) * base**power)) > 0:
             return count
     raise QueryError(f"{size!r} is not an amount of memory. Write it like 500MB or 4GiB.")
 
@@ -166,11 +176,12 @@ def format_seconds(seconds: float) -> str:
     return _in_units(seconds, (("s", 60), ("minutes", 60), ("hours", 24), ("days", 365)), "years")
 
 
-def _in_units(amount: float, units: tuple[tuple[str, int], ...], last: str) -> str:
+def _in_units(amount: float, units: tuple[tuple[str, int], ...], largest_unit: str) -> str:
+    """The amount in the first unit that keeps it short. Each comes with how many make the next."""
     if amount > 1e300:
-        return f"more than 1e+280 {last}"
+        return f"more than 1e+280 {largest_unit}"
     for unit, per_next in units:
         if amount < min(2 * per_next, 1000):
             return f"{amount:.3g} {unit}"
         amount /= per_next
-    return f"{amount:.3g} {last}"
+    return f"{amount:.3g} {largest_unit}"

@@ -34,10 +34,10 @@ def workers_at(
             # A task's result can be made again if its worker dies, which scattered data cannot.
             packed = client.submit(bytes, pickle.dumps(shared), pure=False)
 
-        def submit(block: Block) -> _Watched:
+        def submit(block: Block) -> _WatchedFuture:
             arguments = work, packed, pickle.dumps(block), current_deadline().remaining()
             with _reporting(address):
-                return _Watched(client.submit(_run, *arguments, pure=False), address)
+                return _WatchedFuture(client.submit(_run, *arguments, pure=False), address)
 
         yield submit, threads
 
@@ -45,21 +45,22 @@ def workers_at(
 def _run(
     work: Callable[[Any, Any], Result], shared: bytes, block: bytes, seconds: float
 ) -> Result | BnqError:
+    """Do one block on a worker, within the time that the job had left when it was sent."""
     try:
-        # A little longer, so that it is the client that reports the timeout.
+        # The worker gets a little longer, so that it is the client that reports the timeout.
         with ONE_BLAS_THREAD, Deadline(seconds + 2 * _POLL_SECONDS):
             return work(_unpacked(shared), pickle.loads(block))
     except BnqError as error:
-        return error  # an answer of sorts, which the worker need not log as a crash
+        return error  # If it were raised here, the worker would log it as a crash.
 
 
 @lru_cache(2)
 def _unpacked(shared: bytes) -> Any:
-    """Once for each worker, so that what a job works out for one block serves the next."""
+    """A worker unpickles a job once, so that what it works out for one block serves the next."""
     return pickle.loads(shared)
 
 
-class _Watched:
+class _WatchedFuture:
     """A future that does not wait for ever on a cluster with no workers left."""
 
     def __init__(self, future: Any, address: str) -> None:
@@ -79,6 +80,7 @@ class _Watched:
 
 
 def _wait_for_threads(client: Any, address: str) -> int:
+    """Wait until the cluster has workers, and return their number of threads."""
     began = time.monotonic()
     while True:
         check_time()
@@ -94,7 +96,7 @@ def _wait_for_threads(client: Any, address: str) -> int:
 
 @contextmanager
 def _reporting(address: str) -> Iterator[None]:
-    """A cluster with other versions of Dask, bnq or Python can fail with any kind of error."""
+    """Turn any failure into a `BudgetError`. A cluster of other versions can fail in any way."""
     try:
         yield
     except BnqError:
@@ -134,7 +136,7 @@ def _client(address: str) -> Iterator[Any]:
 
 @contextmanager
 def _quiet(logger: str) -> Iterator[None]:
-    """Dask logs tracebacks that would only repeat bnq's own errors."""
+    """Silence a logger, since Dask logs tracebacks that would only repeat bnq's own errors."""
     log = logging.getLogger(logger)
     level = log.level
     log.setLevel(logging.CRITICAL + 1)

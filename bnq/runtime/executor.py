@@ -38,16 +38,27 @@ def map_blocks(
         with workers_at(budget.scheduler, work, shared) as (submit, threads):
             yield from _in_order(submit, blocks, 2 * threads + 1, pauses_after)
         return
+    # Threads are started only once two blocks are at hand. Until then the caller does the work.
     blocks = iter(blocks)
     for block in blocks:
-        following = [] if budget.threads == 1 or pauses_after(block) else list(islice(blocks, 1))
-        if following:
-            blocks = chain([block], following, blocks)
-            break
+        may_look_ahead = budget.threads > 1 and not pauses_after(block)
+        if may_look_ahead and (following := list(islice(blocks, 1))):
+            yield from _on_threads(
+                work, shared, chain([block], following, blocks), budget, pauses_after
+            )
+            return
         check_time()
         yield work(shared, block)
-    else:
-        return
+
+
+def _on_threads(
+    work: Callable[[Shared, Block], Result],
+    shared: Shared,
+    blocks: Iterable[Block],
+    budget: Budget,
+    pauses_after: Callable[[Block], bool],
+) -> Iterator[Result]:
+    """Each block runs in a copy of the caller's context, and so under the caller's deadline."""
     pool = ThreadPoolExecutor(budget.threads)
     try:
         with ONE_BLAS_THREAD:
@@ -67,6 +78,7 @@ def _in_order(
     ahead: int,
     pauses_after: Callable[[Block], bool],
 ) -> Iterator[Result]:
+    """Submit the blocks, at most `ahead` at a time, and yield their results in order."""
     pending: deque[Pending[Result]] = deque()
     for block in blocks:
         check_time()

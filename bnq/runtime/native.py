@@ -35,8 +35,10 @@ ONE_BLAS_THREAD = _OneBlasThread()
 
 
 def keep_freed_memory() -> None:
-    """Spare a quarter to a half of the time, which goes on page faults as arrays come and go.
+    """Make glibc reuse the memory of freed arrays, and not hand it back to the system.
 
-    glibc keeps freed memory up to twice the largest block freed so far, if that is under 32 MiB.
+    Otherwise page faults take a quarter to a half of the time, as arrays come and go. glibc keeps
+    freed memory up to twice the largest block freed so far, if that is under 32 MiB. So it is
+    enough to allocate and free one block just under that size.
     """
     np.empty(31 << 20, np.uint8)

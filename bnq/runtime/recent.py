@@ -12,6 +12,7 @@ class Recent:
 
     def __init__(self, size: int) -> None:
         self._size = size
+        # Each key gets a list that starts empty, so that `lru_cache` does the locking and evicting.
         self._slot: Callable[[Hashable], list[Any]] = lru_cache(size)(lambda _: [])
 
     def get(self, key: Hashable, make: Callable[[], Value]) -> Value:

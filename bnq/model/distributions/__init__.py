@@ -28,6 +28,8 @@ class RowGroup(NamedTuple):
 
 
 class Family(NamedTuple):
+    """A variable's name, its parents and its distribution."""
+
     name: str
     parents: tuple[str, ...]
     distribution: Distribution
@@ -43,11 +45,12 @@ class TwoWorlds(NamedTuple):
 
 
 class Distribution(ABC):
-    """How a variable depends on its parents.
+    """How a variable depends on its parents. Subclass it to add a kind of your own.
 
-    A kind must give its names and its *links*: a few plain tables, of which the last is the
-    variable's own and the others belong to hidden nodes. Every engine and sampler can work from
-    those alone. The other methods have defaults, for a kind that has nothing to add.
+    A subclass must give its `kind`, which names it in JSON, its `title`, which names it in a
+    sentence, and its `links`. Those are a few plain tables, of which the last is the variable's own
+    and the others belong to hidden nodes. Every engine and sampler can work from the links alone.
+    The other methods have defaults, for a kind that has nothing to add.
     """
 
     kind: ClassVar[str]  # in JSON
@@ -55,14 +58,21 @@ class Distribution(ABC):
 
     @abstractmethod
     def links(self, parents: Scope, first_hidden: int) -> list[Link]:
-        """The hidden nodes are numbered from `first_hidden`, in the order of their links."""
+        """A pair for each hidden node and then for the variable: its parents' nodes, and its table.
+
+        `parents` are the nodes of the variable's parents. The hidden nodes are numbered from
+        `first_hidden`, in the order of their links.
+        """
 
     def as_table(self, sizes: Sequence[int]) -> Floats:
-        """One table, with an axis for each parent. Those have these sizes."""
+        """The distribution as one table, for parents that have these numbers of states."""
         return multiplied_out(self.links(tuple(range(len(sizes))), len(sizes)), sizes)
 
     def fault(self, parents: int, size: int) -> str | None:
-        """What is wrong apart from its rows' shapes and numbers, after the variable's name."""
+        """What is wrong, apart from the rows, for so many parents and so many states.
+
+        The words follow the variable's name in a message. None means that nothing is wrong.
+        """
         return None
 
     # For a kind whose numbers are rows of probabilities, which can be checked, learnt and varied.
@@ -81,17 +91,17 @@ class Distribution(ABC):
         return self.row_groups(parents)
 
     def with_rows(self, arrays: Iterator[Floats]) -> Self:
-        """The same, with the next of `arrays` in place of each group's rows."""
+        """A copy with the next of `arrays` in place of each group's rows."""
         return self
 
     def backward(self, parents: Scope, by_link: list[Floats]) -> list[Floats]:
-        """From derivatives by each link's table to derivatives by each group's rows."""
+        """Turn the derivatives by each link's table into derivatives by each group's rows."""
         return []
 
     # For a kind that is written as text which names its parents.
 
     text: str = ""  # the formula, as a user would write it
-    is_by_name: ClassVar[bool] = False  # so it needs no rows for a parent's new state
+    is_by_name: ClassVar[bool] = False  # it is such text, so a parent's new state needs no new row
 
     @property
     def has_links(self) -> bool:
@@ -121,11 +131,11 @@ class Distribution(ABC):
         raise NotImplementedError
 
     def untied(self) -> Self:
-        """With each row learnt apart, even if it is equal to another."""
+        """A copy in which each row is learnt apart, even if it is equal to another."""
         return self
 
     def renamed(self, names: Mapping[str, str]) -> Self:
-        """With other names for the parents."""
+        """A copy that calls its parents by other names."""
         return self
 
     # For a kind that gives a number, of which the variable's state is only a summary.
@@ -144,7 +154,7 @@ class Distribution(ABC):
         return None
 
     def with_formula(self, formula: Expression) -> Self:
-        """The same but for its formula, which must give the same kind of number."""
+        """A copy with another formula, which must give the same kind of number."""
         raise NotImplementedError
 
     # What some kinds know about their own structure.
@@ -191,13 +201,21 @@ def are_equal(first: Any, second: Any) -> bool:
 
 
 def multiplied_out(links: Sequence[Link], sizes: Sequence[int]) -> Floats:
-    """One table from links whose first nodes are parents of these sizes."""
+    """One table from links whose first nodes are parents of these sizes.
+
+    The links are multiplied in one by one, and each hidden node is summed out after its last use.
+    """
     last_use = {node: position for position, (scope, _) in enumerate(links) for node in scope}
     table, axes = np.ones(sizes), list(range(len(sizes)))
     for position, (scope, link) in enumerate(links):
         child = len(sizes) + position
         kept = [node for node in axes if node < len(sizes) or last_use.get(node, 0) > position]
+        # `einsum` takes only small numbers as labels, so each node goes by its axis.
         label = [*axes, child].index
-        operands: Any = table, list(map(label, axes)), link, list(map(label, (*scope, child)))
-        table, axes = np.einsum(*operands, list(map(label, [*kept, child]))), [*kept, child]
+        table_labels, link_labels, result_labels = (
+            [label(node) for node in nodes] for nodes in (axes, [*scope, child], [*kept, child])
+        )
+        operands: Any = table, table_labels, link, link_labels
+        table = np.einsum(*operands, result_labels)
+        axes = [*kept, child]
     return table

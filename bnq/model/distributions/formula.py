@@ -14,9 +14,10 @@ from bnq.model.formulas.text import written
 
 
 class Formula(Rule):
-    """A value outside the variable's ranges is kept, unless the formula `drops_outside`.
+    """A number that is worked out from the parents and from random terms.
 
-    A value outside its `bounds`, if it has any, rules out the whole case.
+    A value outside the variable's ranges is kept, unless the formula `drops_outside`. A value
+    outside its `bounds`, if it has any, rules out the whole case.
     """
 
     kind = title = "formula"
@@ -30,14 +31,14 @@ class Formula(Rule):
         bounds: tuple[float, float] | None = None,
     ) -> None:
         self.formula, self.drops_outside, self.bounds = formula, drops_outside, bounds
-        self._linear = formula, as_linear(formula)
+        self._analysed, self._linear = formula, as_linear(formula)
 
     @property
     def linear(self) -> Linear | None:
         # A copy made by `changed` may have another formula than the one that was analysed.
-        if self._linear[0] is not self.formula:
-            self._linear = self.formula, as_linear(self.formula)
-        return None if self.drops_outside else self._linear[1]
+        if self._analysed is not self.formula:
+            self._linear, self._analysed = as_linear(self.formula), self.formula
+        return None if self.drops_outside else self._linear
 
     @property
     def text(self) -> str:  # type: ignore[override]
@@ -73,6 +74,6 @@ class Formula(Rule):
 
 
 def _numbered(formula: Expression, numbers: Iterator[int]) -> Expression:
-    """With a position of its own for each part, by which the two worlds match their terms."""
+    """A copy in which each part has its own position, by which the worlds match their terms."""
     parts = formula.with_arguments(_numbered(part, numbers) for part in formula.arguments)
     return parts._replace(position=next(numbers))

@@ -16,6 +16,8 @@ from bnq.model.formulas.text import written
 
 
 class Label(NamedTuple):
+    """The condition under which a row of a gate applies."""
+
     typed: str  # "" once its variables have other names
     condition: Expression | None  # None for `else`
 
@@ -25,9 +27,11 @@ class Label(NamedTuple):
 
 
 class Gate(Rule):
-    """Rows that overlap must agree, and then stay one row in learning: `ties` has the first.
+    """Rows of probabilities, each of which applies where the condition in its label holds.
 
-    The last link of its tables holds, for each case, the number of its row.
+    Rows whose labels overlap must agree, and then stay one row in learning. For each row, `ties`
+    has the first row that it is tied to. The last link of the gate's `tables` holds, for each case,
+    the number of its row.
     """
 
     kind = title = "gate"
@@ -38,7 +42,7 @@ class Gate(Rule):
         self.labels, self.rows = tuple(labels), tuple(rows)
 
     def as_formula(self) -> Expression:
-        """For a utility, whose rows are single numbers."""
+        """The payoff of a utility, whose rows are single numbers."""
         row, rows = self.row_formula()
         return Expression("index", (row,), rows[:, 0])
 
@@ -47,28 +51,28 @@ class Gate(Rule):
         return tuple([label.condition for label in self.labels])
 
     def row_formula(self) -> tuple[Expression, Floats]:
-        """It is no number where no label holds, or where rows that disagree do."""
-        groups: dict[bytes, list[Expression]] = {}
-        rows: dict[bytes, Floats] = {}
-        default = number(nan)
+        """The formula is no number where no label holds, or where rows that disagree do."""
+        rows: dict[bytes, Floats] = {}  # the distinct ones
+        conditions: dict[bytes, list[Expression]] = {}  # of the labels of each distinct row
+        default_place = nan
         for (_, condition), row in zip(self.labels, self.rows):
-            key = np.round(np.log(abs(row) + 1e-300), 11).tobytes() + np.sign(row).tobytes()
+            key = _key_up_to_rounding(row)
             rows.setdefault(key, row)
             if condition:
-                groups.setdefault(key, []).append(condition)
+                conditions.setdefault(key, []).append(condition)
             else:
-                default = number(list(rows).index(key))
-        # Each group that holds adds its place and a mark, so the sum shows which ones hold.
-        mark = float(len(rows))
+                default_place = list(rows).index(key)
+        # Each of the n distinct rows that applies adds n plus its place to a total. The total is
+        # then 0 if none applies, from n to 2n - 1 if one does, and larger if several do.
+        count = len(rows)
         claims = [
-            applied("*", Expression("or", tuple(groups[key])), number(mark + place))
+            applied("*", Expression("or", tuple(conditions[key])), number(count + place))
             for place, key in enumerate(rows)
-            if key in groups
+            if key in conditions
         ]
-        table = np.array([default.value, *[nan] * (len(rows) - 1), *range(len(rows)), nan])
-        return Expression("index", (applied("+", number(0), *claims),), table), np.array(
-            [*rows.values()]
-        )
+        total = applied("+", number(0), *claims)
+        place_by_total = np.array([default_place, *[nan] * (count - 1), *range(count), nan], float)
+        return Expression("index", (total,), place_by_total), np.array(list(rows.values()))
 
     def untied(self) -> Gate:
         return self.changed(is_untied=True, compiled_for=None)
@@ -90,37 +94,44 @@ class Gate(Rule):
 
     def renamed(self, names: Mapping[str, str]) -> Gate:
         labels = [
-            Label("" if its else text, its and its.renamed(names)) for text, its in self.labels
+            Label("", label.condition.renamed(names)) if label.condition else label
+            for label in self.labels
         ]
         return super().renamed(names).changed(labels=tuple(labels))
 
     def row_groups(self, parents: tuple[str, ...]) -> list[RowGroup]:
         rows = self.written_rows(parents)
-        return [rows[row] for row in self.own_rows]
+        return [rows[row] for row in self._free_rows]
 
     def written_rows(self, parents: tuple[str, ...]) -> list[RowGroup]:
         return [
-            RowGroup("row", (), row, label=label.text, written_row=number)
-            for number, (label, row) in enumerate(zip(self.labels, self.rows))
+            RowGroup("row", (), row, label=label.text, written_row=position)
+            for position, (label, row) in enumerate(zip(self.labels, self.rows))
         ]
 
     def with_rows(self, arrays: Iterator[Floats]) -> Gate:
-        new_rows = {row: next(arrays) for row in self.own_rows}
+        new_rows = {row: next(arrays) for row in self._free_rows}
         return self.changed(rows=tuple([new_rows[tie] for tie in self.ties or new_rows]))
 
     def links(self, parents: Scope, first_hidden: int) -> list[Link]:
-        *hidden, (scope, numbers) = super().links(parents, first_hidden)
-        return [*hidden, (scope, np.array(self.rows)[numbers.astype(int)])]
+        *hidden, (scope, row_numbers) = super().links(parents, first_hidden)
+        return [*hidden, (scope, np.array(self.rows)[row_numbers.astype(int)])]
 
     def backward(self, parents: Scope, by_link: list[Floats]) -> list[Floats]:
         if self.tables is None:
-            return [np.zeros(len(self.rows[row])) for row in self.own_rows]
-        numbers = self.tables.links[-1][1]
-        return [by_link[-1][numbers == row].sum(0) for row in self.own_rows]
+            return [np.zeros(len(self.rows[row])) for row in self._free_rows]
+        row_numbers = self.tables.links[-1][1]
+        return [by_link[-1][row_numbers == row].sum(0) for row in self._free_rows]
 
     def _definition(self) -> list[Any]:
         return [[label.text for label in self.labels], self.rows]
 
     @property
-    def own_rows(self) -> list[int]:
+    def _free_rows(self) -> list[int]:
+        """The rows that are not tied to an earlier one."""
         return [row for row, tie in enumerate(self.ties or range(len(self.rows))) if tie == row]
+
+
+def _key_up_to_rounding(row: Floats) -> bytes:
+    """The same for rows whose numbers agree to about 11 significant digits."""
+    return np.round(np.log(abs(row) + 1e-300), 11).tobytes() + np.sign(row).tobytes()

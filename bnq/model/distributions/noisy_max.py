@@ -13,10 +13,12 @@ from bnq.model.factors import Factor, Floats, Integers, Samples, Scope, States, 
 
 
 class NoisyMax(Distribution):
-    """Causes that act alone, of which the strongest effect wins.
+    """A noisy-OR or noisy-MAX: causes that act alone, of which the strongest effect wins.
 
-    `effects` has a (parent's states, own states) array for each parent, without the leak.
-    `absent` is the index of the first or the last state; the far end is the strongest.
+    `absent` is the index of the variable's state that means no effect. It must be the first or the
+    last, and the state at the far end is the strongest. `effects` has an array for each parent,
+    with a row for each of the parent's states: the distribution of the variable if that cause acted
+    alone, without the leak. `leak` is its distribution when no parent has any effect.
     """
 
     kind, title = "noisy_max", "noisy-MAX"
@@ -27,12 +29,12 @@ class NoisyMax(Distribution):
     def fault(self, parents: int, size: int) -> str | None:
         if self.absent not in (0, size - 1):
             return "needs its first or its last state as the absent one."
-        return (
-            "needs one array of effects for each parent." if len(self.effects) != parents else None
-        )
+        if len(self.effects) != parents:
+            return "needs one array of effects for each parent."
+        return None
 
     def row_groups(self, parents: tuple[str, ...]) -> list[RowGroup]:
-        """A state of a cause that has no effect is part of the structure."""
+        """A group for each cause, and one for the leak. A row without effect is never learnt."""
         causes = [
             RowGroup("cause", (name,), rows, self._is_idle, no_effect=self.absent)
             for name, rows in zip(parents, self.effects)
@@ -56,8 +58,9 @@ class NoisyMax(Distribution):
         return links
 
     def backward(self, parents: Scope, by_link: list[Floats]) -> list[Floats]:
-        stronger, links = self._stronger()[:, None], np.argsort(np.argsort(parents)) + 1
-        by_effect = [np.take_along_axis(by_link[link], stronger, 2).sum(0) for link in links]
+        stronger = self._stronger()[:, None]
+        cause_links = np.argsort(np.argsort(parents)) + 1  # Link 0 is the leak's.
+        by_effect = [np.take_along_axis(by_link[link], stronger, 2).sum(0) for link in cause_links]
         return [*by_effect, by_link[0]]
 
     def as_table(self, sizes: Sequence[int]) -> Floats:
@@ -74,12 +77,14 @@ class NoisyMax(Distribution):
 
     def likelihood(self, parents: Scope, state: int, known: States) -> Weight:
         strength, factors = abs(state - self.absent), []
-        for scope, effect in zip([(), *zip(parents)], (self.leak, *self.effects)):
+        scopes: list[Scope] = [(), *[(parent,) for parent in parents]]
+        for scope, effect in zip(scopes, (self.leak, *self.effects)):
             rising = effect[..., self._rising]
             up_to = rising[..., : strength + 1].sum(-1)
             share = rising[..., strength] / np.where(up_to > 0, up_to, 1)
             with np.errstate(divide="ignore"):
                 logs = np.array([np.log(up_to), np.log1p(-share)])
+            # No node has the first axis, which only tells the two logarithms apart.
             factors.append(Factor((-1, *scope), logs).given(known))
         return _Likelihood(factors)
 
@@ -91,24 +96,26 @@ class NoisyMax(Distribution):
         fresh: Callable[[str], str],
     ) -> TwoWorlds:
         """Each effect is a variable. A cause in the same state acts alike in both worlds."""
-        same, causes = np.eye(len(self.leak)), dict(zip(parents, self.effects))
+        identity, causes = np.eye(len(self.leak)), dict(zip(parents, self.effects))
         unchanged = {parent: rows for parent, rows in causes.items() if parent not in as_seen}
-        rest = NoisyMax(self.absent, list(unchanged.values()), self.leak)
-        shared = [Family(fresh(f"other causes of {name}"), tuple(unchanged), rest)]
+        other_causes = NoisyMax(self.absent, list(unchanged.values()), self.leak)
+        shared = [Family(fresh(f"other causes of {name}"), tuple(unchanged), other_causes)]
         supposed, actual, separate_noise = [shared[0].name], [shared[0].name], []
         for parent, rows in causes.items():
             if parent in unchanged:
                 continue
-            title, before = f"effect of {parent} on {name}", as_seen[parent]
+            title, seen_parent = f"effect of {parent} on {name}", as_seen[parent]
             actual.append(fresh(f"{title} (as seen)"))
             supposed.append(fresh(title))
+            # The supposed effect copies the actual one if the cause has the same state in both
+            # worlds, and is otherwise drawn afresh.
             is_same = np.eye(len(rows), dtype=bool)[:, :, None, None]
-            table = Table(np.where(is_same, same, rows[:, None, None]))
-            shared.append(Family(actual[-1], (before,), Table(rows)))
-            shared.append(Family(supposed[-1], (parent, before, actual[-1]), table))
+            table = Table(np.where(is_same, identity, rows[:, None, None]))
+            shared.append(Family(actual[-1], (seen_parent,), Table(rows)))
+            shared.append(Family(supposed[-1], (parent, seen_parent, actual[-1]), table))
             if np.count_nonzero(rows.max(1) < 1) > 1:
                 separate_noise.append(parent)
-        strongest = NoisyMax(self.absent, (same,) * len(actual), same[self.absent])
+        strongest = NoisyMax(self.absent, (identity,) * len(actual), identity[self.absent])
         return TwoWorlds(
             Family(name, tuple(supposed), strongest),
             Family(as_seen[name], tuple(actual), strongest),
@@ -118,6 +125,7 @@ class NoisyMax(Distribution):
 
     @property
     def _rising(self) -> slice:
+        """The slice that puts the states in order from absent to strongest."""
         return slice(None, None, -1 if self.absent else 1)
 
     def _is_idle(self, rows: Floats) -> Any:
@@ -130,7 +138,11 @@ class NoisyMax(Distribution):
 
 
 class _Likelihood(NamedTuple):
-    """Each factor's first axis holds ln P(effect up to the state) and ln P(below it | that)."""
+    """P(state | parents): no effect is stronger than the state, and not all of them are weaker.
+
+    There is a factor for each effect. Its first axis holds ln P(effect is at most the state), and
+    ln P(effect is below the state, given that).
+    """
 
     factors: list[Factor]
 

@@ -17,7 +17,7 @@ UNFITTED_STATISTICS = FitStatistics(covariance_root=np.zeros((1, 2), np.float32)
 
 
 def is_regression(variable: Variable) -> bool:
-    """Only a formula that was learnt, or is to be, has a covariance."""
+    """Whether its formula was learnt, or is to be. Only such a formula has a covariance."""
     statistics = variable.notes.learnt.statistics
     return variable.gives_number and statistics is not None and statistics.covariance_root.size > 0
 

@@ -16,15 +16,18 @@ class CompiledRule(NamedTuple):
     """Links whose nodes are numbered from 0: the parents, and then the hidden nodes."""
 
     links: tuple[Link, ...]
-    spread: tuple[str, ...] = ()  # the parents whose place within a range they depend on
-    edges: tuple[str, ...] = ()
+    spread: tuple[str, ...] = ()  # see `Distribution.spread`
+    edges: tuple[str, ...] = ()  # see `Distribution.edges`
 
     def placed(self, parents: Scope, first_hidden: int) -> list[Link]:
+        """The links, with the numbers that their nodes have in a network's graph."""
         place = [*parents, *range(first_hidden, first_hidden + len(self.links))]
         return [(tuple([place[node] for node in scope]), table) for scope, table in self.links]
 
 
 class Rule(Distribution):
+    """A gate or a formula. It has `tables` once it is compiled, if any can hold it exactly."""
+
     is_by_name = True
     tables: CompiledRule | None = None
     compiled_for: Any = None  # the domains that `tables`, or their lack, is right for
@@ -50,10 +53,14 @@ class Rule(Distribution):
         return self.tables.placed(parents, first_hidden)
 
     def renamed(self, names: Mapping[str, str]) -> Self:
-        spread, edges = (tuple([names.get(n, n) for n in old]) for old in (self.spread, self.edges))
-        return self.changed(tables=self.tables and self.tables._replace(spread=spread, edges=edges))
+        if self.tables is None:
+            return self
+        spread = tuple([names.get(name, name) for name in self.spread])
+        edges = tuple([names.get(name, name) for name in self.edges])
+        return self.changed(tables=self.tables._replace(spread=spread, edges=edges))
 
     def changed(self, **attributes: Any) -> Self:
+        """A copy with other values for these attributes."""
         rule = copy(self)
         vars(rule).update(attributes)
         return rule

@@ -9,6 +9,8 @@ from bnq.model.factors import Floats, Scope
 
 
 class Table(Distribution):
+    """One array, with an axis for each parent and a last one for the variable's own states."""
+
     kind = title = "table"
 
     def __init__(self, rows: Floats) -> None:

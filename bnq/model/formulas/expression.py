@@ -22,6 +22,7 @@ LOGIC = ("and", "or", "not", "atleast")
 # Each function's fewest and most arguments.
 FUNCTIONS = dict.fromkeys(("abs", "exp", "log", "log10", "sqrt", "round", "floor"), (1, 1.0))
 FUNCTIONS |= {"min": (1, inf), "max": (1, inf), "if": (3, 3), "logistic": (1, 1), "sum": (2, 2)}
+# Each random term's arguments, as a message shows them.
 RANDOM_TERMS = {
     "normal": "mean, sd",
     "lognormal": "mu, sigma",
@@ -41,6 +42,7 @@ RANDOM_TERMS = {
     "negbinomial": "mean, shape",
 }
 COUNTS = ("bernoulli", "binomial", "poisson", "negbinomial")
+_ALWAYS_DISCRETE = (*COUNTS, "round", "floor", "table", "index")
 OPERATIONS: dict[str, Callable[..., Any]] = {
     "+": lambda *terms: reduce(np.add, terms),
     "*": lambda *terms: reduce(np.multiply, terms),
@@ -68,7 +70,7 @@ class FormulaError(Exception):
 
 
 class Expression(NamedTuple):
-    """`value` depends on `operation`:
+    """An operation and its arguments. What `value` holds depends on the operation:
 
     - "variable": its name.
     - "finding": the variable's name, then "=", "!=" or "in", then some states.
@@ -86,6 +88,7 @@ class Expression(NamedTuple):
 
     @staticmethod
     def table(values: Any, names: Iterable[str]) -> Expression:
+        """The entry of an array that the states of these variables pick."""
         states = tuple([Expression("state", (), name) for name in names])
         return Expression("table", states, np.asarray(values, float))
 
@@ -102,27 +105,33 @@ class Expression(NamedTuple):
         return any(part.operation in RANDOM_TERMS for part in self.walk())
 
     def walk(self) -> Iterator[Expression]:
+        """The expression and all its parts, in the order in which they are written."""
         stack = [self]
         while stack:
             yield (part := stack.pop())
             stack += reversed(part.arguments)
 
     def names(self) -> list[str]:
-        """Of its variables, in the order of their first mention."""
-        named = [p for p in self.walk() if p.operation in ("variable", "finding", "state")]
-        return list(
-            dict.fromkeys(p.value if isinstance(p.value, str) else p.value[0] for p in named)
-        )
+        """The names of its variables, in the order of their first mention."""
+        names = []
+        for part in self.walk():
+            if part.operation in ("variable", "state"):
+                names.append(part.value)
+            elif part.operation == "finding":
+                names.append(part.value[0])
+        return list(dict.fromkeys(names))
 
     def with_arguments(self, arguments: Iterable[Expression]) -> Expression:
         return Expression(self.operation, tuple(arguments), self.value, self.position)
 
     def placeless(self) -> Expression:
+        """A copy without positions, which is equal to the same formula from any other text."""
         return Expression(
             self.operation, tuple([p.placeless() for p in self.arguments]), self.value
         )
 
     def substituted(self, formulas: Mapping[str, Expression]) -> Expression:
+        """A copy with these formulas in place of some variables."""
         if self.operation == "variable":
             return formulas.get(self.value, self)
         return self.with_arguments(part.substituted(formulas) for part in self.arguments)
@@ -149,7 +158,7 @@ def applied(operation: str, *arguments: Expression, position: int = 0) -> Expres
 
 
 def compared(operation: str, left: Any, right: Any) -> Any:
-    """For numbers or arrays of them."""
+    """A comparison of numbers or arrays, in which those that differ only by rounding are equal."""
     is_same = abs(left - right) < ROUNDING * np.minimum(abs(left), abs(right))
     return COMPARISONS[operation](np.where(is_same, right, left), right)
 
@@ -157,11 +166,7 @@ def compared(operation: str, left: Any, right: Any) -> Any:
 def nature_of(formula: Expression, of_variable: Callable[[str], Nature]) -> Nature:
     """What kind of number the formula gives, as far as its form shows."""
     operation, arguments, value, _ = formula
-    if (
-        formula.is_constant
-        or formula.is_condition
-        or operation in (*COUNTS, "round", "floor", "table", "index")
-    ):
+    if formula.is_constant or formula.is_condition or operation in _ALWAYS_DISCRETE:
         return "discrete"
     if operation == "variable":
         return of_variable(value)
@@ -169,10 +174,16 @@ def nature_of(formula: Expression, of_variable: Callable[[str], Nature]) -> Natu
         return "smooth"
     if operation == "register":
         return "mixed"
-    parts = {nature_of(part, of_variable) for part in arguments[operation in ("if", "sum") :]}
-    if len(parts) == 1 and (operation != "sum" or parts == {"discrete"}):
-        return parts.pop()
+    # The first argument of these only chooses a branch, or counts the terms.
+    operands = arguments[1:] if operation in ("if", "sum") else arguments
+    natures = {nature_of(part, of_variable) for part in operands}
+    if natures == {"discrete"}:
+        return "discrete"
+    if operation == "sum":  # It is exactly 0 where it has no terms.
+        return "mixed"
+    if natures == {"smooth"} or (operation == "+" and "smooth" in natures):
+        return "smooth"
     is_scaled = operation in ("*", "/", "^") and all(
         part.is_constant or nature_of(part, of_variable) == "smooth" for part in arguments
     )
-    return "smooth" if is_scaled or (operation == "+" and "smooth" in parts) else "mixed"
+    return "smooth" if is_scaled else "mixed"

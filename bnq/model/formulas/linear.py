@@ -17,7 +17,7 @@ class Linear(NamedTuple):
 
 
 def as_linear(formula: Expression) -> Linear | None:
-    """None if the formula does anything else."""
+    """The formula's linear terms, or None if it does anything but add and scale."""
     operation, arguments, value, _ = formula
     if formula.is_constant:
         return Linear(value, {})

@@ -1,6 +1,7 @@
 """From a condition or a formula back to text."""
 
 import re
+from collections.abc import Sequence
 from functools import partial
 
 from bnq.model.dates import Date, spelt_date
@@ -8,8 +9,10 @@ from bnq.model.formulas.expression import COMPARISONS, LOGIC, Expression
 from bnq.model.scales import spelt
 from bnq.text import in_quotes, quote
 
+# How tightly each operator binds. "-" is the sign of one operand.
 _BINDING = {"or": 1, "and": 2, "not": 3, "finding": 4, "+": 5, "*": 6, "/": 6, "-": 7, "^": 8}
-_BINDING |= dict.fromkeys(COMPARISONS, 4)
+_BINDING |= dict.fromkeys(COMPARISONS, _BINDING["finding"])
+_TIGHTEST = 9  # a name, a number or a function's call
 
 
 def written(expression: Expression, binding: int = 0) -> str:
@@ -19,43 +22,64 @@ def written(expression: Expression, binding: int = 0) -> str:
 
 
 def _written(numerals: set[str], expression: Expression, binding: int = 0) -> str:
-    """A declared name always wins, so beside names such as 0 and 1 a number needs a decimal."""
+    """`numerals` are the names in the whole expression that look like numbers."""
     operation, arguments, value, _ = expression
-    inner = partial(_written, numerals)
-    own = _BINDING.get(operation, 9)
+    write = partial(_written, numerals)
+    tightness = _BINDING.get(operation, _TIGHTEST)
     if operation == "number" and isinstance(value, Date):
         text = spelt_date(value)
     elif operation == "number":
-        text, own = spelt(value), 7 if value < 0 else 9
-        while numerals and (text.isdigit() or text in numerals) and "e" not in text:
-            text += "0" if "." in text else ".0"
+        text = _number(value, numerals)
+        if value < 0:
+            tightness = _BINDING["-"]
     elif operation == "variable":
-        text = _operand(value)
+        text = _name(value)
     elif operation == "finding":
-        states = [in_quotes(s) if re.search(r"(?i)\b(and|or)\b", s) else quote(s) for s in value[2]]
-        listed = f" in {{{', '.join(states)}}}" if value[1] == "in" else value[1] + states[0]
-        text = _operand(value[0]) + listed
+        text = _finding(*value)
     elif operation in ("not", "-"):
-        text = ("not " if operation == "not" else "-") + inner(arguments[0], own)
+        text = ("not " if operation == "not" else "-") + write(arguments[0], tightness)
     elif operation == "+":
-        signed = [
-            f"- {inner(p.arguments[0], 6)}" if p.operation == "-" else f"+ {inner(p, 6)}"
-            for p in arguments[1:]
-        ]
-        text = " ".join([inner(arguments[0], own), *signed])
+        text = write(arguments[0], tightness)
+        for term in arguments[1:]:
+            if term.operation == "-":
+                text += f" - {write(term.arguments[0], tightness + 1)}"
+            else:
+                text += f" + {write(term, tightness + 1)}"
     elif operation in _BINDING:
-        first = inner(arguments[0], own + (operation == "^" or operation in COMPARISONS))
+        groups_leftward = operation != "^" and operation not in COMPARISONS
+        first = write(arguments[0], tightness if groups_leftward else tightness + 1)
         if operation in ("=", "!=") and arguments[0].operation == "variable":
-            first = f"({first})"  # or else it would be a finding
+            first = f"({first})"  # Without the brackets it would be read as a finding.
         sign = operation if operation in COMPARISONS else f" {operation} "
-        text = sign.join([first, *[inner(part, own + 1) for part in arguments[1:]]])
+        text = sign.join([first, *[write(part, tightness + 1) for part in arguments[1:]]])
     else:
-        listed = ", ".join([str(value)] * (operation == "atleast") + list(map(inner, arguments)))
-        text = f"{operation}({listed})"
-    return text if own >= binding else f"({text})"
+        listed = list(map(write, arguments))
+        if operation == "atleast":
+            listed.insert(0, str(value))
+        text = f"{operation}({', '.join(listed)})"
+    return text if tightness >= binding else f"({text})"
 
 
-def _operand(name: str) -> str:
+def _number(value: float, numerals: set[str]) -> str:
+    """A declared name always wins, so beside names such as 0 and 1 a number needs a decimal."""
+    text = spelt(value)
+    while numerals and (text.isdigit() or text in numerals) and "e" not in text:
+        text += "0" if "." in text else ".0"
+    return text
+
+
+def _finding(name: str, operator: str, states: Sequence[str]) -> str:
+    quoted = [
+        in_quotes(state) if re.search(r"(?i)\b(and|or)\b", state) else quote(state)
+        for state in states
+    ]
+    if operator == "in":
+        return f"{_name(name)} in {{{', '.join(quoted)}}}"
+    return _name(name) + operator + quoted[0]
+
+
+def _name(name: str) -> str:
+    """A variable's name, in quotes unless nothing in it could be taken for an operator."""
     is_plain = (
         re.fullmatch(r"[^\W\d]\w*(\.\w+)*(@(t-)?[0-9]+)?", name) and name.lower() not in LOGIC
     )

@@ -15,13 +15,13 @@ FEWEST_DRAWS = 1000  # fewer are quicker without the table
 
 
 def interpolated(curve: Callable[..., Any], z: Floats, *shapes: float) -> Floats:
-    """`curve(z, *shapes)`, which must be smooth, by cubics. They are right to about 1e-6."""
+    """`curve(z, *shapes)` by cubic interpolation, right to about 1e-6 if the curve is smooth."""
     constant, linear, square, cube = _cubics(curve, *map(float, shapes))
     place = (z + _REACH) * _PER_UNIT
     node = place.astype(np.intp)
     place -= node
     values: Floats = cube.take(node, mode="clip")
-    for coefficients in (square, linear, constant):
+    for coefficients in (square, linear, constant):  # Horner's rule
         values *= place
         values += coefficients.take(node, mode="clip")
     if (is_beyond := ~np.isfinite(values)).any():
@@ -31,7 +31,10 @@ def interpolated(curve: Callable[..., Any], z: Floats, *shapes: float) -> Floats
 
 @lru_cache(256)
 def _cubics(curve: Callable[..., Any], *shapes: float) -> tuple[Floats, ...]:
-    """For each interval, the cubic through four nodes. Those at the two ends are NaN."""
+    """The coefficients of the cubic through the four nodes around each interval.
+
+    The first and the last cubic are NaN, so that a value beyond the table comes out as no number.
+    """
     nodes = curve(np.arange(-1, 2 * _REACH * _PER_UNIT + 3) / _PER_UNIT - _REACH, *shapes)
     before, start, end, after = nodes[:-3], nodes[1:-2].copy(), nodes[2:-1], nodes[3:]
     square = (before + end) / 2 - start

@@ -14,18 +14,21 @@ from typing import Any
 import numpy as np
 
 _LOG_ROOT_TWO_PI = log(2 * pi) / 2
-# The tanh-sinh rule of Takahasi and Mori (1974), for one half of the interval from 0 to 1.
+# The points and weights of tanh-sinh quadrature (Takahasi and Mori, 1974), for one half of the
+# interval from 0 to 1. The other half mirrors them.
 _STEPS = np.arange(0, 97) / 16
 _SHARES = 1 / (1 + np.exp(pi * np.sinh(_STEPS)))
 _WEIGHTS = pi / 16 * np.cosh(_STEPS) * _SHARES * (1 - _SHARES) * np.where(_STEPS > 0, 1, 0.5)
+_NEGLIGIBLE_WEIGHT = 1e-30  # a quantile that overflows at such a point is left out
 
 
 class Law:
-    """A family of distributions."""
+    """A family of distributions. The `arguments` of each method pick one member, or many."""
 
     is_count = False
 
     def is_valid(self, *arguments: Any) -> Any:
+        """Whether the arguments are ones that the family can have."""
         raise NotImplementedError
 
     def support(self, *arguments: Any) -> tuple[Any, Any]:
@@ -41,7 +44,7 @@ class Law:
         raise NotImplementedError
 
     def log_density(self, x: Any, *arguments: Any) -> Any:
-        """For a count, this is the logarithm of a probability."""
+        """The logarithm of the density at x or, for a count, of its probability."""
         raise NotImplementedError
 
     def moments(self, *arguments: Any) -> tuple[Any, Any]:
@@ -49,7 +52,10 @@ class Law:
         raise NotImplementedError
 
     def from_normal(self, z: Any, *arguments: Any) -> Any:
-        """The value that lies as deep in this distribution as `z` in the standard normal."""
+        """The value with the same quantile as `z` has in the standard normal distribution.
+
+        This is inverse transform sampling. Each half is taken from its own tail.
+        """
         from scipy.special import ndtr
 
         z, *arrays = np.broadcast_arrays(z, *arguments)
@@ -60,7 +66,7 @@ class Law:
         return values
 
     def log_mass(self, low: Any, high: Any, *arguments: Any) -> Any:
-        """ln P(low <= X < high)."""
+        """ln P(low <= X < high), as a difference within the tail that loses fewer digits."""
         below, above = self.tail(low, False, *arguments), self.tail(high, True, *arguments)
         from_below = self.tail(high, False, *arguments) - below
         from_above = self.tail(low, True, *arguments) - above
@@ -79,11 +85,14 @@ class Law:
 
 
 def integrated_moments(law: Law, *arguments: Any) -> tuple[Any, Any]:
-    """As integrals of the quantile function, which are right to rounding where that is smooth."""
+    """The mean and the variance, as integrals of the quantile function.
+
+    They are right to rounding where that function is smooth.
+    """
     arrays = [array[..., None] for array in np.broadcast_arrays(*arguments)]
     values = np.concatenate([law.quantile(_SHARES, upper, *arrays) for upper in (False, True)], -1)
     weights, median = np.tile(_WEIGHTS, 2), values[..., :1]
-    values = np.where(np.isfinite(values) | (weights > 1e-30), values, median)
+    values = np.where(np.isfinite(values) | (weights > _NEGLIGIBLE_WEIGHT), values, median)
     mean = median + ((values - median) @ weights)[..., None]
     return mean[..., 0], ((values - mean) * np.sqrt(weights)) ** 2 @ np.ones(len(weights))
 
@@ -91,50 +100,50 @@ def integrated_moments(law: Law, *arguments: Any) -> tuple[Any, Any]:
 class Truncated(Law):
     """Another family, cut to what lies between its last two arguments, unless nothing does."""
 
-    def __init__(self, whole: Law) -> None:
-        self._whole, self.is_count = whole, whole.is_count
+    def __init__(self, family: Law) -> None:
+        self._family, self.is_count = family, family.is_count
 
-    def _parts(self, arguments: tuple[Any, ...]) -> tuple[list[Any], Any, Any, Any]:
+    def _unpacked(self, arguments: tuple[Any, ...]) -> tuple[list[Any], Any, Any, Any]:
         """The family's own arguments, the ends of the half-open interval, and ln of its mass."""
         *parameters, low, high = arguments
         high = np.floor(high) + 1 if self.is_count else high
-        log_mass = self._whole.log_mass(low, high, *parameters)
+        log_mass = self._family.log_mass(low, high, *parameters)
         is_empty = log_mass == -inf
         low, high = np.where(is_empty, -inf, low), np.where(is_empty, inf, high)
         return parameters, low, high, np.where(is_empty, 0, log_mass)
 
     def is_valid(self, *arguments: Any) -> Any:
-        return self._whole.is_valid(*arguments[:-2])
+        return self._family.is_valid(*arguments[:-2])
 
     def support(self, *arguments: Any) -> tuple[Any, Any]:
-        parameters, low, high, _ = self._parts(arguments)
-        least, most = self._whole.support(*parameters)
+        parameters, low, high, _ = self._unpacked(arguments)
+        least, most = self._family.support(*parameters)
         if self.is_count:
             low, high = np.ceil(low), high - 1
         return np.maximum(least, low), np.minimum(most, high)
 
     def tail(self, x: Any, upper: bool, *arguments: Any) -> Any:
-        parameters, low, high, log_mass = self._parts(arguments)
+        parameters, low, high, log_mass = self._unpacked(arguments)
         x = np.clip(x, low, high)
-        part = self._whole.log_mass(*((x, high) if upper else (low, x)), *parameters)
+        part = self._family.log_mass(*((x, high) if upper else (low, x)), *parameters)
         return np.exp(np.minimum(part - log_mass, 0))
 
     def quantile(self, share: Any, upper: bool, *arguments: Any) -> Any:
-        parameters, low, high, log_mass = self._parts(arguments)
+        parameters, low, high, log_mass = self._unpacked(arguments)
         near, far = share * np.exp(log_mass), (1 - share) * np.exp(log_mass)
-        below = self._whole.tail(low, False, *parameters) + (far if upper else near)
-        above = self._whole.tail(high, True, *parameters) + (near if upper else far)
+        below = self._family.tail(low, False, *parameters) + (far if upper else near)
+        above = self._family.tail(high, True, *parameters) + (near if upper else far)
         values = np.where(
             below < above,
-            self._whole.quantile(np.minimum(below, 0.5), False, *parameters),
-            self._whole.quantile(np.minimum(above, 0.5), True, *parameters),
+            self._family.quantile(np.minimum(below, 0.5), False, *parameters),
+            self._family.quantile(np.minimum(above, 0.5), True, *parameters),
         )
         return np.clip(values, *self.support(*arguments))
 
     def log_density(self, x: Any, *arguments: Any) -> Any:
-        parameters, _, _, log_mass = self._parts(arguments)
+        parameters, _, _, log_mass = self._unpacked(arguments)
         least, most = self.support(*arguments)
-        inside = self._whole.log_density(x, *parameters) - log_mass
+        inside = self._family.log_density(x, *parameters) - log_mass
         return np.where((x >= least) & (x <= most), inside, -inf)
 
     def moments(self, *arguments: Any) -> tuple[Any, Any]:
@@ -143,7 +152,7 @@ class Truncated(Law):
     def moments_between(self, low: Any, high: Any, *arguments: Any) -> tuple[Any, Any]:
         least, most = self.support(*arguments)
         ends = np.maximum(low, least), np.minimum(high, most)
-        return self._whole.moments_between(*ends, *arguments[:-2])
+        return self._family.moments_between(*ends, *arguments[:-2])
 
 
 class Normal(Law):
@@ -180,7 +189,7 @@ class Normal(Law):
         return arguments[0] + arguments[1] * z
 
     def log_mass(self, low: Any, high: Any, *arguments: Any) -> Any:
-        """It is right however far out the interval lies."""
+        """It is worked out in logarithms, so it is right however far out the interval lies."""
         from scipy.special import log_ndtr
 
         low, high = self._standardised(low, *arguments), self._standardised(high, *arguments)

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from bnq.model.laws.families import LAWS, is_whole
+from bnq.model.laws.counts import is_whole
+from bnq.model.laws.families import LAWS
 from bnq.model.laws.law import Law
 
 

@@ -16,10 +16,11 @@ from bnq.model.factors import Floats
 from bnq.model.laws.law import Law
 
 _FLAT = 1e-3  # below this rate times width, series replace differences that would cancel
+_BISECTIONS = 60
 
 
 class Spread(Law):
-    """Its arguments are the two ends and the rate."""
+    """A truncated exponential distribution. Its arguments are the two ends and the rate."""
 
     def is_valid(self, *arguments: Any) -> Any:
         return True
@@ -31,9 +32,9 @@ class Spread(Law):
         low, high, rate = arguments
         below, above, steepness = x - low, high - x, abs(rate)
         inside, outside = (above, below) if upper else (below, above)
-        is_near_peak = (rate < 0) == upper
+        tail_holds_peak = (rate < 0) == upper
         tilted = np.expm1(-steepness * inside) / np.expm1(-steepness * (high - low))
-        tilted = tilted * np.where(is_near_peak, 1, np.exp(-steepness * outside))
+        tilted = tilted * np.where(tail_holds_peak, 1, np.exp(-steepness * outside))
         share = np.where(rate == 0, np.divide(inside, high - low), tilted)
         return np.where(x <= low, upper, np.where(x >= high, not upper, share))
 
@@ -128,24 +129,30 @@ def spread_arguments(
         mean = np.array(means, float)
         least, most = law.support(low, high)
         is_point = (mean <= least) | (mean >= most) | (np.isinf(low) & np.isinf(high))
-        low, high = np.where(is_point, mean, low), np.where(is_point, mean + is_whole, high)
+        point_end = mean + 1 if is_whole else mean
+        low, high = np.where(is_point, mean, low), np.where(is_point, point_end, high)
         rates = _rates(law, low, high, mean)
         return law, low, high, np.where(is_point | (2 * mean == least + most), 0.0, rates)
 
 
 def _rates(law: Law, low: Floats, high: Floats, mean: Floats) -> Floats:
-    """By bisection on the logarithm of the steepness, which draws the mean toward its end."""
+    """The rate that gives each range its mean, by bisection on the logarithm of the steepness.
+
+    A steeper spread has its mean nearer to the end with the peak.
+    """
     least, most = law.support(low, high)
     sign = np.where(mean - least <= most - mean, 1.0, -1.0)
     depth = np.minimum(mean - least, most - mean)
-    gentle, steep = np.log(1e-16 / np.maximum(depth, 1e-300)), np.log(2 / depth + 40 * law.is_count)
-    gentle = np.minimum(gentle, -37 if law.is_count else inf)
-    for _ in range(60):
+    # The search starts between a spread that is even to rounding, and one that is surely too steep.
+    gentle = np.log(1e-16 / np.maximum(depth, 1e-300))
+    if law.is_count:
+        gentle, steep = np.minimum(gentle, np.log(1e-16)), np.log(2 / depth + 40)
+    else:
+        steep = np.log(2 / depth)
+    for _ in range(_BISECTIONS):
         middle = (gentle + steep) / 2
         is_too_gentle = sign * (law.moments(low, high, sign * np.exp(middle))[0] - mean) > 0
-        gentle, steep = (
-            np.where(is_too_gentle, middle, gentle),
-            np.where(is_too_gentle, steep, middle),
-        )
+        gentle = np.where(is_too_gentle, middle, gentle)
+        steep = np.where(is_too_gentle, steep, middle)
     rates: Floats = sign * np.exp(steep)
     return rates
