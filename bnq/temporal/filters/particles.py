@@ -170,7 +170,7 @@ def _program(model: _Model, phase: int, pattern: Pattern) -> tuple[Runner, Slice
     for position, (name, kind) in enumerate(model.carried if phase else ()):
         writer.give(name, kind, writer.input(position))
     findings = enumerate(pattern.items(), len(model.carried))
-    writer.observe({line.name: (kind, writer.input(number)) for number, (line, kind) in findings})
+    writer.observe({line.name: (kind, writer.input(place)) for place, (line, kind) in findings})
     outputs = []
     for name, kind in model.carried:
         origin = time_slice.origin(name)
