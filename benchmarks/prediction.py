@@ -89,12 +89,12 @@ def compare(frame, target, rng, with_variants):
         training, held_out = [frame.iloc[rows].reset_index(drop=True) for rows in fold]
         start = time.perf_counter()
         network = bnq.learn(training, target)
-        ours = by_bnq(network, held_out, target)
+        bnq_loss = by_bnq(network, held_out, target)
         seconds = time.perf_counter() - start
-        losses.append((ours, by_regression(training, held_out, target)))
+        losses.append((bnq_loss, by_regression(training, held_out, target)))
         if with_variants and not costs:
             variants = with_target_last(training, target, network), refitted(training, target)
-            costs = [by_bnq(variant, held_out, target) - ours for variant in variants]
+            costs = [by_bnq(variant, held_out, target) - bnq_loss for variant in variants]
     return *np.mean(losses, 0), seconds, costs
 
 
@@ -108,13 +108,15 @@ def main():
     for name in options.networks:
         target, *dropped = TABLES[name].split()
         frame = table_named(name, target, *dropped)
-        ours, theirs, seconds, costs = compare(frame, target, options.rng, with_variants=True)
+        bnq_loss, regression_loss, seconds, costs = compare(
+            frame, target, options.rng, with_variants=True
+        )
         small = frame.sample(300, random_state=options.rng).reset_index(drop=True)
         is_empty = pandas.DataFrame(options.rng.random(small.shape) < 0.15, columns=small.columns)
         small = small.mask(is_empty.assign(**{target: False}))
         hard = compare(small, target, options.rng, with_variants=False)
-        gaps.append((ours - theirs, hard[0] - hard[1], *costs))
-        cells = f"{ours:.3f}", f"{theirs:.3f}", *[f"{gap:+.3f}" for gap in gaps[-1]]
+        gaps.append((bnq_loss - regression_loss, hard[0] - hard[1], *costs))
+        cells = f"{bnq_loss:.3f}", f"{regression_loss:.3f}", *[f"{gap:+.3f}" for gap in gaps[-1]]
         print_row(name, f"{len(frame):,}", *cells, duration(seconds))
     for title, summary in (("Mean", np.mean(gaps, 0)), ("Worst", np.max(gaps, 0))):
         print_row(title, "", "", "", *[f"{gap:+.3f}" for gap in summary], "")

@@ -82,7 +82,7 @@ def bic(table, arrows):
     total = 0.0
     for name in codes:
         family = [codes[parent] for parent, child in arrows if child == name] + [codes[name]]
-        counts = np.zeros([its.max() + 1 for its in family])
+        counts = np.zeros([line.max() + 1 for line in family])
         np.add.at(counts, tuple(family), 1)
         shares = (counts / np.maximum(counts.sum(-1, keepdims=True), 1))[counts > 0]
         total += counts[counts > 0] @ np.log(shares) - np.log(len(table)) / 2 * counts[..., 1:].size
@@ -109,9 +109,9 @@ def compare(options):
         results = []
         for _ in range(TABLES):
             table, truth = shuffled_cases(name, ROWS, options.rng), arrows_of(standard(name))
-            found = [by_bnq(), *[peer() for peer in peers.values()]]
+            runs = [by_bnq(), *[peer() for peer in peers.values()]]
             results.append(
-                [(s, distance(table.column_names, truth, a), bic(table, a)) for s, a in found]
+                [(s, distance(table.column_names, truth, a), bic(table, a)) for s, a in runs]
             )
         seconds, distances, scores = np.transpose(results)
         speed.add(name, seconds[0].mean(), seconds[1:].mean(1).min())
@@ -149,12 +149,12 @@ def large(name, rows, rng, with_peer):
         f"distance {off}."
     )
     if with_peer:
-        theirs, arrows = by_bnlearn("hc")
+        peer_seconds, arrows = by_bnlearn("hc")
         print(
-            f"hc: {duration(theirs)} ({theirs / seconds:.1f}×), distance "
+            f"hc: {duration(peer_seconds)} ({peer_seconds / seconds:.1f}×), distance "
             f"{distance(names, truth, arrows)}."
         )
-        print(f"With R's reading of the file: {(theirs + reading_in_r()) / seconds:.1f}×.")
+        print(f"With R's reading of the file: {(peer_seconds + reading_in_r()) / seconds:.1f}×.")
 
 
 def main():

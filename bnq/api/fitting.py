@@ -195,6 +195,7 @@ def _with_parameters_kept(network: Network, keep: str | Sequence[str]) -> list[s
 
 
 def _fits_as_classifier(network: Network, uses_own_tables: bool, log_column: str | None) -> bool:
+    """Whether it is a classifier that can be fitted as one model. A note says if it cannot."""
     if network.fitted is None or network.fitted.kind != "classifier":
         return False
     if is_classifier(network) and time.is_plain(network) and not (uses_own_tables or log_column):

@@ -100,7 +100,7 @@ def learn(
     effort, seed = whole_number("effort", effort, least=0), whole_number("seed", seed, least=0)
     bootstrap = whole_number("bootstrap", bootstrap, least=0)
     require, forbid, tiers = map(_listed, (require, forbid, tiers))
-    given = options_given(
+    recorded_options = options_given(
         learn,
         require=require,
         forbid=forbid,
@@ -128,9 +128,9 @@ def learn(
     held_bytes = require_room(data, is_our_copy, target, budget)
     lags = _lags(data, lags, by, step, every)
     ignore = [*([ignore] if isinstance(ignore, str) else ignore), *filter(None, (by, step))]
-    columns = _columns(data, target, ignore, bins, unknown)
+    columns = _usable_columns(data, target, ignore, bins, unknown)
     pa.default_memory_pool().release_unused()  # Arrow would keep what parsing took.
-    settings, find = SearchSettings(score, effort, seed), partial(_find, data=data)
+    settings, find = SearchSettings(score, effort, seed), partial(_position_of, data=data)
     options = LearningOptions(
         target, require, forbid, tiers, max_parents, bins, bootstrap, settings
     )
@@ -143,7 +143,9 @@ def learn(
         else:
             network = _from_cases(data, columns, options, held_bytes, budget)
     budget.report("Learning", 1, 1)
-    return with_provenance(network, network.fitted and network.fitted._replace(options=given))
+    return with_provenance(
+        network, network.fitted and network.fitted._replace(options=recorded_options)
+    )
 
 
 def _listed(items: Any) -> Any:
@@ -162,7 +164,7 @@ def _from_cases(
     target, require, forbid, tiers, max_parents, bins, bootstrap, settings = options
     columns = sorted(in_order, key=attrgetter("name"))  # so that their order does not matter
     names, weights, deadline = [c.name for c in columns], weights_of(data), current_deadline()
-    find = partial(_find, Names(names), data=data)
+    find = partial(_position_of, Names(names), data=data)
     constraints = constraints_on(names, find, require, forbid, tiers, max_parents)
     goal, provenance = None if target is None else find(target), Provenance("learn")
     if goal is not None:
@@ -220,19 +222,21 @@ def _lags(data: Dataset, lags: int | None, *log_options: object) -> int:
     return int(is_log or any(option is not None for option in log_options))
 
 
-def _columns(
+def _usable_columns(
     data: Dataset, target: str | None, ignore: str | Sequence[str], bins: int | None, unknown: str
 ) -> list[CaseColumn]:
+    """The columns to learn from. A note names those that are left out."""
     ignored = [
         column_named(data, name) for name in ([ignore] if isinstance(ignore, str) else ignore)
     ]
     goal, tally = target and column_named(data, target), UnknownCells(unknown)
-    columns = read_columns(
-        data,
-        ignored,
-        tally,
-        lambda n, whole: _MOST_CLASSES if n == goal and whole and not bins else bins or FEW_NUMBERS,
-    )
+
+    def most_states(position: int, is_whole: bool) -> float:
+        if position == goal and is_whole and not bins:
+            return _MOST_CLASSES
+        return bins or FEW_NUMBERS
+
+    columns = read_columns(data, ignored, tally, most_states)
     tally.report()
     columns = [c._replace(flaw="only one value") if c.size == 1 else c for c in columns]
     if not (kept := usable(columns)):
@@ -253,7 +257,7 @@ def _can_regress(columns: list[CaseColumn], goal: int, constraints: Constraints)
     return is_measurement(columns[goal]) and may_have_parents
 
 
-def _find(names: Names, name: str, data: Dataset) -> int:
+def _position_of(names: Names, name: str, data: Dataset) -> int:
     if (position := names.find(str(name))) is None:
         column_named(data, name)
         raise QueryError(

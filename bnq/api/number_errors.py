@@ -27,7 +27,7 @@ from bnq.query.evidence import NO_EVIDENCE
 
 NUMBER_MEASURES = ("rmse", "mae", "coverage")
 _TAIL = 0.025
-_HAIR = 1e-10  # of the largest number, so that a whole number lies between two cuts
+_MARGIN = 1e-10  # of the largest number, so that a whole number lies between two cuts
 _ROWS_AT_ONCE = 1 << 14
 
 
@@ -97,12 +97,14 @@ def forecasts_of(
     truth, scale = numbers_of(cases, variable), scale_of(variable) or Scale()
     if np.isnan(truth).all() or (scale.lacks_spread and not variable.gives_number):
         return Forecasts(np.empty((2, 0)), np.empty((2, 0)), np.empty(0))
-    hair = _HAIR * np.nanmax(abs(truth)) + 1e-300
+    margin = _MARGIN * np.nanmax(abs(truth)) + 1e-300
     rules = [v for v in solver.network.variables if v.table is None and variable.name in v.parents]
     if chances is None or variable.gives_number or rules:
-        means, below, above = _from_numbers(solver, node, cases, truth, hair, unknown, allow_absent)
+        means, below, above = _from_numbers(
+            solver, node, cases, truth, margin, unknown, allow_absent
+        )
     else:
-        means, below, above = _from_chances(scale, chances.T, truth, hair)
+        means, below, above = _from_chances(scale, chances.T, truth, margin)
     if usual is None:
         usual, usual_weights = truth, weights
     is_known = ~np.isnan(usual)
@@ -117,19 +119,19 @@ def forecasts_of(
     return Forecasts(errors[:, kept], is_covered[:, kept], weights[kept])
 
 
-def _from_chances(scale: Scale, chances: Floats, truth: Floats, hair: float) -> list[Floats]:
+def _from_chances(scale: Scale, chances: Floats, truth: Floats, margin: float) -> list[Floats]:
     """Each row's mean, and the chances of a number below its true one and above it."""
     if scale.ranges:
         law, *arguments = scale.spread()
         columns = [argument[:, None] for argument in arguments]
         with np.errstate(all="ignore"):
             sides = [
-                law.tail(truth - hair, False, *columns),
-                law.tail(truth + hair, True, *columns),
+                law.tail(truth - margin, False, *columns),
+                law.tail(truth + margin, True, *columns),
             ]
     else:
         values = np.array(scale.values)[:, None]
-        sides = [values < truth - hair, values > truth + hair]
+        sides = [values < truth - margin, values > truth + margin]
     return [scale.column_moments(chances)[0], *[(chances * side).sum(0) for side in sides]]
 
 
@@ -138,7 +140,7 @@ def _from_numbers(
     node: int,
     cases: Dataset,
     truth: Floats,
-    hair: float,
+    margin: float,
     unknown: str,
     allow_absent: bool,
 ) -> list[Floats]:
@@ -163,7 +165,7 @@ def _from_numbers(
         judged = np.flatnonzero(~np.isnan(truth[start : start + findings.size]))
         for first in range(0, len(judged), _ROWS_AT_ONCE):
             rows = judged[first : first + _ROWS_AT_ONCE]
-            goals = [RowGoal(value), RowGoal(value, np.array([-hair, hair]))]
+            goals = [RowGoal(value), RowGoal(value, np.array([-margin, margin]))]
             part, origins = findings.take(rows), truth[start + rows]
             answers = RowAnswers(solver, NO_EVIDENCE, part, goals, name, origins)
             try:

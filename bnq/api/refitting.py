@@ -50,7 +50,7 @@ def refitted(
 ) -> Network:
     """`source` is a network or its path, and the `options` are those of `fit`."""
     network, *_ = structure_for(source, training, options["encoding"], options["unknown"], budget)
-    trusted = _trusted(network, options)
+    trusted = _trusted_nodes(network, options)
     regressions = regressions_to_learn(network, training, options.get("keep", ()))
     network = without_old_formulas(network, regressions)
     network = _recut(network, trusted, training, target, options["unknown"])
@@ -58,7 +58,7 @@ def refitted(
         return fit(training, network, **options)  # This fit starts from none of its numbers.
     parameters = Parameters(network)
     is_forgotten = ~parameters.is_structural & ~np.isin(parameters.owners, trusted)
-    has_zero = parameters.row_sums(1.0 * (parameters.own == 0)) > 0
+    has_zero = parameters.row_sums(1.0 * (parameters.written == 0)) > 0
     nodes = np.unique(parameters.owners[is_forgotten & has_zero])
     if names := listing(network.variables[node].name for node in nodes):
         note(
@@ -71,14 +71,14 @@ def refitted(
 
 def check_trusted_numbers(network: Network, cases: Dataset, options: dict[str, Any]) -> None:
     """Refuse to keep numbers, or to take them as a prior, that are what these cases give."""
-    parameters, trusted = Parameters(network), _trusted(network, options)
+    parameters, trusted = Parameters(network), _trusted_nodes(network, options)
     if not trusted:
         return
-    numbers = parameters.own
+    numbers = parameters.written
     is_telling = (
-        (numbers > 0) & (numbers < 1) & (numbers != 1 / parameters.spread(parameters.widths))
+        (numbers > 0) & (numbers < 1) & (numbers != 1 / parameters.per_entry(parameters.widths))
     )
-    has_tables = is_telling[parameters.spread(np.isin(parameters.owners, trusted))].any()
+    has_tables = is_telling[parameters.per_entry(np.isin(parameters.owners, trusted))].any()
     kept = [network.variables[node] for node in nodes_named(network, options.get("keep", ()))]
     regressions = list(filter(is_regression, kept))
     if has_tables or regressions:
@@ -94,7 +94,7 @@ def check_trusted_numbers(network: Network, cases: Dataset, options: dict[str, A
                     fitted = fit(cases, network, **plain)
                 except LostNumberError:  # So no such fit can have given the numbers.
                     break
-            is_same = has_tables and abs(Parameters(fitted).own - numbers).max() < 3 * TOLERANCE
+            is_same = has_tables and abs(Parameters(fitted).written - numbers).max() < 3 * TOLERANCE
             if is_same or any(_is_same_formula(v, fitted[v.name]) for v in regressions):
                 raise QueryError(
                     "This network's numbers are those that fitting these cases gives, so they "
@@ -109,7 +109,7 @@ def check_trusted_numbers(network: Network, cases: Dataset, options: dict[str, A
 
 
 def _is_same_formula(kept: Variable, refitted: Variable) -> bool:
-    """But for rounding, and for the draws that filled its gaps."""
+    """Whether two formulas differ only by rounding, and by the draws that filled gaps."""
     statistics, (old, new) = kept.notes.learnt.statistics, map(fitted_numbers, (kept, refitted))
     assert statistics is not None
     if not len(old) == len(new) == statistics.covariance_root.shape[1]:
@@ -119,13 +119,14 @@ def _is_same_formula(kept: Variable, refitted: Variable) -> bool:
 
 
 def _has_cut_ranges(variable: Variable) -> bool:
-    """Those of a regression only name its children's rows, and so have no means."""
+    """Whether its ranges were cut on cases. A regression's have no means to show that by."""
     scale = variable.scale
     is_named_by_edges = scale is not None and scale.ranges and variable.states == scale.names()
     return has_learnt_ranges(variable) or (is_unfitted(variable) and bool(is_named_by_edges))
 
 
 def has_learnt_ranges(variable: Variable) -> bool:
+    """Whether a fit chose its ranges, and their names have not been changed since."""
     scale = variable.scale
     return bool(scale and scale.is_learnt and variable.states == scale.names())
 
@@ -159,7 +160,7 @@ def _untied(network: Network, trusted: list[int]) -> Network:
     return network
 
 
-def _trusted(network: Network, options: dict[str, Any]) -> list[int]:
+def _trusted_nodes(network: Network, options: dict[str, Any]) -> list[int]:
     """The variables whose numbers the options ask for."""
     if options.get("prior_weight"):
         return list(range(len(network)))
@@ -187,13 +188,12 @@ def _recut(
             "on them. The scores hold only if they were not cut on these cases."
         )
     repeats = cases_per_row(training)
-    measurements = {
-        name: column
-        for name, position in learnt.items()
-        if name not in bound
-        for column in [read_column(training, position, UnknownCells(unknown), lambda _: 0, repeats)]
-        if column.numbers is not None
-    }
+    measurements = {}
+    for name, position in learnt.items():
+        if name not in bound:
+            column = read_column(training, position, UnknownCells(unknown), lambda _: 0, repeats)
+            if column.numbers is not None:
+                measurements[name] = column
     if not measurements:
         return network
     goal, columns = network[target], {}

@@ -32,7 +32,11 @@ _TRACE = 1e-6  # of a case, where a table has a 0, is only rounding
 
 
 class Regressions:
-    """Learns them at once. That leaves a `remainder` to fit, in which some are `settled`."""
+    """Learns a network's regressions when it is made.
+
+    The ordinary fit then learns the `remainder`, a network with stand-ins for them, and must leave
+    the `settled` variables as they are. `joined` puts the two parts together.
+    """
 
     def __init__(
         self,
@@ -76,34 +80,36 @@ class Regressions:
         return template_of(self._checked(variables))
 
     def log_likelihood(self, of_remainder: float | None) -> float | None:
+        """That of the whole network, or None if a part has none."""
         if of_remainder is None or self._fit.log_likelihood is None:
             return None
         total = of_remainder - self._fit.stand_in_log_likelihood() + self._fit.log_likelihood
         return round(total, 4) + 0.0 if isfinite(total) else None
 
     def with_gaps_filled(self, columns: Sequence[CaseColumn]) -> list[CaseColumn]:
-        """A column whose gaps were drawn has its values in other shares than the cells show."""
+        """The columns, with the means and shares of their ranges counting the drawn values too."""
         filled = []
         for column in columns:
             if column.name in self._fit.masses and column.scale:
                 values, masses = self._fit.masses[column.name]
                 measured = CaseColumn(column.name, numbers=values, has_dates=column.scale.has_dates)
-                again = cut(measured, 1, masses, column.scale.ranges[1:-1])
-                if again.states == column.states:
-                    column = again
+                recut = cut(measured, 1, masses, column.scale.ranges[1:-1])
+                if recut.states == column.states:
+                    column = recut
             filled.append(column)
         return filled
 
     def _checked(self, changed: dict[str, Variable]) -> Network:
+        """The network with these variables replaced, after the usual checks."""
         variables = [changed.get(variable.name, variable) for variable in self._template.variables]
         template = with_parts(self._template, variables, self._template.utilities)
         return time.with_fitted(self.network, template).replace()
 
     def _tables(self) -> dict[str, Variable]:
-        """Those that were tied to a regression, from the counts that it expects."""
+        """The tables that were tied to a regression, from the counts that the joint fit expects."""
         template, tables = self._template, {}
         parameters = Parameters(template)
-        expected, by_row = np.zeros(len(parameters.own)), list[str]()
+        expected, by_row = np.zeros(len(parameters.written)), list[str]()
         for name, counts in self._fit.counts.items():
             rule = template[name].distribution
             if rule and rule.table is None and not rule.is_by_name:
@@ -114,7 +120,7 @@ class Regressions:
                 by_row.append(name)
         if not expected.any():
             return tables
-        expected[(parameters.own == 0) & (expected < _TRACE)] = 0
+        expected[(parameters.written == 0) & (expected < _TRACE)] = 0
         fitted = self._estimated(Tallies(parameters, (), expected, expected, None, {}, str), by_row)
         for name in by_row:
             tables[name] = variable = fitted[name]
@@ -146,7 +152,7 @@ class Regressions:
 
 
 def without_old_formulas(network: Network, names: Sequence[str]) -> Network:
-    """Nothing is left of their fit. A formula with few values even had those as its states."""
+    """The network with nothing left of an earlier fit of these regressions."""
     if not names:
         return network
     variables = []

@@ -35,9 +35,9 @@ from bnq.temporal.template import base_of
 def structure_for(
     network: Any, cases: Any, encoding: str | None, unknown: str, budget: Budget
 ) -> tuple[Network, Any, list[CaseColumn]]:
-    """Also the cases, which are read first if the file leaves out some variable's states.
+    """The network, the cases, and the columns that gave a variable its states.
 
-    The columns are those that gave a variable its states.
+    The cases come back as a `Dataset` if they had to be read for those states.
     """
     if isinstance(network, str | os.PathLike):
         from bnq.formats import load_structure
@@ -72,7 +72,7 @@ def _column(cases: Dataset, names: list[str], unknown: str) -> CaseColumn:
     positions = [p for name in names if (p := titles.find(name)) is not None]
     position, *others = positions or [column_named(cases, names[0])]
     if others:
-        parts = [cases.table[at] for at in positions]
+        parts = [cases.table[place] for place in positions]
         if any(part.type != parts[0].type for part in parts):
             parts = [part.cast(pa.string()) for part in parts]
         cells = pa.concat_arrays([part.combine_chunks() for part in parts])
@@ -87,7 +87,10 @@ def _column(cases: Dataset, names: list[str], unknown: str) -> CaseColumn:
 
 
 def regressions_to_learn(network: Network, cases: Any, keep: str | Sequence[str]) -> list[str]:
-    """If the network has any, the `cases` are a `Dataset`. One without a column stays as it is."""
+    """The names of the regressions that have a column and are not kept.
+
+    If the network has any regression, the `cases` must be a `Dataset`.
+    """
     kept, names = nodes_named(network, keep), []
     for node, variable in enumerate(network.variables):
         if node in kept and is_unfitted(variable):

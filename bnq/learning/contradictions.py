@@ -42,7 +42,7 @@ def places_by_entry(
     marks = {node: np.zeros(parameters.network.graph.tables[node].shape) for node in contradictions}
     for node, (cell, _) in contradictions.items():
         marks[node][cell] = 1
-    owners = parameters.spread(parameters.owners)
+    owners = parameters.per_entry(parameters.owners)
     entries = np.flatnonzero(parameters.observed_counts(marks)).tolist()
     places = {parameters.first_instances[n]: place for n, (_, place) in contradictions.items()}
     return {entry: places[owners[entry]] for entry in entries}

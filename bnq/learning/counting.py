@@ -46,9 +46,10 @@ class Tallies(NamedTuple):
 
 
 class Statistics:
-    """Takes blocks of cases. `columns` are the variables on the lines of their cells.
+    """Adds up blocks of cases. `columns` are the variables on the lines of their cells.
 
-    `counts` come from cases that give every variable that has a child. The others stay as cases.
+    A case that gives every variable with a child needs no inference, and goes into `counts`. The
+    others are kept for EM, and equal ones are merged.
     """
 
     def __init__(
@@ -68,7 +69,7 @@ class Statistics:
         self._origins: list[Integers] = []  # the first row and line of each incomplete case
         self._contradictions: dict[int, tuple[tuple[int, ...], Integers]] = {}  # cell and origin
         self._sets: list[list[StateSet]] = []  # whose witnesses end each incomplete block
-        self._scale = -inf  # the logarithm of the unit of the weights so far
+        self._log_unit = -inf  # the logarithm of the unit of the weights so far
         self._weight = self._squares = self._bytes = 0.0
 
     def summarise(
@@ -78,10 +79,10 @@ class Statistics:
 
         A row that has anything but 0 in the `number_lines` stays a case, and keeps those lines.
         """
-        cells, weights, scale = *block, 0.0
+        cells, weights, log_unit = *block, 0.0
         if self._log_weights and weights is not None:
-            scale = max(float(weights.max()), -1e300)
-            weights = np.exp(weights - scale)
+            log_unit = max(float(weights.max()), -1e300)
+            weights = np.exp(weights - log_unit)
         is_known = cells < self._empty
         known = [np.count_nonzero(line) for line in is_known]
         gapped = [line for line in self._parent_lines if known[line] < cells.shape[1]]
@@ -95,31 +96,33 @@ class Statistics:
         for (node, _), rows in sets.items():
             known[self.columns.index(node)] += np.count_nonzero(rows)
         counts = family_counts(
-            self.network.graph, self.columns, *_rows(cells, weights, is_countable)
+            self.network.graph, self.columns, *_chosen_rows(cells, weights, is_countable)
         )
         is_incomplete = ~is_countable & is_known.any(0) | exceeds_states
         if weights is not None:
             is_incomplete &= weights > 0
-        rest, its_weights = _rows(with_witness_lines(kept_lines, sets), weights, is_incomplete)
+        incomplete, incomplete_weights = _chosen_rows(
+            with_witness_lines(kept_lines, sets), weights, is_incomplete
+        )
         firsts = np.empty(0, int)
-        if rest.size:
-            rest, picks = distinct_rows(rest)
-            its_weights = np.bincount(picks, its_weights).astype(float)
+        if incomplete.size:
+            incomplete, picks = distinct_rows(incomplete)
+            incomplete_weights = np.bincount(picks, incomplete_weights).astype(float)
             firsts = np.flatnonzero(is_incomplete)[_first_places(picks)]
         graph, contradictions = self.network.graph, {}
         # The counts tell cheaply whether a search through the rows could find anything.
-        if rest.size or any(table[graph.tables[n] == 0].any() for n, table in counts.items()):
+        if incomplete.size or any(table[graph.tables[n] == 0].any() for n, table in counts.items()):
             contradictions = first_contradictions(graph, self.columns, cells, weights)
 
         def add(read_lines: Lines) -> None:
-            if contradictions or rest.size:
+            if contradictions or incomplete.size:
                 numbers, lines = self.rows + np.arange(cells.shape[1]), read_lines()
                 origins = np.stack([numbers, np.zeros_like(numbers) if lines is None else lines])
                 self._origins.append(origins[:, firsts])
                 for node, (row, cell) in contradictions.items():
                     self._contradictions.setdefault(node, (cell, origins[:, row].copy()))
-            self._rescale(max(self._scale, scale))
-            unit = exp(scale - self._scale)
+            self._rescale(max(self._log_unit, log_unit))
+            unit = exp(log_unit - self._log_unit)
             for node, table in counts.items():
                 self.counts[node] = self.counts.get(node, 0) + unit * table
             self.known += known
@@ -127,13 +130,16 @@ class Statistics:
             self._weight += cells.shape[1] if weights is None else unit * float(weights.sum())
             if self._log_weights and weights is not None:
                 self._squares += unit**2 * float(weights @ weights)
-            if rest.size and its_weights is not None:
-                self._keep(rest, its_weights, scale)
+            if incomplete.size and incomplete_weights is not None:
+                self._keep_incomplete(incomplete, incomplete_weights, log_unit)
                 self._sets.append(list(sets))
 
         return add
 
     def finish(self, source: str, place: Place, number_lines: NumberLines | None = None) -> Tallies:
+        """The tallies of all the blocks. `source` and `place` name the table and a row in
+        messages.
+        """
         network, parameters = self.network, Parameters(self.network)
         sets = sorted(set().union(*self._sets))
         cells, weights, origins = self._distinct(source, sets)
@@ -173,25 +179,28 @@ class Statistics:
             raise FileError(f"The weights in {source} sum to 0 or to no finite number. Check them.")
         if self._log_weights:
             # A sampler's weights sum to the effective sample size, which the prior is set against.
-            self._rescale(self._scale + math.log(self._squares / self._weight))
+            self._rescale(self._log_unit + math.log(self._squares / self._weight))
         if not self._incomplete:
             return self._empty[:, :0], np.empty(0), np.empty((2, 0), int)
         blocks = [widened(b[0], keys, sets) for b, keys in zip(self._incomplete, self._sets)]
         cells, picks = distinct_rows(np.concatenate(blocks, 1))
-        parts = [weights * exp(scale - self._scale) for _, weights, scale in self._incomplete]
+        parts = [
+            weights * exp(log_unit - self._log_unit) for _, weights, log_unit in self._incomplete
+        ]
         self._incomplete.clear()
         weights = np.bincount(picks, np.concatenate(parts)).astype(float)
         origins = np.concatenate(self._origins, 1)[:, _first_places(picks)]
         return cells.compress(weights > 0, 1), weights[weights > 0], origins[:, weights > 0]
 
-    def _rescale(self, scale: float) -> None:
-        if scale != self._scale:
-            unit, self._scale = exp(self._scale - scale), scale
+    def _rescale(self, log_unit: float) -> None:
+        """Change the unit of the weights. Log weights need a unit near the largest so far."""
+        if log_unit != self._log_unit:
+            unit, self._log_unit = exp(self._log_unit - log_unit), log_unit
             self.counts = {node: unit * table for node, table in self.counts.items()}
             self._weight, self._squares = self._weight * unit, self._squares * unit**2
 
-    def _keep(self, cells: Integers, weights: Floats, scale: float) -> None:
-        self._incomplete.append((cells, weights, scale))
+    def _keep_incomplete(self, cells: Integers, weights: Floats, log_unit: float) -> None:
+        self._incomplete.append((cells, weights, log_unit))
         self._bytes += cells.nbytes + weights.nbytes + self._origins[-1].nbytes
         self._budget.require_memory(
             2 * self._bytes,
@@ -207,7 +216,8 @@ def _first_places(picks: Integers) -> Integers:
     return firsts
 
 
-def _rows(cells: Integers, weights: Floats | None, chosen: Integers) -> Block:
+def _chosen_rows(cells: Integers, weights: Floats | None, chosen: Integers) -> Block:
+    """The cells and the weights of the rows that are `chosen`."""
     if chosen.all():
         return cells, weights
     return cells.compress(chosen, 1), None if weights is None else weights[chosen]

@@ -22,21 +22,24 @@ from bnq.runtime.budget import Budget
 from bnq.runtime.executor import map_blocks
 
 TOLERANCE = 1e-4  # of the distance that may remain
-_SMALL_STEP = 1e-6
+_SMALL_STEP = 1e-6  # a step of EM that is shorter counts as none
 _ROUNDING = 1e-13
 _REMEMBERED_STEPS = 20
-_LONGEST_STEP = 0.3
+_LONGEST_STEP = 0.3  # in the square root of any probability
+_LINE_SEARCH_TRIES = 3
 _GROWING = 1.01  # a number that EM multiplies by this has not settled, however small it is
 _SMALLEST = 1e-16  # keeps every case possible, and lets a number grow back
 
 
 class Expects(Protocol):
+    """An E-step for some cases. Calling it gives the expected counts and each log-likelihood."""
+
     @property
     def parameters(self) -> Parameters: ...
     @property
     def weights(self) -> Floats: ...
     def __call__(self, numbers: Floats) -> tuple[Floats, Floats]: ...
-    def among(self, rows: Integers) -> Expects: ...
+    def for_cases(self, rows: Integers) -> Expects: ...
 
 
 class EStep:
@@ -71,12 +74,12 @@ class EStep:
         blocks = [(self._cells[:, rows], weights[rows]) for rows in self._blocks]
         total: dict[int, Floats] = {}
         logs = []
-        for counts, its_logs in map_blocks(Batch.expected_counts, batch, blocks, self._budget):
+        for counts, block_logs in map_blocks(Batch.expected_counts, batch, blocks, self._budget):
             total |= {node: total.get(node, 0) + table for node, table in counts.items()}
-            logs.append(its_logs)
+            logs.append(block_logs)
         return total, np.concatenate(logs)
 
-    def among(self, rows: Integers) -> EStep:
+    def for_cases(self, rows: Integers) -> EStep:
         """For some of the cases, each counted once."""
         cells = self._cells.take(rows, 1)
         return EStep(
@@ -90,12 +93,14 @@ class EStep:
         )
 
 
-class Point(NamedTuple):
+class Iterate(NamedTuple):
+    """One set of numbers, with what the E-step says of it."""
+
     numbers: Floats
     counts: Floats  # expected, with the prior's
-    value: float  # the log-likelihood, with the prior's
+    objective: float  # the log-likelihood, with the prior's
     slope: Floats  # by the logarithm of each number
-    size: Floats  # of each entry's row, in cases
+    row_cases: Floats  # the total count of each entry's row
 
     @property
     def roots(self) -> Floats:
@@ -106,90 +111,106 @@ class Point(NamedTuple):
         return 2 * self.slope / np.maximum(self.roots, _SMALLEST)
 
 
-class Climb:
-    """Maximises the likelihood over the rows that are learnt. The others keep their own numbers.
+class AcceleratedEM:
+    """Maximises the likelihood over the rows that are learnt. The others keep their numbers.
 
-    `sure` are the counts that need no inference, and the prior's. `direct` is, for each row, how
-    many cases speak of it whatever the other numbers are. An entry that `is_zero` stays 0.
+    `fixed_counts` are the counts that need no inference, and the prior's. `direct` gives, for each
+    row, the number of cases that show its whole family. An entry that `is_zero` stays 0.
     """
 
     def __init__(
-        self, expect: Expects, sure: Floats, direct: Floats, is_learnt: Any, is_zero: Any
+        self, expect: Expects, fixed_counts: Floats, direct: Floats, is_learnt: Any, is_zero: Any
     ) -> None:
         self._expect, self._parameters, self._is_learnt = expect, expect.parameters, is_learnt
-        self._is_free = self._parameters.spread(is_learnt) & ~is_zero
-        self._sure = sure * self._is_free
-        self._direct = self._parameters.spread(np.maximum(direct, 1))
+        self._is_free = self._parameters.per_entry(is_learnt) & ~is_zero
+        self._fixed_counts = fixed_counts * self._is_free
+        self._direct_cases = self._parameters.per_entry(np.maximum(direct, 1))
         self._history: deque[tuple[Floats, Floats, float]] = deque(maxlen=_REMEMBERED_STEPS)
-        self._reach = 1.0  # grows while the likelihood curves upward
+        self._step_length = 1.0  # grows while the likelihood curves upward
 
-    def point(self, numbers: Floats, expected: Floats, logs: Floats) -> Point:
-        parameters, counts = self._parameters, (expected + self._sure) * self._is_free
-        size = parameters.spread(parameters.row_sums(counts))
-        value = self._expect.weights @ logs + self._sure @ np.log(np.maximum(numbers, _SMALLEST))
-        return Point(numbers, counts, float(value), counts - size * numbers, size)
+    def iterate(self, numbers: Floats, expected: Floats, logs: Floats) -> Iterate:
+        """From the numbers, and from the E-step's expected counts and log-likelihoods for them."""
+        parameters, counts = self._parameters, (expected + self._fixed_counts) * self._is_free
+        row_cases = parameters.per_entry(parameters.row_sums(counts))
+        objective = self._expect.weights @ logs + self._fixed_counts @ np.log(
+            np.maximum(numbers, _SMALLEST)
+        )
+        return Iterate(numbers, counts, float(objective), counts - row_cases * numbers, row_cases)
 
-    def with_sure(self, point: Point, sure: Floats) -> Point:
-        """Go on with other sure counts. This gives the same point as they see it."""
+    def with_fixed_counts(self, point: Iterate, fixed_counts: Floats) -> Iterate:
+        """Change the fixed counts, as for a new prior, and give the iterate under the new ones."""
         self._history.clear()  # The remembered curvature is that of the old objective.
-        self._reach = 1.0
-        change = sure * self._is_free - self._sure
-        self._sure, counts = self._sure + change, np.maximum(point.counts + change, 0)
-        size = self._parameters.spread(self._parameters.row_sums(counts))
-        value = point.value + change @ np.log(np.maximum(point.numbers, _SMALLEST))
-        return Point(point.numbers, counts, float(value), counts - size * point.numbers, size)
+        self._step_length = 1.0
+        change = fixed_counts * self._is_free - self._fixed_counts
+        self._fixed_counts, counts = (
+            self._fixed_counts + change,
+            np.maximum(point.counts + change, 0),
+        )
+        row_cases = self._parameters.per_entry(self._parameters.row_sums(counts))
+        objective = point.objective + change @ np.log(np.maximum(point.numbers, _SMALLEST))
+        return Iterate(
+            point.numbers, counts, float(objective), counts - row_cases * point.numbers, row_cases
+        )
 
-    def distance(self, point: Point) -> float:
+    def distance(self, point: Iterate) -> float:
         """A bound on how far a number may still move, or 0 if EM has settled.
 
-        EM's own step is the slope over all the cases of a row, and so is small during a crawl.
-        Over just the cases that speak directly, it is about the longest that Newton's could be.
+        EM's own step is the slope divided by all the cases of a row, and so it is small while EM
+        crawls. Dividing only by the cases that show the whole family gives about the longest step
+        that Newton's method could take.
         """
-        slope = np.where(abs(point.slope) > _ROUNDING * point.size, abs(point.slope), 0)
-        distance = float((slope / self._direct).max(initial=0))
-        is_moving = slope > _SMALL_STEP * (point.size + 1)
-        is_growing = (point.counts > _GROWING * point.size * point.numbers) & (point.size > 1)
+        slope = np.where(abs(point.slope) > _ROUNDING * point.row_cases, abs(point.slope), 0)
+        distance = float((slope / self._direct_cases).max(initial=0))
+        is_moving = slope > _SMALL_STEP * (point.row_cases + 1)
+        is_growing = (point.counts > _GROWING * point.row_cases * point.numbers) & (
+            point.row_cases > 1
+        )
         is_settled = distance <= TOLERANCE and not (is_moving | is_growing).any()
         return 0.0 if is_settled else min(max(distance, _SMALL_STEP), 1.0)
 
-    def steps(self, point: Point) -> Iterator[Point]:
+    def steps(self, point: Iterate) -> Iterator[Iterate]:
         """The best point so far, after each further E-step."""
         while True:
             direction = self._direction(point)
-            length = min(self._reach, _LONGEST_STEP / (abs(direction).max() or 1))
-            for _ in range(3 if self._history or self._reach > 1 else 0):
-                trial = self._at(np.maximum(point.roots + length * direction, point.roots / 4) ** 2)
-                if trial.value >= point.value - _ROUNDING * abs(point.value):
+            length = min(self._step_length, _LONGEST_STEP / (abs(direction).max() or 1))
+            has_history = self._history or self._step_length > 1
+            for _ in range(_LINE_SEARCH_TRIES if has_history else 0):
+                trial = self._evaluated(
+                    np.maximum(point.roots + length * direction, point.roots / 4) ** 2
+                )
+                if trial.objective >= point.objective - _ROUNDING * abs(point.objective):
                     break
                 length /= 4
                 yield point
-            else:  # a step of plain EM never loses
+            else:  # A step of plain EM never lowers the likelihood, so it is the fallback.
                 self._history.clear()
-                self._reach = 1.0
-                trial = self._at(point.counts)
+                self._step_length = 1.0
+                trial = self._evaluated(point.counts)
             self._remember(point, trial)
             yield (point := trial)
 
-    def _at(self, weights: Floats) -> Point:
+    def _evaluated(self, weights: Floats) -> Iterate:
+        """The iterate whose rows are in proportion to these weights. This costs one E-step."""
         numbers = self._parameters.normalised(weights * self._is_free, self._is_learnt)
         numbers = np.maximum(numbers, _SMALLEST * self._is_free)
-        return self.point(numbers, *self._expect(numbers))
+        return self.iterate(numbers, *self._expect(numbers))
 
-    def _remember(self, old: Point, new: Point) -> None:
+    def _remember(self, old: Iterate, new: Iterate) -> None:
+        """Add a step to the history of L-BFGS, unless the likelihood curved upward along it."""
         step, change = new.roots - old.roots, old.root_slope - new.root_slope
         if (curvature := float(step @ change)) > 0:
             self._history.append((step, change, curvature))
-            self._reach = 1.0
+            self._step_length = 1.0
         else:
-            self._reach *= 2
+            self._step_length *= 2
 
-    def _direction(self, point: Point) -> Floats:
-        """The two-loop recursion (Nocedal, 1980)."""
+    def _direction(self, point: Iterate) -> Floats:
+        """The direction of L-BFGS, by its two-loop recursion (Nocedal, 1980)."""
         direction, shares = point.root_slope, []
         for step, change, curvature in reversed(self._history):
             shares.append(step @ direction / curvature)
             direction -= shares[-1] * change
-        direction /= 4 * point.size + 1e-3
+        direction /= 4 * point.row_cases + 1e-3
         for step, change, curvature in self._history:
             direction += (shares.pop() - change @ direction / curvature) * step
         return direction

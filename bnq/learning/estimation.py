@@ -10,7 +10,7 @@ from numpy.random import Generator
 
 from bnq.errors import FileError, counted, listing, note
 from bnq.learning.counting import Tallies
-from bnq.learning.em import TOLERANCE, Climb, Expects, Point
+from bnq.learning.em import TOLERANCE, AcceleratedEM, Expects, Iterate
 from bnq.learning.tables.information import with_missing_information
 from bnq.learning.tables.priors import Prior, TablePriors
 from bnq.model.factors import Floats, Integers
@@ -21,10 +21,12 @@ _UNSUPPORTED = 1e-3  # a row that is credited with less than this share of a cas
 _FLAT = 1e-11  # a smaller slope, for each case, is rounding
 _LEEWAY = 1e-6  # lets a 0 be wrong, to find the ones that have to be
 _MOST_NAMED = 4  # variables that get a line in a note
-# Where only chance sets hidden states apart, many starts get a few steps, and the best get more.
+# Where only chance sets hidden states apart, EM takes a few steps from each of many random starts.
+# The best few take some more, and the best of those runs to the end.
 _STARTS, _FIRST_STEPS, _FINALISTS, _SECOND_STEPS = 16, 8, 3, 12
 _STEPS_BEFORE_PRIORS, _MOST_PRIORS = 2, 40
 _SETTLED_PRIOR = 0.05  # squared standard errors, by which a new smooth model moves a table
+_NOISE_IN_COUNTED, _NOISE_IN_WRITTEN, _NOISE_IN_BLANK = 0.01, 0.05, 0.8  # at the start of EM
 _UNSETTLED = 0.02  # so far from a maximum, the likelihood's curvature gives no interval
 
 
@@ -33,24 +35,24 @@ class FitResult(NamedTuple):
     log_likelihood: float | None  # None if a table that is kept makes a case impossible
 
 
-class _Ascent:
+class _Run:
     """One run of EM, which can be taken up again."""
 
-    def __init__(self, climb: Climb, point: Point, iterations: int) -> None:
-        self.climb, self.point = climb, point
+    def __init__(self, em: AcceleratedEM, point: Iterate, iterations: int) -> None:
+        self.em, self.latest = em, point
         self.passes, self._iterations = 1, iterations
 
     def advanced(self, steps: int, budget: Budget, tolerated: float = 0.0) -> Self:
         """Itself, after so many more steps, or fewer once its distance is `tolerated`."""
-        points = islice(self.climb.steps(self.point), min(steps, self._iterations - self.passes))
-        while self.climb.distance(self.point) > tolerated and (point := next(points, None)):
+        points = islice(self.em.steps(self.latest), min(steps, self._iterations - self.passes))
+        while self.em.distance(self.latest) > tolerated and (point := next(points, None)):
             budget.report("EM iterations", self.passes, None)
-            self.point, self.passes = point, self.passes + 1
+            self.latest, self.passes = point, self.passes + 1
         return self
 
 
-def _height(ascent: _Ascent) -> float:
-    return ascent.point.value
+def _objective(run: _Run) -> float:
+    return run.latest.objective
 
 
 class TableEstimator:
@@ -68,12 +70,15 @@ class TableEstimator:
         parameters.is_structural |= np.isin(
             parameters.owners, np.take(parameters.first_instances, np.array(kept, int))
         )
-        self._was_zero = (parameters.own == 0) & ~parameters.spread(parameters.is_structural)
+        self._was_zero = (parameters.written == 0) & ~parameters.per_entry(parameters.is_structural)
         self._is_zero = self._was_zero & (self._direct == 0)
         self._priors = TablePriors(parameters, prior)
         self._passes = 0  # through the cases, by EM
 
     def fitted(self, iterations: int, seed: int, budget: Budget, has_hidden: bool) -> FitResult:
+        """The network with its learnt tables and their statistics. EM runs only if cases
+        have gaps.
+        """
         parameters, counts, expect = self._parameters, self._counts, self._expect
         rng, distance = np.random.default_rng(seed) if expect else None, 0.0
         if expect and rng:
@@ -113,6 +118,7 @@ class TableEstimator:
         )
 
     def _is_supported(self, counts: Floats) -> Any:
+        """For each row, whether any case counts toward it."""
         parameters = self._parameters
         support, most = parameters.row_sums(counts), np.zeros(len(parameters.network))
         np.maximum.at(most, parameters.owners, support)
@@ -132,12 +138,12 @@ class TableEstimator:
         self, expect: Expects, iterations: int, rng: Generator, budget: Budget, has_hidden: bool
     ) -> tuple[Floats, float]:
         """The expected counts, and how far a probability could still be from where it settles."""
-        best = self._ascent(expect, iterations, rng)
+        best = self._new_run(expect, iterations, rng)
         if has_hidden and self._is_unguided().any():
-            others = (self._ascent(expect, iterations, rng) for _ in range(_STARTS - 1))
-            tried = (ascent.advanced(_FIRST_STEPS, budget) for ascent in chain([best], others))
-            finalists = nlargest(_FINALISTS, tried, key=_height)
-            best = max((a.advanced(_SECOND_STEPS, budget) for a in finalists), key=_height)
+            others = (self._new_run(expect, iterations, rng) for _ in range(_STARTS - 1))
+            tried = (run.advanced(_FIRST_STEPS, budget) for run in chain([best], others))
+            finalists = nlargest(_FINALISTS, tried, key=_objective)
+            best = max((a.advanced(_SECOND_STEPS, budget) for a in finalists), key=_objective)
             self._passes = _STARTS * min(_FIRST_STEPS, iterations)
 
         if self._priors.is_smooth:
@@ -147,7 +153,7 @@ class TableEstimator:
         best.advanced(iterations, budget, tolerated)
         budget.report("EM iterations", 1, 1)
         self._passes += best.passes
-        if (distance := best.climb.distance(best.point)) > tolerated:
+        if (distance := best.em.distance(best.latest)) > tolerated:
             note(
                 f"EM stopped after {counted(iterations, 'iteration')}, while a probability could "
                 f"still be off by {distance:.2g}."
@@ -156,12 +162,12 @@ class TableEstimator:
             )
         return self._expected_counts(best), distance
 
-    def _expected_counts(self, run: _Ascent) -> Floats:
+    def _expected_counts(self, run: _Run) -> Floats:
         """Without the prior's counts."""
-        counts: Floats = np.maximum(run.point.counts - self._priors.counts, 0)
+        counts: Floats = np.maximum(run.latest.counts - self._priors.counts, 0)
         return counts
 
-    def _settle_priors(self, run: _Ascent, budget: Budget) -> None:
+    def _settle_priors(self, run: _Run, budget: Budget) -> None:
         """Fit the smooth models to the expected counts, between steps of EM, until they stay put.
 
         They start from the cases that show a whole family, which many gaps can make very few.
@@ -171,16 +177,17 @@ class TableEstimator:
         for _ in range(_MOST_PRIORS):
             run.advanced(1, budget)
             self._priors.refit(self._expected_counts(run), self._is_zero)
-            before = run.point
-            run.point = run.climb.with_sure(before, self._counts + self._priors.counts)
-            old, new = (parameters.normalised(p.counts, True) for p in (before, run.point))
-            cases = parameters.spread(parameters.row_sums(self._expected_counts(run)))
+            before = run.latest
+            run.latest = run.em.with_fixed_counts(before, self._counts + self._priors.counts)
+            old, new = (parameters.normalised(p.counts, True) for p in (before, run.latest))
+            cases = parameters.per_entry(parameters.row_sums(self._expected_counts(run)))
             # For each table, this is the squared length of its move, in standard errors.
             squares = parameters.row_sums(cases * (new - old) ** 2 / (new + old + 1e-300) * 2)
             if parameters.per_variable(squares).max() < _SETTLED_PRIOR:
                 break
 
-    def _ascent(self, expect: Expects, iterations: int, rng: Generator) -> _Ascent:
+    def _new_run(self, expect: Expects, iterations: int, rng: Generator) -> _Run:
+        """A run from a random start. It first gives up any zeros that make a case impossible."""
         parameters, start = self._parameters, self._starting_point(rng)
         while True:
             numbers = parameters.normalised(np.where(self._is_zero, 0, start), self._is_open())
@@ -190,14 +197,16 @@ class TableEstimator:
             self._release(expect, np.flatnonzero(logs == -inf), numbers)
         # The start is random, so the likelihood is flat there only in rows that it never needs.
         size = parameters.row_sums(expected)
-        slope = parameters.row_sums(abs(expected - parameters.spread(size) * numbers))
+        slope = parameters.row_sums(abs(expected - parameters.per_entry(size) * numbers))
         direct = parameters.row_sums(self._direct)
         is_informed = (direct > 0) | (slope > _FLAT * size) | self._is_contradicted()
         self._priors.fit(self._direct, self._is_zero)
         prior = self._priors.counts
-        sure, direct = self._counts + prior, direct + parameters.row_sums(prior)
-        climb = Climb(expect, sure, direct, self._is_open() & is_informed, self._is_zero)
-        return _Ascent(climb, climb.point(numbers, expected, logs), iterations)
+        fixed_counts, direct = self._counts + prior, direct + parameters.row_sums(prior)
+        em = AcceleratedEM(
+            expect, fixed_counts, direct, self._is_open() & is_informed, self._is_zero
+        )
+        return _Run(em, em.iterate(numbers, expected, logs), iterations)
 
     def _is_unguided(self) -> Any:
         """The variables to learn that have neither whole families in the cases nor numbers."""
@@ -211,19 +220,23 @@ class TableEstimator:
         The states of a hidden variable stay alike unless something sets them apart: the network's
         own numbers if it has any, which also keeps the states' meaning, or else chance.
         """
-        parameters, own, every = self._parameters, self._parameters.own, True
+        parameters = self._parameters
         is_counted = parameters.per_variable(parameters.row_sums(self._direct)) > 0
-        chance = np.where(is_counted, 0.01, np.where(parameters.is_written, 0.05, 0.8))
+        # The less there is to go by, the larger is the share of noise in a variable's rows.
+        noise_share = np.where(parameters.is_written, _NOISE_IN_WRITTEN, _NOISE_IN_BLANK)
+        noise_share[is_counted] = _NOISE_IN_COUNTED
         base = parameters.normalised(self._direct + 1, is_counted[parameters.owners])
-        noise = parameters.normalised(rng.exponential(size=len(own)), every)
-        shaken: Floats = base + parameters.spread(chance[parameters.owners]) * (noise - base)
-        return shaken
+        noise = parameters.normalised(rng.exponential(size=len(parameters.written)), is_learnt=True)
+        perturbed: Floats = base + parameters.per_entry(noise_share[parameters.owners]) * (
+            noise - base
+        )
+        return perturbed
 
     def _release(self, expect: Expects, impossible: Integers, numbers: Floats) -> None:
         """Give up the zeros that these impossible cases are likeliest to have broken."""
         parameters = self._parameters
         loose = parameters.normalised(numbers + _LEEWAY * self._is_zero, True)
-        broken = np.where(self._is_zero, expect.among(impossible)(loose)[0], 0)
+        broken = np.where(self._is_zero, expect.for_cases(impossible)(loose)[0], 0)
         if not broken.any():
             raise FileError(
                 f"A case is impossible in this network, whatever is learnt: "
@@ -231,7 +244,7 @@ class TableEstimator:
             )
         is_released = broken >= broken.max() / 2
         self._is_zero &= ~is_released
-        owners = parameters.spread(parameters.owners)
+        owners = parameters.per_entry(parameters.owners)
         for entry in np.flatnonzero(is_released).tolist():
             named = owners[list(self._contradictions)]
             if len(named) < _MOST_NAMED and owners[entry] not in named:
@@ -239,6 +252,7 @@ class TableEstimator:
                 self._contradictions[entry] = self._place(case)
 
     def _report_zeros(self) -> None:
+        """Note which written zeros stayed, and which the cases contradicted."""
         parameters = self._parameters
         names = np.array(parameters.network.nodes.names.names, object)
         stayed, released = (
@@ -264,6 +278,7 @@ class TableEstimator:
             )
 
     def _report_unsupported(self, is_unsupported: Any, is_learnt: Any) -> None:
+        """Note the rows that no case supports, and where their numbers came from."""
         parameters, rows = self._parameters, np.flatnonzero(is_unsupported)
         nodes, firsts, counts = np.unique(parameters.owners[rows], True, return_counts=True)
         lines = {
@@ -303,5 +318,5 @@ def _likeliest_case(expect: Expects, cases: Integers, numbers: Floats, entry: in
     """A case that counts toward this entry, by bisection: an E-step gives only their sum."""
     while len(cases) > 1:
         halves = np.array_split(cases, 2)
-        cases = max(halves, key=lambda half: expect.among(half)(numbers)[0][entry] / len(half))
+        cases = max(halves, key=lambda half: expect.for_cases(half)(numbers)[0][entry] / len(half))
     return int(cases[0])

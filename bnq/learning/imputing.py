@@ -19,7 +19,11 @@ _MOST_ADDED_CELLS = 2_000_000  # by giving the cases of counted rows a row each
 
 
 class Imputer:
-    """`sample` is complete. Its empty cells start as draws from their own columns."""
+    """A Gibbs sampler for empty cells. Its `sample` is always complete.
+
+    The empty cells start as draws from their own columns. `share` is the share of all the cells
+    that were empty.
+    """
 
     def __init__(self, sample: Sample, seed: int) -> None:
         self._rng, self._gaps = np.random.default_rng(seed), dict[int, Integers]()
@@ -33,7 +37,7 @@ class Imputer:
         self.share = sum(map(len, self._gaps.values())) / sample.codes.size
 
     def redraw(self, parents: Sequence[Sequence[int]], sweeps: int = _SWEEPS) -> None:
-        """From rough tables, which will do while the arrows are still being sought."""
+        """Draw the empty cells again, from rough tables that will do while arrows are sought."""
         self._sweep(parents, sweeps, lambda _, counts: counts + _overall_shares(counts))
 
     def fillings(
@@ -50,10 +54,10 @@ class Imputer:
             yield tables
             return
         emptiest = max(map(len, self._gaps.values())) / self.sample.codes.shape[1]
-        sweeps = 1 + int(4 * (self.share + emptiest))
+        sweeps = 1 + int(_SWEEPS * (self.share + emptiest))
         priors: dict[int, Floats] = {}
 
-        def drawn(node: int, counts: Floats) -> Floats:
+        def drawn_table(node: int, counts: Floats) -> Floats:
             if node not in priors:
                 model = smooth_model(counts, [is_ordered[member] for member in families[node]])
                 priors[node] = model.strength * _drawn_means(model, counts.shape, self._rng)
@@ -61,7 +65,7 @@ class Imputer:
 
         for _ in range(count):
             priors.clear()
-            self._sweep(parents, sweeps, drawn)
+            self._sweep(parents, sweeps, drawn_table)
             yield list(map(self.sample.counts, families))
             if current_deadline().remaining() <= 0:
                 return
@@ -72,7 +76,10 @@ class Imputer:
         sweeps: int,
         weights_for: Callable[[int, Floats], Floats],
     ) -> None:
-        """`weights_for` makes a variable's table, up to each row's sum, from its counts."""
+        """Draw each empty cell `sweeps` times, by the Gumbel-max trick.
+
+        `weights_for` makes a variable's table, up to each row's sum, from its counts.
+        """
         sample, children = self.sample, children_of(parents)
         needed = sorted({owner for node in self._gaps for owner in (node, *children[node])})
         for _ in range(sweeps):
@@ -120,5 +127,6 @@ def _drawn_means(model: SmoothModel, shape: tuple[int, ...], rng: np.random.Gene
 
 
 def _overall_shares(counts: Floats) -> Floats:
+    """The share of each state of the child, whatever its parents are."""
     totals: Floats = counts.reshape(-1, counts.shape[-1]).sum(0) + 0.5
     return totals / float(totals.sum())

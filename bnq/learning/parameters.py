@@ -17,38 +17,43 @@ from bnq.model.variables import Variable
 
 
 class Parameters:
-    """`own` holds the network's own numbers. Every vector here is laid out like it.
+    """The layout of that vector. `written` holds the numbers that the network has now.
 
-    The instances of a template share their rows, which belong to the first of them.
+    `widths`, `starts` and `owners` give each row's length, its first entry and its variable. The
+    instances of a template share their rows, which belong to the first of them.
     """
 
     def __init__(self, network: Network) -> None:
         self.network, self.first_instances = network, first_instances(network)
-        blocks = [
-            (node, block)
+        groups = [
+            (node, group)
             for node, variable in enumerate(network.variables)
             if self.first_instances[node] == node
-            for block in variable.row_groups()
+            for group in variable.row_groups()
         ]
-        places: dict[int, list[int]] = {}
-        for place, (node, _) in enumerate(blocks):
-            places.setdefault(node, []).append(place)
-        self._places = [place for first in self.first_instances for place in places.get(first, ())]
-        self._arrays = [block.rows for _, block in blocks]
-        self.own = joined([np.empty(0), *self._arrays])
-        counts = [array.size // array.shape[-1] for array in self._arrays]
-        self.widths = np.repeat([array.shape[-1] for array in self._arrays], counts).astype(int)
+        arrays_of_node: dict[int, list[int]] = {}
+        for place, (node, _) in enumerate(groups):
+            arrays_of_node.setdefault(node, []).append(place)
+        # For each group of rows of each variable, instances included, the array that holds it.
+        self._array_of_group = [
+            place for first in self.first_instances for place in arrays_of_node.get(first, ())
+        ]
+        self._arrays = [group.rows for _, group in groups]
+        self.written = joined([np.empty(0), *self._arrays])
+        row_counts = [array.size // array.shape[-1] for array in self._arrays]
+        self.widths = np.repeat([array.shape[-1] for array in self._arrays], row_counts).astype(int)
         self.starts = self.widths.cumsum() - self.widths
-        self.owners = np.repeat([node for node, _ in blocks], counts).astype(int)  # of each row
+        self.owners = np.repeat([node for node, _ in groups], row_counts).astype(int)  # of each row
         self.is_structural = np.zeros(len(self.owners), bool)  # rows that are never learnt
-        for (_, block), end, count in zip(blocks, accumulate(counts), counts):
-            if block.is_structural:
-                self.is_structural[end - count : end] = block.is_structural(block.rows).ravel()
+        for (_, group), end, count in zip(groups, accumulate(row_counts), row_counts):
+            if group.is_structural:
+                self.is_structural[end - count : end] = group.is_structural(group.rows).ravel()
 
     def row_sums(self, vector: Any) -> Floats:
+        """From a value for each entry to the sum for each row."""
         return np.add.reduceat(vector, self.starts)
 
-    def spread(self, by_row: Any) -> Any:
+    def per_entry(self, by_row: Any) -> Any:
         """Each row's value, for each of its entries."""
         return by_row.repeat(self.widths)
 
@@ -59,14 +64,14 @@ class Parameters:
     @cached_property
     def is_written(self) -> Any:
         """The variables that have numbers of their own, which equal chances throughout are not."""
-        unevenness = self.row_sums(abs(self.own - 1 / self.spread(self.widths)))
+        unevenness = self.row_sums(abs(self.written - 1 / self.per_entry(self.widths)))
         return self.per_variable(unevenness > 1e-12) > 0
 
     @cached_property
     def spans(self) -> list[tuple[slice, slice]]:
         """Each variable's rows, and its entries."""
         rows = self.owners.searchsorted(np.arange(len(self.network.variables) + 1))
-        entries = np.append(self.starts, len(self.own))[rows]
+        entries = np.append(self.starts, len(self.written))[rows]
         return [
             (slice(*row_ends), slice(*entry_ends))
             for row_ends, entry_ends in zip(pairwise(rows.tolist()), pairwise(entries.tolist()))
@@ -75,19 +80,20 @@ class Parameters:
     def normalised(self, counts: Floats, is_learnt: Any) -> Floats:
         """The counts over their row's sum, and the network's own numbers in the other rows."""
         sums = self.row_sums(counts)
-        is_learnt = self.spread(is_learnt & (sums > 0))
-        numbers = self.own.copy()
-        np.divide(counts, self.spread(sums), numbers, where=is_learnt)
+        is_learnt = self.per_entry(is_learnt & (sums > 0))
+        numbers = self.written.copy()
+        np.divide(counts, self.per_entry(sums), numbers, where=is_learnt)
         return numbers
 
     def network_with(self, vector: Floats) -> Network:
+        """The network with these numbers in place of its own."""
         arrays = list(parted(vector.copy(), self._arrays))
-        return with_rows(self.network, map(arrays.__getitem__, self._places))
+        return with_rows(self.network, map(arrays.__getitem__, self._array_of_group))
 
     def forgetting(self, kept: Collection[int] = ()) -> Network:
         """The network with equal chances in each learnable row, but for the variables `kept`."""
         is_forgotten = ~self.is_structural & ~np.isin(self.owners, list(kept))
-        return self.network_with(self.normalised(np.ones(len(self.own)), is_forgotten))
+        return self.network_with(self.normalised(np.ones(len(self.written)), is_forgotten))
 
     def observed_counts(self, counts: Mapping[int, Floats]) -> Floats:
         """As `counts_in`, for cases that were seen, which may fall where a number is 0."""
@@ -115,14 +121,15 @@ class Parameters:
                 arrays += [np.zeros(block.rows.shape) for block in variable.row_groups()]
         if len(arrays) > len(self._arrays):
             sums = [np.zeros(array.shape) for array in self._arrays]
-            for place, array in zip(self._places, arrays):
+            for place, array in zip(self._array_of_group, arrays):
                 sums[place] += array
             arrays = sums
         return joined([np.empty(0), *arrays])
 
     @cached_property
     def _without_zeros(self) -> Network:
-        return self.network if self.own.all() else self.forgetting()
+        """A network in which any case is possible, so that each count reaches its entry."""
+        return self.network if self.written.all() else self.forgetting()
 
     def row_of(self, entry: int) -> int:
         return int(self.starts.searchsorted(entry, "right")) - 1
@@ -142,7 +149,7 @@ class Parameters:
 
 
 def first_instances(network: Network) -> list[int]:
-    """For each variable, the first that has the same table by being from the same template."""
+    """For each variable, the first instance of the same template that shares its numbers."""
     firsts: dict[Hashable, int] = {}
 
     def key_of(variable: Variable) -> Hashable:

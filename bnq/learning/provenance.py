@@ -28,7 +28,7 @@ class Survey:
     def __init__(self) -> None:
         self.rows = 0
         self._checksums: dict[tuple[str, bool], int] = {}
-        self._ends: dict[str, Floats] = {}
+        self._extremes: dict[str, Floats] = {}
         self._counts: dict[str, int] = {}
 
     def add(self, rows: int, states: Mapping[str, Integers], numbers: Mapping[str, Floats]) -> None:
@@ -42,7 +42,7 @@ class Survey:
         for name, cells in numbers.items():
             values = cells[np.isfinite(cells)]
             self._counts[name] = self._counts.get(name, 0) + len(values)
-            self._ends[name] = _ends(np.append(self._ends.get(name, ()), values))
+            self._extremes[name] = _extremes(np.append(self._extremes.get(name, ()), values))
 
     def add_findings(
         self, network: Network, nodes: Sequence[int], cells: Integers, numbers: Mapping[int, Floats]
@@ -68,8 +68,10 @@ class Survey:
         return blake2b(repr(sorted(self._checksums.items())).encode(), digest_size=8).hexdigest()
 
     def with_ends(self, variable: Variable, columns: Sequence[str]) -> Variable:
-        """With the ends of these columns together."""
-        ends = _ends(np.concatenate([self._ends.get(name, np.empty(0)) for name in columns]))
+        """The variable with the extremes of these columns, taken together."""
+        ends = _extremes(
+            np.concatenate([self._extremes.get(name, np.empty(0)) for name in columns])
+        )
         if not len(ends):
             return variable
         usual = _without_strays(ends, sum(self._counts.get(name, 0) for name in columns))
@@ -80,7 +82,7 @@ class Survey:
         return variable.with_statistics(statistics)
 
 
-def _ends(values: Floats) -> Floats:
+def _extremes(values: Floats) -> Floats:
     """The few smallest and the few largest, in rising order."""
     count = _MOST_STRAYS + 1
     if len(values) > 2 * count:
@@ -105,7 +107,7 @@ def _without_strays(ends: Floats, count: int) -> Floats:
 
 
 def options_given(function: Callable[..., Any], **options: Any) -> tuple[tuple[str, str], ...]:
-    """Those that differ from the function's defaults, as text."""
+    """The options that differ from the function's defaults, as text."""
     defaults = function.__kwdefaults__ or {}
     texts = {name: _text(value) for name, value in options.items()}
     return tuple([(name, text) for name, text in texts.items() if text != _text(defaults[name])])
@@ -118,7 +120,7 @@ def _text(value: Any, separator: str = "; ") -> str:
 
 
 def recorded(network: Network, provenance: Provenance, survey: Survey) -> Network:
-    """The last step in making a plain network or a template. No number may change after it."""
+    """The network with its provenance, checksums and extremes. No number may change after this."""
     variables, instances = list(network.variables), dict[int, list[int]]()
     for node, first in enumerate(first_instances(network)):
         instances.setdefault(first, []).append(node)

@@ -38,9 +38,11 @@ _LEAST_WEIGHT = 1e-100  # a batch takes the logarithm of each row's weight
 
 
 class NumberLines:
-    """Lines below a case's cells: whether each rule is weighed, and the bytes of the numbers.
+    """Extra lines below the cells of the cases, which carry their numbers through `Statistics`.
 
-    They are all 0 for a case that tables can hold, so such cases still merge with their like.
+    There is a line for each numeric rule, which says whether a case must be weighed by it, and the
+    rest hold the bytes of the numbers. They are all 0 for a case that tables can hold, so such
+    cases still merge with equal ones.
     """
 
     def __init__(
@@ -56,6 +58,7 @@ class NumberLines:
         self._guard, self._rules = NumberGuard(network, columns, kept), numeric_rules(network)
 
     def packed(self, cells: Integers, sets: SetRows, numbers: Mapping[int, Floats]) -> Integers:
+        """The extra lines for a block of cases."""
         is_weighed = self._guard.weighed(cells, sets, numbers)
         by_case = np.zeros((cells.shape[1], len(self._numeric)))
         rows = np.flatnonzero(is_weighed.any(0))
@@ -87,10 +90,10 @@ class NumberLines:
 
 
 class _RuleWeights(NamedTuple):
-    """What a rule makes of some completions. One may be dropped, or split by a random label."""
+    """What a rule gives for some completions. It may drop one, or split one by a random label."""
 
-    sources: Integers
-    switch: Integers
+    sources: Integers  # the completion that each result comes from
+    switch: Integers  # the state of the rule's switch
     log_densities: Floats
     atoms: Floats  # how many of the findings have a probability, and not a density
 
@@ -113,10 +116,12 @@ class _WeighedCompletions:
 
     def weigh(self, node: int, is_weighed: Integers) -> None:
         """Apply a variable's rule to the cases in which it `is_weighed`."""
-        variable, family = self._network.variables[node], [*self._network.nodes.parents_of(node)]
-        family += [node] if variable.gives_number else []
+        variable = self._network.variables[node]
+        family = list(self._network.nodes.parents_of(node))
+        if variable.gives_number:
+            family.append(node)
         for member in family:
-            self._fill(member, is_weighed)
+            self._split_by_states(member, is_weighed)
         others = np.flatnonzero(~is_weighed[self.cases])
         zeros = np.zeros(len(others))
         parts = [_RuleWeights(others, zeros.astype(int), zeros, zeros)]
@@ -125,12 +130,12 @@ class _WeighedCompletions:
             for rows in np.array_split(group, -(-len(group) // _AT_ONCE)):
                 parts.append(self._run(node, family, rows))
         sources, switch, log_densities, atoms = map(np.concatenate, zip(*parts))
-        self._take(sources)
+        self._keep_completions(sources)
         self.switches[node] = switch.astype(np.min_scalar_type(switch.max(initial=0) + 1))
         self.log_densities += log_densities
         self.atoms += atoms
 
-    def _fill(self, node: int, is_weighed: Integers) -> None:
+    def _split_by_states(self, node: int, is_weighed: Integers) -> None:
         """Split each completion that lacks this variable, into one for each of its states."""
         size = self._network.graph.sizes[node]
         self.states.setdefault(node, np.full(len(self.cases), size, np.min_scalar_type(size)))
@@ -141,17 +146,19 @@ class _WeighedCompletions:
             "EM weighs each case's numbers for every combination of their hidden parents. That",
             "Raise {memory}, or use fewer cases.",
         )
-        self._take(np.arange(len(counts)).repeat(counts))
+        self._keep_completions(np.arange(len(counts)).repeat(counts))
         self.states[node][is_open.repeat(counts)] = np.tile(np.arange(size), is_open.sum())
 
-    def _take(self, rows: Integers) -> None:
+    def _keep_completions(self, rows: Integers) -> None:
         self.states = {node: line[rows] for node, line in self.states.items()}
         self.switches = {node: line[rows] for node, line in self.switches.items()}
         self.cases, self.atoms = self.cases[rows], self.atoms[rows]
         self.log_densities = self.log_densities[rows]
 
     def _run(self, node: int, family: list[int], rows: Integers) -> _RuleWeights:
-        """For completions that have numbers for the same members of the family."""
+        """Run the node's rule as a program, on completions that have numbers for the same
+        members.
+        """
         check_time()
         variables, cases = self._network.variables, self.cases[rows]
         writer, inputs = Observer(self._network.__getitem__), list[Floats]()
@@ -290,7 +297,7 @@ class _SwitchedExpectation(EStep):
         counts = self._table_counts(batch, np.maximum(weights, _LEAST_WEIGHT))[0]
         by_switch = {node: counts[node] for node in self._nodes if node in counts}
         expected = parameters.counts_in(network, counts | {n: t[0] for n, t in by_switch.items()})
-        owners = parameters.spread(parameters.owners)
+        owners = parameters.per_entry(parameters.owners)
         for node, table in by_switch.items():
             if not network.variables[node].gives_number:
                 expected[owners == parameters.first_instances[node]] += (
@@ -346,7 +353,8 @@ class _NumberExpectation:
         expected = self._discrete.reweighted(numbers, weights_from)
         return expected, np.where(self.weights > 0, case_logs, 0)
 
-    def among(self, rows: Integers) -> _NumberExpectation:
+    def for_cases(self, rows: Integers) -> _NumberExpectation:
+        """The same E-step for only these cases, each counted once."""
         part = copy(self)
         part.weights = np.isin(np.arange(len(self.weights)), rows).astype(float)
         return part

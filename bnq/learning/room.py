@@ -25,7 +25,10 @@ def read_within_memory(
 
 
 def require_room(data: Dataset, is_our_copy: bool, target: str | None, budget: Budget) -> int:
-    """The bytes that the cases will take, if the budget has them. A caller's frame is on top."""
+    """The bytes that the cases will take. It refuses if the budget lacks them.
+
+    A frame that belongs to the caller is not counted, since it is in memory already.
+    """
     size = TableSize(data.table.schema, len(data), data.table.nbytes if is_our_copy else 0)
     if _held_bytes(size) + _SCRATCH_BYTES * size.rows > budget.memory:
         _refuse(size, target, budget)
@@ -33,6 +36,7 @@ def require_room(data: Dataset, is_our_copy: bool, target: str | None, budget: B
 
 
 def _held_bytes(size: TableSize) -> int:
+    """Those of the table, and of its columns once they are read as states or numbers."""
     widths = [2 if pa.types.is_dictionary(kind) else 8 for kind in size.schema.types]
     return size.bytes + size.rows * sum(widths)
 

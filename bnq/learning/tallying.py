@@ -39,6 +39,7 @@ def tally_cases(
     budget: Budget,
     kept: Collection[int] = (),
 ) -> Tallies:
+    """Read the cases in batches, for a network whose states are known."""
     source = open_cases(cases, network, encoding)
     has_formulas = bool(numeric_rules(network))
     mapped = ColumnMap(network, source, unknown, keeps_numbers=True)
@@ -74,17 +75,20 @@ def tally_cases(
 def tally_classifier(
     data: Dataset, name: str, unknown: UnknownCells, budget: Budget
 ) -> tuple[Tallies, list[CaseColumn]]:
-    """Every other column is a child of the target. A measurement is cut where that tells most."""
+    """For naive Bayes, with its features. A measurement is cut where that tells most of the
+    target.
+    """
     position, weights = column_named(data, name), weights_of(data)
     size = len(data) if weights is None else weights.sum()
     most_whole = max(_FEW_NUMBERS, min(2 * _FEW_NUMBERS, size / 10))
     most_fractions = min(_FEW_NUMBERS, max(4, size / 2))
-    columns = read_columns(
-        data,
-        (),
-        unknown,
-        lambda n, whole: most_whole if whole else _FEW_NUMBERS if n == position else most_fractions,
-    )
+
+    def most_states(column: int, is_whole: bool) -> float:
+        if is_whole:
+            return most_whole
+        return _FEW_NUMBERS if column == position else most_fractions
+
+    columns = read_columns(data, (), unknown, most_states)
     if (place := Names([column.name for column in columns]).find(name)) is None:
         raise FileError(f"{data.name}: The column {name} is no variable. Choose one of classes.")
     target = columns.pop(place)
@@ -92,11 +96,10 @@ def tally_classifier(
         flaw = target.flaw or "a continuous measure"
         raise FileError(f"{data.name}: The column {target.name} is {flaw}. Choose one of classes.")
     kept = usable(columns)
-    features = [
-        cut(column, 1 if edges else 2, weights, edges)
-        for column in kept
-        for edges in [telling_edges(column, target, weights)]
-    ]
+    features = []
+    for column in kept:
+        edges = telling_edges(column, target, weights)
+        features.append(cut(column, 1 if edges else 2, weights, edges))
     variables = [target.variable((), np.full(target.size, 1 / target.size))]
     variables += [
         c.variable([target.name], np.full((target.size, c.size), 1 / c.size)) for c in features

@@ -207,7 +207,9 @@ def test_shifts_and_influences_are_one_matrix(with_split_ranges):
     )
     assert named.notes.learnt.statistics.pairs.size
     for fitted in (named, ordered, *with_split_ranges[1].variables):
-        if (root := covariance_of(fitted, fitted.notes.learnt.statistics).own) and fitted.states:
+        if (
+            root := covariance_of(fitted, fitted.notes.learnt.statistics).separate
+        ) and fitted.states:
             normals, gradients = (rng.normal(size=(2, n)) for n in (root.size, fitted.table.size))
             shifts = root.shifts(normals)
             assert shifts @ gradients.T == pytest.approx(normals @ root.influences(gradients).T)

@@ -152,12 +152,14 @@ def test_expected_counts_are_the_slopes_of_the_likelihood(rng):
     )
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("bnq.exact.chain._MOST_DENSE", rng.choice([0, 600]))
-        counts = tallies.expect(parameters.own)[0] if tallies.expect else tallies.sure
+        counts = tallies.expect(parameters.written)[0] if tallies.expect else tallies.sure
     change = rng.normal(size=len(counts))
-    change -= parameters.spread(parameters.row_sums(change * parameters.own))
+    change -= parameters.per_entry(parameters.row_sums(change * parameters.written))
 
     def likelihood(step):
-        moved = network.with_template(parameters.network_with(parameters.own * (1 + step * change)))
+        moved = network.with_template(
+            parameters.network_with(parameters.written * (1 + step * change))
+        )
         return sum(Engine(moved).track(cases)["log_evidence"].to_pylist())
 
     assert counts @ change == approx((likelihood(1e-5) - likelihood(-1e-5)) / 2e-5, abs=1e-4)

@@ -43,7 +43,7 @@ class FittedGraph:
         """An arrow that was added or turned since is the user's word, and may settle others."""
         recorded = set(self.fitted.open_arrows)
 
-        def is_given(parent: int, child: int) -> bool:
+        def is_fixed(parent: int, child: int) -> bool:
             return (
                 (self.names[parent], self.names[child]) not in recorded
                 or self._steps[parent] != self._steps[child]
@@ -51,7 +51,7 @@ class FittedGraph:
             )
 
         arrows = {(parent, child) for child, above in enumerate(self.parents) for parent in above}
-        return PartlyDirected(self.parents, arrows - settled_arrows(self.parents, is_given))
+        return PartlyDirected(self.parents, arrows - settled_arrows(self.parents, is_fixed))
 
     def _unmeasured(self) -> set[int]:
         """A variable without a column is as good as measured if measured ones define it."""

@@ -33,8 +33,11 @@ class Guard:
         self._network, self._terms = network, terms
         self._graph = FittedGraph(network)
         self._fitted, self._parents = self._graph.fitted, self._graph.parents
-        self._supposed, self._random = self._nodes("had"), self._nodes("do~")
-        self._treatments = self._nodes("do") | self._supposed | self._random
+        self._supposed, self._random = (
+            self._nodes_with_operator("had"),
+            self._nodes_with_operator("do~"),
+        )
+        self._treatments = self._nodes_with_operator("do") | self._supposed | self._random
         self._seen = frozenset(
             nodes_in(network, [t for t in terms if t.operator not in INTERVENTIONS])
         )
@@ -42,11 +45,13 @@ class Guard:
     def query(self, query: Query, weighs_findings: bool = False) -> Query:
         """With `weighs_findings`, the answer also holds the findings' own chances."""
         count = len(self._parents)
-        left = [Term("", "holds", condition=query.formula)] if query.formula else query.event
-        asked = {*nodes_in(self._network, left), *[n for n in query.targets if n < count]}
-        conditions = {self._network.nodes.number(self._actual(query, n)) for n in query.conditions}
+        event_terms = [Term("", "holds", condition=query.formula)] if query.formula else query.event
+        asked = {*nodes_in(self._network, event_terms), *[n for n in query.targets if n < count]}
+        conditions = {
+            self._network.nodes.number(self._actual_name(query, n)) for n in query.conditions
+        }
         if query.everything:
-            asked = self._shown(asked)
+            asked = self._reported(asked)
         if weighs_findings:
             asked |= self._seen - self._graph.below(self._supposed)
         groups = [{node} for node in sorted(asked)] if query.kind == "marginals" else [asked]
@@ -54,12 +59,13 @@ class Guard:
 
     def rows(self, nodes: Iterable[int] | None = None) -> None:
         """For rows that hold these variables together, or all. A note says what they assume."""
-        asked = self._shown(range(len(self._parents))) if nodes is None else set(nodes)
+        asked = self._reported(range(len(self._parents))) if nodes is None else set(nodes)
         for clause in self._check([asked], is_noted=False):
             note(f"This assumes {clause}.")
 
-    def ranking(self, target: int, among: Iterable[int] | None) -> list[str]:
-        others = self._shown(range(len(self._parents))) if among is None else among
+    def ranking(self, target: int, candidates: Iterable[int] | None) -> list[str]:
+        """For the value of each candidate finding, which needs its joint with the target."""
+        others = self._reported(range(len(self._parents))) if candidates is None else candidates
         return self._check([{target, other} for other in sorted({target, *others})])
 
     def decisions(self) -> list[str]:
@@ -100,13 +106,14 @@ class Guard:
         treatments = self._treatments
         if self._supposed:
             return CausalEffect(frozenset(asked - treatments), treatments, frozenset(conditions))
-        exact = (self._nodes("=") | conditions) - self._graph.below(self._random)
+        exact = (self._nodes_with_operator("=") | conditions) - self._graph.below(self._random)
         outcomes = (asked | (self._seen | conditions) - exact) - treatments
         return CausalEffect(
             frozenset(outcomes), treatments, frozenset(exact - treatments - outcomes)
         )
 
     def _refusal(self, effect: CausalEffect) -> QueryError | None:
+        """The error to raise if hidden variables or open arrows leave the effect unsettled."""
         if not effect.outcomes:
             return None
         seen, outcomes = self._seen | effect.given, self._listed(effect.outcomes)
@@ -166,6 +173,7 @@ class Guard:
         return below | effect.treatments - decisions
 
     def _overlap_clauses(self, effect: CausalEffect, is_noted: bool) -> list[str]:
+        """A clause for each arm of a treatment that some kinds of case hardly ever have."""
         network, clauses = self._network, []
         findings = [term for term in self._terms if term.operator == "="]
         observed = {} if self._supposed else resolve(network, findings).observed
@@ -197,20 +205,22 @@ class Guard:
             node = network.nodes.number(term.variable)
             if node in relevant and network.variables[node].table is not None:
                 for typed in compress(term.states, term.weights or [1]):
-                    yield (
-                        node,
-                        resolve(network, [Term(term.variable, "=", (typed,))]).observed[node],
-                    )
+                    finding = resolve(network, [Term(term.variable, "=", (typed,))])
+                    yield node, finding.observed[node]
 
-    def _shown(self, nodes: Iterable[int]) -> set[int]:
-        """Of all variables at once. A hidden one that nothing changes is as it is without do()."""
+    def _reported(self, nodes: Iterable[int]) -> set[int]:
+        """Those of all the variables that need checking.
+
+        A hidden one that no treatment changes is left out, since it is as it would be without do().
+        """
         return set(nodes) - (self._graph.hidden - self._graph.below(self._treatments))
 
-    def _actual(self, query: Query, node: int) -> str:
+    def _actual_name(self, query: Query, node: int) -> str:
+        """The name of a node, or of its original if it is a copy in a counterfactual world."""
         name = query.network.variables[node].name
         return next((actual for actual, copy in query.as_seen.items() if copy == name), name)
 
-    def _nodes(self, operator: str) -> frozenset[int]:
+    def _nodes_with_operator(self, operator: str) -> frozenset[int]:
         return frozenset(
             nodes_in(self._network, [t for t in self._terms if t.operator == operator])
         )

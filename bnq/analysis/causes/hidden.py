@@ -117,8 +117,8 @@ def fewest_to_measure(
         return {node for node in hidden if names[node] in chosen}
 
     chosen: list[str] = []
-    while in_the_way := obstacles(nodes_of(chosen)):
-        chosen += sorted({names[node] for node in in_the_way})
+    while blocking := obstacles(nodes_of(chosen)):
+        chosen += sorted({names[node] for node in blocking})
     for name in chosen[::-1]:
         if not obstacles(nodes_of(fewer := [other for other in chosen if other != name])):
             chosen = fewer

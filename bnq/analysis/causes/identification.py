@@ -61,6 +61,7 @@ class LatentProjection:
             yield {members[position] for position in positions} & nodes
 
     def _above(self, nodes: set[int], within: Set[int]) -> set[int]:
+        """The nodes, and those with a path to them through hidden nodes or nodes `within`."""
         reached, queue = set(nodes), list(nodes)
         for node in queue:
             for parent in self._parents[node]:

@@ -17,8 +17,8 @@ def covariance_of(variable: Variable, statistics: FitStatistics) -> Covariance:
     if statistics.counts.size:
         return covariance_of_rows(variable, statistics)
     count = len(fitted_numbers(variable))
-    own, shared = (
+    separate, shared = (
         Matrix(matrix.astype(float).reshape(len(matrix), count)) if matrix.size else None
         for matrix in (statistics.covariance_root, statistics.replicates)
     )
-    return Covariance(own, shared)
+    return Covariance(separate, shared)

@@ -30,6 +30,8 @@ _LONGEST = 2.0  # seconds, for many posteriors or for an answer that was sampled
 
 
 class Answered(NamedTuple):
+    """A query with its answer, and the solver that gave it."""
+
     solver: Solver
     query: Query
     answer: Answer
@@ -48,6 +50,7 @@ class LinearErrors(NamedTuple):
 
 
 def intervals_of(solver: Solver, query: Query, sources: Sources, answer: Answer) -> DataIntervals:
+    """An interval for each number of the answer, or the reason why it has none."""
     try:
         errors = errors_of([Answered(solver, query, answer)], sources)
     except NoIntervalError as error:
@@ -85,7 +88,7 @@ def errors_of(answers: Sequence[Answered], sources: Sources) -> LinearErrors | N
         if reason := why_no_interval(query.network, {*asked_nodes(query)} - {*query.conditions}):
             raise NoIntervalError(reason)
     parts = [
-        _SharedFindings(answered, quantities, sources)
+        _AnswerPart(answered, quantities, sources)
         for answered in answers
         for quantities in quantities_of(answered.query, answered.answer)
     ]
@@ -95,22 +98,22 @@ def errors_of(answers: Sequence[Answered], sources: Sources) -> LinearErrors | N
         raise NoIntervalError("the table has too many rows")
     try:
         with Deadline(answers[0].solver.budget.seconds):
-            return _together(parts)
+            return _joint_errors(parts)
     except (BudgetError, UnreliableError, QueryError):
         raise NoIntervalError("working it out is beyond reach, or would pass the budget") from None
 
 
-def _together(parts: list[_SharedFindings]) -> LinearErrors:
+def _joint_errors(parts: list[_AnswerPart]) -> LinearErrors:
     """The parts' slopes are made to refer to the same z, so that what they share can cancel."""
     if all(part.has_derivatives for part in parts):
         influences, variances = zip(*[part.derivatives() for part in parts])
         sizes = {key: array.shape[1] for by_key in influences for key, array in by_key.items()}
-        blocks = [
-            [np.zeros((len(own), 0))]
-            + [by_key[k] if k in by_key else np.zeros((len(own), n)) for k, n in sizes.items()]
-            for by_key, own in zip(influences, variances)
-        ]
-        slopes = np.concatenate([np.concatenate(row, 1) for row in blocks])
+        rows = []
+        for by_key, part in zip(influences, parts):
+            count = len(part.values)
+            blocks = [by_key.get(key, np.zeros((count, size))) for key, size in sizes.items()]
+            rows.append(np.hstack([np.zeros((count, 0)), *blocks]))
+        slopes = np.concatenate(rows)
     else:
         replicates = Replicates(source for part in parts for source in part.sources.values())
         by_part, variances = zip(*[part.along(replicates) for part in parts])
@@ -122,8 +125,8 @@ def _together(parts: list[_SharedFindings]) -> LinearErrors:
     return LinearErrors(slopes, np.concatenate(variances) + stderrs**2)
 
 
-class _SharedFindings:
-    """Some numbers that have the same findings."""
+class _AnswerPart:
+    """Some numbers of an answer that have the same findings."""
 
     def __init__(self, answered: Answered, quantities: Quantities, sources: Sources) -> None:
         self._solver, self._answer, self._rows = answered.solver, answered.answer, sources.rows
@@ -138,7 +141,9 @@ class _SharedFindings:
         self.has_derivatives = not self.sources or (self._is_from_tables and not has_many)
 
     def derivatives(self) -> tuple[dict[str, Floats], Floats]:
-        """By the z of each variable, and by the shared ones. Also the numbers' own variances."""
+        """The numbers' derivatives by each variable's z and by the shared z, and other
+        variances.
+        """
         influences: dict[str, Floats] = {}
         if not self.sources:
             return influences, np.zeros(len(self.values))
@@ -166,6 +171,7 @@ class _SharedFindings:
         return responses.slopes, responses.variances
 
     def _posteriors_along(self, replicates: Replicates) -> Floats:
+        """The slopes of many posteriors, from one batch with a row for each replicate."""
         query, cells = self.quantities.query, np.arange(replicates.count)[None]
         network = replicates.in_one_graph(query.network, self.sources)
         switch, budget = len(network.graph.sizes) - 1, self._solver.budget

@@ -37,7 +37,7 @@ class Replicates:
         # The length of z for each table, for each formula, and for the errors that all share.
         of_tables, of_formulas, of_shared = dict[str, int](), dict[str, int](), dict[str, int]()
         for name, source in by_name.items():
-            if separate := source.covariance.own:
+            if separate := source.covariance.separate:
                 (of_formulas if source.is_formula else of_tables)[name] = separate.size
             if shared := source.covariance.shared:
                 of_shared[SHARED] = shared.size

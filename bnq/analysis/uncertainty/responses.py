@@ -82,7 +82,7 @@ class Responses:
         for formula, cuts in self._goals:
             error = max((by_name.get(name, 0.0) for name in formula.names()), default=0.0)
             errors += [error] * (1 if cuts is None else len(cuts) + 1)
-        return np.array(errors)[self._wanted()]
+        return np.array(errors)[self._answer_places()]
 
     def _program(self, step: float, to_simulate: bool) -> Program:
         variables = self._solver.network.variables
@@ -95,6 +95,7 @@ class Responses:
         return question.written(formulas, self._query.text, to_simulate).program
 
     def _exact(self) -> Floats:
+        """The slopes by finite differences, from one exact run over all the replicates."""
         switch = np.arange(float(self._replicates.count))
         cases, lines = BranchCases(self._program(SMALL_STEP, False), [switch], _MOST_CASES), []
         for (_, cuts), form in zip(self._goals, cases.outputs):
@@ -102,9 +103,10 @@ class Responses:
                 lines.append(outcomes.means_and_variances(cases, form)[0])
             else:
                 lines += list(outcomes.chances(cases, form, cuts).T)
-        return self._replicates.influences(np.array(lines)[self._wanted()], SMALL_STEP)
+        return self._replicates.influences(np.array(lines)[self._answer_places()], SMALL_STEP)
 
     def _simulated(self) -> tuple[Floats, Floats]:
+        """The slopes and the variances. Two halves of the samples show how noisy the slopes are."""
         from bnq.sampling.continuous.simulation import Simulation
 
         program = self._program(1.0, True)
@@ -128,15 +130,15 @@ class Responses:
             lines += list(sums.reshape(count, *values.shape[:2]))
             hits = np.bincount(cells[:, 0].ravel(), minlength=count)
             is_sparse += list(np.minimum(hits, hits.sum() - hits) < _FEWEST_HITS)
-        wanted = self._wanted()
-        halves = self._replicates.influences(np.array(lines)[wanted], 1.0)
+        places = self._answer_places()
+        halves = self._replicates.influences(np.array(lines)[places], 1.0)
         slopes, noise = halves.mean(1), (np.diff(halves, axis=1) ** 2).sum((1, 2)) / 4
         # The noise is itself only estimated, so a part of it is always left in.
         variances = -np.minimum(noise, np.maximum((slopes**2).sum(1) - noise / 5, 0))
         as_if_counted = abs(self._values * (1 - self._values)) / max(self._rows, 1)
-        return slopes, variances + np.where(np.array(is_sparse)[wanted], as_if_counted, 0)
+        return slopes, variances + np.where(np.array(is_sparse)[places], as_if_counted, 0)
 
-    def _wanted(self) -> Integers:
+    def _answer_places(self) -> Integers:
         """For each number of the answer, its place among those of the goals."""
         places = np.arange(len(self._values))
         if self._query.kind != "marginals":
@@ -167,6 +169,7 @@ class Responses:
 
 
 def _goals(quantities: Quantities, answer: Answer) -> Iterator[RowGoal]:
+    """The formulas, and the cuts of their values, that give the answer's numbers."""
     from bnq.analysis.scoring.numbers import states_goal_of
 
     query, network = quantities.query, quantities.query.network
@@ -206,6 +209,8 @@ class _ReplicatedObserver(Observer):
 
 
 class _ReplicatedQuestion(Question):
+    """A question whose program takes the number of a replicate as its input."""
+
     observer_type = _ReplicatedObserver
 
     def __init__(self, solver: Solver, query: Query, numbers: Mapping[str, Floats]) -> None:
@@ -234,6 +239,7 @@ def _replicated(variable: Variable, numbers: Floats, switch: Expression) -> Vari
 
 
 def _with_lookups(formula: Expression, columns: Iterator[Floats], switch: Expression) -> Expression:
+    """The formula with each number that varies looked up by the replicate."""
     if formula.operation == "number":
         values = next(columns)
         return Expression("index", (switch,), values) if np.ptp(values) else formula

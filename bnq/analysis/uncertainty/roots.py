@@ -25,6 +25,8 @@ class Root(Protocol):
 
 
 class Matrix(NamedTuple):
+    """A root that is held as its matrix R."""
+
     matrix: Floats
 
     @property
@@ -39,7 +41,11 @@ class Matrix(NamedTuple):
 
 
 class Covariance(NamedTuple):
-    """Of one variable's fitted numbers. Every variable's `shared` part is driven by the same z."""
+    """Of one variable's fitted numbers, as the sum of two parts.
 
-    own: Root | None = None
+    The `separate` part is independent of every other variable's. The `shared` parts of all the
+    variables are driven by the same z.
+    """
+
+    separate: Root | None = None
     shared: Root | None = None

@@ -51,6 +51,7 @@ def interval_ends(scores: RowScores, others: Sequence[RowScores], replicates: Re
 
 
 def _numbers(scores: RowScores) -> tuple[Floats, list[bool]]:
+    """A line for each probability and each mean, and whether each line is a probability."""
     lines, are_chances = list[Floats](), list[bool]()
     for target, posterior in enumerate(scores.posteriors):
         means = list(scores.moments[target][:1]) if target in scores.moments else []

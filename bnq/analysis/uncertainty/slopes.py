@@ -53,6 +53,7 @@ def slopes_of(
 
 
 def _each_number(solver: Solver, query: Query) -> Iterator[ByNode]:
+    """For each number of the answer in turn, its derivatives by the tables of the graph."""
     sizes, evidence = solver.network.graph.sizes, query.evidence
 
     def of_event(event: list[Factor]) -> ByNode:

@@ -47,7 +47,7 @@ class Sources:
         return {_identity(variable): variable for variable in self._network.variables}
 
     def of(self, variable: Variable) -> ErrorSource | None:
-        """None if its numbers count as certain."""
+        """The variable as a source of error, or None if its numbers count as certain."""
         key = _identity(variable)
         if key not in self._sources:
             self._sources[key] = _source(self._variables[key])
@@ -83,6 +83,7 @@ def _identity(variable: Variable) -> bytes:
 
 
 def _source(variable: Variable) -> ErrorSource | None:
+    """None if the variable has no covariance, or if its numbers were edited after the fit."""
     statistics = variable.notes.learnt.statistics
     assert statistics is not None
     try:
@@ -96,7 +97,7 @@ def _source(variable: Variable) -> ErrorSource | None:
                 overdispersion=float(statistics.overdispersion.max(initial=1)),
                 shape_error=float(statistics.shape_error.max(initial=0)),
             )
-            return source if covariance.own or covariance.shared else None
+            return source if covariance.separate or covariance.shared else None
     except ValueError:  # Its states or its parents are not those that it was fitted with.
         pass
     note(f"{variable.name} was edited after the fit, so intervals take its numbers as certain.")

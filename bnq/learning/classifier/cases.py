@@ -17,7 +17,7 @@ from bnq.model.factors import Floats, Integers, index_type
 from bnq.model.scales import scale_of
 
 _BINS, _TAILS = 24, 1.4
-_ROWS = 8  # in a range, at least
+_FEWEST_IN_A_RANGE = 8  # rows
 _MOST_CASES = 1e12  # more change no answer, and make the optimiser's first step too short to count
 
 
@@ -37,7 +37,10 @@ class LabelledCases(NamedTuple):
         return self.columns[self.goal]
 
     def single_term(self, node: int) -> ModelTerm:
-        """A number has a slope, small steps between its ranges, and larger ones where it pays."""
+        """The term for one feature. Names get an effect each.
+
+        A number gets a slope, a small step at each edge, and a larger one at each of its `jumps`.
+        """
         column = self.columns[node]
         if (scale := scale_of(column)) is None or column.size < 3:
             basis = sparse.eye_array(column.size, format="csr")
@@ -54,6 +57,7 @@ class LabelledCases(NamedTuple):
         return ModelTerm(column.codes, basis, kinds)
 
     def pair_term(self, node: int, parent: int) -> ModelTerm:
+        """The term for an interaction, with an effect for each pair of the two features' groups."""
         codes, sizes, _ = self.grouped
         count = sizes[parent] * sizes[node]
         is_known = (codes[parent] < sizes[parent]) & (codes[node] < sizes[node])
@@ -68,7 +72,7 @@ def cut_for_target(
     """From columns as they were read, in which only the target has been cut into ranges."""
     target = columns[goal]
     rows = target.counts(weights).sum()
-    count = bins or int(np.clip(rows / _ROWS, 2, _BINS))
+    count = bins or int(np.clip(rows / _FEWEST_IN_A_RANGE, 2, _BINS))
     with_ranges, jumps = [], []
     for column in columns:
         edges = telling_edges(column, target, weights)[: count - 1]
@@ -83,7 +87,7 @@ def cut_for_target(
     gaps = telling_gaps(with_ranges, goal, weights)
     companions = {feature: node for node, feature in enumerate(gaps, len(columns))}
     jumps += [np.empty(0, int)] * len(gaps)
-    return _cases([*with_ranges, *gaps.values()], goal, weights, jumps, companions)
+    return _labelled_cases([*with_ranges, *gaps.values()], goal, weights, jumps, companions)
 
 
 def with_given_states(
@@ -98,12 +102,13 @@ def with_given_states(
             states = np.where(column.codes < column.size, column.codes, np.nan)
             edges = telling_edges(column._replace(numbers=states), columns[goal], weights)
         jumps.append(np.array(edges, int))
-    return _cases(columns, goal, weights, jumps, {})
+    return _labelled_cases(columns, goal, weights, jumps, {})
 
 
 def _with_known_target(
     columns: list[CaseColumn], goal: int, weights: Floats | None
 ) -> tuple[list[CaseColumn], Floats | None]:
+    """Only the rows that have a value for the target."""
     known = np.flatnonzero(columns[goal].codes < columns[goal].size)
     columns = [column._replace(codes=column.codes[known]) for column in columns]
     if weights is None:
@@ -111,7 +116,7 @@ def _with_known_target(
     return columns, weights[known] / max(weights[known].sum() / _MOST_CASES, 1)
 
 
-def _cases(
+def _labelled_cases(
     columns: list[CaseColumn],
     goal: int,
     weights: Floats | None,

@@ -24,6 +24,8 @@ _MOST_ENTRIES = 50_000  # of a table, unless its parents are required
 
 
 class CountedFamily(NamedTuple):
+    """A variable's parents and table, with draws of how far the table may err."""
+
     parents: list[int]
     table: Floats
     shifts: list[Shift]
@@ -72,6 +74,6 @@ def searched_families(
 
 
 def _log_errors(counts: Floats, rng: np.random.Generator) -> Floats:
-    """The logarithm of a count has a variance of about one over the count."""
+    """Draws of the errors in the logarithms of counts, whose variance is about 1 / count."""
     errors: Floats = rng.standard_normal((DRAWS, *counts.shape)) / np.sqrt(DRAWS * (counts + 1))
     return errors

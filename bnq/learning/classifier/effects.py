@@ -6,6 +6,7 @@ Counting would treat features that repeat each other as independent proof, and b
 from __future__ import annotations
 
 from collections.abc import Sequence
+from math import ceil
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +25,8 @@ _BLOCK_CELLS = 1 << 17  # rows times terms, that are worked on at once
 _LEAST_ITERATIONS = 10  # of a fit that the deadline ends, so that it still predicts
 _MARGIN = 1.5  # of log-likelihood, that a trial must gain
 _FACTOR = 2.5  # by which a spread changes in one trial
+_MOST_POWER = 5  # of that factor, from the first spreads
+_INTERCEPT_PRECISION = 0.04
 _DRAWING_CELLS, _LEAST_DRAWING_ROWS = 300_000, 4000  # rows, times terms, times states; rows
 # The tuning moves a spread only for a clear gain, so the true effects may be this much larger.
 _SPREAD_DOUBT = 2.0
@@ -44,17 +47,22 @@ class ModelTerm(NamedTuple):
 
 
 class Fit(NamedTuple):
+    """The coefficients of a logistic model, with the prior that they were fitted under."""
+
     spreads: Floats  # of the prior, for each kind of coefficient
     coefficients: Floats
     is_finished: bool  # False if the deadline ended the work
 
 
 def tuned(model: LogisticModel, seed: int, budget: Budget) -> Fit:
-    """The spreads that predict held-out cases best, and coefficients to start a full fit from."""
+    """The prior spreads that predict held-out cases best, and coefficients to start a fit from.
+
+    This is a coordinate search over powers of `_FACTOR`, judged by cross-validation.
+    """
     rng = np.random.default_rng(seed)
     weights = thinned(model.weights, _tuning_cases(len(model.terms), model.size), rng)
     folds = stratified_folds(weights, model.target, _FOLDS, rng)
-    folds = folds[: -(-_ENOUGH_HELD_OUT * _FOLDS // int(case_counts(weights).sum()))]
+    folds = folds[: _folds_needed(int(case_counts(weights).sum()))]
     splits = [(model.blocks(weights - held), model.blocks(held)) for held in folds if held.any()]
     trials: dict[tuple[int, ...], tuple[float, list[Floats]]] = {}
 
@@ -62,7 +70,7 @@ def tuned(model: LogisticModel, seed: int, budget: Budget) -> Fit:
         if powers not in trials:
             budget.report("Tuning", len(trials), None)
             fits = [
-                model.fit(training, _spreads(powers), start).coefficients
+                model.fit(training, _prior_spreads(powers), start).coefficients
                 for (training, _), start in zip(splits, starts)
             ]
             loss = sum(model.loss(held, fit)[0] for (_, held), fit in zip(splits, fits))
@@ -71,30 +79,39 @@ def tuned(model: LogisticModel, seed: int, budget: Budget) -> Fit:
 
     best, deadline = (0,) * len(_FIRST_SPREADS), current_deadline()
     if deadline.remaining() < 0:
-        return Fit(_spreads(best), model.zeros, False)
+        return Fit(_prior_spreads(best), model.zeros, False)
     held_out_loss(best, [model.zeros] * len(splits))
     moves = [np.eye(len(best), dtype=int)[kind] for kind in np.unique(model.kinds)]
     for move in [np.sum(moves, 0), *moves, *moves] if moves else ():
         for sign in (1, -1):
-            while deadline.remaining() > 0 and abs(powers := best + sign * move).max() <= 5:
+            while (
+                deadline.remaining() > 0 and abs(powers := best + sign * move).max() <= _MOST_POWER
+            ):
                 if held_out_loss(tuple(powers), trials[best][1]) >= trials[best][0] - _MARGIN:
                     trials[tuple(powers)][1].clear()  # It can never be the best again.
                     break
                 trials[best][1].clear()
                 best = tuple(powers)
-    return Fit(_spreads(best), np.mean(trials[best][1], 0), deadline.remaining() > 0)
+    return Fit(_prior_spreads(best), np.mean(trials[best][1], 0), deadline.remaining() > 0)
+
+
+def _folds_needed(cases: int) -> int:
+    """With many cases, the first few folds hold out enough of them."""
+    return min(ceil(_ENOUGH_HELD_OUT * _FOLDS / cases), _FOLDS)
 
 
 def _tuning_cases(terms: int, size: int) -> int:
     return max(_MOST_TUNING_CELLS // (terms + 1) // size, 4 * _ENOUGH_HELD_OUT)
 
 
-def _spreads(powers: tuple[int, ...]) -> Floats:
+def _prior_spreads(powers: tuple[int, ...]) -> Floats:
     spreads: Floats = _FIRST_SPREADS * _FACTOR ** np.array(powers)
     return spreads
 
 
 class _DesignBlock(NamedTuple):
+    """Some rows of the sparse design matrix, with their targets and weights."""
+
     design: Any  # a 1 for each term's code
     transposed: Any
     target: Integers
@@ -102,7 +119,10 @@ class _DesignBlock(NamedTuple):
 
 
 class LogisticModel:
-    """With two states, the first has no coefficients. With more, each has its own."""
+    """Multinomial logistic regression on coded features, with a normal prior on each coefficient.
+
+    With two states of the target, the first has no coefficients. With more, each has its own.
+    """
 
     def __init__(
         self, terms: Sequence[ModelTerm], target: Integers, size: int, weights: Floats
@@ -128,7 +148,7 @@ class LogisticModel:
         cases = int(case_counts(self.weights).sum())
         if is_tuning:  # Each fold has its own copy of the rows that are tuned on.
             cases = min(cases, _tuning_cases(len(self.terms), self.size))
-            rows = min(rows, cases) * min(-(-_ENOUGH_HELD_OUT * _FOLDS // cases), _FOLDS)
+            rows = min(rows, cases) * _folds_needed(cases)
         designs = rows * (4 * len(self.ends) + 16)
         fold_weights = 8 * len(self.target) * (_FOLDS + 4 if is_tuning else 2)
         # L-BFGS keeps about 40 vectors of coefficients, and the tuning has two for each fold.
@@ -219,7 +239,7 @@ class LogisticModel:
 
     def _scales(self, blocks: list[_DesignBlock], spreads: Floats) -> tuple[Floats, Floats]:
         """Each coefficient's prior precision, and a unit in which the curvature is about even."""
-        precision = np.append(0.04, spreads[self.kinds] ** -2)[:, None]
+        precision = np.append(_INTERCEPT_PRECISION, spreads[self.kinds] ** -2)[:, None]
         cases = sum(block.weights.sum() for block in blocks)
         return precision, (precision + 0.1 * cases * self._variances[:, None]) ** -0.5
 
@@ -270,7 +290,10 @@ class LogisticModel:
         return errors, np.asarray(share_errors)
 
     def _errors_from_gaps(self, fit: Fit, count: int, rng: np.random.Generator) -> Floats:
-        """Each term's effects may be too large or too small by a factor. More cases do not help."""
+        """Draws of the bias that empty cells cause, which more cases do not reduce.
+
+        Each term's effects may be too large or too small by a common factor.
+        """
         effects = self.effects(fit.coefficients)[1]
         lost = total = 1e-300
         for term, effect in zip(self.terms, effects):

@@ -31,6 +31,7 @@ class FeatureRoles(NamedTuple):
 
 
 def layout_for(constraints: Constraints, goal: int, sample: Sample, seed: int) -> FeatureRoles:
+    """Which features are the target's children, and which its parents."""
     required, allowed, most = constraints
     required_parents = list(map(members, required))
     below = ancestors(children_of(required_parents), [goal])
@@ -64,15 +65,15 @@ def tree_constraints(constraints: Constraints, layout: FeatureRoles, goal: int) 
         allowed[node] = parents & ~(1 << node)
     # The tree cannot see a required arrow that lies outside it, and must close no cycle with one.
     in_tree = {goal, *layout.children, *layout.parents}
-    unseen = [
+    outside_tree = [
         node
-        for node, wanted in enumerate(constraints.required)
-        if node not in in_tree or (wanted & ~(1 << goal)).bit_count() > 1
+        for node, required_parents in enumerate(constraints.required)
+        if node not in in_tree or (required_parents & ~(1 << goal)).bit_count() > 1
     ]
-    fixed = ancestors(list(map(members, constraints.required)), unseen)
+    fixed = ancestors(list(map(members, constraints.required)), outside_tree)
     for node in layout.children:
-        if wanted := constraints.required[node] & ~(1 << goal):
-            required[node] = _as_bits(members(wanted & (parents | children))[:1])
+        if required_parents := constraints.required[node] & ~(1 << goal):
+            required[node] = _as_bits(members(required_parents & (parents | children))[:1])
         elif constraints.most_parents > 1 and node not in fixed:
             allowed[node] = constraints.allowed[node] & (parents | children)
     return Constraints(required, allowed, 1)

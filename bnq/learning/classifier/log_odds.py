@@ -42,7 +42,7 @@ class LogOddsEffect(NamedTuple):
 def as_table(
     effects: Sequence[LogOddsEffect], parents: Sequence[int], sizes: Sequence[int]
 ) -> Floats:
-    """`sizes` are the parents' numbers of states."""
+    """The target's table, from the effects on its log odds. `sizes` are those of the parents."""
     states = dict(zip(parents, np.indices(sizes).reshape(len(sizes), prod(sizes))))
     log_odds = np.zeros((prod(sizes), effects[0].values.shape[-1] + 1))
     for values, _, cells in effects:
@@ -62,21 +62,21 @@ def as_formulas(
     terms = [term for effect in effects for term in _terms(effect, variables, owners)]
     # The first term is the intercept, and takes in the other terms that hold in every case.
     constants = [term for term in terms if not term.conditions]
-    values, draws = (
-        np.sum([t.values for t in constants], 0),
-        np.sum([t.draws for t in constants], 0),
-    )
+    values = np.sum([term.values for term in constants], 0)
+    draws = np.sum([term.draws for term in constants], 0)
     terms = [_ConditionalEffect([], values, draws), *[term for term in terms if term.conditions]]
     formulas = []
     for place, state in enumerate(target.states[1:]):
         suffix = f"_{state}" if state.isidentifier() else f"_{place + 1}"
         names.append(unused_name(f"{target.name}_log_odds{suffix}", names))
-        formulas.append(_log_odds(names[-1], terms, place))
+        formulas.append(_log_odds_variable(names[-1], terms, place))
     log_odds = [Expression("variable", (), variable.name) for variable in formulas]
     if len(log_odds) == 1:
-        conditions = [_happens(applied("logistic", log_odds[0]))]
+        conditions = [_bernoulli_event(applied("logistic", log_odds[0]))]
     else:
-        formulas.append(_variable(unused_name(f"{target.name}_state", names), _state(log_odds)))
+        formulas.append(
+            _formula_variable(unused_name(f"{target.name}_state", names), _state_formula(log_odds))
+        )
         conditions = [
             Expression("finding", (), (formulas[-1].name, "=", (str(state),)))
             for state in range(1, len(target.states))
@@ -89,6 +89,8 @@ def as_formulas(
 
 
 class _ConditionalEffect(NamedTuple):
+    """A term of the formula, which counts in the cases where all its conditions hold."""
+
     conditions: list[Expression]
     values: Floats
     draws: Floats
@@ -105,7 +107,7 @@ def _terms(
         if variable.scale and variable.scale.ranges:
             firsts = np.flatnonzero(np.diff(cells, prepend=-1))
             stacked = np.diff(stacked.take(cells[firsts], axis), axis=axis, prepend=0)
-            tests = [_reaches(variable.name, variable.scale, state) for state in firsts[1:]]
+            tests = [_is_in_or_above(variable.name, variable.scale, state) for state in firsts[1:]]
         else:
             first = stacked.take([0], axis)
             stacked = np.concatenate([first, np.delete(stacked, 0, axis) - first], axis)
@@ -121,11 +123,11 @@ def _terms(
     ]
 
 
-def _reaches(name: str, scale: Scale, state: int) -> Expression:
+def _is_in_or_above(name: str, scale: Scale, state: int) -> Expression:
     """The condition that a number is in this range or a later one."""
     edge = scale.ranges[state]
     comparison = ">" if scale.ranges[state - 1] == edge else ">="  # A point holds its own edge.
-    threshold = Expression("number", (), Date(edge)) if scale.has_dates else _signed(edge)
+    threshold = Expression("number", (), Date(edge)) if scale.has_dates else _signed_number(edge)
     return applied(comparison, Expression("variable", (), name), threshold)
 
 
@@ -134,12 +136,13 @@ def _is_among(variable: Variable, is_chosen: Integers) -> Expression:
     return Expression("finding", (), (variable.name, "in" if states[1:] else "=", states))
 
 
-def _signed(value: float) -> Expression:
+def _signed_number(value: float) -> Expression:
     """As it is read from a file, so that the formula's numbers are the same after saving."""
     return applied("-", number(-value)) if value < 0 else number(abs(value))
 
 
-def _log_odds(name: str, terms: list[_ConditionalEffect], place: int) -> Variable:
+def _log_odds_variable(name: str, terms: list[_ConditionalEffect], place: int) -> Variable:
+    """The sum of the terms for the state at `place`, with draws of its numbers' errors."""
     parts, errors = [], {}
     for conditions, values, draws in terms:
         size = part = number(abs(round(values[place], _DECIMALS)))
@@ -153,29 +156,29 @@ def _log_odds(name: str, terms: list[_ConditionalEffect], place: int) -> Variabl
     numbers = [part for part in formula.walk() if part.operation == "number"]
     replicates = np.column_stack([errors.get(id(part), np.zeros(DRAWS)) for part in numbers])
     statistics = FitStatistics(replicates=replicates.astype(np.float16))
-    return _variable(name, formula).with_statistics(statistics)
+    return _formula_variable(name, formula).with_statistics(statistics)
 
 
-def _state(log_odds: list[Expression]) -> Expression:
+def _state_formula(log_odds: list[Expression]) -> Expression:
     """The number of the target's state, found by drawing whether it lies in each half in turn."""
     odds = [number(1), *[applied("exp", part) for part in log_odds]]
 
     def total(states: range) -> Expression:
         return applied("+", *[odds[state] for state in states]) if states[1:] else odds[states[0]]
 
-    def among(states: range) -> Expression:
+    def drawn_among(states: range) -> Expression:
         if len(states) == 1:
             return number(states[0])
         lower, upper = states[: len(states) // 2], states[len(states) // 2 :]
-        is_lower = _happens(applied("/", total(lower), total(states)))
-        return applied("if", is_lower, among(lower), among(upper))
+        is_lower = _bernoulli_event(applied("/", total(lower), total(states)))
+        return applied("if", is_lower, drawn_among(lower), drawn_among(upper))
 
-    return among(range(len(odds)))
+    return drawn_among(range(len(odds)))
 
 
-def _happens(chance: Expression) -> Expression:
+def _bernoulli_event(chance: Expression) -> Expression:
     return applied("=", applied("bernoulli", chance), number(1))
 
 
-def _variable(name: str, formula: Expression) -> Variable:
+def _formula_variable(name: str, formula: Expression) -> Variable:
     return Variable(name, (), formula.names(), scale=Scale(), distribution=Formula(formula))

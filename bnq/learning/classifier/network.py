@@ -51,9 +51,10 @@ class _Effects(NamedTuple):
 
 
 class Classifier:
-    """`held_bytes` is the part of the memory budget that the table of cases already takes.
+    """Learns tree-augmented naive Bayes whose tables come from one logistic regression.
 
-    `has_table` says whether the target must, or must not, have a plain table.
+    `held_bytes` is the part of the memory budget that the table of cases already takes. `has_table`
+    says whether the target must, or must not, have a plain table.
     """
 
     def __init__(
@@ -93,7 +94,7 @@ class Classifier:
                 self._model = self._logistic_model()
                 start = self._model.zeros
             fit = self._model.fit(self._model.blocks(cases.weights), self._spreads, start)
-            variables = self._assembled(fit, families)
+            variables = self._assembled_variables(fit, families)
         if idle := self._idle_arrows():
             note(
                 f"These arrows are kept, but have no effect: {listing(idle)}. A child of a "
@@ -103,6 +104,7 @@ class Classifier:
         return variables, self._is_tree_whole and is_search_whole and is_fitted
 
     def described(self, provenance: Provenance) -> Provenance:
+        """The provenance with the kind of network, its variables for gaps, and its purpose."""
         names = [column.name for column in self._cases.columns]
         gaps = [(names[feature], names[node]) for feature, node in self._cases.companions.items()]
         purpose = "prediction" if self._idle_arrows() else provenance.purpose
@@ -152,10 +154,8 @@ class Classifier:
 
     def _features(self) -> list[int]:
         """Those that the logistic model has, with parents before their children in the tree."""
-        nodes, used = (
-            range(len(self._cases.columns)),
-            {*self._layout.children, *self._layout.parents},
-        )
+        nodes = range(len(self._cases.columns))
+        used = {*self._layout.children, *self._layout.parents}
         parents = [[self._tree[node]] if node in self._tree else [] for node in nodes]
         return [node for node in topological_order(parents) if node in used]
 
@@ -187,6 +187,7 @@ class Classifier:
         return _Effects((intercepts - intercepts[:1]).T, dict(zip(features, arrays)), pairs)
 
     def _by_states(self, pair: Floats, node: int) -> Floats:
+        """A pair's effects by the states of the two features, from those by their groups."""
         groups = self._cases.groups
         return pair[..., groups[self._tree[node]], :][..., groups[node]]
 
@@ -220,11 +221,12 @@ class Classifier:
         return rows_from(self._pair_counts(node, weights), [groups[parent], groups[node]], counts)
 
     def _pair_counts(self, node: int, weights: Floats) -> Floats:
+        """The counts by the groups of a feature's parent in the tree, and by its own."""
         (codes, sizes, _), parent = self._cases.grouped, self._tree[node]
         with_gaps = Sample(codes[[parent, node]], [sizes[parent] + 1, sizes[node] + 1], weights)
         return with_gaps.counts([0, 1])[:-1, :-1]
 
-    def _errors(self, fit: Fit, tables: ClassifierTables) -> _Effects:
+    def _error_draws(self, fit: Fit, tables: ClassifierTables) -> _Effects:
         """Draws of how far the logarithms of the tables may err."""
         coefficients, shares = self._model.errors(
             fit, DRAWS, np.random.default_rng([self._seed, 2])
@@ -242,12 +244,14 @@ class Classifier:
         )
         return _Effects(intercepts, single, pairs)
 
-    def _assembled(self, fit: Fit, searched: dict[int, CountedFamily]) -> list[Variable]:
+    def _assembled_variables(self, fit: Fit, searched: dict[int, CountedFamily]) -> list[Variable]:
         cases, goal, parents = self._cases, self._cases.goal, self._layout.parents
         tables = self._tables(fit.coefficients, cases.weights)
-        errors = self._errors(fit, tables)
-        families = searched | {n: self._child(n, tables, errors) for n in self._layout.children}
-        above = self._above_target(tables, self._effects(fit.coefficients).pairs, errors)
+        errors = self._error_draws(fit, tables)
+        families = searched | {
+            n: self._child_family(n, tables, errors) for n in self._layout.children
+        }
+        above = self._effects_of_parents(tables, self._effects(fit.coefficients).pairs, errors)
         columns = list(cases.columns)
         if self._has_table:
             table = log_odds.as_table(above, parents, [columns[node].size for node in parents])
@@ -275,7 +279,7 @@ class Classifier:
             variables += formulas
         return variables
 
-    def _child(self, node: int, tables: ClassifierTables, errors: _Effects) -> CountedFamily:
+    def _child_family(self, node: int, tables: ClassifierTables, errors: _Effects) -> CountedFamily:
         columns, goal, groups = self._cases.columns, self._cases.goal, self._cases.groups
         parents, table, classes = [goal], tables.features[node], np.arange(columns[goal].size)
         shifts = [Shift(errors.single[node], {goal: classes, node: np.arange(columns[node].size)})]
@@ -291,6 +295,7 @@ class Classifier:
         return CountedFamily(parents, table, shifts)
 
     def _idle_parents(self, node: int) -> list[int]:
+        """The required parents that the child's table has no room for, and so ignores."""
         used = self._cases.goal, self._tree.get(node)
         return [
             parent for parent in members(self._constraints.required[node]) if parent not in used
@@ -304,7 +309,7 @@ class Classifier:
             for parent in self._idle_parents(node)
         ]
 
-    def _above_target(
+    def _effects_of_parents(
         self, tables: ClassifierTables, pairs: dict[int, Floats], errors: _Effects
     ) -> list[LogOddsEffect]:
         """The log odds of the target given its parents alone, by Bayes' rule.

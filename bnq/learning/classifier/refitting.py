@@ -67,6 +67,7 @@ def _columns(
     survey: Survey,
     budget: Budget,
 ) -> list[CaseColumn]:
+    """A column for each variable, coded by its states. One that the table lacks is empty."""
     source = data.as_source()
     mapped = ColumnMap(network, source, unknown, keeps_numbers=True)
     way_out = "count each table apart with {pseudo_count}"
@@ -80,21 +81,16 @@ def _columns(
             "cannot learn from.",
             f"Write one state or nothing, or {way_out}.",
         )
-    [network.variables[node].name for node in mapped.nodes]
     for cells, _, numbers in findings:
         survey.add_findings(network, mapped.nodes, cells, numbers)
     lines = dict(zip(mapped.nodes, np.hstack([cells for cells, _, _ in findings])))
-    return [
-        CaseColumn(
-            variable.name,
-            variable.states,
-            lines.get(
-                network.nodes.number(variable.name), np.full(len(data), len(variable.states))
-            ),
-            scale=variable.scale,
-        )
-        for variable in variables
-    ]
+    columns = []
+    for variable in variables:
+        codes = lines.get(network.nodes.number(variable.name))
+        if codes is None:
+            codes = np.full(len(data), len(variable.states))
+        columns.append(CaseColumn(variable.name, variable.states, codes, scale=variable.scale))
+    return columns
 
 
 def _arrows_of(network: Network, variables: list[Variable], goal: int) -> Constraints:
@@ -108,5 +104,5 @@ def _arrows_of(network: Network, variables: list[Variable], goal: int) -> Constr
 
 
 def _with_fit(variable: Variable, fresh: Variable) -> Variable:
-    """Its label and its position stay."""
+    """The freshly fitted variable, with the label and the position of the old one."""
     return fresh._replace(notes=variable.notes._replace(learnt=fresh.notes.learnt))

@@ -49,7 +49,10 @@ def matched_tables(
     conditionals: dict[int, Floats],
     prior: Floats,
 ) -> ClassifierTables:
-    """With this `prior`, and near the `conditionals`, which are each P(feature | other parent)."""
+    """Tables with this `prior`, by iterative proportional fitting toward the `conditionals`.
+
+    Each of those is P(feature | its other parent).
+    """
 
     def fitted(holds_prior: bool) -> tuple[ClassifierTables, float]:
         logs = {node: effects[node] + np.log(conditionals[node]) for node in effects}

@@ -36,11 +36,14 @@ def feature_tree(
     for node, others in partners.items():
         if current_deadline().remaining() < 0:
             return _spanning_forest(gains, constraints), False
-        room, allowed = _MOST_ENTRIES // sizes[node] // sizes[goal], constraints.allowed[node]
-        candidates = [n for n in sorted(others) if allowed >> n & 1 and sizes[n] <= room]
-        for given in (0, 1 << goal):
-            alone = scores.family(node, given)
-            for score, other in scores.with_each(node, given, candidates):
+        most_states, allowed = (
+            _MOST_ENTRIES // sizes[node] // sizes[goal],
+            constraints.allowed[node],
+        )
+        candidates = [n for n in sorted(others) if allowed >> n & 1 and sizes[n] <= most_states]
+        for conditioning in (0, 1 << goal):
+            alone = scores.family(node, conditioning)
+            for score, other in scores.with_each(node, conditioning, candidates):
                 if (gain := round(score - alone, 6)) > gains[other].get(node, 0):
                     gains[other][node] = gain
         scores.forget()
@@ -65,18 +68,18 @@ def _spanning_forest(gains: list[dict[int, float]], constraints: Constraints) ->
     tails, heads = np.array(one_way, int).reshape(-1, 2).T
     one_way_gains = np.array([gains[parent][child] for parent, child in one_way])
     parents: dict[int, int] = {}
-    offers = np.zeros(len(gains))
+    best_gains = np.zeros(len(gains))
     for _ in gains:
-        awaited, is_pending = np.zeros(len(gains)), offers[tails] >= 0
-        np.maximum.at(awaited, heads[is_pending], one_way_gains[is_pending])
-        is_ready = offers >= awaited
+        pending_gains, is_pending = np.zeros(len(gains)), best_gains[tails] >= 0
+        np.maximum.at(pending_gains, heads[is_pending], one_way_gains[is_pending])
+        is_ready = best_gains >= pending_gains
         if not is_ready.any():  # They wait for each other, and only a required arrow must.
-            is_ready = (offers >= 0) & (awaited < np.inf)
-        node = int(np.where(is_ready, offers, -1).argmax())
-        offers[node] = -1  # This marks it as placed.
+            is_ready = (best_gains >= 0) & (pending_gains < np.inf)
+        node = int(np.where(is_ready, best_gains, -1).argmax())
+        best_gains[node] = -1  # This marks it as placed.
         for child, gain in gains[node].items():
-            if 0 <= offers[child] < gain:
-                offers[child], parents[child] = gain, node
+            if 0 <= best_gains[child] < gain:
+                best_gains[child], parents[child] = gain, node
     return parents
 
 

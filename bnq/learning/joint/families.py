@@ -39,6 +39,8 @@ Values = Sequence[Floats]  # a line for each member of a family
 
 
 class Member(NamedTuple):
+    """A parent or the child in a family, with its values and how many steps earlier they are."""
+
     name: str  # in the template, as `X@t-1` is
     line: VariableValues
     lag: int
@@ -65,6 +67,7 @@ class FamilyModel(ABC):
         return self.members[-1].line
 
     def slots(self, positions: Integers) -> list[Integers]:
+        """For each member, its slots at these positions."""
         return [member.line.slots[positions - member.lag] for member in self.members]
 
     def values(self, positions: Integers) -> list[Floats]:
@@ -88,7 +91,7 @@ class FamilyModel(ABC):
     def set_parameters(self, parameters: Floats) -> None:
         self.parameters = parameters
 
-    def shaken(self, rng: Generator) -> Floats:
+    def drawn_parameters(self, rng: Generator) -> Floats:
         """A draw of the `parameters` from their posterior, given the rows of the last estimate."""
         return self.parameters
 
@@ -113,6 +116,8 @@ class FamilyModel(ABC):
 
 
 class RegressionFamily(FamilyModel):
+    """A number whose formula is learnt. Each state of a hidden parent gets a branch of its own."""
+
     model: Regression
     is_straight = False  # whether it must have no bends, and normal noise
     _values: Values | None = None
@@ -128,11 +133,11 @@ class RegressionFamily(FamilyModel):
     def log_chances(self, values: Values) -> Floats:
         # A candidate for a gap may lie where the formula gives no number.
         with np.errstate(all="ignore"):
-            logs = self._on(values).log_densities()
+            logs = self._model_for(values).log_densities()
         return np.where(np.isnan(logs), -inf, logs)
 
     def estimate(self, values: Values, weights: Floats) -> None:
-        self.model, self._values = self._on(values).refitted(weights), values
+        self.model, self._values = self._model_for(values).refitted(weights), values
         self.parameters = self.model.parameters
 
     def adapt(self, values: Values, weights: Floats, is_rough: bool = False) -> None:
@@ -156,15 +161,15 @@ class RegressionFamily(FamilyModel):
     def root(self) -> Root:
         return Matrix(root_of(inverted(self.model.information())))
 
-    def shaken(self, rng: Generator) -> Floats:
+    def drawn_parameters(self, rng: Generator) -> Floats:
         root = self.root()
         return self.parameters + root.shifts(rng.standard_normal(root.size))
 
     def score(self, values: Values) -> Callable[[Floats], Floats]:
-        scores = self._on(values).scores()
+        scores = self._model_for(values).scores()
         return lambda weights: weights @ scores
 
-    def _on(self, values: Values) -> Regression:
+    def _model_for(self, values: Values) -> Regression:
         if values is self._values:  # EM comes back with the same rows each time.
             return self.model
         return self.model.with_rows(values[-1], self.parents(values))
@@ -235,7 +240,7 @@ class TableFamily(FamilyModel):
     def log_prior(self) -> float:
         return float(self._pseudo_counts.ravel() @ self._logs)
 
-    def shaken(self, rng: Generator) -> Floats:
+    def drawn_parameters(self, rng: Generator) -> Floats:
         return np.ravel(rng.gamma(self._cases())) if self._learnt else self.parameters
 
     def root(self) -> Root:
@@ -244,7 +249,7 @@ class TableFamily(FamilyModel):
         statistics = FitStatistics(counts=self._cases().ravel())
         if self._smooth:
             statistics = statistics_of(self.counts.ravel(), self._smooth)
-        root = covariance_of_rows(table, statistics).own
+        root = covariance_of_rows(table, statistics).separate
         assert root is not None
         return root
 
@@ -266,6 +271,7 @@ class TableFamily(FamilyModel):
         return root.shifts(root.influences(shifts * self._inverses()))
 
     def _inverses(self) -> Floats:
+        """One over each probability, or 0 for one that is negligible."""
         return np.where(self.parameters > _NEGLIGIBLE, 1 / self.parameters, 0)
 
     def _cases(self) -> Floats:
@@ -318,6 +324,8 @@ class GateFamily(TableFamily):
 
 
 class FormulaFamily(FamilyModel):
+    """A formula that the user wrote. It is not learnt, but it tells about its parents' gaps."""
+
     def __init__(
         self,
         variable: Variable,

@@ -61,7 +61,10 @@ class _Untied(FamilyModel):
 
 
 class JointFit:
-    """The `template` is a plain network, or one step of a network over time."""
+    """Does the whole fit when it is made, and leaves the results in its attributes.
+
+    The `template` is a plain network, or one step of a network over time.
+    """
 
     def __init__(
         self,
@@ -91,17 +94,17 @@ class JointFit:
         families = [family for family in families if family not in starts]
         compute_definitions(families, template)
         unknown = keep_needed_rows(families)
-        tied = [self._typed(family) for family in tied_to_regressions(families)]
+        tied = [self._family_model(family) for family in tied_to_regressions(families)]
         alone: list[FamilyModel] = [
             f for f in families if isinstance(f, RegressionFamily) and f not in tied
         ]
-        alone += map(self._typed, self._rules_on(numbers, families, tied))
-        self._taken = {family.child for family in (*alone, *tied)}
+        alone += map(self._family_model, self._rules_on(numbers, families, tied))
+        self._settled_lines = {family.child for family in (*alone, *tied)}
         for family in (*alone, *tied):
             if isinstance(family, RegressionFamily):
                 family.is_straight = cases.steps is not None
                 _require_rows(family)
-        if any((line.is_seen & line.is_lost).any() for line in self._taken):
+        if any((line.is_seen & line.is_lost).any() for line in self._settled_lines):
             self.log_likelihood = None
         for instances in _instances_together([*alone, *tied]):
             if len(instances) > 1:
@@ -123,7 +126,7 @@ class JointFit:
         roots = {}
         for name in self._cases.served:
             variable = self._template[name]
-            if not variable.is_decision and self._cases.line_of(name) in self._taken:
+            if not variable.is_decision and self._cases.line_of(name) in self._settled_lines:
                 if not variable.state_gives_value and variable.gives_number:
                     variable = variable._replace(domain=_table_domain(variable))
                 even = np.full(len(variable.states), 1 / len(variable.states))
@@ -178,6 +181,7 @@ class JointFit:
     def _fit_together(
         self, families: list[FamilyModel], unknown: dict[VariableValues, Integers]
     ) -> None:
+        """By EM if only hidden states are unknown, and otherwise by Gibbs sampling from there."""
         _, iterations, _, budget = self._settings
         for line in unknown:
             self._require_drawable(line)
@@ -203,6 +207,7 @@ class JointFit:
             self._record(family, shared.get(family))
 
     def _record(self, family: FamilyModel, shared: Floats | None) -> None:
+        """Keep a family's result. `shared` are the replicates that unknown values add."""
         name = family.variable.name
         if isinstance(family, RegressionFamily):
             family.model.note_outliers(name)
@@ -236,12 +241,12 @@ class JointFit:
         return [family for family in families if family.child in children]
 
     def _fit_start(self, start: FamilyModel) -> None:
-        """With few sequences, a first step is taken to be like any other."""
+        """Fit a number's first step. With few sequences, it is taken to be like any other step."""
         steps, weights = self._cases.steps, self._cases.weights
         assert steps is not None
         start.positions = start.positions[start.child.is_known[start.positions]]
         if not isinstance(start, RegressionFamily):
-            self._add_to_likelihood(self._typed(start, is_learnt=False))
+            self._add_to_likelihood(self._family_model(start, is_learnt=False))
             return
         rows = start.positions[~np.isnan(start.values(start.positions)).any(0)]
         is_pooled = len(rows) < _MANY_SEQUENCES
@@ -257,14 +262,17 @@ class JointFit:
         if is_pooled:  # Neighbouring steps say much the same, so they are worth fewer cases.
             residuals = values[-1] - start.model.moments()[0]
             products = float(residuals[1:] @ residuals[:-1])
-            likeness = max(products / (float(residuals @ residuals) + 1e-300), 0)
+            autocorrelation = max(products / (float(residuals @ residuals) + 1e-300), 0)
             statistics = variable.notes.learnt.statistics
             assert statistics is not None
-            root = statistics.covariance_root * float(np.sqrt((1 + likeness) / (1 - likeness)))
+            root = statistics.covariance_root * float(
+                np.sqrt((1 + autocorrelation) / (1 - autocorrelation))
+            )
             variable = variable.with_statistics(statistics._replace(covariance_root=root))
         self.regressions[variable.name] = variable
 
-    def _typed(self, family: FamilyModel, is_learnt: bool = True) -> FamilyModel:
+    def _family_model(self, family: FamilyModel, is_learnt: bool = True) -> FamilyModel:
+        """The family as the kind of model that its distribution needs."""
         if isinstance(family, RegressionFamily):
             return family
         template, (prior, _, _, budget) = self._template, self._settings
@@ -294,6 +302,7 @@ class JointFit:
         return TableFamily(*place, rule.as_table(sizes[:-1]), learning)
 
     def _require_drawable(self, line: VariableValues) -> None:
+        """Refuse a variable whose unknown values the Gibbs sampler cannot draw."""
         variable, name = line.variable, line.variable.name
         if variable.is_decision:
             raise QueryError(

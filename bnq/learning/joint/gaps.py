@@ -27,7 +27,7 @@ from bnq.runtime.budget import Budget, check_time
 
 _CANDIDATES = 8  # for an unknown number, in one sweep
 _STAGES = 4  # in each, the terms are chosen afresh
-_WORTH = 40  # independent sweeps that the run should be worth
+_WANTED_SWEEPS = 40  # independent sweeps that the run should be worth
 _MOST_ROUNDS = 30  # of a few sweeps each, in one stage
 _MARGINS = np.array([0.02, 0.05, 0.1, 0.2, 0.35])  # of a column's span, to the cells beyond it
 _UNSEEN, _COMMON = 0.2, 0.02  # the prior cases of such a cell; the share of a common value
@@ -35,6 +35,8 @@ _AT_ONCE = 1 << 18  # rows times candidates
 
 
 class Sweeps(NamedTuple):
+    """What a run of the Gibbs sampler leaves, beyond the families' estimates."""
+
     deviations: Floats  # a matrix D such that D'D is the covariance between the sweeps' estimates
     masses: dict[str, tuple[Floats, Floats]]  # a table's numbers, and the mean cases with each
 
@@ -57,9 +59,13 @@ class _Gaps:
 
 
 class _FormulaGaps(_Gaps):
-    """The candidates lie evenly apart, in a window that holds the present value anywhere."""
+    """The unknown values of a number that has a formula.
 
-    keeps_sign = False  # It does until the terms are chosen, since some need positive numbers.
+    The candidates lie evenly apart, in a window that holds the present value at a random place.
+    """
+
+    # Until the terms are chosen, an amount is kept positive, since some terms need that.
+    keeps_sign = False
     is_often_zero = False
 
     def __init__(self, line: VariableValues, slots: Integers) -> None:
@@ -112,9 +118,9 @@ class _TableGaps(_Gaps):
         margins = np.ptp(seen) * _MARGINS
         lower = seen[0] - margins
         middles = line.variable.scale.column_moments(np.eye(line.size))[0]
-        further = np.r_[lower[(lower > 0) | (seen[0] < 0)], seen[-1] + margins, middles]
-        further = np.rint(further) if self._is_whole else further
-        self.support = np.union1d(seen, further[line.states_of(further) >= 0])
+        unseen = np.r_[lower[(lower > 0) | (seen[0] < 0)], seen[-1] + margins, middles]
+        unseen = np.rint(unseen) if self._is_whole else unseen
+        self.support = np.union1d(seen, unseen[line.states_of(unseen) >= 0])
         self._edges = (self.support[:-1] + self.support[1:]) / 2
         self._lows = np.r_[self.support[0], self._edges]
         self._highs = np.r_[self._edges, self.support[-1]]
@@ -161,10 +167,11 @@ def _spacings(size: int, rng: Generator) -> Floats:
 
 
 def _window(size: int, rng: Generator) -> Integers:
+    """For each slot, the offsets of its candidates. One of them, at a random place, is 0."""
     return np.arange(_CANDIDATES)[:, None] - rng.integers(_CANDIDATES, size=size)
 
 
-class _Use(NamedTuple):
+class _FamilyRows(NamedTuple):
     """The rows of a family in which one member is among the slots that are being drawn."""
 
     family: FamilyModel
@@ -174,6 +181,8 @@ class _Use(NamedTuple):
 
 
 class GapImputer:
+    """A Gibbs sampler for the unknown values of some families, and for their parameters."""
+
     def __init__(
         self,
         families: Sequence[FamilyModel],
@@ -203,13 +212,13 @@ class GapImputer:
                 if isinstance(family, RegressionFamily) and (gaps := numbers.get(family.child)):
                     gaps.keeps_sign = stage + 1 < _STAGES
                     gaps.is_often_zero = any(term.role == "chance" for term in family.model.terms)
-            reached = -inf
+            log_likelihood = -inf
             for _ in range(_MOST_ROUNDS):
                 budget.report("Filling gaps", stage, None)
                 for _ in range(1 + round(4 * self._share)):
                     self._sweep()
-                before, reached = reached, self._log_likelihood()
-                if reached <= before:
+                before, log_likelihood = log_likelihood, self._log_likelihood()
+                if log_likelihood <= before:
                     break
 
     def _log_likelihood(self) -> float:
@@ -220,7 +229,7 @@ class GapImputer:
         )
 
     def run(self, most: int, budget: Budget) -> Sweeps:
-        """Leaves each family with its mean estimate."""
+        """Sweep until the estimates are precise enough, and leave each family with their mean."""
         families, estimates = self._families, list[Floats]()
         numbers = [gaps for gaps in self._gaps if isinstance(gaps, _TableGaps)]
         masses = [np.zeros(len(gaps.support)) for gaps in numbers]
@@ -230,10 +239,12 @@ class GapImputer:
             for total, gaps in zip(masses, numbers):
                 total += gaps.masses()
             is_enough = done >= 32 + 64 * self._share and not done % 16
-            if done >= max(most, 8) or (is_enough and self._worth(estimates) >= _WORTH):
+            if done >= max(most, 8) or (
+                is_enough and self._effective_sweeps(estimates) >= _WANTED_SWEEPS
+            ):
                 break
         budget.report("Filling gaps", 1, 1)
-        if (worth := self._worth(estimates)) < _WORTH / 4:
+        if (worth := self._effective_sweeps(estimates)) < _WANTED_SWEEPS / 4:
             note(
                 f"Filling the gaps stopped after {counted(done, 'iteration')}, which are worth "
                 f"only {worth:.0f} independent ones. The fit is rough, and its intervals may be "
@@ -251,7 +262,7 @@ class GapImputer:
             },
         )
 
-    def _worth(self, estimates: Sequence[Floats]) -> float:
+    def _effective_sweeps(self, estimates: Sequence[Floats]) -> float:
         """The effective number of sweeps, for the slowest parameter of any regression."""
         parts = by_family(self._families, np.array(estimates))
         chains = np.hstack(
@@ -267,14 +278,15 @@ class GapImputer:
     def _sweep(self) -> Floats:
         """The estimates from one more filling."""
         for family in self._families:
-            family.set_parameters(family.shaken(self._rng))
+            family.set_parameters(family.drawn_parameters(self._rng))
         for gaps, slots, uses in self._blocks:
             self._draw(gaps, slots, uses)
         for family in self._families:
             family.estimate(family.values(family.positions), self._weights[family.positions])
         return np.concatenate([family.summary() for family in self._families])
 
-    def _draw(self, gaps: _Gaps, slots: Integers, uses: Sequence[_Use]) -> None:
+    def _draw(self, gaps: _Gaps, slots: Integers, uses: Sequence[_FamilyRows]) -> None:
+        """Choose each slot's value among its candidates by their chances (the Gumbel-max trick)."""
         check_time()
         candidates, logs = gaps.candidates(slots, self._rng)
         logs = logs + self._rng.gumbel(size=candidates.shape)
@@ -288,7 +300,7 @@ class GapImputer:
         is_possible = logs.max(0) > -inf
         gaps.line.values[slots[is_possible]] = chosen[is_possible]
 
-    def _blocks_of(self, gaps: _Gaps) -> Iterator[tuple[Integers, list[_Use]]]:
+    def _blocks_of(self, gaps: _Gaps) -> Iterator[tuple[Integers, list[_FamilyRows]]]:
         """Slots that share no row of any family are drawn at once."""
         places = [
             [(family, n) for n, member in enumerate(family.members) if member.line is gaps.line]
@@ -310,7 +322,9 @@ class GapImputer:
                 for family, member in [place for members in places for place in members]:
                     by_row = targets[family.slots(family.positions)[member]]
                     if len(rows := np.flatnonzero(by_row >= 0)):
-                        uses.append(_Use(family, member, family.positions[rows], by_row[rows]))
+                        uses.append(
+                            _FamilyRows(family, member, family.positions[rows], by_row[rows])
+                        )
                 yield slots, uses
 
 

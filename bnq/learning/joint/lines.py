@@ -60,8 +60,8 @@ class VariableValues:
         """Whether each fits its slot's cell, which may name a range or a set of states."""
         if not self.is_seen[slots].any():
             return np.ones(candidates.shape, bool)
-        states, given = self.states_of(candidates), self.given_states[slots]
-        is_allowed = (states == given) | (given == self.size)
+        states, cell_states = self.states_of(candidates), self.given_states[slots]
+        is_allowed = (states == cell_states) | (cell_states == self.size)
         for members, is_in_cell in self._sets:
             is_allowed &= np.isin(states, members) | ~is_in_cell[slots]
         return is_allowed
@@ -88,6 +88,8 @@ class VariableValues:
 
 
 class JointCases(NamedTuple):
+    """All the variables' values, with what is needed to infer the hidden ones."""
+
     lines: dict[str, VariableValues]
     weights: Floats  # of each position
     served: Mapping[str, Integers]  # the positions of each variable of the template
@@ -109,6 +111,7 @@ def line_of(
 
 
 def plain_cases(network: Network, data: Dataset, unknown: str, budget: Budget) -> JointCases:
+    """For a network that is not over time, in which each row is a case."""
     weights, source = weights_of(data), data.as_source()
     weights = np.ones(len(data)) if weights is None else weights
     mapped = ColumnMap(network, source, UnknownCells(unknown), keeps_numbers=True)

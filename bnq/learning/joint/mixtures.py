@@ -41,7 +41,7 @@ class _CollapseError(Exception):
 
 
 class _EmRun(NamedTuple):
-    value: float  # the log-likelihood, with the prior's
+    objective: float  # the log-likelihood, with the prior's
     parameters: Floats
     is_settled: bool
 
@@ -70,6 +70,7 @@ class ExpandedRows:
         self.shares = np.full((self.size, len(self.positions)), 1 / self.size)  # of each row
 
     def assign(self, assigned: Mapping[VariableValues, Assignment]) -> None:
+        """Share the rows among the hidden states as a start has assigned them."""
         slots, self.shares = self.family.slots(self.positions), np.ones(self.shares.shape)
         for member, states in zip(self.hidden, self.states):
             by_slot = assigned[self.family.members[member].line]
@@ -80,19 +81,25 @@ class ExpandedRows:
 
 
 class Mixture:
+    """EM for the families that touch a hidden variable."""
+
     def __init__(self, families: Sequence[FamilyModel], cases: JointCases, rng: Generator) -> None:
         """Where the families have gaps, it uses only their rows that have none."""
         self._cases, self._rng = cases, rng
-        spreads = [ExpandedRows(family, cases) for family in families]
-        self._spreads = [spread for spread in spreads if spread.hidden and len(spread.positions)]
-        self.families = [spread.family for spread in self._spreads]
+        expansions = [ExpandedRows(family, cases) for family in families]
+        self._expansions = [
+            expanded for expanded in expansions if expanded.hidden and len(expanded.positions)
+        ]
+        self.families = [expanded.family for expanded in self._expansions]
         self._regressions = [
-            (spread, spread.family)
-            for spread in self._spreads
-            if isinstance(spread.family, RegressionFamily)
+            (expanded, expanded.family)
+            for expanded in self._expansions
+            if isinstance(expanded.family, RegressionFamily)
         ]
         self._tables = [family for family in self.families if isinstance(family, TableFamily)]
-        members = [spread.family.members[n] for spread in self._spreads for n in spread.hidden]
+        members = [
+            expanded.family.members[n] for expanded in self._expansions for n in expanded.hidden
+        ]
         names = {member.line: member.line.variable.name for member in members}
         self._hidden = [line for line in cases.lines.values() if line in names]
         earlier = sorted({member.name for member in members if member.lag})
@@ -104,8 +111,8 @@ class Mixture:
 
     def fit(self, iterations: int, budget: Budget) -> None:
         """Leaves the families at the highest peak that was found."""
-        for spread in self._spreads:
-            spread.family.adapt(spread.values, spread.row_weights(), is_rough=True)
+        for expanded in self._expansions:
+            expanded.family.adapt(expanded.values, expanded.row_weights(), is_rough=True)
         readings = self._readings()
         best = self._best_run(readings, iterations, budget)
         if best is None:
@@ -119,11 +126,11 @@ class Mixture:
             best = self._best_run(readings, iterations, budget)
         assert best is not None
         self._expect(best.parameters)
-        self._name_states(readings)
+        self._order_states(readings)
         # From here on a state keeps its cases, so nothing is given up any more.
-        for spread in self._spreads:
-            spread.family.adapt(spread.values, self._row_weights(spread))
-        best = self._climb(parameters_of(self.families), iterations, is_watched=False)
+        for expanded in self._expansions:
+            expanded.family.adapt(expanded.values, self._row_weights(expanded))
+        best = self._run_squarem(parameters_of(self.families), iterations, is_watched=False)
         if not best.is_settled:
             note(
                 f"EM stopped after {counted(iterations, 'iteration')}, while the likelihood was "
@@ -136,12 +143,12 @@ class Mixture:
 
     def score_at_peak(self) -> Callable[[Floats], Floats]:
         """From the parameters that share out the cases to their score at the present ones."""
-        spreads = [spread for spread in self._spreads if len(spread.family.parameters)]
-        scores = [spread.family.score(spread.values) for spread in spreads]
+        expansions = [expanded for expanded in self._expansions if len(expanded.family.parameters)]
+        scores = [expanded.family.score(expanded.values) for expanded in expansions]
 
         def total(parameters: Floats) -> Floats:
             self._expect(parameters)
-            return np.concatenate([score(s.row_weights()) for score, s in zip(scores, spreads)])
+            return np.concatenate([score(s.row_weights()) for score, s in zip(scores, expansions)])
 
         return total
 
@@ -151,64 +158,80 @@ class Mixture:
             line.values[:] = self._posterior(line).argmax(0)
 
     def _best_run(self, readings: Readings, iterations: int, budget: Budget) -> _EmRun | None:
+        """The best of a few full runs, which continue the best of many short ones."""
         starts = assignments(self._hidden, readings, self._rng)
         most = int(np.clip(1e6 / len(self._cases.weights), _FEWEST_STARTS, _MOST_STARTS))
         runs: list[_EmRun] = []
         for done, assigned in enumerate(islice(starts, most)):
             budget.report("EM starts", done, most)
             runs += self._unless_collapsed(self._start(assigned), min(_FIRST_STEPS, iterations))
-            runs.sort(key=lambda run: -run.value)
-            if len(runs) >= 2 * _FINALISTS and runs[0].value - runs[_FINALISTS].value < 0.01:
+            runs.sort(key=lambda run: -run.objective)
+            if (
+                len(runs) >= 2 * _FINALISTS
+                and runs[0].objective - runs[_FINALISTS].objective < 0.01
+            ):
                 break
         finished: list[_EmRun] = []
         while runs and len(finished) < _FINALISTS:
             finished += self._unless_collapsed(runs.pop(0).parameters, iterations)
-        return max(finished, key=lambda run: run.value, default=None)
+        return max(finished, key=lambda run: run.objective, default=None)
 
     def _unless_collapsed(self, start: Floats, steps: int) -> list[_EmRun]:
         try:
-            return [self._climb(start, steps, not self._is_guarded)]
+            return [self._run_squarem(start, steps, not self._is_guarded)]
         except _CollapseError:
             return []
 
     def _readings(self) -> Readings:
         """The residuals are those of one regression for all the states."""
         readings: Readings = {}
-        for spread, family in self._regressions:
-            rows = len(spread.positions)
-            family.estimate(spread.values, np.tile(spread.weights / spread.size, spread.size))
-            values, means = spread.values[-1][:rows], family.model.moments()[0][:rows]
-            for member in spread.hidden:
-                slots = family.slots(spread.positions)[member]
+        for expanded, family in self._regressions:
+            rows = len(expanded.positions)
+            family.estimate(
+                expanded.values, np.tile(expanded.weights / expanded.size, expanded.size)
+            )
+            values, means = expanded.values[-1][:rows], family.model.moments()[0][:rows]
+            for member in expanded.hidden:
+                slots = family.slots(expanded.positions)[member]
                 line = family.members[member].line
                 readings.setdefault(line, []).append(Reading(slots, values, values - means))
         return readings
 
     def _start(self, assigned: Mapping[VariableValues, Assignment]) -> Floats:
-        for spread, family in self._regressions:
-            spread.assign(assigned)
-            family.estimate(spread.values, self._row_weights(spread))
+        for expanded, family in self._regressions:
+            expanded.assign(assigned)
+            family.estimate(expanded.values, self._row_weights(expanded))
         for table in self._tables:
             noise = self._rng.lognormal(0, 0.2, table.written.shape)
             table.set_parameters(table.written * noise)
         return parameters_of(self.families)
 
-    def _climb(self, parameters: Floats, steps: int, is_watched: bool) -> _EmRun:
-        value, reach = self._expect(parameters), 4.0
+    def _run_squarem(self, parameters: Floats, steps: int, is_watched: bool) -> _EmRun:
+        """Up to `steps` steps of EM. If it `is_watched`, a state that collapses ends it."""
+        value, longest = self._expect(parameters), 4.0
         for _ in range(0, steps, 3):
             first = self._maximise()
             self._expect(first)
             second = self._maximise()
             if is_watched:
                 self._require_no_collapse()
-            stride, bend = first - parameters, second - 2 * first + parameters
-            length = np.clip(np.linalg.norm(stride) / (np.linalg.norm(bend) + 1e-300), 1, reach)
+            first_difference, second_difference = (
+                first - parameters,
+                second - 2 * first + parameters,
+            )
+            length = np.clip(
+                np.linalg.norm(first_difference) / (np.linalg.norm(second_difference) + 1e-300),
+                1,
+                longest,
+            )
             with np.errstate(all="ignore"):
-                leap_value = self._expect(parameters + 2 * length * stride + length**2 * bend)
-            if leap_value >= value - _SETTLED:
-                parameters, reach = self._maximise(), max(reach, 4 * float(length))
+                extrapolated_value = self._expect(
+                    parameters + 2 * length * first_difference + length**2 * second_difference
+                )
+            if extrapolated_value >= value - _SETTLED:
+                parameters, longest = self._maximise(), max(longest, 4 * float(length))
             else:
-                parameters, reach = second, max(reach / 4, 1.0)
+                parameters, longest = second, max(longest / 4, 1.0)
             old_value, value = value, self._expect(parameters)
             if abs(value - old_value) < _SETTLED:
                 return _EmRun(value, parameters, True)
@@ -219,40 +242,42 @@ class Mixture:
         check_time()
         set_parameters(self.families, parameters)
         likelihoods = []
-        for spread in self._spreads:
-            logs = np.zeros((spread.size, len(self._cases.weights)))
-            chances = np.maximum(spread.family.log_chances(spread.values), -1e100)
-            if isinstance(spread.family, RegressionFamily) and spread.family.model.limits:
-                chances[spread.family.is_outlier()] = 0
-            if spread.family.child.is_hidden:  # Its table takes the place of equal chances.
-                chances += log(spread.family.child.size)
-            logs[:, spread.positions] = chances.reshape(spread.size, -1)
-            likelihoods.append((spread.scope, logs))
+        for expanded in self._expansions:
+            logs = np.zeros((expanded.size, len(self._cases.weights)))
+            chances = np.maximum(expanded.family.log_chances(expanded.values), -1e100)
+            if isinstance(expanded.family, RegressionFamily) and expanded.family.model.limits:
+                chances[expanded.family.is_outlier()] = 0
+            if expanded.family.child.is_hidden:  # Its table takes the place of equal chances.
+                chances += log(expanded.family.child.size)
+            logs[:, expanded.positions] = chances.reshape(expanded.size, -1)
+            likelihoods.append((expanded.scope, logs))
         posteriors, logs = self._inference(likelihoods)
-        for spread, posterior in zip(self._spreads, posteriors):
-            spread.shares = posterior[:, spread.positions]
+        for expanded, posterior in zip(self._expansions, posteriors):
+            expanded.shares = posterior[:, expanded.positions]
         self.log_likelihood = float(self._cases.weights @ logs)
         return self.log_likelihood + sum(table.log_prior() for table in self._tables)
 
     def _maximise(self) -> Floats:
-        for spread in self._spreads:
-            spread.family.estimate(spread.values, self._row_weights(spread))
+        """The M-step, which gives the new parameters."""
+        for expanded in self._expansions:
+            expanded.family.estimate(expanded.values, self._row_weights(expanded))
         return parameters_of(self.families)
 
-    def _row_weights(self, spread: ExpandedRows) -> Floats:
-        weights = spread.row_weights()
-        if self._is_guarded and isinstance(spread.family, RegressionFamily):
-            weights += np.tile(spread.weights / spread.weights.sum(), spread.size)
+    def _row_weights(self, expanded: ExpandedRows) -> Floats:
+        """The rows' weights. After collapses, each state also gets one case, spread evenly."""
+        weights = expanded.row_weights()
+        if self._is_guarded and isinstance(expanded.family, RegressionFamily):
+            weights += np.tile(expanded.weights / expanded.weights.sum(), expanded.size)
         return weights
 
     def _require_no_collapse(self) -> None:
-        for spread, family in self._regressions:
-            deviations = family.model.moments()[1].reshape(spread.size, -1).mean(1)
-            values = spread.values[-1][: len(spread.positions)]
-            for shares, deviation in zip(spread.shares, deviations):
-                weights = shares * spread.weights
+        for expanded, family in self._regressions:
+            deviations = family.model.moments()[1].reshape(expanded.size, -1).mean(1)
+            values = expanded.values[-1][: len(expanded.positions)]
+            for shares, deviation in zip(expanded.shares, deviations):
+                weights = shares * expanded.weights
                 # Among many cases, some few always lie close together by chance.
-                cases, parameters = weights.sum(), len(family.parameters) / spread.size
+                cases, parameters = weights.sum(), len(family.parameters) / expanded.size
                 narrowest = _NARROWEST if cases > 2 * parameters + 1 else _NARROWEST_OF_FEW
                 at_one_value = weights[values == values[shares.argmax()]].sum()
                 is_narrow = deviation < narrowest * deviations.max()
@@ -262,15 +287,15 @@ class Mixture:
     def _posterior(self, line: VariableValues) -> Assignment:
         """The chance of each state in each slot."""
         posterior = np.full((line.size, len(line.values)), 1e-9)
-        for spread in self._spreads:
-            slots = spread.family.slots(spread.positions)
-            for member, states in zip(spread.hidden, spread.states):
-                if spread.family.members[member].line is line:
-                    np.add.at(posterior, (states[:, None], slots[member]), spread.shares)
+        for expanded in self._expansions:
+            slots = expanded.family.slots(expanded.positions)
+            for member, states in zip(expanded.hidden, expanded.states):
+                if expanded.family.members[member].line is line:
+                    np.add.at(posterior, (states[:, None], slots[member]), expanded.shares)
         normalised: Floats = posterior / posterior.sum(0)
         return normalised
 
-    def _name_states(self, readings_by_line: Readings) -> None:
+    def _order_states(self, readings_by_line: Readings) -> None:
         """The likelihood cannot tell which state is which, unless a formula or a table is kept.
 
         So they go by the rising mean of the first regression, or as suits the written tables best.
@@ -284,26 +309,26 @@ class Mixture:
             orders = list(permutations(rising)) if line.size <= _MOST_PERMUTED else [tuple(rising)]
             fits = [self._agreement(self._renamed(line, order)) for order in orders]
             order = orders[int(np.argmax(np.array(fits) > max(fits) - 1e-6))]
-            for spread, shares in zip(self._spreads, self._renamed(line, order)):
-                spread.shares = shares
+            for expanded, shares in zip(self._expansions, self._renamed(line, order)):
+                expanded.shares = shares
 
     def _renamed(self, line: VariableValues, order: Sequence[int]) -> list[Floats]:
         """The shares of each family's rows, if the states of this variable stood in this order."""
         renamed = []
-        for spread in self._spreads:
-            lines = [spread.family.members[member].line for member in spread.hidden]
-            shares = spread.shares.reshape(*[member.size for member in lines], -1)
+        for expanded in self._expansions:
+            lines = [expanded.family.members[member].line for member in expanded.hidden]
+            shares = expanded.shares.reshape(*[member.size for member in lines], -1)
             for axis, member in enumerate(lines):
                 if member is line:
                     shares = shares.take(order, axis)
-            renamed.append(shares.reshape(spread.shares.shape))
+            renamed.append(shares.reshape(expanded.shares.shape))
         return renamed
 
     def _agreement(self, shares: Sequence[Floats]) -> float:
         """The expected log-likelihood of the tables as they were written."""
         total = 0.0
-        for spread, by_row in zip(self._spreads, shares):
-            if isinstance(table := spread.family, TableFamily):
-                logs = np.log(table.written.ravel() + 1e-9)[table.entries(spread.values)]
-                total += float(logs @ (by_row * spread.weights).ravel())
+        for expanded, by_row in zip(self._expansions, shares):
+            if isinstance(table := expanded.family, TableFamily):
+                logs = np.log(table.written.ravel() + 1e-9)[table.entries(expanded.values)]
+                total += float(logs @ (by_row * expanded.weights).ravel())
         return total

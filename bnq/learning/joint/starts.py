@@ -16,6 +16,8 @@ from numpy.random import Generator
 from bnq.learning.joint.lines import VariableValues
 from bnq.model.factors import Floats, Integers
 
+_KINDS = 5  # of guess
+_BY_LEVEL, _BY_RESIDUAL, _BY_SPREAD, _BY_FEW_CASES, _BY_NEIGHBOURS = range(_KINDS)
 _FEW = 6  # slots that start a state on their own
 _MOST_CLUSTERED = 5000  # slots
 
@@ -36,6 +38,7 @@ Readings = dict[VariableValues, list[Reading]]
 def assignments(
     hidden: Sequence[VariableValues], readings: Readings, rng: Generator
 ) -> Iterator[dict[VariableValues, Assignment]]:
+    """An endless series of starts, each with an assignment for every hidden variable."""
     for turn in count():
         # Hidden variables take different kinds at once, so that two of them do not start alike.
         yield {
@@ -49,16 +52,16 @@ def _assignment(
     line: VariableValues, readings: list[Reading], turn: int, rng: Generator
 ) -> Assignment:
     size, slots = line.size, len(line.values)
-    if turn >= 5 and len(readings) > 1 and rng.random() < 0.5:
+    if turn >= _KINDS and len(readings) > 1 and rng.random() < 0.5:
         readings = [readings[rng.integers(len(readings))]]
-    kind = turn % 5
-    if kind == 0:
+    kind = turn % _KINDS
+    if kind == _BY_LEVEL:
         states = _clusters(_features([(r.slots, r.values) for r in readings], slots), size, rng)
-    elif kind == 1:
+    elif kind == _BY_RESIDUAL:
         states = _clusters(_features([(r.slots, r.residuals) for r in readings], slots), size, rng)
-    elif kind == 2 and turn < 10:
+    elif kind == _BY_SPREAD and turn < 2 * _KINDS:
         sizes = _features([(r.slots, abs(r.residuals)) for r in readings], slots).sum(1)
-        if turn > 2:  # In a log, a spread shows better in a run of steps than in one.
+        if turn > _BY_SPREAD:  # In a log, a spread shows better in a run of steps than in one.
             sizes = np.convolve(sizes, np.ones(min(9, slots)), "same")
         states = sizes.argsort().argsort() * size // slots
     else:
@@ -67,7 +70,7 @@ def _assignment(
         states, used = np.full(slots, -1), np.unique(readings[0].slots)
         for state in range(size):
             places = rng.integers(len(used), size=_FEW)
-            if kind == 4:
+            if kind == _BY_NEIGHBOURS:
                 places = (places[0] + np.arange(2 * _FEW)) % len(used)
             states[used[places]] = state
     return np.where(states == np.arange(size)[:, None], 1.0, 0.01 / slots)

@@ -88,11 +88,8 @@ def tied_to_regressions(families: Sequence[FamilyModel]) -> list[FamilyModel]:
     reached = set[VariableValues]().union(
         *[lines for family, lines in zip(families, unknown) if isinstance(family, RegressionFamily)]
     )
-    while (
-        more := set[VariableValues]().union(*[lines for lines in unknown if lines & reached])
-        - reached
-    ):
-        reached |= more
+    while linked := [lines for lines in unknown if lines & reached and lines - reached]:
+        reached.update(*linked)
     # A variable's table and its starts go together.
     children = {family.child for family, lines in zip(families, unknown) if lines & reached}
     return [family for family in families if family.child in children]

@@ -37,12 +37,16 @@ def with_regressions(
     columns: Sequence[CaseColumn],
     weights: Floats | None,
     seed: int,
-    among: Collection[int] | None = None,
+    candidates: Collection[int] | None = None,
 ) -> list[Variable]:
-    """The `columns` are as they were read, and in the order of the `variables`."""
+    """The variables, with a formula in place of each table that one can match.
+
+    The `columns` are as they were read, and in the order of the `variables`. Only the `candidates`
+    may change, if they are given.
+    """
     nodes = [
         node
-        for node in (range(len(columns)) if among is None else among)
+        for node in (range(len(columns)) if candidates is None else candidates)
         if variables[node].parents and is_measurement(columns[node])
     ]
     changed = list(variables)
@@ -55,18 +59,19 @@ def with_regressions(
 
 
 def _as_regression(node: int, variables: Sequence[Variable], fillings: Fillings) -> Variable | None:
+    """The variable with a formula, or None if its table describes the cases better."""
     variable, node_of = variables[node], {v.name: n for n, v in enumerate(variables)}
     scale, table = variable.scale, variable.table
     assert scale is not None and table is not None
     filled = fillings.filled(node, [node_of[name] for name in variable.parents])
-    shares = filled.shared(np.zeros(len(filled.child)))
+    shares = filled.row_weights(np.zeros(len(filled.child)))
     values, picks = np.unique(filled.child, return_inverse=True)
     masses = np.bincount(picks, shares) / shares.sum()
     if masses.max() >= _HEAP + 3 / shares.sum() and not scale.is_whole:
         return None
     states = [p.scale.states_of(p.cells) if p.scale else p.cells for p in filled.parents]
-    own_states = scale.states_of(filled.child)
-    log_chances = np.log(np.maximum(table[(*states, own_states)], 1e-300))
+    child_states = scale.states_of(filled.child)
+    log_chances = np.log(np.maximum(table[(*states, child_states)], 1e-300))
     model = fitted_with_gaps(filled, log_priors=-log_chances)
     deviation = model.rows.deviation(filled.child)
     if scale.is_whole and not model.is_count and deviation < _FINE:
@@ -75,9 +80,9 @@ def _as_regression(node: int, variables: Sequence[Variable], fillings: Fillings)
         return None
     if not _matches_thresholds(model, values, masses):
         return None
-    by_table = log_chances + scale.log_density(own_states, filled.child)
+    by_table = log_chances + scale.log_density(child_states, filled.child)
     # A point of a measurement has a probability, which no density can be set beside.
-    is_judged = (scale.is_whole | scale.has_density()[own_states]) & model.is_usual
+    is_judged = (scale.is_whole | scale.has_density()[child_states]) & model.is_usual
     gain = model.weights[is_judged] @ (model.log_densities() - by_table)[is_judged]
     # Each was fitted to these very cases, which flatters it by about 1 for each number.
     if gain + _table_freedom(variable, states) < len(model.parameters):
@@ -104,7 +109,7 @@ def _matches_thresholds(model: Regression, values: Floats, masses: Floats) -> bo
 
 
 def _table_freedom(variable: Variable, states: list[Integers]) -> float:
-    """Its different rows that have cases, times the wide ranges that they were learnt on."""
+    """About how many free numbers the table has: its distinct rows with cases, times their rank."""
     assert variable.table is not None
     rows = np.ravel_multi_index(states, variable.table.shape[:-1])
     used = np.unique(variable.table.reshape(-1, len(variable.states))[np.unique(rows)], axis=0)

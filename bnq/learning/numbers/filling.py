@@ -38,9 +38,10 @@ class Filled(NamedTuple):
     case_weights: Floats  # for each row, the weight of its whole case
 
     def firsts(self) -> Integers:
+        """The first row of each case."""
         return np.flatnonzero(np.diff(self.cases, prepend=-1))
 
-    def shared(self, log_odds: Floats) -> Floats:
+    def row_weights(self, log_odds: Floats) -> Floats:
         """Each row's part of its case's weight."""
         firsts = self.firsts()
         sizes = np.diff(firsts, append=len(self.cases))
@@ -67,7 +68,7 @@ class Fillings:
         self._seed, self._draws = seed, dict[int, Floats]()
 
     def filled(self, child: int, parents: Sequence[int]) -> Filled:
-        """For the cases that have the child."""
+        """The cases that have the child, with several rows for each one that lacks a parent."""
         kept = np.flatnonzero(~self._is_empty[child] & (self._weights > 0))
         has_gap = np.zeros(len(kept), bool)
         for node in parents:
@@ -76,17 +77,20 @@ class Fillings:
             self._draw()
         copies = np.where(has_gap, self._count, 1)
         cases = kept.repeat(copies)
-        turns = np.arange(len(cases)) - (copies.cumsum() - copies).repeat(copies)
+        filling_numbers = np.arange(len(cases)) - (copies.cumsum() - copies).repeat(copies)
         filled = []
         for node in parents:
             column, cells = self._columns[node], cells_of(self._columns[node])[cases]
             if (is_gap := self._is_empty[node][cases]).any():
                 places = self._is_empty[node].cumsum()[cases[is_gap]] - 1
-                cells[is_gap] = self._draws[node][turns[is_gap], places]
+                cells[is_gap] = self._draws[node][filling_numbers[is_gap], places]
             filled.append(Parent(column.name, cells, column.states, self._variables[node].scale))
         return Filled(cells_of(self._columns[child])[cases], filled, cases, self._weights[cases])
 
     def _draw(self) -> None:
+        """Draw each empty cell's range by Gibbs sampling, and its value from a case in that
+        range.
+        """
         columns, variables, rng = self._columns, self._variables, np.random.default_rng(self._seed)
         codes = [_dense_codes(*pair) for pair in zip(columns, variables)]
         sizes = [int(line[~empty].max()) + 1 for line, empty in zip(codes, self._is_empty)]
@@ -138,15 +142,18 @@ def _dense_codes(column: CaseColumn, variable: Variable) -> Integers:
 def fitted_with_gaps(
     filled: Filled, for_prediction: bool = False, log_priors: Floats | float = 0.0
 ) -> Regression:
-    """`log_priors` undo what the fillings already took from the child, if anything."""
+    """The regression, by EM over the fillings of each case.
+
+    If the fillings were drawn given the child, `log_priors` take that out again.
+    """
     child, parents = filled.child, filled.parents
-    weights = filled.shared(np.zeros(len(child)))
+    weights = filled.row_weights(np.zeros(len(child)))
     if len(filled.firsts()) == len(child):
         return regression(child, parents, weights, for_prediction=for_prediction)
 
-    def improved(model: Regression) -> Regression:
+    def after_em(model: Regression) -> Regression:
         for _ in range(_EM_STEPS):
-            shares = filled.shared(model.log_densities() + log_priors)
+            shares = filled.row_weights(model.log_densities() + log_priors)
             moved = abs(shares - model.weights).sum() / shares.sum()
             if moved < _SETTLED or current_deadline().remaining() <= 0:
                 break
@@ -154,8 +161,8 @@ def fitted_with_gaps(
         return model
 
     # The fillings start out blind to the child, and the terms are chosen once they are not.
-    model = improved(regression(child, parents, weights, normal=True))
-    model = improved(regression(child, parents, model.weights, for_prediction=for_prediction))
+    model = after_em(regression(child, parents, weights, normal=True))
+    model = after_em(regression(child, parents, model.weights, for_prediction=for_prediction))
     # A few fillings may all miss a case's true values, which would pass for noise.
     of_whole_cases = np.where(np.bincount(filled.cases)[filled.cases] == 1, model.weights, 0)
     if of_whole_cases.sum() < _ENOUGH_WHOLE * len(model.parameters):
@@ -170,17 +177,17 @@ def variable_of(model: Regression, filled: Filled, name: str, scale: Scale | Non
     sizes = np.diff(firsts, append=len(filled.cases))
     if len(firsts) == len(filled.cases):
         return model.variable(name, scale)
-    missing, size = np.zeros((len(model.parameters),) * 2), int(sizes.max())
+    missing_information, size = np.zeros((len(model.parameters),) * 2), int(sizes.max())
     gapped = np.flatnonzero((sizes > 1).repeat(sizes)).reshape(-1, size)
-    for part in np.array_split(gapped, 1 + gapped.size * len(missing) // _MOST_SCORES):
+    for part in np.array_split(gapped, 1 + gapped.size * len(missing_information) // _MOST_SCORES):
         rows = model.rows.take(part.ravel())
         scores = model.with_rows(rows.child, rows.parents).scores().reshape(*part.shape, -1)
         shares = model.weights[part] / filled.case_weights[part]
         scores -= np.einsum("cr,crp->cp", shares, scores)[:, None]
         weighted = scores.reshape(part.size, -1) * np.sqrt(rows.weights)[:, None]
-        missing += weighted.T @ weighted
+        missing_information += weighted.T @ weighted
     information = model.information()
-    fractions, directions = linalg.eigh(missing, information)
+    fractions, directions = linalg.eigh(missing_information, information)
     stretches = 1 / np.sqrt(1 - fractions.clip(0, _MOST_MISSING))
     stretching = information @ (directions * stretches) @ directions.T
     return model.variable(name, scale, model.covariance_root() @ stretching)

@@ -63,7 +63,10 @@ def with_gap_features(constraints: Constraints, features: Sequence[int]) -> Cons
 
 
 class Regressor:
-    """`searcher` learns a network over ranges on the columns, under the constraints it is given."""
+    """Learns a network for a numeric target, which is the column `goal`.
+
+    `searcher` learns a network over ranges on the columns, under the constraints that it is given.
+    """
 
     def __init__(
         self,
@@ -85,14 +88,12 @@ class Regressor:
         self._searcher = searcher(constraints._replace(required=required, allowed=allowed))
 
     def variables(self, budget: Budget) -> tuple[list[Variable], bool]:
-        """Also whether the deadline let it finish."""
+        """The learnt variables, and whether the deadline let the work finish."""
         with Deadline(_SEARCH_SHARE * current_deadline().remaining()):
             self._searcher.fill_along_a_forest()
             tables, is_whole = self._searcher.variables(budget)
-        fillings, target = (
-            Fillings(self._columns, tables, self._weights, self._seed),
-            tables[self._goal],
-        )
+        fillings = Fillings(self._columns, tables, self._weights, self._seed)
+        target = tables[self._goal]
         required = set(members(self._constraints.required[self._goal]))
         nodes, most = self._predictors, self._constraints.most_parents
         if len(nodes) > most:
@@ -144,7 +145,7 @@ def _as_number(parent: Parent, variable: Variable) -> Parent:
 
 def _most_telling(filled: Filled, nodes: list[int], required: set[int], most: int) -> list[int]:
     """By forward selection: each step takes the feature that best explains what is left."""
-    weights = filled.shared(np.zeros(len(filled.child)))
+    weights = filled.row_weights(np.zeros(len(filled.child)))
     chosen = [place for place, node in enumerate(nodes) if node in required]
 
     def merit(places: list[int]) -> float:
@@ -170,8 +171,8 @@ def _loss_rises(shared: tuple[Regression, Floats], seeds: tuple[int, int]) -> Fl
     def loss(trial: Regression) -> float:
         return -float(held_out @ trial.refitted(training).log_densities() / held_out.sum())
 
-    whole, used = loss(model), model.used()
+    full_loss, used = loss(model), model.used()
     places = range(len(model.parents))
     return np.array(
-        [loss(model.without(place)) - whole if place in used else 0 for place in places]
+        [loss(model.without(place)) - full_loss if place in used else 0 for place in places]
     )

@@ -43,7 +43,7 @@ def plain_terms(rows: CompleteCases, skipped: Collection[int], is_shrunk: bool) 
 
 
 def bends(rows: CompleteCases, place: int) -> list[Term]:
-    """At round numbers near a numeric parent's quantiles, and its logarithm if that differs."""
+    """Hinge terms at round numbers near a parent's quantiles, and its logarithm if that differs."""
     cells = rows.parents[place].cells
     order = cells.argsort()
     values, below = cells[order], rows.weights[order].cumsum()
@@ -69,7 +69,10 @@ def bends(rows: CompleteCases, place: int) -> list[Term]:
 
 
 def products(rows: CompleteCases, terms: Sequence[Term]) -> list[Term]:
-    """Of each two of these single factors. Numbers are centred, so the slopes keep their sense."""
+    """The product of each two of these single factors.
+
+    Numbers are centred first, so that the plain slopes keep their meaning.
+    """
     factors = [_centred(factor, rows) for (factor,) in terms]
     factors.sort(key=lambda factor: (factor.state is not None, factor.parent))
     return [(a, b) for a, b in combinations(factors, 2) if a.parent != b.parent]
@@ -84,17 +87,17 @@ def _centred(factor: ParentFeature, rows: CompleteCases) -> ParentFeature:
     return factor._replace(origin=roundest(*(np.exp(ends) if factor.is_logarithm else ends)))
 
 
-def tamed(
-    curve: Curve, rows: CompleteCases, is_prediction: bool, wild: Collection[int] = ()
+def with_limits(
+    curve: Curve, rows: CompleteCases, is_prediction: bool, with_outliers: Collection[int] = ()
 ) -> Curve:
     """The curve with limits, so that only a straight line goes on far beyond the cases.
 
-    The `wild` parents have outliers, so their straight lines are limited too. An exponential mean
+    For the parents `with_outliers`, even straight lines are limited. An exponential mean
     that is made for prediction stops at the largest case, since one row with large parents would
     otherwise err by more than all the others together.
     """
     bent = {f.parent for term in curve.terms if not is_plain(term) for f in term if f.state is None}
-    curve = curve._replace(terms=held(curve.terms, {*bent, *wild}, rows))
+    curve = curve._replace(terms=with_parents_limited(curve.terms, {*bent, *with_outliers}, rows))
     if curve.link != EXP or all(f.state is not None for term in curve.terms for f in term):
         return curve
     means = curve.means(rows).clip(1e-200)
@@ -103,8 +106,10 @@ def tamed(
     return curve._replace(limits=(float(ceil(log(means.min()) - _DEPTH)), ceiling))
 
 
-def held(terms: Sequence[Term], places: Collection[int], rows: CompleteCases) -> tuple[Term, ...]:
-    """With these parents held still a little way beyond the cases, so that no term runs wild."""
+def with_parents_limited(
+    terms: Sequence[Term], places: Collection[int], rows: CompleteCases
+) -> tuple[Term, ...]:
+    """The terms with these parents clipped a little way beyond the cases."""
     cells = {place: rows.parents[place].cells[rows.weights > 0] for place in places}
     ends = {place: (line.min(), line.max()) for place, line in cells.items()}
 
@@ -118,9 +123,8 @@ def held(terms: Sequence[Term], places: Collection[int], rows: CompleteCases) ->
         high = roundest(most + near, most + far)
         return factor._replace(low=max(factor.low, low), high=min(factor.high, high))
 
-    return tuple(
-        [
-            tuple([limited(f, _PRODUCT_REACH if term[1:] else _REACH) for f in term])
-            for term in terms
-        ]
-    )
+    limited_terms = []
+    for term in terms:
+        reach = _PRODUCT_REACH if len(term) > 1 else _REACH
+        limited_terms.append(tuple([limited(factor, reach) for factor in term]))
+    return tuple(limited_terms)

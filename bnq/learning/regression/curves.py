@@ -41,7 +41,9 @@ class Link(NamedTuple):
         return float(special.logit(np.clip(mean, 1e-6, 1 - 1e-6)))
 
     def slope(self, means: Any) -> Any:
-        """Of the mean by the sum. A row's variance is taken to be in proportion to it."""
+        """The derivative of the mean by the sum. A row's variance is taken as proportional
+        to it.
+        """
         if self.name == "identity":
             return np.ones_like(means)
         return means if self.name == "exp" else means * (1 - means) + 1e-12
@@ -76,6 +78,7 @@ class Curve(NamedTuple):
 
     @staticmethod
     def flat(link: Link, rows: CompleteCases) -> Curve:
+        """The curve with only an intercept."""
         mean = rows.mean(rows.child)
         variance = rows.deviation(rows.child) ** 2 or 1e-6 * mean**2 or 1e-6
         dispersion = variance / max(float(link.slope(mean)), 1e-200)
@@ -120,6 +123,7 @@ class Curve(NamedTuple):
         return matrix
 
     def designs(self, rows: CompleteCases) -> Iterator[tuple[CompleteCases, Floats]]:
+        """The rows in blocks, each with its standardised design matrix."""
         for part in rows.blocks(len(self.terms)):
             design = part.design(self.terms)
             design -= self.centres
@@ -135,12 +139,13 @@ class Curve(NamedTuple):
         return np.concatenate([block.means for block in self.blocks(self.designs(rows))])
 
     def precision(self, gram: Floats) -> Floats:
-        """Of the coefficients, times the dispersion."""
+        """The posterior precision of the coefficients, times the dispersion."""
         # The small share of the diagonal keeps terms that repeat each other solvable.
         ridge = self.dispersion / self.prior_variances + 1e-11 * gram.diagonal() + 1e-300
         return gram + np.diag(ridge)
 
     def gram(self, blocks: Iterable[CurveRows]) -> Floats:
+        """The matrix X'WX, in which each row weighs by its cases and by the link's slope."""
         gram = np.zeros((len(self.terms),) * 2)
         for rows, design, _, slopes in blocks:
             weighted = design * np.sqrt(rows.weights * slopes)[:, None]
@@ -148,11 +153,11 @@ class Curve(NamedTuple):
         return gram
 
     def fitted(self, rows: CompleteCases) -> Curve:
-        """By Newton's method from the present coefficients."""
+        """The curve fitted by Newton's method, starting from the present coefficients."""
         first = next(self.designs(rows))
         is_small = len(first[1]) == len(rows.child)
         curve, gram, cases = self, None, max(rows.weights.sum(), 1e-300)
-        whole = Curve.flat(self.link, rows).dispersion
+        flat_dispersion = Curve.flat(self.link, rows).dispersion
         for _ in range(_MOST_STEPS):
             needs_gram = gram is None or self.link != IDENTITY
             if needs_gram:
@@ -172,10 +177,14 @@ class Curve(NamedTuple):
             if self.link != IDENTITY:
                 step /= max(abs(first[1] @ step).max(initial=0) / _LARGEST_STEP, 1)
             # Where the terms use up all the cases, only the child's own spread is known.
-            spare = max(cases - freedom, 0)
-            dispersion = (squares + whole * max(1 - spare, 0)) / max(spare, 1)
+            residual_freedom = max(cases - freedom, 0)
+            dispersion = (squares + flat_dispersion * max(1 - residual_freedom, 0)) / max(
+                residual_freedom, 1
+            )
             dispersion = (
-                1.0 if self.link == LOGISTIC else max(dispersion, _LEAST_DISPERSION * whole)
+                1.0
+                if self.link == LOGISTIC
+                else max(dispersion, _LEAST_DISPERSION * flat_dispersion)
             )
             is_settled = step @ gradient < _SETTLED * dispersion
             is_settled &= abs(np.log(dispersion / curve.dispersion)) < 0.1
@@ -191,13 +200,13 @@ class Curve(NamedTuple):
         error is topped up by its leverage times the usual variance.
         """
         inverse = inverted(self.precision(self.gram(self.blocks(self.designs(rows)))))
-        filling = np.diag(self.dispersion**2 / self.prior_variances)
+        score_variance = np.diag(self.dispersion**2 / self.prior_variances)
         for part, design, means, slopes in self.blocks(self.designs(rows)):
             leverages = slopes * np.einsum("ij,ij->i", design @ inverse, design)
             variances = (part.child - means) ** 2 + leverages.clip(0, 1) * self.dispersion * slopes
             weighted = design * np.sqrt(part.weights * variances)[:, None]
-            filling += weighted.T @ weighted
-        return np.asarray(inverse @ filling @ inverse)
+            score_variance += weighted.T @ weighted
+        return np.asarray(inverse @ score_variance @ inverse)
 
 
 def _not_tiny(slopes: Floats) -> Floats:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnq.learning.regression.candidates import bends, held, plain_terms, tamed
+from bnq.learning.regression.candidates import bends, plain_terms, with_limits, with_parents_limited
 from bnq.learning.regression.curves import EXP, IDENTITY, LOGISTIC, Curve, Link
 from bnq.learning.regression.noises import NORMAL, Noise, constant_spread, fitted_spread
 from bnq.learning.regression.parts import FittedPart
@@ -39,63 +39,88 @@ def is_count(rows: CompleteCases) -> bool:
 
 
 class _Trial(NamedTuple):
+    """A form that was tried, with its penalised log-likelihood."""
+
     part: FittedPart
     merit: float  # the log likelihood, less what the form costs
 
 
 def chosen_part(
-    rows: CompleteCases, aim: Aim, is_normal: bool, wild: Collection[int], is_amount: bool = False
+    rows: CompleteCases,
+    aim: Aim,
+    is_normal: bool,
+    with_outliers: Collection[int],
+    is_amount: bool = False,
 ) -> FittedPart:
-    """The `wild` parents have outliers, so they are held within their usual values.
+    """The random term whose link, noise and spread suit the rows best.
 
-    The noise of an amount must keep it above 0.
+    The parents `with_outliers` are clipped to their usual values. The noise of an amount must keep
+    it above 0.
     """
-    some, links = _sample(rows), [IDENTITY]
-    has_enough = some.weights.sum() >= _FEWEST_CASES
+    subsample, links = _subsample(rows), [IDENTITY]
+    has_enough = subsample.weights.sum() >= _FEWEST_CASES
     is_positive = rows.child.min() >= 0 and rows.child.any()
     if is_positive and not is_normal and (has_enough or is_count(rows)):
         links.append(EXP)
-    rivals = _rivals(some, links, aim)
+    candidates = _candidate_curves(subsample, links, aim)
     if is_normal:
-        mean = rivals[0].curve
-        part = FittedPart(mean, NORMAL, constant_spread(NORMAL, some, mean.means(some)))
-        return _tamed(part, rows, aim, wild).fitted(rows)
-    trials = [_with_noise(rival.curve, some, rows, aim, is_amount) for rival in rivals]
-    best = max(range(len(trials)), key=lambda n: trials[n].merit - _handicap(trials[n].part, some))
-    part, widening = trials[best].part, rivals[best].widening
-    if widening is None or some is not rows:
-        widening = _widening(part, some, rows, aim)
-    return _tamed(part._replace(widening=widening), rows, aim, wild).fitted(rows)
+        mean = candidates[0].curve
+        part = FittedPart(mean, NORMAL, constant_spread(NORMAL, subsample, mean.means(subsample)))
+        return _part_with_limits(part, rows, aim, with_outliers).fitted(rows)
+    trials = [
+        _with_noise(candidate.curve, subsample, rows, aim, is_amount) for candidate in candidates
+    ]
+    best = max(
+        range(len(trials)), key=lambda n: trials[n].merit - _handicap(trials[n].part, subsample)
+    )
+    part, widening = trials[best].part, candidates[best].widening
+    if widening is None or subsample is not rows:
+        widening = _widening(part, subsample, rows, aim)
+    return _part_with_limits(part._replace(widening=widening), rows, aim, with_outliers).fitted(
+        rows
+    )
 
 
-def chosen_chance(rows: CompleteCases, aim: Aim, wild: Collection[int]) -> FittedPart:
+def chosen_chance(rows: CompleteCases, aim: Aim, with_outliers: Collection[int]) -> FittedPart:
     """For a child of zeros and ones."""
-    mean = min([c for c, _ in _rivals(_sample(rows), [LOGISTIC], aim)], key=lambda c: len(c.terms))
-    return _tamed(FittedPart(mean, Noise("bernoulli"), None), rows, aim, wild).fitted(rows)
+    mean = min(
+        [c for c, _ in _candidate_curves(_subsample(rows), [LOGISTIC], aim)],
+        key=lambda c: len(c.terms),
+    )
+    return _part_with_limits(
+        FittedPart(mean, Noise("bernoulli"), None), rows, aim, with_outliers
+    ).fitted(rows)
 
 
-def _rivals(rows: CompleteCases, links: list[Link], aim: Aim) -> list[Contender]:
+def _candidate_curves(rows: CompleteCases, links: list[Link], aim: Aim) -> list[Contender]:
     if aim.is_prediction:
         return contenders(rows, links, aim)
     return [Contender(selected(rows, link, aim), None) for link in links]
 
 
 def _handicap(part: FittedPart, rows: CompleteCases) -> float:
-    """A count needs a positive mean, which the exponential gives without a floor."""
+    """What a link must gain over the identity.
+
+    A count needs a positive mean, which the exponential gives without a floor, so there it is
+    preferred.
+    """
     if part.mean.link == IDENTITY:
         return 0.0
-    return -2.0 if part.noise.is_count else _bar(rows)
+    return -2.0 if part.noise.is_count else _required_gain(rows)
 
 
-def _widening(part: FittedPart, some: CompleteCases, rows: CompleteCases, aim: Aim) -> float:
-    """A prediction errs by the noise, and by the curve's own error too."""
-    cases, freedom = rows.weights.sum(), freedom_of(part.mean, some)
+def _widening(part: FittedPart, subsample: CompleteCases, rows: CompleteCases, aim: Aim) -> float:
+    """The factor on the spread that allows for the curve's own error, by its degrees of freedom."""
+    cases, freedom = rows.weights.sum(), freedom_of(part.mean, subsample)
     if cases - freedom < 1 and part.noise.is_additive and part.spread:
-        return max(sqrt(part.mean.dispersion) / float(part.spread.means(some).mean()), 1)
-    return sqrt(max((cases + freedom * aim.is_prediction) / max(cases - freedom, 1), 1))
+        return max(sqrt(part.mean.dispersion) / float(part.spread.means(subsample).mean()), 1)
+    # A new case errs by the noise and by the curve's error. An effect needs only the former.
+    inflated = cases + freedom if aim.is_prediction else cases
+    return sqrt(max(inflated / max(cases - freedom, 1), 1))
 
 
-def _sample(rows: CompleteCases) -> CompleteCases:
+def _subsample(rows: CompleteCases) -> CompleteCases:
+    """A random part of a long table, on which the form is chosen."""
     width = sum(len(parent.states) or 1 for parent in rows.parents) + 1
     most = min(_CHOOSING_ROWS, max(_CHOOSING_CELLS // width, _CHOOSING_ROWS // 4))
     if len(rows.child) <= most:
@@ -108,7 +133,8 @@ def _sample(rows: CompleteCases) -> CompleteCases:
     return rows.take(taken)._replace(weights=rows.weights[taken] / chances[taken] * min(rate, 1))
 
 
-def _bar(rows: CompleteCases) -> float:
+def _required_gain(rows: CompleteCases) -> float:
+    """The log-likelihood by which a less plain form must win."""
     cases = rows.weights.sum()
     return max(log(cases + 1) / 2 + 2, _WORTHWHILE * cases)
 
@@ -116,7 +142,8 @@ def _bar(rows: CompleteCases) -> float:
 def _with_noise(
     mean: Curve, rows: CompleteCases, every_row: CompleteCases, aim: Aim, is_amount: bool
 ) -> _Trial:
-    means, child, bar = mean.means(rows), every_row.child, _bar(rows)
+    """The mean with the family of noise that fits best. Plainer families get a head start."""
+    means, child, required_gain = mean.means(rows), every_row.child, _required_gain(rows)
     cost_of_term = log(rows.weights.sum() + 1) / 2 + 1
 
     def tried(noise: Noise, spread: Curve | None = None) -> _Trial:
@@ -133,7 +160,7 @@ def _with_noise(
     def best(trials: list[_Trial]) -> _Trial:
         return max(trials, key=lambda trial: trial.merit)
 
-    def unless_beaten(usual: _Trial, other: _Trial, margin: float = bar) -> _Trial:
+    def unless_beaten(usual: _Trial, other: _Trial, margin: float = required_gain) -> _Trial:
         return other if other.merit > usual.merit + margin else usual
 
     additive = tried(NORMAL)
@@ -153,7 +180,9 @@ def _with_noise(
         positive = best([tried(Noise(name, floor=floor)) for name in ("gamma", "lognormal")])
         if is_amount:
             return positive
-        additive = unless_beaten(additive, positive, -3 * bar if strays else bar)
+        additive = unless_beaten(
+            additive, positive, -3 * required_gain if strays else required_gain
+        )
     if not is_count(every_row):
         return additive
     most = float(child.max() + 1)
@@ -163,7 +192,7 @@ def _with_noise(
     # A density stands for the chance of a whole number only where the numbers are not small.
     if rows.mean(rows.child <= 1) > 0.05:
         return count
-    return unless_beaten(count, additive, 3 * bar)
+    return unless_beaten(count, additive, 3 * required_gain)
 
 
 def _uneven_spread(part: FittedPart, rows: CompleteCases, means: Floats, aim: Aim) -> Curve | None:
@@ -179,9 +208,13 @@ def _uneven_spread(part: FittedPart, rows: CompleteCases, means: Floats, aim: Ai
     return part.spread.with_terms(terms, 1.0, rows) if terms else None
 
 
-def _tamed(part: FittedPart, rows: CompleteCases, aim: Aim, wild: Collection[int]) -> FittedPart:
+def _part_with_limits(
+    part: FittedPart, rows: CompleteCases, aim: Aim, with_outliers: Collection[int]
+) -> FittedPart:
     spread = part.spread
     if spread:
         numeric = {f.parent for term in spread.terms for f in term if f.state is None}
-        spread = spread._replace(terms=held(spread.terms, numeric, rows))
-    return part._replace(mean=tamed(part.mean, rows, aim.is_prediction, wild), spread=spread)
+        spread = spread._replace(terms=with_parents_limited(spread.terms, numeric, rows))
+    return part._replace(
+        mean=with_limits(part.mean, rows, aim.is_prediction, with_outliers), spread=spread
+    )

@@ -66,17 +66,19 @@ def regression(
     aim, is_normal = Aim(for_prediction, not linear, places), linear or normal
     with ONE_BLAS_THREAD:
         limits = usual_limits(rows.take(rows.weights > 0))
-        wild = limits.keys() - {CHILD} if for_prediction else ()
+        with_outliers = limits.keys() - {CHILD} if for_prediction else ()
         model = Regression(rows, places, limits, ())
         terms = []
         for states in product(*[range(len(parents[place].states)) for place in places]):
-            whole = model._training(states, "all")
+            whole = model._training_rows(states, "all")
             if is_normal or not _is_often_zero(whole):
-                terms.append(_RandomTerm(states, "all", chosen_part(whole, aim, is_normal, wild)))
+                terms.append(
+                    _RandomTerm(states, "all", chosen_part(whole, aim, is_normal, with_outliers))
+                )
                 continue
-            chance = chosen_chance(model._training(states, "chance"), aim, wild)
+            chance = chosen_chance(model._training_rows(states, "chance"), aim, with_outliers)
             amount = chosen_part(
-                model._training(states, "amount"), aim, False, wild, is_amount=True
+                model._training_rows(states, "amount"), aim, False, with_outliers, is_amount=True
             )
             terms += [_RandomTerm(states, "chance", chance), _RandomTerm(states, "amount", amount)]
     return model._replace(terms=tuple(terms))
@@ -90,6 +92,7 @@ def _rows(child: Floats, parents: Sequence[Parent], weights: Floats | None) -> C
 
 
 def _is_often_zero(rows: CompleteCases) -> bool:
+    """Whether the child is an amount with a heap at 0, which needs the two-part model."""
     if rows.child.min() != 0 or rows.weights @ (rows.child > 0) < _FEWEST_AMOUNTS or is_count(rows):
         return False
     is_skewed = rows.deviation(rows.child) > 0.7 * rows.mean(rows.child)
@@ -105,6 +108,8 @@ class _RandomTerm(NamedTuple):
 
 
 class Regression(NamedTuple):
+    """A fitted regression, with the rows that it was fitted to."""
+
     rows: CompleteCases
     separating: tuple[int, ...]  # places among the parents
     limits: Limits  # A row with a value outside these is an outlier, and no fit counts it.
@@ -133,30 +138,33 @@ class Regression(NamedTuple):
         return np.concatenate([term.part.parameters for term in self.terms])
 
     def _spans(self) -> Iterator[tuple[_RandomTerm, slice]]:
+        """Each random term, with its part of the `parameters`."""
         start = 0
         for term in self.terms:
             yield term, slice(start, start := start + len(term.part.parameters))
 
-    def _places(self, states: tuple[int, ...], role: str) -> Integers:
+    def _row_places(self, states: tuple[int, ...], role: str) -> Integers:
         """The rows whose density has such a term as a factor."""
-        is_own = self.child > 0 if role == "amount" else np.ones(len(self.child), bool)
+        is_included = self.child > 0 if role == "amount" else np.ones(len(self.child), bool)
         for place, state in zip(self.separating, states):
-            is_own &= self.parents[place].cells == state
-        return np.flatnonzero(is_own)
+            is_included &= self.parents[place].cells == state
+        return np.flatnonzero(is_included)
 
-    def _seen_by(self, role: str, places: Integers) -> CompleteCases:
+    def _rows_for(self, role: str, places: Integers) -> CompleteCases:
+        """These rows as a term sees them. For a chance, the child is whether it is above 0."""
         rows = self.rows if len(places) == len(self.child) else self.rows.take(places)
         return rows._replace(child=(rows.child > 0).astype(float)) if role == "chance" else rows
 
-    def _training(self, states: tuple[int, ...], role: str) -> CompleteCases:
-        places, is_usual = self._places(states, role), self.is_usual
+    def _training_rows(self, states: tuple[int, ...], role: str) -> CompleteCases:
+        """The rows that teach a term, without outliers. A branch with too few borrows others."""
+        places, is_usual = self._row_places(states, role), self.is_usual
         places = places[is_usual[places]]
         if len(counting := places[self.weights[places] > 0]) >= _FEWEST_ROWS:
-            rows = self._seen_by(role, counting)
+            rows = self._rows_for(role, counting)
             return rows._replace(weights=np.maximum(rows.weights, _LEAST_WEIGHT))
-        everywhere = self._places((), role)
+        everywhere = self._row_places((), role)
         everywhere = everywhere[is_usual[everywhere]]
-        rows = self._seen_by(role, everywhere)
+        rows = self._rows_for(role, everywhere)
         borrowed = (rows.weights + _LEAST_WEIGHT) / max(rows.weights.sum(), 1) if states else 0
         return rows._replace(weights=borrowed + rows.weights * np.isin(everywhere, places))
 
@@ -165,7 +173,7 @@ class Regression(NamedTuple):
         model = self._replace(rows=self.rows._replace(weights=weights))
         with ONE_BLAS_THREAD:
             terms = [
-                t._replace(part=t.part.fitted(model._training(t.states, t.role)))
+                t._replace(part=t.part.fitted(model._training_rows(t.states, t.role)))
                 for t in self.terms
             ]
         return model._replace(terms=tuple(terms))
@@ -174,7 +182,7 @@ class Regression(NamedTuple):
         """With only the spread fitted again, under these weights."""
         other = self._replace(rows=self.rows._replace(weights=weights))
         terms = [
-            t._replace(part=t.part.with_spread_of(other._training(t.states, t.role)))
+            t._replace(part=t.part.with_spread_of(other._training_rows(t.states, t.role)))
             for t in self.terms
         ]
         return self._replace(terms=tuple(terms))
@@ -206,8 +214,8 @@ class Regression(NamedTuple):
         """The mean and the standard deviation of the child in each row."""
         means, variances = np.ones(len(self.child)), np.zeros(len(self.child))
         for term in self.terms:
-            places = self._places(term.states, "all")
-            mean, variance = term.part.moments(self._seen_by(term.role, places))
+            places = self._row_places(term.states, "all")
+            mean, variance = term.part.moments(self._rows_for(term.role, places))
             variances[places] = (
                 variances[places] * (variance + mean**2) + means[places] ** 2 * variance
             )
@@ -218,8 +226,8 @@ class Regression(NamedTuple):
         """Of the child in each row. For a count it is the logarithm of a probability."""
         totals = np.zeros(len(self.child))
         for term in self.terms:
-            places = self._places(term.states, term.role)
-            totals[places] += term.part.log_densities(self._seen_by(term.role, places))
+            places = self._row_places(term.states, term.role)
+            totals[places] += term.part.log_densities(self._rows_for(term.role, places))
         return totals
 
     def shares_below(self, thresholds: Floats) -> Floats:
@@ -227,8 +235,8 @@ class Regression(NamedTuple):
         shares = np.zeros(len(thresholds))
         chances = np.ones(len(self.child))
         for term in self.terms:
-            places = self._places(term.states, "all")
-            rows = self._seen_by(term.role, places)
+            places = self._row_places(term.states, "all")
+            rows = self._rows_for(term.role, places)
             if term.role == "chance":
                 chances[places] = term.part.moments(rows)[0]
                 shares += (thresholds > 0) * (rows.weights @ (1 - chances[places]))
@@ -242,22 +250,23 @@ class Regression(NamedTuple):
         """For each row, the derivatives of its log density by the `parameters`."""
         scores = np.zeros((len(self.child), len(self.parameters)))
         for term, span in self._spans():
-            places = self._places(term.states, term.role)
-            scores[places, span] = term.part.scores(self._seen_by(term.role, places))
+            places = self._row_places(term.states, term.role)
+            scores[places, span] = term.part.scores(self._rows_for(term.role, places))
         scores[~self.is_usual] = 0
         return scores
 
     def information(self) -> Floats:
         """The Fisher information of the weighted rows about the `parameters`."""
         blocks = [
-            term.part.information(self._training(term.states, term.role)) for term in self.terms
+            term.part.information(self._training_rows(term.states, term.role))
+            for term in self.terms
         ]
         return np.asarray(linalg.block_diag(*blocks))
 
     def covariance_root(self) -> Floats:
         """Of the `parameters`, as if the rows were all seen."""
         roots = [
-            root_of(term.part.covariance(self._training(term.states, term.role)))
+            root_of(term.part.covariance(self._training_rows(term.states, term.role)))
             for term in self.terms
         ]
         return np.asarray(linalg.block_diag(*roots))
@@ -269,7 +278,9 @@ class Regression(NamedTuple):
     def _formula(self) -> Expression:
         branches: dict[tuple[int, ...], list[Expression]] = {}
         for term, span in self._spans():
-            formula = part_formula(term.part, self._training(term.states, term.role), span.start)
+            formula = part_formula(
+                term.part, self._training_rows(term.states, term.role), span.start
+            )
             branches.setdefault(term.states, []).append(formula)
         laws = {
             states: call("*", *factors) if factors[1:] else factors[0]
@@ -349,7 +360,7 @@ def _by_states(
     if not parents:
         return laws[chosen]
 
-    def among(states: range) -> Expression:
+    def branch_for(states: range) -> Expression:
         if len(states) == 1:
             return _by_states(parents[1:], laws, (*chosen, states[0]))
         count = 1 if len(states) <= 6 else len(states) // 2
@@ -357,6 +368,6 @@ def _by_states(
         if count > 1:
             names = tuple([parents[0].states[state] for state in states[:count]])
             condition = Expression("finding", (), (parents[0].name, "in", names))
-        return call("if", condition, among(states[:count]), among(states[count:]))
+        return call("if", condition, branch_for(states[:count]), branch_for(states[count:]))
 
-    return among(range(len(parents[0].states)))
+    return branch_for(range(len(parents[0].states)))

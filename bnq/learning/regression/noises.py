@@ -45,6 +45,7 @@ class Noise(NamedTuple):
         return self.constant - 0.01
 
     def arguments(self, means: Floats, spreads: Any) -> tuple[Any, ...]:
+        """The arguments of the family's law that give these means and spreads."""
         if self.is_additive:
             return (means, spreads) if self.family == "normal" else (self.constant, means, spreads)
         means = np.maximum(means, self.floor)
@@ -70,11 +71,11 @@ class Noise(NamedTuple):
         return mean, np.broadcast_to(variance, mean.shape)
 
     def spread_derivatives(self, child: Floats, means: Floats, spreads: Any) -> tuple[Any, Any]:
-        """The first and the second, of each row's log density by the logarithm of its spread."""
-        below, at, above = (
+        """The first and second derivative of each row's log density, by the log of its spread."""
+        below, centre, above = (
             self.log_densities(child, means, spreads * np.exp(step)) for step in (-_STEP, 0, _STEP)
         )
-        return (above - below) / (2 * _STEP), (above - 2 * at + below) / _STEP**2
+        return (above - below) / (2 * _STEP), (above - 2 * centre + below) / _STEP**2
 
 
 NORMAL = Noise("normal")
@@ -89,21 +90,23 @@ def constant_spread(noise: Noise, rows: CompleteCases, means: Floats) -> Curve:
         squares = rows.mean((rows.child - means) ** 2) / rows.mean(means**2)
         spread = min(float(np.sqrt(squares)), 1.0)
     flat = Curve.flat(EXP, rows)
-    return flat._replace(coefficients=np.log([max(spread, _least(noise, rows))]), dispersion=1.0)
+    return flat._replace(
+        coefficients=np.log([max(spread, _least_spread(noise, rows))]), dispersion=1.0
+    )
 
 
-def _least(noise: Noise, rows: CompleteCases) -> float:
+def _least_spread(noise: Noise, rows: CompleteCases) -> float:
     if not noise.is_additive:
         return _LEAST_RELATIVE
     return _LEAST_SHARE * (rows.deviation(rows.child) or abs(rows.mean(rows.child)) or 1)
 
 
 def fitted_spread(spread: Curve, noise: Noise, rows: CompleteCases, means: Floats) -> Curve:
-    """By Newton's method, with the rows' mean curvature in place of each one's own."""
+    """The spread of greatest likelihood, by Fisher scoring with the rows' mean curvature."""
     if noise == NORMAL and len(spread.terms) == 1:
         return constant_spread(noise, rows, means)
     design = (rows.design(spread.terms) - spread.centres) / spread.scales
-    gram, least = design.T @ (design * rows.weights[:, None]), np.log(_least(noise, rows))
+    gram, least = design.T @ (design * rows.weights[:, None]), np.log(_least_spread(noise, rows))
     coefficients = spread.coefficients
     for _ in range(_MOST_STEPS):
         spreads = np.exp(np.maximum(design @ coefficients, least))

@@ -49,6 +49,7 @@ def cells_of(rows: CompleteCases, place: int) -> Floats:
 
 
 def within(rows: CompleteCases, limits: Limits) -> Integers:
+    """For each row, whether all its values are within the limits."""
     is_within: Integers = np.ones(len(rows.child), bool)
     for place, (low, high) in limits.items():
         is_within &= (low <= cells_of(rows, place)) & (cells_of(rows, place) <= high)
@@ -56,6 +57,7 @@ def within(rows: CompleteCases, limits: Limits) -> Integers:
 
 
 def _usual_ends(cells: Floats, weights: Floats) -> tuple[float, float] | None:
+    """The limits of a column's usual values, or None if no value stands far apart from them."""
     median = np.median(cells)
     distances = abs(cells - median)
     if distances.max() <= _FAR * np.median(distances):
@@ -74,6 +76,7 @@ def _usual_ends(cells: Floats, weights: Floats) -> tuple[float, float] | None:
     last = int(is_last_usual.argmax())
     reach, nearest = 2 * distances[last], cells[order[last + 1]]
     usual = cells[order[: last + 1]]
+    # An amount that is far out only before taking logarithms belongs to a long tail.
     if usual.min() >= 0 and nearest > median:
         logarithms = np.log(usual[usual > 0])
         if np.log(nearest) - logarithms.mean() < _FAR_IN_LOGARITHMS * logarithms.std():

@@ -44,6 +44,7 @@ class FittedPart(NamedTuple):
         return self._replace(mean=self.mean.fitted(rows)).with_spread_of(rows)
 
     def with_spread_of(self, rows: CompleteCases) -> FittedPart:
+        """With the spread fitted to these rows, and then widened."""
         spread = self.spread and fitted_spread(self.spread, self.noise, rows, self.mean.means(rows))
         if spread:
             widened = spread.coefficients.copy()
@@ -84,9 +85,9 @@ class FittedPart(NamedTuple):
     def information(self, rows: CompleteCases) -> Floats:
         """The Fisher information about the `parameters`, with that of their priors."""
         blocks = []
-        for curve, (_, amounts) in zip(self.curves, self._derivatives(rows)):
+        for curve, (_, row_information) in zip(self.curves, self._derivatives(rows)):
             design = _design(curve, rows)
-            gram = design.T @ (design * (rows.weights * amounts)[:, None])
+            gram = design.T @ (design * (rows.weights * row_information)[:, None])
             blocks.append(curve._replace(dispersion=1.0).precision(gram))
         return np.asarray(linalg.block_diag(*blocks))
 
@@ -113,13 +114,16 @@ class FittedPart(NamedTuple):
         """Of the `parameters`. It holds even where the noise has another form than this one."""
         blocks = [self.mean.covariance(rows)]
         if self.spread:
-            (slopes, amounts), design = self._derivatives(rows)[1], _design(self.spread, rows)
+            (slopes, row_information), design = (
+                self._derivatives(rows)[1],
+                _design(self.spread, rows),
+            )
             gram = design.T @ (design * rows.weights[:, None])
-            inverse = inverted(self.spread.precision(gram * amounts[0]))
-            filling = design.T @ (design * (rows.weights * slopes**2)[:, None])
+            inverse = inverted(self.spread.precision(gram * row_information[0]))
+            score_variance = design.T @ (design * (rows.weights * slopes**2)[:, None])
             # Few cases may by chance show hardly any variation, so two usual ones are added.
-            filling += gram * amounts[0] * min(2 / rows.weights.sum(), 1)
-            blocks.append(inverse @ filling @ inverse)
+            score_variance += gram * row_information[0] * min(2 / rows.weights.sum(), 1)
+            blocks.append(inverse @ score_variance @ inverse)
         return np.asarray(linalg.block_diag(*blocks))
 
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnq.learning.regression.candidates import tamed
+from bnq.learning.regression.candidates import with_limits
 from bnq.learning.regression.curves import Curve, Link
 from bnq.learning.regression.selection import Aim, pruned, selected
 from bnq.learning.regression.terms import CompleteCases, is_plain
@@ -24,7 +24,7 @@ from bnq.runtime.budget import current_deadline
 _BARS, _MANY_PARENTS = (0.4, 4.0), 20
 _FEWEST_CASES, _FEW_CASES = 10, 200
 _LEFT_OUT = 1500  # cases, after which no further fold is tried
-_CAUTION = 1.5  # standard errors
+_CAUTION = 1.5  # standard errors, by which a curve must beat the plain line
 _CLOSE = 0.02  # of the least squared error; within that, only a clear difference decides
 
 
@@ -36,37 +36,42 @@ class Contender(NamedTuple):
 def contenders(rows: CompleteCases, links: Sequence[Link], aim: Aim) -> list[Contender]:
     """The curves that predict about as well as the best one."""
     curves: list[Curve] = []
-    aims = []
+    settings = []
     for link in links:
         bent = selected(rows, link, aim)
         curves += _prunings(bent, rows)
-        aims.append((link, aim))
+        settings.append((link, aim))
         if all(map(is_plain, bent.terms)):
-            aims[-1] = link, aim._replace(may_bend=False)
+            settings[-1] = link, aim._replace(may_bend=False)
         else:
-            aims.append((link, aim._replace(may_bend=False)))
-            curves += _prunings(selected(rows, *aims[-1]), rows)
+            settings.append((link, aim._replace(may_bend=False)))
+            curves += _prunings(selected(rows, *settings[-1]), rows)
     means = np.full((len(curves), len(rows.child)), np.nan)
     for is_left_out in _folds(rows):
         training, left_out = rows.take(~is_left_out), rows.take(is_left_out)
-        trials = [c for way in aims for c in _prunings(selected(training, *way), training)]
+        trials = [
+            c for setting in settings for c in _prunings(selected(training, *setting), training)
+        ]
         means[:, is_left_out] = [
-            tamed(curve, training, is_prediction=True).means(left_out) for curve in trials
+            with_limits(curve, training, is_prediction=True).means(left_out) for curve in trials
         ]
     if not (is_judged := ~np.isnan(means[0])).any():
         return [Contender(curves[0], None)]
     judged, errors = rows.take(is_judged), (rows.child - means)[:, is_judged]
     losses = judged.mean(errors.T**2)
 
-    def doubts(about: int) -> Floats:
-        differences = errors**2 - errors[about] ** 2
+    def standard_errors(reference: int) -> Floats:
+        """Of the difference between each curve's loss and that of the reference."""
+        differences = errors**2 - errors[reference] ** 2
         return np.array([judged.deviation(d) / sqrt(judged.weights.sum()) for d in differences])
 
-    # The best of many is partly lucky, so each is marked down by its doubt against the plain line.
-    line = aims.index((links[0], aim._replace(may_bend=False))) * len(curves) // len(aims)
-    losses += _CAUTION * doubts(line)
+    # The best of many is partly lucky, so each must beat the plain line by some standard errors.
+    plain_line = (
+        settings.index((links[0], aim._replace(may_bend=False))) * len(curves) // len(settings)
+    )
+    losses += _CAUTION * standard_errors(plain_line)
     best = int(losses.argmin())
-    is_close = losses - losses[best] <= np.minimum(doubts(best), _CLOSE * losses[best])
+    is_close = losses - losses[best] <= np.minimum(standard_errors(best), _CLOSE * losses[best])
     return [
         Contender(curves[n], _widening(curves[n], judged, errors[n]))
         for n in np.flatnonzero(is_close)
@@ -74,12 +79,13 @@ def contenders(rows: CompleteCases, links: Sequence[Link], aim: Aim) -> list[Con
 
 
 def _prunings(curve: Curve, rows: CompleteCases) -> list[Curve]:
+    """The curve without its idle terms, for each strictness that is tried."""
     bars = _BARS if len(rows.parents) > _MANY_PARENTS else _BARS[:1]
     return [pruned(curve, rows, bar, 0) for bar in bars]
 
 
 def _folds(rows: CompleteCases) -> Iterator[Integers]:
-    """Neighbouring rows that are parts of one case stay together."""
+    """For each fold, which rows it leaves out. The rows that fill one case stay together."""
     sizes = np.minimum(rows.weights, 1)
     cases = (sizes.cumsum() - sizes / 2).astype(int)
     count = 10 if cases[-1] < _FEW_CASES else 5
@@ -90,7 +96,10 @@ def _folds(rows: CompleteCases) -> Iterator[Integers]:
 
 
 def _widening(curve: Curve, rows: CompleteCases, left_out_errors: Floats) -> float:
+    """The ratio of the errors of left-out cases to those of the cases that were fitted."""
     means = curve.means(rows)
     scales = np.sqrt(curve.link.slope(means)) + 1e-150
-    own, left_out = (rows.mean(abs(e) / scales) for e in (rows.child - means, left_out_errors))
-    return max(float(left_out / own), 1.0) if own else 1.0
+    in_sample, left_out = (
+        rows.mean(abs(e) / scales) for e in (rows.child - means, left_out_errors)
+    )
+    return max(float(left_out / in_sample), 1.0) if in_sample else 1.0

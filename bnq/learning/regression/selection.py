@@ -37,12 +37,15 @@ _COST_OF_CHOICE = 2.0  # degrees of freedom that a chosen term costs, beyond its
 
 
 class Aim(NamedTuple):
+    """What a regression is for, and which terms it may have."""
+
     is_prediction: bool = False
     may_bend: bool = True
     skipped: Collection[int] = ()  # parents that get no terms
 
 
 def selected(rows: CompleteCases, link: Link, aim: Aim) -> Curve:
+    """The fitted curve with the plain terms, and with the bends and products that stand out."""
     curve = Curve.flat(link, rows)
     unit = curve.dispersion if link == IDENTITY else 1.0
     plain = plain_terms(rows, aim.skipped, aim.is_prediction)
@@ -63,15 +66,18 @@ def selected(rows: CompleteCases, link: Link, aim: Aim) -> Curve:
             break
         curve = _refitted(curve.with_terms(added, prior, rows), rows, aim, unit)
         curve = pruned(curve, rows, 0, 0.6 * later_bar)
-    return curve.keeping(sorted(range(len(curve.terms)), key=lambda n: _order(curve.terms[n])))
+    return curve.keeping(
+        sorted(range(len(curve.terms)), key=lambda n: _writing_order(curve.terms[n]))
+    )
 
 
-def _order(term: Term) -> tuple[int, list[tuple[int, bool, float]]]:
+def _writing_order(term: Term) -> tuple[int, list[tuple[int, bool, float]]]:
     """A parent's slope, its logarithm and its bends stand together, and products come last."""
     return len(term), [(f.parent, f.is_bend, f.state or f.origin) for f in term]
 
 
 def _refitted(curve: Curve, rows: CompleteCases, aim: Aim, unit: float) -> Curve:
+    """For prediction, fitting the coefficients alternates with tuning their priors."""
     curve = curve.fitted(rows)
     for _ in range(2 if aim.is_prediction and curve.terms[1:] else 0):
         curve = _tuned(curve, rows, unit).fitted(rows)
@@ -80,7 +86,7 @@ def _refitted(curve: Curve, rows: CompleteCases, aim: Aim, unit: float) -> Curve
 
 def _tuned(curve: Curve, rows: CompleteCases, unit: float) -> Curve:
     """With a prior variance for the slopes, for the added terms, and for each parent's states."""
-    kinds = [_kind(term, rows) for term in curve.terms[1:]]
+    kinds = [_prior_group(term, rows) for term in curve.terms[1:]]
     groups = np.unique(kinds, return_inverse=True)[1]
     gram = curve.gram(curve.blocks(curve.designs(rows)))
     pull = curve.precision(gram) @ curve.coefficients
@@ -100,7 +106,8 @@ def _tuned(curve: Curve, rows: CompleteCases, unit: float) -> Curve:
     return curve
 
 
-def _kind(term: Term, rows: CompleteCases) -> int:
+def _prior_group(term: Term, rows: CompleteCases) -> int:
+    """Terms with the same number share a prior variance."""
     if not is_plain(term):
         return -2
     place = term[0].parent
@@ -108,6 +115,7 @@ def _kind(term: Term, rows: CompleteCases) -> int:
 
 
 def _candidates(curve: Curve, rows: CompleteCases) -> list[Term]:
+    """The bends and the products of the terms that matter most so far."""
     singles = [place for place, term in enumerate(curve.terms) if len(term) == 1]
     spreads = np.sqrt(rows.mean(rows.design([curve.terms[n] for n in singles]) ** 2))
     spreads = np.sqrt(np.maximum(spreads**2 - curve.centres[singles] ** 2, 0))
@@ -142,7 +150,7 @@ def forward(
     lower = linalg.cholesky(curve.precision(curve.gram(blocks)), lower=True)
     design = np.concatenate([block.design for block in blocks]) * roots[:, None]
     basis = linalg.solve_triangular(lower, design.T, lower=True)
-    overlaps, pulls = basis @ candidates, errors @ candidates
+    overlaps, gradients = basis @ candidates, errors @ candidates
     lengths = np.einsum("ij,ij->j", candidates, candidates)
     remainders = lengths + curve.dispersion / prior - np.einsum("ij,ij->j", overlaps, overlaps)
     case_weights = np.maximum(rows.weights, 1e-150)
@@ -154,29 +162,31 @@ def forward(
     dispersion, cases = curve.dispersion, rows.weights.sum()
     for _ in range(4 * _MOST_IN_A_ROUND):
         is_open &= remainders > least_remainders + 1e-100
-        gains = np.where(is_open, pulls**2 / np.maximum(remainders, 1e-100), 0)
+        gains = np.where(is_open, gradients**2 / np.maximum(remainders, 1e-100), 0)
         best = int(gains.argmax())
-        left = dispersion * max(1 - gains[best] / (errors @ errors + 1e-300), 0.1)
-        if gains[best] <= left * max(bar, _LEAST_GAIN * cases) or len(added) == _MOST_IN_A_ROUND:
+        new_dispersion = dispersion * max(1 - gains[best] / (errors @ errors + 1e-300), 0.1)
+        if (
+            gains[best] <= new_dispersion * max(bar, _LEAST_GAIN * cases)
+            or len(added) == _MOST_IN_A_ROUND
+        ):
             break
         is_open[best], length = False, sqrt(remainders[best])
         direction = (candidates[:, best] - overlaps[:, best] @ basis) / length
         squares = direction**2
-        if (
-            pool[best][1:]
-            and squares.sum() ** 2 < _FEWEST_BEARING * (squares**2 / case_weights).sum()
-        ):
-            continue
-        size = pulls[best] / length
+        is_product = len(pool[best]) > 1
+        if is_product and squares.sum() ** 2 < _FEWEST_BEARING * (squares**2 / case_weights).sum():
+            continue  # The product would rest on too few cases.
+        size = gradients[best] / length
         new_errors = errors - size * direction
         new_leverages = leverages + direction**2 / case_weights
         left_out_errors = new_errors / np.maximum(1 - new_leverages, 0.02)
+        # This is the robust test, whose variance comes from the leave-one-out errors (HC3).
         if size**2 < bar * ((direction * left_out_errors) ** 2 / case_weights).sum():
             continue
         overlap = direction @ candidates
         basis, overlaps = np.vstack([basis, direction]), np.vstack([overlaps, overlap])
-        pulls, remainders = pulls - size * overlap, remainders - overlap**2
-        errors, leverages, dispersion, bar = new_errors, new_leverages, left, later_bar
+        gradients, remainders = gradients - size * overlap, remainders - overlap**2
+        errors, leverages, dispersion, bar = new_errors, new_leverages, new_dispersion, later_bar
         added.append(pool[best])
     return added
 

@@ -57,7 +57,7 @@ def is_plain(term: Term) -> bool:
 
 
 class CompleteCases(NamedTuple):
-    """Complete cases. A weight is a number of cases."""
+    """Rows without empty cells. A weight is a number of cases."""
 
     child: Floats
     parents: Sequence[Parent]

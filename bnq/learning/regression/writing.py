@@ -77,6 +77,7 @@ def part_formula(part: FittedPart, rows: CompleteCases, start: int) -> Expressio
     start += len(part.mean.terms)
 
     def power_of_spread(power: int, factor: float = 1.0) -> Coefficient:
+        """A factor times a power of the constant spread, as a fitted number."""
         assert part.spread is not None
         value = factor * float(np.exp(power * part.spread.coefficients[0]))
         digits = 3 if rows.weights.sum() < 2000 else 4
@@ -96,6 +97,7 @@ def part_formula(part: FittedPart, rows: CompleteCases, start: int) -> Expressio
 
 
 def _sum(curve: Curve, rows: CompleteCases, start: int) -> Expression:
+    """The curve's sum of terms, with its limits. `start` is the position of its first parameter."""
     unscaling = curve.unscaling()
     coefficients = _rounded(curve, rows)
     terms: list[Expression] = []

@@ -21,11 +21,13 @@ Result = TypeVar("Result")
 
 
 class Searcher(Protocol):
+    """What the bootstrap needs of a structure search."""
+
     sample: Sample
     constraints: Constraints
 
     def arrows(self, sample: Sample, seed: int) -> list[list[int]]:
-        """Each variable's parents, as other cases would have them."""
+        """Each variable's parents, as a search on this other sample finds them."""
 
 
 def resamples(
@@ -52,25 +54,28 @@ def resamples(
 def with_found_again(
     searcher: Searcher, variables: list[Variable], count: int, seed: int, budget: Budget
 ) -> list[Variable]:
-    """With `found_again` for each parent."""
-    graphs = resamples(_arrows, searcher, count, seed, budget)
-    node = {variable.name: number for number, variable in enumerate(variables)}
+    """The variables with, for each parent, how often resamples link the two and in this
+    direction.
+    """
+    graphs = resamples(_resampled_arrows, searcher, count, seed, budget)
+    node_of = {variable.name: number for number, variable in enumerate(variables)}
 
     def shares(arrow: Arrow) -> tuple[float, float]:
-        ways = [graph[arrow] for graph in graphs if arrow in graph]
-        return round(len(ways) / len(graphs), 3), round(sum(ways) / (len(ways) or 1), 3)
-
-    return [
-        v.with_learnt(
-            v.notes.learnt._replace(
-                found_again=tuple([shares((node[p], node[v.name])) for p in v.parents if graphs])
-            )
+        directions = [graph[arrow] for graph in graphs if arrow in graph]
+        return round(len(directions) / len(graphs), 3), round(
+            sum(directions) / (len(directions) or 1), 3
         )
-        for v in variables
-    ]
+
+    annotated = []
+    for variable in variables:
+        arrows = [(node_of[parent], node_of[variable.name]) for parent in variable.parents]
+        found_again = tuple(map(shares, arrows)) if graphs else ()
+        learnt = variable.notes.learnt._replace(found_again=found_again)
+        annotated.append(variable.with_learnt(learnt))
+    return annotated
 
 
-def _arrows(searcher: Searcher, seeds: tuple[int, int]) -> dict[Arrow, float]:
+def _resampled_arrows(searcher: Searcher, seeds: tuple[int, int]) -> dict[Arrow, float]:
     """For each linked pair, 1 if it points this way, 0 if the other, and a half if that is open."""
     rng, sample = np.random.default_rng(seeds), searcher.sample
     rows = sample.codes.shape[1]
@@ -83,7 +88,7 @@ def _arrows(searcher: Searcher, seeds: tuple[int, int]) -> dict[Arrow, float]:
         )
     parents = searcher.arrows(sample, seeds[1])
     settled = settled_arrows(parents, searcher.constraints.fixes_direction)
-    ways = {
+    directions = {
         (a, b): 1.0 if (a, b) in settled else 0.5 for b, above in enumerate(parents) for a in above
     }
-    return ways | {(b, a): 1 - way for (a, b), way in ways.items()}
+    return directions | {(b, a): 1 - direction for (a, b), direction in directions.items()}

@@ -16,7 +16,10 @@ from bnq.temporal.template import base_of, step_of
 def after_learning(
     provenance: Provenance, network: Network, names: Sequence[str], constraints: Constraints
 ) -> Provenance:
-    """The `constraints` number the columns as `names` does."""
+    """The provenance with the arrows whose direction is open, and with the network's purpose.
+
+    The `constraints` number the columns as `names` does.
+    """
     column_of = {name: column for column, name in enumerate(names)}
     variables = list(network)
 
@@ -44,13 +47,17 @@ def after_learning(
 def after_fitting(
     provenance: Provenance, before: Network, after: Network, kept: Collection[int]
 ) -> Provenance:
-    """Both networks are plain or templates. Fitting changes no arrow, so it settles none."""
+    """The provenance with what the network remembered before, and with its hidden variables.
+
+    Both networks are plain or templates. Fitting changes no arrow, so it settles none.
+    """
     earlier = before.fitted or Provenance()
     arrows = {(parent, v.name) for v in after.variables for parent in v.parents}
     # The network may have been unrolled since it was learnt.
     arrows |= {(step_of(parent)[0], step_of(child)[0]) for parent, child in arrows}
 
     def is_written(node: int, variable: Variable) -> bool:
+        """Whether its numbers are the user's word, and no guess about a hidden variable."""
         family = set(map(base_of, (variable.name, *variable.parents)))
         if base_of(variable.name) not in earlier.kept and not family.isdisjoint(earlier.hidden):
             return False  # An earlier fit guessed these numbers.
@@ -75,6 +82,13 @@ def after_fitting(
         for node, v in enumerate(before.variables)
         if is_written(node, v) and base_of(v.name) == v.name
     ]
+    hidden_arrows = [
+        (parent, variable.name)
+        for variable in after.variables
+        if base_of(variable.name) == variable.name
+        for parent in variable.parents
+        if parent in hidden
+    ]
     return provenance._replace(
         target=provenance.target or (earlier.target if earlier.target in after else ""),
         features=earlier.features,
@@ -82,15 +96,7 @@ def after_fitting(
         kind=earlier.kind,
         hidden=tuple(dict.fromkeys(hidden)),
         kept=tuple(written) if hidden else (),
-        hidden_arrows=tuple(
-            [
-                (p, v.name)
-                for v in after.variables
-                if base_of(v.name) == v.name
-                for p in v.parents
-                if p in hidden
-            ]
-        ),
+        hidden_arrows=tuple(hidden_arrows),
         arrows=earlier.arrows,
         open_arrows=tuple([arrow for arrow in earlier.open_arrows if arrow in arrows]),
         purpose="prediction" if provenance.target else earlier.purpose,

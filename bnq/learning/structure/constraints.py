@@ -14,7 +14,7 @@ Pairs = Iterable[Sequence[str]]
 
 
 class Constraints(NamedTuple):
-    """For each variable, sets of the others, as bits."""
+    """For each variable, the parents that it must have and those that it may, as bit sets."""
 
     required: list[int]
     allowed: list[int]
@@ -33,19 +33,22 @@ def constraints_on(
     tiers: Iterable[str | Sequence[str]],
     most_parents: int | None,
 ) -> Constraints:
+    """From the user's options. `find` gives the position of a name among the `names`."""
     count = len(names)
     required, allowed = [0] * count, [(1 << count) - 1 - (1 << node) for node in range(count)]
     for parent, child in _pairs(forbid, find):
         allowed[child] &= ~(1 << parent)
-    later = 0
+    in_later_tiers = 0
     for tier in reversed([tiers] if isinstance(tiers, str) else list(tiers)):
-        listed = ([tier] if tier in names else tier.split(",")) if isinstance(tier, str) else tier
+        listed = tier
+        if isinstance(tier, str):  # A column's own name may hold a comma.
+            listed = [tier] if tier in names else tier.split(",")
         nodes = set(map(find, listed))
         for node in nodes:
-            if later >> node & 1:
+            if in_later_tiers >> node & 1:
                 raise QueryError(f"{names[node]} is in two tiers. Keep it in one.")
-            allowed[node] &= ~later
-        later |= sum(1 << node for node in nodes)
+            allowed[node] &= ~in_later_tiers
+        in_later_tiers |= sum(1 << node for node in nodes)
     most = count if most_parents is None else whole_number("max_parents", most_parents, least=0)
     for parent, child in _pairs(require, find):
         required[child] |= 1 << parent
@@ -54,8 +57,8 @@ def constraints_on(
                 f"The arrow {names[parent]} -> {names[child]} is required, and also ruled out.",
                 "Check {require} against {forbid}, {tiers} and {max_parents}.",
             )
-    if stuck := set(range(count)).difference(topological_order(list(map(members, required)))):
-        cycle = listing(names[node] for node in sorted(stuck))
+    if unordered := set(range(count)).difference(topological_order(list(map(members, required)))):
+        cycle = listing(names[node] for node in sorted(unordered))
         raise QueryError(f"The required arrows form a cycle, among {cycle}. Drop one of them.")
     return Constraints(required, allowed, most)
 

@@ -33,23 +33,21 @@ _DEVIATIONS = 5  # of the statistic above its mean, which chance does not reach
 def with_too_few_states(
     network: Network, hidden: Collection[str], cases: EStep, budget: Budget
 ) -> tuple[str, ...]:
+    """The names of the hidden variables below which the network does not reproduce the cases."""
     if network.decisions or any(variable.gives_number for variable in network.variables):
         return ()
     parents = list(map(network.nodes.parents_of, range(len(network))))
-    nodes, order = set(map(network.nodes.number, hidden)), topological_order(parents)
-    projection, solver, lacking = (
-        LatentProjection(parents, nodes),
-        Solver(network, budget),
-        set[int](),
-    )
-    for district in projection.districts(set(order) - nodes):
+    hidden_nodes, order = set(map(network.nodes.number, hidden)), topological_order(parents)
+    projection, solver = LatentProjection(parents, hidden_nodes), Solver(network, budget)
+    lacking = set[int]()
+    for district in projection.districts(set(order) - hidden_nodes):
         statistic = freedom = 0.0
         causes = projection.hidden_causes(district)
         for child in district if len(district) > 1 else ():
-            earlier = set(order[: order.index(child) + 1]) - nodes
+            earlier = set(order[: order.index(child) + 1]) - hidden_nodes
             linked = next(part for part in projection.districts(earlier) if child in part)
             above = {p for node in linked | projection.hidden_causes(linked) for p in parents[node]}
-            scope = (*sorted((linked | above) - nodes - {child}), child)
+            scope = (*sorted((linked | above) - hidden_nodes - {child}), child)
             if (counts := _counts(network, scope, cases)) is not None:
                 scaled = solver.joint(scope, NO_EVIDENCE)
                 shares = scaled._replace(values=scaled.values.ravel()).shares()

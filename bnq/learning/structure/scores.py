@@ -26,6 +26,8 @@ _EQUIVALENT_CASES = 1.0  # of BDeu's prior
 
 
 class Sample(NamedTuple):
+    """Coded cases. `sizes` are the numbers of states, and an empty cell's code is that number."""
+
     codes: Integers  # a line for each variable
     sizes: list[int]
     weights: Floats | None = None
@@ -49,6 +51,7 @@ class Sample(NamedTuple):
 
 
 def members(nodes: int) -> list[int]:
+    """The variables in a bit set, in rising order."""
     return list(_members(nodes))
 
 
@@ -62,10 +65,12 @@ def _members(nodes: int) -> tuple[int, ...]:
 
 
 class FamilyScores:
+    """The scores of families in one sample, with a cache of the sets that were counted."""
+
     def __init__(self, sample: Sample, kind: str) -> None:
         self._sizes, rows = sample.sizes, sample.codes.shape[1]
         cases = rows if sample.weights is None else float(sample.weights.sum())
-        self._price = math.log(max(cases, 2)) / 2 if kind == "bic" else 0.0  # of a parameter
+        self._penalty = math.log(max(cases, 2)) / 2 if kind == "bic" else 0.0  # of a parameter
         self._fits = _family_fits(sample, 0.0 if kind == "bic" else _EQUIVALENT_CASES).fits
         self._candidates_at_once = _ROWS_AT_ONCE // max(rows, 1) + 1
         self._known: dict[int, float] = {}
@@ -81,6 +86,7 @@ class FamilyScores:
         self._known.clear()
 
     def if_known(self, child: int, parents: int) -> float:
+        """The family's score if it needs no counting, and otherwise minus infinity."""
         return self._known.get(parents | 1 << child, -inf) - self._known.get(parents, inf)
 
     def with_each(
@@ -90,9 +96,9 @@ class FamilyScores:
         family, sizes, known = parents | 1 << child, self._sizes, self._known
         configurations = prod([sizes[node] for node in members(parents)])
         most_states = _MOST_CELLS / configurations / sizes[child]
-        if self._price:  # Not even a perfect fit would pay for a candidate with more states.
-            price_of_state = self._price * configurations * (sizes[child] - 1)
-            most_states = min(most_states, -self.family(child, parents) / (price_of_state or 1))
+        if self._penalty:  # Not even a perfect fit would pay for a candidate with more states.
+            penalty_of_state = self._penalty * configurations * (sizes[child] - 1)
+            most_states = min(most_states, -self.family(child, parents) / (penalty_of_state or 1))
         candidates = [node for node in candidates if 1 < sizes[node] < most_states]
         uncounted = [
             n for n in candidates if family | 1 << n not in known or parents | 1 << n not in known
@@ -106,14 +112,14 @@ class FamilyScores:
     def _count(self, child: int, parents: int, candidates: list[int]) -> None:
         """Scores the family and the parents as sets: as they are, and with each candidate."""
         family, sizes, known = parents | 1 << child, self._sizes, self._known
-        parents_price = self._price * prod([sizes[node] for node in members(parents)])
-        family_price = parents_price * sizes[child]
+        parents_penalty = self._penalty * prod([sizes[node] for node in members(parents)])
+        family_penalty = parents_penalty * sizes[child]
         plain, *extended = self._fits(_as_array([*members(parents), child]), _as_array(candidates))
-        known.setdefault(family, plain[0] - family_price)
-        known.setdefault(parents, plain[1] - parents_price)
+        known.setdefault(family, plain[0] - family_penalty)
+        known.setdefault(parents, plain[1] - parents_penalty)
         for node, (family_fit, parents_fit) in zip(candidates, extended):
-            known[family | 1 << node] = family_fit - family_price * sizes[node]
-            known[parents | 1 << node] = parents_fit - parents_price * sizes[node]
+            known[family | 1 << node] = family_fit - family_penalty * sizes[node]
+            known[parents | 1 << node] = parents_fit - parents_penalty * sizes[node]
 
 
 def _as_array(nodes: list[int]) -> memoryview:
@@ -121,7 +127,7 @@ def _as_array(nodes: list[int]) -> memoryview:
 
 
 def _family_fits(sample: Sample, prior: float) -> FamilyFits:
-    """Lists the rows of each state but a variable's commonest."""
+    """The compiled counter, with a list of the rows in each state but a variable's commonest."""
     counts = [np.bincount(line, minlength=size) for line, size in zip(sample.codes, sample.sizes)]
     lengths = [np.delete(by_state, by_state.argmax()) for by_state in counts]
     starts = np.concatenate([[0], *lengths]).cumsum(dtype=np.longlong)

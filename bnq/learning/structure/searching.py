@@ -28,6 +28,7 @@ from bnq.model.factors import Floats
 from bnq.model.variables import Variable
 from bnq.runtime.budget import Budget
 
+_MANY_GAPS = 0.02  # a share of the cells
 _FOREST_SWEEPS = 20  # of the empty cells, along the first forest
 _MOST_ENTRIES = 2_000_000  # of one table, with its pooled values spelt out
 
@@ -52,6 +53,8 @@ class LearningOptions(NamedTuple):
 
 
 class ArrowSearch:
+    """Cuts the columns into `bins` ranges, pools their rare values, and searches for arrows."""
+
     def __init__(
         self,
         columns: list[CaseColumn],
@@ -75,18 +78,20 @@ class ArrowSearch:
 
     def arrows(self, sample: Sample, seed: int) -> list[list[int]]:
         score, effort, _ = self._settings
-        return list(
-            map(
-                members,
-                best_arrows(sample, score, self.constraints, effort, seed, None, Budget())[0],
-            )
-        )
+        bit_sets, _ = best_arrows(sample, score, self.constraints, effort, seed, None, Budget())
+        return list(map(members, bit_sets))
 
     def variables(self, budget: Budget) -> tuple[list[Variable], bool]:
-        (score, effort, seed), imputer, arrows = self._settings, self._imputer, None
+        """The learnt variables, and whether the deadline let the search finish."""
+        score, effort, seed = self._settings
+        imputer, arrows = self._imputer, None
         # Arrows and fillings improve each other in turn, by quick searches before the last one.
-        quick_rounds = 3 if imputer.share > 0.02 else int(imputer.share > 0)
-        for rounds in [*[0] * quick_rounds, effort]:
+        efforts = [effort]
+        if imputer.share > _MANY_GAPS:
+            efforts = [0, 0, 0, effort]
+        elif imputer.share:
+            efforts = [0, effort]
+        for rounds in efforts:
             start = None if rounds else arrows
             arrows, is_whole = best_arrows(
                 self.sample, score, self.constraints, rounds, seed, start, budget
@@ -109,9 +114,13 @@ class ArrowSearch:
         return with_finer_ranges(variables, columns), is_whole
 
     def fill_along_a_forest(self) -> None:
-        """Random fillings hide arrows from the search, so these start from a more liberal one."""
+        """Fill the empty cells along a forest that is found with a lower penalty.
+
+        Cells that are filled at random weaken every dependence, which would hide arrows from the
+        search.
+        """
         sample, (score, _, seed), share = self.sample, self._settings, self._imputer.share
-        if share > 0.02:
+        if share > _MANY_GAPS:
             weights = np.ones(sample.codes.shape[1]) if sample.weights is None else sample.weights
             heavier = sample._replace(weights=weights / max(1 - 2 * share, 0.5) ** 4)
             constraints = self.constraints._replace(
@@ -124,11 +133,12 @@ class ArrowSearch:
         return with_found_again(self, variables, count, self._settings.seed, budget)
 
     def _affordable(self, node: int, parents: list[int]) -> list[int]:
-        """The search sees pooled values as one, but the table has a row for each."""
-        sizes, required = (
-            [column.size for column in self._columns],
-            self.constraints.required[node],
-        )
+        """The parents, less any that would make the table too large.
+
+        The search sees pooled values as one, but the table has a row for each.
+        """
+        sizes = [column.size for column in self._columns]
+        required = self.constraints.required[node]
         while prod(sizes[n] for n in (*parents, node)) > _MOST_ENTRIES:
             parents.remove(max(parents, key=lambda n: (not required >> n & 1, sizes[n])))
         return parents

@@ -54,19 +54,19 @@ def tabled_variables(
 
 
 def _estimate(fillings: Sequence[Floats], is_ordered: list[bool]) -> tuple[Floats, FitStatistics]:
-    """From a family's counts in each filling."""
+    """A family's table and its statistics, from its counts in each filling."""
     first, count = fillings[0], len(fillings)
     if all(np.array_equal(first, counts) for counts in fillings[1:]):
         model = smooth_model(first, is_ordered)
         return model.rows_for(first), statistics_of(rounded_counts(first), model)
-    tables, straying = np.empty((count, first.size)), 0.0
+    tables, mean_dispersion = np.empty((count, first.size)), 0.0
     for table, counts in zip(tables, fillings):
         model = smooth_model(counts, is_ordered)
         table[:] = model.rows_for(counts).ravel()
-        straying += 1 / (model.strength + 1) / count
+        mean_dispersion += 1 / (model.strength + 1) / count
     # Mean counts are smoother than any cases, so only the fillings can tell the strength.
     counts = np.mean(fillings, 0)
-    model = smooth_model(counts, is_ordered, strongest=1 / straying - 1)
+    model = smooth_model(counts, is_ordered, strongest=1 / mean_dispersion - 1)
     rows, statistics = model.rows_for(counts), statistics_of(rounded_counts(counts), model)
     replicates = (tables - tables.mean(0)) * sqrt((1 + 1 / count) / (count - 1))
     return rows, with_replicates(statistics, rows, replicates)

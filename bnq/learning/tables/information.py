@@ -27,6 +27,7 @@ from bnq.model.variables import Variable
 
 _NUDGE = 1e-6  # the largest relative change in a probability, for a finite difference
 _NEGLIGIBLE = 1e-9  # a probability that is not moved
+_AS_IF_HIDDEN = 0.99  # the share of a table's cases with gaps, from which it counts as hidden
 
 
 class Effort(NamedTuple):
@@ -37,10 +38,13 @@ class Effort(NamedTuple):
     cases: float
 
     def draws_and_depth(self) -> tuple[int, int]:
-        """For Lanczos's method. The less that gaps add, the more roughly may it be known."""
+        """The number of random draws, and of Lanczos steps for each.
+
+        Where gaps add little to the variance, a rough estimate of that part is enough.
+        """
         share = self.inferred_share
         draws, depth = max(ceil(16 * share**4), 4), 2 + int(2.5 * share)
-        if share < 0.99:
+        if share < _AS_IF_HIDDEN:
             return draws, depth
         products = 2 * self.passes  # A hidden variable leaves some directions all but unknown.
         draws = SHARED_DRAWS if products > 16 * SHARED_DRAWS else draws
@@ -70,10 +74,11 @@ def with_missing_information(
     spans = [parameters.spans[node][1] for node, _ in records]
     entries = np.concatenate([np.arange(span.start, span.stop) for span in spans])
     roots = [curvature_root(variables[node], record) for node, record in records]
-    is_free = parameters.spread(is_inferred) & (numbers > _NEGLIGIBLE)
+    is_free = parameters.per_entry(is_inferred) & (numbers > _NEGLIGIBLE)
     inverses = np.divide(1, numbers, np.zeros(len(numbers)), where=is_free)[entries]
 
     def times_missing(shift: Floats) -> Floats:
+        """M times a shift of the numbers, by a finite difference of the E-step."""
         largest = abs(shift * inverses).max()
         if largest == 0:
             return np.zeros(len(shift))
@@ -114,21 +119,26 @@ def missing_replicates(
     """
 
     def times_share(normals: Floats) -> Floats:
+        """B times a vector."""
         shift = root.shifts(normals[None])[0]
         shares: Floats = root.influences(times_missing(shift)[None])[0]
         return shares
 
-    least_known = 1 / (effort.cases + 2)
+    least_information = 1 / (effort.cases + 2)
 
-    def growth(shares: Floats) -> Floats:
-        """The added deviation. Even what the cases cannot tell has a prior of about one case."""
-        deviations: Floats = np.sqrt(shares.clip(0) / np.maximum(abs(1 - shares), least_known))
+    def added_deviations(shares: Floats) -> Floats:
+        """The root of b / (1 - b). It stays finite, since every row has a prior of about
+        one case.
+        """
+        deviations: Floats = np.sqrt(
+            shares.clip(0) / np.maximum(abs(1 - shares), least_information)
+        )
         return deviations
 
     draws, depth = effort.draws_and_depth()
     if rank > max(draws * depth, 2 * effort.passes, SHARED_DRAWS):
         normals = [
-            _lanczos(times_share, growth, rng.choice([-1.0, 1.0], root.size), depth)
+            _lanczos(times_share, added_deviations, rng.choice([-1.0, 1.0], root.size), depth)
             for _ in range(draws)
         ]
         return root.shifts(np.array(normals)) / sqrt(draws)
@@ -136,7 +146,7 @@ def missing_replicates(
     basis = np.linalg.qr(root.influences(gradients).T)[0].T
     matrix = np.array(list(map(times_share, basis))) @ basis.T
     shares, vectors = np.linalg.eigh((matrix + matrix.T) / 2)
-    directions = ((vectors * growth(shares)).T @ basis)[::-1]
+    directions = ((vectors * added_deviations(shares)).T @ basis)[::-1]
     if len(directions) > SHARED_DRAWS:  # The largest stay whole, and the rest are mixed at random.
         half = SHARED_DRAWS // 2
         mixing = np.linalg.qr(rng.normal(size=(len(directions) - half, half)))[0].T
@@ -154,15 +164,15 @@ def _lanczos(
     """A function of a symmetric matrix times a vector, from so many products with the matrix."""
     length = float(np.linalg.norm(vector))
     basis, projected = np.zeros((depth, len(vector))), np.zeros((depth, depth))
-    rest, rest_length = vector, length
+    residual, residual_length = vector, length
     for step in range(depth):
-        if rest_length < 1e-5:
+        if residual_length < 1e-5:
             break
-        basis[step] = rest / rest_length
+        basis[step] = residual / residual_length
         image = times(basis[step])
         projected[step] = basis @ image
-        rest = image - projected[step] @ basis
-        rest_length = float(np.linalg.norm(rest))
+        residual = image - projected[step] @ basis
+        residual_length = float(np.linalg.norm(residual))
     values, vectors = np.linalg.eigh(projected, "L")
     product: Floats = length * (vectors @ (function(values) * vectors[0])) @ basis
     return product

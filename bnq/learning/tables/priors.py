@@ -38,26 +38,33 @@ class TablePriors:
 
     def __init__(self, parameters: Parameters, prior: Prior | None) -> None:
         self._parameters, self._prior, self.is_smooth = parameters, prior, prior is None
-        self.counts = np.zeros(len(parameters.own))
+        self.counts = np.zeros(len(parameters.written))
         is_learnt = parameters.per_variable(~parameters.is_structural) > 0
         self._nodes: list[int] = np.flatnonzero(is_learnt).tolist()
         self._ordered = {v.name for v in parameters.network.variables if has_order(v)}
         self._models: dict[int, SmoothModel] = {}
-        self._strongest: dict[int, float] = {}
+        self._strength_limits: dict[int, float] = {}
         # The rows that take their prior's mean if no case supports them.
         self.fills_empty_rows: Any = self.is_smooth & ~parameters.is_written[parameters.owners]
 
     def fit(self, counts: Floats, is_zero: Any) -> None:
-        """To the counts of families that were seen whole. An entry that `is_zero` gets nothing."""
-        self._strongest = {}
+        """Fit the priors to the counts of families that were seen whole.
+
+        An entry that `is_zero` gets no prior count.
+        """
+        self._strength_limits = {}
         self.refit(counts, is_zero)
-        self._strongest = {node: model.strength for node, model in self._models.items()}
+        self._strength_limits = {node: model.strength for node, model in self._models.items()}
 
     def refit(self, expected: Floats, is_zero: Any) -> None:
-        """To expected counts. They follow the last model, so they may not raise a strength."""
+        """Fit the priors to the counts that EM expects.
+
+        Those were filled in from the last smooth model, and agree with it better than real cases
+        would. So they may not raise its strength.
+        """
         parameters = self._parameters
         if self._prior:
-            counts = self._prior.pseudo_count + self._prior.weight * parameters.own
+            counts = self._prior.pseudo_count + self._prior.weight * parameters.written
             self.counts = np.where(is_zero, 0.0, counts)
             return
         self.counts, has_zeros = np.zeros(len(expected)), is_zero.any()
@@ -69,7 +76,9 @@ class TablePriors:
             self.counts[entries] = model.strength * model.means.ravel()
 
     def statistics(self, counts: Floats, is_open: Any, is_learnt: Any) -> dict[int, FitStatistics]:
-        """For each variable that is not kept. An open row that is not learnt stays as written."""
+        """The record for each variable that is learnt. An open row that `is_learnt` lacks is
+        unsupported.
+        """
         parameters, statistics = self._parameters, {}
         counts, is_unsupported = rounded_counts(counts), is_open & ~is_learnt
         has_unsupported = is_unsupported.any()
@@ -87,7 +96,11 @@ class TablePriors:
         return statistics
 
     def _model(self, node: int, counts: Floats, allowed: Any) -> SmoothModel:
-        variable, strongest = self._parameters.network.variables[node], self._strongest.get(node)
+        """The smooth model for one variable's counts: a table's, a gate's or a noisy-MAX's."""
+        variable, strongest = (
+            self._parameters.network.variables[node],
+            self._strength_limits.get(node),
+        )
         width, is_ordered = len(variable.states), list[bool]()
         if variable.table is not None:
             counts = counts.reshape(variable.table.shape)

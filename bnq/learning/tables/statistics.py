@@ -20,7 +20,7 @@ def rounded_counts(counts: Floats) -> Floats:
 
 
 def statistics_of(counts: Floats, model: SmoothModel) -> FitStatistics:
-    """`counts` have been rounded."""
+    """The record of a table and its smooth model. The `counts` must have been rounded."""
     if model.design is None:
         return FitStatistics(counts=counts, smoothing=np.array([model.strength]))
     return FitStatistics(

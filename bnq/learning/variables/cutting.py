@@ -17,6 +17,8 @@ from bnq.model.factors import Floats, Integers, index_type
 from bnq.model.scales import Scale, scale_of
 
 _RARE, _MOST_GROUPS = 5, 60  # cases of a value; values that are not pooled
+_MOST_STEPS = 2000  # places at which an edge is tried, so that a long table stays quick
+_MOST_TELLING_EDGES = 15
 _LARGEST_WHOLE = 1e14  # beyond it, a float has too few digits left for a range's mean
 
 
@@ -29,11 +31,11 @@ def cut(
     column: CaseColumn,
     bins: int,
     weights: Floats | None,
-    also: Sequence[float] = (),
+    extra_edges: Sequence[float] = (),
     tails: float = 1,
     is_capped: bool = False,
 ) -> CaseColumn:
-    """Into ranges of about equal weight with open ends, and `also` at these edges.
+    """The measurement in `bins` ranges of about equal weight, and cut at any `extra_edges`.
 
     With `tails` above 1 the outer ranges hold less, which keeps more of an extreme value.
     If the user has capped the number of ranges, only a common value adds `finer` ones.
@@ -43,12 +45,14 @@ def cut(
     known = ~np.isnan(numbers)
     values, picks = np.unique(numbers[known], return_inverse=True)
     masses = np.bincount(picks, None if weights is None else weights[known]).astype(float)
-    firsts = set(values.searchsorted(also).tolist())
-    firsts |= set(_even_firsts(masses, bins, tails) if bins > 1 else ())
+    firsts = set(values.searchsorted(extra_edges).tolist())
+    firsts |= set(_quantile_starts(masses, bins, tails) if bins > 1 else ())
     starts = sorted(firsts - {0, len(values)})
     step = np.diff(values).min(initial=inf)
     gaps = [(values[first - 1], values[first]) for first in starts]
-    edges = [_date_between(*gap) if column.has_dates else _between(*gap, step) for gap in gaps]
+    edges = [
+        _date_edge_between(*gap) if column.has_dates else _edge_between(*gap, step) for gap in gaps
+    ]
     is_whole = bool(abs(values).max() < _LARGEST_WHOLE and not (values % 1).any())
     if is_whole:
         edges = [float(math.ceil(edge)) for edge in edges]
@@ -67,7 +71,7 @@ def cut(
     )
 
 
-def _even_firsts(masses: Floats, bins: int, tails: float) -> list[int]:
+def _quantile_starts(masses: Floats, bins: int, tails: float) -> list[int]:
     """Where each range starts. A very common value counts as just one range's worth."""
     most = masses.sum() / bins
     for _ in range(20):
@@ -75,24 +79,23 @@ def _even_firsts(masses: Floats, bins: int, tails: float) -> list[int]:
     below, normal = np.append(0, np.minimum(masses, most).cumsum()), NormalDist()
     count = min(bins, max(round(below[-1] / (most or 1)), 2))
     levels = [normal.cdf(tails * normal.inv_cdf(n / count)) * below[-1] for n in range(1, count)]
-    found = np.searchsorted((below[:-1] + below[1:]) / 2, levels).clip(1, len(masses) - 1)
-    return list(found.tolist())
+    starts = np.searchsorted((below[:-1] + below[1:]) / 2, levels).clip(1, len(masses) - 1)
+    return list(starts.tolist())
 
 
-def _between(low: float, high: float, step: float) -> float:
+def _edge_between(low: float, high: float, step: float) -> float:
     """The roundest number near the middle; or `high`, if no value can lie between them."""
     middle = low / 2 + high / 2
-    if high - low > 1.5 * step or high - low < 1e-3 * abs(middle) * (high % step > 1e-9 * step):
+    is_narrow = high - low < 1e-3 * abs(middle)
+    if high - low > 1.5 * step or (is_narrow and high % step > 1e-9 * step):
         for digits in range(17):
-            if (
-                abs((edge := float(f"{middle:.{digits}e}")) - middle) <= (high - low) / 4
-                and edge > low
-            ):
+            edge = float(f"{middle:.{digits}e}")
+            if abs(edge - middle) <= (high - low) / 4 and edge > low:
                 return edge
     return float(high)
 
 
-def _date_between(low: float, high: float) -> float:
+def _date_edge_between(low: float, high: float) -> float:
     """The roundest time near the middle that is above `low`, and not above `high`."""
     for seconds in (86_400, 3600, 60, 1):
         if low < (edge := rounded(low / 2 + high / 2, seconds)) <= high:
@@ -101,43 +104,46 @@ def _date_between(low: float, high: float) -> float:
 
 
 def telling_edges(column: CaseColumn, target: CaseColumn, weights: Floats | None) -> list[float]:
-    """Where the target's states change by more than chance (Fayyad and Irani, 1993)."""
+    """The edges at which the target's states change by more than chance.
+
+    This is recursive splitting by entropy, with the stopping rule of minimum description length
+    (Fayyad and Irani, 1993).
+    """
     if (numbers := column.numbers) is None:
         return []
     known = ~np.isnan(numbers) & (target.codes < target.size)
     values, picks = np.unique(numbers[known], return_inverse=True)
-    share = -(-len(values) // 2000) or 1  # of the values, so that a long table stays quick
-    counts = np.zeros((-(-len(values) // share) + 1, target.size))
+    values_per_step = math.ceil(len(values) / _MOST_STEPS) or 1
+    counts = np.zeros((math.ceil(len(values) / values_per_step) + 1, target.size))
     np.add.at(
-        counts, (picks // share + 1, target.codes[known]), 1 if weights is None else weights[known]
+        counts,
+        (picks // values_per_step + 1, target.codes[known]),
+        1 if weights is None else weights[known],
     )
-    below, spans, found = counts.cumsum(0), [(0, len(counts) - 1)], list[float]()
+    below, spans, edges = counts.cumsum(0), [(0, len(counts) - 1)], list[float]()
     for start, end in spans:
-        if end - start > 1 and len(found) < 15:
+        if end - start > 1 and len(edges) < _MOST_TELLING_EDGES:
             left, whole = below[start + 1 : end] - below[start], below[end] - below[start]
-            best = int((_information(left) + _information(whole - left)).argmin())
+            best = int((_total_entropy(left) + _total_entropy(whole - left)).argmin())
             parts = np.array([whole, left[best], whole - left[best]])
-            bits, sizes, kinds = (
-                _information(parts),
-                parts.sum(1),
-                np.count_nonzero(parts > 1e-9, 1),
-            )
+            entropies, sizes = _total_entropy(parts), parts.sum(1)
+            classes = np.count_nonzero(parts > 1e-9, 1)
             cost = (
                 math.log(max(sizes[0] - 1, 1))
-                + kinds[0] * math.log(3)
-                - kinds * bits / np.maximum(sizes, 1e-9) @ [1, -1, -1]
+                + classes[0] * math.log(3)
+                - classes * entropies / np.maximum(sizes, 1e-9) @ [1, -1, -1]
             )
-            if bits @ [1, -1, -1] > cost:
-                found.append(float(values[(start + best + 1) * share]))
+            if entropies @ [1, -1, -1] > cost:
+                edges.append(float(values[(start + best + 1) * values_per_step]))
                 spans += [(start, start + best + 1), (start + best + 1, end)]
-    return found
+    return edges
 
 
-def _information(counts: Floats) -> Floats:
+def _total_entropy(counts: Floats) -> Floats:
     """Each row's entropy, times its number of cases."""
     shares = counts / np.maximum(counts.sum(1, keepdims=True), 1e-300)
-    found: Floats = -(counts * np.log(np.maximum(shares, 1e-300))).sum(1)
-    return found
+    entropies: Floats = -(counts * np.log(np.maximum(shares, 1e-300))).sum(1)
+    return entropies
 
 
 def groups_of(column: CaseColumn, weights: Floats | None, most: int = _MOST_GROUPS) -> Integers:
@@ -147,29 +153,28 @@ def groups_of(column: CaseColumn, weights: Floats | None, most: int = _MOST_GROU
     counts = column.counts(weights)
     if scale_of(column):
         firsts = (
-            sorted(set(_even_firsts(counts, most, 1)))
+            sorted(set(_quantile_starts(counts, most, 1)))
             if column.size > most
             else range(1, column.size)
         )
         return np.searchsorted(firsts, np.arange(column.size), "right")
     is_rare = counts < _RARE
     is_rare[np.argsort(-counts, kind="stable")[most - 1 :]] = True
-    return np.unique(
-        np.where(is_rare, is_rare.argmax(), np.arange(column.size)), return_inverse=True
-    )[1]
+    representatives = np.where(is_rare, is_rare.argmax(), np.arange(column.size))
+    return np.unique(representatives, return_inverse=True)[1]
 
 
 def grouped(
     columns: Sequence[CaseColumn], groups: Sequence[Integers], weights: Floats | None
 ) -> Sample:
-    """An empty cell has the number of groups."""
-    sizes = [int(its.max()) + 1 for its in groups]
+    """The cases coded by their groups. An empty cell's code is the number of groups."""
+    sizes = [int(group_of.max()) + 1 for group_of in groups]
     codes = np.empty((len(columns), len(columns[0].codes)), index_type(max(sizes) + 1))
-    for line, column, its, size in zip(codes, columns, groups, sizes):
+    for line, column, group_of, size in zip(codes, columns, groups, sizes):
         line[:] = (
             column.codes
             if size == column.size
-            else np.append(its, size).astype(line.dtype)[column.codes]
+            else np.append(group_of, size).astype(line.dtype)[column.codes]
         )
     return Sample(codes, sizes, weights)
 

@@ -53,6 +53,8 @@ class ValueCounts(NamedTuple):
 
 
 class Refinement(NamedTuple):
+    """The fine ranges of one column, and how they divide its wide ones."""
+
     scale: Scale
     owners: Integers  # the wide range that each fine one is a part of
     shares: Floats  # of its owner's probability
@@ -64,15 +66,16 @@ def refinement(scale: Scale, tally: ValueCounts, only_points: bool = False) -> R
     """None if the ranges will do as they are."""
     if scale.size < 2:
         return None
-    full = _Ranges(scale, tally).refinement(_COMMON, 0 if only_points else _ROUNDS, _MISFIT)
+    full = _RangeRefiner(scale, tally).refinement(_COMMON, 0 if only_points else _ROUNDS, _MISFIT)
     if full is None or full.scale.size <= 2 * scale.size:
         return full
-    return full._replace(rougher=_Ranges(scale, tally).refinement(_VERY_COMMON, 1, inf))
+    return full._replace(rougher=_RangeRefiner(scale, tally).refinement(_VERY_COMMON, 1, inf))
 
 
 def refined(variables: Iterable[Variable], finer: Mapping[str, Refinement]) -> list[Variable]:
+    """The variables with the `finer` ranges, in their own tables and in their children's."""
     variables = list(variables)
-    finer = _possible(variables, finer)
+    finer = _feasible_refinements(variables, finer)
     return [_with_finer_family(variable, finer) for variable in variables]
 
 
@@ -82,7 +85,7 @@ def refined_template(template: Network, finer: Mapping[str, Refinement]) -> Netw
     lagged = {base_of(name) for name in template if base_of(name) != name}
     finer = {n: (fine.rougher or fine) if n in lagged else fine for n, fine in finer.items()}
     finer |= {name: finer[base_of(name)] for name in template if base_of(name) in finer}
-    possible = _possible(template.variables, finer)
+    possible = _feasible_refinements(template.variables, finer)
     pinned = {base_of(name) for name in finer if possible.get(name) is not finer[name]} & lagged
     for utility in template.utilities:
         if utility.rule:
@@ -102,10 +105,14 @@ def _named_by_state(formula: Expression) -> set[str]:
     return {part.value[0] for part in formula.walk() if part.operation == "finding"}
 
 
-def _possible(
+def _feasible_refinements(
     variables: Sequence[Variable], finer: Mapping[str, Refinement]
 ) -> dict[str, Refinement]:
-    """A range that a label names must stay. A table that grows large gets rougher ones."""
+    """The refinements that the variables can take.
+
+    A range that a label names must stay as it is. Where a table would grow large, its variables get
+    their rougher refinements.
+    """
     finer = dict(finer)
 
     def entries(family: tuple[str, ...], table: Floats) -> int:
@@ -130,7 +137,10 @@ def _possible(
 
 
 def wide_ranges(variable: Variable, variables: Iterable[Variable]) -> Integers:
-    """Which of the ranges that were learnt apart each state is a part of, told by shared rows."""
+    """For each state, the wide range that it is a part of.
+
+    The parts of a wide range are known by having equal rows in every child's table.
+    """
     size = len(variable.states)
     rows = [
         np.moveaxis(child.table, child.parents.index(variable.name), 0).reshape(size, -1)
@@ -143,6 +153,7 @@ def wide_ranges(variable: Variable, variables: Iterable[Variable]) -> Integers:
 
 
 def _with_finer_family(variable: Variable, finer: Mapping[str, Refinement]) -> Variable:
+    """The variable with a row for each fine range of a parent, and with its own fine ranges."""
     family, table = (*variable.parents, variable.name), variable.table
     if table is None or finer.keys().isdisjoint(family):
         return variable
@@ -161,15 +172,15 @@ def _with_finer_family(variable: Variable, finer: Mapping[str, Refinement]) -> V
     return variable.with_table(table)
 
 
-class _Ranges:
+class _RangeRefiner:
     """Edges that are being improved. A whole number is taken to fill the unit above it."""
 
     def __init__(self, scale: Scale, tally: ValueCounts) -> None:
         self._scale, self._tally, self._unit = scale, tally, float(scale.is_whole)
         self._cuts, self._points = set(scale.ranges), set[float]()
         self._isolated = set[int]()
-        self._below = np.append(0, tally.masses.cumsum())
-        self.total = float(self._below[-1])
+        self._cases_below = np.append(0, tally.masses.cumsum())
+        self.total = float(self._cases_below[-1])
 
     def refinement(self, common: float, rounds: int, tolerated: float) -> Refinement | None:
         """A value with the share `common` is a point, and a misfit of `tolerated` may stay."""
@@ -207,7 +218,7 @@ class _Ranges:
 
     def improve(self, tolerated: float) -> None:
         """Mend the worst fault of each range."""
-        (values, masses), below, unit = self._tally, self._below, self._unit
+        (values, masses), below, unit = self._tally, self._cases_below, self._unit
         edges = np.array(self.edges())
         firsts, ends = self._spans(edges)
         is_used = firsts < ends
@@ -227,6 +238,7 @@ class _Ranges:
         for position in firsts[is_point].tolist():
             self.isolate(position)
 
+        # An open end is closed if its spread puts cases beyond the extremes, or across zero.
         extremes = np.array([values[0], 0, values[-1] + unit, unit])
         beyond = abs(
             spread_below(extremes, np.array([0, 0, -1, -1])) - [0, 0, self.total, self.total]
@@ -234,12 +246,13 @@ class _Ranges:
         most = _STRAY * self.total
         is_open = np.isinf([lows[0], highs[-1]]) & ~is_point[[0, -1]]
         if is_open[0] and (beyond[0] > max(most, _FEW) or (values[0] >= 0 and beyond[1] > most)):
-            self._cuts.add(self._end(values[0], -(highs[0] - values[0]) / 20))
+            self._cuts.add(self._outer_edge(values[0], -(highs[0] - values[0]) / 20))
             weights[0] = 0  # It is judged again with its new end.
         if is_open[1] and (beyond[2] > max(most, _FEW) or (values[-1] < 0 and beyond[3] > most)):
-            self._cuts.add(self._end(values[-1], (values[-1] - lows[-1]) / 20))
+            self._cuts.add(self._outer_edge(values[-1], (values[-1] - lows[-1]) / 20))
             weights[-1] = 0
 
+        # A range is split where its cumulative distribution differs most from that of the cases.
         levels = np.linspace(0, self.total, _PROBES)
         probes = np.unique(below[1:-1].searchsorted(levels))
         ranges = ends.searchsorted(probes, "right")
@@ -255,9 +268,10 @@ class _Ranges:
             if masses[worst] > allowed[misfit] / 2:
                 self.isolate(worst)
             else:
-                self._cuts.add(self._near(worst, allowed[misfit] / 4))
+                self._cuts.add(self._edge_near(worst, allowed[misfit] / 4))
 
     def finished(self) -> Refinement:
+        """The present edges as a refinement, with each range's mean and share."""
         scale, (values, masses) = self._scale, self._tally
         edges = np.array(self.edges())
         firsts, ends = self._spans(edges)
@@ -290,20 +304,22 @@ class _Ranges:
         positions[1:] += edges[1:] == edges[:-1]
         return positions[:-1], positions[1:]
 
-    def _end(self, extreme: float, margin: float) -> float:
+    def _outer_edge(self, extreme: float, margin: float) -> float:
         """A round edge just outside the cases, and on their side of zero."""
         if self._scale.is_whole:
-            return float(extreme + (margin >= 0))
+            return float(extreme + 1 if margin >= 0 else extreme)
         if margin < 0:
             return self._roundest(max(extreme + margin, 0 if extreme >= 0 else -inf), extreme)
         farthest = min(extreme + margin, 0 if extreme < 0 else inf)
         return self._roundest(np.nextafter(extreme, inf), farthest)
 
-    def _near(self, position: int, cases: float) -> float:
+    def _edge_near(self, position: int, cases: float) -> float:
         """A round edge that passes no more than so many cases on its way from a value."""
         values = self._tally.values
-        levels = self._below[position] + np.array([-cases, cases + self._tally.masses[position]])
-        distances = abs(values[self._below[1:-1].searchsorted(levels)] - values[position])
+        levels = self._cases_below[position] + np.array(
+            [-cases, cases + self._tally.masses[position]]
+        )
+        distances = abs(values[self._cases_below[1:-1].searchsorted(levels)] - values[position])
         reach = min(distances[distances > 0], default=0.0)
         edge = self._roundest(values[position] - reach, values[position] + reach)
         return float(ceil(edge)) if self._scale.is_whole else edge

@@ -27,6 +27,7 @@ class Spellings(NamedTuple):
 
 
 def spellings_of(counts: Mapping[str, int]) -> Spellings:
+    """The state for each spelling, from the number of cases that have it."""
     alike: defaultdict[str | float, Counter[str]] = defaultdict(Counter)
     for text, count in sorted(counts.items()):
         numbers = readings(text)

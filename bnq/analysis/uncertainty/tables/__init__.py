@@ -31,12 +31,12 @@ def covariance_of_rows(variable: Variable, statistics: FitStatistics) -> Covaria
         table = fitted_numbers(variable).reshape(-1, len(variable.states))
     grouping = Grouping(table, statistics) if statistics.groups.size else None
     table = grouping.table if grouping else table
-    own, shared = _own_root(table, statistics), _shared_root(table, statistics)
+    separate, shared = _separate_root(table, statistics), _shared_root(table, statistics)
     if grouping:
-        own, shared = Ungrouped(own, grouping), shared and Ungrouped(shared, grouping)
+        separate, shared = Ungrouped(separate, grouping), shared and Ungrouped(shared, grouping)
         if statistics.state_counts.size:
-            own = Sum([own, Shares(grouping, statistics.state_counts)])
-    return Covariance(own, shared)
+            separate = Sum([separate, Shares(grouping, statistics.state_counts)])
+    return Covariance(separate, shared)
 
 
 def curvature_root(variable: Variable, statistics: FitStatistics) -> Root:
@@ -47,10 +47,11 @@ def curvature_root(variable: Variable, statistics: FitStatistics) -> Root:
     """
     rows = fitted_numbers(variable).reshape(-1, len(variable.states))
     table = rows if variable.table is None else variable.table
-    return _own_root(table, statistics, added_cases=0)
+    return _separate_root(table, statistics, added_cases=0)
 
 
-def _own_root(table: Floats, statistics: FitStatistics, added_cases: int = 1) -> Root:
+def _separate_root(table: Floats, statistics: FitStatistics, added_cases: int = 1) -> Root:
+    """The Dirichlet spread of each row, and the error of the smooth model that it is drawn to."""
     counts, rows = statistics.counts.reshape(table.shape), table.reshape(-1, table.shape[-1])
     strength, *spread = statistics.smoothing.ravel().tolist() or [0.0]
     (inflation,) = statistics.inflation.ravel().tolist() or [1.0]
@@ -72,6 +73,7 @@ def _own_root(table: Floats, statistics: FitStatistics, added_cases: int = 1) ->
 
 
 def _shared_root(table: Floats, statistics: FitStatistics) -> Root | None:
+    """What gaps add, from the replicates. Each table gets the same number of them."""
     if not (replicates := statistics.replicates).size:
         return None
     rows = table.reshape(-1, table.shape[-1])

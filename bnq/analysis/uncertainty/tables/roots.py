@@ -19,7 +19,7 @@ def _parted(matrix: Floats, widths: Sequence[int]) -> list[Floats]:
 
 
 class Sum:
-    """For independent errors in the same numbers."""
+    """The root for a sum of independent errors in the same numbers."""
 
     def __init__(self, roots: Sequence[Root]) -> None:
         self._roots, self._sizes = roots, [root.size for root in roots]
@@ -51,6 +51,8 @@ class BlockDiagonalRoot:
 
 
 class Dirichlet(NamedTuple):
+    """Independent rows, each with a covariance in proportion to diag(p) - p p'."""
+
     rows: Floats
     scales: Floats
 
@@ -103,16 +105,16 @@ class Smooth:
         by_log_odds = by_log_mean[..., :-1] - self._chances * _tail_sums(by_log_mean)[..., :-1]
         count, intercepts = len(by_log_odds), by_log_odds.sum(1)
         if self._is_one_block:
-            parts, rest = [intercepts[:, :, None]], by_log_odds.sum(2, keepdims=True)
+            parts, remaining = [intercepts[:, :, None]], by_log_odds.sum(2, keepdims=True)
         else:
-            parts, rest = [intercepts[:, None]], by_log_odds
-        by_pair = [self._by_pair(rest, *pair) for pair in self._terms[len(self._axes) :]]
+            parts, remaining = [intercepts[:, None]], by_log_odds
+        by_pair = [self._by_pair(remaining, *pair) for pair in self._terms[len(self._axes) :]]
         # Each parent is summed out in turn, so that many parents cost little more than one.
         for axis, size in enumerate(self._parent_sizes):
-            by_state = rest.reshape(count, size, -1, len(self._roots))
+            by_state = remaining.reshape(count, size, -1, len(self._roots))
             if axis in self._axes:
                 parts.append(by_state.sum(2))
-            rest = by_state.sum(1)
+            remaining = by_state.sum(1)
         by_block = self._roots @ np.concatenate(parts + by_pair, 1).T
         return np.reshape(by_block.transpose(2, 0, 1), (*gradients.shape[:-1], -1))
 
@@ -124,4 +126,5 @@ class Smooth:
 
 
 def _tail_sums(rows: Floats) -> Floats:
+    """For each entry, the sum of it and of all that follow it in its row."""
     return rows[..., ::-1].cumsum(-1)[..., ::-1]

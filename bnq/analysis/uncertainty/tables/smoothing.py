@@ -47,6 +47,8 @@ class Design(NamedTuple):
 
 
 class SmoothModel(NamedTuple):
+    """A Dirichlet prior for each row, with these `means`, that is worth `strength` cases."""
+
     means: Floats  # with a line for each row
     strength: float
     spread: float = 1.0
@@ -93,7 +95,7 @@ def restored_model(counts: Floats, statistics: FitStatistics, allowed: Any) -> S
     if not (is_sound and _is_affordable(counts.shape, roles, pairs)):
         raise ValueError("The smooth model does not fit the table.")
     design = _design(counts.shape, roles, pairs)
-    return _finished(_regression(counts, design, allowed), design, strength, spread)
+    return _fitted_model(_regression(counts, design, allowed), design, strength, spread)
 
 
 def _one_case(weights: Floats, allowed: Any) -> SmoothModel:
@@ -107,11 +109,11 @@ def _chosen_model(counts: Floats, design: Design, allowed: Any, strongest: float
     regression.choose(strongest)
     # A file keeps these two, and the model is made again from them.
     strength, spread = float(f"{regression.strength:.3g}"), round(regression.spread, 2)
-    return _finished(regression, design, strength, spread)
+    return _fitted_model(regression, design, strength, spread)
 
 
 def _interacting_pairs(counts: Floats, design: Design, model: SmoothModel) -> Pairs:
-    """Those whose residuals pass a score test by two standard deviations, the plainest first."""
+    """The pairs of parents whose residuals pass a score test, the strongest first."""
     if len(design.terms) < 3 or model.strength < 2:
         return ()
     shape, lines = counts.shape, counts.reshape(model.means.shape)
@@ -152,7 +154,7 @@ def _regression(counts: Floats, design: Design, allowed: Any) -> MultinomialLogi
     )
 
 
-def _finished(
+def _fitted_model(
     regression: MultinomialLogit, design: Design, strength: float, spread: float
 ) -> SmoothModel:
     regression.strength, regression.spread = strength, spread
@@ -163,6 +165,7 @@ def _finished(
 
 @lru_cache(1024)
 def _chosen_design(shape: tuple[int, ...], is_ordered: tuple[bool, ...]) -> Design:
+    """The richest design whose fit is affordable. The largest parents are left out first."""
     roles = [
         IGNORED if size == 1 else ORDERED if has_order and size > 2 else UNORDERED
         for size, has_order in zip(shape, is_ordered)
@@ -181,6 +184,7 @@ def _is_affordable(shape: tuple[int, ...], roles: Sequence[int], pairs: Pairs = 
 
 
 def _work(shape: tuple[int, ...], roles: Sequence[int], pairs: Pairs) -> int:
+    """About the operations that solving for the model's coefficients takes."""
     effects = sum(size for size, role in zip(shape[:-1], roles) if role != IGNORED)
     effects += sum(shape[first] * shape[second] for first, second in pairs)
     splits = shape[-1] - 1
