@@ -31,7 +31,8 @@ if TYPE_CHECKING:
     from bnq.api.review.diff import Diff, diff
     from bnq.api.review.report import Report, report
     from bnq.api.time import dsep, show
-    from bnq.api.validating import Validation, validate
+    from bnq.api.validating import validate
+    from bnq.api.validation.measures import Validation
     from bnq.data.dataset import Dataset
     from bnq.formats import (
         Problem,
@@ -147,7 +148,8 @@ _HOMES = {
     "api.review.diff": "Diff diff",
     "api.review.report": "Report report",
     "api.time": "dsep show",
-    "api.validating": "Validation validate",
+    "api.validating": "validate",
+    "api.validation.measures": "Validation",
     "data.dataset": "Dataset",
     "api.checking.expectations": "Verdict",
     "api.checking.files": "check",

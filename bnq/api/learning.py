@@ -21,18 +21,12 @@ from bnq.learning.structure.causal_record import after_learning
 from bnq.learning.structure.constraints import Constraints, Pairs, constraints_on
 from bnq.learning.structure.scores import SCORES
 from bnq.learning.structure.searching import ArrowSearch, LearningOptions, SearchSettings
-from bnq.learning.variables.columns import (
-    FEW_NUMBERS,
-    CaseColumn,
-    column_named,
-    read_columns,
-    usable,
-    weights_of,
-)
+from bnq.learning.variables.columns import FEW_NUMBERS, CaseColumn, column_named, weights_of
 from bnq.learning.variables.cutting import (
     cut,
     usual_bins,
 )
+from bnq.learning.variables.reading import read_columns, usable
 from bnq.model.names import Names
 from bnq.model.network import Network, with_provenance
 from bnq.model.provenance.fitted import Provenance

@@ -17,10 +17,10 @@ from bnq.learning.variables.columns import (
     CaseColumn,
     cases_per_row,
     column_named,
-    read_column,
     weights_of,
 )
 from bnq.learning.variables.cutting import cut, usual_bins
+from bnq.learning.variables.reading import read_column
 from bnq.model.distributions.regressions import is_regression, is_unfitted
 from bnq.model.names import Names
 from bnq.model.network import Network, Unfinished, require_direction, with_parts

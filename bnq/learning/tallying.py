@@ -15,14 +15,9 @@ from bnq.data.weights import Weights
 from bnq.errors import FileError, listing, note
 from bnq.learning.counting import Lines, Statistics, Tallies
 from bnq.learning.provenance import Survey
-from bnq.learning.variables.columns import (
-    CaseColumn,
-    column_named,
-    read_columns,
-    usable,
-    weights_of,
-)
+from bnq.learning.variables.columns import CaseColumn, column_named, weights_of
 from bnq.learning.variables.cutting import cut, telling_edges
+from bnq.learning.variables.reading import read_columns, usable
 from bnq.model.factors import Integers
 from bnq.model.names import Names
 from bnq.model.network import Network

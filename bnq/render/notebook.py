@@ -91,7 +91,7 @@ def _renderers_for(result: Any) -> _Renderers:
     # These imports come last because they load pyarrow and learning, which no other result needs.
     from bnq.api.review.diff import Diff
     from bnq.api.review.report import Report
-    from bnq.api.validating import Validation
+    from bnq.api.validation.measures import Validation
     from bnq.render.review.differences import diff_blocks, diff_sheet
     from bnq.render.review.report import report_blocks
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from bnq.analysis.sensitivity.entries import Sensitivity
     from bnq.analysis.structure import Structure
     from bnq.analysis.why.reasons import Reasons
-    from bnq.api.validating import Validation
+    from bnq.api.validation.measures import Validation
     from bnq.query.answers import Answer
     from bnq.render.blocks import TableBlock
     from bnq.sampling.by_hand import HandSamples

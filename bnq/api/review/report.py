@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from bnq.analysis.sensitivity.entries import Sensitivity
     from bnq.analysis.why.reasons import Reasons
     from bnq.api.checking.expectations import Verdict
-    from bnq.api.validating import Validation
+    from bnq.api.validation.measures import Validation
 
 Result = TypeVar("Result")
 _MOST_WITH_BARS = 40  # variables, in a picture that can still be read on paper

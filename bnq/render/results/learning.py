@@ -10,7 +10,7 @@ from bnq.render.blocks import GAP, Bar, Blocks, Cell, Column, Note, TableBlock, 
 from bnq.render.results.scores import confusion_blocks
 
 if TYPE_CHECKING:
-    from bnq.api.validating import Validation
+    from bnq.api.validation.measures import Validation
     from bnq.model.network import Network
 
 _MOST_ARROWS = 40

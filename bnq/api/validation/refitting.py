@@ -25,14 +25,9 @@ from bnq.data.number_cells import NumberCoder, takes_numbers
 from bnq.errors import BnqError, BnqWarning, QueryError, listing, note
 from bnq.learning.em import TOLERANCE
 from bnq.learning.parameters import Parameters
-from bnq.learning.variables.columns import (
-    CaseColumn,
-    cases_per_row,
-    column_named,
-    read_column,
-    weights_of,
-)
+from bnq.learning.variables.columns import CaseColumn, cases_per_row, column_named, weights_of
 from bnq.learning.variables.cutting import cut, telling_edges, usual_bins
+from bnq.learning.variables.reading import read_column
 from bnq.model.distributions.regressions import is_regression, is_unfitted
 from bnq.model.factors import Integers
 from bnq.model.names import Names

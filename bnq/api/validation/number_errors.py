@@ -9,7 +9,7 @@ import numpy as np
 
 from bnq.analysis.scoring.accuracy import as_count
 from bnq.analysis.scoring.stream import about_row
-from bnq.api.refitting import codes_of
+from bnq.api.validation.refitting import codes_of
 from bnq.data.cells import ColumnMap, UnknownCells
 from bnq.data.dataset import Dataset
 from bnq.data.features import require_features
