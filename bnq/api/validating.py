@@ -143,7 +143,7 @@ def _applicable(options: dict[str, Any], applies: bool, purpose: str) -> dict[st
     chosen = {name: value for name, value in options.items() if value is not None}
     if chosen and not applies:
         raise QueryError(
-            "An option does not apply.", f"Drop {{{min(given)}}}, which is for {purpose}."
+            "An option does not apply.", f"Drop {{{min(chosen)}}}, which is for {purpose}."
         )
     return chosen
 

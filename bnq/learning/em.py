@@ -132,9 +132,8 @@ class AcceleratedEM:
         """From the numbers, and from the E-step's expected counts and log-likelihoods for them."""
         parameters, counts = self._parameters, (expected + self._fixed_counts) * self._is_free
         row_cases = parameters.per_entry(parameters.row_sums(counts))
-        objective = self._expect.weights @ logs + self._fixed_counts @ np.log(
-            np.maximum(numbers, _SMALLEST)
-        )
+        log_numbers = np.log(np.maximum(numbers, _SMALLEST))
+        objective = self._expect.weights @ logs + self._fixed_counts @ log_numbers
         return Iterate(numbers, counts, float(objective), counts - row_cases * numbers, row_cases)
 
     def with_fixed_counts(self, point: Iterate, fixed_counts: Floats) -> Iterate:
@@ -142,10 +141,8 @@ class AcceleratedEM:
         self._history.clear()  # The remembered curvature is that of the old objective.
         self._step_length = 1.0
         change = fixed_counts * self._is_free - self._fixed_counts
-        self._fixed_counts, counts = (
-            self._fixed_counts + change,
-            np.maximum(point.counts + change, 0),
-        )
+        self._fixed_counts = self._fixed_counts + change
+        counts = np.maximum(point.counts + change, 0)
         row_cases = self._parameters.per_entry(self._parameters.row_sums(counts))
         objective = point.objective + change @ np.log(np.maximum(point.numbers, _SMALLEST))
         return Iterate(
@@ -162,9 +159,8 @@ class AcceleratedEM:
         slope = np.where(abs(point.slope) > _ROUNDING * point.row_cases, abs(point.slope), 0)
         distance = float((slope / self._direct_cases).max(initial=0))
         is_moving = slope > _SMALL_STEP * (point.row_cases + 1)
-        is_growing = (point.counts > _GROWING * point.row_cases * point.numbers) & (
-            point.row_cases > 1
-        )
+        is_growing = point.counts > _GROWING * point.row_cases * point.numbers
+        is_growing &= point.row_cases > 1
         is_settled = distance <= TOLERANCE and not (is_moving | is_growing).any()
         return 0.0 if is_settled else min(max(distance, _SMALL_STEP), 1.0)
 

@@ -76,9 +76,7 @@ class TableEstimator:
         self._passes = 0  # through the cases, by EM
 
     def fitted(self, iterations: int, seed: int, budget: Budget, has_hidden: bool) -> FitResult:
-        """The network with its learnt tables and their statistics. EM runs only if cases
-        have gaps.
-        """
+        """The network with its learnt tables. EM runs only if some cases have gaps."""
         parameters, counts, expect = self._parameters, self._counts, self._expect
         rng, distance = np.random.default_rng(seed) if expect else None, 0.0
         if expect and rng:

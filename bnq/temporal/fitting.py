@@ -236,7 +236,7 @@ class _TemporalEStep(NamedTuple):
         weighted_logs = np.where(self.weights > 0, np.concatenate(logs), 0)
         return self.parameters.counts_in(template, summed(counts)), weighted_logs
 
-    def among(self, rows: Integers) -> _TemporalEStep:
+    def for_cases(self, rows: Integers) -> _TemporalEStep:
         return self._replace(weights=np.isin(np.arange(len(self.weights)), rows).astype(float))
 
 

@@ -39,7 +39,11 @@ def read_columns(
     unknown: UnknownCells,
     most_states: Callable[[int, bool], float],
 ) -> list[CaseColumn]:
-    """`most_states` says how many numbers are states, by the column's position and if they are whole."""
+    """All but the `ignored` columns.
+
+    `most_states` says how many different numbers still count as states, from a column's position
+    and from whether its numbers are whole.
+    """
     skipped = set(ignored)
     wanted = [
         n for n, title in enumerate(cases.columns) if n not in skipped and not is_bookkeeping(title)
@@ -197,7 +201,7 @@ def _refuse_stray(
 ) -> None:
     if len(meanings := readings(text)) > 1:
         raise FileError(
-            f"{place}, column {title}: {text.strip()} could be {listing(map(spelt, found))}.",
+            f"{place}, column {title}: {text.strip()} could be {listing(map(spelt, meanings))}.",
             "Save the table without separators of thousands.",
         )
     if not unknown.are_missing:
