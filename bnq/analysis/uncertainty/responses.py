@@ -106,7 +106,7 @@ class Responses:
         return self._replicates.influences(np.array(lines)[self._answer_places()], SMALL_STEP)
 
     def _simulated(self) -> tuple[Floats, Floats]:
-        """The slopes and the variances. Two halves of the samples show how noisy the slopes are."""
+        """The slopes and the variances. Two halves of the samples show the noise in the slopes."""
         from bnq.sampling.continuous.simulation import Simulation
 
         program = self._program(1.0, True)
