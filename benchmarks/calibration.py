@@ -58,11 +58,11 @@ def report(options, method, share, memory):
 
 
 if __name__ == "__main__":
-    chosen = command_line("Calibration of P(*) from 10,000 samples", NETWORKS, SETTINGS)
+    options = command_line("Calibration of P(*) from 10,000 samples", NETWORKS, SETTINGS)
     print()
     between = f"Covered, {EDGE} < p < {1 - EDGE}"
     print_row("Method", "Evidence", "Answered", between, "Covered, all", "Worst, in std. errors")
     print_row(*["---"] * 6)
-    for part in chosen.parts:
+    for part in options.parts:
         for setting in SETTINGS[part]:
-            report(chosen, *setting)
+            report(options, *setting)

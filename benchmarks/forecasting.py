@@ -33,9 +33,8 @@ def errors(table, target, by, step, every):
     starts = np.random.default_rng(0).permutation(len(later) - HISTORY)[:2000]
     lasts, nexts = later.iloc[starts + HISTORY - 1], later.iloc[starts + HISTORY]
     times = later[step].to_numpy()
-    is_run = times[starts + HISTORY] - times[starts] == HISTORY * pd.Timedelta(
-        every.replace("d", "D")
-    )
+    length = pd.Timedelta(every.replace("d", "D"))
+    is_run = times[starts + HISTORY] - times[starts] == HISTORY * length
     rows = (starts[is_run, None] + np.arange(HISTORY)).ravel()
     log = later.iloc[rows].assign(run=np.arange(len(rows)) // HISTORY).reset_index(drop=True)
     tracked = bnq.Engine(network).track(log, target, by="run", ahead=1)

@@ -42,12 +42,12 @@ SMALL_MEMORY = "300kB"
 
 @cache
 def has_bnlearn():
-    found = shutil.which("Rscript") and not subprocess.call(
+    is_installed = shutil.which("Rscript") and not subprocess.call(
         ["Rscript", "-e", "library(bnlearn)"], stderr=subprocess.DEVNULL
     )
-    if not found:
+    if not is_installed:
         print("\nbnlearn is skipped: no Rscript on the PATH has it.")
-    return found
+    return is_installed
 
 
 def bnlearn_seconds(name, work, runs=2):

@@ -54,10 +54,12 @@ def compare_smoothing(rng):
     table = Ratios("Smoothing a million steps", "hmmlearn")
     for name, network, peer in settings(rng):
         rows, codes = one_log(network, rng)
-        ours, found = best_time(lambda n=network, r=rows: Engine(n).track(r, "X", smooth=True), 1)
-        theirs, expected = best_time(lambda p=peer, c=codes: p.predict_proba(c), 1)
-        assert abs(found["P(X=s0)"].to_numpy() - expected[:, 0]).max() < 1e-8
-        table.add(name, ours, theirs)
+        bnq_seconds, tracked = best_time(
+            lambda n=network, r=rows: Engine(n).track(r, "X", smooth=True), 1
+        )
+        peer_seconds, expected = best_time(lambda p=peer, c=codes: p.predict_proba(c), 1)
+        assert abs(tracked["P(X=s0)"].to_numpy() - expected[:, 0]).max() < 1e-8
+        table.add(name, bnq_seconds, peer_seconds)
     table.close()
 
 
@@ -65,12 +67,14 @@ def compare_paths(rng):
     table = Ratios("The best path through a million steps", "hmmlearn")
     for name, network, peer in settings(rng):
         rows, codes = one_log(network, rng)
-        ours, found = best_time(lambda n=network, r=rows: Engine(n).track(r, "X", path=True), 1)
-        theirs, (best, _) = best_time(lambda p=peer, c=codes: p.decode(c), 1)
-        path = found["best(X)"].combine_chunks().indices.to_numpy()
+        bnq_seconds, tracked = best_time(
+            lambda n=network, r=rows: Engine(n).track(r, "X", path=True), 1
+        )
+        peer_seconds, (best, _) = best_time(lambda p=peer, c=codes: p.decode(c), 1)
+        path = tracked["best(X)"].combine_chunks().indices.to_numpy()
         chances = peer.transmat_[path[:-1], path[1:]], peer.emissionprob_[path, codes[:, 0]]
         assert abs(np.log(np.hstack([*chances, peer.startprob_[path[0]]])).sum() / best - 1) < 1e-9
-        table.add(name, ours, theirs)
+        table.add(name, bnq_seconds, peer_seconds)
     table.close()
 
 
@@ -78,10 +82,12 @@ def compare_sequences(rng):
     table, lengths = Ratios("Smoothing 10,000 sequences of 100 steps", "hmmlearn"), [100] * 10_000
     for name, network, peer in settings(rng):
         rows, codes = drawn(network, rng, 10_000, 100)
-        ours, found = best_time(lambda n=network, r=rows: Engine(n).track(r, "X", smooth=True), 1)
-        theirs, expected = best_time(lambda p=peer, c=codes: p.predict_proba(c, lengths))
-        assert abs(found["P(X=s0)"].to_numpy() - expected[:, 0]).max() < 1e-8
-        table.add(name, ours, theirs)
+        bnq_seconds, tracked = best_time(
+            lambda n=network, r=rows: Engine(n).track(r, "X", smooth=True), 1
+        )
+        peer_seconds, expected = best_time(lambda p=peer, c=codes: p.predict_proba(c, lengths))
+        assert abs(tracked["P(X=s0)"].to_numpy() - expected[:, 0]).max() < 1e-8
+        table.add(name, bnq_seconds, peer_seconds)
     table.close()
 
 
@@ -90,11 +96,11 @@ def compare_em(rng):
     for name, network, peer in settings(rng):
         rows, codes = drawn(network, rng, 10_000, 100)
         options = {"pseudo_count": 0, "iterations": 1}
-        ours, fitted = best_time(lambda n=network, r=rows, o=options: bnq.fit(r, n, **o), 1)
-        theirs, _ = best_time(lambda p=peer, c=codes: p.fit(c, [100] * 10_000), most=1)
+        bnq_seconds, fitted = best_time(lambda n=network, r=rows, o=options: bnq.fit(r, n, **o), 1)
+        peer_seconds, _ = best_time(lambda p=peer, c=codes: p.fit(c, [100] * 10_000), most=1)
         # bnq starts from slightly shaken numbers.
         assert abs(fitted["X"].table - peer.transmat_).max() < 0.1
-        table.add(name, ours, theirs)
+        table.add(name, bnq_seconds, peer_seconds)
     table.close()
 
 
@@ -163,14 +169,14 @@ def compare_kalman(rng, steps=200_000):
         numbers[rng.random(numbers.shape) < gaps] = np.nan
         rows = pa.table({f"Y{n}": pa.array(y, from_pandas=True) for n, y in enumerate(numbers.T)})
         hidden = [f"X{n}" for n in range(size)]
-        ours, tracked = best_time(
+        bnq_seconds, tracked = best_time(
             lambda n=network, r=rows, h=hidden: Engine(n).track(r, h, smooth=True), 1
         )
-        theirs, expected = best_time(partial(by_statsmodels, matrices, numbers), 1)
+        peer_seconds, expected = best_time(partial(by_statsmodels, matrices, numbers), 1)
         variances = expected.smoothed_state_cov[0, 0]
         assert abs(tracked["mean(X0)"].to_numpy() - expected.smoothed_state[0]).max() < 1e-6
         assert abs(tracked["sd(X0)"].to_numpy() ** 2 - variances).max() < 1e-6
-        table.add(f"{size} hidden, {readings} read, {gaps:.0%} missing", ours, theirs)
+        table.add(f"{size} hidden, {readings} read, {gaps:.0%} missing", bnq_seconds, peer_seconds)
     table.close()
 
 
@@ -202,19 +208,19 @@ def compare_factored(rng, steps=1000):
     for chains in (3, 5, 10):
         network, hidden = factored(rng, chains), [f"X{n}" for n in range(chains)]
         rows = Engine(network).sample(1, steps=steps, seed=1).drop_columns([*hidden, "_step"])
-        ours, found = best_time(
+        bnq_seconds, tracked = best_time(
             lambda n=network, r=rows, h=hidden: Engine(n).track(r, h, smooth=True)
         )
         # pyAgrum underflows on plain readings, so it gets their likelihoods, scaled up.
-        scales = np.exp(-found["log_evidence"].to_numpy() / chains)
+        scales = np.exp(-tracked["log_evidence"].to_numpy() / chains)
         readings = {
             f"X{n}@{t}": (network[f"Y{n}"].table[:, int(cell[1:])] * scales[t]).tolist()
             for n in range(chains)
             for t, cell in enumerate(rows[f"Y{n}"].to_pylist())
         }
-        theirs, expected = apart(by_pyagrum, network, steps, readings)
-        assert not expected or abs(found["P(X0=s0)"].to_numpy() - expected[:steps]).max() < 1e-8
-        table.add(f"{chains} hidden variables and {chains} readings", ours, theirs)
+        peer_seconds, expected = apart(by_pyagrum, network, steps, readings)
+        assert not expected or abs(tracked["P(X0=s0)"].to_numpy() - expected[:steps]).max() < 1e-8
+        table.add(f"{chains} hidden variables and {chains} readings", bnq_seconds, peer_seconds)
     table.close()
 
 

@@ -25,6 +25,8 @@ class Chains(NamedTuple):
 
 
 class SampleBlock(NamedTuple):
+    """Some samples, with what their method knows of them."""
+
     samples: Samples
     size: int
     log_weights: Floats | None = None

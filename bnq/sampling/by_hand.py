@@ -6,7 +6,8 @@ takes its turn and its number, so that the result can be checked with a pencil.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from heapq import heapify, heappop, heappush
 from itertools import accumulate
 from math import exp, fsum, inf, log
@@ -23,7 +24,7 @@ from bnq.query.evidence import Evidence, resolve
 from bnq.query.notation import Term
 from bnq.query.reading import every_posterior
 from bnq.runtime.budget import check_time
-from bnq.sampling.stream import WEIGHT_COLUMNS, needs_numbers
+from bnq.sampling.stream import WEIGHT_COLUMNS, needs_numbers, require_free_weight_columns
 
 if TYPE_CHECKING:
     import pyarrow
@@ -33,7 +34,10 @@ _ROUNDING = 1e-12  # so that 0.1 + 0.2 does not pass 0.3
 
 
 class HandStep(NamedTuple):
-    """`action` is "drawn", "observed" by likelihood weighting, or "set" from outside."""
+    """What happened to one variable.
+
+    `action` is "drawn", "observed" by likelihood weighting, or "set" from outside.
+    """
 
     action: str
     variable: str
@@ -44,6 +48,8 @@ class HandStep(NamedTuple):
 
 
 class HandSample(NamedTuple):
+    """One sample, with the steps that made it."""
+
     states: dict[str, str]
     steps: list[HandStep]
     is_kept: bool = True  # False if it disagrees with the evidence
@@ -95,30 +101,34 @@ def sample_by_hand(
     n: int | None,
     start: Evidence | None,
 ) -> HandSamples:
-    """Without `n`, it goes on until the numbers are used up."""
+    """Draws `n` samples or, without `n`, as many as the numbers allow."""
     method = _checked_method(solver.network, evidence, method, start)
-    hand = _Hand(solver, evidence, _read_numbers(numbers))
-    draw: Callable[[], HandSample] = hand.sweep if start else lambda: hand.forward(method)
+    if evidence.terms and solver.is_ruled_out(evidence):
+        raise solver.impossible(evidence)
+    sampler = _HandSampler(solver, evidence, _read_numbers(numbers))
+    draw: Callable[[], HandSample] = partial(sampler.forward, method)
     if start:
-        hand.start_at(start)
+        sampler.start_at(start)
+        draw = sampler.sweep
     samples, kept = list[HandSample](), 0
-    while kept != n and (hand.numbers or n):
-        left = len(hand.numbers)
+    while kept != n and (sampler.numbers or n):
+        left = len(sampler.numbers)
         try:
             samples.append(draw())
         except _OutOfNumbersError as error:
             cause = f"The numbers ran out at {error.args[0]}, in sample {len(samples) + 1:,}."
             if n or not samples:
-                each = counted(hand.count_drawn(method), "number")
+                each = counted(sampler.numbers_per_sample(method), "number")
                 advice = "Give more, or lower {n}." if kept else "Give more."
                 raise QueryError(f"{cause} Each sample takes {each}.", advice) from None
             note(f"{cause} That sample is left out.")
             break
-        if len(hand.numbers) == left:
+        if len(sampler.numbers) == left:
             raise QueryError("Every variable is given, so there is nothing to draw.")
-        kept += samples[-1].is_kept
-    if hand.numbers:
-        unused = listing(f"{number:g}" for number in reversed(hand.numbers))
+        if samples[-1].is_kept:
+            kept += 1
+    if sampler.numbers:
+        unused = listing(f"{number:g}" for number in reversed(sampler.numbers))
         note(f"Left over after {counted(len(samples), 'sample')}: {unused}.")
     if not kept:
         note("Every sample disagreed with the evidence, so none is kept.")
@@ -126,16 +136,18 @@ def sample_by_hand(
 
 
 def _read_numbers(numbers: str | Sequence[float]) -> list[float]:
-    items: Sequence[str | float] = (
-        numbers.replace(",", " ").split() if isinstance(numbers, str) else list(numbers)
-    )
+    items: Sequence[str | float]
+    if isinstance(numbers, str):
+        items = numbers.replace(",", " ").split()
+    else:
+        items = list(numbers) if isinstance(numbers, Iterable) else [numbers]
     if not items:
         raise QueryError("There are no random numbers. Give some, as in 0.15,0.95.")
     values = []
     for place, item in enumerate(items, 1):
         try:
             values.append(float(item))
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, OverflowError):
             values.append(inf)
         if not 0 <= values[-1] < 1:
             raise QueryError(
@@ -148,17 +160,20 @@ def _read_numbers(numbers: str | Sequence[float]) -> list[float]:
 def _checked_method(
     network: Network, evidence: Evidence, method: str | None, start: Evidence | None
 ) -> str:
+    """The method to use. It refuses whatever cannot be drawn with one number for each variable."""
     require_direction(network, "Sampling with given numbers")
     if needs_numbers(network, evidence):
         raise QueryError(
             "Given numbers choose among states, and this network has formulas that give numbers. "
             "Sample it with a seed."
         )
-    for term in [term for term in evidence.terms if term.operator not in ("=", "do")]:
-        raise QueryError(f"With given numbers a finding is one state, as in X=x, and not {term}.")
-    if undecided := [
-        network.variables[n].name for n in network.decisions if n not in evidence.observed
-    ]:
+    for term in [*evidence.terms, *(start.terms if start else ())]:
+        if term.operator not in ("=", "do"):
+            raise QueryError(
+                f"With given numbers a finding is one state, as in X=x, and not {term}."
+            )
+    undecided = [network.variables[n].name for n in network.decisions if n not in evidence.observed]
+    if undecided:
         raise QueryError(f"A decision is not drawn, so give {listing(undecided)} as evidence.")
     has_findings = bool(evidence.observed.keys() - evidence.forced)
     if method is None and not has_findings:
@@ -173,11 +188,13 @@ def _checked_method(
         raise QueryError("Gibbs sampling needs the states to begin with.", "Give them as {start}.")
     if method != "gibbs" and start:
         raise QueryError("Only Gibbs sampling has a start.", "Drop {start}, or use {method:gibbs}.")
+    if METHODS[method].is_weighted:
+        require_free_weight_columns(method, network.variables)
     return str(method)
 
 
 def _parents_first(parents: Sequence[Sequence[int]]) -> Iterator[int]:
-    """Each time, the first variable in the file whose parents have all had their turn."""
+    """A topological order that keeps to the order of the file wherever it can."""
     children, waiting = children_of(parents), list(map(len, parents))
     ready = [node for node, count in enumerate(waiting) if not count]
     heapify(ready)
@@ -189,7 +206,9 @@ def _parents_first(parents: Sequence[Sequence[int]]) -> Iterator[int]:
                 heappush(ready, child)
 
 
-class _Hand:
+class _HandSampler:
+    """Holds the current state of each variable, and the numbers that are still to be used."""
+
     def __init__(self, solver: Solver, evidence: Evidence, numbers: list[float]) -> None:
         self._solver, self._forced = solver, evidence.forced
         self._variables = variables = solver.network.variables
@@ -198,33 +217,42 @@ class _Hand:
             for node in range(len(variables))
         ]
         self._children, self._order = children_of(self._parents), [*_parents_first(self._parents)]
-        self._observed = self._spelt(evidence.observed)
+        self._observed = self._state_names(evidence.observed)
         self._states = dict(self._observed)
-        self.numbers = numbers[::-1]
+        self.numbers = numbers[::-1]  # those that are left, with the next one last
 
-    def count_drawn(self, method: str) -> int:
+    def numbers_per_sample(self, method: str) -> int:
         fixed = self._forced if method == "rejection" else self._observed
         return len(self._variables) - len(fixed)
 
     def forward(self, method: str) -> HandSample:
+        """One sample by prior sampling, rejection sampling or likelihood weighting."""
         steps, factors = [], []
         for node in self._order:
             name = self._variables[node].name
             if node in self._forced:
                 steps.append(HandStep("set", name, self._observed[node], {}, {}))
                 continue
-            row, given = self._row(node, self._states), self._named(self._parents[node])
+            row, given = (
+                self._distribution(node, self._states),
+                self._current_states(self._parents[node]),
+            )
             if method == "lw" and node in self._observed:
                 factors.append(row[self._observed[node]])
                 steps.append(HandStep("observed", name, self._observed[node], given, row))
             else:
-                steps.append(self._drawn(node, given, row))
+                steps.append(self._draw(node, given, row))
         log_weight = fsum(map(_log, factors)) if method == "lw" else None
         is_kept = self._observed.items() <= self._states.items()
-        return HandSample(self._named(range(len(self._variables))), steps, is_kept, log_weight)
+        return HandSample(
+            self._current_states(range(len(self._variables))), steps, is_kept, log_weight
+        )
 
     def start_at(self, start: Evidence) -> None:
-        states = self._spelt(start.observed)
+        """Sets the states from which Gibbs sampling begins."""
+        if start.likelihoods:
+            raise QueryError("The start gives a variable two states. Keep one of them.")
+        states = self._state_names(start.observed)
         self._states = states | self._observed
         lacking = [v.name for node, v in enumerate(self._variables) if node not in self._states]
         if lacking:
@@ -232,7 +260,7 @@ class _Hand:
         if not states.items() <= self._states.items():
             raise QueryError("The start disagrees with the evidence. Leave the findings out of it.")
         for node in [node for node in self._order if node not in self._forced]:
-            if not self._row(node, self._states)[self._states[node]]:
+            if not self._distribution(node, self._states)[self._states[node]]:
                 finding = Term(self._variables[node].name, "=", (self._states[node],))
                 raise QueryError(f"The start cannot happen, since it rules out {finding}.")
 
@@ -243,14 +271,15 @@ class _Hand:
             family, logs = [node, *self._children[node]], {}
             for state in self._variables[node].states:
                 states = self._states | {node: state}
-                logs[state] = fsum(_log(self._row(n, states)[states[n]]) for n in family)
+                logs[state] = fsum(_log(self._distribution(n, states)[states[n]]) for n in family)
             weights = {state: exp(value - max(logs.values())) for state, value in logs.items()}
             row = {state: weight / fsum(weights.values()) for state, weight in weights.items()}
             blanket = {near for n in family for near in (n, *self._parents[n])} - {node}
-            steps.append(self._drawn(node, self._named(sorted(blanket)), row))
-        return HandSample(self._named(range(len(self._variables))), steps)
+            steps.append(self._draw(node, self._current_states(sorted(blanket)), row))
+        return HandSample(self._current_states(range(len(self._variables))), steps)
 
-    def _drawn(self, node: int, given: dict[str, str], row: dict[str, float]) -> HandStep:
+    def _draw(self, node: int, given: dict[str, str], row: dict[str, float]) -> HandStep:
+        """Takes the first state whose running total passes the next number."""
         name = self._variables[node].name
         if not self.numbers:
             raise _OutOfNumbersError(name)
@@ -260,7 +289,8 @@ class _Hand:
         self._states[node] = next(passing, possible[-1])
         return HandStep("drawn", name, self._states[node], given, row, number)
 
-    def _row(self, node: int, states: Mapping[int, str]) -> dict[str, float]:
+    def _distribution(self, node: int, states: Mapping[int, str]) -> dict[str, float]:
+        """The chance of each of the node's states, given these states of its parents."""
         check_time()
         variables, network = self._variables, self._solver.network
         variable, parents = variables[node], self._parents[node]
@@ -274,10 +304,10 @@ class _Hand:
         assert isinstance(answer, Marginals)
         return answer.marginals[variable.name]
 
-    def _spelt(self, states: Mapping[int, int]) -> dict[int, str]:
+    def _state_names(self, states: Mapping[int, int]) -> dict[int, str]:
         return {node: self._variables[node].states[state] for node, state in states.items()}
 
-    def _named(self, nodes: Sequence[int]) -> dict[str, str]:
+    def _current_states(self, nodes: Sequence[int]) -> dict[str, str]:
         return {self._variables[node].name: self._states[node] for node in nodes}
 
 

@@ -12,10 +12,14 @@ from bnq.sampling.log_factors import exponentiate, log_total, state_type
 
 _UNDECIDED = -1
 _WORTH_A_GUIDE = 1500  # fewer draws than this are quicker to search for one by one
-_LARGEST_FINE_GUIDE = 1 << 20
+_COARSE_BITS, _FINE_BITS = 8, 12  # of a point, by which a guide table looks up its state
+_CROWDED = 8  # thresholds in a row, above which a coarse guide leaves too many points undecided
+_LARGEST_FINE_GUIDE = 1 << 20  # entries
 
 
 class Draw(Protocol):
+    """A way to draw one `node`, which has `size` states, given the nodes of its `context`."""
+
     @property
     def node(self) -> int: ...
     @property
@@ -30,11 +34,12 @@ class Draw(Protocol):
 
 
 class Thresholds:
-    """Rows of weights, laid end to end on a line of integers.
+    """Inverse transform sampling with a guide table, for many rows.
 
-    A draw is a random point in its row's stretch of the line. A state of weight zero has a
-    stretch of length zero, and is never drawn. Nearly always the point's first byte settles the
-    state, and a guide table gives it in one look-up. Only the other points get their further bits.
+    The rows of weights are laid end to end on a line of integers, and a draw is a random point in
+    its row's stretch of the line. A state of weight zero has a stretch of length zero, and is never
+    drawn. Nearly always the point's first byte settles the state, and the guide table gives it in
+    one look-up. Only the other points get their further bits.
     """
 
     def __init__(self, weights: Floats) -> None:
@@ -43,14 +48,15 @@ class Thresholds:
         ends = weights.cumsum(1)
         totals = ends[:, -1:].copy()
         if not totals.all():  # only a sample that already has weight zero meets such a row
-            ends += totals == 0
-            totals += totals == 0
+            is_empty = totals[:, 0] == 0
+            ends[is_empty], totals[is_empty] = 1, 1
         ends /= totals
         ends *= 2.0**self._bits
         starts = np.arange(self._rows, dtype=np.uint64) << self._bits
         self._ends = (ends.astype(np.uint64) + starts[:, None]).ravel()
 
     def draw(self, rows: Integers, rng: Generator, out: Integers) -> None:
+        """Fills `out` with a state from each of the `rows`, or from their only one."""
         count = len(out)
         if count < max(_WORTH_A_GUIDE, 2 * self._rows):
             out[:] = self._search(rows, self._bits, count, rng)
@@ -79,8 +85,10 @@ class Thresholds:
     def _guide(self) -> tuple[Integers, int, bool]:
         """The state in each cell, the bits that pick a row's cell, and whether any is undecided."""
         inner = np.count_nonzero(self._ends & ((1 << self._bits) - 1))
-        is_crowded = inner > 8 * self._rows and self._rows << 12 <= _LARGEST_FINE_GUIDE
-        bits = 12 if is_crowded else 8 if inner else 0
+        if inner > _CROWDED * self._rows and self._rows << _FINE_BITS <= _LARGEST_FINE_GUIDE:
+            bits = _FINE_BITS
+        else:  # With no threshold inside any row, each row has a certain state.
+            bits = _COARSE_BITS if inner else 0
         cells = (self._ends >> (self._bits - bits)).view(np.int64)
         widths = cells.copy()
         widths[1:] -= cells[:-1]
@@ -92,13 +100,14 @@ class Thresholds:
 
 
 def _random_bits(rng: Generator, count: int, bits: int) -> Integers:
+    """So many random numbers of 8 to 16 bits, cut from the generator's 64-bit words."""
     if bits == 8:
         return rng.bit_generator.random_raw((count + 7) // 8).view(np.uint8)[:count]
     return rng.bit_generator.random_raw((count + 3) // 4).view(np.uint16)[:count] >> (16 - bits)
 
 
 class TableDraw:
-    """From a table of weights with an axis for each node of `context`, and a last for `node`."""
+    """Draws from weights that have an axis for each node of `context` and a last for `node`."""
 
     def __init__(self, node: int, context: Scope, weights: Floats) -> None:
         self.node = node
@@ -121,7 +130,7 @@ class TableDraw:
 
 
 class ProductDraw(NamedTuple):
-    """From a product too large to tabulate. Each factor has `node` as its first axis."""
+    """Draws from a product too large to tabulate. Each factor has `node` as its first axis."""
 
     node: int
     context: Scope
@@ -163,6 +172,7 @@ class ProductDraw(NamedTuple):
 
 
 def _shares(weights: Floats) -> Floats:
+    """Each column over its sum. A column of zeros stays as it is."""
     totals = weights.sum(0)
     shares: Floats = weights / np.where(totals > 0, totals, 1)
     return shares

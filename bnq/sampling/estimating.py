@@ -21,10 +21,10 @@ from bnq.sampling.run import SamplerRun
 from bnq.sampling.sampler import make_sampler
 
 _MARGIN = 1.1  # on the samples that a precision seems to need, so that one more round will do
-_MOST_GROWTH = 30
-_RETRY_GROWTH = 4
+_MOST_GROWTH = 30  # of the samples in one round
+_RETRY_GROWTH = 4  # of the samples, after an estimate was refused
 _RETRY_SHARE = 0.02  # of the time budget, for trying to outgrow a refusal
-_FAIR_TRIAL_SECONDS = 0.3
+_FAIR_TRIAL_SECONDS = 0.3  # before the pace so far is taken to predict the rest
 
 
 def estimate(
@@ -45,8 +45,8 @@ def estimate(
         )
     estimator = _Estimator(solver, query, method, seed, explain)
     estimator.draw(n or DEFAULT_SAMPLES)
-    found = estimator.judge() if precision is None else estimator.refine(precision)
-    answer = estimator.estimand.answer(estimator.run, estimator.tally, found)
+    estimates = estimator.judge() if precision is None else estimator.refine(precision)
+    answer = estimator.estimand.answer(estimator.run, estimator.tally, estimates)
     if estimator.traced is not None:
         from bnq.sampling.trace import trace_of
 
@@ -57,8 +57,9 @@ def estimate(
 def _digest(
     estimand: Estimand, explain: bool, batch: SampleBlock, rng: Generator
 ) -> tuple[Tally, TracedSample | None]:
-    one = first_sample(batch) if explain else None
-    return estimand.tally(batch, rng), one
+    """What a worker hands back for a block: its tally, and a sample to explain if one is wanted."""
+    traced = first_sample(batch) if explain else None
+    return estimand.tally(batch, rng), traced
 
 
 class _Estimator:
@@ -79,9 +80,9 @@ class _Estimator:
     def draw(self, n: int) -> None:
         began, before = time.monotonic(), self.tally.samples
         digest = partial(_digest, self.estimand, self._explain)
-        for tally, one in self.run.digests(n, digest):
+        for tally, traced in self.run.digests(n, digest):
             self.tally = self.tally.plus(tally)
-            self.traced = self.traced or one
+            self.traced = self.traced or traced
             self.run.solver.budget.report("Sampling", self.tally.samples - before, n)
         self._seconds += time.monotonic() - began
 
@@ -92,23 +93,19 @@ class _Estimator:
         """Draw more until no standard error is above `precision`."""
         while True:
             try:
-                found = self.judge()
+                estimates = self.judge()
             except UnreliableError:
                 if self._seconds * _RETRY_GROWTH > _RETRY_SHARE * self._deadline.seconds:
                     raise
                 self.draw(self.tally.samples * (_RETRY_GROWTH - 1))
                 continue
-            worst = float(self.estimand.standard_errors(found).max(initial=0))
+            worst = float(self.estimand.standard_errors(estimates).max(initial=0))
             if worst <= precision:
-                return found
-            # The variance falls as 1 / n, and so does the doubt, which is already an error.
+                return estimates
+            # The variance falls as 1 / n. So does the doubt, although it is not a square.
             share = precision / self.estimand.unit
-            noise = (
-                float(found.variance[: 2 if self.estimand.query.summands else None].max())
-                / share
-                / share
-            )
-            growth = _MARGIN * max(worst / precision, noise)
+            variance = float(estimates.variance[self.estimand.reported].max())
+            growth = _MARGIN * max(worst / precision, variance / share / share)
             self._require_time(growth, worst, precision)
             self.draw(ceil(self.tally.samples * (min(growth, _MOST_GROWTH) - 1)))
 

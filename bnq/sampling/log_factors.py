@@ -10,12 +10,14 @@ from bnq.model.factors import Factor, Floats, Scope, log
 
 Sizes = Sequence[int] | Mapping[int, int]
 
-_FEW_ENTRIES = 256
+_FEW_ENTRIES = 256  # up to which one call of `logaddexp` beats several quicker passes
 
 
 def state_type(states: int) -> type[np.integer[Any]]:
-    """Signed, so that Arrow takes it as it is and -1 can stand for "undecided"."""
-    return np.int8 if states <= 1 << 7 else np.int16 if states <= 1 << 15 else np.int32
+    """The narrowest signed type, which Arrow takes as it is and in which -1 can mean undecided."""
+    if states <= 1 << 7:
+        return np.int8
+    return np.int16 if states <= 1 << 15 else np.int32
 
 
 def log_factors(problem: FactorProduct) -> list[Factor]:
@@ -25,22 +27,22 @@ def log_factors(problem: FactorProduct) -> list[Factor]:
 
 
 def merged(factors: Iterable[Factor]) -> list[Factor]:
-    """With the factors over the same nodes multiplied together."""
-    found: dict[frozenset[int], Factor] = {}
+    """The factors, with those over the same nodes multiplied together."""
+    by_nodes: dict[frozenset[int], Factor] = {}
     for factor in factors:
         nodes = frozenset(factor.scope)
-        if nodes in found:
-            scope, logs, _ = found[nodes]
+        if nodes in by_nodes:
+            scope, logs, _ = by_nodes[nodes]
             factor = Factor(scope, logs + factor.arranged(scope).table)
-        found[nodes] = factor
-    return list(found.values())
+        by_nodes[nodes] = factor
+    return list(by_nodes.values())
 
 
 def product(factors: Sequence[Factor], scope: Scope) -> Floats:
     """A new table over `scope`. Each factor's axes must already be in its order."""
     total: Floats | None = None
-    for own, logs, _ in sorted(factors, key=lambda factor: factor.table.size):
-        lengths = dict(zip(own, logs.shape))
+    for factor_scope, logs, _ in sorted(factors, key=lambda factor: factor.table.size):
+        lengths = dict(zip(factor_scope, logs.shape))
         logs = logs.reshape([lengths.get(node, 1) for node in scope])
         total = logs if total is None else total + logs
     assert total is not None

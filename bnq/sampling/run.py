@@ -23,19 +23,25 @@ from bnq.sampling.sampler import Sampler
 Result = TypeVar("Result")
 
 _BLOCK = 1 << 18  # with shorter ones, threads spend their time handing over Python's lock
-_WORTH_SHARING = 1 << 17
+_WORTH_SHARING = 1 << 17  # samples, from which two threads beat one
 _SMALLEST_BLOCK = 256
-_BLOCK_BYTES = 4 << 20, 128 << 20
+_BLOCK_BYTES = 4 << 20, 128 << 20  # the least and the most
+_MOST_DOUBLINGS = 20  # of the tries in a block, for rejection
+_UNLUCKY_MISSES = 3  # kept samples that bad luck could have cost, by the rule of three
+_FIRM_COUNT = 30  # kept samples, from which their rate is roughly known
 _PATIENCE_SECONDS = 0.5  # before the pace so far is taken to predict the rest
 
 
 class _SamplingJob(NamedTuple, Generic[Result]):
+    """What each worker needs to know, beside the number and the size of its block."""
+
     sampler: Sampler
     seed: int
     digest: Callable[[SampleBlock, Generator], Result]
 
 
 def chosen_seed(seed: int | None) -> int:
+    """The user's seed, or else a fresh one that is short enough to type."""
     return int.from_bytes(os.urandom(4)) >> 2 if seed is None else seed
 
 
@@ -50,17 +56,17 @@ def _block_and_jobs(bytes_per_sample: int, budget: Budget) -> tuple[int, int]:
     return block, min(budget.threads, max(2, budget.memory // (block * bytes_per_sample) - 2))
 
 
-def _stream(seed: int, *place: int) -> Generator:
+def _random_stream(seed: int, *place: int) -> Generator:
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=place))
 
 
 def _run_block(job: _SamplingJob[Result], block: tuple[int, int]) -> Result:
     number, count = block
-    rng = _stream(job.seed, number)
+    rng = _random_stream(job.seed, number)
     return job.digest(job.sampler.batch(count, rng), rng)
 
 
-def _as_it_is(batch: SampleBlock, rng: Generator) -> SampleBlock:
+def _undigested(batch: SampleBlock, rng: Generator) -> SampleBlock:
     return batch
 
 
@@ -83,7 +89,7 @@ class SamplerRun:
 
     def side_stream(self, number: int) -> Generator:
         """Random numbers that no block uses."""
-        return _stream(self.seed, self._blocks, number)
+        return _random_stream(self.seed, self._blocks, number)
 
     def digests(
         self, n: int, digest: Callable[[SampleBlock, Generator], Result]
@@ -91,12 +97,15 @@ class SamplerRun:
         """What `digest` makes of each block of the next `n` samples. It runs on the workers."""
         deadline = current_deadline()
         if self.sampler.method.rejects:
-            yield from (digest(batch, self.side_stream(0)) for batch in self._kept(n, deadline))
+            yield from (
+                digest(batch, self.side_stream(0)) for batch in self._kept_by_rejection(n, deadline)
+            )
             return
         blocks = -(-n // self.block)
         if n >= _WORTH_SHARING:
-            blocks += blocks % 2
-        counts = (n // blocks + (number < n % blocks) for number in range(blocks))
+            blocks += blocks % 2  # An even number keeps two threads busy to the end.
+        size, longer_blocks = divmod(n, blocks)
+        counts = (size + 1 if number < longer_blocks else size for number in range(blocks))
         began = time.monotonic()
         try:
             for done, result in enumerate(self._map(counts, digest), 1):
@@ -123,14 +132,14 @@ class SamplerRun:
             self._blocks += 1
             yield result
 
-    def _kept(self, n: int, deadline: Deadline) -> Iterator[SampleBlock]:
+    def _kept_by_rejection(self, n: int, deadline: Deadline) -> Iterator[SampleBlock]:
         """Rejection: blocks of tries until `n` are kept, or until that is plainly out of reach."""
 
         def tries(number: int) -> int:
-            return min(self.block, (n + _SMALLEST_BLOCK) << min(number, 20))
+            return min(self.block, (n + _SMALLEST_BLOCK) << min(number, _MOST_DOUBLINGS))
 
         began, kept = time.monotonic(), 0
-        for number, batch in enumerate(self._map(map(tries, counting()), _as_it_is)):
+        for number, batch in enumerate(self._map(map(tries, counting()), _undigested)):
             assert batch.tries is not None
             if kept + batch.size >= n:
                 self.drawn += int(batch.tries[n - kept - 1])
@@ -148,16 +157,17 @@ class SamplerRun:
             self._require_progress(kept, n, time.monotonic() - began, deadline)
 
     def _require_progress(self, kept: int, n: int, spent: float, deadline: Deadline) -> None:
+        """Refuses if, at the pace so far, rejection cannot keep `n` samples in time."""
         allowed = deadline.remaining()
         if allowed == inf:  # a stream may be as long as it likes, but must flow
             n, allowed = min(n, DEFAULT_SAMPLES), self._budget.seconds - spent
         if kept >= n or (spent < _PATIENCE_SECONDS and allowed > 0):
             return
-        needed = spent * (n - kept) / (kept + 3)  # three more is what bad luck could explain
+        needed = spent * (n - kept) / (kept + _UNLUCKY_MISSES)
         if needed > allowed:
             raise BudgetError(
                 f"Rejection kept {kept:,} of {self.drawn:,} samples, so the evidence is too rare: "
-                f"keeping {n:,} would take {'about' if kept > 30 else 'over'} "
+                f"keeping {n:,} would take {'about' if kept > _FIRM_COUNT else 'over'} "
                 f"{format_seconds(max(needed + spent, spent + allowed))}, and the budget is "
                 f"{format_seconds(self._budget.seconds)}.",
                 "Use {method:guided} or lw, or exact.",
@@ -165,6 +175,7 @@ class SamplerRun:
 
 
 def _require_time(spent: float, needed: float, deadline: Deadline, n: int) -> None:
+    """Refuses early if the remaining blocks plainly need more time than is left."""
     if spent > _PATIENCE_SECONDS and needed > 2 * deadline.remaining():
         raise BudgetError(
             f"Drawing {n:,} samples would take about {format_seconds(spent + needed)}, and the "

@@ -15,6 +15,10 @@ from bnq.sampling.batches import Core, SampleBlock
 from bnq.sampling.draws import Draw, ProductDraw, constant, draw_in_turn
 from bnq.sampling.methods.likelihood_weighting import forward_draws
 
+_BYTES_PER_SAMPLE = 64  # for its weight and the passing arrays of a draw
+_BYTES_PER_STATE = 24  # of a `ProductDraw`, which holds every state's weight for each sample
+_MOST_IN_A_BYTE = 128  # states
+
 
 class Sampler(NamedTuple):
     """A method's core draws what lies above the evidence. The rest follows from its parents."""
@@ -28,6 +32,7 @@ class Sampler(NamedTuple):
         return self.completed(self.core.batch(count, rng), rng)
 
     def completed(self, batch: SampleBlock, rng: Generator) -> SampleBlock:
+        """Adds the nodes that the core did not draw to its samples."""
         samples = batch.samples
         samples.update({n: constant(*fixed, batch.size) for n, fixed in self.fixed.items()})
         draw_in_turn(
@@ -38,8 +43,9 @@ class Sampler(NamedTuple):
     def bytes_per_sample(self) -> int:
         draws = [*self.core.draws, *self.rest]
         widest = max([draw.size for draw in draws if isinstance(draw, ProductDraw)], default=0)
-        nodes = len(self.core.nodes) + len(self.rest) + sum(draw.size > 128 for draw in draws)
-        return 64 + nodes + 24 * widest
+        two_byte_nodes = [draw.node for draw in draws if draw.size > _MOST_IN_A_BYTE]
+        state_bytes = len(self.core.nodes) + len(self.rest) + len(two_byte_nodes)
+        return _BYTES_PER_SAMPLE + state_bytes + _BYTES_PER_STATE * widest
 
 
 def make_sampler(solver: Solver, name: str, evidence: Evidence, wanted: Iterable[int]) -> Sampler:
@@ -64,4 +70,5 @@ def make_sampler(solver: Solver, name: str, evidence: Evidence, wanted: Iterable
 
 
 def only_intervenes(evidence: Evidence) -> bool:
+    """Whether the evidence only sets variables, so that nothing has to be conditioned on."""
     return not evidence.likelihoods and evidence.forced.issuperset(evidence.observed)

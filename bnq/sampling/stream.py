@@ -1,6 +1,6 @@
 """Samples as rows of a table, a block at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property, partial
 from math import inf
 from typing import Any
@@ -54,12 +54,8 @@ class SampleStream:
             require_decisions(network, targets, evidence, weigh_evidence=True)
         self._nodes = sorted([*targets, *evidence.observed])
         self._variables = [network.variables[node] for node in self._nodes]
-        if self.is_weighted and any(v.name in WEIGHT_COLUMNS for v in self._variables):
-            raise QueryError(
-                f"The {self.method} method adds the columns _weight and _log_weight, and a "
-                "variable already has such a name.",
-                "Rename it, or use {method:exact}.",
-            )
+        if self.is_weighted:
+            require_free_weight_columns(self.method, self._variables)
         self._targets = targets
         self.seed = chosen_seed(seed)
         self.summary: Answer | None = None
@@ -73,6 +69,7 @@ class SampleStream:
         self._courses = [[node] for node in self._nodes]  # each column's nodes, one for each step
 
     def _prepare(self, is_default: bool) -> None:
+        """Makes the sampler. A stream of numbers has its own way."""
         for clause in assumed(self._solver.network, self._targets, self._evidence):
             note(f"The rows assume {clause}.")
         self._sampler = make_sampler(self._solver, self.method, self._evidence, self._nodes)
@@ -84,15 +81,15 @@ class SampleStream:
     @cached_property
     def _fields(self) -> list[tuple[str, pa.DataType]]:
         fields = []
-        for (name, (states, _), *_), is_number in zip(self._variables, self._are_numbers):
-            indices = pa.from_numpy_dtype(state_type(len(states)))
-            fields.append(
-                (name, pa.float64() if is_number else pa.dictionary(indices, pa.string()))
-            )
+        for variable, is_number in zip(self._variables, self._are_numbers):
+            indices = pa.from_numpy_dtype(state_type(len(variable.states)))
+            column_type = pa.float64() if is_number else pa.dictionary(indices, pa.string())
+            fields.append((variable.name, column_type))
         return fields + [(name, pa.float64()) for name in WEIGHT_COLUMNS if self.is_weighted]
 
     @cached_property
     def _are_numbers(self) -> list[bool]:
+        """For each column, whether it holds numbers in place of the names of states."""
         return [
             not self._number_nodes.isdisjoint(nodes) and self._may_be_numbers.issuperset(nodes)
             for nodes in self._courses
@@ -169,6 +166,15 @@ class SampleStream:
         return columns
 
 
+def require_free_weight_columns(method: str, variables: Iterable[Variable]) -> None:
+    if any(variable.name in WEIGHT_COLUMNS for variable in variables):
+        raise QueryError(
+            f"The {method} method adds the columns _weight and _log_weight, and a variable "
+            "already has such a name.",
+            "Rename it, or use {method:exact}.",
+        )
+
+
 def needs_numbers(network: Network, evidence: Evidence) -> bool:
     """Whether tables cannot give the rows."""
     if any(v.gives_number and not v.state_gives_value for v in network.variables):
@@ -188,6 +194,7 @@ def _with_tally(
 
 
 def _chosen_method(solver: Solver, evidence: Evidence, method: str | None) -> str:
+    """By default, prior sampling where that is enough, and otherwise exact posterior sampling."""
     if method is None:
         network = solver.network
         is_plain = network.is_directed and only_intervenes(evidence) and not network.nodes.bounded

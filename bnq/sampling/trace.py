@@ -21,7 +21,10 @@ from bnq.sampling.run import SamplerRun
 
 
 class SamplingStep(NamedTuple):
-    """`action` is "set" by do(), "observed", "drawn", or "checked": drawn and found to agree."""
+    """What happened to one variable, or to one block of them.
+
+    `action` is "set" by do(), "observed", "drawn", or "checked": drawn and found to agree.
+    """
 
     action: str
     states: dict[str, str]
@@ -40,6 +43,8 @@ class SamplingStep(NamedTuple):
 
 
 class Trace(NamedTuple):
+    """How one sample was drawn, step by step."""
+
     method: str
     sample: int  # its place among those drawn
     steps: list[SamplingStep]
@@ -59,21 +64,21 @@ def trace_of(run: SamplerRun, traced: TracedSample) -> Trace:
     method, tracer = run.sampler.method, _Tracer(run, traced)
     variables = run.solver.network.variables
     skipped = [v.name for node, v in enumerate(variables) if node not in tracer.states]
-    told = Trace(method.name, traced.number, [], skipped, traced.log_weight)
+    trace = Trace(method.name, traced.number, [], skipped, traced.log_weight)
     if traced.chains is not None:
         steps = [*tracer.moves(traced.chains), *tracer.forward(tracer.rest)]
         start = tracer.named(traced.chains.start, traced.chains.start)
-        return told._replace(steps=steps, burn_in=traced.chains.burn_in, start=start)
+        return trace._replace(steps=steps, burn_in=traced.chains.burn_in, start=start)
     if not method.is_forward:
         draws = run.sampler.core.draws
-        return told._replace(
+        return trace._replace(
             steps=[*tracer.drawn(draws), *tracer.forward(tracer.rest)],
             log_joint=sum(factor.at(tracer.samples).item() for factor in tracer.factors()),
             log_chance=sum(log(draw.chances(tracer.samples).item()) for draw in draws),
         )
     order = topological_order(run.solver.network.graph.parents)
     above = [node for node in order if node in tracer.states and node not in tracer.rest]
-    return told._replace(steps=list(tracer.forward([*above, *tracer.rest])))
+    return trace._replace(steps=list(tracer.forward([*above, *tracer.rest])))
 
 
 class _Tracer:
@@ -91,6 +96,7 @@ class _Tracer:
         self._ran = {*self.rest, *run.evidence.observed, *run.sampler.core.nodes}
 
     def named(self, nodes: Iterable[int], states: dict[int, int]) -> dict[str, str]:
+        """The states of these nodes by name, without the hidden nodes."""
         variables = self._variables
         visible = [node for node in nodes if node in variables]
         return {variables[node].name: variables[node].states[states[node]] for node in visible}
@@ -99,6 +105,7 @@ class _Tracer:
         return log_factors(self._run.solver.problem((), self._run.evidence))
 
     def forward(self, nodes: Iterable[int]) -> Iterator[SamplingStep]:
+        """A step for each of these nodes that was drawn from its own table, or weighed by it."""
         return (
             self._from_table(node)
             for node in nodes
@@ -106,6 +113,7 @@ class _Tracer:
         )
 
     def drawn(self, draws: Iterable[Draw]) -> Iterator[SamplingStep]:
+        """A step for each draw of a guided proposal."""
         for draw in draws:
             if drawn := self.named([draw.node], self.states):
                 chance = draw.chances(self.samples).item()
@@ -153,9 +161,11 @@ class _Tracer:
         return min(exp(log_total(around | named) - log_total(around)), 1.0)
 
     def _from_table(self, node: int) -> SamplingStep:
+        """What a forward sampler did with the node, and the number from its table that it used."""
         network, evidence, state = self._network, self._run.evidence, self.states[node]
         method = self._run.sampler.method
-        named, is_lw = self.named([node], self.states), method.is_forward and method.is_weighted
+        named = self.named([node], self.states)
+        is_lw = method.is_forward and method.is_weighted  # likelihood weighting
         likelihood = np.exp(self._likelihoods[node]) if node in self._likelihoods else None
         # Only likelihood weighting lets a node's likelihoods into the number that is shown.
         findings = self._likelihood_findings(node) if is_lw and likelihood is not None else ()
@@ -165,8 +175,8 @@ class _Tracer:
         given = self.named(causes_of(network, node), self.states)
         weight = direct_weight(network, node, self.states)
         p = float(self._row(node)[state]) if weight is None else exp(weight.at({}).item())
-        is_leaning = is_lw and likelihood is not None and node not in evidence.observed
-        reads_row = weight is None or is_leaning
+        is_tilted = is_lw and likelihood is not None and node not in evidence.observed
+        reads_row = weight is None or is_tilted
         hidden = self._hidden_among(network.graph.parents[node]) if reads_row else 0
         step = SamplingStep("drawn", named, given, p, findings=findings, hidden=hidden)
         if node in evidence.observed and is_lw:
@@ -176,8 +186,8 @@ class _Tracer:
             return step
         if likelihood is None or not is_lw:
             return step._replace(action="checked")
-        leaning = self._row(node) * likelihood
-        return step._replace(p=float(leaning[state] / leaning.sum()), factor=float(leaning.sum()))
+        tilted = self._row(node) * likelihood
+        return step._replace(p=float(tilted[state] / tilted.sum()), factor=float(tilted.sum()))
 
     def _likelihood_findings(self, node: int) -> tuple[str, ...]:
         """The findings that weigh the node's states, such as X!=x, X ~ {...} or a condition."""

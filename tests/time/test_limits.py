@@ -29,3 +29,10 @@ def test_a_step_beyond_a_terminal_variable_says_how_to_reach_it():
     engine = bnq.Engine(bnq.from_dict({"steps": 3, "variables": variables}))
     with pytest.raises(bnq.QueryError, match="Step 5 lies beyond this network's 3 steps"):
         engine.query("P(End | X@5=a)")
+
+
+def test_sequences_are_numbered_afresh_after_an_abandoned_pass():
+    network = bnq.from_dict({"variables": {"X": given("X@t-1", start=[0.5, 0.5])}})
+    stream = bnq.Engine(network).sample_stream(140_000, steps=2, seed=1)
+    assert len(next(iter(stream))) < 280_000
+    assert next(iter(stream))["_sequence"][:3].to_pylist() == [0, 0, 1]

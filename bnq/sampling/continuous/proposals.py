@@ -23,38 +23,42 @@ from bnq.sampling.diagnostics.error_bars import REPLICATES
 POINTS = 256  # of one replicate in one block, apart from those in the tails
 _TAIL_POINTS = 16
 _NEAR, _FAR = 3.3, 8.3  # the stretch of each tail that gets samples of its own
-_MULTIPLIER = (
-    116339  # of a Korobov lattice; the evenest in up to 16 dimensions and 2^8 to 2^18 points
-)
+# Of a Korobov lattice. It is the evenest in up to 16 dimensions, with 2^8 to 2^18 points.
+_MULTIPLIER = 116339
 _BITS = 32
+_MOST_WIDENED = 100  # dimensions; with more, `Wide` samples would carry no weight
 
 
 class Component(Protocol):
-    def drawn(self, z: Floats, rng: Generator) -> Floats:
+    """One distribution of a mixture."""
+
+    def transformed(self, z: Floats, rng: Generator) -> Floats:
         """Samples, from standard normal ones that it may overwrite."""
 
-    def ratio(self, z: Floats, radii: Floats) -> Any:
+    def log_ratio(self, z: Floats, radii: Floats) -> Any:
         """ln of its density over the prior's. `radii` are the samples' squared lengths."""
 
 
 class PriorComponent:
-    def drawn(self, z: Floats, rng: Generator) -> Floats:
+    """The standard normal distribution itself."""
+
+    def transformed(self, z: Floats, rng: Generator) -> Floats:
         return z
 
-    def ratio(self, z: Floats, radii: Floats) -> Any:
+    def log_ratio(self, z: Floats, radii: Floats) -> Any:
         return 0.0
 
 
 class OneTail:
     """One number lies far out in a tail, evenly between `_NEAR` and `_FAR`."""
 
-    def drawn(self, z: Floats, rng: Generator) -> Floats:
+    def transformed(self, z: Floats, rng: Generator) -> Floats:
         rows, columns = rng.integers(len(z), size=z.shape[1]), np.arange(z.shape[1])
         depths = rng.uniform(_NEAR, _FAR, z.shape[1])
         z[rows, columns] = np.copysign(depths, z[rows, columns])
         return z
 
-    def ratio(self, z: Floats, radii: Floats) -> Any:
+    def log_ratio(self, z: Floats, radii: Floats) -> Any:
         deep = np.flatnonzero(abs(z) > _NEAR)
         depths = abs(z.take(deep))
         ratios = np.exp(np.where(depths <= _FAR, depths**2 / 2, -inf))
@@ -65,10 +69,10 @@ class OneTail:
 class Wide:
     """All the numbers are spread more widely, for what takes several of them to bring about."""
 
-    def drawn(self, z: Floats, rng: Generator) -> Floats:
+    def transformed(self, z: Floats, rng: Generator) -> Floats:
         return z * self._sd(z)
 
-    def ratio(self, z: Floats, radii: Floats) -> Any:
+    def log_ratio(self, z: Floats, radii: Floats) -> Any:
         return radii * ((1 - self._sd(z) ** -2) / 2) - len(z) * log(self._sd(z))
 
     def _sd(self, z: Floats) -> float:
@@ -100,11 +104,11 @@ class StudentComponent(NamedTuple):
         across = 0.0 if len(along) == len(z) else squares(offsets) - squares(along)
         return squares(along / self.scales[:, None]), across / self.width**2
 
-    def drawn(self, z: Floats, rng: Generator) -> Floats:
+    def transformed(self, z: Floats, rng: Generator) -> Floats:
         factors = np.sqrt(self.freedom / rng.chisquare(self.freedom, z.shape[1]))
         return self.stretched(z, factors) + self.centre[:, None]
 
-    def ratio(self, z: Floats, radii: Floats) -> Any:
+    def log_ratio(self, z: Floats, radii: Floats) -> Any:
         (along, across), freedom, count = self.distances(z), self.freedom, len(self.scales)
         peak = lgamma((freedom + count) / 2) - lgamma(freedom / 2) - count / 2 * log(freedom / 2)
         peak -= np.log(self.scales).sum() + (len(z) - count) * log(self.width)
@@ -112,28 +116,33 @@ class StudentComponent(NamedTuple):
 
 
 def squares(z: Floats) -> Floats:
+    """Each column's squared length."""
     return np.asarray(np.einsum("ij,ij->j", z, z))
 
 
 class MixtureProposal(NamedTuple):
+    """A defensive mixture, whose samples are weighed by the density of the whole mixture."""
+
     components: Sequence[Component]
     counts: Sequence[int]  # of each one's points in a replicate
 
     @staticmethod
     def prior(dimensions: int) -> MixtureProposal:
-        tails: list[Component] = [OneTail(), Wide()]
-        tails = tails[: dimensions if dimensions <= 100 else 1]
+        """The prior, with a few points in its tails."""
+        tails: list[Component] = [OneTail()] if dimensions else []
+        if 1 < dimensions <= _MOST_WIDENED:
+            tails.append(Wide())
         return MixtureProposal([PriorComponent(), *tails], [POINTS, *[_TAIL_POINTS] * len(tails)])
 
     @property
     def size(self) -> int:
-        """Of a block."""
+        """The samples in a block."""
         return REPLICATES * sum(self.counts)
 
     def joined(
         self, mixture: Sequence[tuple[StudentComponent, float]], share: float
     ) -> MixtureProposal:
-        """With a further mixture, which gets this share of the points."""
+        """This proposal with a further mixture, which gets this share of the points."""
         kept = [max(round(count * (1 - share)), min(count, 4)) for count in self.counts]
         counts = [max(round(POINTS * share * weight), 1) for _, weight in mixture]
         return MixtureProposal([*self.components, *[part for part, _ in mixture]], kept + counts)
@@ -141,14 +150,14 @@ class MixtureProposal(NamedTuple):
     def block(self, number: int, shifts: Floats, rng: Generator) -> tuple[Floats, Floats]:
         """Its samples, and ln of their weights. Sample i is in replicate i % REPLICATES."""
         parts = [
-            component.drawn(_normal_points(number * count, count, shifts), rng)
+            component.transformed(_normal_points(number * count, count, shifts), rng)
             for component, count in zip(self.components, self.counts)
         ]
         z = np.concatenate(parts, 1)
         radii, total = squares(z), sum(self.counts)
         with np.errstate(divide="ignore", under="ignore"):
             ratios = [
-                component.ratio(z, radii) + log(count / total)
+                component.log_ratio(z, radii) + log(count / total)
                 for component, count in zip(self.components, self.counts)
             ]
             highest = ratios[0] + np.zeros(z.shape[1])
@@ -158,11 +167,11 @@ class MixtureProposal(NamedTuple):
 
 
 def _normal_points(start: int, count: int, shifts: Floats) -> Floats:
-    """Points of an extensible lattice, folded so that the integrand's two ends meet."""
+    """Normal numbers from an extensible lattice, shifted and folded by the baker's transform."""
     points = _lattice(start, count, len(shifts))[:, :, None] + shifts[:, None, :]
     points -= np.rint(points)
     np.abs(points, out=points)
-    points *= 2 - 2e-15
+    points *= 2 - 2e-15  # This keeps them off 0 and 1, where the quantile is infinite.
     points += 1e-15
     return np.asarray(ndtri(points, out=points).reshape(len(shifts), count * REPLICATES))
 

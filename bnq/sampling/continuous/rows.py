@@ -28,6 +28,8 @@ _MEAN_ERROR, _CHANCE_ERROR = 0.02, 0.01  # the most; that of a mean is a share o
 
 
 class RowEstimate(NamedTuple):
+    """The answers for one row, with their standard errors."""
+
     row: int
     values: list[Floats]  # for each goal
     errors: list[Floats]
@@ -43,32 +45,34 @@ def simulated_rows(
     origins: Floats,
     seed: int,
 ) -> Iterator[RowEstimate]:
-    """For those of the rows whose estimates are precise enough.
+    """An estimate for each of the `rows` that can be given one precise enough.
 
     Each output's goal is some cuts, measured from the row's origin, or None for its moments.
     """
     of_rows, of_samples = map(Runner, _split_by_chance(program))
     rng = np.random.default_rng(seed)
     shifts = rng.random((of_samples.dimensions, REPLICATES))
-    fixed = of_rows.run(np.empty((0, len(rows))), rng, [line[rows] * 1.0 for line in inputs])
+    fixed = of_rows.run(
+        np.empty((0, len(rows))), rng, [line[rows].astype(float) for line in inputs]
+    )
     fixed_logs = _log_weights(fixed) - ATOM * fixed.atoms
     waiting = np.flatnonzero(np.isfinite(fixed_logs))
     for points in _POINTS if of_samples.dimensions else ():
-        z, log_priors = MixtureProposal([PriorComponent(), OneTail()], [points, points // 8]).block(
-            0, shifts, rng
-        )
+        proposal = MixtureProposal([PriorComponent(), OneTail()], [points, points // 8])
+        z, log_priors = proposal.block(0, shifts, rng)
         size, unsettled = z.shape[1], []
-        for start in range(0, len(waiting), count := max(_SAMPLES_AT_ONCE // size, 1)):
+        count = max(_SAMPLES_AT_ONCE // size, 1)
+        for start in range(0, len(waiting), count):
             check_time()
             part = waiting[start : start + count]
             columns = [line[part].repeat(size) for line in fixed.outputs]
             run = of_samples.run(np.tile(z, len(part)), rng, columns)
             logs, atoms = _log_weights(run), np.broadcast_to(run.atoms, size * len(part))
             for turn, place in enumerate(part.tolist()):
-                own = slice(turn * size, (turn + 1) * size)
-                offset = fixed_logs[place] - ATOM * atoms[own][logs[own].argmax()]
-                outputs = [output[own] for output in run.outputs]
-                row, log_weights = int(rows[place]), logs[own] + log_priors
+                samples = slice(turn * size, (turn + 1) * size)
+                offset = fixed_logs[place] - ATOM * atoms[samples][logs[samples].argmax()]
+                outputs = [output[samples] for output in run.outputs]
+                row, log_weights = int(rows[place]), logs[samples] + log_priors
                 if estimate := _estimate(row, outputs, log_weights, offset, goals, origins[row]):
                     yield estimate
                 else:
@@ -92,6 +96,7 @@ def _estimate(
     goals: Sequence[Floats | None],
     origin: float,
 ) -> RowEstimate | None:
+    """The answers from one row's samples, or None if they are too rough or cannot be trusted."""
     if not -inf < (highest := logs.max()) < inf:
         return None
     weights = np.exp(logs - highest)

@@ -26,10 +26,10 @@ from bnq.model.programs.instructions import (
 )
 from bnq.runtime.budget import check_time
 from bnq.sampling.continuous.sums import (
-    Common,
-    common_of,
+    TermStatistics,
     extremeness,
     log_weights_of_order,
+    term_statistics,
     terms_in_turn,
 )
 
@@ -40,9 +40,14 @@ _MOST_BLURS = 48  # numbers that blur thresholds; further thresholds share them
 _MOST_TERMS = 1 << 29  # of a sum(n, ...), over all samples of a block
 _MOST_RETRIES = 2000
 _RARE = 1 / 64  # of the samples
+_MOST_WIDENING = 8  # A blur adds at most so many times its own width to a draw.
+_ONE_SD_QUANTILES = (0.16, 0.84)  # of a normal distribution
+_BODY_WORK = 4  # what an operation in a sum's or a retry's body costs, with its indexing
 
 
 class ProgramRun(NamedTuple):
+    """What a program gave for some samples."""
+
     outputs: list[Floats]
     log_likelihoods: Floats  # with `ATOM` for each atom, if the samples differ in those
     atoms: Any  # how many each sample has, or 0 if all have the same
@@ -63,6 +68,8 @@ class Blur(NamedTuple):
 
 
 class Runner:
+    """A program made ready to run on many samples, each of `dimensions` standard normal numbers."""
+
     def __init__(self, program: Program, steers_sums: bool = False) -> None:
         """With `steers_sums`, z has rows for each sum(n, ...) too, and a sum weighs its samples."""
         self.program, self.dimensions, self.steers_sums = program, program.random_terms, steers_sums
@@ -82,7 +89,7 @@ class Runner:
     ) -> ProgramRun:
         """`z` has a row for each random term, then for each of a blur's dimensions."""
         with np.errstate(all="ignore"):
-            return _Pass(self, z, rng, inputs, blur).run(self._prepared)
+            return _Execution(self, z, rng, inputs, blur).run(self._prepared)
 
 
 def _rarest_first(table: Floats) -> tuple[Integers, Floats]:
@@ -93,7 +100,9 @@ def _rarest_first(table: Floats) -> tuple[Integers, Floats]:
     return order, np.ascontiguousarray(ndtri(below[:, :-1] / below[:, -1:]).T)
 
 
-class _Pass:
+class _Execution:
+    """One run of a program, with what it has gathered so far."""
+
     def __init__(
         self, runner: Runner, z: Floats, rng: Generator, inputs: Sequence[Any], blur: Blur | None
     ) -> None:
@@ -126,6 +135,7 @@ class _Pass:
         return ProgramRun(outputs, log_likelihoods, atoms, faults, self._work, self._rare_cases)
 
     def _result(self, register: int, operands: list[Any], prepared: Any) -> Any:
+        """The value of one instruction."""
         operation, _, detail, owner = self._program.instructions[register]
         if operation == "number":
             return detail
@@ -142,7 +152,8 @@ class _Pass:
         if operation == "check":
             if np.isfinite(operands[0]).all():
                 return operands[0]
-            self._fault(detail, is_undefined := ~np.isfinite(operands[0]))
+            is_undefined = ~np.isfinite(operands[0])
+            self._note_fault(detail, is_undefined)
             return np.where(is_undefined, np.nan, operands[0])
         return calculated(operation, operands, detail)
 
@@ -160,50 +171,53 @@ class _Pass:
             self._rare_cases.setdefault(register, np.flatnonzero(is_rare))
 
     def _random(self, operation: str, detail: Any, operands: list[Any], prepared: Any) -> Any:
+        """Turns the next row of z into the values of a random term."""
         z, blur = next(self._draws), self._blur
         if blur and (blur.widens_all or operation == "pick" or detail.is_count):
-            z = z * (1 + min(blur.level, 8))
+            z = z * (1 + min(blur.level, _MOST_WIDENING))
         if operation == "pick":
             order, cuts = prepared
             row = row_of(operands, detail.shape).clip(0, len(order) - 1)
             places = (
                 (z >= cuts[:, row]).sum(0) if row.ndim else cuts[:, row].searchsorted(z, "right")
             )
+            # The zeros make the state a float, and NaN wherever a parent has no number.
             return order[row, places] + sum(0.0 * operand for operand in operands) + 0.0
         if operation == "carry":
             count = len(operands) // 2
-            z = _depth(detail, operands[0], operands[1 : 1 + count], ndtr(z))
+            z = _normal_score(detail, operands[0], operands[1 : 1 + count], ndtr(z))
             operands = operands[1 + count :]
         values, is_valid = detail.from_normal(z, *operands), detail.is_valid(*operands)
         return values if np.all(is_valid) else np.where(is_valid, values, np.nan)
 
     def _weigh(self, operation: str, detail: Any, operands: list[Any]) -> None:
+        """Multiplies each sample's likelihood by that of one finding."""
         if operation == "weigh":
             log_factors, complaint = operands[0], detail
         else:
             guard, log_jacobian, seen, *arguments = operands
             if operation == "equal":
                 is_equal = compared("=", seen, arguments[0])
-                log_factors, is_atom, complaint = np.log(is_equal) + 0 * arguments[0], True, detail
+                log_factors = np.log(is_equal) + 0 * arguments[0]  # The zero passes on a NaN.
+                is_atom: Any = True
+                complaint = detail
             else:
-                (log_factors, is_atom), complaint = (
-                    log_likelihood_of(detail[0], seen, log_jacobian, arguments),
-                    detail[1],
-                )
+                law, complaint = detail
+                log_factors, is_atom = log_likelihood_of(law, seen, log_jacobian, arguments)
             if np.ndim(guard) or not guard > 0:
                 log_factors, is_atom = np.where(guard > 0, log_factors, 0), (guard > 0) & is_atom
             if np.ndim(is_atom) and np.any(is_atom):
                 self._atoms = self._atoms + is_atom
         # An infinite density comes only from a draw that has underflowed to the end of its range.
         if not (log_factors < inf).all():
-            self._fault(complaint, np.isnan(log_factors))
+            self._note_fault(complaint, np.isnan(log_factors))
             log_factors = np.where(
                 log_factors == inf, -inf, np.nan_to_num(log_factors, neginf=-inf, posinf=inf)
             )
         self._log_likelihoods = self._log_likelihoods + log_factors
 
-    def _fault(self, complaint: str, is_undefined: Any) -> None:
-        """Only the first place where a sample has no number is blamed."""
+    def _note_fault(self, complaint: str, is_undefined: Any) -> None:
+        """Records samples that have no number. Each is blamed only on the first such place."""
         for earlier in self._faults.values():
             is_undefined = is_undefined & ~earlier
         if np.any(is_undefined):
@@ -212,13 +226,14 @@ class _Pass:
             )
 
     def _blurred(self, register: int, operation: str, operands: list[Any], blur: Blur) -> list[Any]:
-        first = 2 if operation == "equal" else 0
+        """The operands of a comparison, with noise on the left one that suits their spread."""
+        first = 2 if operation == "equal" else 0  # That one has a guard and a Jacobian before.
         gap = operands[first] - (0 if operation == "cell" else operands[first + 1])
         noise = self._blurs[self._thresholds % len(self._blurs)]
         self._thresholds += 1
         if register not in blur.scales:
             finite = np.broadcast_to(gap, self._size)[np.broadcast_to(np.isfinite(gap), self._size)]
-            spread = np.ptp(np.quantile(finite, [0.16, 0.84])) / 2 if len(finite) else 0
+            spread = np.ptp(np.quantile(finite, _ONE_SD_QUANTILES)) / 2 if len(finite) else 0
             blur.scales[register] = float(spread or (finite.std() if len(finite) else 0))
         shift = blur.level * blur.scales[register] * noise
         moved = operands[first] + shift
@@ -226,14 +241,16 @@ class _Pass:
             moved = np.where(abs(gap) <= abs(shift), operands[first + 1], operands[first])
         return [*operands[:first], moved, *operands[first + 1 :]]
 
-    def _body(self, body: Runner, inputs: list[Any], rows: Any, z: Floats) -> ProgramRun:
+    def _run_body(self, body: Runner, inputs: list[Any], rows: Any, z: Floats) -> ProgramRun:
+        """Runs the inner program of a sum or a retry, on these `rows` of its inputs."""
         check_time()
         columns = [column[rows] if np.ndim(column) else column for column in inputs]
         run = body.run(z, self._rng, columns)
-        self._work += 4 * run.work
+        self._work += _BODY_WORK * run.work
         return run
 
     def _sum(self, register: int, body: Runner, count: Any, inputs: list[Any], owner: str) -> Any:
+        """The value of a sum(n, ...), or NaN where n is no count."""
         is_valid = (count >= 0) & (count < inf) & (count == np.floor(count))
         counts = np.broadcast_to(np.where(is_valid, count, 0), self._size)
         if counts.sum() > _MOST_TERMS:
@@ -244,40 +261,45 @@ class _Pass:
         counts = counts.astype(np.intp)
         if self._steers_sums and body.dimensions:
             return np.where(is_valid, self._steered_sum(register, body, counts, inputs), np.nan)
-        return np.where(is_valid, self._added(body, counts, inputs, None)[0], np.nan)
+        return np.where(is_valid, self._sums_of_terms(body, counts, inputs, None)[0], np.nan)
 
     def _steered_sum(self, register: int, body: Runner, counts: Integers, inputs: list[Any]) -> Any:
+        """A sum whose first term, and the others' mean and scatter, come from z. See `sums`."""
         z, others = np.array(list(islice(self._draws, 3 * body.dimensions))), (counts - 1).clip(0)
-        first, common = z[: body.dimensions], common_of(others, z[body.dimensions :])
+        first, statistics = z[: body.dimensions], term_statistics(others, z[body.dimensions :])
         if self._blur and self._blur.widens_all:
-            first *= 1 + min(self._blur.level, 8)
-        run = self._body(body, inputs, slice(None), first)
+            first *= 1 + min(self._blur.level, _MOST_WIDENING)
+        run = self._run_body(body, inputs, slice(None), first)
         if run.rare_cases:
             self._rare_cases[register] = min(run.rare_cases.values(), key=len)
-        totals, extremes = self._added(body, others, inputs, common)
-        self._log_likelihoods += common.log_weights + log_weights_of_order(counts, first, extremes)
+        totals, extremes = self._sums_of_terms(body, others, inputs, statistics)
+        self._log_likelihoods += statistics.log_weights + log_weights_of_order(
+            counts, first, extremes
+        )
         return totals + np.where(counts > 0, run.outputs[0], 0)
 
-    def _added(
-        self, body: Runner, counts: Integers, inputs: list[Any], common: Common | None
+    def _sums_of_terms(
+        self, body: Runner, counts: Integers, inputs: list[Any], statistics: TermStatistics | None
     ) -> tuple[Floats, Floats]:
         """Each sample's sum of so many terms, and of their `extremeness`."""
         totals, extremes = np.zeros((2, self._size))
         has_columns = any(map(np.ndim, inputs))
-        for samples, rows, z in terms_in_turn(counts, body.dimensions, self._rng, common):
-            run = self._body(body, inputs, rows + samples.start if has_columns else None, z)
+        for samples, rows, z in terms_in_turn(counts, body.dimensions, self._rng, statistics):
+            run = self._run_body(body, inputs, rows + samples.start if has_columns else None, z)
             totals[samples] += np.bincount(rows, run.outputs[0])
-            if common is not None:
+            if statistics is not None:
                 far, amounts = extremeness(z)
                 np.add.at(extremes, rows[far] + samples.start, amounts)
         return totals, extremes
 
     def _retried(self, body: Runner, low: Any, high: Any, inputs: list[Any], owner: str) -> Floats:
+        """Rejection sampling of a value that must lie between `low` and `high`."""
         values, rows = np.empty(self._size), np.arange(self._size)
         for _ in range(_MOST_RETRIES):
             z = self._rng.standard_normal((body.dimensions, len(rows)))
-            values[rows] = drawn = self._body(body, inputs, rows, z).outputs[0]
-            if not len(rows := rows[(drawn < low) | (drawn > high)]):
+            values[rows] = drawn = self._run_body(body, inputs, rows, z).outputs[0]
+            rows = rows[(drawn < low) | (drawn > high)]
+            if not len(rows):
                 return values
         raise UnreliableError(
             f"In some cases {owner} hardly ever lies within its ranges, so it cannot be drawn "
@@ -285,7 +307,7 @@ class _Pass:
         )
 
 
-def _depth(law: Law, value: Any, arguments: list[Any], share: Any) -> Any:
+def _normal_score(law: Law, value: Any, arguments: list[Any], share: Any) -> Any:
     """The z that gave this value. Many give a count, and `share` chooses among them."""
     below, above = (
         law.tail(value, False, *arguments),

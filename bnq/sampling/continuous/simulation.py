@@ -15,7 +15,7 @@ from bnq.model.programs.instructions import FINDINGS, MOST_UNDEFINED, Program
 from bnq.runtime.budget import Budget
 from bnq.runtime.executor import map_blocks
 from bnq.sampling.continuous.estimates import Sampled
-from bnq.sampling.continuous.mixtures import fitted, mixture
+from bnq.sampling.continuous.mixtures import fit_component, fit_mixture
 from bnq.sampling.continuous.proposals import MixtureProposal, StudentComponent
 from bnq.sampling.continuous.running import ATOM, ProgramRun, Runner
 from bnq.sampling.continuous.tempering import Emphasis, TemperedSmc, resampled
@@ -28,11 +28,18 @@ _MOST_REFITS = 3
 _FEWEST_TO_FIT = 15  # effective samples, beyond one for each dimension
 _PLATEAUS = ("min", "max", "repeat")  # operations that no blur of a threshold gets past
 _FEWEST_OF_A_CASE = 5  # effective samples
+_HEAVIEST_SAMPLE = 0.03  # of all the weight, in an estimate that is trusted
+_POSTERIOR_SHARE = 0.9  # of the samples, for a proposal that was fitted to the posterior
+_PLATEAU_LEVEL = 4.0  # of the blur with which a search past a plateau starts
+_CLEAR_GAIN = 1.5  # in effective samples, without which a new fit has stalled
 _RERUN_BLOCK = 1 << 14  # samples that are run at once, so that their arrays stay in the cache
+_DRAWING_WORK = 6  # operations for one normal number, beside one for each component
 _WORTH_THREADS = 2_000_000  # operations in one round
 
 
 class _SimulationJob(NamedTuple):
+    """What each worker needs to know, beside the number of its block."""
+
     runner: Runner
     proposal: MixtureProposal
     shifts: Floats
@@ -40,6 +47,8 @@ class _SimulationJob(NamedTuple):
 
 
 class _SimulatedBlock(NamedTuple):
+    """One run of the program, on samples from the proposal."""
+
     run: ProgramRun
     log_priors: Floats  # ln of the prior's density over the proposal's
 
@@ -52,14 +61,17 @@ class _SimulatedBlock(NamedTuple):
 
 
 class Simulation:
-    """Its samples depend on the seed and on the calls made, but never on the workers."""
+    """Adaptive importance sampling of a program.
+
+    Its samples depend on the seed and on the calls made, but never on the workers.
+    """
 
     fewest_effective = 1000  # samples to aim for; a fifth as many can still be trusted
 
     def __init__(self, program: Program, budget: Budget, seed: int) -> None:
         self._runner, self._budget, self._seed = Runner(program, steers_sums=True), budget, seed
         self._attempts = 0
-        self._use(MixtureProposal.prior(self._runner.dimensions))
+        self._restart_with(MixtureProposal.prior(self._runner.dimensions))
 
     @property
     def block_size(self) -> int:
@@ -72,9 +84,8 @@ class Simulation:
     @property
     def block_work(self) -> float:
         """Operations on single numbers, as a measure of time that repeats."""
-        drawing = (
-            self.block_size * (self._runner.dimensions + 1) * (6 + len(self._job.proposal.counts))
-        )
+        work_per_number = _DRAWING_WORK + len(self._job.proposal.counts)
+        drawing = self.block_size * (self._runner.dimensions + 1) * work_per_number
         return drawing + self._blocks[0].run.work
 
     @property
@@ -101,21 +112,24 @@ class Simulation:
         return self.ess / len(self.weights)
 
     def extend(self, blocks: int) -> None:
-        """To this many blocks in all."""
+        """Draws until there are this many blocks in all."""
         budget, wanted = self._budget, range(len(self._blocks), blocks)
         is_small = not self._blocks or self.block_work * len(wanted) < _WORTH_THREADS
         if is_small and budget.scheduler is None:
             budget = budget._replace(jobs=1)
         if not wanted:
             return
-        for block in map_blocks(_block, self._job, wanted, budget):
+        for block in map_blocks(_simulate_block, self._job, wanted, budget):
             self._blocks.append(block)
             if not is_small:
                 budget.report("Simulating", len(self._blocks), blocks)
         self._weigh()
 
     def outputs(self) -> list[Sampled]:
-        """A sample without weight may have no number, so it gets that of the heaviest."""
+        """The weighted samples of each output.
+
+        A sample without weight may have no number, so it gets that of the heaviest.
+        """
         is_void, heaviest = self.weights == 0, self.weights.argmax()
         columns = map(np.concatenate, zip(*[block.run.outputs for block in self._blocks]))
         return [
@@ -127,25 +141,31 @@ class Simulation:
         """Improve the proposal until a fair share of its samples is effective, if that can be."""
         self.extend(1)
         if self.effective_share < _GOOD_SHARE:
-            self.emphasise(None, share=0.9)
+            self.emphasise(None, share=_POSTERIOR_SHARE)
 
     def lean(self, emphasis: Emphasis, share: float) -> None:
-        """A cheap `emphasise` for an event that one block meets often enough to show its place."""
+        """Fits the proposal to an event that one block meets often enough to show where it is.
+
+        This is the cheap form of `emphasise`, with no search.
+        """
         rng, proposal = self._side_stream(), self._job.proposal
         z, log_weights = self._trial(proposal, emphasis, rng)
         if (effective := effective_size(log_weights)) > _FEWEST_TO_FIT + len(z):
-            fit = fitted(z[:, resampled(log_weights, round(4 * effective), rng)], effective)
-            self._use(proposal.joined([(fit, 1.0)], share))
+            fit = fit_component(z[:, resampled(log_weights, round(4 * effective), rng)], effective)
+            self._restart_with(proposal.joined([(fit, 1.0)], share))
             self.extend(1)
 
     def uncover(self, emphasis: Emphasis, share: float) -> bool:
-        """`emphasise`, if an unexplored case may hold much of the emphasis."""
+        """Searches as `emphasise` does, if a rare case that was not drawn may matter much.
+
+        It says whether the proposal changed.
+        """
         level = TemperedSmc(self._runner, emphasis, self._side_stream()).revealing_level()
         if level:
             return self.emphasise(emphasis, share, level)
         instructions, rare_cases = self._runner.program.instructions, self._blocks[0].run.rare_cases
         has_plateau = any(instructions[r].operation in _PLATEAUS for r in rare_cases)
-        return has_plateau and self.emphasise(emphasis, share, 4.0, widens_all=True)
+        return has_plateau and self.emphasise(emphasis, share, _PLATEAU_LEVEL, widens_all=True)
 
     def emphasise(
         self, emphasis: Emphasis | None, share: float, level: float = 0.0, widens_all: bool = False
@@ -164,14 +184,14 @@ class Simulation:
         for refit in range(_MOST_REFITS + 1):
             if is_found:
                 proposal = proposal.joined(
-                    mixture(search.z, search.independent, rng),
+                    fit_mixture(search.z, search.independent, rng),
                     share if refit == 0 else share / 2,
                 )
             z, log_weights = self._trial(proposal, emphasis, rng)
             effective = effective_size(log_weights) / len(log_weights)
             if not effective:
                 break
-            has_stalled = _FAIR_SHARE * share < best and effective < 1.5 * best
+            has_stalled = _FAIR_SHARE * share < best and effective < _CLEAR_GAIN * best
             if effective > best or effective > _GOOD_SHARE * share / 3:
                 chosen, best = proposal, effective
             if effective > _GOOD_SHARE * share or has_stalled:
@@ -180,7 +200,7 @@ class Simulation:
             search.settle(z, log_weights)
             is_found = True
         if best > 0:
-            self._use(chosen)
+            self._restart_with(chosen)
             self.extend(1)
         return best > 0
 
@@ -211,6 +231,7 @@ class Simulation:
         return [np.where(weights > 0, output, 0) for output in outputs], weights
 
     def require_trust(self) -> None:
+        """Raises `UnreliableError` if the weights are too uneven for the errors to be believed."""
         size, heaviest = len(self.weights), self.weights.max()
         if self.ess == 0:
             raise UnreliableError(
@@ -218,25 +239,27 @@ class Simulation:
                 "gives a number that its formula cannot be solved for, give a narrow interval, as "
                 "in 4.9 < X < 5.1."
             )
-        if self.ess < min(self.fewest_effective / 5, size / 50) or heaviest > 0.03:
+        if self.ess < min(self.fewest_effective / 5, size / 50) or heaviest > _HEAVIEST_SAMPLE:
             raise UnreliableError(
                 f"A few samples hold nearly all the weight: {size:,} samples are worth only "
                 f"{self.ess:.1f}, because the findings leave so little room.",
                 "Raise {n}, or give very sharp findings as intervals.",
             )
 
-    def _use(self, proposal: MixtureProposal) -> None:
+    def _restart_with(self, proposal: MixtureProposal) -> None:
         shifts = self._side_stream().random((self._runner.dimensions, REPLICATES))
         self._job = _SimulationJob(self._runner, proposal, shifts, (self._seed, self._attempts))
         self._blocks: list[_SimulatedBlock] = []
 
     def _side_stream(self) -> Generator:
+        """Random numbers that no block and no earlier call has used."""
         self._attempts += 1
         return default_rng([self._seed, self._attempts, 1, 0])
 
     def _trial(
         self, proposal: MixtureProposal, emphasis: Emphasis | None, rng: Generator
     ) -> tuple[Floats, Floats]:
+        """A pilot block of samples, with their log weights for the emphasised target."""
         z, log_priors = proposal.block(0, rng.random((self._runner.dimensions, REPLICATES)), rng)
         block = _SimulatedBlock(self._runner.run(z, rng), log_priors)
         with np.errstate(all="ignore"):
@@ -244,12 +267,13 @@ class Simulation:
         return z, np.where(log_weights < inf, log_weights, -inf)
 
     def _weigh(self) -> None:
+        """Sets the normalised `weights`, their effective size `ess`, and `log_evidence`."""
         log_weights = np.concatenate([block.log_weights for block in self._blocks])
         highest = float(log_weights.max())
         self._require_numbers(highest)
-        self.weights: Floats = (
-            np.exp(log_weights - highest) if highest > -inf else 0 * np.exp(log_weights)
-        )
+        self.weights: Floats = np.zeros(len(log_weights))
+        if highest > -inf:
+            self.weights = np.exp(log_weights - highest)
         total, self.ess, self.log_evidence = float(self.weights.sum()), 0.0, -inf
         if total:
             self.weights /= total
@@ -280,7 +304,7 @@ class Simulation:
 
     @property
     def _output_complaints(self) -> set[str]:
-        """Those of the checks that come after the last finding."""
+        """The complaints of the checks that come after the last finding."""
         complaints = set()
         for operation, _, detail, _ in reversed(self._runner.program.instructions):
             if operation in FINDINGS:
@@ -290,7 +314,7 @@ class Simulation:
         return complaints
 
 
-def _block(job: _SimulationJob, number: int) -> _SimulatedBlock:
+def _simulate_block(job: _SimulationJob, number: int) -> _SimulatedBlock:
     rng = default_rng([*job.seed, 0, number])
     z, log_priors = job.proposal.block(number, job.shifts, rng)
     return _SimulatedBlock(job.runner.run(z, rng), log_priors)

@@ -19,17 +19,18 @@ from bnq.sampling.continuous.proposals import squares
 
 _TERMS_AT_ONCE = 1 << 16
 _EXTREME = 2e-3  # the share of the terms that are extreme
+_FARTHEST = 1200  # a squared distance beyond the edge; more would overflow
 
 
-class Common(NamedTuple):
-    """What the z of each sample's terms come to, with a row for each random number in a term."""
+class TermStatistics(NamedTuple):
+    """The mean and scatter of each sample's terms' z, with a row for each number in a term."""
 
     means: Floats
     scatters: Floats  # the sums of squares around those, or NaN if they are left to chance
     log_weights: Floats
 
 
-def common_of(counts: Integers, z: Floats) -> Common:
+def term_statistics(counts: Integers, z: Floats) -> TermStatistics:
     """From standard normal numbers: half of the rows for the means, and half for the scatters.
 
     A scatter has a chi-squared distribution. Marsaglia and Tsang's (2000) cube of a normal number
@@ -41,7 +42,7 @@ def common_of(counts: Integers, z: Floats) -> Common:
     cubes = np.maximum(1 + for_scatters / np.sqrt(9 * centres), 1e-9) ** 3
     log_weights = for_scatters**2 / 2 + centres * (np.log(cubes) - cubes)
     log_weights += (shapes - 0.5) * np.log(centres) - gammaln(shapes) + log(2 * pi) / 2
-    return Common(
+    return TermStatistics(
         for_means / np.sqrt(np.maximum(counts, 1)),
         np.where(counts > 2, 2 * centres * cubes, np.nan),
         np.where(counts > 2, log_weights.sum(0), 0),
@@ -57,8 +58,9 @@ class Terms(NamedTuple):
 
 
 def terms_in_turn(
-    counts: Integers, dimensions: int, rng: Generator, common: Common | None
+    counts: Integers, dimensions: int, rng: Generator, statistics: TermStatistics | None
 ) -> Iterator[Terms]:
+    """Draws z for all the terms, a piece at a time, shifted and scaled to have the `statistics`."""
     ends = counts.cumsum()
     for start in range(0, ends[-1], _TERMS_AT_ONCE):
         stop = min(start + _TERMS_AT_ONCE, ends[-1])
@@ -67,10 +69,10 @@ def terms_in_turn(
         lengths = np.diff(ends[samples].clip(max=stop), prepend=start)
         rows = np.arange(len(lengths)).repeat(lengths)
         z = rng.standard_normal((dimensions, len(rows)))
-        if common is not None:
+        if statistics is not None:
             # A sum that is split between two turns is left to chance.
             is_whole, sizes = lengths == counts[samples], np.maximum(lengths, 1)
-            for row, means, scatters in zip(z, common.means, common.scatters):
+            for row, means, scatters in zip(z, statistics.means, statistics.scatters):
                 drawn = np.bincount(rows, row) / sizes
                 scatter = np.bincount(rows, row * row) - sizes * drawn**2
                 scales = np.sqrt(scatters[samples] / scatter)
@@ -84,7 +86,7 @@ def extremeness(z: Floats) -> tuple[Integers, Floats]:
     """The terms that lie far out, and by how much their density is below that of the others."""
     radii, edge = squares(z), chdtri(len(z), _EXTREME)
     far = np.flatnonzero(radii > edge)
-    return far, np.expm1(np.minimum(radii[far] - edge, 1200) / 2)
+    return far, np.expm1(np.minimum(radii[far] - edge, _FARTHEST) / 2)
 
 
 def log_weights_of_order(counts: Integers, first: Floats, extremeness_of_rest: Floats) -> Any:

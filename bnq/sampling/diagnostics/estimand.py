@@ -31,11 +31,15 @@ _EVENT = -1  # a further node, whose state is 1 where the findings left of the b
 
 
 class Estimand:
+    """What a query asks a sampler to estimate: the `nodes` to draw, and the `cells` to count."""
+
     def __init__(self, solver: Solver, query: Query) -> None:
         network, nodes = solver.network, query.conditions + query.targets
         self.query = query
         self.is_joint = query.kind not in ("marginals", "expectation")
         self.unit = 1.0  # of the answer, for each share of the weight
+        # The cells whose errors count. For a mean, the last two serve only the sd.
+        self.reported = slice(2) if query.summands else slice(None)
         self.nodes = list(nodes)
         if self.is_joint:
             table_rows(network, nodes, solver.budget)  # refuses a table that is too large
@@ -67,35 +71,37 @@ class Estimand:
         return [Term(v.name, "=", (v.states[state],)) for v, state in zip(variables, states)]
 
     def evidence_under(self, network: Network, number: int) -> Evidence:
+        """The query's evidence, with the condition of one distribution of its table."""
         if not self.query.conditions:
             return self.query.evidence
         return resolve(network, self.query.evidence.terms + self.condition(network, number))
 
-    def standard_errors(self, found: Estimates) -> Floats:
+    def standard_errors(self, estimates: Estimates) -> Floats:
         """Zero where the evidence itself gives the answer, or the condition cannot occur."""
         observed, cells = self.query.evidence.observed, self.cells
         is_given = all(node in observed for node in self.nodes[len(self.query.conditions) :])
         if is_given and not (self._event and self._event.likelihoods):
-            return np.zeros(len(found.p))
-        varies = cells.spread((found.sizes > 0) & (cells.widths > 1))
-        return self.unit * np.where(varies, found.stderr, 0)[: 2 if self.query.summands else None]
+            return np.zeros(len(estimates.p))
+        varies = cells.spread((estimates.sizes > 0) & (cells.widths > 1))
+        return self.unit * np.where(varies, estimates.stderr, 0)[self.reported]
 
-    def answer(self, run: SamplerRun, tally: Tally, found: Estimates) -> Answer:
-        answer = self._bare_answer(run.solver, run.sampler.method.name, found)
-        extras = run.drawn or None, tally.r_hat or None, tally.chains or None
-        answer.sampling = Sampling(tally.samples, found.ess, run.seed, *extras)
+    def answer(self, run: SamplerRun, tally: Tally, estimates: Estimates) -> Answer:
+        answer = self._bare_answer(run.solver, run.sampler.method.name, estimates)
+        drawn, r_hat, chains = run.drawn or None, tally.r_hat or None, tally.chains or None
+        answer.sampling = Sampling(tally.samples, estimates.ess, run.seed, drawn, r_hat, chains)
         return answer
 
-    def _bare_answer(self, solver: Solver, method: str, found: Estimates) -> Answer:
+    def _bare_answer(self, solver: Solver, method: str, estimates: Estimates) -> Answer:
         query, network = self.query, solver.network
-        errors = self.standard_errors(found)
+        errors = self.standard_errors(estimates)
         if query.summands:
-            mean, sd = self._mean.mean_and_sd(found.p)
+            mean, sd = self._mean.mean_and_sd(estimates.p)
             return Expectation(query, method, mean=mean, sd=sd, stderr=float(errors[1]))
         if not self.is_joint:
-            shares, stderr = [self._by_name(network, values) for values in (found.p, errors)]
+            shares, stderr = [self._by_name(network, values) for values in (estimates.p, errors)]
             return Marginals(query, method, marginals=shares, stderr=stderr)
-        cells = np.array([found.p, errors, self.cells.spread(found.sizes)]).T
+        cells = np.array([estimates.p, errors, self.cells.spread(estimates.sizes)]).T
+        # For an event, every second cell is that in which it holds.
         cells = (cells[1::2] if query.event else cells).tolist()
         if query.kind == "probability":
             p, error, _ = cells[0]

@@ -13,8 +13,10 @@ from bnq.sampling.diagnostics.tally import Tally, TallyCells
 
 
 class MeanCells(TallyCells):
-    """Two distributions of two cells. A sample puts the share x of its weight in the second cell
-    of one, and x squared in that of the other, where x is its value on a scale from 0 to 1.
+    """Two distributions of two cells, for the first and the second moment.
+
+    A sample puts the share x of its weight in the second cell of one, and x squared in that of the
+    other, where x is its value on a scale from 0 to 1.
     """
 
     def __init__(self, query: Query) -> None:
@@ -22,7 +24,7 @@ class MeanCells(TallyCells):
         parts = query.summands
         self._low = fsum(part.means.min() for part in parts)
         within = sqrt(fsum(part.variances.max() for part in parts))
-        self.unit = fsum(np.ptp(part.means) for part in parts) + within or 1.0
+        self.unit = (fsum(np.ptp(part.means) for part in parts) + within) or 1.0
         self._parts = [
             Factor(
                 (-1, *scope),
@@ -38,20 +40,22 @@ class MeanCells(TallyCells):
         logs = np.zeros(batch.size) if batch.log_weights is None else batch.log_weights
         if (scale := float(logs.max())) == -inf:
             return self.empty_tally()._replace(samples=batch.size)
-        a = np.array([1 - x, x, 1 - x * x - within, x * x + within]) * np.exp(logs - scale)
+        weights = np.array([1 - x, x, 1 - x * x - within, x * x + within]) * np.exp(logs - scale)
         chains, r_hat = 0, 0.0
         if batch.chains is not None:
             chains, r_hat = min(batch.chains.number, batch.size), batch.chains.r_hat
-            a = np.array([np.bincount(np.arange(batch.size) % chains, row) for row in a])
+            weights = np.array(
+                [np.bincount(np.arange(batch.size) % chains, row) for row in weights]
+            )
         return Tally(
-            batch.size,
-            scale,
-            a.sum(1),
-            (a * a).sum(1),
-            a @ (a[0] + a[1]),
-            np.ones(2),
-            chains,
-            r_hat,
+            samples=batch.size,
+            scale=scale,
+            weights=weights.sum(1),
+            squares=(weights * weights).sum(1),
+            products=weights @ (weights[0] + weights[1]),
+            heaviest=np.ones(2),
+            chains=chains,
+            r_hat=r_hat,
         )
 
     def mean_and_sd(self, shares: Floats) -> tuple[float, float]:

@@ -18,29 +18,29 @@ _PACKED = 256  # marginals are counted as joint tables of up to so many cells, i
 class Tally(NamedTuple):
     """Sums over independent units, which are samples or, for Gibbs, whole chains.
 
-    Of a unit's weight, `a` falls in a cell and `b` in that cell's distribution. Weights are in
-    units of e ** `scale`.
+    Weights are in units of e ** `scale`.
     """
 
     samples: int
     scale: float
-    a: Floats
-    aa: Floats
-    ab: Floats
+    weights: Floats  # for each cell: the sum of each unit's weight in it
+    squares: Floats  # the sum of the squares of those
+    products: Floats  # the sum of those, each times the unit's weight in the cell's distribution
     heaviest: Floats  # the largest weight of a sample, for each distribution
     chains: int = 0
     r_hat: float = 0.0
 
     def plus(self, other: Tally) -> Tally:
+        """The tally of both, on the larger of their scales."""
         if other.scale > self.scale:
             return other.plus(self)
         ratio = exp(other.scale - self.scale) if other.scale > -inf else 0.0
         return Tally(
             self.samples + other.samples,
             self.scale,
-            self.a + ratio * other.a,
-            self.aa + ratio**2 * other.aa,
-            self.ab + ratio**2 * other.ab,
+            self.weights + ratio * other.weights,
+            self.squares + ratio**2 * other.squares,
+            self.products + ratio**2 * other.products,
             np.maximum(self.heaviest, ratio * other.heaviest),
             self.chains + other.chains,
             max(self.r_hat, other.r_hat),
@@ -84,26 +84,27 @@ class TallyCells:
             chains = min(batch.chains.number, batch.size)
             chain = np.arange(batch.size) % chains
             sums = [self._by_chain(samples, scope, chain, chains) for scope in self._tables]
-            a, aa, ab = np.concatenate(sums, 1)
-            return Tally(batch.size, 0.0, a, aa, ab, heaviest, chains, batch.chains.r_hat)
+            counts, squares, products = np.concatenate(sums, 1)
+            r_hat = batch.chains.r_hat
+            return Tally(batch.size, 0.0, counts, squares, products, heaviest, chains, r_hat)
         scale = 0.0 if logs is None else float(logs.max())
         if scale == -inf:
             return self.empty_tally()._replace(samples=batch.size)
         if logs is None or logs.min() == scale:
-            (a,) = self._sums(samples, [None])
-            return Tally(batch.size, scale, a, a, a, heaviest)
+            (counts,) = self._sums(samples, [None])
+            return Tally(batch.size, scale, counts, counts, counts, heaviest)
         weights = logs - scale
         np.exp(weights, weights)
-        a, aa = self._sums(samples, [weights, np.square(weights)])
+        totals, squares = self._sums(samples, [weights, np.square(weights)])
         if self._is_joint and len(heaviest) > 1:
             heaviest[:] = 0
             codes = self._codes(samples, self._tables[0]) // self.widths[0]
             np.maximum.at(heaviest, codes, weights)
-        return Tally(batch.size, scale, a, aa, aa, heaviest)
+        return Tally(batch.size, scale, totals, squares, squares, heaviest)
 
     def _sums(self, samples: Samples, weightings: list[Floats | None]) -> Floats:
         """The weight in each cell, in a row for each weighting."""
-        found = []
+        marginals = []
         for scope in self._tables if self._is_joint else self._packed():
             shape = [self._sizes[node] for node in scope]
             codes = self._codes(samples, scope).astype(np.intp)
@@ -112,11 +113,12 @@ class TallyCells:
                 return table
             for size in shape:
                 table = table.reshape(len(weightings), size, -1)
-                found.append(table.sum(2))
+                marginals.append(table.sum(2))
                 table = table.sum(1)
-        return np.concatenate(found, 1)
+        return np.concatenate(marginals, 1)
 
     def _packed(self) -> Iterator[Scope]:
+        """The nodes in groups whose joint tables are small."""
         scope: Scope = ()
         cells = 1
         for node, size in self._sizes.items():
@@ -130,17 +132,22 @@ class TallyCells:
         return row_numbers(samples, scope, [self._sizes[node] for node in scope])
 
     def _by_chain(self, samples: Samples, scope: Scope, chain: Integers, chains: int) -> Floats:
-        """The rows a, aa and ab for the cells of one table."""
+        """The weights, squares and products for the cells of one table."""
         size = prod(self._sizes[node] for node in scope)
         pairs = self._codes(samples, scope) * np.intp(chains) + chain
         if size * chains <= len(pairs):
             visits = np.bincount(pairs)
             pairs = visits.nonzero()[0]
-            a = visits[pairs]
+            in_cell = visits[pairs]
         else:
-            pairs, a = np.unique(pairs, return_counts=True)
+            pairs, in_cell = np.unique(pairs, return_counts=True)
         cell, unit = np.divmod(pairs, chains)
         if self._is_joint:
             unit = np.unique(cell // self.widths[0] * chains + unit, return_inverse=True)[1]
-        b = np.bincount(unit, a)[unit]
-        return np.array([np.bincount(cell, values, size) for values in (a, a * a, a * b)])
+        in_distribution = np.bincount(unit, in_cell)[unit]
+        return np.array(
+            [
+                np.bincount(cell, values, size)
+                for values in (in_cell, in_cell * in_cell, in_cell * in_distribution)
+            ]
+        )

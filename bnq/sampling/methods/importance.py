@@ -14,7 +14,7 @@ from bnq.sampling.draws import Draw, blank_samples, draw_in_turn
 
 
 class Proposal(NamedTuple):
-    """The weight of a sample x is P(x, evidence) over the chance of drawing x."""
+    """An importance sampler. A sample's weight is P(sample, evidence) over its chance here."""
 
     draws: Sequence[Draw]
     weights: Sequence[Weight]
@@ -49,7 +49,7 @@ class Proposal(NamedTuple):
         return SampleBlock(samples, count, logs + log_weights(target, samples, count))
 
 
-def possible(solver: Solver, evidence: Evidence, proposal: Proposal) -> Proposal:
+def unless_impossible(solver: Solver, evidence: Evidence, proposal: Proposal) -> Proposal:
     """The proposal, unless its weights show that the evidence is impossible."""
     if proposal.ceiling() == -np.inf:
         raise solver.impossible(evidence)

@@ -11,19 +11,21 @@ from bnq.model.network import Network
 from bnq.query.evidence import Evidence
 from bnq.sampling.draws import TableDraw
 from bnq.sampling.log_factors import exponentiate, merged
-from bnq.sampling.methods.importance import Proposal, possible
+from bnq.sampling.methods.importance import Proposal, unless_impossible
 
 
 def forward_draws(solver: Solver, nodes: Collection[int], known: dict[int, int]) -> list[TableDraw]:
     """A draw from its table for each of the nodes whose state is not known, parents first."""
     graph = solver.network.graph
     order = solver.kept("parents first", lambda: topological_order(graph.parents))
-    whole: dict[int, TableDraw] = solver.kept("table draws", dict)
+    kept_draws: dict[int, TableDraw] = solver.kept("table draws", dict)
     draws = []
     for node in [node for node in order if node in nodes and node not in known]:
         parents, table = graph.parents[node], graph.tables[node]
         if known.keys().isdisjoint(parents):
-            draws.append(whole.get(node) or whole.setdefault(node, TableDraw(node, parents, table)))
+            if node not in kept_draws:
+                kept_draws[node] = TableDraw(node, parents, table)
+            draws.append(kept_draws[node])
         else:
             scope, rows, _ = graph.factor(node).given(known)
             draws.append(TableDraw(node, scope[:-1], rows))
@@ -38,10 +40,12 @@ def likelihoods_by_node(evidence: Evidence) -> dict[int, Floats]:
 
 def direct_weight(network: Network, node: int, known: States) -> Weight | None:
     """P(the node's known state | its parents), if its distribution can skip its hidden nodes."""
-    own = network.variables[node].distribution if node in network.graph.hidden else None
-    return (
-        None if own is None else own.likelihood(network.nodes.parents_of(node), known[node], known)
-    )
+    if node not in network.graph.hidden:
+        return None
+    distribution = network.variables[node].distribution
+    if distribution is None:
+        return None
+    return distribution.likelihood(network.nodes.parents_of(node), known[node], known)
 
 
 def make_core(solver: Solver, evidence: Evidence) -> Proposal:
@@ -58,12 +62,14 @@ def make_core(solver: Solver, evidence: Evidence) -> Proposal:
     draws = forward_draws(solver, nodes, observed)
     for position, draw in enumerate(draws):
         if draw.node in likelihoods:
-            draws[position], factor = _leaning(draw, likelihoods[draw.node])
+            draws[position], factor = _tilted(draw, likelihoods[draw.node])
             factors.append(factor)
-    return possible(solver, evidence, Proposal(draws, [*merged(factors), *direct.values()]))
+    return unless_impossible(
+        solver, evidence, Proposal(draws, [*merged(factors), *direct.values()])
+    )
 
 
-def _leaning(draw: TableDraw, likelihood: Floats) -> tuple[TableDraw, Factor]:
+def _tilted(draw: TableDraw, likelihood: Floats) -> tuple[TableDraw, Factor]:
     """The draw with its table times the likelihood, and each row's sum as the weight."""
     logs = (log(draw.weights) + likelihood).reshape(*draw.shape, draw.size)
     scale = exponentiate(logs, -1)[..., 0]

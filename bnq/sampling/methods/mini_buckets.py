@@ -29,6 +29,8 @@ class MiniBucket(NamedTuple):
 
 
 class Bucket(NamedTuple):
+    """The factors that hold one node when its turn comes. It is exact if it has only one part."""
+
     scope: Scope
     parts: list[MiniBucket]
 
@@ -44,7 +46,7 @@ class BucketPlan:
         self, scopes: Sequence[Scope], sizes: Sizes, order: Sequence[int], limit: float = inf
     ) -> None:
         self._sizes = sizes
-        self._last = len(order)
+        self._order_length = len(order)
         self._rank = {node: position for position, node in enumerate(order)}
         self.scopes = [self._sorted(set(scope)) for scope in scopes]
         self.buckets: list[Bucket] = []
@@ -56,8 +58,10 @@ class BucketPlan:
             self.scopes += [part.scope[1:] for part in parts]
             return range(len(self.scopes) - len(parts), len(self.scopes))
 
-        first = range(len(scopes))
-        self.leftovers = eliminate_buckets(first, order, lambda n: self.scopes[n][:1], eliminate)
+        originals = range(len(scopes))
+        self.leftovers = eliminate_buckets(
+            originals, order, lambda n: self.scopes[n][:1], eliminate
+        )
         self.is_exact = all(len(bucket.parts) == 1 for bucket in self.buckets)
         self.work = sum(part.entries for bucket in self.buckets for part in bucket.parts)
 
@@ -76,15 +80,15 @@ class BucketPlan:
         """Each factor, largest first, joins the part that it enlarges least."""
         groups: list[tuple[list[int], set[int], int]] = []
         for member in sorted(members, key=lambda m: -self._entries(self.scopes[m])):
-            own = set(self.scopes[member])
-            growths = [self._entries(tuple(own - nodes)) for _, nodes, _ in groups]
+            member_nodes = set(self.scopes[member])
+            growths = [self._entries(tuple(member_nodes - nodes)) for _, nodes, _ in groups]
             fitting = [i for i, g in enumerate(growths) if g == 1 or g * groups[i][2] <= limit]
             if fitting:
                 best = min(fitting, key=growths.__getitem__)
                 others, nodes, entries = groups[best]
-                groups[best] = ([*others, member], nodes | own, entries * growths[best])
+                groups[best] = ([*others, member], nodes | member_nodes, entries * growths[best])
             else:
-                groups.append(([member], own, self._entries(tuple(own))))
+                groups.append(([member], member_nodes, self._entries(tuple(member_nodes))))
         return [self._part(group) for group, _, _ in groups]
 
     def _part(self, members: list[int]) -> MiniBucket:
@@ -92,13 +96,18 @@ class BucketPlan:
         return MiniBucket(members, scope, self._entries(scope))
 
     def _sorted(self, nodes: set[int]) -> Scope:
-        return tuple(sorted(nodes, key=lambda node: self._rank.get(node, self._last + node)))
+        """The nodes in the order of their elimination, and then those that stay."""
+        return tuple(
+            sorted(nodes, key=lambda node: self._rank.get(node, self._order_length + node))
+        )
 
     def _entries(self, scope: Scope) -> int:
         return prod([self._sizes[node] for node in scope])
 
 
 class Eliminated(NamedTuple):
+    """What an elimination leaves behind."""
+
     draws: list[Draw]  # in the order to make them
     splits: list[tuple[ProductDraw, list[Factor]]]  # each split bucket, and the messages it sent
     leftovers: list[Factor]  # their product is the sum over the order, or else a bound above it
@@ -106,15 +115,15 @@ class Eliminated(NamedTuple):
 
 def eliminate(
     factors: Sequence[Factor],
-    layout: BucketPlan,
+    plan: BucketPlan,
     tabulated: int = LARGEST_TABLE_DRAW,
     on_bucket: Callable[[Bucket], None] | None = None,
 ) -> Eliminated:
     """Sum the nodes out. A bucket of up to `tabulated` entries gets the fast kind of draw."""
-    known = [factor.arranged(scope) for factor, scope in zip(factors, layout.scopes)]
+    known = [factor.arranged(scope) for factor, scope in zip(factors, plan.scopes)]
     draws: list[Draw] = []
     splits = []
-    for bucket in layout.buckets:
+    for bucket in plan.buckets:
         scope, parts = bucket
         tables = [product([known[m] for m in part.members], part.scope) for part in parts]
         draw = ProductDraw(scope[0], scope[1:], [known[m] for part in parts for m in part.members])
@@ -127,10 +136,11 @@ def eliminate(
         draws.append(_as_table(draw, tabulated))
         if on_bucket is not None:
             on_bucket(bucket)
-    return Eliminated(draws[::-1], splits, [known[number] for number in layout.leftovers])
+    return Eliminated(draws[::-1], splits, [known[number] for number in plan.leftovers])
 
 
 def _as_table(draw: ProductDraw, most: int) -> Draw:
+    """The same draw from one table, if that has at most `most` entries."""
     if not most:
         return draw
     sizes = {node: size for f in draw.factors for node, size in zip(f.scope, f.table.shape)}
@@ -142,7 +152,7 @@ def _as_table(draw: ProductDraw, most: int) -> Draw:
 
 
 def _bounding_messages(parts: list[MiniBucket], tables: list[Floats]) -> list[Factor]:
-    """Power sums, after the parts have been made to agree on the nodes that they all hold."""
+    """Hölder's bound: power sums, after moment matching on the nodes that all the parts hold."""
     power = len(parts)
     shared = set(parts[0].scope).intersection(*[part.scope for part in parts])
     beliefs = []

@@ -12,11 +12,11 @@ from bnq.sampling.batches import Core, SampleBlock
 from bnq.sampling.draws import Draw
 from bnq.sampling.log_factors import state_type
 from bnq.sampling.methods.guided import Guide
-from bnq.sampling.methods.importance import possible
+from bnq.sampling.methods.importance import unless_impossible
 
 
 class ExactDraws(NamedTuple):
-    """From the exact engine, which simplifies and slices, and so can do all that a query can."""
+    """Draws by the exact engine, which simplifies and slices, and so does all that a query can."""
 
     problem: FactorProduct
     budget: Budget
@@ -34,7 +34,7 @@ def make_core(solver: Solver, evidence: Evidence) -> Core:
     """A small problem becomes a table for each draw, which is several times as fast."""
     problem, budget = solver.problem((), evidence), solver.budget
     if proposal := Guide(problem, budget).tabulated():
-        return possible(solver, evidence, proposal)
+        return unless_impossible(solver, evidence, proposal)
     if total(problem, budget).is_zero():
         raise solver.impossible(evidence)
     nodes = sorted(set().union(*problem.shape.scopes))

@@ -32,6 +32,8 @@ class Agreement(NamedTuple):
 
 
 class Rejection(NamedTuple):
+    """Draws forward, and keeps the samples that pass the `test`."""
+
     draws: Sequence[Draw]
     test: Agreement
 

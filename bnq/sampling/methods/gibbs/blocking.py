@@ -26,6 +26,8 @@ _NEVER = -30.0  # stands in for the logarithm of zero
 
 
 class GibbsBlock(NamedTuple):
+    """Nodes that are redrawn together, given their Markov blanket."""
+
     nodes: Scope  # in the order of elimination
     factors: list[Factor]  # all that hold any of them
 
@@ -38,17 +40,17 @@ class Blocking:
         self._sizes = sizes
         self._first_hidden = first_hidden
         self._holders = holders_of(factor.scope for factor in factors)
-        strengths = {number: _strength(factor) for number, factor in enumerate(factors)}
+        strengths = {number: _tie_strength(factor) for number, factor in enumerate(factors)}
         self._ties = {number: value for number, value in strengths.items() if value > _TIGHT}
         self._covered: set[int] = set()
 
     def blocks(self) -> list[GibbsBlock]:
-        found = [self._block(links) for links in self._hidden_links()]
+        blocks = [self._block(links) for links in self._hidden_links()]
         for tie in sorted(self._ties, key=lambda number: -self._ties[number]):
             if tie not in self._covered:
-                found.append(self._around(tie))
-        placed = {node for block in found for node in block.nodes}
-        return found + [self._block([node]) for node in self._holders if node not in placed]
+                blocks.append(self._block_around(tie))
+        placed = {node for block in blocks for node in block.nodes}
+        return blocks + [self._block([node]) for node in self._holders if node not in placed]
 
     def _hidden_links(self) -> Iterator[list[int]]:
         """The hidden nodes of each variable, which cost little however many they are."""
@@ -59,12 +61,15 @@ class Blocking:
             if len(links) > MOST_NODES // 2:  # a shorter chain fits a block with its causes
                 yield links
 
-    def _around(self, tie: int) -> GibbsBlock:
+    def _block_around(self, tie: int) -> GibbsBlock:
         """The tie's nodes, and as many of the nearest tied ones as can be afforded."""
-        nodes, own = self._reach(tie), len(self._factors[tie].scope)
+        nodes, tie_size = self._tied_nodes(tie), len(self._factors[tie].scope)
         block = self._block(nodes)
-        while len(nodes) > 1 and not self._is_affordable(block, is_one_tie=len(nodes) <= own):
-            nodes = nodes[: max(own, len(nodes) * 3 // 4) if len(nodes) > own else -1]
+        while len(nodes) > 1 and not self._is_affordable(block, is_one_tie=len(nodes) <= tie_size):
+            if len(nodes) > tie_size:  # The farthest quarter goes, but none of the tie's own.
+                nodes = nodes[: max(tie_size, len(nodes) * 3 // 4)]
+            else:
+                nodes = nodes[:-1]
             block = self._block(nodes)
         inside = set(nodes)
         for node in nodes:
@@ -72,7 +77,7 @@ class Blocking:
             self._covered.update(n for n in holders if inside.issuperset(self._factors[n].scope))
         return block
 
-    def _reach(self, tie: int) -> list[int]:
+    def _tied_nodes(self, tie: int) -> list[int]:
         """Nodes along the ties from this one: those in no block yet first, then the tightest."""
         nodes: dict[int, None] = {}
         queue = [(False, 0, 0.0, tie)]
@@ -113,7 +118,7 @@ def inner_scopes(block: GibbsBlock) -> list[Scope]:
     return [tuple(sorted(rank.keys() & f.scope, key=rank.__getitem__)) for f in block.factors]
 
 
-def _strength(factor: Factor) -> float:
+def _tie_strength(factor: Factor) -> float:
     """The most that the other nodes change the log chance of a state of one node."""
     if len(factor.scope) < 2:
         return 0.0

@@ -17,19 +17,23 @@ from bnq.sampling.log_factors import state_type
 from bnq.sampling.methods.gibbs.blocking import Blocking
 from bnq.sampling.methods.gibbs.sweeps import Sweep
 from bnq.sampling.methods.guided import Guide
-from bnq.sampling.methods.importance import Proposal, possible
+from bnq.sampling.methods.importance import Proposal, unless_impossible
 
 LARGEST_R_HAT = 1.05
 _FEWEST_CHAINS, _MOST_CHAINS = 64, 1024
-_FIRST_ROUND, _LAST_ROUND = 32, 2048
+_FIRST_ROUND, _LAST_ROUND = 32, 2048  # sweeps in a round of burn-in
 _SHARE_FOR_A_ROUND = 0.03  # of the time budget
 _CANDIDATE_STARTS = 2048
+_MOST_CANDIDATE_STATES = 1 << 25  # candidates times nodes
 # Added to the variance within chains, so that one brief visit to a rare state raises no alarm.
 _QUIET_VARIANCE = 0.003
 
 
 class Gibbs:
-    """Each batch runs chains of its own. Inside, nodes are numbered by their place in `nodes`."""
+    """Blocked Gibbs sampling, in which each batch runs chains of its own.
+
+    Inside, nodes are numbered by their place in `nodes`.
+    """
 
     def __init__(
         self, network: Network, target: list[Factor], starts: Proposal, budget: Budget
@@ -77,9 +81,11 @@ class Gibbs:
         The first half finds the modes that matter. The second lets R-hat fail when there are
         places that a chain cannot leave, and so cannot enter either.
         """
-        count = max(2 * chains, min(_CANDIDATE_STARTS, (1 << 25) // (len(self.nodes) + 1)))
-        found = self._proposal.explore(self._target, count, rng)
-        logs = found.log_weights
+        count = max(
+            2 * chains, min(_CANDIDATE_STARTS, _MOST_CANDIDATE_STATES // (len(self.nodes) + 1))
+        )
+        candidates = self._proposal.explore(self._target, count, rng)
+        logs = candidates.log_weights
         if logs is None or logs.max() == -np.inf:
             raise NoStartError
         weights = np.exp(logs - logs.max())
@@ -88,7 +94,7 @@ class Gibbs:
         chosen = np.concatenate([likely, valid])
         state = np.empty((len(self.nodes), chains), state_type(max(self._sizes, default=1)))
         for row, node in zip(state, self.nodes):
-            row[:] = found.samples[node][chosen]
+            row[:] = candidates.samples[node][chosen]
         return state
 
     def _burn_in(self, state: Integers, rng: Generator) -> tuple[float, int]:
@@ -123,20 +129,23 @@ class Gibbs:
         return visits
 
     def _stuck(self, by_state: Floats, sweeps: int, may_finish: bool) -> UnreliableError:
+        """The error for chains that have not mixed. It names the variable with the worst R-hat."""
         visible = np.maximum.reduceat(by_state, self._first_cells[:-1])[: len(self._names)]
         about = f" about {self._names[visible.argmax()]}" if len(visible) else ""
+        remedy = "Use {method:guided}, or exact."
+        if may_finish:
+            remedy += " A larger {timeout} allows a longer burn-in."
         return UnreliableError(
             f"The Gibbs chains still disagree{about} after {sweeps:,} sweeps: R-hat is "
             f"{by_state.max():.2f}, and should be at most {LARGEST_R_HAT}. They move too "
             "slowly between the explanations of the evidence.",
-            "Use {method:guided}, or exact."
-            + " A larger {timeout} allows a longer burn-in." * may_finish,
+            remedy,
         )
 
 
 def make_core(solver: Solver, evidence: Evidence) -> Gibbs:
     guide = Guide(solver.problem((), evidence), solver.budget)
-    starts = possible(solver, evidence, guide.rough(inf))
+    starts = unless_impossible(solver, evidence, guide.rough(inf))
     return Gibbs(solver.network, guide.factors, starts, solver.budget)
 
 
@@ -145,5 +154,5 @@ def r_hats(visits: Integers, sweeps: int) -> Floats:
     shares = visits / sweeps
     within = (shares * (1 - shares)).mean(1) * sweeps / (sweeps - 1)
     excess = shares.var(1, ddof=1) - within / sweeps
-    found: Floats = np.sqrt(1 + excess / (within + _QUIET_VARIANCE))
-    return found
+    r_hat: Floats = np.sqrt(1 + excess / (within + _QUIET_VARIANCE))
+    return r_hat

@@ -75,8 +75,8 @@ class _LiveBlock:
         ]
         self._scopes = scopes
         lengths = {node: sizes[node] for node in block.nodes} | {self._chain: 1}
-        self._layout = BucketPlan(scopes, lengths, block.nodes)
-        self.entries = self._layout.work + sum(prod(lengths[n] for n in scope) for scope in scopes)
+        self._plan = BucketPlan(scopes, lengths, block.nodes)
+        self.entries = self._plan.work + sum(prod(lengths[n] for n in scope) for scope in scopes)
 
     def move(self, state: Integers, rng: Generator) -> None:
         around = {node: state[node] for node in self._blanket}
@@ -85,14 +85,14 @@ class _LiveBlock:
             for factor, inner, scope in zip(self._factors, self._inner, self._scopes)
         ]
         chains = state.shape[1]
-        draws = eliminate(factors, self._layout, tabulated=0).draws
+        draws = eliminate(factors, self._plan, tabulated=0).draws
         drawn = draw_in_turn(draws, {self._chain: np.arange(chains)}, chains, rng)
         for draw in draws:
             state[draw.node] = drawn[draw.node]
 
 
 class Sweep:
-    """Blocks of one colour share no factor, so they move in the same steps."""
+    """A chromatic sweep: blocks of one colour share no factor, so they move together."""
 
     def __init__(self, blocks: Sequence[GibbsBlock], sizes: Sequence[int], memory: int) -> None:
         self.colours = _coloured(blocks)
@@ -116,6 +116,7 @@ class Sweep:
         return record
 
     def _compile(self, blocks: list[GibbsBlock], sizes: Sequence[int]) -> list[_Stack | _LiveBlock]:
+        """The moves of one colour's blocks. Their costs are added to the sweep's."""
         moves: list[_Stack | _LiveBlock] = []
         levels: defaultdict[tuple[int, int], list[TableDraw]] = defaultdict(list)
         for block in blocks:
@@ -142,29 +143,31 @@ class Sweep:
         self, block: GibbsBlock, sizes: Sequence[int]
     ) -> tuple[list[TableDraw], GibbsBlock]:
         """Tables for the nodes that can be summed out in advance, and the block that is left."""
-        layout = with_blanket(block, sizes)
-        is_small = layout.work <= min(MOST_TABULATED, self._room)
+        plan = with_blanket(block, sizes)
+        is_small = plan.work <= min(MOST_TABULATED, self._room)
         early: list[int] = []
         late: set[int] = set()
-        for scope, (part,) in layout.buckets:
+        for scope, (part,) in plan.buckets:
             fits = is_small or part.entries <= min(_LARGEST_PARTIAL_TABLE, self._room)
             if fits and scope[0] not in late:
                 early.append(scope[0])
                 self._room -= part.entries
             else:
                 late.update(scope)
-        layout = BucketPlan([factor.scope for factor in block.factors], sizes, early)
-        draws, _, leftovers = eliminate(block.factors, layout, MOST_TABULATED)
+        plan = BucketPlan([factor.scope for factor in block.factors], sizes, early)
+        draws, _, leftovers = eliminate(block.factors, plan, MOST_TABULATED)
         rest = tuple([node for node in block.nodes if node in late])
         factors = merged(f for f in leftovers if not set(rest).isdisjoint(f.scope))
         return [draw for draw in draws if isinstance(draw, TableDraw)], GibbsBlock(rest, factors)
 
 
 def blanket(block: GibbsBlock) -> list[int]:
+    """The block's Markov blanket."""
     return sorted({node for factor in block.factors for node in factor.scope} - set(block.nodes))
 
 
 def _coloured(blocks: Sequence[GibbsBlock]) -> list[list[GibbsBlock]]:
+    """A greedy colouring, in which no block has the colour of one that moves its blanket."""
     colours: defaultdict[int, list[GibbsBlock]] = defaultdict(list)
     taken: defaultdict[int, set[int]] = defaultdict(set)  # the colours that move each node
     for block in blocks:
