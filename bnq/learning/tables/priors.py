@@ -96,7 +96,9 @@ class TablePriors:
         return statistics
 
     def _model(self, node: int, counts: Floats, allowed: Any) -> SmoothModel:
-        """The smooth model for one variable's counts: a table's, a gate's or a noisy-MAX's."""
+        """The smooth model for one variable's counts, which depends on how its rows are
+        laid out.
+        """
         variable, strongest = (
             self._parameters.network.variables[node],
             self._strength_limits.get(node),
