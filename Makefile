@@ -27,6 +27,7 @@ lint-page:
 
 docs: .venv/.installed-test
 	$(BIN)/python -m tests.command_reference > docs/commands.md
+	$(BIN)/python -m tests.api_reference > docs/reference/api.md
 
 # Settings that pin OpenBLAS to an older processor would slow every NumPy user alike.
 bench: .venv/.installed-bench compiled

@@ -8,10 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from tests.command_reference import reference
+from tests import api_reference, command_reference
 
-ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+ROOT = Path(__file__).resolve().parent.parent
+README = ROOT / "README.md"
+PAGES = [README, *sorted(ROOT.glob("docs/**/*.md"))]
 FENCE = re.compile(r'^```(\w+)(?: title="([^"]+)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
 LONG_NUMBER = re.compile(r"-?\d+\.\d{9,}(?:e-?\d+)?")
 
@@ -57,12 +58,38 @@ def test_examples_run(page, tmp_path, monkeypatch):
             exec(compile(body, page.name, "exec"), names)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=page_id)
+def prose_of(page):
+    return FENCE.sub("", page.read_text("utf-8"))
+
+
+def links_in(page):
+    """Each file that the page links to, with the link's anchor or else an empty string."""
+    links = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose_of(page))
+    return [((page.parent / path).resolve() if path else page, anchor) for path, anchor in links]
+
+
+def anchors_in(page):
+    """As GitHub makes them from the headings."""
+    headings = re.findall(r"^#+ (.*)", prose_of(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=page_id)
 def test_links_lead_somewhere(page):
-    prose = FENCE.sub("", page.read_text("utf-8"))
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for target, anchor in links_in(page):
+        assert target.exists()
+        assert not anchor or anchor in anchors_in(target), target
 
 
-def test_the_command_reference_is_current():
-    assert (ROOT / "docs/commands.md").read_text("utf-8") == reference(), "run `make docs`"
+def test_the_readme_lists_every_page():
+    listed = {target for target, _ in links_in(README)}
+    assert [page_id(page) for page in PAGES if page not in listed and page != README] == []
+
+
+@pytest.mark.parametrize(
+    ("page", "generator"),
+    [("docs/commands.md", command_reference), ("docs/reference/api.md", api_reference)],
+    ids=["commands", "api"],
+)
+def test_the_generated_references_are_current(page, generator):
+    assert (ROOT / page).read_text("utf-8") == generator.reference(), "run `make docs`"
