@@ -14,7 +14,28 @@ INTRODUCTION = """\
 
 These are the signatures and docstrings of everything that `import bnq` offers. `make docs` writes
 this page. For examples, start with [Using bnq from Python](python.md).
+
+In the signatures, `Given` is [evidence in any form](python.md#evidence), and `cases` is
+[a table in any form](tables.md#in-python). `Listed` is a list of names, or text with commas between
+them, `Pairs` is a list of arrows such as `[("A", "B")]`, and `Floats` is a NumPy array.
 """
+GROUPS = (
+    "The engine",
+    "Functions",
+    "Networks and their parts",
+    "Answers to queries",
+    "Other results and types",
+    "Errors and warnings",
+)
+# The other methods of these classes serve bnq's own layers, and are no promise to its users.
+METHODS_TO_LIST = {
+    "NoisyMax": (),
+    "Scale": ("names",),
+    "TemporalNetwork": ("unrolled",),
+    "Variable": ("states", "scale", "label", "description", "table"),
+}
+# Of all the other classes, a user gets instances from calls and never builds one.
+BUILT_BY_USERS = ("Dataset", "Engine", "Network", "NoisyMax", "Utility", "Variable")
 
 
 def signature(function, name):
@@ -76,11 +97,22 @@ def field_lines(definition, source_lines):
     return [line.removeprefix("    ") for line in lines]
 
 
+def is_listed(public_class, method):
+    if public_class.__name__ in METHODS_TO_LIST:
+        return method.name in METHODS_TO_LIST[public_class.__name__]
+    is_override = any(hasattr(base, method.name) for base in public_class.__bases__)
+    if is_override and not ast.get_docstring(method):
+        return False
+    return not method.name.startswith("_")
+
+
 def class_paragraphs(public_class, definition, source_lines):
     name = public_class.__name__
     bases = [base.__name__ for base in public_class.__mro__[1:] if base.__name__ in bnq.__all__]
     methods = [each for each in definition.body if isinstance(each, ast.FunctionDef)]
     constructors = [method for method in methods if is_constructor(method)]
+    if name not in BUILT_BY_USERS:
+        constructors = []
 
     if bases:
         yield f"A subclass of [`{bases[0]}`](#{bases[0].lower()})."
@@ -92,7 +124,7 @@ def class_paragraphs(public_class, definition, source_lines):
         yield "Attributes:"
         yield code_block("\n".join(fields))
     for method in methods:
-        if not method.name.startswith("_"):
+        if is_listed(public_class, method):
             yield code_block(signature(method, f"{name}.{method.name}"))
             yield ast.get_docstring(method)
 
@@ -121,16 +153,6 @@ def group_of(name):
     if public.__module__.startswith("bnq.model.") or issubclass(public, bnq.Network):
         return "Networks and their parts"
     return "Other results and types"
-
-
-GROUPS = (
-    "The engine",
-    "Functions",
-    "Networks and their parts",
-    "Answers to queries",
-    "Other results and types",
-    "Errors and warnings",
-)
 
 
 def reference():
