@@ -29,9 +29,11 @@ GROUPS = (
 )
 # The other methods of these classes serve bnq's own layers, and are no promise to its users.
 METHODS_TO_LIST = {
+    "Dataset": ("columns", "take", "folds"),
     "NoisyMax": (),
     "Scale": ("names",),
     "TemporalNetwork": ("unrolled",),
+    "Term": (),
     "Variable": ("states", "scale", "label", "description", "table"),
 }
 # Of all the other classes, a user gets instances from calls and never builds one.

@@ -119,7 +119,9 @@ def maxima(problem: FactorProduct, budget: Budget, maximised: Collection[int]) -
     keep = problem.shape.keep
     summed = _summed_to(problem, {*maximised, *keep}, budget)
     logs = summed.tables if summed.spans is None else list(map(log, summed.tables))
-    shape = Shape(summed.shape.scopes, summed.shape.sizes, keep)
+    shape = problem.shape  # It keeps its plan, which a chain uses again at every step.
+    if summed is not problem:
+        shape = Shape(summed.shape.scopes, summed.shape.sizes, keep)
     job = ExactJob(FactorProduct(shape, logs, None), UP, budget)
     parts = (part for _, part in job.run(Contraction.maxima))
     return reduce(np.maximum, parts) + problem.log_constant()
