@@ -72,20 +72,22 @@ def posterior_question(network, rng, share=0.2):
 
 
 def prior(options):
-    def ours(name, n):
+    def bnq_seconds(name, n):
         return best_time(lambda: bnq.Engine(standard(name)).sample(n, seed=1))[0]
 
     for length, draws in enumerate(("4 million", "40 million") if has_bnlearn() else ()):
         table = Ratios(f"Prior samples as a table, {draws} draws", "bnlearn rbn")
         for name in options.networks:
             n = short_and_long(name)[length]
-            table.add(f"{name}, {n:,}", ours(name, n), bnlearn_seconds(name, f"rbn(bn, {n})"))
+            table.add(
+                f"{name}, {n:,}", bnq_seconds(name, n), bnlearn_seconds(name, f"rbn(bn, {n})")
+            )
         table.close()
     for peer, sampler in (("pyAgrum", pyagrum_prior), ("pgmpy", pgmpy_prior)):
         table = Ratios("Prior samples as a table", peer)
         for name in SLOW_PEER_NETWORKS:
             work = sampler(name, 20_000)
-            table.add(f"{name}, 20,000", ours(name, 20_000), best_time(work)[0])
+            table.add(f"{name}, 20,000", bnq_seconds(name, 20_000), best_time(work)[0])
         table.close()
 
 
@@ -135,18 +137,18 @@ def weighting(options):
             listed = ", ".join(f'"{variable}"="{state}"' for variable, state in evidence.items())
             work = f'cpdist(bn, nodes="{target}", evidence=list({listed}), method="lw", n={n})'
             try:
-                theirs = bnlearn_seconds(name, work)
+                peer_time = bnlearn_seconds(name, work)
             except subprocess.CalledProcessError:
-                theirs = "failed"
-            ours = weighted_seconds(name, target, evidence, n)
-            table.add(f"{name}, {n:,}, {share:.0%} of the leaves", ours, theirs)
+                peer_time = "failed"
+            bnq_time = weighted_seconds(name, target, evidence, n)
+            table.add(f"{name}, {n:,}, {share:.0%} of the leaves", bnq_time, peer_time)
         table.close()
     for peer, sampler in (("pyAgrum", pyagrum_weighting), ("pgmpy", pgmpy_weighting)):
         table = Ratios("A posterior by likelihood weighting", peer)
         for name in SLOW_PEER_NETWORKS:
             work = sampler(name, *questions[name], 20_000)
-            ours = weighted_seconds(name, *questions[name], 20_000)
-            table.add(f"{name}, 20,000", ours, best_time(work)[0])
+            bnq_time = weighted_seconds(name, *questions[name], 20_000)
+            table.add(f"{name}, 20,000", bnq_time, best_time(work)[0])
         table.close()
 
 
@@ -179,8 +181,8 @@ def pgmpy_weighting(name, target, evidence, n):
     return lambda: sampler.likelihood_weighted_sample(findings, n, show_progress=False)
 
 
-def largest_error(found, exact):
-    return max(abs(p - q) for name in exact for p, q in zip(found[name], exact[name].values()))
+def largest_error(marginals, exact):
+    return max(abs(p - q) for name in exact for p, q in zip(marginals[name], exact[name].values()))
 
 
 def gibbs(options):
@@ -191,27 +193,25 @@ def gibbs(options):
         network = standard(name)
         evidence = draw_evidence(network, options.rng)
         exact = bnq.Engine(network).query("P(*)", evidence).marginals
-        ours = sorted(our_gibbs_seconds(network, evidence, exact, seed) for seed in range(5))[2]
-        theirs, error = pyagrum_gibbs_seconds(network, evidence, exact)
-        table.add(name, ours, theirs)
+        bnq_time = sorted(bnq_gibbs_seconds(network, evidence, exact, seed) for seed in range(5))[2]
+        peer_time, error = pyagrum_gibbs_seconds(network, evidence, exact)
+        table.add(name, bnq_time, peer_time)
         if error > GIBBS_ERROR:
             notes.append(f"On {name} pyAgrum was stopped at an error of {error:.3f}.")
     table.close()
-    print(
-        "bnq's time is the median of five seeds.",
-        *notes,
-        "Those ratios are lower bounds." * bool(notes),
-    )
+    if notes:
+        notes.append("Those ratios are lower bounds.")
+    print("bnq's time is the median of five seeds.", *notes)
 
 
-def our_gibbs_seconds(network, evidence, exact, seed):
+def bnq_gibbs_seconds(network, evidence, exact, seed):
     for n in (10_000 << doubling for doubling in range(12)):
         start = time.perf_counter()
-        found = (
+        marginals = (
             bnq.Engine(network).query("P(*)", evidence, method="gibbs", n=n, seed=seed).marginals
         )
         seconds = time.perf_counter() - start
-        if largest_error({name: p.values() for name, p in found.items()}, exact) <= GIBBS_ERROR:
+        if largest_error({name: p.values() for name, p in marginals.items()}, exact) <= GIBBS_ERROR:
             return seconds
     raise RuntimeError("Gibbs sampling never reached the error")
 

@@ -7,7 +7,7 @@ from contextvars import copy_context
 from itertools import chain, islice
 from typing import Protocol, TypeVar
 
-from bnq.runtime.budget import Budget, check_time
+from bnq.runtime.budget import Budget, check_time, current_deadline
 from bnq.runtime.native import ONE_BLAS_THREAD
 
 Shared = TypeVar("Shared")
@@ -68,6 +68,9 @@ def _on_threads(
                 budget.threads + 1,
                 pauses_after,
             )
+    except KeyboardInterrupt:
+        current_deadline().cancel()  # The running blocks then stop at their next look at the clock.
+        raise
     finally:
         pool.shutdown(cancel_futures=True)
 

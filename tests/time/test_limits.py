@@ -1,6 +1,10 @@
+import threading
+
 import pytest
 
 import bnq
+from bnq.runtime.budget import Budget, Deadline, current_deadline
+from bnq.runtime.executor import map_blocks
 
 ROWS = {"a": [0.9, 0.1], "b": [0.2, 0.8]}
 
@@ -29,6 +33,27 @@ def test_a_step_beyond_a_terminal_variable_says_how_to_reach_it():
     engine = bnq.Engine(bnq.from_dict({"steps": 3, "variables": variables}))
     with pytest.raises(bnq.QueryError, match="Step 5 lies beyond this network's 3 steps"):
         engine.query("P(End | X@5=a)")
+
+
+def test_an_interruption_ends_the_blocks_that_are_running():
+    """A long sequence is one block, so Ctrl-C must not wait for its end."""
+    has_begun, was_told = threading.Event(), threading.Event()
+
+    def work(_, block):
+        has_begun.set()
+        for _ in range(1000):
+            if current_deadline().remaining() < 0:
+                was_told.set()
+            was_told.wait(0.01)
+
+    def blocks():
+        yield from range(2)
+        has_begun.wait()
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt), Deadline(None):
+        list(map_blocks(work, None, blocks(), Budget(jobs=2)))
+    assert was_told.is_set()
 
 
 def test_sequences_are_numbered_afresh_after_an_abandoned_pass():
