@@ -85,6 +85,11 @@ def test_steps_with_gaps_and_several_sequences():
     assert result.is_cut_short
 
 
+def test_a_cell_without_a_value_is_no_finding():
+    steps = engine_for("umbrella").track_steps({"Umbrella": ["yes", "NA"]}, "Rain").steps
+    assert [step.findings for step in steps] == [{"Umbrella": "yes"}, {}]
+
+
 def test_steps_at_timestamps(bnq_cli, tmp_path):
     (log := tmp_path / "log.csv").write_text("day,Umbrella\n2024-03-01,yes\n2024-03-03,no\n")
     shown = bnq_cli("track", "umbrella", log, "--step", "day", "--every", "1d", "--explain").stdout

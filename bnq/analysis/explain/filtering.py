@@ -16,6 +16,7 @@ import pyarrow as pa
 
 from bnq.data.cells import STEP
 from bnq.errors import BnqWarning, QueryError
+from bnq.model.names import is_no_value
 from bnq.model.network import Network
 from bnq.model.variables import Variable
 from bnq.presenting import data_frame, presented
@@ -137,7 +138,9 @@ def _steps(
         if place < rows.num_rows:
             predicted = follow(_with_last_row_emptied(rows[: place + 1], titles), 0)[-1]
             cells = {variable.name: updated[title] for title, variable in seen.items()}
-            findings = {name: str(cell) for name, cell in cells.items() if cell not in (None, "")}
+            findings = {
+                name: str(cell) for name, cell in cells.items() if _has_value(template[name], cell)
+            }
         evidence = exp(min(updated["log_evidence"] - predicted["log_evidence"], _LARGEST_LOG))
         updates = {v.name: _update(v, predicted, updated, evidence) for v in targets}
         for name in updates.keys() & earlier.keys():
@@ -148,6 +151,10 @@ def _steps(
         steps.append(FilterStep(str(updated.get(step_column, place)), findings, evidence, updates))
         earlier = updates
     return steps
+
+
+def _has_value(variable: Variable, cell: Any) -> bool:
+    return cell is not None and (str(cell) in variable.states or not is_no_value(str(cell)))
 
 
 def _with_last_row_emptied(rows: pa.Table, titles: Sequence[str]) -> pa.Table:

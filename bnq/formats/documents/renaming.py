@@ -28,6 +28,11 @@ _NAMELESS |= {"kind", "purpose", "arrows", "step", "every"}
 
 def with_variable_renamed(network: Network, old: str, new: str) -> Network:
     """`old` may be a template's part, such as `pump.Motor`, which is renamed in every instance."""
+    if (part := part_named(network, old)) and part.notes.template.endswith(".self"):
+        raise QueryError(
+            f"{part.name} is an instance, and only variables and states can be renamed. Change "
+            "its name in the file: `bnq check` then lists each line that still has the old one."
+        )
     parts, document = _parts_meant(network, old, new), _editable(network)
     path = document.path_of(parts[0].name)
     old_key = path[-1]
