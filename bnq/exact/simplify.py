@@ -106,13 +106,7 @@ def _shape_of(remains: Simplified, is_table: Integers, before: Shape) -> Shape:
     scopes = Scopes(starts, numbers[nodes], remains.sizes[is_used], flat.labels[is_used])
     for node, size in zip(scopes.labels.tolist(), scopes.sizes.tolist()):
         sizes[node] = size
-    shape = Shape(scopes, sizes, tuple(flat.labels[kept].tolist()))
-    # Other evidence often leaves the same shape, whose plans are then still good.
-    earlier = before.latest_simplified
-    if earlier is not None and earlier.key() == shape.key():
-        return earlier
-    before.latest_simplified = shape
-    return shape
+    return Shape(scopes, sizes, tuple(flat.labels[kept].tolist()))
 
 
 def _origins_of(remains: Simplified, before: Shape, places: Integers) -> Origins:

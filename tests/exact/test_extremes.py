@@ -170,3 +170,11 @@ def test_a_leak_times_an_effect_does_not_underflow(method):
     )
     answer = Engine(network).query("P(Y=off, A=yes)", method=method)
     assert answer.log_p == pytest.approx(np.log(0.25) + 2 * np.log(1e-180))
+
+
+def test_evidence_that_is_cut_off_may_be_too_wide_to_sum():
+    wide = grid(40, zeros=0.1)
+    alone = Variable("Alone", ("yes", "no"), (), np.array([0.3, 0.7]))
+    network = Network([*wide.variables, alone])
+    (case,) = Engine(wide).sample(1, seed=0).select(["V1599"]).to_pylist()
+    assert Engine(network).query("P(Alone)", case).marginals["Alone"]["yes"] == approx(0.3)

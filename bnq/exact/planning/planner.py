@@ -1,11 +1,12 @@
 """Choosing a plan, with effort in proportion to the work that it could save."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 
 from bnq.errors import BudgetError
-from bnq.exact.planning.orders import as_numbered, smallest_first, sweep
+from bnq.exact.planning.orders import as_numbered, greedy_order, smallest_first, sweep
 from bnq.exact.planning.plan import UP, CostModel, Plan
-from bnq.exact.planning.shape import Shape
+from bnq.exact.planning.shape import HOPELESS_STEP, Shape
 from bnq.model.factors import Scope
 from bnq.runtime.budget import Budget, format_bytes, format_seconds
 
@@ -16,7 +17,10 @@ _LONGEST_WAIT = 1e6  # seconds; nobody is advised to raise a budget for a slower
 
 def is_light(shape: Shape, costs: CostModel, budget: Budget, runs: float = 1) -> bool:
     """Whether the first greedy plan is as good as any for this many runs."""
-    plan = shape.quick_plan
+    return _is_light_plan(shape.quick_plan, costs, budget, runs)
+
+
+def _is_light_plan(plan: Plan, costs: CostModel, budget: Budget, runs: float) -> bool:
     overhead = _LIGHT_SECONDS + _LIGHT_SECONDS_PER_LEAF * plan.leaf_count
     seconds = plan.arithmetic_seconds(costs) * runs
     if seconds >= overhead:  # Counting the entries takes a moment, so a tiny problem is spared it.
@@ -44,10 +48,14 @@ def best_order(
     from bnq.exact.planning.search import PlanSearch
 
     shape, greedy = Shape(scopes, sizes, keep), smallest_first(scopes, sizes, keep)
-    if is_light(shape, UP, Budget(), runs=4):
+    if _is_light_plan(shape.plan_for(greedy, HOPELESS_STEP), UP, Budget(), runs=4):
         return greedy
-    min_fill = shape.flat.labels[PlanSearch(shape, UP).fresh_order(effort_seconds).nodes].tolist()
-    orders = greedy, min_fill, as_numbered(scopes, keep), sweep(scopes, keep)
+    min_fill = greedy_order(shape.flat, by_fill=True)
+    if effort_seconds:
+        randomised = PlanSearch(shape, UP).fresh_order(effort_seconds)
+        min_fill = min(min_fill, randomised, key=attrgetter("entries"))
+    by_fill = shape.flat.labels[min_fill.nodes].tolist()
+    orders = greedy, by_fill, as_numbered(scopes, keep), sweep(scopes, keep)
     return min(orders, key=lambda order: shape.plan_for(order).seconds(UP))
 
 

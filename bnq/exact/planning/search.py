@@ -17,7 +17,7 @@ _USUAL_ROUND = 0.2  # seconds; several such rounds beat one long one, until much
 _SHORTEST_FRESH_START = 0.03  # seconds; a shorter round only refines the best plan
 _SECONDS_PER_ROUND, _SECONDS_PER_LEAF = 30e-6, 0.3e-6  # to turn an order or a tree into a plan
 _SWEEP_SECONDS_PER_LEAF = 8e-6
-_NOISES = (0.05, 0.3, 0.6)  # by which min-fill's scores may be off, after the first order
+_NOISES = (0.05, 0.3, 0.6)  # by which min-fill's scores may be off
 _SHARE_FOR_ORDERS = 0.1  # of a round, which leaves the rest for annealing
 _CHANCE_OF_REFINING = 0.3  # that a round anneals the best plan and not its fresh one
 # After so many seconds of search, a plan this many times over the time budget is given up.
@@ -34,10 +34,10 @@ class PlanSearch:
         self.shape = shape
         self.costs = costs
         self.best = shape.quick_plan
-        self.spent = 0.0
         self._random = Random(0)
         self._overhead = _SECONDS_PER_ROUND + _SECONDS_PER_LEAF * self.best.leaf_count
-        self._has_tried_min_fill = self._has_swept = self._has_stalled = False
+        self.spent = 2 * self._overhead  # on the quick plan
+        self._has_swept = self._has_stalled = False
 
     def improve(self, budget: Budget, runs: float) -> Plan:
         """The best plan found before more searching would cost more than it is likely to save."""
@@ -45,9 +45,7 @@ class PlanSearch:
         while (allowed := self._seconds_left(budget, runs)) > 2 * self._overhead:
             check_time()
             budget.report("Planning", self.spent, self.spent + allowed)
-            if not self._has_tried_min_fill:
-                self._keep_if_cheaper(self._plan_by_min_fill(0))
-            elif not self._has_swept and allowed > 10 * sweep_seconds:
+            if not self._has_swept and allowed > 10 * sweep_seconds:
                 self._has_swept = True
                 for find_order in (as_numbered, sweep):
                     order = find_order(self.shape.scopes, self.shape.keep)
@@ -64,14 +62,13 @@ class PlanSearch:
         return self.best
 
     def fresh_order(self, seconds: float) -> Order:
-        """The best of the min-fill orders drawn in `seconds`."""
+        """The best of the randomised min-fill orders drawn in `seconds`."""
         end, best = self.spent + seconds, None
         while best is None or self.spent < end:
             check_time()
-            noise = self._random.choice(_NOISES) if self._has_tried_min_fill else 0.0
+            noise = self._random.choice(_NOISES)
             most_entries = inf if best is None else best.entries
             order = greedy_order(self.shape.flat, True, noise, self._seed(), most_entries)
-            self._has_tried_min_fill = True
             self.spent += self._overhead / 2 + SECONDS_PER_LOOK_UP * order.look_ups
             if best is None or order.entries < best.entries:
                 best = order

@@ -1,7 +1,5 @@
 """The scopes of a product: all that its plan depends on."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Sequence
 from functools import cached_property
 from math import inf
@@ -11,7 +9,7 @@ from bnq.exact.planning.plan import Plan
 from bnq.loops.selecting import Scopes, flat_nodes, flat_scopes, listed_scopes
 from bnq.model.factors import Scope
 
-_HOPELESS_STEP = 1e18  # entries; the rest of such a plan is not worth working out
+HOPELESS_STEP = 1e18  # entries; the rest of such a plan is not worth working out
 
 
 class Shape:
@@ -29,7 +27,6 @@ class Shape:
     ) -> None:
         self.sizes, self.keep, self.order = sizes, keep, order
         self.searched_plans: dict[Hashable, Plan] = {}
-        self.latest_simplified: Shape | None = None
         if isinstance(scopes, Scopes):
             self.flat = scopes
         else:
@@ -42,10 +39,10 @@ class Shape:
 
     @property
     def quick_plan(self) -> Plan:
-        """The plan that follows the shape's order, or else always makes the smallest table."""
+        """The plan that follows the shape's order, or else min-fill's."""
         if self._quick_plan is None and self.order is None:
-            order = greedy_order(self.flat).nodes
-            self._quick_plan = Plan(self.flat, self.sizes, self.keep, None, order, _HOPELESS_STEP)
+            order = greedy_order(self.flat, by_fill=True).nodes
+            self._quick_plan = Plan(self.flat, self.sizes, self.keep, None, order, HOPELESS_STEP)
         elif self._quick_plan is None:
             self._quick_plan = self.plan_for([n for n in self.order or () if n not in self.keep])
         return self._quick_plan
