@@ -8,7 +8,8 @@ import subprocess
 import sys
 import time
 import warnings
-from itertools import cycle, product
+from functools import partial
+from itertools import product
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -42,7 +43,7 @@ PEER_MEMORY = 12 << 30
 BNQ = Path(sys.executable).with_name("bnq")
 
 
-def apart(peer, *arguments):
+def in_own_process(peer, *arguments):
     """Run a peer in its own process, since some networks exhaust its time or memory."""
     with multiprocessing.get_context("spawn").Pool(1, _limit_memory) as pool:
         try:
@@ -79,38 +80,48 @@ def pyagrum_posteriors(name, targets, cases, kept_engine):
     def again(engine):
         for case in cases:
             engine.updateEvidence(case)
-            found = answer(engine)
-        return found
+            posteriors = answer(engine)
+        return posteriors
 
+    def from_cold(kind):
+        engine = start(kind)
+        return engine, answer(engine)  # The posteriors live only as long as their engine.
+
+    kinds = [pyagrum.LazyPropagation]
+    if len(targets) == 1:
+        kinds.append(pyagrum.VariableElimination)
     results = []
-    for kind in [pyagrum.LazyPropagation] + [pyagrum.VariableElimination] * (len(targets) == 1):
+    for kind in kinds:
         engine = start(kind)
         if kept_engine:
             answer(engine)
-            seconds, found = best_time(lambda engine=engine: again(engine), most=1)
+            seconds, posteriors = best_time(partial(again, engine), most=1)
         else:
-            seconds, (engine, found) = best_time(lambda k=kind: (e := start(k), answer(e)))
-        results.append((seconds / len(cases), [posterior.tolist() for posterior in found]))
+            seconds, (engine, posteriors) = best_time(partial(from_cold, kind))
+        results.append((seconds / len(cases), [posterior.tolist() for posterior in posteriors]))
     return min(results)
 
 
-def compare_posteriors(options, work, every=False, kept_engine=False):
+def compare_posteriors(options, work, all_marginals=False, kept_engine=False):
+    """One posterior or all of them beside pyAgrum, whose answers must agree."""
     table = Ratios(work, "pyAgrum")
     for name, share in product(options.networks, SHARES):
         network = standard(name)
         cases = [draw_evidence(network, options.rng, share)]
         targets = [v.name for v in network.variables if v.name not in cases[0]]
-        if not every:
+        if not all_marginals:
             targets = [str(options.rng.choice(targets))]
         if kept_engine:
             cases = other_values(network, cases[0], options.rng)
-        query = "P(*)" if every else f"P({targets[0]})"
-        ours, answers = time_bnq(network, query, cases, kept_engine)
+        query = "P(*)" if all_marginals else f"P({targets[0]})"
+        bnq_seconds, answers = time_bnq(network, query, cases, kept_engine)
         answer = answers[-1]
-        theirs, posteriors = apart(pyagrum_posteriors, name, targets, cases, kept_engine)
+        peer_seconds, posteriors = in_own_process(
+            pyagrum_posteriors, name, targets, cases, kept_engine
+        )
         for target, posterior in zip(targets, posteriors or ()):
             assert np.allclose(list(answer[target].values()), posterior, atol=1e-7), (name, target)
-        table.add(f"{name}, {share:.0%}", ours, theirs)
+        table.add(f"{name}, {share:.0%}", bnq_seconds, peer_seconds)
     table.close(standard=True)
 
 
@@ -149,13 +160,17 @@ def compare_service(options):
         leaves = draw_evidence(network, options.rng, 1)
         target = str(options.rng.choice([name for name in network if name not in leaves]))
         cases = [draw_evidence(network, options.rng, share) for _ in range(200)]
-        ours, answers = time_bnq(network, f'P("{target}")', cases, kept_engine=True)
-        theirs, posteriors = circuit_posteriors(network, target, cases[1:], COMPILING_SECONDS)
+        bnq_seconds, answers = time_bnq(network, f'P("{target}")', cases, kept_engine=True)
+        peer_seconds, posteriors = circuit_posteriors(network, target, cases[1:], COMPILING_SECONDS)
         wrong = sum(
             not np.allclose(list(answer[target].values()), posterior, atol=1e-7)
             for answer, posterior in zip(answers, posteriors or ())
         )
-        table.add(f"{name}, {share:.0%}", ours, f"{wrong} answers differ" if wrong else theirs)
+        table.add(
+            f"{name}, {share:.0%}",
+            bnq_seconds,
+            f"{wrong} answers differ" if wrong else peer_seconds,
+        )
     table.close(standard=True)
 
 
@@ -183,15 +198,18 @@ def compare_mpe(options):
         }
         with warnings.catch_warnings(action="ignore", category=bnq.BnqWarning):
             bnq.save(network, path)
-        ours, answer = best_time(lambda p=path, s=states: bnq.Engine(bnq.load(p)).query("MPE()", s))
-        theirs, solution = apart(toulbar2_mpe, path, states)
+        bnq_seconds, answer = best_time(
+            lambda p=path, s=states: bnq.Engine(bnq.load(p)).query("MPE()", s)
+        )
+        peer_seconds, solution = in_own_process(toulbar2_mpe, path, states)
         if solution:
-            entries = [t[tuple(solution[n] for n in s)] for s, t in zip(*network.graph[2:4])]
+            factors = zip(network.graph.scopes, network.graph.tables)
+            entries = [values[tuple(solution[n] for n in scope)] for scope, values in factors]
             value = sum(map(math.log, entries))
             assert abs(answer.assignments[0].log_joint - value) < 1e-4, name
-        if theirs == TOO_SLOW:
-            stopped.append(PEER_SECONDS / ours)
-        table.add(f"{name}, {share:.0%}", ours, theirs)
+        if peer_seconds == TOO_SLOW:
+            stopped.append(PEER_SECONDS / bnq_seconds)
+        table.add(f"{name}, {share:.0%}", bnq_seconds, peer_seconds)
     table.close(standard=True)
     if stopped:
         mean = geometric_mean([*table.ratios.values(), *stopped])
@@ -210,12 +228,15 @@ def whole_process(*command):
 def process_costs(options):
     print("\n## Whole process: the slowest and the largest of the networks\n")
     for query in ("P(*)", "MPE()"):
-        costs = {}
+        seconds, peaks = {}, {}
         for name in options.networks:
-            given = [f'-g{v}="{s}"' for v, s in draw_evidence(standard(name), options.rng).items()]
-            costs[name] = whole_process(BNQ, "query", bif_path(name), query, "--json", *given)
-        slowest, largest = (max(costs, key=lambda name, i=i: costs[name][i]) for i in (0, 1))
-        time_taken, memory = duration(costs[slowest][0]), f"{costs[largest][1] >> 20} MiB"
+            evidence = draw_evidence(standard(name), options.rng)
+            findings = [f'-g{variable}="{state}"' for variable, state in evidence.items()]
+            seconds[name], peaks[name] = whole_process(
+                BNQ, "query", bif_path(name), query, "--json", *findings
+            )
+        slowest, largest = max(seconds, key=seconds.get), max(peaks, key=peaks.get)
+        time_taken, memory = duration(seconds[slowest]), f"{peaks[largest] >> 20} MiB"
         print_row(query, f"{time_taken} ({slowest})", f"{memory} ({largest})")
 
 
@@ -224,9 +245,11 @@ def start_up():
         (BNQ, "query", "food_web.yaml", "P(A|H=h)", "--json"),
         (sys.executable, "-c", "import numpy"),
     ]
-    times = [whole_process(*command)[0] for command, _ in zip(cycle(commands), range(60))]
-    ours, numpy = np.median(times[::2]), np.median(times[1::2])
-    print(f"\nStart-up: {duration(ours)}, which is {ours / numpy:.2f}× `import numpy`.")
+    # The commands take turns, so that a busy moment slows both alike.
+    times = [[whole_process(*command)[0] for command in commands] for _ in range(30)]
+    bnq_seconds, numpy_seconds = np.median(times, axis=0)
+    ratio = bnq_seconds / numpy_seconds
+    print(f"\nStart-up: {duration(bnq_seconds)}, which is {ratio:.2f}× `import numpy`.")
 
 
 def main():
@@ -238,7 +261,7 @@ def main():
     if "process" in options.parts:
         process_costs(options)
     if "all" in options.parts:
-        compare_posteriors(options, "All marginals, new engine", every=True)
+        compare_posteriors(options, "All marginals, new engine", all_marginals=True)
     if "one" in options.parts:
         compare_posteriors(options, "One posterior, new engine")
     if "again" in options.parts:

@@ -21,6 +21,7 @@ def main():
 
 
 def compare(counts, rng):
+    """A row of the table: the time of one contraction, and how the others compare."""
     groups = np.split(np.arange(sum(counts)), np.cumsum(counts)[:-1])
     parts = (0, 1, 2), (0, 2, 3), (0, 1, 3)
     a_scope, b_scope, scope = (
@@ -28,7 +29,7 @@ def compare(counts, rng):
         for part in parts
     )
     a, b = rng.random([2] * len(a_scope)), rng.random([2] * len(b_scope))
-    ours, result = best_time(lambda: contract(a, a_scope, b, b_scope, scope, SUM, None), 2, 5)
+    seconds, result = best_time(lambda: contract(a, a_scope, b, b_scope, scope, SUM, None), 2, 5)
     einsum, wanted = best_time(
         lambda: np.einsum(a, a_scope, b, b_scope, scope, optimize=True), 2, 3
     )
@@ -37,7 +38,7 @@ def compare(counts, rng):
     matmul, _ = best_time(lambda: left @ right, 2, 5)
     moved = np.ones((a.size + b.size + result.size) // 2)
     copy, _ = best_time(moved.copy, 2, 5)
-    return duration(ours), f"{matmul / ours:.0%}", f"{copy / ours:.0%}", duration(einsum)
+    return duration(seconds), f"{matmul / seconds:.0%}", f"{copy / seconds:.0%}", duration(einsum)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 import bnq
-from benchmarks.exact import apart
+from benchmarks.exact import in_own_process
 from benchmarks.harness import Ratios, best_time, command_line, duration, print_row, to_pyagrum
 from bnq import Engine, Network, Variable
 
@@ -212,7 +212,7 @@ def compare_factored(rng, steps=1000):
             for n in range(chains)
             for t, cell in enumerate(rows[f"Y{n}"].to_pylist())
         }
-        theirs, expected = apart(by_pyagrum, network, steps, readings)
+        theirs, expected = in_own_process(by_pyagrum, network, steps, readings)
         assert not expected or abs(found["P(X0=s0)"].to_numpy() - expected[:steps]).max() < 1e-8
         table.add(f"{chains} hidden variables and {chains} readings", ours, theirs)
     table.close()

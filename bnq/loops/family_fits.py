@@ -18,6 +18,8 @@ import numpy as np
 from cython import Py_ssize_t, double
 from cython.cimports.libc.math import lgamma, log
 
+_MOST_CELLS = 2**27  # a cell's eight counters must be numbered within a C int
+
 
 @cython.final
 @cython.cclass
@@ -67,8 +69,10 @@ class FamilyFits:
         self.totals, self.counts, self.remainders = np.zeros((3, cell_count))
 
     def fits(self, family: cython.int[::1], candidates: cython.int[::1]) -> list[list[float]]:
-        """The fits of the family's table and of its parents': first as they are, and then with
-        each candidate. The child comes last in `family`.
+        """The fits of the family's table and of its parents'. The child comes last in `family`.
+
+        The first pair is for the family as it is. Each further pair has one candidate as one more
+        parent.
         """
         variable_count: Py_ssize_t = len(self.first_list) - 1
         if not (_are_below(family, variable_count) and _are_below(candidates, variable_count)):
@@ -77,7 +81,7 @@ class FamilyFits:
         n: Py_ssize_t
         for n in range(family.shape[0]):
             cell_count *= self._size(family[n])
-        if not len(family) or cell_count >= 2**27:
+        if not len(family) or cell_count >= _MOST_CELLS:
             raise ValueError("The family is empty, or its table is too large.")
         if cell_count > len(self.totals):
             self._reserve(int(cell_count))
@@ -100,8 +104,10 @@ class FamilyFits:
     @cython.nogil
     @cython.exceptval(check=False)
     def _place_rows(self, family: cython.int[::1]) -> cython.void:
-        """Finds each row's cell and each cell's total. All start in cell 0, and each member of
-        the family in turn moves the rows that are not in its commonest state.
+        """Find each row's cell and each cell's total.
+
+        All rows start in cell 0. Each member of the family in turn moves those that are not in its
+        commonest state.
         """
         row: Py_ssize_t
         member: Py_ssize_t
@@ -111,18 +117,19 @@ class FamilyFits:
         self.cell_count, self.totals[0] = 1, self.case_count
         for member in range(family.shape[0] - 1, -1, -1):
             for state in range(1, self._size(family[member])):
-                listed: Py_ssize_t = self.first_list[family[member]] + state - 1
-                self._move_rows(listed, cython.cast(cython.int, state * self.cell_count))
+                list_number: Py_ssize_t = self.first_list[family[member]] + state - 1
+                self._move_rows(list_number, cython.cast(cython.int, state * self.cell_count))
             self.cell_count *= self._size(family[member])
         self.child_size = self._size(family[family.shape[0] - 1])
 
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
-    def _move_rows(self, listed: Py_ssize_t, distance: cython.int) -> cython.void:
+    def _move_rows(self, list_number: Py_ssize_t, distance: cython.int) -> cython.void:
+        """Move the rows of one list, and their counts, this many cells on."""
         entry: Py_ssize_t
         cell: Py_ssize_t
-        for entry in range(self.starts[listed], self.starts[listed + 1]):
+        for entry in range(self.starts[list_number], self.starts[list_number + 1]):
             row: Py_ssize_t = self.rows[entry]
             self._count_row(row, entry)
             self.cell_of_row[row] += distance
@@ -137,13 +144,14 @@ class FamilyFits:
     def _try_candidate(
         self, candidate: Py_ssize_t, fits: double[:, ::1], result: Py_ssize_t
     ) -> cython.void:
+        """Count the family's cells for each state of a candidate, and add up their fits."""
         cell: Py_ssize_t
-        listed: Py_ssize_t
+        list_number: Py_ssize_t
         entry: Py_ssize_t
         for cell in range(self.cell_count):
             self.remainders[cell] = self.totals[cell]
-        for listed in range(self.first_list[candidate], self.first_list[candidate + 1]):
-            for entry in range(self.starts[listed], self.starts[listed + 1]):
+        for list_number in range(self.first_list[candidate], self.first_list[candidate + 1]):
+            for entry in range(self.starts[list_number], self.starts[list_number + 1]):
                 self._count_row(self.rows[entry], entry)
             self._empty_counters()
             self._add_fits(self.counts, self._size(candidate), fits, result)
@@ -163,6 +171,7 @@ class FamilyFits:
     @cython.nogil
     @cython.exceptval(check=False)
     def _empty_counters(self) -> cython.void:
+        """Add up each cell's counters into `counts`, and set them to zero again."""
         cell: Py_ssize_t
         counter: Py_ssize_t
         for cell in range(self.cell_count):

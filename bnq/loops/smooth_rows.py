@@ -73,12 +73,13 @@ class MultinomialLogit:
         is_sound = is_sound and self.allowed.shape[0] == rows and self.allowed.shape[1] == width
         if not is_sound or self.terms.shape[1] != 5:
             raise ValueError("The arrays of a smooth model do not match.")
-        end = self.intercepts
+        end: cython.longlong = self.intercepts
         for term in range(self.terms.shape[0]):
-            first, *dimensions = np.asarray(self.terms)[term].tolist()
-            if first != end or min(dimensions) < 1:
+            major, minor = self.terms[term, 2], self.terms[term, 4]
+            least = min(major, minor, self.terms[term, 1], self.terms[term, 3])
+            if self.terms[term, 0] != end or least < 1 or major > self.size // minor:
                 raise ValueError("The terms of a smooth model do not follow each other.")
-            end += dimensions[1] * dimensions[3]
+            end += major * minor
         if end != self.size:
             raise ValueError("The terms of a smooth model do not fill their block.")
         blocks = 1 if is_one_block else width - 1

@@ -115,32 +115,33 @@ def take_path(patch, path):
 
 def numbers(answer):
     fields = answer.to_dict()
-    found = [fields.get(key) for key in ("p", "log_p", "log_evidence")]
-    found += [p for posterior in fields.get("marginals", {}).values() for p in posterior.values()]
-    found += [row["p"] for row in fields.get("rows", [])]
+    values = [fields.get(key) for key in ("p", "log_p", "log_evidence")]
+    values += [p for posterior in fields.get("marginals", {}).values() for p in posterior.values()]
+    values += [row["p"] for row in fields.get("rows", [])]
     for best in fields.get("assignments", []):
-        found += [best["log_joint"], best["p"]]
-    return [math.nan if number is None else number for number in found]
+        values += [best["log_joint"], best["p"]]
+    return [math.nan if number is None else number for number in values]
 
 
 def random_queries(rng, network):
     a, *rest = [network.variables[i].name for i in rng.permutation(len(network.variables))]
     event = ", ".join(random_findings(rng, network, ("=", "!=", "in", "~")))
     queries = ["P(*)", f"P({a})", "MPE()", f"MAP({', '.join([a, *rest[:2]])})"]
-    queries += [f"P({event})", f"P({a}, {event})"] * bool(event)
+    if event:
+        queries += [f"P({event})", f"P({a}, {event})"]
     return queries + ([f"P({a}, {rest[0]})", f"P({a} | {rest[0]})"] if rest else [])
 
 
-def assert_agrees(engine, query, findings, given=None, method="exact"):
-    """`given` is the findings in another form."""
+def assert_agrees(engine, query, findings, other_form=None, method="exact"):
+    """The engine is asked with `other_form`, which holds the same findings, if there is one."""
     network = engine.network
     logs = oracle.log_joint(network, findings)
     evidence = float(oracle.log_marginal(network, logs, []))
     if evidence == -np.inf:
         with pytest.raises(ImpossibleEvidenceError):
-            engine.query(query, given or findings, method=method)
+            engine.query(query, other_form or findings, method=method)
         return
-    answer = engine.query(query, given or findings, method=method, top=3)
+    answer = engine.query(query, other_form or findings, method=method, top=3)
     close = partial(approx, rel=1e-9, abs=1e-11)
     if answer.kind == "marginals":
         for name, posterior in answer.marginals.items():
@@ -222,12 +223,12 @@ def test_gradients_and_draws(path, monkeypatch):
         for zeros_stay in (False, True):
             slopes, total = exact.gradients(problem, Budget(), 4, zeros_stay)
             assert np.exp(total.log_number()) == approx(whole)
-            for leaf, (found, (scope, table, _)) in enumerate(zip(slopes, factors)):
+            for leaf, (logs, (scope, table, _)) in enumerate(zip(slopes, factors)):
                 wanted = summed_to(factors[:leaf] + factors[leaf + 1 :], sizes, scope) / (
                     whole or 1
                 )
                 counts = table if zeros_stay else 1
-                assert np.exp(found) * counts == approx(wanted * counts)
+                assert np.exp(logs) * counts == approx(wanted * counts)
         if whole:
             samples, counts = exact.draw(problem, Budget(), 4000, rng), np.zeros(sizes)
             np.add.at(counts, tuple(samples[node] for node in range(6)), 1)
@@ -265,8 +266,8 @@ def test_threads_share_an_engine(monkeypatch):
     ]
     engine = Engine(network)
     with ThreadPoolExecutor(8) as pool:
-        found = list(pool.map(lambda question: engine.query(*question).marginals, asked))
-    assert found == [Engine(network).query(*question).marginals for question in asked]
+        answers = list(pool.map(lambda question: engine.query(*question).marginals, asked))
+    assert answers == [Engine(network).query(*question).marginals for question in asked]
 
 
 @given(rng=seeds)
@@ -285,16 +286,16 @@ def test_a_conflict_is_impossible_and_minimal(rng):
 @given(seeds)
 def test_effects_side_by_side(rng):
     network, findings = noisy_layers(rng, 4, 5, 3)[0], ["E0=yes", "E1=no", "C0 ~ {yes: 9, no: 1}"]
-    findings = [its for its in [*findings, "do(C1=yes)", "C2=no"] if rng.random() < 0.6]
-    found, original = [], grouping.side_by_side
+    findings = [finding for finding in [*findings, "do(C1=yes)", "C2=no"] if rng.random() < 0.6]
+    results, original = [], grouping.side_by_side
     with pytest.MonkeyPatch.context() as patch:
         take_path(patch, "grouped")
         patch.setattr(grouping, "_SIDE_BY_SIDE", 2)
         patch.setattr(
-            grouping, "side_by_side", lambda *job: found.append(original(*job)) or found[-1]
+            grouping, "side_by_side", lambda *job: results.append(original(*job)) or results[-1]
         )
         assert_agrees(Engine(network), "P(*)", findings)
-    assert found[0]
+    assert results[0]
 
 
 def test_dense_causes_and_effects_are_within_reach():
