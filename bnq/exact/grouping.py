@@ -42,9 +42,9 @@ def side_by_side(
 ) -> Posteriors:
     """The posteriors of two-state sinks of which one state settles all their hidden nodes.
 
-    A noisy-OR that is off is such a sink: its probability is a product with one factor for each
-    cause, which ties no causes together. So one more axis carries many sinks through the tree of
-    the evidence. The first place along that axis carries none, and gives P(evidence).
+    The probability of that state is a product with one factor for each cause, which ties no causes
+    together. So one more axis carries many sinks through the tree of the evidence. The first place
+    along that axis carries none, and gives P(evidence).
     """
     graph, posteriors = network.graph, Posteriors()
     sinks: list[tuple[int, int]] = []
