@@ -29,7 +29,7 @@ _MAY_START_FORMULA = np.isin(np.arange(256), list(b"'=@+-\t\r"))
 _NEEDS_JSON_ESCAPE = np.isin(np.arange(256), [*range(32), *b'"\\', *range(127, 256)])
 
 
-class _Style(NamedTuple):
+class _Punctuation(NamedTuple):
     """The text that stands around the cells in one format."""
 
     separator: str | None  # None for JSON
@@ -90,24 +90,24 @@ def _with_fixed_columns(schema: pa.Schema, batches: Iterable[Any]) -> Iterator[p
         yield batch
 
 
-def _style(format: str, names: list[str], for_terminal: bool) -> _Style:
+def _style(format: str, names: list[str], for_terminal: bool) -> _Punctuation:
     if format == "json":
         keys = [
             ("{" if position == 0 else ", ") + f"{json.dumps(name)}: "
             for position, name in enumerate(names)
         ]
-        return _Style(None, keys, "}\n", "null", for_terminal)
+        return _Punctuation(None, keys, "}\n", "null", for_terminal)
     separator = _SEPARATORS[format]
     null = '""' if len(names) == 1 else ""  # readers skip an empty line
-    return _Style(separator, ["", *[separator] * (len(names) - 1)], "\n", null, for_terminal)
+    return _Punctuation(separator, ["", *[separator] * (len(names) - 1)], "\n", null, for_terminal)
 
 
-def _lines(style: _Style, batch: pa.RecordBatch) -> memoryview:
+def _lines(style: _Punctuation, batch: pa.RecordBatch) -> memoryview:
     pieces = list(_pieces(style, batch))
     return memoryview(_bytes(pc.binary_join_element_wise(*pieces, style.end, ""))[0])
 
 
-def _pieces(style: _Style, batch: pa.RecordBatch) -> Iterator[Any]:
+def _pieces(style: _Punctuation, batch: pa.RecordBatch) -> Iterator[Any]:
     """Arrays of text, and constants, which make up the lines when joined.
 
     `fused` holds the spellings of the latest run of dictionary columns. `picks` has each row's
@@ -137,7 +137,7 @@ def _pieces(style: _Style, batch: pa.RecordBatch) -> Iterator[Any]:
         yield _combinations(tuple(fused)).take(picks)
 
 
-def _spellings(dictionary: pa.Array, style: _Style) -> list[str]:
+def _spellings(dictionary: pa.Array, style: _Punctuation) -> list[str]:
     if len(dictionary) <= _FEW_VALUES and dictionary.type == pa.string():
         return [
             style.null if text is None else _spelt(text, style) for text in dictionary.to_pylist()
@@ -153,7 +153,7 @@ def _combinations(columns: tuple[tuple[str, ...], ...]) -> pa.Array:
     return pa.array(texts, pa.string())
 
 
-def _cells(column: pa.Array, style: _Style) -> pa.Array:
+def _cells(column: pa.Array, style: _Punctuation) -> pa.Array:
     """Each cell as it stands in the output."""
     kind = column.type
     if pa.types.is_dictionary(kind):
@@ -195,7 +195,7 @@ def _json_text(value: Any) -> str:
     return json.dumps(json.loads(json.dumps(value, default=str), parse_constant=lambda _: None))
 
 
-def _escaped(texts: pa.Array, style: _Style) -> pa.Array:
+def _escaped(texts: pa.Array, style: _Punctuation) -> pa.Array:
     """The texts as cells. A scan of the bytes finds the few that need care, and only those meet
     Python.
     """
@@ -219,7 +219,7 @@ def _escaped(texts: pa.Array, style: _Style) -> pa.Array:
     return pc.replace_with_mask(cells, needs_care, spelt.take(awkward.indices))
 
 
-def _spelt(text: str, style: _Style) -> str:
+def _spelt(text: str, style: _Punctuation) -> str:
     """One text as a cell, with the quotes and escapes that it needs."""
     if style.separator is None:
         return json.dumps(text)

@@ -28,7 +28,7 @@ class _NoEquationError(Exception):
 
 def equation_names(variables: Sequence[Variable]) -> set[str]:
     """The variables with a formula that a table would not hold in full, and that GeNIe can say."""
-    writer = _EquationWriter(variables, variables, variables)
+    writer = _GenieFormulas(variables, variables, variables)
     equations = set()
     for variable in variables:
         has_values = bool((scale := scale_of(variable)) and scale.values)
@@ -58,7 +58,7 @@ def equation_nodes(
 
     The variables come as they were, with their states in GeNIe's order, and with new names too.
     """
-    writer, has_bounds = _EquationWriter(original, ordered, written), rejects_outliers(written)
+    writer, has_bounds = _GenieFormulas(original, ordered, written), rejects_outliers(written)
     equations = [(old, new) for old, new in zip(original, written) if new.gives_number]
     definitions = {new.name: writer.definition(old) for old, new in equations}
     if any(re.search(r"\bGamma\(", definition) for definition in definitions.values()):
@@ -105,7 +105,7 @@ def _equation_lines(variable: Variable, definition: str, has_bounds: bool) -> It
     yield "    </equation>"
 
 
-class _EquationWriter:
+class _GenieFormulas:
     """Spells formulas in GeNIe's syntax.
 
     Every operation gets brackets, since GeNIe's signs and comparisons bind in other ways.

@@ -209,7 +209,9 @@ class Tabulator:
             for node, state in states.items()
             if node < self._given
         ]
-        return listing(named + ["some values of its formulas"] * (len(named) < len(states)), 30)
+        if len(named) < len(states):
+            named.append("some values of its formulas")
+        return listing(named, 30)
 
     def _with_findings(self, formula: Expression, may_shrink: bool = False) -> Expression:
         """With findings in place of the comparisons that states settle.

@@ -13,7 +13,7 @@ from bnq.model.formulas.expression import COMPARISONS
 from bnq.model.names import Names, readings
 from bnq.model.scales import HasStates, find_state, no_such_state, number_in, scale_of
 from bnq.query.notation import Term
-from bnq.query.parser.scanner import DECIMAL, NotationError, Scanner
+from bnq.query.parser.scanner import DECIMAL, NotationError, QueryScanner
 
 _QUOTED = r""" "((?:[^"]|"")*+)" | '((?:[^']|'')*+)' """
 # An unquoted name may hold spaces and, after its first character, an apostrophe.
@@ -46,7 +46,7 @@ class Vocabulary(NamedTuple):
     numbers: Mapping[str, float] = {}  # parameters, each of which stands for its value
 
 
-class FindingParser(Scanner):
+class FindingParser(QueryScanner):
     """A method that returns None has read nothing, and has left the position where it was."""
 
     def __init__(self, text: str, vocabulary: Vocabulary) -> None:

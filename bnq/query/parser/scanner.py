@@ -39,7 +39,7 @@ class NotationError(QueryError):
         return f"  {shown}\n  {' ' * width}^"
 
 
-class Scanner:
+class QueryScanner:
     """A text and a position in it. Spaces between the pieces of the text are skipped."""
 
     def __init__(self, text: str) -> None:
