@@ -35,6 +35,7 @@ from bnq.query.reading import Query
 
 
 def answer_with_numbers(solver: Solver, query: Query, settings: Settings, top: int = 1) -> Answer:
+    """Answer a query that tables cannot. `top` is how many best assignments to give."""
     if query.conditions:
         return for_each_condition(
             solver, query, lambda part: answer_with_numbers(solver, part, settings)
@@ -46,21 +47,37 @@ def answer_with_numbers(solver: Solver, query: Query, settings: Settings, top: i
         return _marginals(question, query, settings)
     if query.formula is None:
         return _chances(question, query, settings)
-    formula, subject = with_payoffs(query.network, query.formula), query.text
-    goal = QuantileGoal(formula, query.level) if query.kind == "quantile" else Mean(formula)
-    solution = solve(question, [goal], settings, subject)
-    (result,), (value,) = solution.results, solution.results[0].values.tolist()
-    stderr = float(result.errors[0]) if solution.sampling else None
+    formula = with_payoffs(query.network, query.formula)
     if query.kind == "quantile":
+        solution = solve(question, [QuantileGoal(formula, query.level)], settings, query.text)
+        value, stderr = _one_number(solution)
         return _finished(answers.Quantile, query, solution, value=value, stderr=stderr)
-    if not isfinite(value):
+    return _expectation(query, solve(question, [Mean(formula)], settings, query.text))
+
+
+def _one_number(solution: NumericSolution) -> tuple[float, float | None]:
+    """The only number of the only goal, and its standard error if it is an estimate."""
+    (result,) = solution.results
+    return float(result.values[0]), float(result.errors[0]) if solution.sampling else None
+
+
+def _expectation(query: Query, solution: NumericSolution) -> Answer:
+    mean, stderr = _one_number(solution)
+    if not isfinite(mean):
         cause = "has no mean" if solution.sampling is None else "does not settle on a mean"
         raise UnreliableError(
-            f"{subject[:200]} {cause}: its tail is so heavy that ever rarer values keep moving the "
-            "average. Ask for a quantile, as in Q(0.5, X), or cap it with min()."
+            f"{query.text[:200]} {cause}: its tail is so heavy that ever rarer values keep moving "
+            "the average. Ask for a quantile, as in Q(0.5, X), or cap it with min()."
         )
-    sd = result.extra if isfinite(result.extra) else None
-    return _finished(answers.Expectation, query, solution, mean=value, sd=sd, stderr=stderr)
+    sd = solution.results[0].extra
+    return _finished(
+        answers.Expectation,
+        query,
+        solution,
+        mean=mean,
+        sd=sd if isfinite(sd) else None,
+        stderr=stderr,
+    )
 
 
 def _finished(
@@ -72,21 +89,25 @@ def _finished(
 
 
 def state_index(variables: Sequence[Variable]) -> Expression:
-    """The position of their states among all their cases, the last one fastest."""
+    """A formula for the position of the variables' states among all their cases.
+
+    The last variable changes fastest.
+    """
     shape = [len(variable.states) for variable in variables]
     return Expression.table(np.arange(prod(shape)).reshape(shape), [v.name for v in variables])
 
 
 def event_formula(network: Network, event: Sequence[Term]) -> Expression:
-    """1 where all the findings hold and otherwise 0, or the product of their weights."""
+    """A formula that is 1 where all the findings hold, or else the product of their weights."""
     factors = [term.condition for term in event if term.condition]
     plain = resolve(network, [term for term in event if not term.condition])
     for scope, table, _ in plain.with_axes(plain.observed, network.graph.sizes).likelihoods:
         factors.append(Expression.table(table, [network.variables[node].name for node in scope]))
-    return applied("*", number(1), *factors) if factors[1:] else factors[0]
+    return applied("*", number(1), *factors) if len(factors) > 1 else factors[0]
 
 
 def posterior_goal(variable: Variable) -> Goal:
+    """A histogram for a formula's number, and otherwise the chance of each state."""
     scale = scale_of(variable)
     if scale and not variable.state_gives_value and variable.gives_number:
         value = Expression("variable", (), variable.name)
@@ -102,13 +123,13 @@ def _marginals(question: Question, query: Query, settings: Settings) -> Answer:
         names, summary, outside = extra or (None, None, 0.0)
         marginals[variable.name] = dict(zip(names or variable.states, p.tolist()))
         stderr[variable.name] = dict(zip(names or variable.states, errors.tolist()))
-        if summary:
-            summaries[variable.name] = (
-                summary if solution.sampling else summary._replace(stderr=None, quantile_errors={})
-            )
+        if summary and solution.sampling:
+            summaries[variable.name] = summary
+        elif summary:
+            summaries[variable.name] = summary._replace(stderr=None, quantile_errors={})
         # A formula with a table got this note when the network was loaded.
-        is_told = variable.distribution and variable.distribution.has_links
-        if outside > QUIETLY_OUTSIDE and variable.scale and not is_told:
+        has_had_note = variable.distribution and variable.distribution.has_links
+        if outside > QUIETLY_OUTSIDE and variable.scale and not has_had_note:
             note(f"{variable.name} {outside_note(variable.scale, outside)}")
     return _finished(
         answers.Marginals,
@@ -122,22 +143,13 @@ def _marginals(question: Question, query: Query, settings: Settings) -> Answer:
 
 
 def _chances(question: Question, query: Query, settings: Settings) -> Answer:
-    """Of an event, of the targets' joint states, or of both at once."""
+    """The probability of an event, of the targets' joint states, or of both at once."""
     network, variables = query.network, [query.network.variables[node] for node in query.targets]
     if not variables:
-        solution = solve(
-            question, [Chance(event_formula(network, query.event))], settings, query.text
-        )
-        (p,), (error,) = solution.results[0].values.tolist(), solution.results[0].errors.tolist()
-        stderr = error if solution.sampling else None
-        return _finished(
-            answers.Probability,
-            query,
-            solution,
-            p=p,
-            log_p=solution.results[0].extra,
-            stderr=stderr,
-        )
+        goal = Chance(event_formula(network, query.event))
+        solution = solve(question, [goal], settings, query.text)
+        (p, stderr), log_p = _one_number(solution), solution.results[0].extra
+        return _finished(answers.Probability, query, solution, p=p, log_p=log_p, stderr=stderr)
     assignments = list(table_rows(network, query.targets, question.solver.budget))
     formula, count = state_index(variables), len(assignments)
     if any(term.weights for term in query.event):
@@ -147,10 +159,10 @@ def _chances(question: Question, query: Query, settings: Settings) -> Answer:
     if query.event:  # One more cell takes the cases in which the event fails.
         formula = Expression("if", (event_formula(network, query.event), formula, number(count)))
     solution = solve(question, [states_goal(formula, count + 1)], settings, query.text)
-    p, errors, *_ = solution.results[0]
+    shares, errors, *_ = solution.results[0]
     rows = [
         answers.Row(assignment, share, error if solution.sampling else None)
-        for assignment, share, error in zip(assignments, p.tolist(), errors.tolist())
+        for assignment, share, error in zip(assignments, shares.tolist(), errors.tolist())
     ]
     return _finished(answers.JointTable, query, solution, rows=rows, conditions=0)
 
@@ -163,9 +175,9 @@ def _assignments(question: Question, query: Query, settings: Settings, top: int)
         query = query._replace(evidence=evidence._replace(numbers={}))
         return answer_exactly(question.solver, query, top, log_offset)
     variables = [network.variables[node] for node in query.targets]
-    for variable in [variable for variable in variables if not variable.states]:
+    if numbers := [variable.name for variable in variables if not variable.states]:
         raise BudgetError(
-            f"{variable.name} is a number, so it has no most probable state. Name the variables "
+            f"{numbers[0]} is a number, so it has no most probable state. Name the variables "
             "that have states, as in MAP(A, B | ...), or ask for its distribution."
         )
     assignments = list(table_rows(network, query.targets, budget))
@@ -206,12 +218,12 @@ def for_each_condition(solver: Solver, query: Query, answer: Callable[[Query], A
     estimates = [part.sampling for part in answered if part.sampling]
     sampling = Sampling.combined(estimates, estimates[0].seed) if estimates else None
     rows = [row for case, part in parts for row in _rows(solver, query, case, part, bool(sampling))]
-    return (answers.MeanTable if query.formula else answers.JointTable)(
+    clauses = dict.fromkeys(clause for part in answered for clause in part.assumes)
+    table_type = answers.MeanTable if query.formula else answers.JointTable
+    return table_type(
         query,
-        next((part.method for part in answered if part.sampling), answered[0].method),
-        assumes=list(
-            dict.fromkeys(c for part in answered for c in part.assumes if c not in query.assumes)
-        ),
+        method=next((part.method for part in answered if part.sampling), answered[0].method),
+        assumes=[clause for clause in clauses if clause not in query.assumes],
         is_from_tables=all(part.is_from_tables for part in answered),
         sampling=sampling,
         rows=rows,
@@ -222,14 +234,15 @@ def for_each_condition(solver: Solver, query: Query, answer: Callable[[Query], A
 def _rows(
     solver: Solver, query: Query, case: dict[str, str], part: Answer | None, has_errors: bool
 ) -> Iterator[answers.Row | answers.MeanRow]:
-    zero = 0.0 if has_errors else None  # the error of a row that is exact, among some that are not
+    """The table's rows for one case of the conditions. `part` is None if that cannot occur."""
+    no_error = 0.0 if has_errors else None  # for an exact row among some that are not
     if isinstance(part, answers.Expectation):
-        yield answers.MeanRow(case, part.mean, part.sd, part.stderr or zero)
+        yield answers.MeanRow(case, part.mean, part.sd, part.stderr or no_error)
     elif isinstance(part, answers.Probability):
-        yield answers.Row(case, part.p, part.stderr or zero)
+        yield answers.Row(case, part.p, part.stderr or no_error)
     elif isinstance(part, answers.JointTable):
         yield from (
-            answers.Row(case | row.assignment, row.p, row.stderr or zero) for row in part.rows
+            answers.Row(case | row.assignment, row.p, row.stderr or no_error) for row in part.rows
         )
     elif query.formula:
         yield answers.MeanRow(case, None, None)

@@ -14,11 +14,12 @@ from bnq.query.evidence import NO_EVIDENCE
 from bnq.runtime.budget import Budget
 from bnq.sampling.continuous.running import Runner
 
-_WORK, _MOST_SAMPLES, _FEWEST_SAMPLES = 1 << 22, 1 << 16, 1 << 8
+_WORK = 1 << 22  # instructions times samples
+_MOST_SAMPLES, _FEWEST_SAMPLES = 1 << 16, 1 << 8
 
 
 def faults_of(network: Network) -> list[str]:
-    """A sentence for each. A fault that is rarer than one in the samples can go unseen."""
+    """A sentence for each fault. One that is rarer than one in the samples can go unseen."""
     question = Question(Solver(network, Budget()), NO_EVIDENCE, eliminates=False)
     try:
         observer, _ = question.weighed((), decides_at_random=True)

@@ -1,6 +1,8 @@
 """Questions on purely linear Gaussian variables, which are one least-squares problem.
 
-A program gives the same answers, and those with discrete parents too, but it is far slower.
+Each variable's noise is a linear function of the unknown variables. The QR decomposition of those
+functions gives the square root of the posterior's information matrix. A program gives the same
+answers, and those with discrete parents too, but it is far slower.
 """
 
 from __future__ import annotations
@@ -26,6 +28,8 @@ _GRID = np.linspace(-4, 4, 400)
 
 
 class NormalOutcome(NamedTuple):
+    """The `FormulaDistribution` of a normal number."""
+
     mean: float
     sd: float
 
@@ -56,7 +60,10 @@ class NormalOutcome(NamedTuple):
 def normal_posteriors(
     network: Network, evidence: Evidence, formulas: Sequence[Expression]
 ) -> tuple[list[NormalOutcome], float] | None:
-    """Of the formulas, with ln of the density of the findings. None for any other question."""
+    """The formulas' posteriors, and ln of the density of the findings.
+
+    The result is None unless the question is linear Gaussian, and well enough conditioned.
+    """
     asked = [linear for linear in map(as_linear, formulas) if linear]
     has_only_numbers = len(evidence.terms) == len(evidence.numbers) and not evidence.forced
     if not asked or len(asked) < len(formulas) or not has_only_numbers or network.nodes.bounded:
@@ -74,15 +81,15 @@ def normal_posteriors(
     if not (np.isfinite(noises).all() and np.isfinite(variances).all()):
         return None
     triangle = np.asarray(np.linalg.qr(noises / np.sqrt(variances)[:, None], "r"))
-    root, diagonal = triangle[:count, :count], abs(triangle.diagonal())
+    information_root, diagonal = triangle[:count, :count], abs(triangle.diagonal())
     if not diagonal[:count].all():
         return None
-    spread = np.linalg.inv(root)
-    if not abs(root).max() * abs(spread).max() < _WORST_CONDITION:
+    covariance_root = np.linalg.inv(information_root)
+    if not abs(information_root).max() * abs(covariance_root).max() < _WORST_CONDITION:
         return None
 
     outputs = _matrix(asked, places, seen)
-    loadings = outputs[:, :count] @ spread
+    loadings = outputs[:, :count] @ covariance_root
     means = outputs[:, count] - loadings @ triangle[:count, count]
     sds = np.sqrt((loadings**2).sum(1) + [linear.variance for linear in asked])
     misfit = float(diagonal[count]) if seen else 0.0
@@ -95,7 +102,7 @@ def normal_posteriors(
 
 
 def _rules_above(network: Network, names: list[str]) -> dict[str, Linear] | None:
-    """Of these variables and their ancestors, if each is linear and has noise."""
+    """The terms of these variables and their ancestors, if each is linear and has noise."""
     rules: dict[str, Linear] = {}
     while names:
         if (name := names.pop()) not in rules:
@@ -108,6 +115,7 @@ def _rules_above(network: Network, names: list[str]) -> dict[str, Linear] | None
 
 
 def _noise(name: str, rule: Linear) -> Linear:
+    """The variable's mean less its value."""
     return Linear(rule.constant, {**rule.slopes, name: -1.0})
 
 

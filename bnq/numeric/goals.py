@@ -17,25 +17,39 @@ from bnq.numeric.gaussian import NormalOutcome
 from bnq.numeric.histograms import histogram_rows, normal_rows
 from bnq.query.answers import Summary
 
-_ABSOLUTE, _RELATIVE = 0.003, 0.03  # a probability's standard error, at most
-_SMALL_ROW = 0.01  # a rarer row of a table is held only to this one's error
-_RARE = 0.05  # an event for which a search can pay
-_OF_SD, _OF_MEAN = 0.01, 0.005  # a mean's standard error, at most
-_NEAR_ZERO = 0.2  # of the mean size of the values
+# A probability's standard error may be at most this much, and at most this share of it.
+_ABSOLUTE, _RELATIVE = 0.003, 0.03
+_SMALL_ROW = 0.01  # a rarer row of a table may have as large an error as one of this probability
+_RARE = 0.05  # for an event that is rarer, it can pay to search for its samples
+# A mean's standard error may be at most these shares of the standard deviation and of the mean.
+_OF_SD, _OF_MEAN = 0.01, 0.005
+_NEAR_ZERO = 0.2  # a mean counts as at least this share of the mean absolute value
+_MEDIAN_AND_ONE_SD = (0.16, 0.5, 0.84)  # the levels at which a normal distribution has those
 SUMMARY_LEVELS = (0.05, 0.5, 0.95)
 
 
 class FormulaDistribution(Protocol):
     """The distribution of one formula. Each estimate comes with its standard error."""
 
-    def moments(self) -> tuple[float, float, float]: ...
-    def probability(self) -> tuple[float, float]: ...
-    def chances(self, cuts: Floats) -> tuple[Floats, Floats]: ...
-    def quantiles(self, levels: Floats) -> tuple[Floats, Floats]: ...
-    def weighted_values(self) -> tuple[Floats, Floats]: ...
+    def moments(self) -> tuple[float, float, float]:
+        """The mean, the standard deviation, and the standard error of the mean."""
+
+    def probability(self) -> tuple[float, float]:
+        """The probability that it holds, if it is a condition."""
+
+    def chances(self, cuts: Floats) -> tuple[Floats, Floats]:
+        """The chances below the first cut, between each two, and from the last one up."""
+
+    def quantiles(self, levels: Floats) -> tuple[Floats, Floats]:
+        """The least values at or below which these shares lie."""
+
+    def weighted_values(self) -> tuple[Floats, Floats]:
+        """Some values and their weights, as a rough picture of the whole."""
 
 
 class ExactOutcome(NamedTuple):
+    """The `FormulaDistribution` of one output of an exact run."""
+
     cases: BranchCases
     form: LinearForm
 
@@ -47,7 +61,7 @@ class ExactOutcome(NamedTuple):
         return min(float(self.cases.totals(self.form.constant)[0]), 1.0), 0.0
 
     def log_probability(self) -> float:
-        """It holds a probability that is too small for a float."""
+        """ln of the `probability`, even where that is too small for a float."""
         log_weights = self.cases.log_weights
         with np.errstate(divide="ignore"):
             of_event = np.logaddexp.reduce(log_weights + np.log(self.form.constant))
@@ -69,10 +83,12 @@ class Result(NamedTuple):
     values: Floats
     errors: Floats
     allowed: Floats
-    extra: Any = None
+    extra: Any = None  # each kind of goal says what it puts here
 
 
 class Goal:
+    """Something to find out about a formula's posterior distribution."""
+
     def __init__(self, formula: Expression) -> None:
         self.formula = formula
 
@@ -80,14 +96,17 @@ class Goal:
         raise NotImplementedError
 
     def importance(self, values: Floats, result: Result) -> Any:
-        """ln of how much samples with these values matter to the result; None if all do alike."""
+        """ln of how much samples with these values matter, or None if all matter alike.
+
+        A simulation can then draw more of the samples that matter, by importance sampling.
+        """
         return None
 
 
 class Chance(Goal):
-    """Of a condition. A formula with values from 0 to 1 counts as one that holds that often.
+    """The probability of a condition. A formula from 0 to 1 counts as one that holds that often.
 
-    Its `extra` is the probability's logarithm.
+    The result's `extra` is the probability's logarithm.
     """
 
     def read(self, outcome: FormulaDistribution) -> Result:
@@ -109,19 +128,23 @@ class HistogramCells(Goal):
         self.formula, self._cuts = formula, cuts
 
     def read(self, outcome: FormulaDistribution) -> Result:
-        return _table(*outcome.chances(self._cuts))
+        return _table_result(*outcome.chances(self._cuts))
 
 
 def states_goal(formula: Expression, count: int) -> HistogramCells:
+    """The chance of each index from 0 up to `count`, for a formula that gives a state's index."""
     return HistogramCells(formula, np.arange(0.5, count - 1, dtype=float))
 
 
-def _table(p: Floats, errors: Floats, extra: Any = None) -> Result:
+def _table_result(p: Floats, errors: Floats, extra: Any = None) -> Result:
     return Result(p, errors, np.minimum(_ABSOLUTE, _RELATIVE * np.maximum(p, _SMALL_ROW)), extra)
 
 
 class Mean(Goal):
-    """Its `extra` is the standard deviation. Either is infinite or NaN if it does not exist."""
+    """The mean. The result's `extra` is the standard deviation.
+
+    Either is infinite or NaN if it does not exist.
+    """
 
     def read(self, outcome: FormulaDistribution) -> Result:
         mean, sd, error = outcome.moments()
@@ -138,6 +161,8 @@ class Mean(Goal):
 
 
 class QuantileGoal(Goal):
+    """The value at or below which the share `level` of the distribution lies."""
+
     def __init__(self, formula: Expression, level: float) -> None:
         self.formula, self._level = formula, level
 
@@ -145,7 +170,7 @@ class QuantileGoal(Goal):
         values, errors = outcome.quantiles(np.array([self._level]))
         if not errors[0]:
             return Result(values, errors, errors)
-        (low, median, high), _ = outcome.quantiles(np.array([0.16, 0.5, 0.84]))
+        (low, median, high), _ = outcome.quantiles(np.array(_MEDIAN_AND_ONE_SD))
         return Result(values, errors, _OF_MEAN * np.maximum(abs(values - median), high - low))
 
     def importance(self, values: Floats, result: Result) -> Any:
@@ -166,14 +191,11 @@ class Histogram(Goal):
     def read(self, outcome: FormulaDistribution) -> Result:
         mean, sd, error = outcome.moments()
         points, errors = outcome.quantiles(np.array(SUMMARY_LEVELS))
+        quantiles = zip(SUMMARY_LEVELS, points.tolist())
         summary = Summary(
             mean if isfinite(mean) else None,
             sd if isfinite(sd) else None,
-            {
-                level: point
-                for level, point in zip(SUMMARY_LEVELS, points.tolist())
-                if isfinite(point)
-            },
+            {level: point for level, point in quantiles if isfinite(point)},
             error if isfinite(mean) else None,
             dict(zip(SUMMARY_LEVELS, errors.tolist())),
         )
@@ -186,13 +208,16 @@ class Histogram(Goal):
         p, errors = outcome.chances(cuts)
         kept = np.flatnonzero(p != 0)
         summary = summary._replace(cuts=cuts[kept[1:] - 1].tolist())
-        return _table(p[kept], errors[kept], ([names[row] for row in kept.tolist()], summary, 0.0))
+        return _table_result(
+            p[kept], errors[kept], ([names[row] for row in kept.tolist()], summary, 0.0)
+        )
 
     def _over_states(self, outcome: FormulaDistribution, summary: Summary) -> Result:
         cuts, states, _ = self._scale.cells()
         p, errors = (column[states.argsort()] for column in outcome.chances(cuts))
         cuts, _, is_inside = self._scale.cells(with_outside=True)
-        return _table(p, errors, (None, summary, float(outcome.chances(cuts)[0][~is_inside].sum())))
+        by_cell, _ = outcome.chances(cuts)
+        return _table_result(p, errors, (None, summary, float(by_cell[~is_inside].sum())))
 
 
 def shortfall(result: Result, precision: float | None) -> float:

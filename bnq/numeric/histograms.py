@@ -11,26 +11,29 @@ from typing import Any
 import numpy as np
 
 from bnq.model.factors import Floats
-from bnq.model.formulas.expression import ROUNDING
-from bnq.model.scales import Scale
+from bnq.model.scales import Scale, beside
 
-_ROWS, _MOST_VALUES = 12, 20
+_ROWS = 12
+_MOST_VALUES = 20  # a discrete number with no more likely values than this gets a row for each
 _TAIL = 0.005  # what the first and the last row may hold, beyond the even ones
 _TAIL_DEPTH = 2.576  # standard deviations, beyond which a normal distribution has that much
 _LARGEST_EVEN_ROW = 0.3  # a distribution that puts more into one even row gets uneven ones
-_SHARES = (0.02, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95, 0.98, 0.995)
+# The edges of uneven rows lie near the quantiles of these levels.
+_UNEVEN_LEVELS = (0.02, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95, 0.98, 0.995)
+_FAR_TAIL = _TAIL / 10  # values out in this much of a tail play no part in choosing the rows
+_BELOW, _ABOVE = -1, 1  # the sides of an edge
 _ATOM = 0.04  # a single value that is this likely gets a row of its own
 
 
 def histogram_rows(
     values: Floats, weights: Floats, scale: Scale, is_discrete: bool
 ) -> tuple[Floats, list[str]]:
-    """Rising cuts, and a name for each stretch around them."""
+    """Rising cuts for a distribution of weighted values, and a name for each row around them."""
     is_kept = np.isfinite(values) & (weights > 0)
     distinct, picks = np.unique(values[is_kept], return_inverse=True)
     chances, counts = np.bincount(picks, weights[is_kept]), np.bincount(picks)
     is_whole = is_discrete and not (distinct % 1).any()
-    is_likely = (chances.cumsum() > _TAIL / 10) & (chances[::-1].cumsum()[::-1] > _TAIL / 10)
+    is_likely = (chances.cumsum() > _FAR_TAIL) & (chances[::-1].cumsum()[::-1] > _FAR_TAIL)
     is_atom = (chances > _ATOM) & ((counts > 1) | is_discrete)
     if is_discrete and np.count_nonzero(is_likely) <= _MOST_VALUES:
         is_atom = is_likely
@@ -51,22 +54,26 @@ def normal_rows(mean: float, sd: float, scale: Scale) -> tuple[Floats, list[str]
 
 
 def _rows(edges: list[float], atoms: list[float], scale: Scale) -> tuple[Floats, list[str]]:
-    # Each cut is an edge and a side of it. An atom lies between its two sides.
-    sides = sorted({(edge, -1) for edge in [*edges, *atoms]} | {(atom, 1) for atom in atoms})
-    cuts = [edge + side * (0.4 * ROUNDING * abs(edge) or 5e-324) for edge, side in sides]
+    """Each cut lies just to one side of an edge. An atom has a cut on each of its sides."""
+    below = {(edge, _BELOW) for edge in [*edges, *atoms]}
+    sides = sorted(below | {(atom, _ABOVE) for atom in atoms})
+    cuts = beside(np.array([edge for edge, _ in sides]), np.array([side for _, side in sides]))
     spelt = {edge: _spelt(edge, scale) for edge, _ in sides}
-    stretches = pairwise([(-inf, 1), *sides, (inf, -1)])
-    return np.array(cuts), [_name(*low, high, spelt.__getitem__) for low, (high, _) in stretches]
+    rows = pairwise([(-inf, _ABOVE), *sides, (inf, _BELOW)])
+    return cuts, [_name(low, side, high, spelt.__getitem__) for (low, side), (high, _) in rows]
 
 
 def scale_for(samples: Floats, scale: Scale, is_discrete: bool, may_list: bool) -> Scale:
-    """With states like a histogram's rows, but with ends, which only the farthest samples pass."""
+    """A scale with states like a histogram's rows, but with ends that few samples pass.
+
+    If it `may_list`, a number with only a few values gets those as its states.
+    """
     values, counts = np.unique(samples, return_counts=True)
     if may_list and is_discrete and len(values) <= 2 * _MOST_VALUES:
         return scale._replace(values=tuple(values.tolist()))
     is_whole = is_discrete and not (values % 1).any()
     is_atom = (counts > _ATOM * len(samples)) & (not is_whole)
-    low, high = np.quantile(samples, [_TAIL / 10, 1 - _TAIL / 10]).tolist()
+    low, high = np.quantile(samples, [_FAR_TAIL, 1 - _FAR_TAIL]).tolist()
     step = _round_step((high - low) / 1000 or max(abs(high), 1) / 1000, is_whole)
     first, last = (float(f"{n * step:.14g}") for n in (floor(low / step), floor(high / step) + 1))
     inner = _edges(values, np.where(is_atom, 0.0, counts), is_whole) if not is_atom.all() else []
@@ -77,17 +84,18 @@ def scale_for(samples: Floats, scale: Scale, is_discrete: bool, may_list: bool) 
 
 
 def _edges(values: Floats, chances: Floats, is_whole: bool) -> list[float]:
+    """Evenly spaced edges if those share the chances out well, and otherwise round quantiles."""
     below = chances.cumsum() / chances.sum()
 
-    def at(shares: tuple[float, ...]) -> Any:
+    def quantiles_at(shares: tuple[float, ...]) -> Any:
         return values[below.searchsorted(shares).clip(max=len(values) - 1)]
 
-    low, high = at((_TAIL, 1 - _TAIL))
+    low, high = quantiles_at((_TAIL, 1 - _TAIL))
     even = _even_edges(low, high, is_whole)
     shares = np.bincount(np.searchsorted(even, values, "right"), chances) / chances.sum()
     if not even or shares.max() <= _LARGEST_EVEN_ROW:
         return even
-    points = np.unique(at(_SHARES))
+    points = np.unique(quantiles_at(_UNEVEN_LEVELS))
     gaps = np.minimum(np.diff(points, prepend=-inf), np.diff(points, append=inf))
     steps = [_round_step(min(gap, high - low) / 4, is_whole) for gap in gaps]
     return sorted({float(f"{round(x / step) * step:.14g}") + 0.0 for x, step in zip(points, steps)})
@@ -111,9 +119,10 @@ def _round_step(rough: float, is_whole: bool) -> float:
 
 
 def _whole_name(first: float, after: float, scale: Scale) -> str:
+    """The name of the row of whole numbers from `first` up to, but without, `after`."""
     if after == first + 1:
         return scale.spelt(first)
-    return _name(first, -1, after if first == -inf else after - 1, partial(_spelt, scale=scale))
+    return _name(first, _BELOW, after if first == -inf else after - 1, partial(_spelt, scale=scale))
 
 
 def _spelt(edge: float, scale: Scale) -> str:
@@ -121,10 +130,11 @@ def _spelt(edge: float, scale: Scale) -> str:
 
 
 def _name(low: float, side: int, high: float, spelt: Callable[[float], str]) -> str:
+    """The name of a row that starts on this `side` of `low`."""
     if low == high:
         return spelt(low)
     if low == -inf:
         return "any" if high == inf else f"under {spelt(high)}"
     if high == inf:
-        return f"over {spelt(low)}" if side > 0 else f"{spelt(low)} or more"
+        return f"over {spelt(low)}" if side == _ABOVE else f"{spelt(low)} or more"
     return f"{spelt(low)} to {spelt(high)}"

@@ -21,10 +21,9 @@ from bnq.model.factors import Factor, Floats, Scope
 from bnq.model.formulas.expression import Expression, FormulaError
 from bnq.model.graph import ancestors, topological_order
 from bnq.model.programs.cases import BranchCases
-from bnq.model.programs.equations import UNSOLVED
 from bnq.model.programs.forms import NotExactError
 from bnq.model.programs.instructions import Program
-from bnq.model.programs.observing import Observer
+from bnq.model.programs.observing import UNSOLVED, Observer
 from bnq.model.programs.writing import OpenDecisionError
 from bnq.model.variables import Variable
 from bnq.query.evidence import Evidence
@@ -36,10 +35,12 @@ _WIDEST_RANGE = 600.0  # between the logarithms in one table, beyond which some 
 
 
 class Written(NamedTuple):
+    """A question as a program, with what is needed to report on its results."""
+
     program: Program
     log_offset: float  # the part of ln P(evidence) that is not in the program's weights
     spread: Sequence[str]  # the variables whose place within a range matters
-    gap: str  # why a number may be missing, if some range has no spread
+    missing_spread: str  # why a number may be missing, if some range has no spread
 
 
 class Question:
@@ -54,13 +55,14 @@ class Question:
         as_seen: Mapping[str, str] = {},
         eliminates: bool = True,
     ) -> None:
-        """Without `eliminates`, the program itself draws and weighs the discrete variables too."""
+        """Unless it `eliminates` them, the program draws and weighs the discrete variables too."""
         self.solver, self.network, self.as_seen = solver, solver.network, as_seen
-        network, count = self.network, len(solver.network)
         self.evidence, self._eliminates = evidence, eliminates
         self._conditions = [term for term in evidence.terms if term.condition]
-        self._weights = [factor for factor in evidence.likelihoods if max(factor.scope) < count]
-        self._cut = {*evidence.forced, *network.decisions}  # These are cut off from their parents.
+        # The program tests each condition itself, so it needs no likelihood on a condition's node.
+        count = len(self.network)
+        self._likelihoods = [factor for factor in evidence.likelihoods if max(factor.scope) < count]
+        self._cut = {*evidence.forced, *self.network.decisions}  # the nodes cut off from parents
 
     @cached_property
     def _parents(self) -> list[Scope]:
@@ -76,22 +78,25 @@ class Question:
 
     @cached_property
     def _readings(self) -> dict[int, Factor]:
+        """A table of log densities for each reading that can go with the discrete part."""
         # A counterfactual needs the draws of what was seen, and a table of densities has none.
-        apart = {*self._cut, *map(self.network.nodes.number, self.as_seen.values())}
+        excluded = {*self._cut, *map(self.network.nodes.number, self.as_seen.values())}
         return {
             node: reading
             for node in self.evidence.numbers
-            if self._discrete and node not in apart and (reading := self._reading(node))
+            if self._discrete and node not in excluded and (reading := self._reading(node))
         }
 
     def written(self, formulas: Sequence[Expression], subject: str, to_simulate: bool) -> Written:
-        """`subject` stands for the formulas in a message."""
+        """A program with these formulas as its outputs. `subject` stands for them in a message."""
         with explained():
             asked = [name for formula in formulas for name in formula.names()]
             observer, log_offset = self.weighed(asked, to_simulate)
             outputs = [observer.checked(observer.expression(part), subject) for part in formulas]
         require_whole_ranges(self.as_seen, observer.spread)
-        return Written(observer.program(outputs), log_offset, list(observer.spread), observer.gap)
+        return Written(
+            observer.program(outputs), log_offset, list(observer.spread), observer.missing_spread
+        )
 
     def weighed(
         self, asked: Sequence[str], to_simulate: bool = False, decides_at_random: bool = False
@@ -101,10 +106,11 @@ class Question:
         The caller may go on to ask it for the states and values of the `asked` variables.
         """
         observer = self.new_observer(to_simulate)
-        for node in self.network.decisions if decides_at_random else ():
-            decision = self.network.variables[node]
-            options = len(decision.states)
-            observer.states[decision.name] = observer.pick(np.full(options, 1 / options))
+        if decides_at_random:
+            for node in self.network.decisions:
+                decision = self.network.variables[node]
+                options = len(decision.states)
+                observer.states[decision.name] = observer.pick(np.full(options, 1 / options))
         done, log_offset = self._draw_discrete_part(observer, asked)
         self._weigh(observer, done)
         observer.owner = ""
@@ -112,8 +118,8 @@ class Question:
 
     def above_findings(self) -> list[int]:
         """The variables of the findings and their ancestors, parents first."""
-        named = map(self.network.nodes.number, self._named())
-        weighted = [node for factor in self._weights for node in factor.scope]
+        named = map(self.network.nodes.number, self._constrained_names())
+        weighted = [node for factor in self._likelihoods for node in factor.scope]
         above = ancestors(self._parents, [*self.evidence.observed, *weighted, *named], self._cut)
         return [node for node in self._order if node in above]
 
@@ -123,20 +129,21 @@ class Question:
         None unless the targets and all the findings lie in the discrete part or are readings of it.
         """
         findings = self._open_findings({*self._discrete, *self._readings})
-        if findings or self._named() or not self._discrete.issuperset(targets):
+        if findings or self._constrained_names() or not self._discrete.issuperset(targets):
             return None
         return self._discrete_evidence()
 
     def is_plainly_impossible(self) -> bool:
         """Whether the findings conflict in a way that an exact method can prove."""
-        if any(not weights.any() for _, weights, _ in self._weights):
+        if any(not weights.any() for _, weights, _ in self._likelihoods):
             return True
         with suppress(NotExactError):
-            return bool(BranchCases(self.written([], "", False).program).log_evidence[0] == -inf)
+            program = self.written([], "", to_simulate=False).program
+            return bool(BranchCases(program).log_evidence[0] == -inf)
         return self.solver.joint((), self._discrete_evidence()[0]).is_zero()
 
     def new_observer(self, to_simulate: bool) -> Observer:
-        """One that has been given what was observed, and has weighed nothing yet."""
+        """An observer that has been given what was observed, and has weighed nothing yet."""
         observer = self.observer_type(self.network.__getitem__, to_simulate)
         observer.twins = self.as_seen
         for node, state in self.evidence.observed.items():
@@ -170,26 +177,36 @@ class Question:
         return part
 
     def _reading(self, node: int) -> Factor | None:
-        """ln of the density of an observed formula, by the states of its discrete parents."""
-        variable, known = self.network.variables[node], self.evidence.numbers
+        """ln of the density of an observed formula, by the states of its discrete parents.
+
+        It is None unless that is exact, and fits in one table.
+        """
+        variable, seen_numbers = self.network.variables[node], self.evidence.numbers
         if node in self._discrete or not variable.gives_number:
             return None
         parents = [(parent, self.network.variables[parent]) for parent in self._parents[node]]
-        is_plain = all(p in known or p in self._discrete or p in self._cut for p, _ in parents)
-        scope = tuple([p for p, _ in parents if p not in self.evidence.observed])
+        is_plain = all(
+            parent_node in seen_numbers or parent_node in self._discrete or parent_node in self._cut
+            for parent_node, _ in parents
+        )
+        scope = tuple(
+            [parent_node for parent_node, _ in parents if parent_node not in self.evidence.observed]
+        )
         shape = [self.network.graph.sizes[parent] for parent in scope]
         if not is_plain or not scope or prod(shape) > _MOST_JOINT or self._cut.intersection(scope):
             return None
         observer = Observer(self.network.__getitem__)
-        observer.give_number(variable.name, observer.number(known[node]))
-        for parent, above in parents:
-            observer.set_to_range.add(above.name)
-            if parent in known:
-                observer.give_number(above.name, observer.number(known[parent]))
+        observer.give_number(variable.name, observer.number(seen_numbers[node]))
+        for parent, parent_variable in parents:
+            observer.set_to_range.add(parent_variable.name)
+            if parent in seen_numbers:
+                observer.give_number(parent_variable.name, observer.number(seen_numbers[parent]))
             elif parent in scope:
-                observer.states[above.name] = observer.input(scope.index(parent))
+                observer.states[parent_variable.name] = observer.input(scope.index(parent))
             else:
-                observer.states[above.name] = observer.number(self.evidence.observed[parent])
+                observer.states[parent_variable.name] = observer.number(
+                    self.evidence.observed[parent]
+                )
         with suppress(NotExactError, FormulaError):
             observer.weigh_number(variable.name)
             inputs = list(np.indices(shape, float).reshape(len(shape), -1))
@@ -203,10 +220,13 @@ class Question:
         return None
 
     def _discrete_evidence(self) -> tuple[Evidence, float]:
-        """What lies outside the discrete part and is observed counts there as set."""
+        """The evidence for the discrete part, and the part of ln P(evidence) that it leaves out.
+
+        An observed variable outside that part counts as set, so that its own table plays no role.
+        """
         evidence, readings = self.evidence, self._readings.values()
         likelihoods = [
-            factor for factor in self._weights if self._discrete.issuperset(factor.scope)
+            factor for factor in self._likelihoods if self._discrete.issuperset(factor.scope)
         ]
         likelihoods += [Factor(scope, np.exp(logs - logs.max())) for scope, logs, _ in readings]
         forced = frozenset(evidence.observed.keys() - self._discrete)
@@ -215,37 +235,42 @@ class Question:
         log_scale = sum(factor.highest() for factor in readings)
         return discrete, log_scale + discrete.log_density(self.network)
 
-    def _named(self) -> list[str]:
-        """The variables of the conditions, and those that have bounds."""
+    def _constrained_names(self) -> list[str]:
+        """The variables that the conditions name, and those that have bounds."""
         names = [
             name for term in self._conditions if term.condition for name in term.condition.names()
         ]
         return names + [variable.name for variable in self.network.nodes.bounded]
 
     def _open_findings(self, done: set[int]) -> list[int]:
-        weighted = [node for factor in self._weights for node in factor.scope]
+        """The nodes with a finding that is still to be weighed. Setting a node is no finding."""
+        weighted = [node for factor in self._likelihoods for node in factor.scope]
         return [
-            n
-            for n in [*self.evidence.observed, *weighted]
-            if n not in done and (n not in self._cut or n in weighted)
+            node
+            for node in [*self.evidence.observed, *weighted]
+            if node not in done and (node not in self._cut or node in weighted)
         ]
 
     def _draw_discrete_part(
         self, observer: Observer, asked: Sequence[str]
     ) -> tuple[set[int], float]:
-        """Gives the nodes whose findings are thereby weighed, and their part of ln P(evidence)."""
+        """Draw the discrete variables that the rest needs, from their exact joint posterior.
+
+        Returns the nodes whose findings are thereby weighed, and their part of ln P(evidence).
+        There are none if it is better that the program draws each variable from its own table.
+        """
         network, observed = self.network, self.evidence.observed
         done = {*self._discrete, *self._readings}
-        named = [network.nodes.number(name) for name in [*asked, *self._named()]]
+        named = [network.nodes.number(name) for name in [*asked, *self._constrained_names()]]
         named = [node for node in named if node not in self._readings]
         needed = ancestors(self._parents, named + self._open_findings(done), self._cut | done)
         border = tuple(sorted(node for node in needed & self._discrete if node not in observed))
         evidence, log_offset = self._discrete_evidence()
         has_findings = evidence.likelihoods or not self._discrete.isdisjoint(observed)
-        is_whole = all(parent in needed for node in border for parent in self._parents[node])
-        if prod(network.graph.sizes[node] for node in border) > _MOST_JOINT or (
-            is_whole and not has_findings
-        ):
+        # Elimination gains nothing if it has no finding to weigh and no variable to sum out.
+        sums_nothing = all(parent in needed for node in border for parent in self._parents[node])
+        is_too_large = prod(network.graph.sizes[node] for node in border) > _MOST_JOINT
+        if is_too_large or (sums_nothing and not has_findings):
             return set(), 0.0
         joint = self.solver.joint(border, evidence)
         if joint.is_zero():
@@ -259,6 +284,7 @@ class Question:
         return done, log_offset + total.log_number()
 
     def _give_states(self, observer: Observer, border: Scope, posterior: Floats) -> None:
+        """Write one draw from the joint posterior, and read each variable's state from that."""
         cells = np.flatnonzero(posterior)
         case = observer.pick(posterior.take(cells))
         for node, states in zip(border, np.unravel_index(cells, posterior.shape)):
@@ -266,37 +292,20 @@ class Question:
             observer.give_state(name, observer.lookup(states, case))
 
     def _weigh(self, observer: Observer, done: set[int]) -> None:
-        """A formula without noise comes first, while its parents are still free to be solved for.
+        """Weigh all the findings but those on the nodes that are `done`.
 
+        A formula without noise comes first, while its parents are still free to be solved for.
         Thresholds come last, since a normal number that has bounds can no longer be conditioned.
         """
         evidence, variables = self.evidence, self.network.variables
-        observed = [
-            n
-            for n in self._order
-            if n in evidence.observed and n not in done and n not in self._cut
-        ]
         equations = evidence.equations(self.network)
         for term, formula, value in equations:
             observer.weigh_equation(formula, value, str(term))
-        for node in sorted(observed, key=self._turn):
-            name = observer.owner = variables[node].name
-            if node in evidence.numbers:
-                observer.weigh_number(name)
-            elif not variables[node].gives_number:
-                observer.weigh_state(name)
-            else:
-                state = observer.state_of(
-                    variables[node],
-                    observer.formula(variables[node])
-                    if node in self._discrete
-                    else observer.value(name),
-                )
-                observer.require(
-                    observer.apply("=", state, observer.number(evidence.observed[node]))
-                )
+        unweighed = evidence.observed.keys() - done - self._cut
+        for node in sorted([n for n in self._order if n in unweighed], key=self._weighing_rank):
+            self._weigh_observed(observer, node)
         observer.owner = ""
-        for scope, weights, _ in self._weights:
+        for scope, weights, _ in self._likelihoods:
             if not done.issuperset(scope) or not self._discrete.issuperset(scope):
                 observer.weigh_states(weights, [variables[node].name for node in scope])
         solved = [term for term, _, _ in equations]
@@ -307,7 +316,24 @@ class Question:
             if self.network.nodes.number(variable.name) not in self._cut:
                 _require_bounds(observer, variable)
 
-    def _turn(self, node: int) -> int:
+    def _weigh_observed(self, observer: Observer, node: int) -> None:
+        variable = self.network.variables[node]
+        observer.owner = variable.name
+        if node in self.evidence.numbers:
+            observer.weigh_number(variable.name)
+        elif not variable.gives_number:
+            observer.weigh_state(variable.name)
+        else:  # Only the state of a formula was seen, so its result must lie in that.
+            if node in self._discrete:  # It was given its state, which `value` would merely read.
+                result = observer.formula(variable)
+            else:
+                result = observer.value(variable.name)
+            state = observer.state_of(variable, result)
+            observer.require(
+                observer.apply("=", state, observer.number(self.evidence.observed[node]))
+            )
+
+    def _weighing_rank(self, node: int) -> int:
         """0 for a formula without noise, 2 for what may be a threshold, and otherwise 1."""
         variables = self.network.variables
         distribution = variables[node].distribution

@@ -79,7 +79,11 @@ def stays_exact(solver: Solver, evidence: Evidence, targets: Collection[int]) ->
         observer, _ = question.weighed((), decides_at_random=True)
         registers = [observer.outcome(variable.name) for variable in network.variables]
         program = observer.program(registers)
-        numbers = [r for r, v in zip(registers, network.variables) if v.gives_number]
+        numbers = [
+            register
+            for register, variable in zip(registers, network.variables)
+            if variable.gives_number
+        ]
         BranchCases(observer.program(numbers), most_cases=_MOST_CASES)
     except (NotExactError, FormulaError):
         return False

@@ -38,7 +38,11 @@ _FEW_PATTERNS = 4
 
 
 class Findings(NamedTuple):
-    """For each node, each row's state, or the node's size if it has none, and its number or NaN."""
+    """The findings of `size` rows, with an array over the rows for each node.
+
+    `states` holds the node's number of states where a row has no finding, and `numbers` holds NaN
+    where it has no number.
+    """
 
     size: int
     states: Mapping[int, Integers]
@@ -100,14 +104,16 @@ class RowAnswers:
         self._is_known = {node: line < sizes[node] for node, line in findings.states.items()}
 
     def solved(self, settings: Settings) -> RowAnswers:
-        patterns = list(self._patterns(np.arange(self._findings.size), ()))
-        if len(patterns) > _FEW_PATTERNS and (optional := self._optional()):
-            for rows in self._patterns(np.arange(self._findings.size), optional):
-                self._together(rows, optional)
+        """Answer every row, by the quickest way that works for it."""
+        all_rows = np.arange(self._findings.size)
+        patterns = list(self._groups_by_pattern(all_rows, optional=()))
+        if len(patterns) > _FEW_PATTERNS and (optional := self._optional_leaves()):
+            for rows in self._groups_by_pattern(all_rows, optional):
+                self._solve_together(rows, optional)
         may_simulate = not settings.exact and is_learnt_throughout(self._network)
         for rows in patterns:
             if len(rows := rows[~self._is_done[rows]]):
-                self._together(rows, (), settings if may_simulate else None)
+                self._solve_together(rows, (), settings if may_simulate else None)
         findings, rest = self._findings, np.flatnonzero(~self._is_done)
         keys = [*findings.states.values(), *findings.numbers.values(), *findings.sets.values()]
         for rows in equal_rows(rest, [*keys, self._origins]):
@@ -118,11 +124,13 @@ class RowAnswers:
                 raise RowError(int(rows[0]), error) from None
         return self
 
-    def _patterns(self, rows: Integers, optional: Collection[int]) -> Iterator[Integers]:
-        """Groups of rows that can share a program."""
+    def _groups_by_pattern(self, rows: Integers, optional: Collection[int]) -> Iterator[Integers]:
+        """Groups of rows that can share a program, whatever they have on the `optional` nodes."""
         _, states, numbers, sets = self._findings
         keys = list(sets.values())
         for node in states.keys() - optional:
+            # A value that is written into the program must be the same in all its rows. That holds
+            # for a node that the common evidence observes too, and for the state of a formula.
             if node in self._evidence.observed:
                 keys += [states[node], numbers.get(node, states[node])]
             elif node not in numbers:
@@ -136,8 +144,8 @@ class RowAnswers:
     def _is_formula(self, node: int) -> bool:
         return self._network.variables[node].gives_number
 
-    def _optional(self) -> list[int]:
-        """Leaves that only their own cells bear on, so that a gap in one needs no other program."""
+    def _optional_leaves(self) -> list[int]:
+        """The leaves that only their own cells bear on. A gap in one needs no other program."""
         network, (_, states, numbers, sets) = self._network, self._findings
         used = {parent for variable in network.variables for parent in variable.parents}
         formulas = [goal.formula for goal in self._goals]
@@ -158,25 +166,30 @@ class RowAnswers:
         return sorted(leaves)
 
     def _evidence_of(self, row: int, optional: Collection[int] = ()) -> Evidence:
-        """An `optional` finding that the row lacks is borrowed from another row."""
+        """All of a row's findings. An `optional` one is borrowed from a row that has it."""
         _, states, numbers, sets = self._findings
         variables, terms = self._network.variables, list(self._evidence.terms)
         for node, is_known in self._is_known.items():
-            variable, at = variables[node], int(is_known.argmax()) if node in optional else row
-            if variable.scale and node in numbers and not np.isnan(numbers[node][at]):
-                terms.append(Term(variable.name, "=", (variable.scale.spelt(numbers[node][at]),)))
-            elif is_known[at]:
-                terms.append(Term(variable.name, "=", (variable.states[states[node][at]],)))
+            variable, source_row = (
+                variables[node],
+                int(is_known.argmax()) if node in optional else row,
+            )
+            if variable.scale and node in numbers and not np.isnan(numbers[node][source_row]):
+                terms.append(
+                    Term(variable.name, "=", (variable.scale.spelt(numbers[node][source_row]),))
+                )
+            elif is_known[source_row]:
+                terms.append(Term(variable.name, "=", (variable.states[states[node][source_row]],)))
         for (node, members), has_set in sets.items():
             if has_set[row]:
                 names = tuple([variables[node].states[state] for state in members])
                 terms.append(Term(variables[node].name, "in", names))
         return resolve(self._network, terms)
 
-    def _together(
+    def _solve_together(
         self, rows: Integers, optional: Collection[int], settings: Settings | None = None
     ) -> None:
-        """Answer the rows for which their shared program is exact. `settings` simulate others."""
+        """Answer the rows whose shared program is exact. With `settings`, simulate the rest."""
         _, states, numbers, _ = self._findings
         with suppress(QueryError):  # The row's own query then says what is wrong.
             evidence = self._evidence_of(rows[0], optional)
@@ -194,13 +207,15 @@ class RowAnswers:
                     inputs[position] = np.where(is_known, line, line[is_known.argmax()])
             inputs += [self._is_known[node] for node in optional]
             question = RowsQuestion(self._solver, evidence, varying, optional)
-            everything = list(range(len(self._goals)))
-            is_exact = self._exactly(question, inputs, rows, everything)
+            all_goals = list(range(len(self._goals)))
+            is_exact = self._solve_exactly(question, inputs, rows, all_goals)
             # Thresholds on two normal targets may be exact only one at a time.
-            if not is_exact.any() and everything[1:]:
+            if not is_exact.any() and len(all_goals) > 1:
                 is_exact = np.ones(len(rows), bool)
-                for goal in everything:
-                    is_exact[is_exact] = self._exactly(question, inputs, rows[is_exact], [goal])
+                for goal in all_goals:
+                    is_exact[is_exact] = self._solve_exactly(
+                        question, inputs, rows[is_exact], [goal]
+                    )
             self._is_done[rows[is_exact]] = True
             if settings and not is_exact.all():
                 self._simulate(question, inputs, rows[~is_exact], settings.seed or 0)
@@ -210,7 +225,9 @@ class RowAnswers:
     ) -> None:
         from bnq.sampling.continuous.rows import simulated_rows
 
-        written = question.written([goal.formula for goal in self._goals], self._subject, True)
+        written = question.written(
+            [goal.formula for goal in self._goals], self._subject, to_simulate=True
+        )
         goals = [goal.cuts for goal in self._goals]
         for estimate in simulated_rows(written.program, inputs, rows, goals, self._origins, seed):
             row = estimate.row
@@ -222,13 +239,15 @@ class RowAnswers:
             self.is_simulated[row] = self._is_done[row] = True
         self.spread.update(written.spread)
 
-    def _exactly(
+    def _solve_exactly(
         self, question: Question, inputs: list[Floats], rows: Integers, goals: list[int]
     ) -> Integers:
         """Whether each row could be answered. If the first cannot, the rest are not tried."""
-        written = question.written([self._goals[n].formula for n in goals], self._subject, False)
+        formulas = [self._goals[goal].formula for goal in goals]
+        written = question.written(formulas, self._subject, to_simulate=False)
 
         def attempt(part: Integers) -> Integers:
+            """Where a run fails, its rows are tried again in smaller parts."""
             try:
                 self._run(written, inputs, part, goals)
             except (NotExactError, FormulaError):
@@ -248,25 +267,27 @@ class RowAnswers:
         most_cases = min(_CASES_PER_ROW * len(rows), _MOST_CASES, room)
         cases = BranchCases(written.program, columns, most_cases, lists_counts=False)
         is_possible = cases.log_evidence > -inf
-        for goal, form in zip(goals, cases.outputs) if is_possible.any() else ():
+        outputs = cases.outputs if is_possible.any() else []
+        for goal, form in zip(goals, outputs):
             if (cuts := self._goals[goal].cuts) is None:
                 means, variances = outcomes.means_and_variances(cases, form)
                 values = np.stack([means, np.sqrt(variances)])
             else:
                 shifted = form._replace(constant=form.constant - self._origins[rows][cases.groups])
                 values = outcomes.chances(cases, shifted, cuts).T.clip(max=1)
-            if written.gap and np.isnan(values[:, is_possible]).any():
+            if written.missing_spread and np.isnan(values[:, is_possible]).any():
                 raise NotExactError(self._subject)
             self.values[goal][:, rows] = np.where(is_possible, values, np.nan)
         self.log_evidence[rows] = cases.log_evidence + written.log_offset
         self.spread.update(written.spread)
 
     def _as_query(self, rows: Integers, settings: Settings) -> None:
-        """For rows that are all the same."""
+        """Answer rows that are all the same, as one query would be answered."""
         check_time()
         origin = self._origins[rows[0]]
         goals = [
-            Mean(f) if cuts is None else HistogramCells(f, cuts + origin) for f, cuts in self._goals
+            Mean(formula) if cuts is None else HistogramCells(formula, cuts + origin)
+            for formula, cuts in self._goals
         ]
         question = Question(self._solver, self._evidence_of(rows[0]))
         solution = solve(question, goals, settings, self._subject)

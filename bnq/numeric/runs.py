@@ -17,6 +17,8 @@ _SEED_STRIDE = 1 << 32  # so that the runs of two seeds that a user might type s
 
 
 class Runs:
+    """Solves one question after another, each with a seed of its own."""
+
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self.seed = settings.seed or 0
@@ -24,7 +26,7 @@ class Runs:
         self.spread: set[str] = set()  # the variables whose place within a range matters
 
     def solve(self, question: Question, goals: Sequence[Goal], subject: str) -> NumericSolution:
-        """As `solve` does, but it refuses a mean that does not exist."""
+        """Like the function `solve`, but it refuses a mean that does not exist."""
         check_time()
         seed = self.seed + _SEED_STRIDE * len(self.simulations)
         solution = solve(question, goals, self._settings._replace(seed=seed), subject)
@@ -41,5 +43,5 @@ class Runs:
 
     @property
     def sampling(self) -> Sampling | None:
-        """Of all the runs together. None if each was exact."""
+        """The totals of all the simulations, or None if each question was exact."""
         return Sampling.combined(self.simulations, self.seed) if self.simulations else None

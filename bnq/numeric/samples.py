@@ -43,10 +43,12 @@ _FEWEST_EFFECTIVE = 100
 
 class _OutputColumn(NamedTuple):
     name: str
-    is_state: bool  # Otherwise it is the variable's value.
+    is_state: bool  # if not, it is the variable's value
 
 
 class _RowsJob(NamedTuple):
+    """All that a worker needs for a block. `rest` draws what lies below the source's outputs."""
+
     source: sources.DrawSource
     rest: Runner
     state_nodes: Sequence[int]  # the first outputs of `rest`
@@ -55,13 +57,16 @@ class _RowsJob(NamedTuple):
 
 
 class NumberStream(SampleStream):
-    """A formula's column holds its number, and so does that of any range that others look into."""
+    """A stream of samples in which a formula's column holds its number.
+
+    So does the column of a variable with ranges, if anything depends on its place within a range.
+    """
 
     def _prepare(self, is_default: bool) -> None:
         self._spread: set[str] = set()
         with explained():
-            source, given = self._source(is_default)
-            self._job = self._with_rest(source, given)
+            source, source_columns = self._source(is_default)
+            self._job = self._job_for(source, source_columns)
         for clause in spread_clauses(self._solver.network, self._spread):
             note(f"The rows assume {clause}.")
 
@@ -88,6 +93,10 @@ class NumberStream(SampleStream):
                 )
 
     def _source(self, is_default: bool) -> tuple[sources.DrawSource, list[_OutputColumn]]:
+        """The source for the stream's method, and what its outputs are.
+
+        By default that is the first of exact sampling, rejection and resampling that will do.
+        """
         solver, evidence, method = self._solver, self._evidence, self.method
         has_findings = not only_intervenes(evidence)
         if method == "gibbs":
@@ -118,29 +127,29 @@ class NumberStream(SampleStream):
                 "Drop {method}, or use {method:lw}.",
             )
         if method != "guided":
-            program, _, given = self._written(eliminates=False, to_simulate=False)
+            program, _, source_columns = self._written(eliminates=False, to_simulate=False)
             if method == "lw":
                 self._require_possible()
-                return sources.WeightingSource(program), given
+                return sources.WeightingSource(program), source_columns
             if not has_density:
                 highest = [weights.max() for _, weights, _ in evidence.likelihoods]
                 rejection = sources.RejectionSource(program, sum(log(w) for w in highest if w))
                 if method != "exact" or rejection.acceptance() > _LEAST_ACCEPTANCE:
                     self._require_possible()
                     self.method = "rejection" if method == "exact" else method
-                    return rejection, given
+                    return rejection, source_columns
         return self._simulated_source()
 
     def _exact_source(self) -> tuple[sources.DrawSource, list[_OutputColumn]]:
-        program, _, given = self._written(eliminates=True, to_simulate=False)
+        program, _, source_columns = self._written(eliminates=True, to_simulate=False)
         cases = BranchCases(program, most_cases=_MOST_CASES)
         if cases.log_evidence[0] == -inf:
             self._require_possible()
-        return sources.ExactSource(cases), given
+        return sources.ExactSource(cases), source_columns
 
     def _simulated_source(self) -> tuple[sources.DrawSource, list[_OutputColumn]]:
         self._require_possible()
-        program, log_offset, given = self._written(eliminates=True, to_simulate=True)
+        program, log_offset, source_columns = self._written(eliminates=True, to_simulate=True)
         resamples = not METHODS[self.method].is_weighted
         source = sources.SimulatedSource(
             (program, log_offset), self._solver.budget, self.seed, self.n, resamples
@@ -151,7 +160,7 @@ class NumberStream(SampleStream):
                 "These findings have no exact posterior to draw from. The rows are resampled from "
                 f"a simulation that is worth {sources.WORTH_OF_A_ROW} times as many."
             )
-        return source, given
+        return source, source_columns
 
     def _require_possible(self) -> None:
         """Name the findings that conflict, where that can be proved."""
@@ -181,10 +190,11 @@ class NumberStream(SampleStream):
         self._spread = set(observer.spread)
         return observer.program(list(outputs.values())), log_offset, list(outputs)
 
-    def _with_rest(self, source: sources.DrawSource, given: list[_OutputColumn]) -> _RowsJob:
+    def _job_for(self, source: sources.DrawSource, source_columns: list[_OutputColumn]) -> _RowsJob:
+        """Write the program that draws every wanted column from the source's outputs."""
         network = self._solver.network
         writer = Writer(network.__getitem__)
-        for position, (name, is_state) in enumerate(given):
+        for position, (name, is_state) in enumerate(source_columns):
             registers = writer.states if is_state else writer.values
             registers[name] = writer.input(position)
         variables = {node: network.variables[node] for node in self._nodes}
@@ -210,6 +220,7 @@ class NumberStream(SampleStream):
 
 
 def _has_value(variable: Variable) -> bool:
+    """Whether a sample can give the variable a number."""
     scale = variable.scale
     if variable.gives_number:
         return True
@@ -218,8 +229,8 @@ def _has_value(variable: Variable) -> bool:
 
 def _block(job: _RowsJob, rows: range) -> SampleBlock:
     rng = default_rng([job.seed, rows.start, 3])
-    given, log_weights = job.source.draw(rows, rng)
-    run = sources.forward(job.rest, len(rows), rng, given)
+    source_columns, log_weights = job.source.draw(rows, rng)
+    run = sources.forward(job.rest, len(rows), rng, source_columns)
     for complaint, is_faulty in run.faults.items():
         if (is_faulty if log_weights is None else is_faulty & (log_weights > -inf)).any():
             raise FormulaError(complaint)

@@ -28,11 +28,13 @@ _TRIAL = 1 << 14  # samples that are drawn at once from the prior
 _MOST_FRUITLESS = 1 << 22  # such samples in a row, after which rejection gives up
 WORTH_OF_A_ROW = 10  # effective samples behind each row that is resampled
 
-Drawn = tuple[list[Floats], Floats | None]  # the outputs, and the logarithms of their weights
+WeightedRows = tuple[list[Floats], Floats | None]  # the outputs, and any log weights
 
 
 class DrawSource(Protocol):
-    def draw(self, rows: range, rng: Generator) -> Drawn: ...
+    """Gives the outputs for the rows with these numbers."""
+
+    def draw(self, rows: range, rng: Generator) -> WeightedRows: ...
 
 
 def forward(
@@ -55,7 +57,7 @@ class ExactSource(NamedTuple):
 
     cases: BranchCases
 
-    def draw(self, rows: range, rng: Generator) -> Drawn:
+    def draw(self, rows: range, rng: Generator) -> WeightedRows:
         cases, count = self.cases, len(rows)
         chosen = rng.choice(len(cases.weights), count, p=cases.weights)
         widths = [form.normals.shape[1] for form in cases.outputs if form.normals is not None]
@@ -84,7 +86,7 @@ class WeightingSource:
         self._runner = Runner(program)
         self._atoms = _most_atoms(forward(self._runner, 4 * _TRIAL, default_rng(0)))
 
-    def draw(self, rows: range, rng: Generator) -> Drawn:
+    def draw(self, rows: range, rng: Generator) -> WeightedRows:
         run = _checked(forward(self._runner, len(rows), rng))
         if _most_atoms(run) > self._atoms:
             raise UnreliableError(
@@ -96,11 +98,12 @@ class WeightingSource:
 
 
 def _most_atoms(run: ProgramRun) -> int:
+    """The most findings that any possible sample met with a probability, and not a density."""
     return int(np.where(run.log_likelihoods > -inf, run.atoms, 0).max())
 
 
 class RejectionSource:
-    """For findings whose likelihood is a probability, times weights of at most `log_bound`."""
+    """Rejection sampling. It needs a likelihood whose logarithm is at most `log_bound`."""
 
     def __init__(self, program: Program, log_bound: float) -> None:
         self._runner, self._log_bound = Runner(program), log_bound
@@ -110,7 +113,7 @@ class RejectionSource:
         log_chances = self._log_chances(forward(self._runner, _TRIAL, default_rng(0)))
         return 0.0 if log_chances is None else float(np.exp(log_chances).mean())
 
-    def draw(self, rows: range, rng: Generator) -> Drawn:
+    def draw(self, rows: range, rng: Generator) -> WeightedRows:
         parts, kept, fruitless = [], 0, 0
         while kept < len(rows):
             run = _checked(forward(self._runner, _TRIAL, rng))
@@ -126,6 +129,7 @@ class RejectionSource:
         return [np.concatenate(lines)[: len(rows)] for lines in zip(*parts)], None
 
     def _log_chances(self, run: ProgramRun) -> Floats | None:
+        """ln of each sample's chance to be kept, or None if one is above the bound."""
         log_chances: Floats = run.log_likelihoods - self._log_bound
         return None if log_chances.max() > 1e-9 else log_chances
 
@@ -167,7 +171,7 @@ class SimulatedSource:
             self._log_weights = log_table(weights[chosen]) + log_total
         self._outputs = [output.values[chosen] for output in simulation.outputs()]
 
-    def draw(self, rows: range, rng: Generator) -> Drawn:
+    def draw(self, rows: range, rng: Generator) -> WeightedRows:
         part = slice(rows.start, rows.stop)
         log_weights = None if self._log_weights is None else self._log_weights[part]
         return [output[part] for output in self._outputs], log_weights

@@ -28,8 +28,9 @@ _MOST_DRAWS, _FEWEST_DRAWS = 1 << 18, 1 << 10  # for one row
 _DRAWS_IN_ALL = 1 << 23  # for one table, unless its rows would then get too few
 _FEWEST_SAMPLES = 30  # of the network in a row, for those to stand for its parents' numbers
 _BLOCK = 1 << 14
-_TAIL = 400  # of the largest values, from which a tail is judged
-_SUSPECT_INDEX, _HIGHEST_INDEX = 0.5, 0.78  # of a tail: to look again with more draws; to refuse
+_TAIL = 400  # how many of the largest values a tail is judged from
+_SUSPECT_INDEX = 0.5  # a row with a higher tail index is looked at again, with more draws
+_HIGHEST_INDEX = 0.78  # one that then still has a higher index is refused
 _MOST_SUSPECTS = 16  # rows that are looked at again
 
 Lookup = Callable[[str], Variable]
@@ -40,7 +41,7 @@ def draws_per_row(rows: int) -> int:
 
 
 def with_ranges(number: Variable, variable: Lookup, may_list_values: bool) -> Variable:
-    """A number without states gets those of its histogram, with ends that few samples pass."""
+    """A number without states, given those of its histogram."""
     writer, rng = Writer(variable), np.random.default_rng(0)
     (values,) = _run(Runner(writer.program([writer.value(number.name)])), _BLOCK * 4, rng)
     scale = scale_of(number)
@@ -51,53 +52,76 @@ def with_ranges(number: Variable, variable: Lookup, may_list_values: bool) -> Va
 
 def estimated_table(part: Variable | Utility, variable: Lookup) -> Floats:
     """Every parent must have states, and every ancestor a distribution. The seed is fixed."""
-    rng = np.random.default_rng(0)
-    parents = list(map(variable, part.parents))
-    shape = [len(parent.states) for parent in parents]
-    rows, program = prod(shape), _row_program(part, parents, variable)
-    read_inputs = {detail for kind, _, detail, _ in program.instructions if kind == "input"}
-    numeric = [axis for axis in range(len(parents)) if len(parents) + axis in read_inputs]
-    sampled_rows, sampled_numbers = _samples(parents, numeric, variable, rng)
-    counts = np.bincount(sampled_rows, minlength=rows)
-    starts = counts.cumsum() - counts
+    sampler = _RowSampler(part, variable)
+    if isinstance(part, Variable):
+        return _state_frequencies(sampler, len(part.states))
+    return _mean_payoffs(sampler, part, variable)
 
-    runner, draws = Runner(program), draws_per_row(rows)
 
-    def outcomes(row: Integers, turn: Integers) -> Floats:
-        states = np.unravel_index(row, shape) if shape else ()
+class _RowSampler:
+    """Draws a variable's state, or a utility's payoff, in any row of its table."""
+
+    def __init__(self, part: Variable | Utility, variable: Lookup) -> None:
+        self.rng = np.random.default_rng(0)
+        self._parents = parents = list(map(variable, part.parents))
+        self.shape = [len(parent.states) for parent in parents]
+        self.rows = prod(self.shape)
+        program = _row_program(part, parents, variable)
+        self._runner = Runner(program)
+        inputs = {
+            detail for operation, _, detail, _ in program.instructions if operation == "input"
+        }
+        # These are the parents whose numbers the program reads, and not only their states.
+        self.numeric_axes = [axis for axis in range(len(parents)) if len(parents) + axis in inputs]
+        sampled_rows, self._numbers = _samples(parents, self.numeric_axes, variable, self.rng)
+        self._counts = np.bincount(sampled_rows, minlength=self.rows)
+        self._starts = self._counts.cumsum() - self._counts
+        self._last_sample = len(sampled_rows) - 1
+
+    def draw(self, rows: Integers, turns: Integers) -> Floats:
+        """One draw in each of these rows. `turns` count the draws within a row."""
+        parents, counts = self._parents, self._counts[rows]
+        states = np.unravel_index(rows, self.shape) if self.shape else ()
         inputs = [*[state.astype(float) for state in states], *[np.empty(0)] * len(parents)]
         # A row goes through its samples in turn, so that each is used about equally often.
-        sample = (starts[row] + turn % counts[row].clip(1)).clip(max=len(sampled_rows) - 1)
-        for axis, numbers in zip(numeric, sampled_numbers):
-            even = _evenly_within(parents[axis], states[axis], rng)
-            is_reached = counts[row] >= _FEWEST_SAMPLES
-            inputs[len(parents) + axis] = np.where(is_reached, numbers[sample], even)
-        return _run(runner, len(row), rng, inputs)[0]
+        samples = (self._starts[rows] + turns % counts.clip(1)).clip(max=self._last_sample)
+        for axis, numbers in zip(self.numeric_axes, self._numbers):
+            even = _evenly_within(parents[axis], states[axis], self.rng)
+            inputs[len(parents) + axis] = np.where(
+                counts >= _FEWEST_SAMPLES, numbers[samples], even
+            )
+        return _run(self._runner, len(rows), self.rng, inputs)[0]
 
-    if isinstance(part, Variable):
-        totals = np.zeros((rows, len(part.states)))
-        for block in _blocks(rows * draws):
-            row, turn = np.divmod(block, draws)
-            np.add.at(totals, (row, outcomes(row, turn).astype(np.intp)), 1.0)
-        return totals.reshape([*shape, -1]) / draws
+    def draw_in_row(self, row: int, count: int) -> Floats:
+        blocks = [self.draw(np.full(len(turns), row), turns) for turns in _blocks(count)]
+        return np.concatenate(blocks)
 
-    def row_values(row: int, size: int) -> Floats:
-        return np.concatenate([outcomes(np.full(len(turn), row), turn) for turn in _blocks(size)])
 
-    if numeric:
+def _state_frequencies(sampler: _RowSampler, size: int) -> Floats:
+    draws = draws_per_row(sampler.rows)
+    totals = np.zeros((sampler.rows, size))
+    for block in _blocks(sampler.rows * draws):
+        rows, turns = np.divmod(block, draws)
+        np.add.at(totals, (rows, sampler.draw(rows, turns).astype(np.intp)), 1.0)
+    return totals.reshape([*sampler.shape, -1]) / draws
+
+
+def _mean_payoffs(sampler: _RowSampler, utility: Utility, variable: Lookup) -> Floats:
+    """The mean in each row. It is refused if some tail is so heavy that there may be none."""
+    if sampler.numeric_axes:
         # A rare range has too few samples to show its tail, but the whole network shows it.
-        whole = Runner(_row_program(part, (), variable))
-        runs = [_run(whole, len(block), rng)[0] for block in _blocks(_MOST_DRAWS)]
-        _require_mean(part, np.concatenate(runs))
-    means, tail_indices = np.empty(rows), np.empty(rows)
-    for position in range(rows):
-        values = row_values(position, draws)
-        means[position], tail_indices[position] = values.mean(), _tail_index(values)
+        whole_network = Runner(_row_program(utility, (), variable))
+        runs = [_run(whole_network, len(block), sampler.rng)[0] for block in _blocks(_MOST_DRAWS)]
+        _require_mean(utility, np.concatenate(runs))
+    means, tail_indices = np.empty(sampler.rows), np.empty(sampler.rows)
+    for row in range(sampler.rows):
+        values = sampler.draw_in_row(row, draws_per_row(sampler.rows))
+        means[row], tail_indices[row] = values.mean(), _tail_index(values)
     # A few draws cannot condemn a row, so those with the heaviest tails are drawn again.
-    for position in tail_indices.argsort()[-_MOST_SUSPECTS:].tolist():
-        if tail_indices[position] > _SUSPECT_INDEX:
-            _require_mean(part, row_values(position, _MOST_DRAWS))
-    return means.reshape(shape)
+    for row in tail_indices.argsort()[-_MOST_SUSPECTS:].tolist():
+        if tail_indices[row] > _SUSPECT_INDEX:
+            _require_mean(utility, sampler.draw_in_row(row, _MOST_DRAWS))
+    return means.reshape(sampler.shape)
 
 
 def _require_mean(utility: Utility, values: Floats) -> None:
@@ -124,7 +148,7 @@ def _tail_index(values: Floats) -> float:
 def _row_program(
     part: Variable | Utility, parents: Sequence[Variable], variable: Lookup
 ) -> Program:
-    """Its inputs are the parents' states, and then their numbers."""
+    """A program for one draw. Its inputs are the parents' states, and then their numbers."""
     writer = Writer(variable)
     for axis, parent in enumerate(parents):
         writer.states[parent.name] = writer.input(axis)
@@ -155,7 +179,10 @@ def _samples(
 
 
 def _evenly_within(parent: Variable, states: Integers, rng: Generator) -> Floats:
-    """A range without an end is represented by a number that it holds, at its one edge."""
+    """A number drawn evenly from each of these states' ranges.
+
+    A range without an end is represented by a number that it holds, at its one edge.
+    """
     scale = scale_of(parent)
     assert scale is not None
     is_whole = bool(scale.ranges) and parent.nature == "discrete"

@@ -65,7 +65,7 @@ def test_a_seen_total_of_ranges_that_hold_a_point(ask):
 @pytest.mark.parametrize(
     "formula",
     [
-        "if(K=y, X * X, normal(0, 1))",
+        "if(K=y, X * exp(X), normal(0, 1))",
         "min(2 ^ X, exponential(1))",
         "sum(poisson(2), bernoulli(0.3) * exponential(1))",
     ],

@@ -52,8 +52,8 @@ def genie(definition, attributes="", more=""):
     zone = (
         '<cpt id="Z"><state id="a"/><state id="b"/><probabilities>0.25 0.75</probabilities></cpt>'
     )
-    own = f"<parents>Z</parents><definition {attributes}>X={definition}</definition>{more}"
-    return f'<smile id="N"><nodes>{zone}<equation id="X">{own}</equation></nodes></smile>'
+    equation = f"<parents>Z</parents><definition {attributes}>X={definition}</definition>{more}"
+    return f'<smile id="N"><nodes>{zone}<equation id="X">{equation}</equation></nodes></smile>'
 
 
 @pytest.mark.parametrize(

@@ -59,7 +59,10 @@ def test_a_gate_answers_as_its_table_does(rng):
         for name, posterior in answer.marginals.items():
             expected = np.exp(oracle.log_marginal(plain, logs, [name]) - answer.log_evidence)
             assert [*posterior.values()] == approx(expected.tolist())
-    best = [its.log_joint for its in Engine(gated).query(f"MPE(G={state})", top=3).assignments]
+    best = [
+        assignment.log_joint
+        for assignment in Engine(gated).query(f"MPE(G={state})", top=3).assignments
+    ]
     assert best == approx(np.sort(logs[logs > -np.inf])[::-1][:3].tolist())
     with warnings.catch_warnings(action="ignore"):
         exported = bnq.loads(bnq.dumps(gated, "bif"))
@@ -94,11 +97,11 @@ def test_branch_and_bound_finds_the_best_assignments(rng):
         patch.setattr(inference, "_WORTH_SEARCHING", 1)
         patch.setattr("bnq.exact.maximising.branching._CHEAP", rng.choice([1, 12]))
         patch.setattr("bnq.exact.maximising.branching._BEAM", 1)
-        found = Engine(network).query(f"MAP({', '.join(names)})", top=3).assignments
-    assert [its.log_joint for its in found] == approx(
+        best_three = Engine(network).query(f"MAP({', '.join(names)})", top=3).assignments
+    assert [assignment.log_joint for assignment in best_three] == approx(
         np.sort(logs[logs > -np.inf])[::-1][:3].tolist()
     )
-    for assignment, _, value in found:
+    for assignment, _, value in best_three:
         assert logs[tuple(network[n].states.index(assignment[n]) for n in names)] == approx(value)
 
 
@@ -143,8 +146,10 @@ def test_unequal_causes_against_every_case():
     prior = spared = np.ones(1)
     for p, s in zip(chances, strengths):
         prior, spared = np.outer(prior, [1 - p, p]).ravel(), np.outer(spared, [1, 1 - s]).ravel()
-    found = Engine(Network([*causes, effect])).query("MPE(T=yes)", top=4).assignments
-    assert [its.log_joint for its in found] == approx(np.log(np.sort(prior * (1 - spared))[:-5:-1]))
+    best_four = Engine(Network([*causes, effect])).query("MPE(T=yes)", top=4).assignments
+    assert [assignment.log_joint for assignment in best_four] == approx(
+        np.log(np.sort(prior * (1 - spared))[:-5:-1])
+    )
 
 
 @pytest.mark.parametrize("method", ["rejection", "lw", "gibbs", "guided"])

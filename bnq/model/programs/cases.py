@@ -14,13 +14,20 @@ from typing import Any
 
 import numpy as np
 
-from bnq.model.factors import Floats, Integers
-from bnq.model.formulas.expression import COMPARISONS, FormulaError, compared
+from bnq.model.factors import Floats
+from bnq.model.formulas.expression import COMPARISONS, compared
 from bnq.model.laws.law import NORMAL, Law
-from bnq.model.programs.forms import LinearForm, NotExactError, RandomTerm, by_case, summed, taken
+from bnq.model.programs.case_table import MOST_NORMALS, CaseTable
+from bnq.model.programs.forms import (
+    STANDARD_NORMAL,
+    LinearForm,
+    NotExactError,
+    RandomTerm,
+    by_case,
+    summed,
+)
 from bnq.model.programs.instructions import (
     FINDINGS,
-    MOST_UNDEFINED,
     Instruction,
     Program,
     calculated,
@@ -30,17 +37,17 @@ from bnq.model.programs.instructions import (
 from bnq.runtime.budget import check_time
 
 MOST_CASES = 1 << 21
-_MOST_NORMALS = 1 << 22  # numbers in one form
-_MOST_KEYS = 48  # cases that have more columns than this are hardly ever the same
 _NEGLECTED = 1e-300  # the tail of a count that is left out
-# Leaving that out changes no digit while the evidence is at least this likely.
-_SAFE_LOG_EVIDENCE = -600.0
 SPLITTING = ("min", "max", "abs", "cell", *COMPARISONS)  # each splits a case at a threshold
-_ZERO, _MINUS_ONE = np.zeros(1), np.float64(-1)
+_FEW_COUNTS = 64  # a count with fewer possible values than this is listed whole
+_ROUNDING = 1e-13  # a component that is this small beside its vector is only rounding
+_CUT_AT_ZERO, _MINUS_ONE = np.zeros(1), np.float64(-1)
+# While cases are being split, these stand among the registers, so that they follow each case.
+_SPLIT_FORM, _SPLIT_CELL = -1, -2
 
 
-class BranchCases:
-    """Each case belongs to one of `groups`, which are the rows of the program's `inputs`."""
+class BranchCases(CaseTable):
+    """The exact run of a program, done as it is built. `outputs` has a form for each output."""
 
     def __init__(
         self,
@@ -51,58 +58,27 @@ class BranchCases:
     ) -> None:
         """Without `lists_counts`, a count that is only an output stays a symbol too."""
         _require_linear(program)
-        unlisted = set() if lists_counts else _only_outputs(program)
-        self.group_count = len(inputs[0]) if inputs else 1
-        self.groups: Integers = np.arange(self.group_count)
-        self.log_weights = np.zeros(self.group_count)
-        self.sources: dict[int, RandomTerm] = {}
-        self._atoms: Any = np.zeros(self.group_count)
-        self._forms: dict[int, LinearForm] = {}
-        self._inputs, self._most_cases, self._owner = inputs, most_cases, ""
-        self._width = sum(
-            i.operation == "draw" and i.detail is NORMAL for i in program.instructions
+        normal_terms = sum(
+            operation == "draw" and detail is NORMAL
+            for operation, _, detail, _ in program.instructions
         )
-        self._normals_drawn = self._sources_made = 0
-        self._may_merge = self._has_neglected = False
+        super().__init__(len(inputs[0]) if inputs else 1, most_cases, normal_terms)
+        self._inputs = inputs
+        self._normals_drawn = 0
+        unlisted = set() if lists_counts else _only_outputs(program)
         with np.errstate(all="ignore"):
             for register, instruction in enumerate(program.instructions):
                 self._owner = instruction.owner
                 self._forms[register] = self._result(instruction, register not in unlisted)
                 for expired in program.expiring[register]:
                     self._may_merge |= np.ndim(self._forms.pop(expired).constant) > 0
-                if not len(self.log_weights):
+                if not len(self.groups):  # Every case has turned out to be impossible.
                     break
             self._finish()
-        empty = LinearForm(np.empty(0))
-        self.outputs = [self._forms[r] if len(self.groups) else empty for r in program.outputs]
-
-    def totals(self, values: Any = 1.0) -> Floats:
-        """The weighted mean of the values in each group. The weights of a group sum to 1."""
-        return np.asarray(np.bincount(self.groups, self.weights * values, self.group_count), float)
-
-    def lacks_spread(self, form: LinearForm) -> bool:
-        """Whether in some case the form rests on a range that has no spread."""
-        return any(
-            np.any(np.isnan(argument) & (multiple != 0))
-            for number, multiple in form.terms.items()
-            for argument in self.sources[number].arguments
-        )
-
-    def _finish(self) -> None:
-        most_atoms, highest = np.full(self.group_count, -inf), np.full(self.group_count, -inf)
-        np.maximum.at(most_atoms, self.groups, self._atoms)
-        if (is_outweighed := self._atoms < most_atoms[self.groups]).any():
-            self._keep(np.flatnonzero(~is_outweighed))
-        np.maximum.at(highest, self.groups, self.log_weights)
-        if np.isposinf(highest).any():
-            raise FormulaError("A finding lies where its density is infinite. Give an interval.")
-        weights = np.exp(self.log_weights - highest[self.groups])
-        sums = np.bincount(self.groups, weights, self.group_count)
-        self.weights: Floats = weights / sums[self.groups]
-        self.log_evidence: Floats = highest + np.log(sums)
-        self.atoms: Floats = most_atoms  # for each group, how many findings were probabilities
-        if self._has_neglected and (self.log_evidence < _SAFE_LOG_EVIDENCE).any():
-            raise NotExactError(self._owner)
+        if len(self.groups):
+            self.outputs = [self._forms[register] for register in program.outputs]
+        else:
+            self.outputs = [LinearForm(np.empty(0))] * len(program.outputs)
 
     def _result(self, instruction: Instruction, is_listed: bool) -> LinearForm:
         operation, inputs, detail, _ = instruction
@@ -117,23 +93,25 @@ class BranchCases:
             check_time()
             self._merge()
             return (
-                self._pick(inputs, detail) if operation == "pick" else self._count(inputs, detail)
+                self._pick(inputs, detail)
+                if operation == "pick"
+                else self._list_counts(inputs, detail)
             )
         operands = [self._forms[register] for register in inputs]
         if operation == "draw":
             return self._continuous(detail, operands)
         if operation == "check":
-            self._refuse(~np.isfinite(operands[0].constant), detail)
+            self._drop_undefined(~np.isfinite(operands[0].constant), detail)
             return self._forms[inputs[0]]
         if all(operand.is_known for operand in operands):
             return LinearForm(
                 calculated(operation, [operand.constant for operand in operands], detail)
             )
         if operation in SPLITTING:
-            return self._by_sides(instruction)
-        return self._linear(operation, operands)
+            return self._thresholded(instruction)
+        return self._arithmetic(operation, operands)
 
-    def _linear(self, operation: str, operands: list[LinearForm]) -> LinearForm:
+    def _arithmetic(self, operation: str, operands: list[LinearForm]) -> LinearForm:
         if operation == "+":
             return operands[0].plus(operands[1])
         if operation == "-":
@@ -141,19 +119,22 @@ class BranchCases:
         if operation == "if":
             condition = np.asarray(operands[0].constant)
             chosen = operands[1].where(condition > 0, operands[2])
+            # Adding 0 times the condition gives no number where the condition is none.
             return chosen._replace(constant=chosen.constant + 0 * condition)
         if operation == "/":
-            return operands[0].times(1 / self._known(operands[1]))
+            return operands[0].times(1 / self._require_known(operands[1]))
         assert operation == "*"
         factor, form = operands if operands[0].is_known else operands[::-1]
-        return form.times(self._known(factor))
+        return form.times(self._require_known(factor))
 
-    def _known(self, form: LinearForm) -> Any:
+    def _require_known(self, form: LinearForm) -> Any:
+        """The form's number in each case. There is no exact answer if it is random."""
         if not (form.is_known or form.trimmed().is_known):
             raise NotExactError(self._owner)
         return np.asarray(form.constant)
 
     def _pick(self, parents: Sequence[int], table: Floats) -> LinearForm:
+        """Split each case into one for each state that its row of the table allows."""
         rows = row_of([self._forms[register].constant for register in parents], table.shape)
         self._require_room(len(self.groups) * table.shape[-1] / 2)
         chances = table.reshape(-1, table.shape[-1])[np.broadcast_to(rows, self.groups.shape)]
@@ -161,19 +142,20 @@ class BranchCases:
         self._keep(cases, np.log(chances[cases, states]))
         return LinearForm(states.astype(float))
 
-    def _count(self, inputs: Sequence[int], law: Law) -> LinearForm:
+    def _list_counts(self, inputs: Sequence[int], law: Law) -> LinearForm:
+        """Split each case into one for each value of a count, but for a negligible tail."""
         shape = self.groups.shape
-        arguments = [np.broadcast_to(self._known(self._forms[r]), shape) for r in inputs]
+        arguments = [np.broadcast_to(self._require_known(self._forms[r]), shape) for r in inputs]
         least, most = (np.broadcast_to(end, shape) for end in law.support(*arguments))
-        if not np.all(most - least < 64):
+        if not np.all(most - least < _FEW_COUNTS):
             ends = [law.quantile(_NEGLECTED, upper, *arguments) for upper in (False, True)]
             self._has_neglected |= bool(np.any((ends[0] > least) | (ends[1] < most)))
             least, most = ends
         is_valid = law.is_valid(*arguments) & np.isfinite(most - least)
-        counts = np.where(is_valid, most - least + 1, 1)
-        self._require_room(counts.sum())
-        cases = np.arange(len(counts)).repeat(counts.astype(int))
-        values = least[cases] + np.arange(len(cases)) - (counts.cumsum() - counts)[cases]
+        sizes = np.where(is_valid, most - least + 1, 1)
+        self._require_room(sizes.sum())
+        cases = np.arange(len(sizes)).repeat(sizes.astype(int))
+        values = least[cases] + np.arange(len(cases)) - (sizes.cumsum() - sizes)[cases]
         log_chances = law.log_density(values, *[argument[cases] for argument in arguments])
         log_chances = np.where(is_valid[cases], log_chances, 0)
         is_possible = log_chances > -inf
@@ -181,21 +163,22 @@ class BranchCases:
         return LinearForm(np.where(is_valid[cases], values, np.nan)[is_possible])
 
     def _continuous(self, law: Law, operands: list[LinearForm]) -> LinearForm:
+        """The form of a new draw: the next standard normal number, or a new source."""
         if law is NORMAL:
-            mean, sd = operands[0], self._known(operands[1])
-            if len(self.groups) * self._width > _MOST_NORMALS:
+            mean, sd = operands[0], self._require_known(operands[1])
+            if len(self.groups) * self._normal_terms > MOST_NORMALS:
                 raise NotExactError(self._owner)
             earlier = 0.0 if mean.normals is None else mean.normals
-            is_fresh = np.arange(self._width) == self._normals_drawn
+            is_fresh = np.arange(self._normal_terms) == self._normals_drawn
             normals = by_case(np.where, is_fresh, sd[..., None], earlier)
-            normals = np.broadcast_to(normals, (len(self.groups), self._width))
+            normals = np.broadcast_to(normals, (len(self.groups), self._normal_terms))
             self._normals_drawn += 1
             is_valid = sd >= 0
             constant = (
                 mean.constant if is_valid.all() else np.where(is_valid, mean.constant, np.nan)
             )
             return LinearForm(constant, normals, mean.terms)
-        arguments = tuple([self._known(operand) for operand in operands])
+        arguments = tuple([self._require_known(operand) for operand in operands])
         least, most = law.support(*arguments)
         is_valid, is_certain = law.is_valid(*arguments), least == most
         constant = np.where(is_valid, np.where(is_certain, least, 0.0), np.nan)
@@ -204,22 +187,18 @@ class BranchCases:
             constant, None, {source: np.where(is_valid & ~np.asarray(is_certain), 1.0, 0.0)}
         )
 
-    def _new_source(self, source: RandomTerm) -> int:
-        self._sources_made += 1
-        self.sources[self._sources_made] = source
-        return self._sources_made
-
-    def _by_sides(self, instruction: Instruction) -> LinearForm:
-        """A function with a threshold, once each case lies on one side of that."""
+    def _thresholded(self, instruction: Instruction) -> LinearForm:
+        """One of the `SPLITTING` operations, once each case lies on one side of each threshold."""
         operation, inputs, detail, _ = instruction
         self._merge()
         first, *second = [self._forms[register] for register in inputs]
         difference = first.plus(second[0].times(_MINUS_ONE)) if second else first
-        is_random, cells = self._split(difference, detail if operation == "cell" else _ZERO)
-        first, *second = [self._forms[register] for register in inputs]
+        is_random, cells = self._split(difference, detail if operation == "cell" else _CUT_AT_ZERO)
+        first, *second = [self._forms[register] for register in inputs]  # in the new cases
         constants = [form.constant for form in (first, *second)]
         if operation == "cell":
             return LinearForm(np.where(is_random, cells, calculated(operation, constants, detail)))
+        # Only the sign of the difference matters. Cell 0 lies below the cut, and cell 1 above it.
         gap = np.where(is_random, 2 * cells - 1, constants[0] - sum(constants[1:]))
         if operation in COMPARISONS:
             by_side = calculated(operation, [gap, 0.0], None)
@@ -235,77 +214,97 @@ class BranchCases:
         """
         if np.any(form.random_parts() > 1):
             raise NotExactError(self._owner)
-        self._forms[-1] = form
+        self._forms[_SPLIT_FORM] = form
         if form.normals is not None:
-            self._single_out(form.normals)
-        self._forms[-2] = LinearForm(np.zeros(len(self.groups)))
+            self._make_source_of(form.normals)
+        self._forms[_SPLIT_CELL] = LinearForm(np.zeros(len(self.groups)))
         edges = np.concatenate([[-inf], cuts, [inf]])
-        for number in self._forms[-1].terms:
+        for number in self._forms[_SPLIT_FORM].terms:
             self._split_source(number, edges)
-        is_random = np.broadcast_to(self._forms.pop(-1).random_parts() > 0, self.groups.shape)
-        return is_random, self._forms.pop(-2).constant
+        is_random = np.broadcast_to(
+            self._forms.pop(_SPLIT_FORM).random_parts() > 0, self.groups.shape
+        )
+        return is_random, self._forms.pop(_SPLIT_CELL).constant
 
     def _split_source(self, number: int, edges: Floats) -> None:
+        """Split the cases in which the form rests on this source, and narrow its bounds."""
         self._require_room(len(self.groups) * len(edges) / 8)
-        form, source, shape = self._forms[-1], self.sources[number], self.groups.shape
+        form, source, shape = self._forms[_SPLIT_FORM], self.sources[number], self.groups.shape
         multiple = np.broadcast_to(form.terms[number], shape)
         is_used = (multiple != 0) & np.isfinite(form.constant)
-        ends = (edges[:, None] - form.constant) / multiple
-        low = np.where(is_used, np.maximum(np.minimum(ends[:-1], ends[1:]), source.low), source.low)
-        high = np.where(
-            is_used, np.minimum(np.maximum(ends[:-1], ends[1:]), source.high), source.high
+        # The arrays from here on have a row for each cell, and a column for each case.
+        source_edges = (edges[:, None] - form.constant) / multiple
+        low = np.where(
+            is_used,
+            np.maximum(np.minimum(source_edges[:-1], source_edges[1:]), source.low),
+            source.low,
         )
-        is_real = (low < high) & ~compared("=", low, high)
+        high = np.where(
+            is_used,
+            np.minimum(np.maximum(source_edges[:-1], source_edges[1:]), source.high),
+            source.high,
+        )
+        has_width = (low < high) & ~compared("=", low, high)
         log_shares = source.log_share(low, high)
-        self._has_neglected |= bool((is_real & is_used & (log_shares == -inf)).any())
-        is_whole = ~is_used | np.isnan(log_shares).any(0)
-        log_shares[:, is_whole] = np.where(np.arange(len(low)) == 0, 0, -inf)[:, None]
+        self._has_neglected |= bool((has_width & is_used & (log_shares == -inf)).any())
+        stays_whole = ~is_used | np.isnan(log_shares).any(0)
+        log_shares[:, stays_whole] = np.where(np.arange(len(low)) == 0, 0, -inf)[:, None]
         cells, cases = (log_shares > -inf).nonzero()
         self._keep(cases, log_shares[cells, cases])
-        source, is_cut = self.sources[number], ~is_whole[cases]
+        source, is_cut = self.sources[number], ~stays_whole[cases]
         self.sources[number] = source._replace(
             low=np.where(is_cut, low[cells, cases], source.low),
             high=np.where(is_cut, high[cells, cases], source.high),
         )
-        earlier = np.where(multiple[cases] != 0, np.nan, self._forms[-2].constant)
-        self._forms[-2] = LinearForm(np.where(is_cut, cells, earlier))
+        # A case that rests on this source and could not be cut has no cell.
+        earlier = np.where(multiple[cases] != 0, np.nan, self._forms[_SPLIT_CELL].constant)
+        self._forms[_SPLIT_CELL] = LinearForm(np.where(is_cut, cells, earlier))
 
-    def _single_out(self, normals: Floats) -> None:
-        """Make one combination of the normal numbers a source, so that it can have bounds."""
+    def _make_source_of(self, normals: Floats) -> None:
+        """Make one combination of the normal numbers a source, so that it can have bounds.
+
+        This is a Gram-Schmidt step: each form is parted into a multiple of that combination, and a
+        rest that is independent of it.
+        """
         length = np.sqrt(np.einsum("ij,ij->i", normals, normals))
         direction = normals / np.where(length > 0, length, 1)[:, None]
-        number = self._new_source(RandomTerm(NORMAL, (np.float64(0), np.float64(1)), -inf, inf))
+        number = self._new_source(STANDARD_NORMAL)
         for register, form in self._forms.items():
             if form.normals is not None:
-                share = np.einsum("ij,ij->i", form.normals, direction)
-                share[abs(share) < 1e-13 * np.sqrt(form.normal_variance())] = 0
-                rest = summed(form.normals, -share[:, None] * direction)
-                rest[(rest**2).sum(1) < 1e-26 * share**2] = 0
+                multiple = np.einsum("ij,ij->i", form.normals, direction)
+                multiple[abs(multiple) < _ROUNDING * np.sqrt(form.normal_variance())] = 0
+                rest = summed(form.normals, -multiple[:, None] * direction)
+                rest[(rest**2).sum(1) < (_ROUNDING * multiple) ** 2] = 0
                 self._forms[register] = LinearForm(
-                    form.constant, rest, {**form.terms, number: share}
+                    form.constant, rest, {**form.terms, number: multiple}
                 ).trimmed()
 
     def _weigh(self, instruction: Instruction) -> None:
+        """Carry out a finding. An `equal` is treated as a normal density without any noise."""
         operation, inputs, detail, _ = instruction
         operands = [self._forms[register] for register in inputs]
         if operation == "weigh":
-            return self._multiply(self._known(operands[0]), 0, detail)
-        is_guarded, log_jacobian = self._known(operands[0]) > 0, self._known(operands[1])
+            self._reweigh(self._require_known(operands[0]), 0, detail)
+            return
+        applies, log_jacobian = (
+            self._require_known(operands[0]) > 0,
+            self._require_known(operands[1]),
+        )
         law, complaint = detail if operation == "density" else (NORMAL, detail)
-        if not is_guarded.all():
-            operands = [
-                operand.where(is_guarded, LinearForm(np.float64(0))) for operand in operands
-            ]
+        if not applies.all():
+            operands = [operand.where(applies, LinearForm(np.float64(0))) for operand in operands]
         seen, *arguments = operands[2:]
         if law is NORMAL:
-            mean, sd = arguments[0], self._known(arguments[1]) if arguments[1:] else np.float64(0)
-            spread = self._condition(mean.plus(seen.times(_MINUS_ONE)), sd)
-            values = [seen.constant, mean.constant, np.where(sd >= 0, spread, sd)]
+            mean, sd = (
+                arguments[0],
+                self._require_known(arguments[1]) if arguments[1:] else np.float64(0),
+            )
+            total_sd = self._condition(mean.plus(seen.times(_MINUS_ONE)), sd)
+            values = [seen.constant, mean.constant, np.where(sd >= 0, total_sd, sd)]
         else:
-            values = [self._known(form) for form in (seen, *arguments)]
+            values = [self._require_known(form) for form in (seen, *arguments)]
         log_density, is_atom = log_likelihood_of(law, values[0], log_jacobian, values[1:])
-        self._multiply(np.where(is_guarded, log_density, 0), is_guarded & is_atom, complaint)
-        return None
+        self._reweigh(np.where(applies, log_density, 0), applies & is_atom, complaint)
 
     def _condition(self, error: LinearForm, sd: Any) -> Any:
         """Condition on error + normal(0, sd) = 0, and give the standard deviation of that sum.
@@ -317,8 +316,8 @@ class BranchCases:
         if error.normals is None:
             return sd
         variance = error.normal_variance() + sd**2
-        spread, divisor = np.sqrt(variance), np.where(variance > 0, variance, inf)
-        shift, shrinkage = np.nan_to_num(error.constant) / divisor, 1 / (divisor + sd * spread)
+        total_sd, divisor = np.sqrt(variance), np.where(variance > 0, variance, inf)
+        shift, shrinkage = np.nan_to_num(error.constant) / divisor, 1 / (divisor + sd * total_sd)
         for register, form in self._forms.items():
             if form.normals is not None:
                 covariance = np.einsum("ij,ij->i", form.normals, error.normals)
@@ -329,79 +328,7 @@ class BranchCases:
                     self._forms[register] = LinearForm(
                         form.constant - covariance * shift, normals, form.terms
                     )
-        return spread
-
-    def _multiply(self, log_factors: Any, atoms: Any, complaint: str) -> None:
-        is_undefined = np.isnan(log_factors)
-        self.log_weights = self.log_weights + np.where(is_undefined, 0, log_factors)
-        self._atoms = self._atoms + atoms
-        self._refuse(is_undefined, complaint)
-        if not (is_possible := self.log_weights > -inf).all():
-            self._keep(np.flatnonzero(is_possible))
-
-    def _refuse(self, is_undefined: Any, complaint: str) -> None:
-        """A case without a number is a fault in the model, unless it is all but impossible."""
-        if not is_undefined.any():
-            return
-        is_undefined = np.broadcast_to(is_undefined, self.groups.shape)
-        highest = np.full(self.group_count, -inf)
-        np.maximum.at(highest, self.groups, self.log_weights)
-        weights = np.exp(self.log_weights - highest[self.groups])
-        sums = np.bincount(self.groups, weights, self.group_count)
-        shares = np.nan_to_num(np.bincount(self.groups, weights * is_undefined, len(sums)) / sums)
-        if shares.max() > MOST_UNDEFINED:
-            raise FormulaError(complaint, int(shares.argmax()))
-        if shares.max() > 1e-15:
-            raise NotExactError(self._owner)
-        self._has_neglected = True
-        self._keep(np.flatnonzero(~is_undefined))
-
-    def _require_room(self, cases: float) -> None:
-        has_normals = any(form.normals is not None for form in self._forms.values())
-        if cases > self._most_cases or (has_normals and cases * self._width > _MOST_NORMALS):
-            raise NotExactError(self._owner)
-
-    def _keep(self, cases: Integers, log_factors: Any = 0.0) -> None:
-        """Go on with these cases, some of which may be repeated."""
-        self._require_room(len(cases))
-        self.groups, self._atoms = self.groups[cases], self._atoms[cases]
-        self.log_weights = self.log_weights[cases] + log_factors
-        self._forms = {register: form.rows(cases) for register, form in self._forms.items()}
-        used = {number for form in self._forms.values() for number in form.terms}
-        self.sources = {n: source.rows(cases) for n, source in self.sources.items() if n in used}
-
-    def _merge(self) -> None:
-        if not self._may_merge or len(self.groups) < 8:
-            return
-        self._may_merge, columns = False, [self._atoms]
-        for form in self._forms.values():
-            columns += [form.constant, *form.terms.values()]
-            columns += [] if form.normals is None else list(form.normals.T[form.normals.any(0)])
-            for source in map(self.sources.__getitem__, form.terms):
-                columns += [*source.arguments, source.low, source.high]
-            if len(columns) > 16 * _MOST_KEYS:
-                return
-        keys = [_key(c) for c in columns if np.ndim(c) and not (c == c[0]).all()]
-        if len(keys) > _MOST_KEYS:
-            return
-        keys += [self.groups] if self.group_count > 1 or not keys else []
-        order = np.lexsort(keys)
-        is_first = np.zeros(len(order), bool)
-        is_first[0] = True
-        for key in keys:
-            is_first[1:] |= np.diff(taken(key, order)) != 0
-        if is_first.all():
-            return
-        starts, log_weights = np.flatnonzero(is_first), self.log_weights[order]
-        highest = np.maximum.reduceat(log_weights, starts)
-        sums = np.add.reduceat(np.exp(log_weights - highest[is_first.cumsum() - 1]), starts)
-        self._keep(order[starts])
-        self.log_weights = highest + np.log(sums)
-
-
-def _key(column: Floats) -> Integers:
-    """The same for numbers that differ only in their last few bits, as 0.1 + 0.2 and 0.3 do."""
-    return ((column + 0.0).view(np.int64) + 8) >> 4
+        return total_sd
 
 
 def _only_outputs(program: Program) -> set[int]:
@@ -414,23 +341,24 @@ def _only_outputs(program: Program) -> set[int]:
 
 
 def _require_linear(program: Program) -> None:
-    """Refuse at once what can be seen to be beyond linear forms."""
+    """Refuse at once a program that can be seen to go beyond linear forms."""
     is_random: list[bool] = []
     for operation, inputs, detail, owner in program.instructions:
-        random = [is_random[register] for register in inputs]
+        random_inputs = [is_random[register] for register in inputs]
         if operation in ("+", "-", "if", "min", "max", "abs", "check", "cell", *COMPARISONS):
             is_linear = True
         elif operation == "*":
-            is_linear = not all(random)
+            is_linear = not all(random_inputs)
         elif operation == "/" or (operation == "draw" and detail is NORMAL):
-            is_linear = not random[1]
+            is_linear = not random_inputs[1]
         elif operation == "equal" or (operation == "density" and detail[0] is NORMAL):
-            is_linear = not any(random[:2] + random[4:])
+            # Only the seen number and the mean, which are inputs 2 and 3, may be random.
+            is_linear = not any(random_inputs[:2] + random_inputs[4:])
         else:
-            is_linear = not any(random) and operation not in ("carry", "repeat", "retry")
+            is_linear = not any(random_inputs) and operation not in ("carry", "repeat", "retry")
         if not is_linear:
             raise NotExactError(owner)
         if operation == "draw":
             is_random.append(not detail.is_count)
         else:
-            is_random.append(any(random) and operation not in ("cell", *COMPARISONS))
+            is_random.append(any(random_inputs) and operation not in ("cell", *COMPARISONS))

@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from math import prod
-from typing import Any
 
 import numpy as np
 
 from bnq.model.distributions.formula import Formula
 from bnq.model.distributions.gate import Gate
-from bnq.model.distributions.rule import CompiledRule, Rule
+from bnq.model.distributions.rule import Rule
 from bnq.model.factors import Factor, added
 from bnq.model.formulas.automaton import Test
 from bnq.model.formulas.expression import FormulaError, nature_of
@@ -22,13 +21,16 @@ from bnq.model.scales import Scale, scale_of
 from bnq.model.variables import Domain, Potential, Utility, Variable
 
 _FEW_VALUES = 256  # so many become the states of a formula that was given none
-_MOST_APART = 8  # labels of a gate; beyond that, those with equal rows are tested as one
+_MOST_SEPARATE_LABELS = 8  # of a gate; beyond that, those with equal rows are tested as one
+_MOST_ENTRIES = 1 << 23  # of a formula's table
 _MOST_PAYOFFS = 1 << 16  # of a utility that is held as one table
 _MOST_GATED_PAYOFFS = 1 << 22
 QUIETLY_OUTSIDE = 0.001  # a formula may leave its ranges this often without a note
 
 
 class Compiler:
+    """Compiles the rules of one network, whose variables it looks up by name with `node`."""
+
     def __init__(self, variables: Sequence[Variable], node: Callable[[str], int]) -> None:
         """`variables` may be a list in which each is replaced as it is compiled."""
         self._variables, self._node = variables, node
@@ -38,10 +40,11 @@ class Compiler:
         return Tabulator([self._variables[node] for node in nodes], nodes)
 
     def variable(self, variable: Variable) -> tuple[Variable, list[str]]:
-        """With its rule compiled, and the notes about that."""
+        """The variable with its rule compiled, and any notes for the user."""
         rule, notes = variable.distribution, list[str]()
         assert isinstance(rule, Rule)
         tabulator = self.tabulator(variable.parents)
+        # The tables stay right for as long as these facts about the parents stay the same.
         parents = [
             (v.domain, v.nature, v.gives_number, v.state_gives_value) for v in tabulator.nodes
         ]
@@ -55,7 +58,7 @@ class Compiler:
         return variable._replace(distribution=rule), notes
 
     def utility(self, utility: Utility) -> Utility:
-        """It has neither `values` nor `terms` if tables cannot hold it."""
+        """The utility with its payoffs. It has no `values` or `terms` if tables cannot hold it."""
         tabulator, rule = self.tabulator(utility.parents), utility.rule
         assert rule is not None
         sizes = tabulator.sizes
@@ -82,7 +85,8 @@ class Compiler:
     def _formula(
         self, variable: Variable, rule: Formula, tabulator: Tabulator, notes: list[str]
     ) -> tuple[Variable, Formula]:
-        if rule.lists_values and variable.scale:
+        """A formula without states gets its values as states, if it has only a few."""
+        if rule.lists_values and variable.scale:  # They came from compiling it, and may be stale.
             variable = variable._replace(domain=Domain((), Scale(unit=variable.scale.unit)))
         if (scale := scale_of(variable)) is None:
             raise FormulaError(
@@ -107,10 +111,10 @@ class Compiler:
 def _over_states(
     variable: Variable, rule: Formula, scale: Scale, tabulator: Tabulator, notes: list[str]
 ) -> Formula:
-    """With a table over the ranges or values that the variable was given."""
+    """The rule with a table over the ranges or values that the variable was given."""
     scope, cases = tabulator.run([tabulator.prepared(rule.formula)], variable)
     cuts, states, is_inside = scale.cells(with_outside=True)
-    if cases.group_count * len(states) > 1 << 23:
+    if cases.group_count * len(states) > _MOST_ENTRIES:
         raise NotExactError("")
     shares = chances(cases, cases.outputs[0], cuts)
     if np.isnan(shares).any():
@@ -118,7 +122,7 @@ def _over_states(
     outside = shares[:, ~is_inside].sum(1)
     if outside.max() > QUIETLY_OUTSIDE:
         worst = np.unravel_index(outside.argmax(), tabulator.shape(scope)) if scope else ()
-        case = tabulator.case(dict(zip(scope, map(int, worst))))
+        case = tabulator.described_case(dict(zip(scope, map(int, worst))))
         notes.append(outside_note(scale, outside.max(), f" when {case}" if case else ""))
     table = np.zeros((scale.size, len(shares)))
     np.add.at(table, states, shares.T)
@@ -137,39 +141,50 @@ def outside_note(scale: Scale, chance: float, when: str = "") -> str:
 
 
 def _compiled_gate(gate: Gate, tabulator: Tabulator) -> Gate:
-    """The last link of its tables holds, for each case, the number of its row."""
+    """The gate with its tables, whose last link holds the number of each case's row.
+
+    It is a fault if some case has no row, or has rows that disagree.
+    """
     conditions = {row: label.condition for row, label in enumerate(gate.labels) if label.condition}
     try:
         tests = dict(zip(conditions, tabulator.tests(list(conditions.values()))))
     except NotExactError:
         return gate.changed(tables=None, ties=())
-    groups: dict[Any, list[int]] = {}
-    is_apart = len(tests) <= _MOST_APART or gate.is_untied
-    for row in tests:
-        groups.setdefault(row if is_apart else gate.rows[row].tobytes(), []).append(row)
-    members, ties = list(groups.values()), list(range(len(gate.rows)))
-    for first, *others in members:
+    groups = _rows_tested_together(gate, list(tests))
+    ties = list(range(len(gate.rows)))
+    for first, *others in groups:
         for row in others:
             ties[row] = first
-    automaton, scope, final = tabulator.chain(
-        [Test(1, tuple([tests[row] for row in rows])) for rows in members]
+    automaton, scope, final_states = tabulator.chain(
+        [Test(1, tuple([tests[row] for row in rows])) for rows in groups]
     )
-    default, chosen = [row for row in range(len(ties)) if row not in tests], []
-    for outcome, holding in enumerate(automaton.outcomes):
-        if not holding and not default:
-            case = tabulator.case(automaton.example(outcome))
+    else_rows = [row for row in range(len(gate.rows)) if row not in tests]
+    row_by_state = []
+    for state, groups_that_hold in enumerate(automaton.outcomes):
+        if not groups_that_hold and not else_rows:
+            case = tabulator.described_case(automaton.example(state))
             raise FormulaError(f"has no row for {case}. Add one, or a row labelled `else`.")
-        first, *others = [members[group][0] for group in holding] or default[:1]
+        first, *others = [groups[group][0] for group in groups_that_hold] or else_rows[:1]
         for row in others:
             if not np.allclose(gate.rows[row], gate.rows[first], rtol=1e-12, atol=0):
-                case = tabulator.case(automaton.example(outcome))
+                case = tabulator.described_case(automaton.example(state))
                 raise FormulaError(
                     f"has rows that disagree on {case}: `{gate.labels[first].text[:80]}` and "
                     f"`{gate.labels[row].text[:80]}`. Make one of them leave that case out.",
                     row,
                 )
-            low, high = sorted((ties[first], ties[row]))
-            ties = [low if tie == high else tie for tie in ties]
-        chosen.append(first)
-    tables: CompiledRule = tabulator.tables((scope, np.take(ties, np.take(chosen, final))))
-    return gate.changed(tables=tables, ties=tuple(ties))
+            earlier, later = sorted((ties[first], ties[row]))
+            ties = [earlier if tie == later else tie for tie in ties]
+        row_by_state.append(first)
+    row_by_case = np.take(ties, np.take(row_by_state, final_states))
+    return gate.changed(tables=tabulator.tables((scope, row_by_case)), ties=tuple(ties))
+
+
+def _rows_tested_together(gate: Gate, rows: list[int]) -> list[list[int]]:
+    """In a long gate, equal rows share one test, which keeps the automaton small."""
+    if len(rows) <= _MOST_SEPARATE_LABELS or gate.is_untied:
+        return [[row] for row in rows]
+    groups: dict[bytes, list[int]] = {}
+    for row in rows:
+        groups.setdefault(gate.rows[row].tobytes(), []).append(row)
+    return list(groups.values())

@@ -1,4 +1,8 @@
-"""A register's value in each case of an exact run: a linear form in independent random numbers."""
+"""A register's value in each case of an exact run: a linear form in independent random numbers.
+
+Those are standard normal numbers, and *sources*. A source is a `RandomTerm` of any family, which a
+threshold may have confined to an interval.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +14,7 @@ import numpy as np
 
 from bnq.model.factors import Floats, Integers
 from bnq.model.formulas.expression import compared
-from bnq.model.laws.law import Law
+from bnq.model.laws.law import NORMAL, Law
 
 _CANCELLED = 1e-13  # a difference that is this share of its operands is only their rounding
 
@@ -28,6 +32,7 @@ class RandomTerm(NamedTuple):
     high: Any
 
     def rows(self, rows: Integers) -> RandomTerm:
+        """The term in these cases."""
         arguments = tuple([taken(argument, rows) for argument in self.arguments])
         return RandomTerm(self.law, arguments, taken(self.low, rows), taken(self.high, rows))
 
@@ -43,6 +48,7 @@ class RandomTerm(NamedTuple):
         return np.where((low == self.low) & (high == self.high), 0, share)
 
     def moments(self) -> tuple[Any, Any]:
+        """Its mean and its variance in each case, given its bounds there."""
         least, most = self.law.support(*self.arguments)
         mean, variance = self.law.moments(*self.arguments)
         is_cut = (self.low > least) | (self.high < most)
@@ -50,6 +56,9 @@ class RandomTerm(NamedTuple):
             return mean, variance
         cut_mean, cut_variance = self.law.moments_between(self.low, self.high, *self.arguments)
         return np.where(is_cut, cut_mean, mean), np.where(is_cut, cut_variance, variance)
+
+
+STANDARD_NORMAL = RandomTerm(NORMAL, (np.float64(0), np.float64(1)), -np.inf, np.inf)
 
 
 class LinearForm(NamedTuple):
@@ -64,9 +73,11 @@ class LinearForm(NamedTuple):
 
     @property
     def is_known(self) -> bool:
+        """Whether it is just its constant."""
         return self.normals is None and not self.terms
 
     def rows(self, rows: Integers) -> LinearForm:
+        """The form in these cases."""
         normals = None if self.normals is None else self.normals[rows]
         terms = {source: taken(multiple, rows) for source, multiple in self.terms.items()}
         return LinearForm(taken(self.constant, rows), normals, terms)
@@ -89,6 +100,7 @@ class LinearForm(NamedTuple):
         return LinearForm(self.constant * factor, normals, terms)
 
     def where(self, holds: Any, otherwise: LinearForm) -> LinearForm:
+        """This form in the cases where `holds` is true, and the other form elsewhere."""
         normals = None
         if self.normals is not None or otherwise.normals is not None:
             first, second = (0 if f.normals is None else f.normals for f in (self, otherwise))
@@ -97,43 +109,43 @@ class LinearForm(NamedTuple):
             source: np.where(holds, self.terms.get(source, 0.0), otherwise.terms.get(source, 0.0))
             for source in {**self.terms, **otherwise.terms}
         }
-        return LinearForm(
-            np.where(holds, self.constant, otherwise.constant), normals, terms
-        ).trimmed()
+        constant = np.where(holds, self.constant, otherwise.constant)
+        return LinearForm(constant, normals, terms).trimmed()
 
     def trimmed(self) -> LinearForm:
         """Without the parts that are 0 in every case."""
         normals = self.normals if self.normals is not None and compact(self.normals).any() else None
-        return LinearForm(
-            self.constant, normals, {s: m for s, m in self.terms.items() if np.any(m)}
-        )
+        terms = {source: multiple for source, multiple in self.terms.items() if np.any(multiple)}
+        return LinearForm(self.constant, normals, terms)
 
     def normal_variance(self) -> Any:
+        """The variance of its normal part in each case."""
         return 0.0 if self.normals is None else np.einsum("ij,ij->i", self.normals, self.normals)
 
     def random_parts(self) -> Any:
-        """How many it has in each case, with all the normal numbers as one."""
+        """How many sources it has in each case. All its normal numbers count as one."""
         count = sum(np.asarray(multiple != 0, int) for multiple in self.terms.values())
         return count + (np.asarray(self.normal_variance()) > 0)
 
 
 def compact(normals: Any) -> Any:
-    """Only the first row, if it is broadcast to all the cases."""
+    """Only the first row if that is broadcast to all the cases, and otherwise every row."""
     return normals[:1] if np.ndim(normals) > 1 and not normals.strides[0] else normals
 
 
 def by_case(operation: Callable[..., Any], *operands: Any) -> Floats:
-    """Most multiples are the same in every case, and are then worked out only once."""
+    """The operation for each case. It is done only once if the operands are the same in all."""
     result: Floats = operation(*map(compact, operands))
     shape = np.broadcast(*operands).shape
     return result if result.shape == shape else np.broadcast_to(result, shape)
 
 
 def summed(first: Any, second: Any) -> Any:
-    """With 0 where they cancel, so that X - X is known for certain."""
+    """The sum, but exactly 0 where the two cancel, so that X - X is known for certain."""
     total = first + second
     return np.where(abs(total) <= _CANCELLED * abs(first), 0.0, total)
 
 
 def taken(column: Any, rows: Integers) -> Any:
+    """These rows of a column. A single number stands for all rows, and stays as it is."""
     return column[rows] if np.ndim(column) else column

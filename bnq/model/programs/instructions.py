@@ -54,6 +54,8 @@ class Instruction(NamedTuple):
 
 
 class Program(NamedTuple):
+    """Instructions to be run in order, and the registers that hold the results."""
+
     instructions: list[Instruction]
     outputs: list[int]
     expiring: list[list[int]]  # for each instruction, the registers that no later one reads
@@ -64,21 +66,24 @@ class Program(NamedTuple):
 
 
 def finished(instructions: Sequence[Instruction], outputs: Sequence[int]) -> Program:
-    """The program without the instructions that neither a finding nor an output needs."""
+    """The program without the instructions that neither a finding nor an output needs.
+
+    The remaining registers are numbered afresh.
+    """
     needed = set(outputs)
     for register in reversed(range(len(instructions))):
         if register in needed or instructions[register].operation in FINDINGS:
             needed.add(register)
             needed.update(instructions[register].inputs)
-    place = {register: position for position, register in enumerate(sorted(needed))}
+    renumbered = {register: position for position, register in enumerate(sorted(needed))}
     kept, last_use = [], {}
-    for register, position in place.items():
+    for register, position in renumbered.items():
         operation, inputs, detail, owner = instructions[register]
-        inputs = tuple([place[source] for source in inputs])
+        inputs = tuple([renumbered[source] for source in inputs])
         kept.append(Instruction(operation, inputs, detail, owner))
         for source in (*inputs, position):
             last_use[source] = position
-    outputs = [place[register] for register in outputs]
+    outputs = [renumbered[register] for register in outputs]
     expiring: list[list[int]] = [[] for _ in kept]
     for register in last_use.keys() - outputs:
         expiring[last_use[register]].append(register)
@@ -112,6 +117,7 @@ def row_of(states: Sequence[Any], shape: Sequence[int]) -> Any:
 
 
 def _undefined_with(result: Any, *operands: Any) -> Any:
+    """The result, with NaN wherever an operand is NaN."""
     result = np.asarray(result, float)
     for operand in operands:
         if (is_undefined := np.isnan(operand)).any():
@@ -128,7 +134,7 @@ def log_likelihood_of(
     a formula for a value that it cannot have, and so has no density.
     """
     log_density, is_atom = law.log_density(x, *arguments), law.is_count
-    if not is_atom:
+    if not is_atom:  # A continuous term is still an atom where it is certain, as normal(3, 0) is.
         least, most = law.support(*arguments)
         is_atom = least == most
         log_density = log_density + log_jacobian

@@ -27,7 +27,10 @@ _MOST_CASES = 1 << 14
 def linear_normals(
     network: Network, variable: Variable, continuous: Container[str]
 ) -> dict[tuple[int, ...], Linear] | None:
-    """One for each case of the parents that are not `continuous`, or None if any is not linear."""
+    """The linear terms for each case of the parents that are not `continuous`.
+
+    The result is None if the formula is not linear in some case.
+    """
     numbers = [name for name in variable.parents if name in continuous]
     discrete = [network[name] for name in variable.parents if name not in continuous]
     sizes = [len(parent.states) for parent in discrete]
@@ -50,7 +53,11 @@ def linear_normals(
 
 
 def _linear_normal(program: Program, parents: Sequence[str]) -> Linear | None:
-    """A register's form has its weights on 1, on each parent, and on each standard normal draw."""
+    """The program's output as linear terms, or None if it is not linear.
+
+    Each register is followed as a vector of its weights on 1, on each parent, and on each standard
+    normal draw.
+    """
     first_draw = 1 + len(parents)
     size, next_draw = first_draw + program.random_terms, first_draw
     forms: list[Floats] = []

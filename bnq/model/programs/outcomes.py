@@ -10,15 +10,17 @@ import numpy as np
 from bnq.model.factors import Floats
 from bnq.model.laws.law import NORMAL, Truncated
 from bnq.model.programs.cases import BranchCases
-from bnq.model.programs.forms import LinearForm, NotExactError, RandomTerm
+from bnq.model.programs.forms import STANDARD_NORMAL, LinearForm, NotExactError, RandomTerm
 
-_POINTS = 1 << 15
-_SLACK = 4e-15
-_LARGEST = int(np.float64(1e300).view(np.int64))
+_POINTS, _MOST_POINTS_PER_CASE = 1 << 15, 512  # in a rough picture of a distribution
+_SLACK = 4e-15  # the share by which rounding may leave a tail's probability short of a level
+_SLACK_OF_SUMS = 1e-13  # the same for a running total of many weights
+_HIGHEST_RANK = int(np.float64(1e300).view(np.int64))  # see `_float_at`
+_SECTIONS = 32  # that each round of the search for a quantile cuts its interval into
 
 
 def means_and_variances(cases: BranchCases, form: LinearForm) -> tuple[Floats, Floats]:
-    """For each group. They are infinite or NaN where they do not exist."""
+    """The form's mean and variance in each group. They are not finite if there are none."""
     with np.errstate(all="ignore"):
         means = np.broadcast_to(form.constant, cases.groups.shape)
         variances = form.normal_variance()
@@ -26,24 +28,26 @@ def means_and_variances(cases: BranchCases, form: LinearForm) -> tuple[Floats, F
             mean, variance = cases.sources[number].moments()
             means = means + np.where(multiple != 0, multiple * mean, 0)
             variances = variances + np.where(multiple != 0, multiple**2 * variance, 0)
-        usual = np.zeros(cases.group_count)  # taken out first, so that a certain value stays exact
+        # The likeliest case's mean is taken out first, so that a certain value stays exact.
+        likeliest_mean = np.zeros(cases.group_count)
         order = cases.weights.argsort()
-        usual[cases.groups[order]] = np.nan_to_num(means[order], posinf=0, neginf=0)
-        mean = usual + cases.totals(means - usual[cases.groups])
+        likeliest_mean[cases.groups[order]] = np.nan_to_num(means[order], posinf=0, neginf=0)
+        mean = likeliest_mean + cases.totals(means - likeliest_mean[cases.groups])
         return mean, cases.totals(variances + (means - mean[cases.groups]) ** 2)
 
 
 def chances(cases: BranchCases, form: LinearForm, cuts: Floats) -> Floats:
-    """For each group: below the first cut, between each two, and from the last one up."""
+    """For each group, the chance below the first cut, between each two, and from the last
+    one up.
+    """
     edges, width = np.concatenate([[-inf], cuts, [inf]]), len(cuts) + 1
     constant = np.broadcast_to(form.constant, cases.groups.shape)
     is_known = np.broadcast_to(form.random_parts() == 0, cases.groups.shape)
     cells = cases.groups * width + cuts.searchsorted(constant, "right")
-    table: Any = np.bincount(cells, cases.weights * is_known, cases.group_count * width).reshape(
-        -1, width
-    )
+    totals = np.bincount(cells, cases.weights * is_known, cases.group_count * width)
+    table: Any = totals.reshape(-1, width)
     with np.errstate(all="ignore"):
-        for multiple, source in _sources(cases, form):
+        for multiple, source in _single_sources(cases, form):
             ends = (edges[:, None] - constant) / multiple
             log_shares = source.log_share(
                 np.minimum(ends[:-1], ends[1:]), np.maximum(ends[:-1], ends[1:])
@@ -61,15 +65,22 @@ def quantiles(cases: BranchCases, form: LinearForm, levels: Floats) -> Floats:
     values = np.broadcast_to(form.constant, cases.groups.shape)
     if not np.any(form.random_parts()):
         order = values.argsort()
-        places = cases.weights[order].cumsum().searchsorted(levels * (1 - 1e-13))
+        places = cases.weights[order].cumsum().searchsorted(levels * (1 - _SLACK_OF_SUMS))
         return np.asarray(values[order][places.clip(max=len(order) - 1)])
     if len(values) == 1 and not form.terms:
         return np.asarray(NORMAL.quantile(levels, False, values, np.sqrt(form.normal_variance())))
-    # Floats are in the order of these integers, so each round settles five bits of each answer.
-    low, high = [-_LARGEST] * len(levels), [_LARGEST] * len(levels)
-    while any(b - a > 1 for a, b in zip(low, high)):
-        trials = [[a + (b - a) * n // 32 for n in range(33)] for a, b in zip(low, high)]
-        cuts, places = np.unique(_floats(np.array(trials) + 1), return_inverse=True)
+    return _searched_quantiles(cases, form, levels)
+
+
+def _searched_quantiles(cases: BranchCases, form: LinearForm, levels: Floats) -> Floats:
+    """A search like bisection, over the ranks of all floats. It ends at neighbouring floats."""
+    low, high = [-_HIGHEST_RANK] * len(levels), [_HIGHEST_RANK] * len(levels)
+    while any(end - start > 1 for start, end in zip(low, high)):
+        trials = [
+            [start + (end - start) * section // _SECTIONS for section in range(_SECTIONS + 1)]
+            for start, end in zip(low, high)
+        ]
+        cuts, places = np.unique(_float_at(np.array(trials) + 1), return_inverse=True)
         shares = chances(cases, form, cuts)[0]
         if np.isnan(shares).any():
             return np.full(len(levels), np.nan)
@@ -83,31 +94,33 @@ def quantiles(cases: BranchCases, form: LinearForm, levels: Floats) -> Floats:
             )
             first = int(np.append(is_enough[1:-1], True).argmax()) + 1
             low[n], high[n] = trials[n][first - 1], trials[n][first]
-    return _floats(np.array(high))
+    return _float_at(np.array(high))
 
 
 def weighted_values(cases: BranchCases, form: LinearForm) -> tuple[Floats, Floats]:
     """Evenly spread quantiles of each case, with their weights, as a rough picture of the whole."""
-    count = min(max(_POINTS // len(cases.groups), 1), 512)
+    count = min(max(_POINTS // len(cases.groups), 1), _MOST_POINTS_PER_CASE)
     shares = ((np.arange(count) + 0.5) / count)[:, None]
     values = np.broadcast_to(form.constant, (count, len(cases.groups)))
     with np.errstate(all="ignore"):
-        for multiple, (law, arguments, low, high) in _sources(cases, form):
+        for multiple, (law, arguments, low, high) in _single_sources(cases, form):
             points = Truncated(law).quantile(shares, False, *arguments, low, high)
             values = values + np.where(multiple != 0, multiple * points, 0)
     return values.ravel(), np.tile(cases.weights / count, count)
 
 
-def _floats(ranks: Any) -> Floats:
+def _float_at(ranks: Any) -> Floats:
+    """The floats with these ranks. The bits of a positive float, read as an integer, are
+    its rank.
+    """
     return np.asarray(np.sign(ranks) * abs(ranks).view(np.float64))
 
 
-def _sources(cases: BranchCases, form: LinearForm) -> list[tuple[Any, RandomTerm]]:
-    """Each with its multiple. No case may have more than one."""
+def _single_sources(cases: BranchCases, form: LinearForm) -> list[tuple[Any, RandomTerm]]:
+    """The form's sources, each with its multiple. No case may rest on more than one."""
     if np.any(form.random_parts() > 1):
         raise NotExactError("")
     sources = [(multiple, cases.sources[number]) for number, multiple in form.terms.items()]
     if form.normals is not None:
-        standard = RandomTerm(NORMAL, (np.float64(0), np.float64(1)), -inf, inf)
-        sources.append((np.sqrt(form.normal_variance()), standard))
+        sources.append((np.sqrt(form.normal_variance()), STANDARD_NORMAL))
     return sources

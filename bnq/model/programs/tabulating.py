@@ -24,15 +24,20 @@ from bnq.model.graph import components
 from bnq.model.programs.cases import BranchCases
 from bnq.model.programs.forms import NotExactError
 from bnq.model.programs.outcomes import means_and_variances
-from bnq.model.programs.writing import Writer, settled_by_range, threshold_of
+from bnq.model.programs.thresholds import settled_by_range, threshold_of
+from bnq.model.programs.writing import Writer
 from bnq.model.scales import Scale, find_state, no_such_state, scale_of
 from bnq.model.variables import Variable
 
 _MOST_CASES = 1 << 16  # of the variables of one table
+_MOST_UNSHRUNK_CASES = _MOST_CASES // 16  # a formula with more is worked out in several steps
+_MOST_RUN_CASES = 8 * _MOST_CASES  # once an exact run has split them
+_MOST_AXES = 24  # of one table
 _STEP_CASES = 256  # of one step of a long sum, unless it has only two operands
 _MOST_OUTCOMES = 1024  # states of a hidden node
 _MOST_ENTRIES = 8_000_000  # of all the tables of one rule
-_SEQUENCES = ("+", "*", "min", "max")
+_ASSOCIATIVE = ("+", "*", "min", "max")
+_STATE_ONLY = Table(np.ones(1))  # stands in for the distribution of a variable that is given
 
 
 class Summand(NamedTuple):
@@ -44,41 +49,47 @@ class Summand(NamedTuple):
 
 
 class Tabulator:
-    """Nodes are numbered from 0: first the variables that are used, and then one for each link.
+    """Builds the `links` for some conditions or formulas of the same variables.
 
+    Nodes are numbered from 0: first the variables that are used, and then one for each link.
     `ranks` give the order in which the variables stand in their network.
     """
 
     def __init__(self, variables: Sequence[Variable], ranks: Sequence[int]) -> None:
         self.nodes, self._ranks = list(variables), list(ranks)
         self.links: list[Link] = []
-        self._numbers = {variable.name: node for node, variable in enumerate(variables)}
+        self._node_by_name = {variable.name: node for node, variable in enumerate(variables)}
         self._spread: dict[str, None] = {}
         self._edges: dict[str, None] = {}
         self._hidden: dict[str, Expression] = {}  # a node for each part that got one
-        self._given, self._entries = len(variables), 0
+        self._variable_count, self._entries = len(variables), 0
 
     @property
     def sizes(self) -> list[int]:
         return [len(node.states) for node in self.nodes]
 
     def tables(self, *last: Link) -> CompiledRule:
+        """All the links so far, and any `last` one, as the tables of a rule."""
         return CompiledRule((*self.links, *last), tuple(self._spread), tuple(self._edges))
 
     def tests(self, conditions: Sequence[Expression]) -> list[Test]:
-        """Comparisons that share a variable are settled together, so they see one number."""
+        """The conditions as tests on nodes, which an `Automaton` can read.
+
+        Comparisons that share a variable are settled together by one new node, so that they see one
+        and the same number.
+        """
         conditions = [self._with_findings(condition, may_shrink=True) for condition in conditions]
-        atoms = [atom for condition in conditions for atom in _atoms(condition)]
-        compared_names = {n for atom in atoms if self._needs_numbers(atom) for n in atom.names()}
+        leaves = [leaf for condition in conditions for leaf in _elementary_conditions(condition)]
+        compared_names = {n for leaf in leaves if self._needs_numbers(leaf) for n in leaf.names()}
         joint = [
-            atom
-            for atom in atoms
-            if self._needs_numbers(atom) or not compared_names.isdisjoint(atom.names())
+            leaf
+            for leaf in leaves
+            if self._needs_numbers(leaf) or not compared_names.isdisjoint(leaf.names())
         ]
         settled: dict[int, tuple[int, Integers]] = {}
-        for group in self._linked(joint, lambda name: True):
-            node, outcomes = self._node_of(group)
-            settled |= {id(atom): (node, column > 0) for atom, column in zip(group, outcomes.T)}
+        for group in self._connected_groups(joint, lambda name: True):
+            node, outcomes = self._joint_node(group)
+            settled |= {id(leaf): (node, column > 0) for leaf, column in zip(group, outcomes.T)}
 
         def test(part: Expression) -> Test | tuple[int, Integers]:
             if part.operation not in LOGIC:
@@ -90,18 +101,24 @@ class Tabulator:
         return [each if isinstance(each, Test) else Test(1, (each,)) for each in tests]
 
     def chain(self, tests: Sequence[Test]) -> tuple[Automaton, Scope, Integers]:
-        """The automaton, and its final state as a table over the last nodes that it reads."""
+        """Add a node for each layer of the tests' automaton but the last.
+
+        Returns the automaton, and its final state as a scope and a table over that.
+        """
         automaton = Automaton(tests, self.sizes, self._ranks)
         *layers, last = automaton.layers()
-        before: Scope = ()
+        # The first layer starts from the one initial state, so it has no node before it.
+        previous: Scope = ()
         for nodes, moves, size in layers:
-            before = (self._add(before + nodes, np.eye(size)[moves if before else moves[0]]),)
-        return automaton, before + last.nodes, last.moves if before else last.moves[0]
+            table = np.eye(size)[moves if previous else moves[0]]
+            previous = (self._add_node(previous + nodes, table),)
+        return automaton, previous + last.nodes, last.moves if previous else last.moves[0]
 
     def truth(self, test: Test) -> int:
         """A node whose state is 1 where the test holds, and otherwise 0."""
         automaton, scope, final = self.chain([test])
-        return self._add(scope, np.eye(2)[np.array(list(map(len, automaton.outcomes)))[final]])
+        truths = np.array([1 if holding else 0 for holding in automaton.outcomes])
+        return self._add_node(scope, np.eye(2)[truths[final]])
 
     def outcomes(self, formulas: Sequence[Expression], most: int) -> tuple[Link, Floats]:
         """A table over the combinations of values that the formulas can have, and those values."""
@@ -110,11 +127,11 @@ class Tabulator:
             raise NotExactError("")
         values = np.array([np.broadcast_to(f.constant, cases.groups.shape) for f in cases.outputs])
         distinct, picks = np.unique(values.T, axis=0, return_inverse=True)
-        if len(distinct) > 4 * most:
+        if len(distinct) > 4 * most:  # Merging near values is unlikely to leave few enough.
             raise NotExactError("")
         # Values that differ only by rounding, as 0.1 + 0.2 and 0.3 do, are one.
-        tidy = [[float(f"{value + 0:.15g}") for value in row] for row in distinct.tolist()]
-        distinct, merged = np.unique(tidy, axis=0, return_inverse=True)
+        rounded = [[float(f"{value + 0:.15g}") for value in row] for row in distinct.tolist()]
+        distinct, merged = np.unique(rounded, axis=0, return_inverse=True)
         size = len(distinct)
         if size > most or cases.group_count * size > _MOST_ENTRIES:
             raise NotExactError("")
@@ -130,10 +147,11 @@ class Tabulator:
         With an `owner`, the one formula is that variable's.
         """
         names = list(dict.fromkeys(name for formula in formulas for name in formula.names()))
-        scope = tuple([self._numbers[name] for name in names])
-        if not 0 < prod(shape := self.shape(scope)) <= _MOST_CASES or len(scope) > 24:
+        scope = tuple([self._node_by_name[name] for name in names])
+        shape = self.shape(scope)
+        if not 0 < prod(shape) <= _MOST_CASES or len(scope) > _MOST_AXES:
             raise NotExactError("")
-        writer = Writer(self._operand)
+        writer = Writer(self._known_by_state)
         for position, name in enumerate(names):
             writer.states[name] = writer.input(position)
         for part in [part for formula in formulas for part in formula.walk()]:
@@ -141,29 +159,30 @@ class Tabulator:
                 part.operation == "finding" and self._needs_numbers(part)
             ):
                 self._require_number(part.names()[0])
-        registers = (
-            [writer.truncated(formulas[0], owner)] if owner else map(writer.expression, formulas)
-        )
-        program = writer.program([writer.checked(register, "") for register in list(registers)])
+        if owner:
+            registers = [writer.truncated(formulas[0], owner)]
+        else:
+            registers = [writer.expression(formula) for formula in formulas]
+        program = writer.program([writer.checked(register, "") for register in registers])
         if not self._spread.keys().isdisjoint(writer.spread):
             raise NotExactError("")  # two tables would each draw their own place within a range
         self._spread |= writer.spread
         inputs = list(np.indices(shape, float).reshape(len(shape), -1)) if shape else []
         try:
-            return scope, BranchCases(program, inputs, 8 * _MOST_CASES)
+            return scope, BranchCases(program, inputs, _MOST_RUN_CASES)
         except FormulaError as error:
-            if writer.gap:  # a question may never reach the range that has no spread
+            if writer.missing_spread:  # a question may never reach the range that has no spread
                 raise NotExactError("") from None
             states = np.unravel_index(error.row or 0, shape) if shape else ()
-            case = self.case(dict(zip(scope, map(int, states))))
+            case = self.described_case(dict(zip(scope, map(int, states))))
             message = error.message.strip().replace(".", f" when {case}." if case else ".", 1)
             raise FormulaError(message) from None
 
     def summands(self, formula: Expression, may_add_nodes: bool) -> list[Summand]:
-        """Terms that are independent once their nodes' states are known."""
+        """The formula as a sum of terms that are independent once their nodes' states are known."""
         parts = _added_parts(self._with_findings(formula))
         summands = []
-        for group in self._linked(parts, self._has_spread):
+        for group in self._connected_groups(parts, self._has_spread):
             term = Expression("+", tuple(group))
             scope, cases = self.run([self.shrunk(term) if may_add_nodes else term])
             means, variances = means_and_variances(cases, cases.outputs[0])
@@ -175,11 +194,12 @@ class Tabulator:
         return summands
 
     def prepared(self, formula: Expression) -> Expression:
+        """The formula in the form that `run` can take."""
         return self.shrunk(self._with_findings(formula))
 
     def shrunk(self, formula: Expression) -> Expression:
         """With hidden nodes in place of some parts, if it has too many cases for one table."""
-        if self._cases(formula) <= _MOST_CASES // 16 or not formula.arguments:
+        if self._case_count(formula) <= _MOST_UNSHRUNK_CASES or not formula.arguments:
             return formula
         if formula.operation in LOGIC:
             node = self.truth(self.tests([formula])[0])
@@ -187,29 +207,35 @@ class Tabulator:
         if formula.operation in ("sum", "table"):
             return formula
         parts = list(map(self.shrunk, formula.arguments))
-        if formula.operation in _SEQUENCES:
-            run: list[Expression] = []
+        if formula.operation in _ASSOCIATIVE:
+            # Whenever the operands so far have too many cases, their result becomes one node.
+            running: list[Expression] = []
             for part in parts:
-                if run[1:] and self._cases(formula.with_arguments([*run, part])) > _STEP_CASES:
-                    run = [self._apart(formula.with_arguments(run))]
-                run.append(part)
-            parts = run
-        for position in sorted(range(len(parts)), key=lambda p: -self._cases(parts[p])):
-            if self._cases(formula.with_arguments(parts)) > _MOST_CASES:
-                parts[position] = self._apart(parts[position])
+                if (
+                    running[1:]
+                    and self._case_count(formula.with_arguments([*running, part])) > _STEP_CASES
+                ):
+                    running = [self._as_hidden_node(formula.with_arguments(running))]
+                running.append(part)
+            parts = running
+        for position in sorted(range(len(parts)), key=lambda p: -self._case_count(parts[p])):
+            if self._case_count(formula.with_arguments(parts)) > _MOST_CASES:
+                parts[position] = self._as_hidden_node(parts[position])
         return formula.with_arguments(parts)
 
     def shape(self, scope: Scope) -> list[int]:
         return [len(self.nodes[node].states) for node in scope]
 
-    def case(self, states: States) -> str:
-        """Words for these states of some nodes."""
-        named = [
+    def described_case(self, states: States) -> str:
+        """Words for these states of some nodes, for a message."""
+        words = [
             f"{self.nodes[node].name}={self.nodes[node].states[state]}"
             for node, state in states.items()
-            if node < self._given
+            if node < self._variable_count
         ]
-        return listing(named + ["some values of its formulas"] * (len(named) < len(states)), 30)
+        if len(words) < len(states):
+            words.append("some values of its formulas")
+        return listing(words, most=30)
 
     def _with_findings(self, formula: Expression, may_shrink: bool = False) -> Expression:
         """With findings in place of the comparisons that states settle.
@@ -222,16 +248,16 @@ class Tabulator:
             parts = [self._with_findings(part, may_shrink) for part in formula.arguments]
             return formula.with_arguments(parts)
         sides = list(map(self._with_findings, formula.arguments))
-        if may_shrink and self._cases(formula) > _MOST_CASES // 16:
-            sides = [self._apart(self.shrunk(side)) for side in sides]
-        return self._by_states(formula.with_arguments(sides))
+        if may_shrink and self._case_count(formula) > _MOST_UNSHRUNK_CASES:
+            sides = [self._as_hidden_node(self.shrunk(side)) for side in sides]
+        return self._as_finding(formula.with_arguments(sides))
 
-    def _by_states(self, comparison: Expression) -> Expression:
+    def _as_finding(self, comparison: Expression) -> Expression:
         """A finding in its place, if a variable's state settles it."""
         if (parts := threshold_of(comparison)) is None:
             return comparison
         name, operation, threshold = parts
-        variable = self.nodes[self._numbers[name]]
+        variable = self.nodes[self._node_by_name[name]]
         scale = scale_of(variable)
         if scale and scale.ranges:
             truths = settled_by_range(variable, operation, threshold)
@@ -246,26 +272,26 @@ class Tabulator:
         states = tuple([state for state, holds in zip(variable.states, truths) if holds])
         return Expression("finding", (), (name, "in", states))
 
-    def _apart(self, part: Expression) -> Expression:
+    def _as_hidden_node(self, part: Expression) -> Expression:
         """A hidden node that has the part's value."""
         if part.is_constant or not part.arguments:
             return part
         key = repr(part.placeless())
-        if (
-            part.is_random
-            or any(p.operation in ("table", "index") for p in part.walk())
-            or key not in self._hidden
-        ):
+        # Two random parts are two draws, and the text of a long array does not tell it apart.
+        has_array = any(inner.operation in ("table", "index") for inner in part.walk())
+        if part.is_random or has_array or key not in self._hidden:
             link, values = self.outcomes([part], _MOST_OUTCOMES)
-            node = self._add(*link, Scale(values=tuple(values[:, 0].tolist())))
+            node = self._add_node(*link, Scale(values=tuple(values[:, 0].tolist())))
             self._hidden[key] = Expression("variable", (), self.nodes[node].name)
         return self._hidden[key]
 
-    def _node_of(self, atoms: Sequence[Expression]) -> tuple[int, Floats]:
-        link, outcomes = self.outcomes(atoms, _MOST_OUTCOMES)
-        return self._add(*link), outcomes
+    def _joint_node(self, conditions: Sequence[Expression]) -> tuple[int, Floats]:
+        """A node with a state for each way that the conditions can turn out, and those ways."""
+        link, outcomes = self.outcomes(conditions, _MOST_OUTCOMES)
+        return self._add_node(*link), outcomes
 
-    def _add(self, scope: Scope, table: Floats, scale: Scale | None = None) -> int:
+    def _add_node(self, scope: Scope, table: Floats, scale: Scale | None = None) -> int:
+        """Add a link, and return its node. With a `scale`, the node's states are numbers."""
         if scale:
             self._entries += table.size
             if self._entries > _MOST_ENTRIES:
@@ -274,51 +300,53 @@ class Tabulator:
         name = f"\0{node}"  # no variable can be called this
         self.nodes.append(Variable(name, scale.names() if scale else states, scale=scale))
         self._ranks.append(min([self._ranks[above] for above in scope], default=0))
-        self._numbers[name] = node
+        self._node_by_name[name] = node
         self.links.append((scope, table))
         return node
 
-    def _operand(self, name: str) -> Variable:
-        """As a variable that is known only by its state."""
-        return self.nodes[self._numbers[name]]._replace(parents=(), distribution=_GIVEN)
+    def _known_by_state(self, name: str) -> Variable:
+        """The variable without its parents and its formula, as if only its state were known."""
+        return self.nodes[self._node_by_name[name]]._replace(parents=(), distribution=_STATE_ONLY)
 
     def _require_number(self, name: str) -> None:
-        variable = self.nodes[self._numbers[name]]
+        """There are no exact tables if they need a formula's number, which its state hides."""
+        variable = self.nodes[self._node_by_name[name]]
         if variable.gives_number and not variable.state_gives_value:
             raise NotExactError(name)
 
     def _has_spread(self, name: str) -> bool:
-        scale = self.nodes[self._numbers[name]].scale
+        scale = self.nodes[self._node_by_name[name]].scale
         return bool(scale and scale.ranges)
 
-    def _needs_numbers(self, atom: Expression) -> bool:
-        if atom.operation != "finding":
+    def _needs_numbers(self, condition: Expression) -> bool:
+        """Whether it takes more than the variables' states to tell if the condition holds."""
+        if condition.operation != "finding":
             return True
-        variable = self.nodes[self._numbers[atom.value[0]]]
-        return any(variable.number_meant(text) is not None for text in atom.value[2])
+        variable = self.nodes[self._node_by_name[condition.value[0]]]
+        return any(variable.number_meant(text) is not None for text in condition.value[2])
 
     def _finding(self, finding: Expression) -> tuple[int, Integers]:
         """A node, and whether the finding holds in each of its states."""
         name, operator, typed = finding.value
-        variable = self.nodes[self._numbers[name]]
+        variable = self.nodes[self._node_by_name[name]]
         holds = np.zeros(len(variable.states), bool)
         for text in typed:
             if (state := find_state(variable, text)) is None:
                 raise FormulaError(f"cannot be used: {no_such_state(variable, text)}")
             holds[state] = True
-        return self._numbers[name], holds != (operator == "!=")
+        return self._node_by_name[name], holds != (operator == "!=")
 
-    def _cases(self, formula: Expression) -> int:
-        return prod([len(self.nodes[self._numbers[name]].states) for name in formula.names()])
+    def _case_count(self, formula: Expression) -> int:
+        return prod([len(self.nodes[self._node_by_name[name]].states) for name in formula.names()])
 
-    def _linked(
-        self, parts: Sequence[Expression], links_them: Callable[[str], bool]
+    def _connected_groups(
+        self, parts: Sequence[Expression], connects: Callable[[str], bool]
     ) -> Iterator[list[Expression]]:
         """Groups of the parts, which are joined by the variables that they share."""
         # Each part has a node of its own here, so that one without any variable is a group too.
         part_nodes = range(len(self.nodes), len(self.nodes) + len(parts))
         scopes = [
-            [node, *[self._numbers[name] for name in part.names() if links_them(name)]]
+            [node, *[self._node_by_name[name] for name in part.names() if connects(name)]]
             for node, part in zip(part_nodes, parts)
         ]
         return (
@@ -327,24 +355,28 @@ class Tabulator:
         )
 
 
-_GIVEN = Table(np.ones(1))
-
-
-def _atoms(condition: Expression) -> Iterator[Expression]:
+def _elementary_conditions(condition: Expression) -> Iterator[Expression]:
+    """The comparisons and findings that the logic of a condition combines."""
     if condition.operation in LOGIC:
         for part in condition.arguments:
-            yield from _atoms(part)
+            yield from _elementary_conditions(part)
     else:
         yield condition
 
 
 def _added_parts(formula: Expression) -> list[Expression]:
+    """The terms that add up to the formula, with constant factors multiplied in."""
     operation, arguments, *_ = formula
     if operation == "+" and not formula.is_constant:
         return [part for argument in arguments for part in _added_parts(argument)]
     varying = [place for place, part in enumerate(arguments) if not part.is_constant]
     if len(varying) == 1 and (operation in ("-", "*") or (operation, varying) == ("/", [0])):
-        (at,) = varying
-        parts = _added_parts(arguments[at])
-        return [formula.with_arguments((*arguments[:at], p, *arguments[at + 1 :])) for p in parts]
+        (varying_place,) = varying
+        parts = _added_parts(arguments[varying_place])
+        return [
+            formula.with_arguments(
+                (*arguments[:varying_place], term, *arguments[varying_place + 1 :])
+            )
+            for term in parts
+        ]
     return [formula]

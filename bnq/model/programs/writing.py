@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from math import inf
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,24 +14,22 @@ from bnq.model.formulas.expression import (
     RANDOM_TERMS,
     Expression,
     FormulaError,
-    compared,
     number,
 )
 from bnq.model.laws.law import NORMAL, Law, Truncated
-from bnq.model.programs.instructions import Instruction, Program, calculated, finished
+from bnq.model.programs.building import ProgramBuilder
+from bnq.model.programs.instructions import Program
+from bnq.model.programs.thresholds import settled_by_range, threshold_of
 from bnq.model.scales import find_state, no_such_state, scale_of
 from bnq.model.variables import Variable
 
 _MOST_WRITTEN_OUT = 64  # terms of a sum(n, ...) whose n is a constant
+_MOST_RECURSION = 8  # ancestors in a chain, beyond which they are written from the top down
+# Operations with any number of operands, and the instruction that combines two of them.
 _FOLDS = {"+": "+", "*": "*", "min": "min", "max": "max", "and": "min", "or": "max"}
-_MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "=": "=", "!=": "!="}
 _NO_ROW = (
     "has a case that no row covers, that rows disagree on, or in which a label is no number. Add a "
     "row labelled `else`, and make the other labels leave each other out."
-)
-NO_NUMBER = (
-    "can be no number. Look for the logarithm or root of a negative, a division by 0, or a random "
-    "term with an impossible argument or a vast count."
 )
 
 
@@ -43,6 +41,7 @@ class Drawn(NamedTuple):
 
 
 def law_named(name: str) -> Law:
+    """The family of a random term. The normal one does not need SciPy, which is slow to load."""
     if name == "normal":
         return NORMAL
     from bnq.model.laws.families import LAWS
@@ -51,10 +50,11 @@ def law_named(name: str) -> Law:
 
 
 def in_register(register: int) -> Expression:
+    """An expression for the value that this register holds."""
     return Expression("register", (), register)
 
 
-class Writer:
+class Writer(ProgramBuilder):
     """Writes what a variable needs when its state or value is first asked for.
 
     `states` and `values` hold the registers so far. A caller may fill some in, for variables that
@@ -62,70 +62,30 @@ class Writer:
     """
 
     def __init__(self, variable: Callable[[str], Variable]) -> None:
+        super().__init__()
         self.variable = variable
-        self.instructions: list[Instruction] = []
         self.states: dict[str, int] = {}
         self.values: dict[str, int] = {}
         self.spread: dict[str, None] = {}  # the variables whose place within a range was drawn
         self.set_to_range: set[str] = set()  # the variables given only by their state
         self.drawn: dict[tuple[str, int], Drawn] = {}  # by variable and place in its formula
         self.twins: Mapping[str, str] = {}  # in a counterfactual, the copies that were seen
-        self.owner = ""
-        self._numbers: dict[float, int] = {}
-        self._visited: set[str] = set()
-        self.gap = ""  # what to say if a number is missing because a range has no spread
+        self._visited: set[str] = set()  # the variables that `prepare` has dealt with
 
-    def program(self, outputs: Sequence[int]) -> Program:
-        return finished(self.instructions, outputs)
-
-    def emit(self, operation: str, *inputs: int, detail: Any = None) -> int:
-        self.instructions.append(Instruction(operation, inputs, detail, self.owner))
-        return len(self.instructions) - 1
-
-    def input(self, position: int) -> int:
-        """A column that the caller supplies when the program is run."""
-        return self.emit("input", detail=position)
+    @contextmanager
+    def owned_by(self, name: str) -> Iterator[None]:
+        """Inside this, new instructions belong to the named variable."""
+        outer_owner, self.owner = self.owner, name
+        yield
+        self.owner = outer_owner
 
     def give_state(self, name: str, register: int) -> None:
         """The state is taken as it is. Any number is then spread within that range."""
         self.states[name] = register
         self.set_to_range.add(name)
 
-    def number(self, value: float) -> int:
-        if value not in self._numbers:
-            self._numbers[value] = self.emit("number", detail=np.float64(value))
-        return self._numbers[value]
-
-    def constant(self, register: int) -> float | None:
-        operation, _, detail, _ = self.instructions[register]
-        return detail if operation == "number" else None
-
-    def apply(self, operation: str, *inputs: int, detail: Any = None) -> int:
-        """An instruction that involves no chance. It is worked out now if its inputs are known."""
-        constants = [self.constant(register) for register in inputs]
-        if operation == "if" and constants[0] is not None and not np.isnan(constants[0]):
-            return inputs[1 if constants[0] > 0 else 2]
-        if None in constants:
-            return self.emit(operation, *inputs, detail=detail)
-        with np.errstate(all="ignore"):
-            return self.number(float(calculated(operation, constants, detail)))
-
-    def minus(self, left: int, right: int) -> int:
-        return self.apply("+", left, self.apply("-", right))
-
-    def lookup(self, table: Any, *states: int) -> int:
-        return self.apply("lookup", *states, detail=np.asarray(table, float))
-
-    def checked(self, register: int, subject: str) -> int:
-        constant = self.constant(register)
-        if constant is not None and np.isfinite(constant):
-            return register
-        return self.emit("check", register, detail=self.complaint(subject))
-
-    def complaint(self, subject: str) -> str:
-        return f"{subject[:200]} {self.gap or NO_NUMBER}"
-
     def state(self, name: str) -> int:
+        """The register for the index of the variable's state."""
         if name not in self.states:
             self.prepare(name)
         if name not in self.states:
@@ -133,17 +93,18 @@ class Writer:
             if variable.gives_number:
                 self.states[name] = self.state_of(variable, self.value(name))
             else:
-                owner, self.owner = self.owner, name
-                parents, table = self.last_row(variable)
-                self.states[name], self.owner = self.pick(table, *parents), owner
+                with self.owned_by(name):
+                    parents, table = self.choice_of_row(variable)
+                    self.states[name] = self.pick(table, *parents)
         return self.states[name]
 
     def value(self, name: str) -> int:
+        """The register for the variable's number."""
         if name not in self.values:
             self.prepare(name)
         if name not in self.values:
-            owner, self.owner = self.owner, name
-            self.values[name], self.owner = self._new_value(self.variable(name)), owner
+            with self.owned_by(name):
+                self.values[name] = self._new_value(self.variable(name))
         return self.values[name]
 
     def outcome(self, name: str) -> int:
@@ -158,7 +119,7 @@ class Writer:
         if name in self._visited:
             return
         self._visited.add(name)
-        path: list[tuple[str, Iterator[str]]] = [(name, self._waiting_parents(name))]
+        path: list[tuple[str, Iterator[str]]] = [(name, self._parents_to_write(name))]
         is_deep, order = False, []
         while path:
             parent = next((p for p in path[-1][1] if p not in self._visited), None)
@@ -166,12 +127,13 @@ class Writer:
                 order.append(path.pop()[0])
             else:
                 self._visited.add(parent)
-                path.append((parent, self._waiting_parents(parent)))
-                is_deep |= len(path) > 8
-        for ancestor in order[:-1] if is_deep else ():
-            self.outcome(ancestor)
+                path.append((parent, self._parents_to_write(parent)))
+                is_deep |= len(path) > _MOST_RECURSION
+        if is_deep:
+            for ancestor in order[:-1]:  # The last is the variable itself.
+                self.outcome(ancestor)
 
-    def _waiting_parents(self, name: str) -> Iterator[str]:
+    def _parents_to_write(self, name: str) -> Iterator[str]:
         is_given = name in self.states or name in self.values
         return iter(() if is_given else self.variable(name).parents)
 
@@ -190,17 +152,18 @@ class Writer:
         return variable.gives_number and variable.name not in self.set_to_range
 
     def spread_of(self, variable: Variable) -> tuple[Law, list[int]]:
+        """The family of the spread within the variable's range, and registers for its arguments."""
         assert variable.scale is not None
-        law, *arguments = variable.scale.spread()
+        law, low, high, rates = variable.scale.spread()
         self.spread[variable.name] = None
-        for state in np.flatnonzero(np.isnan(arguments[2]))[:1]:
-            self.gap = (
-                f"needs the spread of {variable.name} within `{variable.states[state]}`, and a "
-                "range that ends in inf has none. Give it a finite edge, or give each range's mean "
-                "under `means`."
+        if (lacks_spread := np.isnan(rates)).any():
+            range_name = variable.states[lacks_spread.argmax()]
+            self.missing_spread = (
+                f"needs the spread of {variable.name} within `{range_name}`, and a range that ends "
+                "in inf has none. Give it a finite edge, or give each range's mean under `means`."
             )
         state = self.state(variable.name)
-        return law, [self.lookup(argument, state) for argument in arguments]
+        return law, [self.lookup(argument, state) for argument in (low, high, rates)]
 
     def state_of(self, variable: Variable, value: int) -> int:
         """The state that holds the value, or else the nearest one."""
@@ -210,42 +173,37 @@ class Writer:
         cuts, states, _ = scale.cells()
         return self.lookup(states, self.apply("cell", value, detail=cuts))
 
-    def pick(self, table: Floats, *parents: int) -> int:
-        if np.count_nonzero(table) * table.shape[-1] == table.size:
-            return self.lookup(table.argmax(-1), *parents)
-        return self.emit("pick", *parents, detail=table)
-
-    def last_row(self, variable: Variable) -> tuple[list[int], Floats]:
-        """The table that the variable's state is drawn from, and the states that choose its row."""
+    def choice_of_row(self, variable: Variable) -> tuple[list[int], Floats]:
+        """Registers for the states that choose a row, and the table that it is a row of."""
         distribution = variable.distribution
         if distribution is None:
             raise OpenDecisionError(variable)
-        if (
-            not distribution.has_links
-            or distribution.spread
-            or any(map(self._is_given, distribution.edges))
-        ):
-            row, rows = distribution.row_formula()
-            register = self.expression(row)
-            return [
-                self.emit("check", register, detail=f"{variable.name} {self.gap or _NO_ROW}")
-            ], rows
-        count = len(variable.parents)
-        *hidden, (scope, table) = distribution.links(tuple(range(count)), count)
-        registers: dict[int, int] = {}
+        # A gate's tables would draw their own place within a range, so its labels are used instead.
+        needs_numbers = distribution.spread or any(map(self._is_given, distribution.edges))
+        if needs_numbers or not distribution.has_links:
+            row_formula, rows = distribution.row_formula()
+            row = self.expression(row_formula)
+            complaint = f"{variable.name} {self.missing_spread or _NO_ROW}"
+            return [self.emit("check", row, detail=complaint)], rows
+        first_hidden = len(variable.parents)
+        *hidden, (scope, table) = distribution.links(tuple(range(first_hidden)), first_hidden)
+        hidden_states: dict[int, int] = {}
 
-        def states(nodes: Iterable[int]) -> list[int]:
-            return [registers[n] if n >= count else self.state(variable.parents[n]) for n in nodes]
+        def state_of_node(node: int) -> int:
+            return (
+                hidden_states[node] if node >= first_hidden else self.state(variable.parents[node])
+            )
 
-        for node, (hidden_scope, hidden_table) in enumerate(hidden, count):
-            registers[node] = self.pick(hidden_table, *states(hidden_scope))
-        return states(scope), table
+        for node, (hidden_scope, hidden_table) in enumerate(hidden, first_hidden):
+            hidden_states[node] = self.pick(hidden_table, *map(state_of_node, hidden_scope))
+        return list(map(state_of_node, scope)), table
 
     def formula(self, variable: Variable) -> int:
+        """The result of the variable's formula."""
         distribution = variable.distribution
         assert distribution is not None and distribution.formula is not None
         if variable.name in self.twins and distribution.formula.is_random:
-            self.value(self.twins[variable.name])
+            self.value(self.twins[variable.name])  # Its draws come first, to be used again here.
         return self.truncated(distribution.formula, variable)
 
     def truncated(self, formula: Expression, variable: Variable) -> int:
@@ -256,6 +214,7 @@ class Writer:
         return self._truncated(formula, self.number(low.min()), self.number(high.max()))
 
     def _truncated(self, formula: Expression, low: int, high: int) -> int:
+        """One random term is drawn from its truncated family. Anything else is tried again."""
         operation, arguments, *_ = formula
         if not formula.is_random:
             return self.expression(formula)
@@ -265,10 +224,11 @@ class Writer:
         if operation in RANDOM_TERMS and not any(part.is_random for part in arguments):
             registers = [*map(self.expression, arguments), low, high]
             return self.draw(formula, Truncated(law_named(operation)), registers)
-        body, inputs = self._body(formula)
+        body, inputs = self._as_subprogram(formula)
         return self.emit("retry", low, high, *inputs, detail=body)
 
     def expression(self, formula: Expression) -> int:
+        """The register for a formula's value, or for a condition's 1 or 0."""
         operation, arguments, value, _ = formula
         if formula.is_constant:
             return self.number(value)
@@ -288,13 +248,14 @@ class Writer:
         if operation == "finding":
             return self._finding(*value)
         if operation == "atleast":
+            # The count stops at what is needed, so that an exact run has fewer different cases.
             count, needed = self.number(0), self.number(value)
             for part in arguments:
                 count = self.apply("min", self.apply("+", count, self.expression(part)), needed)
             return self.apply("=", count, needed)
         if operation == "sum":
             return self._sum(self.expression(arguments[0]), arguments[1])
-        if operation in COMPARISONS and (settled := self._by_state(formula)) is not None:
+        if operation in COMPARISONS and (settled := self._comparison_by_range(formula)) is not None:
             return settled
         if operation == "if":
             condition = self.expression(arguments[0])
@@ -310,20 +271,24 @@ class Writer:
         return self.apply(operation, *inputs)
 
     def draw(self, term: Expression, law: Law, arguments: list[int]) -> int:
+        """A random term. In a counterfactual, it keeps the quantile that it had when it was
+        seen.
+        """
         twin = self.twins.get(self.owner)
         actual = self.drawn.get((twin, term.position)) if twin else None
         if actual is None:
             value = self.emit("draw", *arguments, detail=law)
-        elif law is NORMAL:  # written out, so that it stays linear
+        elif law is NORMAL:  # This is written as arithmetic, which an exact run can follow.
             mean, sd = actual.arguments
-            depth = self.apply("/", self.minus(actual.value, mean), sd)
-            value = self.apply("+", arguments[0], self.apply("*", arguments[1], depth))
+            z_score = self.apply("/", self.minus(actual.value, mean), sd)
+            value = self.apply("+", arguments[0], self.apply("*", arguments[1], z_score))
         else:
             value = self.emit("carry", actual.value, *actual.arguments, *arguments, detail=law)
         self.drawn[self.owner, term.position] = Drawn(value, arguments)
         return value
 
     def _sum(self, count: int, term: Expression) -> int:
+        """`sum(n, term)`. A short one of a known length is written out term by term."""
         if self.owner in self.twins and term.is_random:
             raise FormulaError(
                 f"The network does not say which draws of the sum() in {self.owner} would have "
@@ -332,35 +297,36 @@ class Writer:
         constant = self.constant(count)
         if constant is not None and constant in range(_MOST_WRITTEN_OUT + 1):
             return self.expression(Expression("+", (number(0), *[term] * int(constant))))
-        body, inputs = self._body(term)
+        body, inputs = self._as_subprogram(term)
         return self.emit("repeat", count, *inputs, detail=body)
 
-    def _body(self, formula: Expression) -> tuple[Program, list[int]]:
+    def _as_subprogram(self, formula: Expression) -> tuple[Program, list[int]]:
         """The formula as a program of its own, and the registers that are its inputs."""
         inner, inputs = Writer(self.variable), list[int]()
 
-        def captured(part: Expression) -> Expression:
+        def with_inputs(part: Expression) -> Expression:
+            """The caller works out each part that is not random, and hands it in."""
             if part.is_constant:
                 return part
             if part.is_random:
-                return part.with_arguments(map(captured, part.arguments))
+                return part.with_arguments(map(with_inputs, part.arguments))
             inputs.append(self.expression(part))
             return in_register(inner.input(len(inputs) - 1))
 
-        return inner.program([inner.expression(captured(formula))]), inputs
+        return inner.program([inner.expression(with_inputs(formula))]), inputs
 
     def _finding(self, name: str, operator: str, typed: Sequence[str]) -> int:
         variable = self.variable(name)
-        holds, numbers = np.zeros(len(variable.states), bool), []
+        holds, equalities = np.zeros(len(variable.states), bool), []
         for text in typed:
             if (value := variable.number_meant(text)) is not None:
-                numbers.append(self.apply("=", self.value(name), self.number(value)))
+                equalities.append(self.apply("=", self.value(name), self.number(value)))
             elif (state := find_state(variable, text)) is not None:
                 holds[state] = True
             else:
                 raise FormulaError(f"cannot be used: {no_such_state(variable, text)}")
         result = self.lookup(holds, self.state(name)) if holds.any() else self.number(0)
-        for is_equal in numbers:
+        for is_equal in equalities:
             result = self.apply("max", result, is_equal)
         return self.minus(self.number(1), result) if operator == "!=" else result
 
@@ -368,8 +334,11 @@ class Writer:
         """Whether it has a number that was not merely drawn within its range."""
         return name in self.values and name not in self.spread
 
-    def _by_state(self, comparison: Expression) -> int | None:
-        """A range that lies on one side of a threshold settles it, even if it has no spread."""
+    def _comparison_by_range(self, comparison: Expression) -> int | None:
+        """The truth of `X > 5` and the like for a variable with ranges, or else None.
+
+        A range that lies on one side of the threshold settles it, even if it has no spread.
+        """
         if (parts := threshold_of(comparison)) is None:
             return None
         name, operation, threshold = parts
@@ -385,11 +354,11 @@ class Writer:
             by_state = self.apply("if", self.apply("finite", self.values[name]), by_value, by_state)
         if not np.isnan(truths).any():
             return by_state
-        is_open = self.lookup(np.isnan(truths), self.state(name))
-        if self.constant(is_open) == 0:
+        is_unsettled = self.lookup(np.isnan(truths), self.state(name))
+        if self.constant(is_unsettled) == 0:
             return by_state
         by_value = self.apply(operation, self.value(name), self.number(threshold))
-        return self.apply("if", is_open, by_value, by_state)
+        return self.apply("if", is_unsettled, by_value, by_state)
 
 
 class OpenDecisionError(Exception):
@@ -397,38 +366,3 @@ class OpenDecisionError(Exception):
 
     def __init__(self, decision: Variable) -> None:
         self.decision = decision
-
-
-def threshold_of(comparison: Expression) -> tuple[str, str, float] | None:
-    """A variable, a comparison and a number, if it compares just those."""
-    operation, (left, right) = comparison.operation, comparison.arguments
-    if left.is_constant:
-        operation, left, right = _MIRRORED[operation], right, left
-    is_plain = left.operation == "variable" and right.is_constant
-    return (left.value, operation, right.value) if is_plain else None
-
-
-def settled_by_range(variable: Variable, operation: str, threshold: float) -> Floats:
-    """For each range, 1 or 0 if the comparison holds or fails throughout it, and otherwise NaN."""
-    scale = variable.scale
-    assert scale is not None
-    low, high = scale.ends()
-    if variable.gives_number:  # the outermost ranges also take what falls outside them
-        low, high = np.where(low == low.min(), -inf, low), np.where(high == high.max(), inf, high)
-    elif scale.is_whole:
-        law, *arguments = scale.spread()
-        low, high = law.support(*arguments)
-    with np.errstate(invalid="ignore"):
-        is_above, is_below = low > threshold, high < threshold
-        if not scale.is_whole or variable.gives_number:
-            # A range never holds its upper edge, and its lower one only by chance.
-            is_below |= (high == threshold) & (low < high)
-            if operation in (">=", "<") or variable.nature == "smooth" or not variable.gives_number:
-                is_above |= (low == threshold) & (low < high)
-        elif operation not in ("=", "!="):
-            is_above |= (low == threshold) & (operation in (">=", "<"))
-            is_below |= (high == threshold) & (operation in ("<=", ">"))
-        truths = np.where(is_above, compared(operation, 1.0, 0.0), np.nan)
-        truths = np.where(is_below, compared(operation, 0.0, 1.0), truths)
-        settled: Floats = np.where(low == high, compared(operation, low, threshold), truths)
-    return settled

@@ -1,4 +1,4 @@
-"""Writing the instructions that weigh a case by its findings."""
+"""The writer that callers use, which has a method for each kind of finding."""
 
 from __future__ import annotations
 
@@ -7,33 +7,38 @@ from collections.abc import Sequence
 from bnq.model.factors import Floats
 from bnq.model.factors import log as log_table
 from bnq.model.formulas.expression import Expression
-from bnq.model.programs.equations import Equation, EquationWriter
+from bnq.model.programs.observing.equations import EquationWriter
+from bnq.model.programs.observing.weights import Equation
 
 
 class Observer(EquationWriter):
+    """Writes a program with findings: first give what was seen, and then weigh each finding."""
+
     def give_number(self, name: str, register: int) -> None:
-        """All findings are given first, so that each is known while the others are weighed."""
+        """Fix the variable's number, and with it its state. This weighs nothing yet."""
         self.values[name] = register
         self.states[name] = self.state_of(self.variable(name), register)
 
     def weigh_states(self, likelihoods: Floats, names: Sequence[str]) -> None:
+        """Weigh by a table of likelihoods over the states of these variables."""
         self.weigh(self.lookup(log_table(likelihoods), *map(self.state, names)))
 
     def weigh_state(self, name: str) -> None:
-        """By the probability of the state that a variable without a formula was given."""
-        self.owner, state = name, self.states.pop(name)
+        """Weigh by the probability of the state that a variable without a formula was given."""
+        self.owner = name
+        state = self.states.pop(name)  # `prepare` would skip the parents of a given variable.
         self.prepare(name)
         self.states[name] = state
-        parents, table = self.last_row(self.variable(name))
+        parents, table = self.choice_of_row(self.variable(name))
         self.weigh(self.lookup(log_table(table), *parents, state))
 
     def weigh_number_where(self, name: str, guard: int) -> None:
-        """By the number that a formula was given, but only in the cases whose `guard` is 1."""
+        """Weigh by the number that a formula was given, in the cases whose `guard` is 1."""
         self.owner = self._seen = name
         self._solve_formula(self.variable(name), Equation(self.values[name], guard, self.number(0)))
 
     def weigh_number(self, name: str) -> None:
-        """By the density or the probability of the number that a variable was given."""
+        """Weigh by the density or the probability of the number that a variable was given."""
         variable, self.owner, self._seen = self.variable(name), name, name
         equation = Equation(self.values[name], self.number(1), self.number(0))
         if not variable.gives_number:
@@ -48,6 +53,6 @@ class Observer(EquationWriter):
             self._solve_formula(variable, equation)
 
     def weigh_equation(self, formula: Expression, value: float, subject: str) -> None:
-        """As for a variable that has this formula and was given this number."""
+        """Weigh as for a variable that has this formula and was given this number."""
         self.owner = self._seen = subject
         self._solve(formula, Equation(self.number(value), self.number(1), self.number(0)))
