@@ -11,6 +11,8 @@ from types import ModuleType
 
 
 class _Attached:
+    """Each slot holds a function that loads one module and returns it."""
+
     package: Callable[[], ModuleType]
     notebook: Callable[[], ModuleType]
     editing: Callable[[], ModuleType]

@@ -15,6 +15,8 @@ from bnq.model.variables import Potential, Variable
 
 
 class _FactorGraphFields(NamedTuple):
+    """The fields stand apart because a `NamedTuple` itself has no room to cache `flat`."""
+
     sizes: list[int]
     parents: list[Scope]
     scopes: list[Scope]

@@ -75,6 +75,8 @@ def twin(
 
 
 class _TwinBuilder:
+    """Adds a copy for the actual world to a network's variables, one at a time."""
+
     def __init__(self, network: Network, copied: list[int]) -> None:
         self._network, self.variables = network, list(network.variables)
         self._taken = {part.name for part in network.parts}

@@ -59,6 +59,8 @@ NO_NOTES, NO_TIMING = Notes(), Timing()
 
 
 class _VariableFields(NamedTuple):
+    """The fields stand apart because a `NamedTuple` cannot define its own constructor."""
+
     name: str
     domain: Domain
     parents: tuple[str, ...]
@@ -230,6 +232,8 @@ class Potential(NamedTuple):
 
 
 class _UtilityFields(NamedTuple):
+    """As for `_VariableFields`."""
+
     name: str
     parents: tuple[str, ...]
     values: Floats | None

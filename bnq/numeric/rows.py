@@ -17,6 +17,7 @@ import numpy as np
 from bnq.errors import BnqError, ImpossibleEvidenceError, QueryError
 from bnq.exact import Solver
 from bnq.methods import Settings
+from bnq.model.distributions.regressions import is_regression
 from bnq.model.factors import Floats, Integers
 from bnq.model.formulas.expression import Expression, FormulaError
 from bnq.model.network import Network
@@ -305,8 +306,7 @@ def is_learnt_throughout(network: Network) -> bool:
     """Whether it was fitted, and no random term in it was written by hand."""
     for variable in network.variables:
         formula = variable.distribution and variable.distribution.formula
-        statistics = variable.notes.learnt.statistics
-        if formula and formula.is_random and not (statistics and statistics.covariance_root.size):
+        if formula and formula.is_random and not is_regression(variable):
             return False
     return network.fitted is not None
 

@@ -42,6 +42,8 @@ _FEWEST_EFFECTIVE = 100
 
 
 class _OutputColumn(NamedTuple):
+    """What one output of a source stands for."""
+
     name: str
     is_state: bool  # if not, it is the variable's value
 

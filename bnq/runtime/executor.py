@@ -17,6 +17,8 @@ Result_co = TypeVar("Result_co", covariant=True)
 
 
 class Pending(Protocol[Result_co]):
+    """A block that has been submitted, to a thread or to a cluster."""
+
     def result(self) -> Result_co: ...
 
 

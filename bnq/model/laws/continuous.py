@@ -35,6 +35,8 @@ def _tail_of_hazard(hazard: Any, upper: bool) -> Any:
 
 
 class Lognormal(Law):
+    """lognormal(mu, sigma), whose logarithm is normal(mu, sigma)."""
+
     def is_valid(self, *arguments: Any) -> Any:
         return arguments[1] >= 0
 
@@ -62,6 +64,8 @@ class Lognormal(Law):
 
 
 class Uniform(Law):
+    """uniform(low, high)."""
+
     def is_valid(self, *arguments: Any) -> Any:
         low, high = arguments
         return (low <= high) & np.isfinite(high - low)
@@ -91,6 +95,8 @@ class Uniform(Law):
 
 
 class Triangular(Law):
+    """triangular(low, mode, high)."""
+
     def is_valid(self, *arguments: Any) -> Any:
         low, mode, high = arguments
         return (low <= mode) & (mode <= high) & np.isfinite(high - low)
@@ -149,6 +155,8 @@ class Triangular(Law):
 
 
 class Weibull(Law):
+    """weibull(shape, scale)."""
+
     def is_valid(self, *arguments: Any) -> Any:
         return (arguments[0] > 0) & (arguments[1] > 0)
 
@@ -178,6 +186,8 @@ class Weibull(Law):
 
 
 class Exponential(Law):
+    """exponential(rate), whose mean is 1 / rate."""
+
     def is_valid(self, *arguments: Any) -> Any:
         return arguments[0] > 0
 
@@ -199,6 +209,8 @@ class Exponential(Law):
 
 
 class Pareto(Law):
+    """pareto(shape, scale), whose least value is the scale."""
+
     def is_valid(self, *arguments: Any) -> Any:
         return (arguments[0] > 0) & (arguments[1] > 0)
 
@@ -229,6 +241,8 @@ class Pareto(Law):
 
 
 class Gamma(Law):
+    """gamma(shape, scale), whose mean is shape * scale."""
+
     def is_valid(self, *arguments: Any) -> Any:
         return (arguments[0] > 0) & (arguments[1] > 0)
 
@@ -260,6 +274,8 @@ class Gamma(Law):
 
 
 class Beta(Law):
+    """beta(a, b)."""
+
     def is_valid(self, *arguments: Any) -> Any:
         return (arguments[0] > 0) & (arguments[1] > 0)
 
@@ -328,6 +344,8 @@ class Pert(Triangular):
 
 
 class Student(Law):
+    """student(df, centre, scale): Student's t distribution, shifted and scaled."""
+
     def is_valid(self, *arguments: Any) -> Any:
         return (arguments[0] > 0) & (arguments[2] > 0)
 

@@ -80,6 +80,8 @@ def is_whole(x: Any) -> Any:
 
 
 class Binomial(_CountLaw):
+    """binomial(n, p). Its tails are those of a beta distribution."""
+
     def is_valid(self, *arguments: Any) -> Any:
         n, p = arguments
         return is_whole(n) & (n < _LARGEST_COUNT) & (p >= 0) & (p <= 1)
@@ -106,6 +108,8 @@ class Binomial(_CountLaw):
 
 
 class Bernoulli(_CountLaw):
+    """bernoulli(p)."""
+
     def is_valid(self, *arguments: Any) -> Any:
         return (arguments[0] >= 0) & (arguments[0] <= 1)
 
@@ -133,6 +137,8 @@ class Bernoulli(_CountLaw):
 
 
 class Poisson(_CountLaw):
+    """poisson(mean). Its tails are incomplete gamma functions."""
+
     def is_valid(self, *arguments: Any) -> Any:
         return (arguments[0] >= 0) & (arguments[0] < _LARGEST_COUNT)
 

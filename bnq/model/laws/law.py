@@ -156,6 +156,8 @@ class Truncated(Law):
 
 
 class Normal(Law):
+    """normal(mean, sd). With an sd of 0 it is certain."""
+
     def is_valid(self, *arguments: Any) -> Any:
         return arguments[1] >= 0
 

@@ -47,6 +47,8 @@ RANDOM = ("pick", "draw", "carry")  # each takes one standard normal number, whe
 
 
 class Instruction(NamedTuple):
+    """One step of a program. The tables at the top of this module say what each field holds."""
+
     operation: str
     inputs: tuple[int, ...] = ()
     detail: Any = None

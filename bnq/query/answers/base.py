@@ -24,7 +24,8 @@ class DataIntervals(NamedTuple):
 class Explanation(Protocol):
     """The work behind an answer."""
 
-    def to_dict(self) -> dict[str, Any]: ...
+    def to_dict(self) -> dict[str, Any]:
+        """The explanation as plain data, as it stands in the JSON."""
 
 
 class Sampling(NamedTuple):
