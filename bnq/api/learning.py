@@ -18,7 +18,8 @@ from bnq.errors import FileError, QueryError, note, suggestion
 from bnq.learning.provenance import Survey, options_given, recorded
 from bnq.learning.room import read_within_memory, require_room
 from bnq.learning.structure.causal_record import after_learning
-from bnq.learning.structure.constraints import Constraints, Pairs, constraints_on
+from bnq.learning.structure.constraints import Constraints, Pairs, constraints_on, nodes_by_tier
+from bnq.learning.structure.learner import StructureLearner
 from bnq.learning.structure.scores import SCORES
 from bnq.learning.structure.searching import ArrowSearch, LearningOptions, SearchSettings
 from bnq.learning.variables.columns import FEW_NUMBERS, CaseColumn, column_named, weights_of
@@ -169,7 +170,9 @@ def _from_cases(
     with Deadline(_SEARCH_SHARE * deadline.remaining()):
         learner: _Learner
         if goal is None:
-            learner = search(constraints)
+            tier_nodes = nodes_by_tier(names, find, tiers)
+            measurements = [] if bins else _measurements(columns)
+            learner = StructureLearner(search(constraints), tier_nodes, measurements, settings.seed)
         elif not bins and _can_regress(columns, goal, constraints):
             from bnq.learning.numbers.target import Regressor, gaps_telling_of, with_gap_features
 
@@ -188,13 +191,19 @@ def _from_cases(
             learner = Classifier(labelled, constraints, settings.seed, held_bytes)
             provenance = learner.described(provenance)
         variables, is_whole = learner.variables(budget)
-        if bootstrap:
-            variables = learner.resampled(variables, bootstrap, budget)
-    if goal is None and not bins and any(column.numbers is not None for column in columns):
-        from bnq.learning.numbers.children import with_regressions
+    if isinstance(learner, StructureLearner):
+        omitted = [(names[parent], names[child]) for parent, child in learner.omitted_arrows]
+        provenance = provenance._replace(omitted_arrows=tuple(omitted))
+        if measurements:
+            from bnq.learning.structure.regressed import with_causal_regressions
 
-        variables = with_regressions(variables, columns, weights, settings.seed)
-        is_whole = is_whole and deadline.remaining() > 0
+            variables = with_causal_regressions(
+                variables, learner.regression_parents, columns, weights, settings.seed
+            )
+            is_whole = is_whole and deadline.remaining() > 0
+    if bootstrap:
+        with Deadline(_SEARCH_SHARE * deadline.remaining()):
+            variables = learner.resampled(variables, bootstrap, budget)
     if not is_whole:
         note(
             f"The time budget of {format_seconds(deadline.seconds)} cut the search short. This "
@@ -238,6 +247,15 @@ def _usable_columns(
             f"{data.name} has no column to learn from. One needs a few repeated values, or numbers."
         )
     return kept
+
+
+def _measurements(columns: list[CaseColumn]) -> list[int]:
+    """The positions of the columns that could be regressions."""
+    if all(column.numbers is None for column in columns):
+        return []  # The import would only cost time.
+    from bnq.learning.numbers.children import is_measurement
+
+    return [node for node, column in enumerate(columns) if is_measurement(column)]
 
 
 def _can_regress(columns: list[CaseColumn], goal: int, constraints: Constraints) -> bool:

@@ -35,9 +35,10 @@ def seeing_is_doing(parents: Parents, node: int, effect: CausalEffect) -> bool:
         [] if child in others else [parent for parent in above if parent != node]
         for child, above in enumerate(parents)
     ]
-    return _are_separated(cut, node, effect.outcomes, others | effect.given - {node})
+    return are_separated(cut, node, effect.outcomes, others | effect.given - {node})
 
 
-def _are_separated(parents: Parents, node: int, others: Set[int], given: Set[int]) -> bool:
+def are_separated(parents: Parents, node: int, others: Set[int], given: Set[int]) -> bool:
+    """Whether the `given` nodes d-separate this one from all the others."""
     families = [(n, *parents[n]) for n in ancestors(parents, {node, *others, *given})]
     return all(others.isdisjoint(families[n]) for n in connected(families, [node], given))

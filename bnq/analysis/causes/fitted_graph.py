@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from bnq.analysis.causes.directions import PartlyDirected
-from bnq.analysis.causes.equivalence import settled_arrows
+from bnq.analysis.causes.equivalence import Arrow, settled_arrows
 from bnq.model.graph import ancestors, children_of, topological_order
 from bnq.model.network import Network
 from bnq.model.provenance.fitted import Provenance
@@ -52,6 +52,22 @@ class FittedGraph:
 
         arrows = {(parent, child) for child, above in enumerate(self.parents) for parent in above}
         return PartlyDirected(self.parents, arrows - settled_arrows(self.parents, is_fixed))
+
+    @cached_property
+    def omitted_arrows(self) -> list[Arrow]:
+        """Those that the cases support, unless an edit has linked their ends since."""
+        node_of = self._network.nodes.index
+        return [
+            (parent, child)
+            for cause, effect in self.fitted.omitted_arrows
+            if cause in self._network and effect in self._network
+            for parent, child in [(node_of[cause], node_of[effect])]
+            if parent not in self.parents[child] and child not in self.parents[parent]
+        ]
+
+    @property
+    def is_over_time(self) -> bool:
+        return any(step is not None for step in self._steps)
 
     def _unmeasured(self) -> set[int]:
         """A variable without a column is as good as measured if measured ones define it."""

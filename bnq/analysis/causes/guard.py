@@ -13,6 +13,7 @@ from itertools import compress
 from bnq.analysis.causes.effects import CausalEffect, seeing_is_doing
 from bnq.analysis.causes.fitted_graph import FittedGraph
 from bnq.analysis.causes.hidden import HiddenVariables, fewest_to_measure
+from bnq.analysis.causes.omissions import biasing_arrows
 from bnq.analysis.causes.overlap import share_without_overlap
 from bnq.errors import QueryError, listing, note
 from bnq.model.graph import ancestors
@@ -91,6 +92,7 @@ class Guard:
                     break
         if refusal:
             raise refusal
+        self._refuse_without_path(whole)
         clauses = self._overlap_clauses(whole, is_noted)
         if self._fitted.arrows == "learnt" and self._set_columns(whole):
             clauses.insert(
@@ -113,7 +115,7 @@ class Guard:
         )
 
     def _refusal(self, effect: CausalEffect) -> QueryError | None:
-        """The error to raise if hidden variables or open arrows leave the effect unsettled."""
+        """The error to raise if hidden variables, or open or omitted arrows, leave it unsettled."""
         if not effect.outcomes:
             return None
         seen, outcomes = self._seen | effect.given, self._listed(effect.outcomes)
@@ -129,7 +131,34 @@ class Guard:
         ):
             pairs = [(self._graph.names[a], self._graph.names[b]) for a, b in arrows]
             return _direction_refusal(subject, list(dict.fromkeys(pairs)))
+        if omitted := self._graph.omitted_arrows:
+            names = self._graph.names
+            if arrows := biasing_arrows(self._parents, omitted, effect):
+                return _omission_refusal(subject, [f"{names[a]} -> {names[b]}" for a, b in arrows])
         return None
+
+    def _refuse_without_path(self, effect: CausalEffect) -> None:
+        """Where a search found no path, the effect would be exactly 0, with no interval.
+
+        That is right only for an outcome that comes before the treatments.
+        """
+        graph, treatments = self._graph, effect.treatments
+        if self._fitted.arrows != "learnt" or self._network.decisions or graph.is_over_time:
+            return
+        if not treatments or treatments & effect.relevant(self._parents):
+            return
+        if not all(variable.notes.learnt.statistics for variable in self._network.variables):
+            return  # The user has written a table since, and may have cut the path.
+        if graph.partly_directed.deciding_arrows(effect._replace(given=frozenset())):
+            return  # An equivalent graph has a path, and the findings block it.
+        if unlinked := effect.outcomes - self._seen - ancestors(self._parents, treatments):
+            causes, outcomes = self._listed(treatments), self._listed(unlinked)
+            raise QueryError(
+                f"The search found no path from {causes} to {outcomes}, so this network would "
+                "put the effect at exactly 0, which no cases can show.",
+                "To estimate it, learn the network again with {learn.require} for that arrow. If "
+                "you know that there is no effect, ask without do().",
+            )
 
     def _refusal_for_hidden(
         self, effect: CausalEffect, seen: Set[int], subject: str
@@ -236,6 +265,16 @@ def _hidden_refusal(subject: str, names: Sequence[str]) -> QueryError:
         f"for {it} would fit the cases as well, and give another answer. Measuring "
         f"{listing(names)} would settle it.",
         f"Otherwise write the tables that hold {it} yourself, and fit with {{fit.keep}}.",
+    )
+
+
+def _omission_refusal(subject: str, arrows: Sequence[str]) -> QueryError:
+    return QueryError(
+        f"This network cannot tell {subject}, because it lacks {listing(arrows, 6)}, which the "
+        "cases support and which would change the answer.",
+        "Learn it again with {learn.tiers} for every column, causes first, and without "
+        "{learn.max_parents}. Or give {learn.require} for each such arrow that is a cause, and "
+        "{learn.forbid} for the rest. If a table would be too large, lower {learn.bins}.",
     )
 
 

@@ -99,5 +99,12 @@ def after_fitting(
         hidden_arrows=tuple(hidden_arrows),
         arrows=earlier.arrows,
         open_arrows=tuple([arrow for arrow in earlier.open_arrows if arrow in arrows]),
+        omitted_arrows=tuple(
+            [
+                (parent, child)
+                for parent, child in earlier.omitted_arrows
+                if parent in after and child in after and (parent, child) not in arrows
+            ]
+        ),
         purpose="prediction" if provenance.target else earlier.purpose,
     )

@@ -39,11 +39,7 @@ def constraints_on(
     for parent, child in _pairs(forbid, find):
         allowed[child] &= ~(1 << parent)
     in_later_tiers = 0
-    for tier in reversed([tiers] if isinstance(tiers, str) else list(tiers)):
-        listed = tier
-        if isinstance(tier, str):  # A column's own name may hold a comma.
-            listed = [tier] if tier in names else tier.split(",")
-        nodes = set(map(find, listed))
+    for nodes in reversed(nodes_by_tier(names, find, tiers)):
         for node in nodes:
             if in_later_tiers >> node & 1:
                 raise QueryError(f"{names[node]} is in two tiers. Keep it in one.")
@@ -61,6 +57,19 @@ def constraints_on(
         cycle = listing(names[node] for node in sorted(unordered))
         raise QueryError(f"The required arrows form a cycle, among {cycle}. Drop one of them.")
     return Constraints(required, allowed, most)
+
+
+def nodes_by_tier(
+    names: Sequence[str], find: Callable[[str], int], tiers: Iterable[str | Sequence[str]]
+) -> list[list[int]]:
+    """The positions of the columns in each tier that has any."""
+    nodes = []
+    for tier in [tiers] if isinstance(tiers, str) else tiers:
+        listed = tier
+        if isinstance(tier, str):  # A column's own name may hold a comma.
+            listed = [tier] if tier in names else tier.split(",")
+        nodes.append(sorted(set(map(find, listed))))
+    return list(filter(None, nodes))
 
 
 def _pairs(pairs: Pairs, find: Callable[[str], int]) -> Iterator[tuple[int, int]]:

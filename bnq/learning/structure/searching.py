@@ -10,7 +10,6 @@ import numpy as np
 
 from bnq.errors import QueryError, listing, note
 from bnq.learning.imputing import Imputer
-from bnq.learning.structure.bootstrap import with_found_again
 from bnq.learning.structure.constraints import Constraints, Pairs
 from bnq.learning.structure.scores import Sample, members
 from bnq.learning.structure.search import best_arrows
@@ -64,13 +63,13 @@ class ArrowSearch:
         settings: SearchSettings,
         constraints: Constraints,
     ) -> None:
-        self._columns = [cut(column, bins, weights, is_capped=is_capped) for column in columns]
-        self._groups = [groups_of(column, weights) for column in self._columns]
-        self._imputer = Imputer(grouped(self._columns, self._groups, weights), settings.seed)
+        self.columns = [cut(column, bins, weights, is_capped=is_capped) for column in columns]
+        self._groups = [groups_of(column, weights) for column in self.columns]
+        self._imputer = Imputer(grouped(self.columns, self._groups, weights), settings.seed)
         self.constraints, self._settings, self._weights = constraints, settings, weights
         self.sample = self._imputer.sample
-        for column, parents in zip(self._columns, constraints.required):
-            if prod(self._columns[n].size for n in members(parents)) * column.size > _MOST_ENTRIES:
+        for column, parents in zip(self.columns, constraints.required):
+            if prod(self.columns[n].size for n in members(parents)) * column.size > _MOST_ENTRIES:
                 raise QueryError(
                     f"The table of {column.name} would have more than {_MOST_ENTRIES:,} numbers. "
                     "Require fewer parents."
@@ -83,6 +82,11 @@ class ArrowSearch:
 
     def variables(self, budget: Budget) -> tuple[list[Variable], bool]:
         """The learnt variables, and whether the deadline let the search finish."""
+        parents, is_whole = self.parents(budget)
+        return self.tabled(parents), is_whole
+
+    def parents(self, budget: Budget) -> tuple[list[list[int]], bool]:
+        """Each variable's parents, and whether the deadline let the search finish."""
         score, effort, seed = self._settings
         imputer, arrows = self._imputer, None
         # Arrows and fillings improve each other in turn, by quick searches before the last one.
@@ -100,8 +104,12 @@ class ArrowSearch:
             if not is_whole:
                 break
             imputer.redraw(parents)
-        columns, groups = self._columns, self._groups
-        variables = tabled_variables(columns, groups, parents, imputer, self._weights)
+        return parents, is_whole
+
+    def tabled(self, parents: Sequence[Sequence[int]]) -> list[Variable]:
+        """The variables with these parents, and with tables that are learnt from the cases."""
+        columns, groups = self.columns, self._groups
+        variables = tabled_variables(columns, groups, parents, self._imputer, self._weights)
         if pooled := [
             f"{column.size - group_of.max()} of {column.name}"
             for column, group_of in zip(columns, groups)
@@ -111,7 +119,7 @@ class ArrowSearch:
                 "Pooled rare values, which keep their states and share their rows: "
                 f"{listing(pooled)}."
             )
-        return with_finer_ranges(variables, columns), is_whole
+        return with_finer_ranges(variables, columns)
 
     def fill_along_a_forest(self) -> None:
         """Fill the empty cells along a forest that is found with a lower penalty.
@@ -129,15 +137,12 @@ class ArrowSearch:
             forest, _ = best_arrows(heavier, score, constraints, 0, seed, None, Budget())
             self._imputer.redraw(list(map(members, forest)), _FOREST_SWEEPS)
 
-    def resampled(self, variables: list[Variable], count: int, budget: Budget) -> list[Variable]:
-        return with_found_again(self, variables, count, self._settings.seed, budget)
-
     def _affordable(self, node: int, parents: list[int]) -> list[int]:
         """The parents, less any that would make the table too large.
 
         The search sees pooled values as one, but the table has a row for each.
         """
-        sizes = [column.size for column in self._columns]
+        sizes = [column.size for column in self.columns]
         required = self.constraints.required[node]
         while prod(sizes[n] for n in (*parents, node)) > _MOST_ENTRIES:
             parents.remove(max(parents, key=lambda n: (not required >> n & 1, sizes[n])))

@@ -27,6 +27,7 @@ class Provenance(NamedTuple):
     purpose: str = ""  # "prediction" if some arrow at the target was directed only to that end
     hidden: tuple[str, ...] = ()  # the variables for which no case had a value
     open_arrows: tuple[tuple[str, str], ...] = ()  # the cases fit as well with these turned round
+    omitted_arrows: tuple[tuple[str, str], ...] = ()  # the cases support these, but it lacks them
     arrows: str = ""  # "learnt" if `learn` chose them, even if `fit` has been run since
     kept: tuple[str, ...] = ()  # beside hidden variables: those whose numbers the user wrote
     hidden_arrows: tuple[tuple[str, str], ...] = ()  # out of those, as they were in the fit

@@ -51,6 +51,7 @@ _FIELD_TITLES = {
     "gaps": "Empty cells that tell",
     "hidden": "Never observed",
     "open_arrows": "Arrows that could be turned",
+    "omitted_arrows": "Supported arrows that were left out",
     "kept": "Tables that were kept",
     "hidden_arrows": "Arrows from hidden variables",
     "too_few_states": "Hidden, with too few states",
@@ -58,7 +59,13 @@ _FIELD_TITLES = {
     "every": "Length of a step",
     "log_likelihood": "Log-likelihood",
 }
-_PAIR_JOINS = {"options": " = ", "open_arrows": " -> ", "hidden_arrows": " -> ", "gaps": " as "}
+_PAIR_JOINS = {
+    "options": " = ",
+    "open_arrows": " -> ",
+    "omitted_arrows": " -> ",
+    "hidden_arrows": " -> ",
+    "gaps": " as ",
+}
 
 
 def report_blocks(report: Report, source: str = "") -> Blocks:
