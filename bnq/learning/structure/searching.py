@@ -10,6 +10,7 @@ import numpy as np
 
 from bnq.errors import QueryError, listing, note
 from bnq.learning.imputing import Imputer
+from bnq.learning.structure.bootstrap import with_found_again
 from bnq.learning.structure.constraints import Constraints, Pairs
 from bnq.learning.structure.scores import Sample, members
 from bnq.learning.structure.search import best_arrows
@@ -136,6 +137,9 @@ class ArrowSearch:
             )
             forest, _ = best_arrows(heavier, score, constraints, 0, seed, None, Budget())
             self._imputer.redraw(list(map(members, forest)), _FOREST_SWEEPS)
+
+    def resampled(self, variables: list[Variable], count: int, budget: Budget) -> list[Variable]:
+        return with_found_again(self, variables, count, self._settings.seed, budget)
 
     def _affordable(self, node: int, parents: list[int]) -> list[int]:
         """The parents, less any that would make the table too large.
