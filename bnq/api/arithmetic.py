@@ -118,6 +118,7 @@ class _Calculator:
         )
         rotation = np.linalg.qr(np.c_[steepest, np.eye(len(sds))])[0]
         normals = root @ rotation @ _standard_normals(len(sds))
+        normals *= np.where(normals < 0, *errors.stretches[:, :, None])
         draws = list(map(moved, self._values, sds, normals, are_chances))
         return np.broadcast_to(
             self._value_at(formula, draws, ignores_simulation_error=True), _DRAWS

@@ -6,7 +6,7 @@ from scipy import special
 
 import bnq
 from bnq import Network, Variable
-from bnq.analysis.uncertainty.covariances import covariance_of
+from bnq.analysis.uncertainty.sources import covariance_of
 from bnq.analysis.uncertainty.tables.smoothing import smooth_model
 from bnq.model.distributions.noisy_max import NoisyMax
 

@@ -7,7 +7,7 @@ from pytest import approx
 from scipy.special import expit, softmax
 
 import bnq
-from bnq.analysis.uncertainty.covariances import covariance_of
+from bnq.analysis.uncertainty.sources import covariance_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::bnq.BnqWarning")
 

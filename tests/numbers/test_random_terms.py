@@ -25,6 +25,12 @@ def pert(low, mode, high):
     return stats.beta(1 + 4 * place, 5 - 4 * place, low, high - low)
 
 
+def rounded_normal(mean, sd):
+    counts = np.arange(round(mean) - 100, round(mean) + 101)
+    chances = np.diff(stats.norm.cdf(np.append(counts, counts[-1] + 1) - 0.5, mean, sd))
+    return stats.rv_discrete(values=(counts, chances))
+
+
 FAMILIES = {
     "normal": (st.tuples(places, sizes), stats.norm),
     "lognormal": (
@@ -55,6 +61,10 @@ FAMILIES = {
     "negbinomial": (
         st.tuples(st.sampled_from([1e-6, 3.0, 150.0, 1e4]), shapes),
         lambda mean, shape: stats.nbinom(shape, shape / (shape + mean)),
+    ),
+    "wholenormal": (
+        st.tuples(st.sampled_from([-7.3, 0.1, 130.4]), st.sampled_from([0.3, 1.0, 1.6, 10.0])),
+        rounded_normal,
     ),
 }
 

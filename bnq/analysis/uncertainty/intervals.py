@@ -42,6 +42,8 @@ class LinearErrors(NamedTuple):
 
     slopes: Floats
     variances: Floats
+    # Factors on each number's error, in one row for downward and one for upward, if it is skewed.
+    stretches: Floats
 
     @property
     def sds(self) -> Floats:
@@ -58,7 +60,8 @@ def intervals_of(solver: Solver, query: Query, sources: Sources, answer: Answer)
     if errors is None:
         return DataIntervals()
     values = np.array([value for value, _ in answer.estimates()])
-    lows, highs = moved(values, errors.sds, _BOTH_ENDS, answer.holds_chances).tolist()
+    sds = errors.sds * errors.stretches
+    lows, highs = moved(values, sds, _BOTH_ENDS, answer.holds_chances).tolist()
     return DataIntervals(list(zip(lows, highs)))
 
 
@@ -122,7 +125,8 @@ def _joint_errors(parts: list[_AnswerPart]) -> LinearErrors:
         raise UnreliableError("")
     # The error of a simulation counts too, since the interval is to hold the truth.
     stderrs = np.concatenate([part.quantities.stderrs for part in parts])
-    return LinearErrors(slopes, np.concatenate(variances) + stderrs**2)
+    stretches = np.hstack([part.stretches for part in parts])
+    return LinearErrors(slopes, np.concatenate(variances) + stderrs**2, stretches)
 
 
 class _AnswerPart:
@@ -131,6 +135,7 @@ class _AnswerPart:
     def __init__(self, answered: Answered, quantities: Quantities, sources: Sources) -> None:
         self._solver, self._answer, self._rows = answered.solver, answered.answer, sources.rows
         self.quantities, self.values = quantities, quantities.values
+        self.stretches = np.ones((2, len(self.values)))
         query, network = quantities.query, quantities.query.network
         self.sources: dict[int, ErrorSource] = sources.above(
             network, asked_nodes(query), query.evidence
@@ -168,6 +173,7 @@ class _AnswerPart:
         responses = Responses(
             self._solver, self.quantities, self._answer, self.sources, replicates, self._rows
         )
+        self.stretches = responses.stretches
         return responses.slopes, responses.variances
 
     def _posteriors_along(self, replicates: Replicates) -> Floats:

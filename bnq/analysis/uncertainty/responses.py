@@ -7,12 +7,14 @@ simulated, they all get the same random draws, so that little but their real dif
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from math import prod, sqrt
+from math import asinh, prod, sqrt
 
 import numpy as np
 
+from bnq.analysis.uncertainty.intervals import REACH
 from bnq.analysis.uncertainty.quantities import Quantities
 from bnq.analysis.uncertainty.replicates import SMALL_STEP, ReplicatedRows, Replicates
+from bnq.analysis.uncertainty.shapes import regression_variances, within_range_variance
 from bnq.analysis.uncertainty.sources import ErrorSource
 from bnq.exact import Solver
 from bnq.methods import Settings
@@ -38,6 +40,7 @@ from bnq.runtime.native import ONE_BLAS_THREAD
 _SWITCH = "\0replicate"  # No variable can have this name.
 _MOST_CASES = 1 << 17
 _RARE = 0.05  # an event that the samples are made to seek out
+_SHORTEST_STEP, _LONGEST_STEP = 0.15, 1.5  # of the log odds, from a quantile to a neighbouring one
 _FEWEST_HITS = 10  # samples of a state, below which they cannot show how its chance moves
 
 
@@ -45,6 +48,7 @@ class Responses:
     """Each number's slope along each replicate, and a further variance that belongs to it alone.
 
     That variance is negative where it takes out the noise that a simulation put into the slopes.
+    The `stretches` are as in `LinearErrors`.
     """
 
     def __init__(
@@ -67,22 +71,31 @@ class Responses:
             except NotExactError:
                 with ONE_BLAS_THREAD:
                     self.slopes, self.variances = self._simulated()
+        self.stretches = np.ones((2, len(self._values)))
         if self._query.kind == "quantile":
-            level = self._query.level
-            self.variances += self._shape_errors() ** 2 * level * (1 - level)
+            self.variances += self._shape_variances(np.array([self._query.level]))
             self._from_chance_to_quantile()
         elif answer.holds_chances:
-            self.variances += self._shape_errors() ** 2 * abs(self._values * (1 - self._values))
+            self.variances += self._shape_variances(self._values)
 
-    def _shape_errors(self) -> Floats:
-        """For each number of the answer, the largest `shape_error` of the variables it is about."""
-        variables = self._solver.network.variables
-        by_name = {variables[node].name: s.shape_error for node, s in self._sources.items()}
-        errors = []
-        for formula, cuts in self._goals:
-            error = max((by_name.get(name, 0.0) for name in formula.names()), default=0.0)
-            errors += [error] * (1 if cuts is None else len(cuts) + 1)
-        return np.array(errors)[self._answer_places()]
+    def _shape_variances(self, chances: Floats) -> Floats:
+        """For each chance, the most that the shape of any variable that it is about adds."""
+        query, variances = self._query, np.zeros(len(chances))
+        sizes = [1 if cuts is None else len(cuts) + 1 for _, cuts in self._goals]
+        goal_of = np.arange(len(sizes)).repeat(sizes)[self._answer_places()]
+        names = [set(formula.names()) for formula, _ in self._goals]
+        is_bare = query.formula is not None and query.formula.operation == "variable"
+        threshold = float(self._values[0]) if query.kind == "quantile" and is_bare else None
+        for node, source in self._sources.items():
+            variable = self._solver.network.variables[node]
+            is_named = np.array([variable.name in goal_names for goal_names in names])[goal_of]
+            if not is_named.any():
+                continue
+            added = regression_variances(source.shape_error, chances)
+            if query.kind in ("probability", "quantile") and not source.is_formula:
+                added += within_range_variance(variable, float(chances[0]), threshold)
+            variances = np.maximum(variances, added * is_named)
+        return variances
 
     def _program(self, step: float, to_simulate: bool) -> Program:
         variables = self._solver.network.variables
@@ -154,17 +167,30 @@ class Responses:
         return places
 
     def _from_chance_to_quantile(self) -> None:
-        """The chance of staying below the quantile is uncertain, and so moves it (Woodruff)."""
-        query = self._query
+        """The chance of staying below the quantile is uncertain, and so moves it (Woodruff).
+
+        In a long tail the quantile moves much farther outward than inward, so each side is worked
+        out apart, in steps of the log odds. Toward the median the step is that of Wilson's
+        interval. A step that is too short or too long to be simulated is scaled from another.
+        """
+        query, value = self._query, float(self._values[0])
         assert query.formula is not None
         sd = sqrt(max(float((self.slopes**2).sum() + self.variances[0]), 1e-12))
-        nearest_end = min(query.level, 1 - query.level)
-        width = min(max(2 * sd, nearest_end / 10), nearest_end / 2)
+        outward = REACH * sd / (query.level * (1 - query.level))
+        inward = 2 * asinh(outward / 2)
+        steps = np.array([-inward, outward] if query.level > 0.5 else [-outward, inward])
+        taken = np.sign(steps) * abs(steps).clip(_SHORTEST_STEP, _LONGEST_STEP)
+        levels = 1 / (1 + (1 / query.level - 1) * np.exp(-taken))
         formula = with_payoffs(query.network, query.formula)
-        goals = [QuantileGoal(formula, query.level + sign * width) for sign in (-1, 1)]
+        goals = [QuantileGoal(formula, level) for level in levels.tolist()]
         question = Question(self._solver, query.evidence, query.as_seen)
-        low, high = (r.values[0] for r in solve(question, goals, Settings(), query.text).results)
-        steepness = (high - low) / (2 * width)
+        ends = np.array([r.values[0] for r in solve(question, goals, Settings(), query.text).results])
+        # Over a short step the two sides are alike, and their mean has less noise.
+        distances = abs(ends - value) if outward > _SHORTEST_STEP else np.ptp(ends) / 2
+        reaches = distances * steps / taken
+        if reaches.any():
+            self.stretches = reaches[:, None] / reaches.mean()
+        steepness = reaches.mean() / (REACH * sd)
         self.slopes, self.variances = -steepness * self.slopes, steepness**2 * self.variances
 
 

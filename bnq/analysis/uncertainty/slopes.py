@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bnq.analysis.sensitivity.derivatives import event_derivatives, event_factors
+from bnq.analysis.uncertainty.shapes import range_errors
 from bnq.analysis.uncertainty.sources import ErrorSource
 from bnq.exact import Solver
 from bnq.model.factors import Factor, Floats, indicator
@@ -99,7 +100,7 @@ class _LearntRanges:
         for link in slopes.keys() & network.nodes.extension.nodes.keys():
             table, scope = network.graph.tables[link], network.graph.parents[link]
             deviations = slopes[link] - (slopes[link] * table).sum(-1, keepdims=True)
-            variance += self._over_cases((table * deviations**2).sum(-1), scope)
+            variance += self._over_cases((table * deviations**2).sum(-1), scope, True)
         return variance
 
     def variance_of_mean(self, term: Summand, query: Query) -> float:
@@ -107,15 +108,20 @@ class _LearntRanges:
             return 0.0
         joint = self._solver.joint(term.scope, query.evidence)
         chances = joint.over(joint.total(tuple(range(len(term.scope)))))
-        return self._over_cases(chances**2 * term.variances, term.scope)
+        return self._over_cases(chances**2 * term.variances, term.scope, False)
 
-    def _over_cases(self, variances: Floats, scope: tuple[int, ...]) -> float:
-        """The sum of these variances for one case, each over the cases in its range."""
+    def _over_cases(self, variances: Floats, scope: tuple[int, ...], needs_shape: bool) -> float:
+        """The sum of these variances for one case, each over the cases in its range.
+
+        A range's mean is that of its cases, but a threshold also needs the shape of its spread.
+        """
         variables = self._solver.network.variables
         for axis, node in enumerate(scope if variances.any() else ()):
             scale = variables[node].scale if node < len(variables) else None
             if scale and scale.is_learnt:
                 shares = np.array(self._solver.posterior(node, NO_EVIDENCE))
-                by_range = np.moveaxis(variances, axis, -1) / np.maximum(self._rows * shares, 1)
-                return float(by_range.sum())
+                factors = 1 / np.maximum(self._rows * shares, 1)
+                if needs_shape:
+                    factors += range_errors(variables[node]) ** 2
+                return float((np.moveaxis(variances, axis, -1) * factors).sum())
         return 0.0

@@ -1,4 +1,4 @@
-"""Which fitted variables an answer rests on."""
+"""Which fitted variables an answer rests on, and the covariance of their fitted numbers."""
 
 from __future__ import annotations
 
@@ -6,13 +6,15 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
 
-from bnq.analysis.uncertainty.covariances import covariance_of
+from bnq.analysis.uncertainty.classifier import shifted_logarithms
 from bnq.analysis.uncertainty.numbers import checksum, fitted_numbers
-from bnq.analysis.uncertainty.roots import Covariance
+from bnq.analysis.uncertainty.roots import Covariance, Matrix
+from bnq.analysis.uncertainty.tables import covariance_of_rows
 from bnq.errors import note
 from bnq.model.factors import Floats
 from bnq.model.graph import ancestors
 from bnq.model.network import Network
+from bnq.model.provenance.fitted import FitStatistics
 from bnq.model.variables import Variable
 from bnq.query.evidence import Evidence
 
@@ -31,7 +33,7 @@ class ErrorSource(NamedTuple):
     covariance: Covariance
     is_formula: bool
     overdispersion: float  # These two are as in `FitStatistics`.
-    shape_error: float
+    shape_error: Floats
 
 
 class Sources:
@@ -95,10 +97,24 @@ def _source(variable: Variable) -> ErrorSource | None:
                 covariance=covariance,
                 is_formula=variable.gives_number,
                 overdispersion=float(statistics.overdispersion.max(initial=1)),
-                shape_error=float(statistics.shape_error.max(initial=0)),
+                shape_error=statistics.shape_error.ravel(),
             )
             return source if covariance.separate or covariance.shared else None
     except ValueError:  # Its states or its parents are not those that it was fitted with.
         pass
     note(f"{variable.name} was edited after the fit, so intervals take its numbers as certain.")
     return None
+
+
+def covariance_of(variable: Variable, statistics: FitStatistics) -> Covariance:
+    """Raises ValueError if the statistics do not fit the variable."""
+    if statistics.log_shifts.size:
+        return Covariance(shared=shifted_logarithms(variable, statistics))
+    if statistics.counts.size:
+        return covariance_of_rows(variable, statistics)
+    count = len(fitted_numbers(variable))
+    separate, shared = (
+        Matrix(matrix.astype(float).reshape(len(matrix), count)) if matrix.size else None
+        for matrix in (statistics.covariance_root, statistics.replicates)
+    )
+    return Covariance(separate, shared)

@@ -14,7 +14,7 @@ import numpy as np
 
 from bnq.learning.regression.candidates import bends, plain_terms, with_limits, with_parents_limited
 from bnq.learning.regression.curves import EXP, IDENTITY, LOGISTIC, Curve, Link
-from bnq.learning.regression.noises import NORMAL, Noise, constant_spread, fitted_spread
+from bnq.learning.regression.noises import NORMAL, WHOLE_NORMAL, Noise, constant_spread, fitted_spread
 from bnq.learning.regression.parts import FittedPart
 from bnq.learning.regression.predicting import Contender, contenders
 from bnq.learning.regression.selection import Aim, forward, freedom_of, selected
@@ -27,6 +27,9 @@ _FREEDOMS = (10.0, 6.0, 4.0, 3.0)  # of Student's t; with 2 it would have no var
 _WORTHWHILE = 0.01  # log likelihood for each case
 _FEWEST_CASES = 20  # to tell one noise from another
 _LARGEST_COUNT = 500  # a mean, above which whole numbers are taken as measurements
+_BINOMIAL_SIZES = (1, 1.5, 3)  # the n that are tried, as multiples of the largest count
+_FAR_COUNT = 20  # whole numbers that are all so large are as likely a measurement as a count
+_ROUNDED_SPREADS = (0.6, 50)  # the deviations of a noise between which its rounding is modelled
 _MOST_SPREAD_TERMS = 6
 _STRAYING = 0.01  # the share of an amount that its noise may put below 0
 
@@ -106,7 +109,7 @@ def _handicap(part: FittedPart, rows: CompleteCases) -> float:
     """
     if part.mean.link == IDENTITY:
         return 0.0
-    return -2.0 if part.noise.is_count else _required_gain(rows)
+    return -2.0 if part.noise.is_count and not part.noise.is_additive else _required_gain(rows)
 
 
 def _widening(part: FittedPart, subsample: CompleteCases, rows: CompleteCases, aim: Aim) -> float:
@@ -169,6 +172,9 @@ def _with_noise(
             additive = unless_beaten(additive, tried(NORMAL, spread))
         heavy = [tried(Noise("student", freedom), additive.part.spread) for freedom in _FREEDOMS]
         additive = unless_beaten(additive, best(heavy))
+    if additive.part.noise == NORMAL and _is_rounded(additive.part, rows, child):
+        rounded = tried(WHOLE_NORMAL, additive.part.spread)
+        additive = rounded if np.isfinite(rounded.merit) else additive
     if child.min() < 0 or not child.any():
         return additive
     strays = rows.mean(additive.part.chances_below(np.zeros(1), rows)[0]) > _STRAYING
@@ -187,12 +193,25 @@ def _with_noise(
         return additive
     most = float(child.max() + 1)
     counts = [tried(Noise(name, floor=floor)) for name in ("poisson", "negbinomial")]
-    narrow = best([tried(Noise("binomial", n, floor)) for n in (most, float(ceil(1.5 * most)))])
-    count = unless_beaten(best(counts), narrow)
+    sizes = [float(ceil(factor * most)) for factor in _BINOMIAL_SIZES]
+    narrow = best([tried(Noise("binomial", n, floor)) for n in sizes])
+    count = unless_beaten(best(counts), narrow, cost_of_term)
     # A density stands for the chance of a whole number only where the numbers are not small.
     if rows.mean(rows.child <= 1) > 0.05:
         return count
-    return unless_beaten(count, additive, 3 * required_gain)
+    if additive.part.noise != WHOLE_NORMAL:
+        return unless_beaten(count, additive, 3 * required_gain)
+    # A count's spread follows from its mean, so a measurement that is taken for one gets a wrong
+    # spread with no error bar. Far from 0, it is therefore the count that must fit better.
+    margin = -cost_of_term - 2 if child.min() >= _FAR_COUNT else 0
+    return unless_beaten(count, additive, 3 * required_gain if strays else margin)
+
+
+def _is_rounded(part: FittedPart, rows: CompleteCases, child: Floats) -> bool:
+    """Whether the child is whole, with a noise so narrow that this changes its probabilities."""
+    assert part.spread is not None
+    least, most = _ROUNDED_SPREADS
+    return not (child % 1).any() and least <= rows.mean(part.spread.means(rows)) < most
 
 
 def _uneven_spread(part: FittedPart, rows: CompleteCases, means: Floats, aim: Aim) -> Curve | None:

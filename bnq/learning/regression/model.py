@@ -26,7 +26,7 @@ from bnq.model.distributions.formula import Formula
 from bnq.model.factors import Floats, Integers
 from bnq.model.formulas.expression import Expression
 from bnq.model.formulas.text import written
-from bnq.model.provenance.fitted import FitStatistics
+from bnq.model.provenance.fitted import TAIL_CHANCES, FitStatistics
 from bnq.model.scales import Scale, spelt
 from bnq.model.variables import Variable
 from bnq.query.parser import Parser, Vocabulary
@@ -37,6 +37,8 @@ _OFTEN_ZERO, _FEWEST_AMOUNTS = 0.02, 20  # a share of the cases, and a number of
 _LEAST_WEIGHT = 1e-12  # so that a branch that EM has emptied still has a mean
 _LEVELS = np.linspace(0.05, 0.95, 10)  # of the quantiles at which a shape is judged
 _REPRESENTATIVE_ROWS = 2000
+_LONG_TAILED = ("student", "gamma", "lognormal")
+_TAIL_LUCK = 3.0  # the squared standard errors by which the worse tail may miss by chance
 
 
 def regression(
@@ -311,16 +313,28 @@ class Regression(NamedTuple):
         states = scale.names() if scale.size else ()
         variable = Variable(name, states, list(known), scale=scale, distribution=Formula(parsed))
         statistics = FitStatistics(covariance_root=root.astype(np.float32))
-        if shape_error := self._shape_error():
-            statistics = statistics._replace(shape_error=np.array([float(f"{shape_error:.2g}")]))
+        if (errors := self._shape_errors()).any():
+            rounded = np.array([float(f"{error:.2g}") for error in errors])
+            statistics = statistics._replace(shape_error=rounded)
         return variable.with_statistics(statistics)
 
-    def _shape_error(self) -> float:
-        """How far the shares below some thresholds miss those of the cases, beyond chance.
+    def _shape_errors(self) -> Floats:
+        """How far the formula's shape misses the cases: overall, and at the `TAIL_CHANCES`.
 
-        No family of noise has just the shape of real cases, and more cases do not mend that. The
-        result is the root of the Anderson-Darling distance, less what chance would give.
+        No family of noise has just the shape of real cases, and more cases do not mend that. Each
+        result is the root of an Anderson-Darling distance, less what chance would give.
         """
+        by_chance, inner = 1 / (self.weights @ self.is_usual), _LEVELS[_LEVELS < 0.5]
+        distances = self._residual_distances(np.append(inner, TAIL_CHANCES))
+        body = max(self._threshold_distance(), distances[:, : len(inner)].mean()) - by_chance
+        tails = distances[:, len(inner) :].max(0) - _TAIL_LUCK * by_chance
+        if any(term.part.noise.family in _LONG_TAILED for term in self.terms):
+            # Other families fit about as well, so only the cases in a tail tell how long it is.
+            tails = np.maximum(tails, by_chance)
+        return np.sqrt(np.append(body, np.maximum(tails, body)).clip(0))
+
+    def _threshold_distance(self) -> float:
+        """How far the shares below some thresholds miss those of all the cases together."""
         weights = self.weights * self.is_usual
         shares = weights / weights.sum()
         thresholds = np.quantile(self.child, _LEVELS, weights=shares, method="inverted_cdf")
@@ -335,8 +349,25 @@ class Regression(NamedTuple):
             rows = rows._replace(weights=np.ones(_REPRESENTATIVE_ROWS))
         expected = self._replace(rows=rows).shares_below(thresholds[is_judged])
         observed = observed[is_judged]
-        distance = np.mean((expected - observed) ** 2 / (observed * (1 - observed)))
-        return float(np.sqrt(max(distance - 1 / weights.sum(), 0)))
+        return float(np.mean((expected - observed) ** 2 / (observed * (1 - observed))))
+
+    def _residual_distances(self, chances: Floats) -> Floats:
+        """A line for each side, with how far the cases that lie so far out miss each chance.
+
+        A case is judged against the distribution for its own parents, by the probability integral
+        transform. A distance is a squared difference of shares, over the variance of one case.
+        """
+        weights, excess = self.weights * self.is_usual, np.zeros((2, len(chances)))
+        for term in self.terms:
+            if term.role == "chance":
+                continue
+            places = self._row_places(term.states, term.role)
+            tails = term.part.tail_chances(self._rows_for(term.role, places))
+            observed = np.transpose([(tails < chance) @ weights[places] for chance in chances])
+            surplus = observed - chances * weights[places].sum()
+            # Whole numbers fall short of a chance merely because they move in steps.
+            excess += surplus.clip(0) if term.part.noise.is_count else surplus
+        return np.asarray((excess / weights.sum()) ** 2 / (chances * (1 - chances)))
 
     def note_outliers(self, name: str) -> None:
         """Say which values the fit of this child has left out, if any."""

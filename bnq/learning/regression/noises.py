@@ -14,12 +14,13 @@ from bnq.model.laws.families import LAWS
 _STEP = 1e-3  # of the logarithm of a spread, for a derivative
 _MOST_STEPS = 40
 _LEAST_RELATIVE, _LEAST_SHARE = 1e-4, 1e-7  # spreads: of a mean, and of the child's own deviation
+_LEAST_ROUNDED = 0.4  # a spread, below which rounding would move the mean
 
 
 class Noise(NamedTuple):
     """A family of random terms. `constant` is Student's degrees of freedom, or a binomial's n.
 
-    The spread of `normal` and `student` is in the child's unit. That of `gamma`, `lognormal` and
+    The spread of `normal`, `wholenormal` and `student` is in the child's unit. That of `gamma`, `lognormal` and
     `negbinomial` is a share of the mean, and the other families have none.
     """
 
@@ -29,7 +30,7 @@ class Noise(NamedTuple):
 
     @property
     def is_additive(self) -> bool:
-        return self.family in ("normal", "student")
+        return self.family in ("normal", "wholenormal", "student")
 
     @property
     def is_count(self) -> bool:
@@ -47,7 +48,7 @@ class Noise(NamedTuple):
     def arguments(self, means: Floats, spreads: Any) -> tuple[Any, ...]:
         """The arguments of the family's law that give these means and spreads."""
         if self.is_additive:
-            return (means, spreads) if self.family == "normal" else (self.constant, means, spreads)
+            return (self.constant, means, spreads) if self.family == "student" else (means, spreads)
         means = np.maximum(means, self.floor)
         match self.family:
             case "gamma":
@@ -78,7 +79,7 @@ class Noise(NamedTuple):
         return (above - below) / (2 * _STEP), (above - 2 * centre + below) / _STEP**2
 
 
-NORMAL = Noise("normal")
+NORMAL, WHOLE_NORMAL = Noise("normal"), Noise("wholenormal")
 
 
 def constant_spread(noise: Noise, rows: CompleteCases, means: Floats) -> Curve:
@@ -98,6 +99,8 @@ def constant_spread(noise: Noise, rows: CompleteCases, means: Floats) -> Curve:
 def _least_spread(noise: Noise, rows: CompleteCases) -> float:
     if not noise.is_additive:
         return _LEAST_RELATIVE
+    if noise == WHOLE_NORMAL:
+        return _LEAST_ROUNDED
     return _LEAST_SHARE * (rows.deviation(rows.child) or abs(rows.mean(rows.child)) or 1)
 
 

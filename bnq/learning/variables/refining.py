@@ -2,7 +2,8 @@
 
 Tables are learnt on a few wide ranges, and those alone say little about a threshold inside one.
 So a common value becomes a point, an open end is cut off where the cases stop, and a range is
-split where its spread misses the cases. The parts of a range share its rows in other tables.
+split where its spread misses the cases. In a tail, a few cases are already a large error, so the
+ranges there are split further. The parts of a range share its rows in other tables.
 """
 
 from __future__ import annotations
@@ -27,6 +28,9 @@ _VERY_COMMON, _COMMON, _MISFIT, _STRAY = 0.15, 0.05, 0.01, 0.001  # shares of a 
 _FEW = 3  # cases, which may hold one value by chance
 _UNSEEN = 0.001  # of a case, in a range that has none, so that a finding there stays possible
 _ROUNDS, _PROBES = 8, 400
+_TAIL, _TAIL_PROBES = 0.2, 60  # the share of the cases in each tail, and the places to judge it
+_TAIL_MISFIT = 0.03  # the share of the cases beyond a value that may always be misplaced
+_RANGE_PROBES = 12  # places at which a finished range is judged
 _LARGE, _MOST_ENTRIES = 1 << 14, 1 << 24  # entries of a table
 
 
@@ -59,17 +63,30 @@ class Refinement(NamedTuple):
     owners: Integers  # the wide range that each fine one is a part of
     shares: Floats  # of its owner's probability
     counts: Floats  # of the cases in each fine range
-    rougher: Refinement | None = None  # with only the ends, and the points that matter most
+    errors: Floats  # of the spread within each fine range, as in `FitStatistics.range_errors`
+    rougher: Refinement | None = None  # with fewer ranges, for a table that would grow too large
+
+    @property
+    def roughest(self) -> Refinement:
+        return self.rougher.roughest if self.rougher else self
 
 
 def refinement(scale: Scale, tally: ValueCounts, only_points: bool = False) -> Refinement | None:
     """None if the ranges will do as they are."""
     if scale.size < 2:
         return None
-    full = _RangeRefiner(scale, tally).refinement(_COMMON, 0 if only_points else _ROUNDS, _MISFIT)
-    if full is None or full.scale.size <= 2 * scale.size:
-        return full
-    return full._replace(rougher=_RangeRefiner(scale, tally).refinement(_VERY_COMMON, 1, inf))
+    refiner = _RangeRefiner(scale, tally)
+    fine = refiner.refinement(_COMMON, 0 if only_points else _ROUNDS, _MISFIT)
+    if fine.scale.size > 2 * scale.size:  # This keeps the ends, and the points that matter most.
+        fine = fine._replace(rougher=_RangeRefiner(scale, tally).refinement(_VERY_COMMON, 1, inf))
+    if only_points:
+        return None if fine.scale.ranges == scale.ranges else fine
+    for _ in range(_ROUNDS):
+        if not refiner.split_tails():
+            break
+    if refiner.edges() != fine.scale.ranges:
+        return refiner.finished()._replace(rougher=fine)
+    return fine if fine.scale.ranges != scale.ranges or fine.errors.any() else None
 
 
 def refined(variables: Iterable[Variable], finer: Mapping[str, Refinement]) -> list[Variable]:
@@ -83,7 +100,7 @@ def refined_template(template: Network, finer: Mapping[str, Refinement]) -> Netw
     """For a plain network with its utilities, or for one step of a network over time."""
     # A step's belief spans the ranges of all its earlier selves, so those stay few.
     lagged = {base_of(name) for name in template if base_of(name) != name}
-    finer = {n: (fine.rougher or fine) if n in lagged else fine for n, fine in finer.items()}
+    finer = {n: fine.roughest if n in lagged else fine for n, fine in finer.items()}
     finer |= {name: finer[base_of(name)] for name in template if base_of(name) in finer}
     possible = _feasible_refinements(template.variables, finer)
     pinned = {base_of(name) for name in finer if possible.get(name) is not finer[name]} & lagged
@@ -126,7 +143,8 @@ def _feasible_refinements(
         elif table is None:
             can_follow = variable.gives_number and not variable.row_groups()
         else:
-            for name in sorted(finer.keys() & family, key=lambda n: (-finer[n].scale.size, n)):
+            names = sorted(finer.keys() & family, key=lambda n: (-finer[n].scale.size, n))
+            for name in names + names:  # A refinement has up to two rougher ones.
                 if entries(family, table) > _LARGE and (rougher := finer[name].rougher):
                     finer[name] = rougher
             can_follow = entries(family, table) <= _MOST_ENTRIES
@@ -165,11 +183,34 @@ def _with_finer_family(variable: Variable, finer: Mapping[str, Refinement]) -> V
     if (statistics := variable.notes.learnt.statistics) and statistics.counts.size:
         owners = [finer[n].owners if n in finer else np.arange(k) for n, k in zip(family, shape)]
         state_counts = refinement.counts if refinement else None
-        variable = variable.with_statistics(with_groups(statistics, shape, owners, state_counts))
+        statistics = with_groups(statistics, shape, owners, state_counts)
+        if refinement and refinement.errors.any():
+            statistics = statistics._replace(range_errors=refinement.errors)
+        variable = variable.with_statistics(statistics)
     if refinement:
         domain = Domain(refinement.scale.names(), refinement.scale)
         variable, table = variable._replace(domain=domain), table * refinement.shares
     return variable.with_table(table)
+
+
+class _UsedRanges(NamedTuple):
+    """The ranges that hold cases, each with its spread."""
+
+    firsts: Integers  # the position of a range's first value
+    ends: Integers  # the position after its last value
+    lows: Floats
+    highs: Floats
+    rates: Floats
+    cases_before: Floats
+    cases: Floats
+
+    def cases_below(self, numbers: Floats, ranges: Integers) -> Floats:
+        """How many cases the spreads put below these numbers, which lie in these ranges."""
+        arguments = self.lows[ranges], self.highs[ranges], self.rates[ranges]
+        with np.errstate(all="ignore"):
+            shares = SPREAD.tail(numbers, False, *arguments)
+        cases: Floats = self.cases_before[ranges] + self.cases[ranges] * shares
+        return cases
 
 
 class _RangeRefiner:
@@ -182,7 +223,7 @@ class _RangeRefiner:
         self._cases_below = np.append(0, tally.masses.cumsum())
         self.total = float(self._cases_below[-1])
 
-    def refinement(self, common: float, rounds: int, tolerated: float) -> Refinement | None:
+    def refinement(self, common: float, rounds: int, tolerated: float) -> Refinement:
         """A value with the share `common` is a point, and a misfit of `tolerated` may stay."""
         if not self._scale.is_whole:
             is_common = self._tally.masses >= max(common * self.total, 2 * _FEW)
@@ -193,7 +234,7 @@ class _RangeRefiner:
             self.improve(tolerated)
             if self.edges() == edges:
                 break
-        return None if self.edges() == self._scale.ranges else self.finished()
+        return self.finished()
 
     def edges(self) -> tuple[float, ...]:
         return tuple(sorted([*self._cuts | self._points, *self._points]))
@@ -219,21 +260,9 @@ class _RangeRefiner:
     def improve(self, tolerated: float) -> None:
         """Mend the worst fault of each range."""
         (values, masses), below, unit = self._tally, self._cases_below, self._unit
-        edges = np.array(self.edges())
-        firsts, ends = self._spans(edges)
-        is_used = firsts < ends
-        lows, highs = edges[:-1][is_used], edges[1:][is_used]
-        firsts, ends = firsts[is_used], ends[is_used]
-        weights, is_single = below[ends] - below[firsts], ends - firsts == 1
-        means = self._tally.means(firsts, self._scale.has_dates) + unit / 2
-        rates = _rough_rates(lows, highs, means)
-
-        def spread_below(numbers: Floats, ranges: Integers) -> Floats:
-            with np.errstate(all="ignore"):
-                shares = SPREAD.tail(numbers, False, lows[ranges], highs[ranges], rates[ranges])
-            cases: Floats = below[firsts[ranges]] + weights[ranges] * shares
-            return cases
-
+        used = self._used_ranges()
+        firsts, ends, lows, highs = used.firsts, used.ends, used.lows, used.highs
+        weights, is_single, spread_below = used.cases.copy(), ends - firsts == 1, used.cases_below
         is_point = is_single & ((weights >= _FEW) | self._scale.is_whole)
         for position in firsts[is_point].tolist():
             self.isolate(position)
@@ -256,10 +285,7 @@ class _RangeRefiner:
         levels = np.linspace(0, self.total, _PROBES)
         probes = np.unique(below[1:-1].searchsorted(levels))
         ranges = ends.searchsorted(probes, "right")
-        misfits = np.maximum(
-            abs(spread_below(values[probes], ranges) - below[probes]),
-            abs(spread_below(values[probes] + unit, ranges) - below[probes + 1]),
-        )
+        misfits = self._misplaced(used, probes)
         # A range's cases stray from any smooth spread by about the root of their number.
         allowed = np.maximum(tolerated * self.total, 1.2 * np.sqrt(weights) + _FEW)
         is_judged = ~is_single & (weights > 0)
@@ -269,6 +295,66 @@ class _RangeRefiner:
                 self.isolate(worst)
             else:
                 self._cuts.add(self._edge_near(worst, allowed[misfit] / 4))
+
+    def split_tails(self) -> bool:
+        """Split each range that gets a tail's cases wrong by over about one standard error.
+
+        Returns whether there was such a range.
+        """
+        values, below, used = self._tally.values, self._cases_below, self._used_ranges()
+        if _TAIL * self.total <= _FEW:
+            return False
+        depths = np.geomspace(_FEW, _TAIL * self.total, _TAIL_PROBES)
+        probes = np.unique(below[1:-1].searchsorted(np.append(depths, self.total - depths)))
+        ranges = used.ends.searchsorted(probes, "right")
+        # Tied cases may count on either side of their value, since no further edge would part them.
+        misfits = np.maximum(
+            used.cases_below(values[probes], ranges) - below[probes + 1],
+            below[probes] - used.cases_below(values[probes] + self._unit, ranges),
+        )
+        beyond = np.minimum(below[probes + 1], self.total - below[probes])
+        allowed = np.maximum(0.7 * np.sqrt(beyond), _TAIL_MISFIT * beyond)
+        ratios = np.where(probes > used.firsts[ranges], misfits / allowed, 0)
+        cut_count = len(self._cuts)
+        for misfit in np.unique(ranges[ratios > 1]):
+            worst = int(probes[np.where(ranges == misfit, ratios, 0).argmax()])
+            # Any edge between this value and the one before it leaves cases on both sides.
+            quarter = values[worst] / 4 - values[worst - 1] / 4
+            edge = self._roundest(values[worst - 1] + quarter, values[worst] - quarter)
+            if values[worst - 1] < edge <= values[worst]:
+                self._cuts.add(float(ceil(edge)) if self._scale.is_whole else edge)
+        return len(self._cuts) > cut_count
+
+    def _used_ranges(self) -> _UsedRanges:
+        edges, below = np.array(self.edges()), self._cases_below
+        firsts, ends = self._spans(edges)
+        is_used = firsts < ends
+        lows, highs = edges[:-1][is_used], edges[1:][is_used]
+        firsts, ends = firsts[is_used], ends[is_used]
+        means = self._tally.means(firsts, self._scale.has_dates) + self._unit / 2
+        rates = _rough_rates(lows, highs, means)
+        cases = below[ends] - below[firsts]
+        return _UsedRanges(firsts, ends, lows, highs, rates, below[firsts], cases)
+
+    def _misplaced(self, used: _UsedRanges, probes: Integers) -> Floats:
+        """How many cases the spreads put on the wrong side of the value at each position."""
+        values, below = self._tally.values[probes], self._cases_below
+        ranges = used.ends.searchsorted(probes, "right")
+        misplaced: Floats = np.maximum(
+            abs(used.cases_below(values, ranges) - below[probes]),
+            abs(used.cases_below(values + self._unit, ranges) - below[probes + 1]),
+        )
+        return misplaced
+
+    def _spread_errors(self) -> Floats:
+        """For each range with cases, the root of its Cramér-von Mises distance beyond chance."""
+        used, shares = self._used_ranges(), (np.arange(_RANGE_PROBES) + 0.5) / _RANGE_PROBES
+        levels = used.cases_before[:, None] + used.cases[:, None] * shares
+        cases = np.maximum(used.cases, 1)
+        squares = self._misplaced(used, self._cases_below[1:-1].searchsorted(levels)) ** 2
+        distances = squares.mean(1) / cases**2 / np.mean(shares * (1 - shares))
+        is_judged = (used.ends - used.firsts > 1) & (distances > 1 / cases)
+        return np.sqrt(np.where(is_judged, distances - 1 / cases, 0)).round(2)
 
     def finished(self) -> Refinement:
         """The present edges as a refinement, with each range's mean and share."""
@@ -291,11 +377,14 @@ class _RangeRefiner:
         weights = np.zeros(len(means))
         weights[is_used] = np.add.reduceat(masses, firsts[is_used])
         weights = np.maximum(weights, _UNSEEN * min(1, self.total / len(values)))
+        errors = np.zeros(len(means))
+        errors[is_used] = self._spread_errors()
         return Refinement(
             scale._replace(ranges=self.edges(), means=tuple(means.tolist())),
             owners,
             weights / np.bincount(owners, weights)[owners],
             weights,
+            errors,
         )
 
     def _spans(self, edges: Floats) -> tuple[Integers, Integers]:

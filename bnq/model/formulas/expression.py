@@ -40,8 +40,9 @@ RANDOM_TERMS = {
     "binomial": "n, p",
     "poisson": "mean",
     "negbinomial": "mean, shape",
+    "wholenormal": "mean, sd",
 }
-COUNTS = ("bernoulli", "binomial", "poisson", "negbinomial")
+COUNTS = ("bernoulli", "binomial", "poisson", "negbinomial", "wholenormal")
 _ALWAYS_DISCRETE = (*COUNTS, "round", "floor", "table", "index")
 OPERATIONS: dict[str, Callable[..., Any]] = {
     "+": lambda *terms: reduce(np.add, terms),

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from bnq.model.laws.continuous import BETA
-from bnq.model.laws.law import Law
+from bnq.model.laws.law import NORMAL, Law
 
 _LARGEST_COUNT = 2.0**51  # beyond it, bisection could not hold every whole number in a float
 _FEW_EVENTS = 40  # up to this mean, a count is drawn by adding up its probabilities
@@ -18,6 +18,7 @@ _DEEP_TAIL = 5  # above this z, a share is too near to 1 to be compared, so bise
 _TABLE_DEPTH = 9  # beyond this z, a draw may lie outside such a table
 _MOST_UNSETTLED = 0.05  # the share of draws that adding up may leave to bisection
 _TINY_SHARE = 1e-310
+_WIDE_SD, _NEAR_COUNTS = 1.5, 14  # a narrower normal number is rounded to at most so far away
 
 
 class _CountLaw(Law):
@@ -219,3 +220,40 @@ class NegativeBinomial(_CountLaw):
             share_left, counts[rows] = share_left[unfinished] - chance, count
         is_unsettled[rows[unfinished]] = True
         return counts, is_unsettled
+
+
+class WholeNormal(Law):
+    """wholenormal(mean, sd): a normal number that is rounded to the nearest whole one."""
+
+    is_count = True
+
+    def is_valid(self, *arguments: Any) -> Any:
+        mean, sd = arguments
+        return (sd > 0) & (abs(mean) + sd < _LARGEST_COUNT / 1000)
+
+    def support(self, *arguments: Any) -> tuple[Any, Any]:
+        return -inf, inf
+
+    def tail(self, x: Any, upper: bool, *arguments: Any) -> Any:
+        return NORMAL.tail(np.ceil(x) - 0.5, upper, *arguments)
+
+    def quantile(self, share: Any, upper: bool, *arguments: Any) -> Any:
+        return np.ceil(NORMAL.quantile(share, upper, *arguments) - 0.5) + 0.0
+
+    def log_density(self, x: Any, *arguments: Any) -> Any:
+        return np.where(x == np.floor(x), NORMAL.log_mass(x - 0.5, x + 0.5, *arguments), -inf)
+
+    def moments(self, *arguments: Any) -> tuple[Any, Any]:
+        """Rounding adds a variance of 1/12 (Sheppard). A narrow term is summed count by count."""
+        mean, sd = np.broadcast_arrays(*arguments)
+        means, variances = np.array(mean, float), np.array(sd**2 + 1 / 12)
+        if (is_narrow := sd < _WIDE_SD).any():
+            centres, steps = np.round(mean[is_narrow]), np.arange(-_NEAR_COUNTS, _NEAR_COUNTS + 1)
+            logs = self.log_density(centres + steps[:, None], mean[is_narrow], sd[is_narrow])
+            shifts = steps @ np.exp(logs)
+            means[is_narrow] = centres + shifts
+            variances[is_narrow] = ((steps[:, None] - shifts) ** 2 * np.exp(logs)).sum(0)
+        return means, variances
+
+    def from_normal(self, z: Any, *arguments: Any) -> Any:
+        return np.ceil(NORMAL.from_normal(z, *arguments) - 0.5) + 0.0

@@ -20,4 +20,5 @@ LAWS: dict[str, Law] = {
     "binomial": counts.Binomial(),
     "poisson": counts.Poisson(),
     "negbinomial": counts.NegativeBinomial(),
+    "wholenormal": counts.WholeNormal(),
 }

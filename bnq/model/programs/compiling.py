@@ -97,7 +97,8 @@ class Compiler:
         with suppress(NotExactError):
             if scale.size:
                 return variable, _over_states(variable, rule, scale, tabulator, notes)
-            is_endless = any(p.operation in ("poisson", "negbinomial") for p in rule.formula.walk())
+            endless = ("poisson", "negbinomial", "wholenormal")
+            is_endless = any(p.operation in endless for p in rule.formula.walk())
             if nature == "discrete" and not is_endless:
                 link, values = tabulator.outcomes([tabulator.prepared(rule.formula)], _FEW_VALUES)
                 scale = scale._replace(values=tuple(values[:, 0].tolist()))

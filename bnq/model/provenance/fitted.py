@@ -9,6 +9,7 @@ import numpy as np
 from bnq.model.factors import Floats
 
 NONE: Floats = np.empty(0)
+TAIL_CHANCES = (0.01, 0.001, 0.0001)  # at which the shape of a regression is judged apart
 GAP_STATES = ("no", "yes")  # of a variable that says whether a feature's cell is empty
 
 
@@ -60,7 +61,10 @@ class FitStatistics(NamedTuple):
     # A numeric target's factor on the variance that it gets from the tables of unknown features.
     overdispersion: Floats = NONE
     # A number m such that a regression's shape makes a chance p err with variance m² p (1 - p).
+    # Any further numbers take its place in the tails, at the `TAIL_CHANCES`.
     shape_error: Floats = NONE
+    # The same for each learnt range, where p is the share of that range that lies below a value.
+    range_errors: Floats = NONE
     # A matrix R with a column for each fitted number, such that their own covariance is R'R.
     covariance_root: Floats = NONE
     # The same for the shared covariance. Row k belongs to the same random draw in every variable.
