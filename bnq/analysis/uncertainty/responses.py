@@ -177,14 +177,22 @@ class Responses:
         assert query.formula is not None
         sd = sqrt(max(float((self.slopes**2).sum() + self.variances[0]), 1e-12))
         outward = REACH * sd / (query.level * (1 - query.level))
-        inward = 2 * asinh(outward / 2)
+        # Wilson's step overshoots where the doubt is about the shape, and not from a few cases.
+        tail = min(query.level, 1 - query.level)
+        largest_tail = min(tail + REACH * sd + REACH**2 / max(self._rows, 1), 1 - tail / 2)
+        inward = min(2 * asinh(outward / 2), _log_odds(largest_tail) - _log_odds(tail))
         steps = np.array([-inward, outward] if query.level > 0.5 else [-outward, inward])
-        taken = np.sign(steps) * abs(steps).clip(_SHORTEST_STEP, _LONGEST_STEP)
-        levels = 1 / (1 + (1 / query.level - 1) * np.exp(-taken))
+        log_odds = _log_odds(query.level)
+        farthest = abs(log_odds) + _LONGEST_STEP
+        moved = log_odds + np.sign(steps) * np.maximum(abs(steps), _SHORTEST_STEP)
+        moved = moved.clip(-farthest, farthest)
+        levels, taken = 1 / (1 + np.exp(-moved)), moved - log_odds
         formula = with_payoffs(query.network, query.formula)
         goals = [QuantileGoal(formula, level) for level in levels.tolist()]
         question = Question(self._solver, query.evidence, query.as_seen)
-        ends = np.array([r.values[0] for r in solve(question, goals, Settings(), query.text).results])
+        ends = np.array(
+            [r.values[0] for r in solve(question, goals, Settings(), query.text).results]
+        )
         # Over a short step the two sides are alike, and their mean has less noise.
         distances = abs(ends - value) if outward > _SHORTEST_STEP else np.ptp(ends) / 2
         reaches = distances * steps / taken
@@ -192,6 +200,10 @@ class Responses:
             self.stretches = reaches[:, None] / reaches.mean()
         steepness = reaches.mean() / (REACH * sd)
         self.slopes, self.variances = -steepness * self.slopes, steepness**2 * self.variances
+
+
+def _log_odds(chance: float) -> float:
+    return float(np.log(chance / (1 - chance)))
 
 
 def _goals(quantities: Quantities, answer: Answer) -> Iterator[RowGoal]:

@@ -12,6 +12,7 @@ from bnq.model.factors import Floats
 from bnq.model.provenance.fitted import TAIL_CHANCES
 from bnq.model.variables import Variable
 
+_LEAST_TAIL = 1e-6  # The cases cannot vouch for a formula that gives a smaller chance.
 _BODY = 0.05  # the least chance that is in no tail
 
 
@@ -20,7 +21,7 @@ def regression_variances(shape_error: Floats, chances: Floats) -> Floats:
     if not shape_error.size:
         return np.zeros(len(chances))
     levels = [_BODY, *TAIL_CHANCES][: len(shape_error)]
-    tails = np.minimum(chances, 1 - chances).clip(1e-300)
+    tails = np.minimum(chances, 1 - chances).clip(_LEAST_TAIL)
     errors = np.interp(-np.log(tails), -np.log(levels), shape_error[: len(levels)])
     variances: Floats = errors**2 * tails * (1 - tails)
     return variances

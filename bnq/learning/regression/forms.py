@@ -14,7 +14,13 @@ import numpy as np
 
 from bnq.learning.regression.candidates import bends, plain_terms, with_limits, with_parents_limited
 from bnq.learning.regression.curves import EXP, IDENTITY, LOGISTIC, Curve, Link
-from bnq.learning.regression.noises import NORMAL, WHOLE_NORMAL, Noise, constant_spread, fitted_spread
+from bnq.learning.regression.noises import (
+    NORMAL,
+    WHOLE_NORMAL,
+    Noise,
+    constant_spread,
+    fitted_spread,
+)
 from bnq.learning.regression.parts import FittedPart
 from bnq.learning.regression.predicting import Contender, contenders
 from bnq.learning.regression.selection import Aim, forward, freedom_of, selected

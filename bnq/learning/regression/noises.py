@@ -20,8 +20,8 @@ _LEAST_ROUNDED = 0.4  # a spread, below which rounding would move the mean
 class Noise(NamedTuple):
     """A family of random terms. `constant` is Student's degrees of freedom, or a binomial's n.
 
-    The spread of `normal`, `wholenormal` and `student` is in the child's unit. That of `gamma`, `lognormal` and
-    `negbinomial` is a share of the mean, and the other families have none.
+    The spread of `normal`, `wholenormal` and `student` is in the child's unit. That of `gamma`,
+    `lognormal` and `negbinomial` is a share of the mean, and the other families have none.
     """
 
     family: str

@@ -75,10 +75,15 @@ class FittedPart(NamedTuple):
 
     def tail_chances(self, rows: CompleteCases) -> Floats:
         """Two lines: each row's chance of a child that is no larger, and of one no smaller."""
-        law, arguments = LAWS[self.noise.family], self.noise.arguments(*self._means_and_spreads(rows))
+        law, arguments = (
+            LAWS[self.noise.family],
+            self.noise.arguments(*self._means_and_spreads(rows)),
+        )
         above = rows.child + 1 if law.is_count else rows.child
         with np.errstate(all="ignore"):
-            return np.array([law.tail(above, False, *arguments), law.tail(rows.child, True, *arguments)])
+            return np.array(
+                [law.tail(above, False, *arguments), law.tail(rows.child, True, *arguments)]
+            )
 
     def scores(self, rows: CompleteCases) -> Floats:
         """For each row, the derivatives of its log density by the `parameters`."""

@@ -77,8 +77,10 @@ def refinement(scale: Scale, tally: ValueCounts, only_points: bool = False) -> R
         return None
     refiner = _RangeRefiner(scale, tally)
     fine = refiner.refinement(_COMMON, 0 if only_points else _ROUNDS, _MISFIT)
-    if fine.scale.size > 2 * scale.size:  # This keeps the ends, and the points that matter most.
-        fine = fine._replace(rougher=_RangeRefiner(scale, tally).refinement(_VERY_COMMON, 1, inf))
+    if fine.scale.size > 2 * scale.size:
+        # This keeps only the ends, and the points that matter most.
+        rough = _RangeRefiner(scale, tally).refinement(_VERY_COMMON, 1, inf)
+        fine = fine._replace(rougher=rough if rough.scale.ranges != scale.ranges else None)
     if only_points:
         return None if fine.scale.ranges == scale.ranges else fine
     for _ in range(_ROUNDS):
