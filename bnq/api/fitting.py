@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from datetime import timedelta
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from bnq.api import time
 from bnq.api.structures import regressions_to_learn, structure_for
@@ -13,6 +13,7 @@ from bnq.data.dataset import as_dataset
 from bnq.data.features import is_classifier
 from bnq.data.opening import on_sheet
 from bnq.errors import QueryError, listing, note
+from bnq.learning.counting import Tallies
 from bnq.learning.em import EStep
 from bnq.learning.estimation import TableEstimator
 from bnq.learning.provenance import Survey, options_given, recorded
@@ -20,16 +21,37 @@ from bnq.learning.structure.causal_record import after_fitting
 from bnq.learning.structure.misfit import with_too_few_states
 from bnq.learning.tables.priors import Prior
 from bnq.learning.tallying import tally_classifier
+from bnq.learning.variables.columns import CaseColumn
 from bnq.learning.variables.refining import refined_template
 from bnq.model.distributions.regressions import is_regression
 from bnq.model.network import Network
 from bnq.model.provenance.fitted import Provenance
 from bnq.query.name_lists import nodes_named
-from bnq.runtime.budget import Deadline, Progress, make_budget, whole_number
+from bnq.runtime.budget import Budget, Deadline, Progress, make_budget, whole_number
 from bnq.temporal.network import template_of
 from bnq.temporal.template import base_of
 
+if TYPE_CHECKING:
+    from bnq.api.regressing import Regressions
+
 DEFAULT_ITERATIONS = 1000
+
+
+class _Request(NamedTuple):
+    """The options of `fit`, once they have been checked."""
+
+    prior: Prior | None  # None for the smooth one
+    has_pseudo_count: bool
+    has_prior_weight: bool
+    iterations: int
+    seed: int
+    by: str | None
+    step: str | None
+    every: str | float | timedelta | None
+    encoding: str | None
+    unknown: str
+    budget: Budget
+    provenance: Provenance  # the command and its options
 
 
 def fit(
@@ -68,117 +90,195 @@ def fit(
     """
     if (network is None) == (naive_bayes is None):
         raise QueryError("Give the structure in one way: either a network or a naive Bayes column.")
-    for what, value in (("pseudo-count", pseudo_count), ("prior weight", prior_weight)):
-        if value is not None and not (isinstance(value, Real) and 0 <= value < 1e300):
-            raise QueryError(f"The {what} must be a number, 0 or more, not {value!r}.")
-    if prior_weight is not None and (pseudo_count is not None or network is None):
-        raise QueryError(
-            "There are two priors.",
-            "Drop {prior_weight}, which needs {network} and rules out {pseudo_count}.",
-        )
-    iterations, seed = whole_number("iterations", iterations), whole_number("seed", seed, least=0)
+    # The arguments stay as they were given, because remedies look at them.
+    prior = _prior_for(pseudo_count, prior_weight, has_network=network is not None)
+    most_steps = whole_number("iterations", iterations)
+    checked_seed = whole_number("seed", seed, least=0)
     options = options_given(
         fit,
         pseudo_count=pseudo_count,
         prior_weight=prior_weight,
         keep=keep,
         by=by,
-        iterations=iterations,
-        seed=seed,
+        iterations=most_steps,
+        seed=checked_seed,
         unknown=unknown,
     )
-    cases = on_sheet(cases, sheet)
+    table = on_sheet(cases, sheet)
     budget = make_budget(memory, timeout, jobs, scheduler, progress)
+    request = _Request(
+        prior=prior,
+        has_pseudo_count=pseudo_count is not None,
+        has_prior_weight=prior_weight is not None,
+        iterations=most_steps,
+        seed=checked_seed,
+        by=by,
+        step=step,
+        every=every,
+        encoding=encoding,
+        unknown=unknown,
+        budget=budget,
+        provenance=Provenance("fit", options=options),
+    )
     with Deadline(budget.timeout):
-        tally, regressions, written = UnknownCells(unknown), None, list[str]()
-        is_default = pseudo_count is None and prior_weight is None
-        prior = None if is_default else Prior(pseudo_count or 0, prior_weight or 0)
         if network is None:
-            data = as_dataset(cases, encoding, budget, [naive_bayes])
-            model, settled = None, []
-            tallies, columns = tally_classifier(data, str(naive_bayes), tally, budget)
-            structure = tallies.parameters.network
-        else:
-            model, cases, columns = structure_for(network, cases, encoding, unknown, budget)
-            structure = model
-            # `keep` itself stays as it was given, because remedies look at the caller's arguments.
-            written = settled = _with_parameters_kept(model, keep)
-            if any(map(is_regression, model.variables)):
-                cases = as_dataset(cases, encoding, budget, model)
-            if numeric_children := regressions_to_learn(model, cases, settled):
-                from bnq.api.regressing import Regressions
+            return _fitted_naive_bayes(table, str(naive_bayes), request)
+        return _fitted_structure(table, network, keep, request)
 
-                regressions = Regressions(
-                    model,
-                    numeric_children,
-                    cases,
-                    nodes_named(model, settled),
-                    {"by": by, "step": step, "every": every},
-                    unknown,
-                    prior,
-                    iterations,
-                    seed,
-                    budget,
-                )
-                model, settled = regressions.remainder, regressions.settled
-            elif not any(variable.row_groups() for variable in model.variables):
-                raise QueryError(
-                    "This network has no table to learn, and formulas stay as they are. Give a "
-                    "variable `states` or `ranges` and no formula."
-                )
-            fixed = nodes_named(model, settled)
-            uses_own_tables = bool(fixed) or prior_weight is not None
-            if pseudo_count is None and _fits_as_classifier(model, uses_own_tables, by or step):
-                from bnq.learning.classifier.refitting import refitted
 
-                data, survey = as_dataset(cases, encoding, budget, model), Survey()
-                fitted = refitted(model, data, tally, survey, seed, budget)
-                tally.report()
-                return recorded(
-                    fitted,
-                    after_fitting(Provenance("fit", options=options), model, fitted, ()),
-                    survey,
-                )
-            tallies = time.tallies_for(
-                model, cases, by, step, encoding, tally, budget, fixed, every
-            )
-        tally.report()
-        budget.report("Reading", 1, 1)
-        model = model or tallies.parameters.network
-        kept = time.tables_of(model, nodes_named(model, settled))
-        hidden = [v for node, v in enumerate(model.variables) if node not in tallies.seen]
-        if names := listing(v.name for v in hidden if not v.gives_number):
-            note(f"No case has a value for {names}, so any numbers learnt there are indirect.")
-        estimate = TableEstimator(tallies, prior, kept)
-        fitted, log_likelihood = estimate.fitted(iterations, seed, budget, bool(names))
-        if regressions:
-            columns = regressions.with_gaps_filled(columns)
-            model, fitted = regressions.network, regressions.joined(fitted, columns)
-            log_likelihood = regressions.log_likelihood(log_likelihood)
-        too_few_states: tuple[str, ...] = ()
-        if hidden and isinstance(tallies.expect, EStep):
-            too_few_states = with_too_few_states(
-                fitted, [v.name for v in hidden], tallies.expect, budget
-            )
-        if finer := {column.name: column.finer for column in columns if column.finer}:
-            fitted = template_of(time.with_fitted(model, refined_template(fitted, finer)).replace())
-        provenance = Provenance(
-            "fit",
-            options=options,
-            target=model.variables[0].name if naive_bayes else "",
-            hidden=tuple([variable.name for variable in hidden]),
-            log_likelihood=log_likelihood,
-            too_few_states=too_few_states,
-            step=tallies.clock[0],
-            every=tallies.clock[1],
+def _prior_for(
+    pseudo_count: float | None, prior_weight: float | None, has_network: bool
+) -> Prior | None:
+    """The prior that the user asks for, or None for the smooth one."""
+    for what, value in (("pseudo-count", pseudo_count), ("prior weight", prior_weight)):
+        if value is not None and not (isinstance(value, Real) and 0 <= value < 1e300):
+            raise QueryError(f"The {what} must be a number, 0 or more, not {value!r}.")
+    if prior_weight is not None and (pseudo_count is not None or not has_network):
+        raise QueryError(
+            "There are two priors.",
+            "Drop {prior_weight}, which needs {network} and rules out {pseudo_count}.",
         )
-        provenance = after_fitting(
-            provenance,
-            template_of(structure),
-            fitted,
-            time.tables_of(structure, nodes_named(structure, written)),
-        )
-        return time.with_fitted(model, recorded(fitted, provenance, tallies.survey or Survey()))
+    if pseudo_count is None and prior_weight is None:
+        return None
+    return Prior(pseudo_count or 0, prior_weight or 0)
+
+
+def _fitted_naive_bayes(cases: Any, target: str, request: _Request) -> Network:
+    unknown_cells = UnknownCells(request.unknown)
+    data = as_dataset(cases, request.encoding, request.budget, [target])
+    tallies, columns = tally_classifier(data, target, unknown_cells, request.budget)
+    unknown_cells.report()
+    network = tallies.parameters.network
+    provenance = request.provenance._replace(target=network.variables[0].name)
+    fitted, provenance = _estimated(network, tallies, [], columns, None, request, provenance)
+    return _with_record(network, fitted, after_fitting(provenance, network, fitted, ()), tallies)
+
+
+def _fitted_structure(
+    cases: Any, source: Any, keep: str | Sequence[str], request: _Request
+) -> Network:
+    """For a network or its path. Regressions are learnt first, and then the remaining tables."""
+    encoding, budget = request.encoding, request.budget
+    unknown_cells = UnknownCells(request.unknown)
+    structure, cases, columns = structure_for(source, cases, encoding, request.unknown, budget)
+    written = _with_parameters_kept(structure, keep)
+    if any(map(is_regression, structure.variables)):
+        cases = as_dataset(cases, encoding, budget, structure)
+    regressions = _learnt_regressions(structure, cases, written, request)
+    remainder = regressions.remainder if regressions else structure
+    settled = nodes_named(remainder, regressions.settled if regressions else written)
+
+    uses_own_tables = bool(settled) or request.has_prior_weight
+    log_column = request.by or request.step
+    if not request.has_pseudo_count and _fits_as_classifier(remainder, uses_own_tables, log_column):
+        return _refitted_classifier(remainder, cases, unknown_cells, request)
+
+    tallies = time.tallies_for(
+        remainder,
+        cases,
+        request.by,
+        request.step,
+        encoding,
+        unknown_cells,
+        budget,
+        settled,
+        request.every,
+    )
+    unknown_cells.report()
+    fitted, provenance = _estimated(
+        remainder, tallies, settled, columns, regressions, request, request.provenance
+    )
+    written_tables = time.tables_of(structure, nodes_named(structure, written))
+    provenance = after_fitting(provenance, template_of(structure), fitted, written_tables)
+    whole = regressions.network if regressions else structure
+    return _with_record(whole, fitted, provenance, tallies)
+
+
+def _learnt_regressions(
+    structure: Network, cases: Any, written: Sequence[str], request: _Request
+) -> "Regressions | None":
+    """None if the structure has only tables to learn."""
+    if not (children := regressions_to_learn(structure, cases, written)):
+        if not any(variable.row_groups() for variable in structure.variables):
+            raise QueryError(
+                "This network has no table to learn, and formulas stay as they are. Give a "
+                "variable `states` or `ranges` and no formula."
+            )
+        return None
+    from bnq.api.regressing import Regressions
+
+    return Regressions(
+        structure,
+        children,
+        cases,
+        nodes_named(structure, written),
+        {"by": request.by, "step": request.step, "every": request.every},
+        request.unknown,
+        request.prior,
+        request.iterations,
+        request.seed,
+        request.budget,
+    )
+
+
+def _refitted_classifier(
+    network: Network, cases: Any, unknown_cells: UnknownCells, request: _Request
+) -> Network:
+    from bnq.learning.classifier.refitting import refitted
+
+    data, survey = as_dataset(cases, request.encoding, request.budget, network), Survey()
+    fitted = refitted(network, data, unknown_cells, survey, request.seed, request.budget)
+    unknown_cells.report()
+    return recorded(fitted, after_fitting(request.provenance, network, fitted, ()), survey)
+
+
+def _estimated(
+    network: Network,
+    tallies: Tallies,
+    settled: Sequence[int],
+    columns: Sequence[CaseColumn],
+    regressions: "Regressions | None",
+    request: _Request,
+    provenance: Provenance,
+) -> tuple[Network, Provenance]:
+    """The fitted network or template, and the provenance with what the fit has shown.
+
+    The tables of the `settled` nodes stay. `columns` are those that gave a variable its states.
+    """
+    budget = request.budget
+    budget.report("Reading", 1, 1)
+    hidden = [v for node, v in enumerate(network.variables) if node not in tallies.seen]
+    hidden_names = [variable.name for variable in hidden]
+    if listed := listing(v.name for v in hidden if not v.gives_number):
+        note(f"No case has a value for {listed}, so any numbers learnt there are indirect.")
+    estimator = TableEstimator(tallies, request.prior, time.tables_of(network, settled))
+    fitted, log_likelihood = estimator.fitted(
+        request.iterations, request.seed, budget, has_hidden=bool(listed)
+    )
+    if regressions:
+        columns = regressions.with_gaps_filled(columns)
+        network, fitted = regressions.network, regressions.joined(fitted, columns)
+        log_likelihood = regressions.log_likelihood(log_likelihood)
+    too_few_states: tuple[str, ...] = ()
+    if hidden and isinstance(tallies.expect, EStep):
+        too_few_states = with_too_few_states(fitted, hidden_names, tallies.expect, budget)
+    if finer := {column.name: column.finer for column in columns if column.finer}:
+        fitted = template_of(time.with_fitted(network, refined_template(fitted, finer)).replace())
+    step, every = tallies.clock
+    return fitted, provenance._replace(
+        hidden=tuple(hidden_names),
+        log_likelihood=log_likelihood,
+        too_few_states=too_few_states,
+        step=step,
+        every=every,
+    )
+
+
+def _with_record(
+    network: Network, fitted: Network, provenance: Provenance, tallies: Tallies
+) -> Network:
+    """The result of the fit. For a network over time, `fitted` is only its template."""
+    return time.with_fitted(network, recorded(fitted, provenance, tallies.survey or Survey()))
 
 
 def _with_parameters_kept(network: Network, keep: str | Sequence[str]) -> list[str]:
