@@ -2,7 +2,8 @@
 
 A network has two layouts. One is of its cards. The other is an overview of its names alone, which
 fits a window that the cards do not. For each, several arrangements are tried in the order of their
-clarity, and the first that fits the window at a readable size is taken.
+clarity, and the first that fits the window at a readable size is taken. The file's own positions
+come first. A few cards give them up if that lets them fit, since the user then sees their bars.
 """
 
 from __future__ import annotations
@@ -24,6 +25,7 @@ _MOST_STRETCH = 8  # of stored positions
 _MOST_RANKED_PARTS, _MOST_PLACED_BOXES = 500, 150
 _ASPECTS = np.geomspace(1 / 3, 3, 13)  # by which positions may be stretched more across than down
 _WIDTHS = 1.2 ** np.arange(16)  # of a folded picture, in windows
+_FEW_CARDS = 12
 _ROUTE_MARGIN = 12  # is left at each side of a packed picture, for the arrows that go round it
 _ACROSS_CLARITY, _DISTORTION_WEIGHT = 0.87, 0.3
 _LOOP = np.array([(0, -6), (22, -14), (22, 14), (0, 6)])  # a route from a box's side back to it
@@ -33,12 +35,15 @@ class _Style(NamedTuple):
     gap: float  # between two boxes
     rank_gap: float  # between two rows of them
     folded_clarity: float
+    flowed_clarity: float
     most_flowed: int  # With more boxes, arrows that run in all directions cannot be followed.
 
 
 # Cards that do not fit are panned over, so folding them gains little. The overview is seen whole.
-_CARDS = _Style(gap=24, rank_gap=38, folded_clarity=0.25, most_flowed=12)
-_NAMES = _Style(gap=10, rank_gap=22, folded_clarity=0.85, most_flowed=48)
+_CARDS = _Style(
+    gap=24, rank_gap=38, folded_clarity=0.25, flowed_clarity=0.8, most_flowed=_FEW_CARDS
+)
+_NAMES = _Style(gap=10, rank_gap=22, folded_clarity=0.85, flowed_clarity=0, most_flowed=48)
 
 
 class _Arrangement(NamedTuple):
@@ -59,12 +64,17 @@ def laid_out(
     cards = _Boxes(card_sizes, arrows, effort, room, _CARDS)
     names = _Boxes(name_sizes, arrows, effort, room, _NAMES)
     stored = [] if None in positions else cards.spread(np.array(positions, float))
-    card_layout = cards.best(stored or cards.ranked())
+    has_few_cards = len(card_sizes) <= _FEW_CARDS
+    card_layout = cards.best(chain(stored, cards.ranked() if has_few_cards or not stored else ()))
     # An overview that is arranged like the cards lets the eye follow a zoom.
     like_cards = names.spread(card_layout.centres)
     ranked = names.ranked() if names.is_small or not like_cards else ()
     overview = names.best(chain(like_cards, ranked))
-    return {"cards": cards.drawn(card_layout), "overview": names.drawn(overview)}
+    return {
+        "cards": cards.drawn(card_layout),
+        "overview": names.drawn(overview),
+        "hasFewCards": has_few_cards,
+    }
 
 
 class _Boxes:
@@ -123,16 +133,17 @@ class _Boxes:
         yield downward
         if self.is_small:
             yield self._by_dot("LR")._replace(clarity=_ACROSS_CLARITY)
-        gap, rank_gap, folded_clarity, most_flowed = self._style
+        gap, rank_gap, folded_clarity, flowed_clarity, most_flowed = self._style
         packer = Packer(downward.centres, self._sizes, gap, rank_gap)
         width, height = np.maximum(self._room - 2 * _ROUTE_MARGIN, 1)
         for factor in _WIDTHS:
             yield _Arrangement(packer.folded(factor * width, height), {}, folded_clarity)
         if len(self._sizes) <= most_flowed:
-            yield _Arrangement(packer.flowed(width), {}, clarity=0)
             # With widths and heights swapped, the lines become columns.
-            packer = Packer(downward.centres, self._sizes[:, ::-1], gap, rank_gap)
-            yield _Arrangement(packer.flowed(height)[:, ::-1], {}, clarity=0)
+            turned = Packer(downward.centres, self._sizes[:, ::-1], gap, rank_gap)
+            for across, down in ((width, height), self._room):
+                yield _Arrangement(packer.flowed(across), {}, flowed_clarity)
+                yield _Arrangement(turned.flowed(down)[:, ::-1], {}, flowed_clarity)
 
     def drawn(self, arrangement: _Arrangement) -> dict[str, Any]:
         """Where an arrow could not be routed round a box, it is to be drawn over that box."""
@@ -140,7 +151,8 @@ class _Boxes:
         paths = []
         for number, (source, target, *_) in enumerate(self._arrows):
             is_routed = number in routes
-            start, *points = routes[number] if is_routed else self._line(centres, source, target)
+            route = routes[number] if is_routed else self._line(centres, source, target)
+            start, *points = route.tolist()
             curves = " ".join(f"{x:.1f} {y:.1f}" for x, y in points)
             is_over = not is_routed and self._crosses_a_box(centres, source, target)
             paths.append({"d": f"M{start[0]:.1f} {start[1]:.1f}C{curves}", "isOver": is_over})
@@ -182,14 +194,18 @@ class _Boxes:
             return np.asarray(side + _LOOP)
         way = centres[target] - centres[source]
         first, last = (1 / (abs(way) / (self._sizes[box] / 2)).max() for box in (source, target))
-        return np.linspace(centres[source] + first * way, centres[target] - last * way, 4)
+        start, end = centres[source] + first * way, centres[target] - last * way
+        return np.array([start, (2 * start + end) / 3, (start + 2 * end) / 3, end])
 
     def _crosses_a_box(self, centres: Floats, source: int, target: int) -> bool:
         """By the slab method: the line is inside a box where it is between both pairs of sides."""
-        way, offsets = centres[target] - centres[source], centres - centres[source]
-        with np.errstate(all="ignore"):
-            near, far = ((offsets + side * self._sizes / 2) / way for side in (-1, 1))
-        enters, leaves = np.minimum(near, far).max(1), np.maximum(near, far).min(1)
-        is_crossed = np.maximum(enters, 0) < np.minimum(leaves, 1)
+        enters, leaves = np.zeros(len(centres)), np.ones(len(centres))  # as shares of the line
+        for places, lengths in zip(centres.T, self._sizes.T):
+            way, offsets = places[target] - places[source], places - places[source]
+            with np.errstate(all="ignore"):
+                near, far = (offsets - lengths / 2) / way, (offsets + lengths / 2) / way
+            enters = np.maximum(enters, np.minimum(near, far))
+            leaves = np.minimum(leaves, np.maximum(near, far))
+        is_crossed = enters < leaves
         is_crossed[[source, target]] = False
         return bool(is_crossed.any())

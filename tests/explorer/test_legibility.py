@@ -81,13 +81,23 @@ def ladder(tmp_path, count):
     [
         ("asia", "#g=asia=yes&g=xray=yes&g=smoke=no&pin=&card=lung&tab=why"),
         ("cooling", "#g=Flood=yes&g=Overheat=no"),
-        ("risk", "#card=Loss"),
     ],
 )
 def test_examples_open_legibly(opened, network, fragment):
     for page in at_both_widths(opened(network, fragment=fragment)):
         assert page.run(ILLEGIBLE) == []
         assert page.run(IN_SIGHT, ".card, .node") == len(bnq.load(network).parts)
+
+
+def test_a_few_tall_cards_open_with_their_bars_and_fit_shows_them_all(opened):
+    for page in at_both_widths(opened("risk")):
+        assert page.run(ILLEGIBLE) == []
+        cards_in_sight = page.run(IN_SIGHT, ".card")
+        assert cards_in_sight >= 2
+        assert page.texts("#hint")[0].startswith("Drag") == (cards_in_sight < 6)
+        page.click("#fit")
+        assert page.run(ILLEGIBLE) == []
+        assert page.run(IN_SIGHT, ".card, .node") == 6
 
 
 def test_long_names_and_numbers_are_whole(opened, tmp_path):

@@ -3,7 +3,15 @@
 import { byId, onSubmit } from "./dom.js";
 import { edit, inTurn } from "./findings.js";
 import { allCards, chosenCard, markChosen } from "./graph/scene.js";
-import { fit, isOverview, pan, reveal, wasDragged, zoom } from "./graph/viewport.js";
+import {
+  fit,
+  hasCardsOutOfSight,
+  isOverview,
+  pan,
+  reveal,
+  wasDragged,
+  zoom,
+} from "./graph/viewport.js";
 import { isAboutCard } from "./panel.js";
 import { change, redo, undo, view } from "./view.js";
 
@@ -23,9 +31,11 @@ function choose(card, line = -1) {
 const usualMode = () => byId("mode").querySelector(":checked").value;
 
 function showHint() {
-  byId("hint").textContent = isOverview()
-    ? "Click a name to zoom in on its card."
-    : `Click a state to ${ACTIONS[usualMode()]}, or a marked one to take that back.`;
+  const click = `Click a state to ${ACTIONS[usualMode()]}`;
+  let hint = `${click}, or a marked one to take that back.`;
+  if (isOverview()) hint = "Click a name to zoom in on its card.";
+  else if (hasCardsOutOfSight()) hint = `Drag to see the other cards. ${click}.`;
+  byId("hint").textContent = hint;
 }
 
 function act(line, mode) {

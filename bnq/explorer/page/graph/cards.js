@@ -38,7 +38,7 @@ function grow(card) {
   for (const line of card.lines) line.rows = wrapped(line.text, WIDEST_TEXT, BOLD);
   const hasNotes = card.isNumeric || card.kind !== "chance";
   const labels = [...card.lines.flatMap((line) => line.rows), card.hasHistogram ? USUAL_RANGE : ""];
-  const marginWidth = widthOf(card.isFitted ? "00.0–00.0" : "+100.0", PLAIN) + 4;
+  const marginWidth = widthOf(card.hasIntervals ? "00.0–00.0" : "+100.0", PLAIN) + 4;
   const width = Math.max(
     widest(card.titleRows, HEADING) + widest([CONFLICT, "step 0000"], PLAIN) + 6,
     SIGN_WIDTH + widest(labels, BOLD) + marginWidth + shareWidth(),
@@ -112,11 +112,15 @@ function drawContent(card) {
   }
 }
 
+export function measureCard(card) {
+  Object.assign(card, { size: [0, 0], centre: [0, 0], notes: [] });
+  grow(card);
+}
+
 export function drawCard(card) {
   const attributes = { class: `card ${card.kind}`, id: `card-${card.number}`, role: "group" };
-  Object.assign(card, { size: [0, 0], centre: [0, 0], notes: [], element: svg("g", attributes) });
+  card.element = svg("g", attributes);
   card.element.place = { card };
-  grow(card);
   drawContent(card);
   return card.element;
 }

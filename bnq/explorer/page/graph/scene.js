@@ -4,9 +4,9 @@ import { ask, whileBusy } from "../api.js";
 import { byId, svg } from "../dom.js";
 import { notify } from "../notices.js";
 import { view } from "../view.js";
-import { drawCard, markCard, paintCard, updateContent } from "./cards.js";
+import { drawCard, markCard, measureCard, paintCard, updateContent } from "./cards.js";
 import { drawNode, placeNodes } from "./overview.js";
-import { enlargement, keepFitted, readableRoom, setLayouts } from "./viewport.js";
+import { enlargement, readableRoom, setLayouts, startOver } from "./viewport.js";
 
 const RESIZE_MILLISECONDS = 120;
 const MOST_ANIMATED = 30;
@@ -38,6 +38,7 @@ function drawArrows(level, paths) {
 
 /** The server lays out boxes of the sizes that the text has in this browser. */
 async function arrange() {
+  drawn.isLayoutDue = true;
   const sizes = {
     cards: cards.map((card) => card.size),
     names: cards.map((card) => card.nodeSize),
@@ -58,11 +59,12 @@ async function arrange() {
     card.element.setAttribute("transform", `translate(${corner.join(" ")})`);
   }
   for (const level of ["cards", "overview"]) drawArrows(level, reply[level].paths);
-  drawn.isArranged = true;
-  graph.classList.remove("unplaced");
+  Object.assign(drawn, { isArranged: true, isLayoutDue: false });
   markChosen();
   markFindings();
   setLayouts(reply);
+  // This comes last, so that the browser does not lay out cards which the overview then hides.
+  graph.classList.remove("unplaced");
 }
 
 /** What the look of the graph depends on. The step and the probabilities are no part of it. */
@@ -80,7 +82,7 @@ const shapeOf = (drawing) =>
 export function drawNetwork(drawing) {
   const shape = shapeOf(drawing);
   drawn.version = drawing.version;
-  if (shape === drawn.shape && drawn.isArranged) {
+  if (shape === drawn.shape && !drawn.isLayoutDue) {
     for (const [number, { lines, ...fields }] of drawing.cards.entries()) {
       Object.assign(cards[number], fields);
       for (const [place, line] of lines.entries()) Object.assign(cards[number].lines[place], line);
@@ -88,19 +90,21 @@ export function drawNetwork(drawing) {
     return null;
   }
   drawn = { version: drawing.version, shape, isArranged: false };
-  const { isFitted } = drawing;
-  cards = drawing.cards.map((card, number) => ({ ...card, number, isFitted, degree: 0 }));
+  const hasIntervals = drawing.isFitted;
+  cards = drawing.cards.map((card, number) => ({ ...card, number, hasIntervals, degree: 0 }));
   arrows = drawing.arrows.map((arrow) => ({ ...arrow, elements: {} }));
   for (const { source, target } of arrows) {
     for (const end of [source, target]) cards[end].degree += 1;
   }
   cards.forEach(drawNode);
+  cards.forEach(measureCard);
   graph.classList.add("unplaced");
+  startOver();
+  const arranged = arrange(); // The server works on it while the cards are being drawn.
   graph.classList.toggle("small", cards.length <= MOST_ANIMATED);
   byId("card-boxes").replaceChildren(...cards.map(drawCard));
   byId("nodes").replaceChildren(...cards.map(({ dot }) => dot), ...cards.map(({ node }) => node));
-  keepFitted();
-  return arrange();
+  return arranged;
 }
 
 export function markFindings(findings = marks.findings, conflict = marks.conflict) {
@@ -149,6 +153,6 @@ graph.addEventListener("zoom", () => {
 new ResizeObserver(() => {
   clearTimeout(resizing);
   if (!cards.length) return;
-  keepFitted();
+  startOver();
   resizing = setTimeout(() => whileBusy(arrange()), RESIZE_MILLISECONDS);
 }).observe(graph.parentElement);

@@ -11,7 +11,7 @@ const MARGIN = 10;
 let layouts = null;
 let level = "cards";
 let [x, y, scale] = [0, 0, 1];
-let isFitted = true;
+let framing = opening; // shows each new layout, and is null once the user has panned or zoomed
 let pressed = null;
 let travel = 0;
 
@@ -21,17 +21,19 @@ const room = () => middle().map((half) => Math.max(2 * (half - MARGIN), 1));
 export const readableRoom = () => [room().map((length) => length / READABLE)];
 export const isOverview = () => level === "overview";
 export const enlargement = () => Math.max(READABLE / scale, 1);
+export const hasCardsOutOfSight = () => framing === opening && !isOverview() && !doCardsFit();
 export const cardBounds = () => layouts.cards.bounds;
 
 export function pan(right, down) {
-  [x, y, isFitted] = [x + right, y + down, false];
+  [x, y, framing] = [x + right, y + down, null];
   byId("world").setAttribute("transform", `translate(${x} ${y}) scale(${scale})`);
 }
 
 /** Shows a level at a scale, with one of its points at a spot of the window. */
-function look(newLevel, newScale, point, spot) {
+function look(newLevel, newScale, point, spot, newFraming = null) {
   [level, scale] = [newLevel, newScale];
   pan(spot[0] - point[0] * scale - x, spot[1] - point[1] * scale - y);
+  framing = newFraming;
   graph.classList.toggle("far", isOverview());
   graph.classList.toggle("farthest", scale < READABLE);
   graph.dispatchEvent(new Event("zoom"));
@@ -48,17 +50,33 @@ function fittingScale(wantedLevel) {
   return Math.min(...scales, LARGEST_FIT);
 }
 
+const doCardsFit = () => !layouts || fittingScale("cards") >= READABLE;
+
+/** Shows the whole network, as cards if they fit and otherwise as names. */
 export function fit() {
   if (!layouts) return;
-  const fitting = fittingScale("cards") >= READABLE ? "cards" : "overview";
+  const fitting = doCardsFit() ? "cards" : "overview";
   const [left, top, width, height] = layouts[fitting].bounds;
-  look(fitting, fittingScale(fitting), [left + width / 2, top + height / 2], middle());
-  isFitted = true;
+  look(fitting, fittingScale(fitting), [left + width / 2, top + height / 2], middle(), fit);
 }
 
-/** Has the next layout shown whole, wherever the user has panned to. */
-export function keepFitted() {
-  isFitted = true;
+/** A few cards open with their bars even if they do not all fit, from their top left corner. */
+function opening() {
+  if (doCardsFit() || !layouts.hasFewCards) {
+    fit();
+    framing = opening;
+    return;
+  }
+  const [left, top, ...size] = layouts.cards.bounds;
+  const spot = room().map(
+    (length, axis) => MARGIN + Math.max(length - READABLE * size[axis], 0) / 2,
+  );
+  look("cards", READABLE, [left, top], spot, opening);
+}
+
+/** Has the next layout shown as on opening, wherever the user has panned to. */
+export function startOver() {
+  framing = opening;
 }
 
 /** The number of the card that is nearest to a spot of the window, and the spot where it is. */
@@ -70,11 +88,11 @@ function nearest(spot) {
 }
 
 export function setLayouts(newLayouts) {
-  const [number, spot] = isFitted ? [] : nearest(middle());
+  const [number, spot] = framing ? [] : nearest(middle());
   layouts = newLayouts;
   if (spot && number < layouts.cards.centres.length)
     look(level, scale, layouts[level].centres[number], spot);
-  else fit();
+  else (framing ?? opening)();
 }
 
 /** From one level to the other, the card that is nearest to the `spot` stays where it is. */
