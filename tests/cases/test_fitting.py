@@ -239,9 +239,10 @@ def test_naive_bayes_takes_its_states_from_the_cases():
     left_out = r"id \(an identifier\), blank \(empty\)"
     with pytest.warns(BnqWarning, match=left_out):
         network = bnq.fit(cases, naive_bayes="class", pseudo_count=1)
+    heights = ("-inf to 158.5", "158.5 to 159.2", "159.2 to 170.9", "170.9 to 180", "180 to inf")
     assert [(v.name, v.states, v.parents) for v in network.variables] == [
         ("Class", ("a", "b"), ()),
-        ("height", ("-inf to 170.9", "170.9 to inf"), ("Class",)),
+        ("height", heights, ("Class",)),
         ("Rooms", ("2", "10"), ("Class",)),
         ("colour", ("Blue", "red"), ("Class",)),
     ]

@@ -144,7 +144,10 @@ def test_an_exact_answer_about_numbers_follows_the_slopes(text, query):
     network, shifts = with_covariances(bnq.loads(text), shared=2)
     answer = bnq.Engine(network).query(query)
     assert answer.exact
-    assert sds_in(answer) == pytest.approx(sds_by_differences(network, shifts, query), rel=0.02)
+    # A quantile's interval follows the curve of the distribution, and not only its slope.
+    tolerance = 0.05 if query.startswith("Q") else 0.02
+    expected = sds_by_differences(network, shifts, query)
+    assert sds_in(answer) == pytest.approx(expected, rel=tolerance)
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ import numpy as np
 from bnq.analysis.uncertainty.classifier import why_no_interval
 from bnq.analysis.uncertainty.quantities import Quantities, asked_nodes, quantities_of
 from bnq.analysis.uncertainty.replicates import SHARED, SMALL_STEP, Replicates
+from bnq.analysis.uncertainty.roots import REACH
 from bnq.analysis.uncertainty.slopes import slopes_of
 from bnq.analysis.uncertainty.sources import ErrorSource, NoIntervalError, Sources
 from bnq.errors import BudgetError, QueryError, UnreliableError
@@ -22,7 +23,6 @@ from bnq.query.answers import Answer, DataIntervals
 from bnq.query.reading import Query
 from bnq.runtime.budget import Deadline
 
-REACH = 1.959964  # standard errors on each side
 _BOTH_ENDS = np.array([[-REACH], [REACH]])
 _MOST_PASSES = 32  # for the derivatives of some posteriors; more of them share replicates
 _MOST_ROWS = 2000  # of a table whose every row takes a pass

@@ -11,9 +11,9 @@ from math import asinh, prod, sqrt
 
 import numpy as np
 
-from bnq.analysis.uncertainty.intervals import REACH
 from bnq.analysis.uncertainty.quantities import Quantities
 from bnq.analysis.uncertainty.replicates import SMALL_STEP, ReplicatedRows, Replicates
+from bnq.analysis.uncertainty.roots import REACH
 from bnq.analysis.uncertainty.shapes import regression_variances, within_range_variance
 from bnq.analysis.uncertainty.sources import ErrorSource
 from bnq.exact import Solver

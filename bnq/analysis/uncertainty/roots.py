@@ -6,6 +6,8 @@ from typing import NamedTuple, Protocol
 
 from bnq.model.factors import Floats
 
+REACH = 1.959964  # standard errors on each side of a 95% interval
+
 
 class Root(Protocol):
     """A matrix R with a column for each fitted number, such that their covariance is R'R.

@@ -8,8 +8,9 @@ from itertools import islice
 import numpy as np
 
 from bnq.analysis.scoring.numbers import RowScores
-from bnq.analysis.uncertainty.intervals import REACH, moved
+from bnq.analysis.uncertainty.intervals import moved
 from bnq.analysis.uncertainty.replicates import Replicates
+from bnq.analysis.uncertainty.roots import REACH
 from bnq.analysis.uncertainty.sources import NoIntervalError, Sources
 from bnq.errors import BudgetError
 from bnq.model.factors import Floats

@@ -331,7 +331,8 @@ class Regression(NamedTuple):
         if any(term.part.noise.family in _LONG_TAILED for term in self.terms):
             # Other families fit about as well, so only the cases in a tail tell how long it is.
             tails = np.maximum(tails, by_chance)
-        return np.sqrt(np.append(body, np.maximum(tails, body)).clip(0))
+        errors: Floats = np.sqrt(np.append(body, np.maximum(tails, body)).clip(0))
+        return errors
 
     def _threshold_distance(self) -> float:
         """How far the shares below some thresholds miss those of all the cases together."""

@@ -296,7 +296,7 @@ class _RangeRefiner:
             if masses[worst] > allowed[misfit] / 2:
                 self.isolate(worst)
             else:
-                self._cuts.add(self._edge_near(worst, allowed[misfit] / 4))
+                self._cuts.add(self._edge_near(worst, float(allowed[misfit]) / 4))
 
     def split_tails(self) -> bool:
         """Split each range that gets a tail's cases wrong by over about one standard error.
