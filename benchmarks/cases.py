@@ -1,8 +1,6 @@
 """Scoring and fitting tables of cases, beside their peers. A fifth of the cells are empty."""
 
 import os
-import subprocess
-import sys
 import time
 import warnings
 from functools import partial
@@ -14,6 +12,7 @@ import pyarrow as pa
 
 import bnq
 from benchmarks.harness import (
+    BNQ,
     SCRATCH,
     Ratios,
     best_time,
@@ -24,6 +23,7 @@ from benchmarks.harness import (
     draw_evidence,
     standard,
     to_pyagrum,
+    whole_process,
 )
 from bnq.data.writing import write_rows
 from bnq.exact.batch.row_plan import plan_rows
@@ -122,32 +122,17 @@ def beside_circuits(names, rng, rows=LEAF_ROWS[-1]):
     table.close()
 
 
-def run_command(*arguments, feed=()):
-    """The seconds and the peak megabytes of a whole process, given `feed` on stdin."""
-    # A small parent in between keeps this process's memory out of the child's peak.
-    measure = (
-        "import resource, subprocess, sys, time; start = time.perf_counter();"
-        "subprocess.run(sys.argv[1:], check=True, stderr=subprocess.DEVNULL);"
-        "print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-    )
-    command = [sys.executable, "-c", measure, sys.executable, "-m", "bnq", *map(str, arguments)]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
-        process.stdin.writelines(feed)
-        seconds, peak = map(float, process.communicate()[0].split())
-    return seconds, peak / (1e6 if sys.platform == "darwin" else 1e3)
-
-
 def pipeline(_, rng):
     network, target = standard("alarm"), "HYPOVOLEMIA"
     cases = draw_cases(network, 10**6, rng)
     path, per_row = write_csv(cases, "million"), pyagrum_loop(network, cases, target)[0]
-    arguments = ("score", bif_path("alarm"), "--target", target, "-o")
+    command = (BNQ, "score", bif_path("alarm"), "--target", target, "-o")
     table = Ratios("bnq score on alarm, CSV to CSV, whole process", "pyAgrum loop, pro rata")
-    seconds, peak = min(run_command(*arguments, SCRATCH / "scored.csv", path) for _ in range(2))
-    table.add(f"1,000,000 rows, file to file, peak {peak:.0f} MB", seconds, per_row * 10**6)
+    seconds, peak = min(whole_process(*command, SCRATCH / "scored.csv", path) for _ in range(2))
+    table.add(f"1,000,000 rows, file to file, peak {peak / 1e6:.0f} MB", seconds, per_row * 10**6)
     header, body = path.read_bytes().split(b"\n", 1)
-    seconds, peak = run_command(*arguments, os.devnull, "-", feed=[header, b"\n", *[body] * 10])
-    table.add(f"10,000,000 rows, piped, peak {peak:.0f} MB", seconds, per_row * 10**7)
+    seconds, peak = whole_process(*command, os.devnull, "-", feed=[header, b"\n", *[body] * 10])
+    table.add(f"10,000,000 rows, piped, peak {peak / 1e6:.0f} MB", seconds, per_row * 10**7)
 
 
 def pyagrum_learner(data, model):
@@ -178,9 +163,12 @@ def fit(names, rng):
         network = standard(name)
         cases = draw_cases(network, ROWS, rng, empty=0)
         path, frame = write_csv(cases, name), cases.to_pandas()
-        ours, fitted = best_time(partial(cold_fit, path, network), 1)
+        ours = best_time(partial(cold_fit, path, network), 1)[0]
         agrum, learnt = best_time(partial(pyagrum_fit, path, to_pyagrum(network)), 1)
-        last = fitted.variables[-1]
+        # The default prior is timed. The peers add 1 to each count, so the check does too. It takes
+        # a table without zeros, since bnq keeps them and the peers do not.
+        checked = [variable.name for variable in network.variables if variable.table.all()][-1]
+        last = cold_fit(path, network, pseudo_count=1)[checked]
         expected = np.sort(learnt.cpt(last.name).toarray(), None)
         np.testing.assert_allclose(np.sort(last.table, None), expected)
         counting = best_time(partial(pgmpy_fit, network, frame), 1, 2)[0]

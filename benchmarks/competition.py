@@ -3,8 +3,7 @@
 import argparse
 from pathlib import Path
 
-from benchmarks.exact import BNQ, whole_process
-from benchmarks.harness import Ratios, duration, print_row
+from benchmarks.harness import BNQ, Ratios, duration, print_row, whole_process
 
 
 def main():

@@ -2,21 +2,18 @@
 
 import math
 import multiprocessing
-import os
 import resource
-import subprocess
 import sys
-import time
 import warnings
 from functools import partial
 from itertools import product
-from pathlib import Path
 from statistics import geometric_mean
 
 import numpy as np
 
 import bnq
 from benchmarks.harness import (
+    BNQ,
     SCRATCH,
     STANDARD,
     Ratios,
@@ -30,6 +27,7 @@ from benchmarks.harness import (
     print_row,
     standard,
     to_pyagrum,
+    whole_process,
 )
 
 SHARES = (0.2, 1)  # of the leaves, as evidence
@@ -40,7 +38,6 @@ COMPILING_SECONDS = 20
 COMPILABLE = (*STANDARD[:7], "alarm", "hailfinder", "hepar2", "win95pts", "pathfinder")
 TOO_SLOW = f"over {PEER_SECONDS} s"
 PEER_MEMORY = 12 << 30
-BNQ = Path(sys.executable).with_name("bnq")
 
 
 def in_own_process(peer, *arguments):
@@ -214,15 +211,6 @@ def compare_mpe(options):
     if stopped:
         mean = geometric_mean([*table.ratios.values(), *stopped])
         print(f"With each stopped run counted as {PEER_SECONDS} s: {mean:.2f}×.")
-
-
-def whole_process(*command):
-    """The seconds and peak bytes of one run."""
-    start = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, command
-    return time.perf_counter() - start, usage.ru_maxrss * 1024
 
 
 def process_costs(options):

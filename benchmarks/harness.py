@@ -26,6 +26,8 @@ STANDARD = [
     *("andes", "diabetes", "pigs", "link", "munin2", "munin4", "munin", "munin3"),
 ]
 
+BNQ = Path(sys.executable).with_name("bnq")
+
 _SCRATCH = tempfile.TemporaryDirectory(prefix="bnq-bench-")
 SCRATCH = Path(_SCRATCH.name)
 
@@ -127,6 +129,24 @@ def best_time(work, seconds=0.3, most=30):
         result = work()
         times.append(time.perf_counter() - start)
     return min(times), result
+
+
+def whole_process(*command, feed=()):
+    """The seconds and the peak bytes of one run of a command, given `feed` on stdin."""
+    # A child starts with its parent's peak memory, so a small process in between runs the command.
+    measure = (
+        "import resource, subprocess, sys, time; start = time.perf_counter();"
+        "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
+        "print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    launcher = [sys.executable, "-c", measure, *map(str, command)]
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen(launcher, **pipes) as process:
+        process.stdin.writelines(feed)
+        output, errors = process.communicate()
+    assert process.returncode == 0, errors.decode()
+    seconds, peak = output.split()
+    return float(seconds), int(peak) * (1 if sys.platform == "darwin" else 1024)
 
 
 def duration(seconds):

@@ -3,7 +3,6 @@
 import logging
 import shutil
 import subprocess
-import sys
 import time
 import warnings
 from functools import cache
@@ -13,6 +12,7 @@ import numpy as np
 
 import bnq
 from benchmarks.harness import (
+    BNQ,
     SCRATCH,
     Ratios,
     best_time,
@@ -22,6 +22,7 @@ from benchmarks.harness import (
     print_row,
     standard,
     to_pyagrum,
+    whole_process,
 )
 from bnq.model.graph import children_of
 from bnq.sampling.methods.importance import effective_size
@@ -233,16 +234,7 @@ def pyagrum_gibbs_seconds(network, evidence, exact):
 
 def csv_file(options):
     path = SCRATCH / "rows.csv"
-    command = [sys.executable, "-m", "bnq", "sample", bif_path("alarm"), "-n", str(CSV_ROWS)]
-    # A child of this large process would start with its peak, so a small one runs the command.
-    measure = (
-        "import resource, subprocess, sys, time; start = time.perf_counter(); "
-        "subprocess.run(sys.argv[1:], check=True); "
-        "print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-    )
-    output = subprocess.check_output([sys.executable, "-c", measure, *command, "-o", path])
-    seconds, peak = map(float, output.split())
-    peak *= 1 if sys.platform == "darwin" else 1024
+    seconds, peak = whole_process(BNQ, "sample", bif_path("alarm"), "-n", CSV_ROWS, "-o", path)
     size = path.stat().st_size
     path.unlink()
     table = Ratios(f"{CSV_ROWS:,} alarm rows to a CSV file", "bnlearn rbn, write.csv")

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow.csv
 
 import bnq
-from benchmarks.exact import BNQ, whole_process
 from benchmarks.harness import (
+    BNQ,
     SCRATCH,
     Ratios,
     best_time,
@@ -16,6 +16,7 @@ from benchmarks.harness import (
     duration,
     print_row,
     standard,
+    whole_process,
 )
 from benchmarks.sampling import has_bnlearn
 from bnq.analysis.causes.equivalence import settled_arrows
