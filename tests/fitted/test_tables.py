@@ -165,6 +165,24 @@ def test_an_ordered_child_is_estimated_better_for_being_ordered():
     assert errors[1] < 0.8 * errors[0]
 
 
+def test_a_certain_table_with_three_parents_survives_a_fit_with_gaps():
+    roots = [variable(name, [], [0.5, 0.5]) for name in "ABC"]
+    any_of_them = np.eye(2)[np.indices((2, 2, 2)).max(0)]
+    truth = Network([*roots, variable("Y", list("ABC"), any_of_them)])
+    cases = bnq.Engine(truth).sample(500, seed=0).to_pandas()[list("ABCY")].astype(str)
+    fitted = bnq.fit(cases.mask(np.random.default_rng(0).random(cases.shape) < 0.2), truth)
+    np.testing.assert_array_equal(fitted["Y"].table, any_of_them)
+    assert fitted["A"].table == pytest.approx([0.5, 0.5], abs=0.08)
+
+
+@pytest.mark.parametrize("is_certain", [False, True])
+def test_a_table_without_cases_gets_a_smooth_model(is_certain):
+    counts = np.zeros((2, 2, 2, 2))
+    allowed = np.eye(2, dtype=bool)[np.indices((2, 2, 2)).max(0)] if is_certain else None
+    rows = smooth_model(counts, allowed=allowed).rows_for(counts)
+    np.testing.assert_allclose(rows, allowed if is_certain else 0.5)
+
+
 def test_idle_causes_of_a_noisy_or_get_next_to_no_effect():
     rng, names = np.random.default_rng(0), [f"C{n}" for n in range(8)]
     cases = {name: np.where(rng.random(200) < 0.03, "s1", "s0") for name in names}

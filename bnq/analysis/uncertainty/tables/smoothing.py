@@ -114,7 +114,7 @@ def _chosen_model(counts: Floats, design: Design, allowed: Any, strongest: float
 
 def _interacting_pairs(counts: Floats, design: Design, model: SmoothModel) -> Pairs:
     """The pairs of parents whose residuals pass a score test, the strongest first."""
-    if len(design.terms) < 3 or model.strength < 2:
+    if len(design.terms) < 3 or model.strength < 2 or not counts.any():
         return ()
     shape, lines = counts.shape, counts.reshape(model.means.shape)
     used = np.flatnonzero(lines.sum(1))
@@ -128,7 +128,7 @@ def _interacting_pairs(counts: Floats, design: Design, model: SmoothModel) -> Pa
         ranks = np.arange(shape[-1])[:, None]
         residuals, variances = residuals @ ranks, means @ ranks**2 - (means @ ranks) ** 2
     residuals, variances = (discounts * residuals).ravel(), (discounts * cases * variances).ravel()
-    width, states = len(residuals) // max(len(used), 1), np.unravel_index(used, shape[:-1])
+    width, states = len(residuals) // len(used), np.unravel_index(used, shape[:-1])
     excesses: dict[tuple[int, ...], float] = {}
     for first, second in combinations(axes, 2):
         cells = (states[first] * shape[second] + states[second])[:, None] * width + np.arange(width)
