@@ -61,6 +61,17 @@ def test_the_formula_suits_the_column_and_is_the_model_that_was_fitted(kind, sta
     assert 0.93 < bnq.validate({"X": x, "Y": child}, "Y", network).coverage < 0.99
 
 
+@pytest.mark.parametrize("beyond", [-500, -1, 130, 500])
+def test_a_spread_does_not_run_wild_beyond_the_cases(beyond):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(30, 100, 1500)
+    spread = np.exp(np.maximum(40 - x, 0) / 4)  # It rises from 1 to 12 toward the lowest cases.
+    model = regression(x + spread * rng.normal(size=1500), [Parent("X", x)])
+    root = bnq.loads("variables:\n  X: {formula: 'normal(50, 200)'}")["X"]
+    answer = bnq.Engine(bnq.Network([root, model.variable("Y")])).query(f"E(Y | X={beyond})")
+    assert (8 < answer.sd < 40) if beyond < 30 else (0.4 < answer.sd < 2)
+
+
 def test_a_linear_truth_stays_linear():
     models = [made("linear", 300, seed) for seed in range(60)]
     variables = [regression(y, [Parent("X@t-1", x)]).variable("Y") for x, y, _ in models]

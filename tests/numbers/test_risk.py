@@ -122,6 +122,12 @@ def test_a_moment_that_does_not_exist_is_not_given():
     assert_exact(engine.query("E(min(Heavy, 100))"), 2.8)
 
 
+def test_a_mean_whose_error_overflows_is_refused():
+    engine = engine_of(X="student(3, 0, 20)", Y="normal(0, exp(min(X, 400)))")
+    with pytest.raises(bnq.UnreliableError, match="does not settle on a mean"):
+        engine.query("E(Y)")
+
+
 def test_the_command_heads_each_kind_of_answer(bnq_cli):
     queries = "E(Total)", "P(Reading>95)"
     exact, estimate = map(

@@ -18,6 +18,7 @@ _FEWEST_BEYOND = 8  # cases on either side of a bend
 _FAR_FROM_ZERO = 50  # standard deviations, beyond which a number is written as a difference
 _REACH, _PRODUCT_REACH = 0.6, 0.1  # of a parent's span: the most that a term goes on beyond it
 _HEADROOM, _DEPTH = 0.4, 5  # how far the logarithm of a mean may go above and below the cases
+_SPREAD_ROOM = 0.7  # the same for the logarithm of a spread, on either side
 
 
 def plain_terms(rows: CompleteCases, skipped: Collection[int], is_shrunk: bool) -> list[Term]:
@@ -97,7 +98,7 @@ def with_limits(
     otherwise err by more than all the others together.
     """
     bent = {f.parent for term in curve.terms if not is_plain(term) for f in term if f.state is None}
-    curve = curve._replace(terms=with_parents_limited(curve.terms, {*bent, *with_outliers}, rows))
+    curve = curve._replace(terms=_with_parents_limited(curve.terms, {*bent, *with_outliers}, rows))
     if curve.link != EXP or all(f.state is not None for term in curve.terms for f in term):
         return curve
     means = curve.means(rows).clip(1e-200)
@@ -106,7 +107,19 @@ def with_limits(
     return curve._replace(limits=(float(ceil(log(means.min()) - _DEPTH)), ceiling))
 
 
-def with_parents_limited(
+def spread_with_limits(spread: Curve, rows: CompleteCases) -> Curve:
+    """The spread, held near the least and the greatest that it is among the cases.
+
+    It is an exponential, so a parent a little beyond the cases could otherwise make it vast.
+    """
+    if all(factor.state is not None for term in spread.terms for factor in term):
+        return spread
+    logs = np.log(spread.means(rows)[rows.weights > 0].clip(1e-200))
+    low, high = float(logs.min()) - _SPREAD_ROOM, float(logs.max()) + _SPREAD_ROOM
+    return spread._replace(limits=(round(low, 1), round(high, 1)))
+
+
+def _with_parents_limited(
     terms: Sequence[Term], places: Collection[int], rows: CompleteCases
 ) -> tuple[Term, ...]:
     """The terms with these parents clipped a little way beyond the cases."""
@@ -118,7 +131,7 @@ def with_parents_limited(
             return factor
         least, most = ends[factor.parent]
         near, far = reach * (most - least) / 2, reach * (most - least)
-        # An amount that comes near 0 has no room to run wild on that side.
+        # An amount that comes near 0 has little room on that side, so it needs no limit there.
         low = -inf if 0 <= least <= far else roundest(least - far, least - near)
         high = roundest(most + near, most + far)
         return factor._replace(low=max(factor.low, low), high=min(factor.high, high))

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnq.learning.regression.candidates import bends, plain_terms, with_limits, with_parents_limited
+from bnq.learning.regression.candidates import bends, plain_terms, spread_with_limits, with_limits
 from bnq.learning.regression.curves import EXP, IDENTITY, LOGISTIC, Curve, Link
 from bnq.learning.regression.noises import (
     NORMAL,
@@ -236,10 +236,7 @@ def _uneven_spread(part: FittedPart, rows: CompleteCases, means: Floats, aim: Ai
 def _part_with_limits(
     part: FittedPart, rows: CompleteCases, aim: Aim, with_outliers: Collection[int]
 ) -> FittedPart:
-    spread = part.spread
-    if spread:
-        numeric = {f.parent for term in spread.terms for f in term if f.state is None}
-        spread = spread._replace(terms=with_parents_limited(spread.terms, numeric, rows))
+    spread = part.spread and spread_with_limits(part.spread, rows)
     return part._replace(
         mean=with_limits(part.mean, rows, aim.is_prediction, with_outliers), spread=spread
     )

@@ -61,6 +61,8 @@ class Sampled:
                 replicate_error(contributions.reshape(-1, REPLICATES).sum(0)),
                 _INTERPOLATION * deviation,
             )
+            if not stderr < inf:  # The squares of the largest values have overflowed.
+                return inf, inf, inf
             power, largest = self._tail(abs(offsets))
             # With a power of 1, each further factor e in size adds this much to the mean.
             reach = abs(offsets[largest[-1]]) * self.weights[largest].sum()
