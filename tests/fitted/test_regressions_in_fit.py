@@ -161,7 +161,9 @@ def test_a_gate_and_a_written_formula_tell_of_a_gap(written, rng):
     assert mean(network, "E(Y | X=50, T=yes)") == pytest.approx(28, abs=0.4)
 
 
-def test_gaps_leave_a_tight_relation_tight(written, rng):
+@pytest.mark.parametrize("seed", range(5))
+def test_gaps_leave_a_tight_relation_tight(written, seed):
+    rng = np.random.default_rng(seed)
     x = rng.normal(40, 10, 300)
     cases = {"X": holed(rng, x, 0.3), "Y": 2 * x + rng.normal(0, 0.2, 300)}
     network = bnq.fit(cases, written("X: {}, Y: {parents: [X]}"))

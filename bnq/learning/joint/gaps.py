@@ -31,6 +31,7 @@ _WANTED_SWEEPS = 40  # independent sweeps that the run should be worth
 _MOST_ROUNDS = 30  # of a few sweeps each, in one stage
 _MARGINS = np.array([0.02, 0.05, 0.1, 0.2, 0.35])  # of a column's span, to the cells beyond it
 _UNSEEN, _COMMON = 0.2, 0.02  # the prior cases of such a cell; the share of a common value
+_WITHIN_CELL = 0.2  # the share of draws whose candidates all lie in the present value's cell
 _AT_ONCE = 1 << 18  # rows times candidates
 
 
@@ -146,6 +147,8 @@ class _TableGaps(_Gaps):
         masses = rng.gamma(self.masses() + _UNSEEN * (self._known == 0)) + 1e-12
         log_shares = np.log(masses / np.bincount(self._ranges, masses)[self._ranges])
         spacings = np.ceil(len(masses) / 4 * _spacings(len(slots), rng)).astype(int)
+        # A value that its children pin down must also be able to move within a wide cell.
+        spacings[rng.random(len(slots)) < _WITHIN_CELL] = 0
         present, window = self.line.values[slots], _window(len(slots), rng)
         # The window wraps round, so that the two tails of the column are neighbours.
         cells = (self._edges.searchsorted(present) + spacings * window) % len(masses)
