@@ -14,8 +14,8 @@ explore: .venv/.installed-explore compiled
 	$(BIN)/bnq explore $(NETWORK)
 
 test: .venv/.installed-test compiled
-	$(BIN)/pytest
-	$(BIN)/pytest tests/loops --uncompiled
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 tests/loops --uncompiled
 
 lint: .venv/.installed-test
 	$(BIN)/ruff check .
