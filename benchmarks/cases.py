@@ -168,9 +168,9 @@ def fit(names, rng):
         # The default prior is timed. The peers add 1 to each count, so the check does too. It takes
         # a table without zeros, since bnq keeps them and the peers do not.
         checked = [variable.name for variable in network.variables if variable.table.all()][-1]
-        last = cold_fit(path, network, pseudo_count=1)[checked]
-        expected = np.sort(learnt.cpt(last.name).toarray(), None)
-        np.testing.assert_allclose(np.sort(last.table, None), expected)
+        fitted = cold_fit(path, network, pseudo_count=1)[checked]
+        expected = np.sort(learnt.cpt(checked).toarray(), None)
+        np.testing.assert_allclose(np.sort(fitted.table, None), expected)
         counting = best_time(partial(pgmpy_fit, network, frame), 1, 2)[0]
         reading = best_time(partial(pandas.read_csv, path, dtype="category", na_filter=False))[0]
         files.add(name, ours, min(agrum, reading + counting))

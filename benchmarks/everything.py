@@ -8,8 +8,15 @@ import warnings
 import pyarrow.parquet
 
 import bnq
-from benchmarks.exact import BNQ
-from benchmarks.harness import SCRATCH, command_line, draw_evidence, duration, print_row, standard
+from benchmarks.harness import (
+    BNQ,
+    SCRATCH,
+    command_line,
+    draw_evidence,
+    duration,
+    print_row,
+    standard,
+)
 from benchmarks.shapes import SHAPES
 
 ROWS = 1000

@@ -18,7 +18,7 @@ _FEWEST_BEYOND = 8  # cases on either side of a bend
 _FAR_FROM_ZERO = 50  # standard deviations, beyond which a number is written as a difference
 _REACH, _PRODUCT_REACH = 0.6, 0.1  # of a parent's span: the most that a term goes on beyond it
 _HEADROOM, _DEPTH = 0.4, 5  # how far the logarithm of a mean may go above and below the cases
-_SPREAD_ROOM = 0.7  # the same for the logarithm of a spread, on either side
+_SPREAD_ROOM = 0.7  # how far the logarithm of a spread may go beyond the cases, on either side
 
 
 def plain_terms(rows: CompleteCases, skipped: Collection[int], is_shrunk: bool) -> list[Term]:
@@ -99,7 +99,7 @@ def with_limits(
     """
     bent = {f.parent for term in curve.terms if not is_plain(term) for f in term if f.state is None}
     curve = curve._replace(terms=_with_parents_limited(curve.terms, {*bent, *with_outliers}, rows))
-    if curve.link != EXP or all(f.state is not None for term in curve.terms for f in term):
+    if curve.link != EXP or not _has_numeric_parent(curve):
         return curve
     means = curve.means(rows).clip(1e-200)
     top = log(max(rows.child.max(), means.max()))
@@ -112,11 +112,15 @@ def spread_with_limits(spread: Curve, rows: CompleteCases) -> Curve:
 
     It is an exponential, so a parent a little beyond the cases could otherwise make it vast.
     """
-    if all(factor.state is not None for term in spread.terms for factor in term):
+    if not _has_numeric_parent(spread):
         return spread
     logs = np.log(spread.means(rows)[rows.weights > 0].clip(1e-200))
     low, high = float(logs.min()) - _SPREAD_ROOM, float(logs.max()) + _SPREAD_ROOM
     return spread._replace(limits=(round(low, 1), round(high, 1)))
+
+
+def _has_numeric_parent(curve: Curve) -> bool:
+    return any(factor.state is None for term in curve.terms for factor in term)
 
 
 def _with_parents_limited(
